@@ -1,0 +1,77 @@
+//! The smallest, the largest and the largest in magnitude.
+
+use super::{Monoid, Pass, Reducer, Signature};
+use crate::scalar::{Binary, Expr, Type};
+
+/// Which end of the order is wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum End {
+    Min,
+    Max,
+}
+
+/// Finds one end among elements of a type. 16-bit floats are compared as integer keys, which spares their conversion
+/// and fits twice as many in a vector.
+#[derive(Clone, Copy)]
+pub struct Search {
+    /// The type of the elements.
+    pub input: Type,
+    /// The end wanted.
+    pub end: End,
+}
+
+impl Search {
+    /// The operator on keys.
+    pub fn monoid(self) -> Monoid {
+        let ty = match self.input {
+            Type::F16 | Type::BF16 => Type::I16,
+            Type::Bool => Type::U8,
+            ty => ty,
+        };
+        Monoid { op: if self.end == End::Max { Binary::Max } else { Binary::Min }, ty }
+    }
+
+    pub(super) fn pass(self) -> Pass {
+        self.monoid().over(self.input, |x| self.key(x))
+    }
+
+    /// Maps an element to its key.
+    pub fn key(self, x: Expr<'_>) -> Expr<'_> {
+        let bits = x.bitcast(self.monoid().ty);
+        self.rotation().map_or(bits, |rotation| flip_negative(bits) + bits.pattern(rotation))
+    }
+
+    /// The inverse of [`key`](Self::key).
+    pub fn element(self, key: Expr<'_>) -> Expr<'_> {
+        self.rotation().map_or(key, |rotation| flip_negative(key - key.pattern(rotation))).bitcast(self.input)
+    }
+
+    /// As keys, NaNs lie beyond both infinities. Adding this wraps those at the losing end around to the winning one.
+    fn rotation(self) -> Option<u64> {
+        matches!(self.input, Type::F16 | Type::BF16).then(|| {
+            let nans_of_one_sign = (1u64 << self.input.fraction_bits()) - 1;
+            if self.end == End::Max { nans_of_one_sign.wrapping_neg() } else { nans_of_one_sign }
+        })
+    }
+}
+
+/// Turns the bits of a float into a signed integer of the same order, and back.
+pub(super) fn flip_negative(bits: Expr<'_>) -> Expr<'_> {
+    bits ^ ((bits >> (bits.ty().bits() - 1)) & bits.pattern(!bits.ty().sign_bit()))
+}
+
+/// The minimum or the maximum.
+pub fn extreme(types: Signature, end: End) -> Reducer {
+    let search = Search { input: types.input, end };
+    search.monoid().reducer(search.pass(), |key| search.element(key).result(types.output))
+}
+
+/// The largest magnitude. Without their sign, floats have the order of their bits, with NaN on top.
+pub fn absmax(types: Signature) -> Reducer {
+    let input = types.input;
+    let max = Monoid { op: Binary::Max, ty: input.unsigned() };
+    let pass = max.over(input, |x| if input.is_signed() { x.abs().bitcast(max.ty) } else { x.magnitude_bits() });
+    let magnitude_type = if input.is_signed() { max.ty } else { input };
+    max.reducer(pass, |bits| bits.bitcast(magnitude_type).result(types.output))
+}

@@ -1,0 +1,25 @@
+//! Truth and bitwise reducers.
+
+use super::{Monoid, Reducer, Signature};
+use crate::scalar::{Binary, Type};
+
+/// Whether any element is not zero.
+pub fn any(types: Signature) -> Reducer {
+    let or = Monoid { op: Binary::Or, ty: types.input.unsigned() };
+    let pass = or.over(types.input, |x| x.bitcast(or.ty));
+    or.reducer(pass, |bits| bits.bitcast(types.input).cast(Type::Bool).result(types.output))
+}
+
+/// Whether no element is zero.
+pub fn all(types: Signature) -> Reducer {
+    let min = Monoid { op: Binary::Min, ty: types.input.unsigned() };
+    let pass = min.over(types.input, |x| x.magnitude_bits());
+    min.reducer(pass, |least| least.cast(Type::Bool).result(types.output))
+}
+
+/// The bitwise `And`, `Or` or `Xor` of integers or truth values.
+pub fn bitwise(types: Signature, op: Binary) -> Reducer {
+    let combine = Monoid { op, ty: types.input.unsigned() };
+    let pass = combine.over(types.input, |x| x.cast(combine.ty));
+    combine.reducer(pass, |bits| bits.bitcast(types.input).result(types.output))
+}

@@ -1,0 +1,164 @@
+//! Reducers as data. A reducer knows nothing of vectors, threads or GPUs.
+//!
+//! A run of elements is cut into blocks. Each [`Pass`] folds a whole block, and what it learns is the *context* of the
+//! next pass over the same block: the block's maximum, say, before its exponentials are summed. The last pass yields
+//! the block's *state*. States [`merge`](Reducer::merge) pairwise, and the last one is [`finish`](Reducer::finish)ed.
+
+pub mod extreme;
+pub mod logic;
+pub mod logsumexp;
+mod monoid;
+pub mod norm;
+pub mod position;
+pub mod sum;
+pub mod variance;
+mod whole;
+
+pub use monoid::Monoid;
+
+use crate::scalar::{Expr, Function, Graph, Scalar, Type};
+
+/// The types that a caller asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Signature {
+    /// The type of the elements.
+    pub input: Type,
+    /// The type of the results.
+    pub output: Type,
+}
+
+impl Signature {
+    /// The type in which inexact arithmetic is done.
+    fn accumulator(self) -> Type {
+        if matches!(self.input, Type::F16 | Type::BF16 | Type::F32) && self.output != Type::F64 {
+            Type::F32
+        } else {
+            Type::F64
+        }
+    }
+}
+
+/// One look at every element of a block.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Pass {
+    /// What a lane starts from. Joining it to a fold must change no bit of a result.
+    pub identity: Vec<Scalar>,
+    /// The types of what the previous pass found out about the block.
+    pub context: Vec<Type>,
+    /// The type of an element's position in its block, if `step` wants it.
+    pub position: Option<Type>,
+    /// `(fold, context, position, element) -> fold`
+    pub step: Function,
+    /// `(fold of the lower lanes, fold of the upper lanes) -> fold`
+    pub join: Function,
+    /// `(fold, context, facts) ->` the next context, or the state.
+    pub close: Function,
+}
+
+impl Pass {
+    /// The types of the fold.
+    pub fn fold_types(&self) -> Vec<Type> {
+        self.identity.iter().map(|value| value.ty).collect()
+    }
+
+    /// The types of an element.
+    pub fn element_types(&self) -> &[Type] {
+        &self.step.parameters()[self.identity.len() + self.context.len() + usize::from(self.position.is_some())..]
+    }
+
+    /// Whether `close` changes the fold at all.
+    pub fn needs_closing(&self) -> bool {
+        !self.close.is_identity() || self.close.results().len() != self.identity.len()
+    }
+}
+
+/// Something known about a block without looking at its elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fact {
+    /// The number of its elements, as a float.
+    Count(Type),
+    /// The row-major index of its first element among the reduced axes.
+    FirstIndex,
+    /// The difference in that index between neighbouring elements.
+    IndexStep,
+}
+
+impl Fact {
+    /// The type of the value.
+    pub fn ty(self) -> Type {
+        if let Self::Count(ty) = self { ty } else { Type::I64 }
+    }
+}
+
+/// Something that `finish` needs to know about the whole reduction, rounded to the given float type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Total {
+    /// The number of elements of each result.
+    Count(Type),
+    /// That number less the caller's correction, or NaN if nothing is left.
+    DegreesOfFreedom(Type),
+}
+
+impl Total {
+    /// The value for `count` elements.
+    pub fn value(self, count: usize, correction: f64) -> Scalar {
+        let freedom = count as f64 - correction;
+        match self {
+            Self::Count(ty) => Scalar::number(ty, count as f64),
+            Self::DegreesOfFreedom(ty) => {
+                Scalar::number(ty, if count > 0 && freedom > 0.0 { freedom } else { f64::NAN })
+            }
+        }
+    }
+}
+
+/// A complete definition of a reduction.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reducer {
+    /// The passes over each block, in order.
+    pub passes: Vec<Pass>,
+    /// The last parameters of each [`Pass::close`].
+    pub facts: Vec<Fact>,
+    /// The state of no elements. Merging it on the right must change no bit of a result.
+    pub identity: Vec<Scalar>,
+    /// `(earlier state, later state) -> state`
+    pub merge: Function,
+    /// The last parameters of `finish`.
+    pub totals: Vec<Total>,
+    /// `(state, totals) -> results`
+    pub finish: Function,
+    /// Whether any order of the elements, in blocks of up to 4096 bytes or 512 elements, gives the same bits.
+    pub exact: bool,
+    /// Set if the first word of the first pass's context is an `I64` rank, and among consecutive blocks the first of
+    /// highest rank decides the result. The other blocks then need no further pass.
+    pub ranks_blocks: bool,
+}
+
+impl Reducer {
+    /// The types of the state.
+    pub fn state_types(&self) -> Vec<Type> {
+        self.identity.iter().map(|value| value.ty).collect()
+    }
+
+    /// The reducer whose elements are this one's states, for the outer runs of a reduction.
+    pub fn over_states(&self) -> Self {
+        let pass = Pass {
+            identity: self.identity.clone(),
+            context: Vec::new(),
+            position: None,
+            step: self.merge.clone(),
+            join: self.merge.clone(),
+            close: Function::identity(&self.state_types()),
+        };
+        Self { passes: vec![pass], facts: Vec::new(), ranks_blocks: false, ..self.clone() }
+    }
+}
+
+/// Traces a function of two tuples of `types`.
+fn pairwise(types: &[Type], body: impl for<'g> FnOnce(&[Expr<'g>], &[Expr<'g>]) -> Vec<Expr<'g>>) -> Function {
+    Function::new(&types.repeat(2), |_, both| body(&both[..types.len()], &both[types.len()..]))
+}
+
+fn constants<'g>(graph: &'g Graph, values: &[Scalar]) -> Vec<Expr<'g>> {
+    values.iter().map(|&value| graph.constant(value)).collect()
+}

@@ -1,0 +1,63 @@
+//! The Euclidean norm, right whenever the result is representable.
+
+use super::sum::{Term, float_sum};
+use super::{Monoid, Pass, Reducer, Signature, pairwise};
+use crate::scalar::Type::{self, F64, U64};
+use crate::scalar::{Binary, Function, Scalar};
+
+/// The bounds of a block's unit. Between them, its reciprocal is a normal number too.
+const SMALLEST_UNIT: f64 = f64::MIN_POSITIVE;
+const LARGEST_UNIT: f64 = 1.0 / f64::MIN_POSITIVE;
+
+/// The square root of the sum of squares.
+pub fn l2(types: Signature) -> Reducer {
+    // Any sum of squares of an f16 is in the range of f32, and of every other type but f64 in the range of f64.
+    let accumulator = match types.input {
+        F64 => return scaled_l2(types.output),
+        Type::F16 => types.accumulator(),
+        _ => F64,
+    };
+    float_sum(types.input, accumulator, Term::Square, |sum| sum.sqrt().result(types.output))
+}
+
+/// Each block counts in its own unit, a power of two near its largest magnitude. The state is (unit, sum of squares).
+fn scaled_l2(output: Type) -> Reducer {
+    let find_unit = Pass {
+        identity: vec![Scalar::number(F64, SMALLEST_UNIT)],
+        context: Vec::new(),
+        position: None,
+        step: Function::new(&[F64; 2], |_, v| vec![v[1].abs().binary(Binary::Larger, v[0])]),
+        join: pairwise(&[F64], |a, b| vec![a[0].binary(Binary::Larger, b[0])]),
+        close: Function::new(&[F64], |_, v| {
+            let bits = v[0].binary(Binary::Smaller, v[0].number(LARGEST_UNIT)).bitcast(U64);
+            let unit = (bits & bits.pattern(F64.infinity())).bitcast(F64);
+            vec![unit, unit.number(1.0) / unit]
+        }),
+    };
+    let add = Monoid { op: Binary::Add, ty: F64 };
+    let add_squares = Pass {
+        identity: vec![add.identity()],
+        context: vec![F64; 2],
+        position: None,
+        step: Function::new(&[F64; 4], |_, v| {
+            let &[sum, _, reciprocal, x] = v else { unreachable!() };
+            vec![(x * reciprocal).fma(x * reciprocal, sum)]
+        }),
+        join: add.join(),
+        close: Function::new(&[F64; 3], |_, v| vec![v[1], v[0]]),
+    };
+    Reducer {
+        passes: vec![find_unit, add_squares],
+        facts: Vec::new(),
+        identity: vec![Scalar::number(F64, SMALLEST_UNIT), Scalar::number(F64, 0.0)],
+        merge: pairwise(&[F64; 2], |a, b| {
+            let unit = a[0].binary(Binary::Larger, b[0]);
+            let [left, right] = [a, b].map(|side| side[1] * ((side[0] / unit) * (side[0] / unit)));
+            vec![unit, left + right]
+        }),
+        totals: Vec::new(),
+        finish: Function::new(&[F64; 2], |_, v| vec![(v[1].sqrt() * v[0]).result(output)]),
+        exact: false,
+        ranks_blocks: false,
+    }
+}

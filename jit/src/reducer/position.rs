@@ -1,0 +1,72 @@
+//! The index of the first extreme.
+//!
+//! The first pass finds a block's extreme at the speed of `max`, and the second its position. Along a row, only the
+//! winning block needs the second.
+
+use super::extreme::{End, Search, flip_negative};
+use super::{Fact, Monoid, Pass, Reducer, Signature, pairwise};
+use crate::scalar::{Binary, Expr, Function, Scalar, Type};
+
+const FACTS: [Type; 2] = [Type::I64; 2];
+
+/// The index of the first NaN, or else of the first element at `end`. The two zeros are equal.
+pub fn arg_extreme(types: Signature, end: End) -> Reducer {
+    let search = Search { input: types.input, end };
+    let close =
+        Function::new(&[&[search.monoid().ty], &FACTS[..]].concat(), |_, v| describe(search.element(v[0]), end));
+    let locate = locate(types.input, close.result_types());
+    Reducer {
+        passes: vec![Pass { close, ..search.pass() }, locate],
+        facts: vec![Fact::FirstIndex, Fact::IndexStep],
+        identity: vec![Scalar::lowest(Type::I64), Scalar::highest(Type::I64)],
+        merge: pairwise(&[Type::I64; 2], |a, b| {
+            let later_wins = b[0].gt(a[0]) | (b[0].eq(a[0]) & b[1].lt(a[1]));
+            vec![later_wins.select(b[0], a[0]), later_wins.select(b[1], a[1])]
+        }),
+        totals: Vec::new(),
+        finish: Function::new(&[Type::I64; 2], |_, v| vec![v[1].cast(types.output)]),
+        exact: true,
+        ranks_blocks: true,
+    }
+}
+
+/// The context for finding `extreme` again: its rank, higher the better; the bits to look for; and, for floats, the
+/// mask and cap that give all zeros, or all NaNs, those same bits.
+fn describe<'g>(extreme: Expr<'g>, end: End) -> Vec<Expr<'g>> {
+    let ty = extreme.ty();
+    let better_is_higher = |order: Expr<'g>| if end == End::Max { order } else { !order };
+    if !ty.is_float() {
+        let target = if ty == Type::Bool { extreme.cast(Type::U8) } else { extreme };
+        let order = if ty == Type::U64 { target ^ target.pattern(ty.sign_bit()) } else { target };
+        return vec![better_is_higher(order.cast(Type::I64)), target];
+    }
+    let bits = extreme.bitcast(ty.signed());
+    let magnitude = extreme.magnitude_bits().bitcast(ty.signed());
+    let (highest, first_nan) = (bits.pattern(!ty.sign_bit()), bits.pattern(ty.infinity() + 1));
+    let is_nan = magnitude.gt(bits.pattern(ty.infinity()));
+    let has_twins = is_nan | magnitude.eq(bits.pattern(0));
+    let mask = has_twins.select(highest, bits.pattern(u64::MAX));
+    let cap = has_twins.select(first_nan, highest);
+    let target = (bits & mask).min(cap);
+    let rank = is_nan.select(highest, better_is_higher(flip_negative(target)));
+    vec![rank.cast(Type::I64), target, mask, cap]
+}
+
+/// The pass that finds the first position of what `context` describes.
+fn locate(input: Type, context: Vec<Type>) -> Pass {
+    let position = Type::integer(input.size().max(2), true);
+    let first = Monoid { op: Binary::Min, ty: position };
+    let step = Function::new(&[&[position], &context[..], &[position, input]].concat(), |_, v| {
+        let &[found, _, target, ref normal @ .., here, x] = v else { unreachable!() };
+        let x = match *normal {
+            [mask, cap] => (x.bitcast(mask.ty()) & mask).min(cap),
+            _ => x.cast(target.ty()),
+        };
+        vec![found.min(x.eq(target).select(here, found.constant(first.identity())))]
+    });
+    let close = Function::new(&[&[position], &context[..], &FACTS].concat(), |_, v| {
+        let &[found, rank, .., first_index, index_step] = v else { unreachable!() };
+        vec![rank, first_index + found.cast(Type::I64) * index_step]
+    });
+    Pass { identity: vec![first.identity()], context, position: Some(position), step, join: first.join(), close }
+}

@@ -1,0 +1,62 @@
+//! Composes a reducer's parts into single functions, for loops that do several steps at once.
+
+use foldsmith_balancer::LANES;
+
+use super::{Fact, Reducer, constants};
+use crate::scalar::{Expr, Function, Graph, Scalar, Type};
+
+impl Reducer {
+    /// `(elements, facts) -> state` for a block of exactly `count` elements, in the documented order.
+    pub fn block(&self, count: usize) -> Function {
+        let element_types = self.passes[0].element_types();
+        Function::new(&[element_types.repeat(count), self.fact_types()].concat(), |graph, arguments| {
+            let (elements, given) = arguments.split_at(count * element_types.len());
+            let known = |(fact, &given): (&Fact, _)| match *fact {
+                Fact::Count(ty) => graph.constant(Scalar::number(ty, count as f64)),
+                _ => given,
+            };
+            let facts: Vec<_> = self.facts.iter().zip(given).map(known).collect();
+            self.passes.iter().fold(Vec::new(), |context, pass| {
+                let lane = |first: usize| {
+                    (first..count).step_by(LANES).fold(constants(graph, &pass.identity), |fold, at| {
+                        let position = pass.position.map(|ty| graph.constant(Scalar::number(ty, at as f64)));
+                        let element = &elements[at * element_types.len()..][..element_types.len()];
+                        pass.step.call(graph, &[&fold, &context, position.as_slice(), element].concat())
+                    })
+                };
+                let fold = fold_by_halves(graph, &pass.join, &lane, count.min(LANES), 0, 1);
+                pass.close.call(graph, &[fold, context, facts.clone()].concat())
+            })
+        })
+    }
+
+    /// `(parameters of to_state, totals) -> results`
+    pub fn finishing(&self, to_state: &Function) -> Function {
+        let own = to_state.parameters();
+        Function::new(&[own, &self.finish.parameters()[self.identity.len()..]].concat(), |graph, arguments| {
+            let (own, totals) = arguments.split_at(own.len());
+            self.finish.call(graph, &[&to_state.call(graph, own), totals].concat())
+        })
+    }
+
+    /// The types of the facts.
+    pub fn fact_types(&self) -> Vec<Type> {
+        self.facts.iter().map(|fact| fact.ty()).collect()
+    }
+}
+
+/// Joins the lanes `first`, `first + step`, ... below `lanes`. The last join is of the even ones with the odd ones.
+fn fold_by_halves<'g>(
+    graph: &'g Graph,
+    join: &Function,
+    lane: &dyn Fn(usize) -> Vec<Expr<'g>>,
+    lanes: usize,
+    first: usize,
+    step: usize,
+) -> Vec<Expr<'g>> {
+    if first + step >= lanes {
+        return lane(first);
+    }
+    let halves = [first, first + step].map(|first| fold_by_halves(graph, join, lane, lanes, first, 2 * step));
+    join.call(graph, &halves.concat())
+}

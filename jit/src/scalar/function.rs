@@ -1,0 +1,161 @@
+//! Finished expressions: functions from a tuple of elements to a tuple of elements.
+
+use arrayvec::ArrayVec;
+
+use super::{Expr, Graph, Operation, Scalar, Type};
+
+/// A position in [`Function::nodes`].
+pub type NodeId = usize;
+
+/// One value of a function.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Node {
+    Parameter { position: usize, ty: Type },
+    Constant(Scalar),
+    Apply { operation: Operation, ty: Type, operands: ArrayVec<NodeId, 3> },
+}
+
+impl Node {
+    /// The type of the value.
+    pub fn ty(&self) -> Type {
+        match *self {
+            Self::Parameter { ty, .. } | Self::Constant(Scalar { ty, .. }) | Self::Apply { ty, .. } => ty,
+        }
+    }
+
+    /// The nodes that it is computed from.
+    pub fn operands(&self) -> &[NodeId] {
+        match self {
+            Self::Apply { operands, .. } => operands,
+            _ => &[],
+        }
+    }
+}
+
+/// A pure function without dead nodes. Each node stands just before its first use, which keeps few values alive.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Function {
+    parameters: Vec<Type>,
+    nodes: Vec<Node>,
+    results: Vec<NodeId>,
+}
+
+impl Function {
+    /// Traces `body` over parameters of the given types.
+    pub fn new(parameters: &[Type], body: impl for<'g> FnOnce(&'g Graph, &[Expr<'g>]) -> Vec<Expr<'g>>) -> Self {
+        let graph = Graph::default();
+        let arguments: Vec<_> = parameters
+            .iter()
+            .enumerate()
+            .map(|(position, &ty)| graph.intern(Node::Parameter { position, ty }))
+            .collect();
+        let results = body(&graph, &arguments);
+
+        let traced = graph.nodes.borrow();
+        let mut placed = vec![None; traced.len()];
+        let mut nodes = Vec::with_capacity(traced.len());
+        let mut pending: Vec<NodeId> = results.iter().rev().map(|result| result.id).collect();
+        while let Some(&id) = pending.last() {
+            // Parameters and constants come last, so that they hold no register while the other operands are computed.
+            let missing = traced[id].operands().iter().filter(|&&operand| placed[operand].is_none());
+            let is_leaf = |&&operand: &&NodeId| traced[operand].operands().is_empty();
+            if let Some(&operand) = missing.clone().filter(|o| !is_leaf(o)).min().or(missing.min()) {
+                pending.push(operand);
+                continue;
+            }
+            pending.pop();
+            if placed[id].is_none() {
+                let mut node = traced[id].clone();
+                if let Node::Apply { operands, .. } = &mut node {
+                    operands.iter_mut().for_each(|operand| *operand = placed[*operand].expect("placed above"));
+                }
+                placed[id] = Some(nodes.len());
+                nodes.push(node);
+            }
+        }
+        let results = results.iter().map(|result| placed[result.id].expect("every result is placed")).collect();
+        Self { parameters: parameters.to_vec(), nodes, results }
+    }
+
+    /// The function that returns its arguments.
+    pub fn identity(types: &[Type]) -> Self {
+        Self::new(types, |_, arguments| arguments.to_vec())
+    }
+
+    /// The types of the parameters, used or not.
+    pub fn parameters(&self) -> &[Type] {
+        &self.parameters
+    }
+
+    /// Every value, operands before their users.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The values returned.
+    pub fn results(&self) -> &[NodeId] {
+        &self.results
+    }
+
+    /// The types of the values returned.
+    pub fn result_types(&self) -> Vec<Type> {
+        self.results.iter().map(|&id| self.nodes[id].ty()).collect()
+    }
+
+    /// Whether the function returns its first parameters as they are.
+    pub fn is_identity(&self) -> bool {
+        let returns = |(slot, &id): (usize, &NodeId)| matches!(self.nodes[id], Node::Parameter { position, .. } if position == slot);
+        self.results.iter().enumerate().all(returns)
+    }
+
+    /// Whether any result depends on the parameter at `wanted`.
+    pub fn uses(&self, wanted: usize) -> bool {
+        self.nodes.iter().any(|node| matches!(node, Node::Parameter { position, .. } if *position == wanted))
+    }
+
+    /// The size of the widest value, which decides how many lanes fit a vector.
+    pub fn widest(&self) -> usize {
+        self.nodes.iter().map(|node| node.ty().size()).max().unwrap_or(1)
+    }
+
+    /// The number of operations that take an instruction.
+    pub fn cost(&self) -> usize {
+        let works = |node: &&Node| matches!(node, Node::Apply { operation, .. } if *operation != Operation::Bitcast);
+        self.nodes.iter().filter(works).count()
+    }
+
+    /// Inlines a call into `graph`.
+    pub fn call<'g>(&self, graph: &'g Graph, arguments: &[Expr<'g>]) -> Vec<Expr<'g>> {
+        assert!(arguments.iter().map(|argument| argument.ty()).eq(self.parameters.iter().copied()), "argument types");
+        self.fold(
+            |position| arguments[position],
+            |value| graph.constant(value),
+            |op, ty, operands| graph.apply(op, ty, operands),
+        )
+    }
+
+    /// Computes the results for constant arguments.
+    pub fn evaluate(&self, arguments: &[Scalar]) -> Vec<Scalar> {
+        self.fold(|position| arguments[position], |value| value, Operation::evaluate)
+    }
+
+    fn fold<T: Copy>(
+        &self,
+        parameter: impl Fn(usize) -> T,
+        constant: impl Fn(Scalar) -> T,
+        apply: impl Fn(Operation, Type, &[T]) -> T,
+    ) -> Vec<T> {
+        let mut values: Vec<T> = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            values.push(match node {
+                Node::Parameter { position, .. } => parameter(*position),
+                Node::Constant(value) => constant(*value),
+                Node::Apply { operation, ty, operands } => {
+                    apply(*operation, *ty, &operands.iter().map(|&id| values[id]).collect::<ArrayVec<T, 3>>())
+                }
+            });
+        }
+        self.results.iter().map(|&id| values[id]).collect()
+    }
+}
