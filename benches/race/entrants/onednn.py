@@ -1,0 +1,63 @@
+"""oneDNN's reduction primitive, created once and bound to its buffers."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from contestant import Contestant, Spellings, Unsupported
+from environment import shim_path
+from inputs import Array, Problem, allocate, decode
+from workloads import FLOAT_TYPES
+
+_shim = ctypes.CDLL(str(shim_path("onednn")))
+_shim.create.restype = ctypes.c_void_p
+_shim.last_error.restype = _shim.version.restype = ctypes.c_char_p
+_shim.execute.argtypes = _shim.destroy.argtypes = [ctypes.c_void_p]
+
+
+def spellings(problem: Problem) -> Spellings:
+    return {"reduction": partial(_reduction, problem)}
+
+
+def version() -> str:
+    return str(_shim.version().decode())
+
+
+def primitive(kind: str, types: tuple[str, str], dims: Sequence[int], buffers: Sequence[Array]) -> Callable[[], Any]:
+    """A call that runs the primitive. The shim says what `dims` and `buffers` hold for each kind."""
+    handle = _shim.create(
+        kind.encode(),
+        *(name.encode() for name in types),
+        (ctypes.c_int64 * len(dims))(*dims),
+        len(dims),
+        (ctypes.c_void_p * len(buffers))(*(buffer.ctypes.data for buffer in buffers)),
+    )
+    if not handle:
+        raise Unsupported(_shim.last_error().decode())
+    call = partial(_shim.execute, ctypes.c_void_p(handle))
+    # The finaliser holds the buffers, so they live as long as the call.
+    weakref.finalize(call, lambda _buffers: _shim.destroy(handle), buffers)
+    return call
+
+
+def _reduction(problem: Problem) -> Contestant:
+    workload = problem.workload
+    op, source_type = workload.op, workload.dtype
+    if source_type == "bool":
+        op, source_type = {"any": "max", "all": "min"}.get(op, op), "u8"
+    keeps_type = source_type in FLOAT_TYPES or op in ("min", "max")
+    result_type = source_type if keeps_type else "f32" if op in ("mean", "l2") else "i32"
+    # Neighbouring axes of one kind are merged, which its generic loop walks faster.
+    source_dims, result_dims = [], []
+    for reduced, axes in groupby(range(len(workload.shape)), workload.axes.__contains__):
+        source_dims.append(math.prod(workload.shape[axis] for axis in axes))
+        result_dims.append(1 if reduced else source_dims[-1])
+    result = allocate(tuple(result_dims), result_type)
+    call = primitive(op, (source_type, result_type), source_dims + result_dims, [problem.storage, result])
+    return Contestant(call, lambda _: decode(result, result_type))

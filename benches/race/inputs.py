@@ -1,0 +1,77 @@
+"""Seeded random input, in one buffer that every contestant reads."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workloads import FLOAT_TYPES, Workload
+
+Array: TypeAlias = NDArray[Any]
+
+CACHE_LINE = 64
+# NumPy has no bf16, so its bits are kept as u16.
+STORAGE_TYPES = {
+    "f32": "float32",
+    "f64": "float64",
+    "f16": "float16",
+    "bf16": "uint16",
+    "bool": "bool",
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    workload: Workload
+    storage: Array
+    threads: int
+
+    def tensor(self) -> Any:
+        """The buffer as a PyTorch tensor."""
+        import torch  # It takes seconds to load, and a race without peers seldom needs it.
+
+        tensor = torch.from_numpy(self.storage)
+        return tensor.view(torch.bfloat16) if self.workload.dtype == "bf16" else tensor
+
+
+def make_problem(workload: Workload, threads: int) -> Problem:
+    values = _draw(workload, np.random.default_rng(zlib.crc32(workload.name.encode())))
+    storage = allocate(workload.shape, workload.dtype)
+    storage[...] = values.astype(np.float32).view(np.uint32) >> 16 if workload.dtype == "bf16" else values
+    return Problem(workload, storage, threads)
+
+
+def allocate(shape: tuple[int, ...], dtype: str) -> Array:
+    """An array that starts on a cache line, so that times do not depend on the allocator's luck."""
+    element = np.dtype(STORAGE_TYPES[dtype])
+    size = math.prod(shape) * element.itemsize
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(element).reshape(shape)
+
+
+def decode(storage: Array, dtype: str) -> Array:
+    """The values in an array from `allocate`, in a type that NumPy can compute with."""
+    return (storage.astype(np.uint32) << 16).view(np.float32) if dtype == "bf16" else storage
+
+
+def _draw(workload: Workload, random: np.random.Generator) -> Array:
+    shape, dtype = workload.shape, workload.dtype
+    if workload.op in ("any", "all"):
+        # Nine lines in ten hold no deciding element, so an early exit saves little.
+        deciding: Array = random.random(shape, np.float32) < 0.1 / workload.reduced_count
+        return deciding if workload.op == "any" else ~deciding
+    if dtype in FLOAT_TYPES:
+        normal: Array = random.standard_normal(shape, np.float64 if dtype == "f64" else np.float32)
+        # Factors near 1 keep a long product finite.
+        return 1 + normal / (4 * workload.reduced_count) if workload.op == "prod" else normal
+    low, high = (0, 2) if dtype == "bool" else (0, 256) if dtype.startswith("u") else (-100, 101)
+    integers: Array = random.integers(low, high, shape, np.int16)
+    return integers | 1 if workload.op == "prod" else integers

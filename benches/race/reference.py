@@ -1,0 +1,103 @@
+"""The right answer, in f64 or exact integers, and the check of a result against it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from inputs import Array, Problem, decode
+from workloads import FLOAT_TYPES
+
+# A peer is wrong only when far off: cheap accumulation is its own choice. foldsmith is held to the result's type.
+PEER_TOLERANCE = 2e-2
+STRICT_TOLERANCES = {"f32": 1e-5, "f16": 1e-3, "bf16": 8e-3}
+F64_TOLERANCE = 1e-12
+
+ROUNDED_FOR_FLOATS = ("sum", "prod", "l1", "sumsq")
+ALWAYS_ROUNDED = ("mean", "l2", "logsumexp", "var", "mean_var")
+
+
+def _logsumexp(lines: Array) -> Any:
+    peak = lines.max(1, keepdims=True)
+    return peak[:, 0] + np.log(np.exp(lines - peak).sum(1))
+
+
+FORMULAS: dict[str, Callable[[Array], Any]] = {
+    "sum": lambda lines: lines.sum(1),
+    "mean": lambda lines: lines.mean(1),
+    "prod": lambda lines: lines.prod(1),
+    "min": lambda lines: lines.min(1),
+    "max": lambda lines: lines.max(1),
+    "absmax": lambda lines: np.abs(lines).max(1),
+    "argmin": lambda lines: lines.argmin(1),
+    "argmax": lambda lines: lines.argmax(1),
+    "l1": lambda lines: np.abs(lines).sum(1),
+    "l2": lambda lines: np.sqrt(np.square(lines).sum(1)),
+    "sumsq": lambda lines: np.square(lines).sum(1),
+    "logsumexp": _logsumexp,
+    "var": lambda lines: lines.var(1),
+    "any": lambda lines: lines.any(1),
+    "all": lambda lines: lines.all(1),
+    "bitand": lambda lines: np.bitwise_and.reduce(lines, 1),
+    "bitor": lambda lines: np.bitwise_or.reduce(lines, 1),
+    "bitxor": lambda lines: np.bitwise_xor.reduce(lines, 1),
+}
+
+
+class Reference:
+    def __init__(self, problem: Problem) -> None:
+        workload = self._workload = problem.workload
+        floats = workload.dtype in FLOAT_TYPES
+        self._rounded = workload.op in ALWAYS_ROUNDED or (floats and workload.op in ROUNDED_FOR_FLOATS)
+        wide = "float64" if floats or self._rounded else "uint64" if workload.dtype.startswith("u") else "int64"
+        values = decode(problem.storage, workload.dtype).transpose(workload.kept_axes + workload.axes)
+        lines = values.astype(wide, order="C").reshape(workload.output_count, workload.reduced_count)
+        ops = ("mean", "var") if workload.op == "mean_var" else (workload.op,)
+        self._expected: dict[str, Array] = {op: FORMULAS[op](lines) for op in ops}
+
+    def output_bytes(self, element_bytes: int) -> int:
+        """The size of foldsmith's result."""
+        op, floats = self._workload.op, self._workload.dtype in FLOAT_TYPES
+        if op in ("any", "all"):
+            element_bytes = 1
+        elif op in ("argmin", "argmax") or (not floats and op in ROUNDED_FOR_FLOATS + ALWAYS_ROUNDED):
+            element_bytes = 8
+        return element_bytes * self._workload.output_count * len(self._expected)
+
+    def fault(self, result: Any, strict: bool) -> str | None:
+        """What is wrong with a result, if anything."""
+        parts = result if isinstance(result, tuple) else (result,)
+        if len(parts) != len(self._expected):
+            return f"{len(parts)} results instead of {len(self._expected)}"
+        for part, (op, expected) in zip(parts, self._expected.items()):
+            actual = _flatten(part)
+            if actual.size != expected.size:
+                return f"{op} has {actual.size} elements instead of {expected.size}"
+            right = self._close(op, actual, expected, strict) if self._rounded else actual == expected
+            if not right.all():
+                first = int(right.argmin())
+                return f"{op}[{first}] is {actual[first]} instead of {expected[first]}"
+        return None
+
+    def _close(self, op: str, actual: Array, expected: Array, strict: bool) -> Any:
+        tolerance = STRICT_TOLERANCES.get(self._workload.dtype, F64_TOLERANCE) if strict else PEER_TOLERANCE
+        root_count = math.sqrt(self._workload.reduced_count)
+        if op == "prod":
+            tolerance *= root_count  # Every factor adds a rounding error, whatever the order.
+        # A result that cancels to near zero is judged by the size that is usual for it.
+        usual = {"sum": root_count, "mean": 1 / root_count}.get(op, 1.0)
+        if self._workload.dtype == "f16":
+            with np.errstate(over="ignore"):
+                overflowed = np.isinf(actual) & (actual == expected.astype(np.float16))
+            actual = np.where(overflowed, expected, actual)
+        return np.abs(actual - expected) <= tolerance * (np.abs(expected) + usual)
+
+
+def _flatten(part: Any) -> Array:
+    if hasattr(part, "is_floating_point") and part.is_floating_point():
+        part = part.double()  # A bf16 tensor has no NumPy form.
+    flat: Array = np.asarray(part).reshape(-1)
+    return flat

@@ -1,0 +1,95 @@
+"""Turns a race's results into Markdown."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from statistics import geometric_mean
+
+from results import FOLDSMITH, LIMIT, PEERS, Race, Row
+
+
+def markdown(race: Race) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in race["versions"].items())
+    sections = [
+        f"## {thread_phrase(race['threads'])}",
+        f"{race['cpu']}. {versions}. Median microseconds per call.",
+        "\n".join(_table(race["rows"])),
+        "\n".join([*_summary(race["rows"]), _cached_call(race["cached_call"])]),
+        "\n".join(_untimed(race["rows"])),
+    ]
+    return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def thread_phrase(threads: int) -> str:
+    return "1 thread" if threads == 1 else f"{threads} threads"
+
+
+def table_line(row: Row) -> str:
+    own, peer, limit = _best(row, [FOLDSMITH]), _best(row, PEERS), _best(row, [LIMIT])
+    cells = [
+        row["name"],
+        f"{own[0]:.1f}" if own else "FAILED",
+        f"{peer[0]:.1f}" if peer else "-",
+        PEERS[peer[1]] if peer else "-",
+        f"{peer[0] / own[0]:.2f}x" if own and peer else "-",
+        f"{limit[0]:.1f}" if limit else "-",
+        f"{limit[0] / own[0]:.0%}" if own and limit else "-",
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def _best(row: Row, entrants: Collection[str]) -> tuple[float, str] | None:
+    """The shortest time among these entrants, and whose it is."""
+    times = [
+        (outcome["median_us"], outcome["entrant"])
+        for outcome in row["outcomes"]
+        if outcome["entrant"] in entrants and outcome["median_us"] is not None
+    ]
+    return min(times, default=None)
+
+
+def _table(rows: list[Row]) -> list[str]:
+    return [
+        "| Workload | foldsmith us | Best peer us | Best peer | Ratio | Limit us | Share of limit |",
+        "|---|---:|---:|---|---:|---:|---:|",
+        *map(table_line, rows),
+    ]
+
+
+def _summary(rows: list[Row]) -> list[str]:
+    lines = []
+    for title, rivals, style in (("Against the best peer", PEERS, "{:.2f}x"), ("Share of limit", [LIMIT], "{:.0%}")):
+        pairs = {row["name"]: (_best(row, rivals), _best(row, [FOLDSMITH])) for row in rows}
+        ratios = {name: rival[0] / own[0] for name, (rival, own) in pairs.items() if rival and own}
+        if ratios:
+            worst = min(ratios, key=ratios.__getitem__)
+            lines.append(
+                f"- {title}: **{style.format(geometric_mean(ratios.values()))}** in geometric mean"
+                f" ({len(ratios)} of {len(rows)} rows); worst row {worst}, {style.format(ratios[worst])}."
+            )
+    return lines
+
+
+def _cached_call(row: Row) -> str:
+    times = [
+        f"{PEERS.get(entrant, entrant)} {best[0]:.2f} us"
+        for entrant in (FOLDSMITH, *PEERS)
+        if (best := _best(row, [entrant]))
+    ]
+    return f"- A cached call from Python, summing {row['shape'][0]} f32: {', '.join(times) or 'FAILED'}."
+
+
+def _untimed(rows: list[Row]) -> list[str]:
+    """Every wrong result and error, and the rows where a peer had nothing to enter."""
+    faults = []
+    absences: dict[str, list[str]] = {}
+    for row in rows:
+        for outcome in row["outcomes"]:
+            if outcome["status"] in ("wrong", "error"):
+                who = f"{PEERS.get(outcome['entrant'], outcome['entrant'])} ({outcome['spelling']})"
+                faults.append(f"- {row['name']}, {who}, {outcome['status']}: {outcome['detail']}")
+        for peer, title in PEERS.items():
+            if {outcome["status"] for outcome in row["outcomes"] if outcome["entrant"] == peer} == {"unsupported"}:
+                absences.setdefault(title, []).append(row["name"])
+    lines = faults + [f"- {title} does not support {', '.join(names)}." for title, names in absences.items()]
+    return ["Not timed:", "", *lines] if lines else []

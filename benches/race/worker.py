@@ -1,0 +1,66 @@
+"""Runs one job inside the race's environment: the job comes on stdin, the results go to the file named."""
+
+from __future__ import annotations
+
+import faulthandler
+import importlib.util
+import json
+import os
+import pickle
+import platform
+import re
+import sys
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import report
+from entrants import onednn
+from heat import run_heat
+from inputs import make_problem
+from results import FOLDSMITH, LIMIT, Job, Race
+from workloads import Workload
+
+CACHED_CALL = Workload("cached_call", "sum", "f32", (64,), (0,))
+CACHED_CALL_PEERS = ("numpy", "torch")
+PACKAGES = {"foldsmith": "foldsmith", "PyTorch": "torch", "NumPy": "numpy", "ONNX Runtime": "onnxruntime"}
+
+
+def run_job(job: Job) -> Race:
+    rows = []
+    for number, workload in enumerate(job.workloads, 1):
+        print(f"[{report.thread_phrase(job.threads)}, {number}/{len(job.workloads)}]", end=" ", flush=True)
+        try:
+            rows.append(run_heat(make_problem(workload, job.threads), [FOLDSMITH, LIMIT, *job.peers]))
+        except (MemoryError, ValueError) as error:
+            sys.exit(f"cannot set up {workload.name}: {error}")
+        print(report.table_line(rows[-1]), flush=True)
+    call_peers = [peer for peer in job.peers if peer in CACHED_CALL_PEERS]
+    cached_call = run_heat(make_problem(CACHED_CALL, job.threads), [FOLDSMITH, *call_peers])
+    return Race(threads=job.threads, cpu=describe_cpu(), versions=versions(), rows=rows, cached_call=cached_call)
+
+
+def describe_cpu() -> str:
+    model = re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} CPUs"
+
+
+def versions() -> dict[str, str]:
+    installed = {title: package_version(package) for title, package in PACKAGES.items()}
+    return {**installed, "oneDNN": onednn.version(), "Python": platform.python_version()}
+
+
+def package_version(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:  # Imported from PYTHONPATH.
+        return "(not installed)"
+
+
+if __name__ == "__main__":
+    faulthandler.enable()
+    if importlib.util.find_spec("foldsmith") is None:
+        sys.exit("foldsmith is not in the race's environment: run once without --skip-build")
+    try:
+        Path(sys.argv[1]).write_text(json.dumps(run_job(pickle.load(sys.stdin.buffer))))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,130 @@
+"""Reads and checks a table of workloads."""
+
+from __future__ import annotations
+
+import csv
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from errors import RaceError
+
+FLOAT_TYPES = ("f32", "f64", "f16", "bf16")
+ELEMENT_TYPES = (*FLOAT_TYPES, "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "bool")
+BITWISE_OPS = ("bitand", "bitor", "bitxor")
+OPS = (
+    *("sum", "mean", "prod", "min", "max", "absmax", "argmin", "argmax", "l1", "l2", "sumsq"),
+    *("logsumexp", "var", "mean_var", "any", "all", *BITWISE_OPS),
+)
+COLUMNS = ("name", "op", "dtype", "cpu_shape", "axes")
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    op: str
+    dtype: str
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]
+
+    @property
+    def axis(self) -> int | tuple[int, ...] | None:
+        """The axes as a caller would write them."""
+        if len(self.axes) == len(self.shape):
+            return None
+        return self.axes[0] if len(self.axes) == 1 else self.axes
+
+    @property
+    def kept_axes(self) -> tuple[int, ...]:
+        return tuple(axis for axis in range(len(self.shape)) if axis not in self.axes)
+
+    @property
+    def reduced_count(self) -> int:
+        return math.prod(self.shape[axis] for axis in self.axes)
+
+    @property
+    def output_count(self) -> int:
+        return math.prod(self.shape[axis] for axis in self.kept_axes)
+
+    def around_reduced(self) -> tuple[int, int, int] | None:
+        """The shape as (outer, reduced, inner), if the reduced axes are neighbours."""
+        return self._around(self.axes)
+
+    def around_kept(self) -> tuple[int, int, int] | None:
+        """The shape as (batch, kept, inner), which batch norms take, if the kept axes are neighbours."""
+        return self._around(self.kept_axes)
+
+    def _around(self, axes: tuple[int, ...]) -> tuple[int, int, int] | None:
+        if not axes or axes[-1] - axes[0] + 1 != len(axes):
+            return None
+        start, end = axes[0], axes[-1] + 1
+        return math.prod(self.shape[:start]), math.prod(self.shape[start:end]), math.prod(self.shape[end:])
+
+
+def read_workloads(path: Path) -> list[Workload]:
+    rows = _read_rows(path)
+    if len(rows) < 2:
+        raise RaceError(f"{path} has no workloads: it needs the header {','.join(COLUMNS)} and a row for each")
+    header = [cell.lower() for cell in rows[0][1]]
+    if missing := [column for column in COLUMNS if column not in header]:
+        raise RaceError(f"{path}: the header lacks {', '.join(missing)}; it needs {','.join(COLUMNS)}")
+    workloads: dict[str, Workload] = {}
+    for line, cells in rows[1:]:
+        try:
+            if any(cells[len(header) :]):
+                raise ValueError(f"{len(cells)} cells for {len(header)} columns; write several axes as 0 2 3")
+            workload = _parse_row(dict(zip(header, cells)))
+            if workload.name.lower() in workloads:
+                raise ValueError(f"the name {workload.name!r} is used twice")
+        except ValueError as error:
+            raise RaceError(f"{path}, line {line}: {error}") from None
+        workloads[workload.name.lower()] = workload
+    return list(workloads.values())
+
+
+def _read_rows(path: Path) -> list[tuple[int, list[str]]]:
+    """The rows that are not blank, with their line numbers."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            reader = csv.reader(file, skipinitialspace=True)
+            rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except OSError as error:
+        raise RaceError(f"cannot read {path}: {error.strerror}") from None
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise RaceError(f"{path} is not a CSV file in UTF-8: {error}") from None
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _parse_row(row: dict[str, str]) -> Workload:
+    if empty := [column for column in COLUMNS if not row.get(column)]:
+        raise ValueError(f"no value for {', '.join(empty)}")
+    op, dtype = row["op"].lower(), row["dtype"].lower()
+    if op not in OPS:
+        raise ValueError(f"unknown op {op!r}; choose from {', '.join(OPS)}")
+    if dtype not in ELEMENT_TYPES:
+        raise ValueError(f"unknown dtype {dtype!r}; choose from {', '.join(ELEMENT_TYPES)}")
+    if op in BITWISE_OPS and dtype in FLOAT_TYPES:
+        raise ValueError(f"{op} takes integers or bool, not {dtype}")
+    shape = _parse_shape(row["cpu_shape"])
+    return Workload(row["name"], op, dtype, shape, _parse_axes(row["axes"], len(shape)))
+
+
+def _parse_shape(text: str) -> tuple[int, ...]:
+    lengths = [length.strip() for length in text.lower().split("x")]
+    if not all(length.isdecimal() and int(length) > 0 for length in lengths):
+        raise ValueError(f"the shape {text!r} is not positive lengths joined by x, such as 4096x768")
+    return tuple(map(int, lengths))
+
+
+def _parse_axes(text: str, rank: int) -> tuple[int, ...]:
+    words = text.replace(",", " ").split()
+    if not words or not all(word.removeprefix("-").isdecimal() for word in words):
+        raise ValueError(f"the axes {text!r} are not whole numbers, such as 0 2 3")
+    axes: set[int] = set()
+    for axis in map(int, words):
+        if not -rank <= axis < rank:
+            raise ValueError(f"axis {axis} is out of range for a shape of rank {rank}")
+        if axis % rank in axes:
+            raise ValueError(f"axis {axis} is repeated")
+        axes.add(axis % rank)
+    return tuple(sorted(axes))
