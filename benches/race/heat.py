@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import math
+import time
 from dataclasses import dataclass, field
 from statistics import median
 
@@ -11,7 +12,7 @@ from contestant import Contestant, Spellings, Unsupported
 from inputs import Problem
 from reference import Reference
 from results import FOLDSMITH, LIMIT, PEERS, Outcome, Row
-from timing import take_turn
+from timing import TURN_SECONDS, cpu_seconds_of_others, take_turn
 
 ROUNDS = 5
 # A peer whose best sample is this many times the leading peer's median cannot win, and sits out further rounds.
@@ -39,7 +40,9 @@ def run_heat(problem: Problem, entrants: list[str]) -> Row:
             if contestant := _qualify(outcomes[-1], spellings, reference):
                 runners.append(Runner(outcomes[-1], contestant))
 
+    start, others_at_start = time.perf_counter(), cpu_seconds_of_others()
     _run_rounds(runners)
+    others = (cpu_seconds_of_others() - others_at_start) / max(time.perf_counter() - start, TURN_SECONDS)
     traffic = 1 + reference.output_bytes(problem.storage.itemsize) / problem.storage.nbytes
     for runner in runners:
         runner.outcome["median_us"] = median(runner.samples) * (traffic if runner.outcome["entrant"] == LIMIT else 1)
@@ -52,6 +55,7 @@ def run_heat(problem: Problem, entrants: list[str]) -> Row:
         shape=list(workload.shape),
         axes=list(workload.axes),
         outcomes=outcomes,
+        cores_used_by_others=round(max(others, 0), 2),
     )
 
 

@@ -7,6 +7,8 @@ from statistics import geometric_mean
 
 from results import FOLDSMITH, LIMIT, PEERS, Race, Row
 
+DISTURBING_CORES = 0.25
+
 
 def markdown(race: Race) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in race["versions"].items())
@@ -67,6 +69,8 @@ def _summary(rows: list[Row]) -> list[str]:
                 f"- {title}: **{style.format(geometric_mean(ratios.values()))}** in geometric mean"
                 f" ({len(ratios)} of {len(rows)} rows); worst row {worst}, {style.format(ratios[worst])}."
             )
+    if disturbed := [row["name"] for row in rows if row["cores_used_by_others"] > DISTURBING_CORES]:
+        lines.append(f"- **Other programs were busy** while these rows were timed: {', '.join(disturbed)}.")
     return lines
 
 
@@ -91,5 +95,5 @@ def _untimed(rows: list[Row]) -> list[str]:
         for peer, title in PEERS.items():
             if {outcome["status"] for outcome in row["outcomes"] if outcome["entrant"] == peer} == {"unsupported"}:
                 absences.setdefault(title, []).append(row["name"])
-    lines = faults + [f"- {title} does not support {', '.join(names)}." for title, names in absences.items()]
+    lines = faults + [f"- {title} has no operator for {', '.join(names)}." for title, names in absences.items()]
     return ["Not timed:", "", *lines] if lines else []

@@ -46,6 +46,7 @@ class Row(TypedDict):
     shape: list[int]
     axes: list[int]
     outcomes: list[Outcome]
+    cores_used_by_others: float
 
 
 class Race(TypedDict):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
 import threading
 import time
@@ -28,6 +29,12 @@ def take_turn(contestant: Contestant) -> list[float]:
         return [seconds * 1e6 * contestant.time_scale for seconds in _sample(contestant)]
     finally:
         gc.enable()
+
+
+def cpu_seconds_of_others() -> float:
+    """A running total of the CPU time that other programs and other guests of the host have taken."""
+    user, nice, system, _idle, _iowait, *interrupts_and_steal = map(int, Path("/proc/stat").read_text().split()[1:9])
+    return (user + nice + system + sum(interrupts_and_steal)) / os.sysconf("SC_CLK_TCK") - time.process_time()
 
 
 def _sample(contestant: Contestant) -> list[float]:

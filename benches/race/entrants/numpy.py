@@ -33,7 +33,8 @@ def spellings(problem: Problem) -> Spellings:
 
 def _direct(problem: Problem) -> dict[str, Callable[[], Any]]:
     workload = problem.workload
-    x, op, axis = problem.storage, workload.op, workload.axis
+    x, op = problem.storage, workload.op
+    axis: Any = workload.axis  # NumPy's stubs allow vector_norm fewer forms than it takes.
     floats = workload.dtype in FLOAT_TYPES
     if op in UFUNCS:
         reduce = getattr(np, UFUNCS[op]).reduce
@@ -58,7 +59,7 @@ def _direct(problem: Problem) -> dict[str, Callable[[], Any]]:
         "mean": lambda: x.mean(axis),
         "absmax": lambda: np.abs(x).max(axis),
         "l1": lambda: np.abs(x).sum(axis),
-        "l2": lambda: np.linalg.vector_norm(x, axis=workload.axes),
+        "l2": lambda: np.linalg.vector_norm(x, axis=axis),
         "sumsq": lambda: np.square(x, dtype=square_type).sum(axis),
         "logsumexp": logsumexp,
         "var": mean_and_variance,
