@@ -1,1 +1,38 @@
-//! x
+//! Reductions at memory speed, with the same bits on every CPU, thread count, batch size and memory layout.
+//!
+//! Describe a problem with [`Reduce`], compile it once, and run the [`Kernel`] as often as you like:
+//!
+//! ```
+//! use foldsmith::{DType, Op, Reduce};
+//!
+//! let kernel = Reduce::new(Op::Sum, DType::F32, &[2, 3]).axes(&[0]).compile()?;
+//! let mut sums = [0f32; 3];
+//! kernel.run(&[1f32, 2., 3., 10., 20., 30.], &mut sums)?;
+//! assert_eq!(sums, [11., 22., 33.]);
+//! # Ok::<(), foldsmith::Error>(())
+//! ```
+//!
+//! # Features
+//! - `rayon`: `rayon::ThreadPool` implements [`Pool`].
+//! - `disassembly`: [`Explanation::disassembly`] has the machine code.
+
+mod buffer;
+mod cache;
+mod dtype;
+mod error;
+mod names;
+mod op;
+mod pool;
+mod process;
+mod scratch;
+mod target;
+mod tensor;
+
+pub use buffer::{Input, Output};
+pub use dtype::{DType, Element};
+pub use error::{Error, ErrorKind};
+pub use half::{bf16, f16};
+pub use op::Op;
+pub use pool::{Pool, default_threads};
+pub use target::Target;
+pub use tensor::{Call, Explanation, Kernel, Order, Reduce};

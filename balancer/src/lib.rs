@@ -1,5 +1,38 @@
-//! x
-/// x
+//! Decides who reduces what, in which loops and with how much scratch. Internal to foldsmith: nothing here is a
+//! stable API.
+//!
+//! [`Workload::balance`] shares equal jobs among threads. [`Plan::new`] simplifies a tensor [`Problem`] and picks its
+//! loops; [`Phase::schedule`] then fits those to the lengths of one call and balances them, without allocating.
+
+#![forbid(unsafe_code)]
+
+mod balance;
+mod boxes;
+mod describe;
+mod dims;
+mod memory;
+mod plan;
+mod problem;
+mod schedule;
+mod stage;
+mod term;
+pub mod tuning;
+mod walk;
+
+pub use balance::{Assignment, Balance, Workload, share};
+pub use boxes::{Extent, for_each_box};
+pub use dims::{Dim, MAX_DIMS};
+pub use memory::{Columns, PADDING, StageMemory};
+pub use plan::{Phase, Plan};
+pub use problem::{Axis, Machine, Problem, Traits, Tuple};
+pub use schedule::Schedule;
+pub use stage::{Access, Stage, Tile};
+pub use term::Term;
+pub use walk::Walk;
+
+/// The elements in a block of the documented order.
 pub const BLOCK: usize = 512;
-/// x
+/// The lanes that a block is dealt into.
 pub const LANES: usize = 32;
+/// The most axes that a tensor can have.
+pub const MAX_RANK: usize = 16;

@@ -4,5 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod loops;
 pub mod reducer;
 pub mod scalar;
+pub mod vector;

@@ -55,7 +55,24 @@ pub struct Pass {
     pub close: Function,
 }
 
+/// What a parameter of [`Pass::step`] stands for. The numbers count words within each tuple.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Parameter {
+    Fold(usize),
+    Context(usize),
+    Position,
+    Element(usize),
+}
+
 impl Pass {
+    /// What the parameter of `step` at `position` stands for.
+    pub fn parameter(&self, position: usize) -> Parameter {
+        let Some(position) = position.checked_sub(self.identity.len()) else { return Parameter::Fold(position) };
+        let Some(position) = position.checked_sub(self.context.len()) else { return Parameter::Context(position) };
+        position.checked_sub(self.position.is_some().into()).map_or(Parameter::Position, Parameter::Element)
+    }
+
     /// The types of the fold.
     pub fn fold_types(&self) -> Vec<Type> {
         self.identity.iter().map(|value| value.ty).collect()

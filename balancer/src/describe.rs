@@ -1,0 +1,118 @@
+//! Puts a plan, and the reasons for it, into words.
+
+use std::fmt::Write;
+
+use crate::tuning::THREAD_CYCLES;
+use crate::{Access, Machine, Phase, Plan, Schedule, Stage, Walk};
+
+impl Plan {
+    /// The loops, tiles and threads for a call with `shape`, a line each.
+    pub fn describe(&self, shape: &[usize]) -> String {
+        let mut lines = Vec::new();
+        for (number, phase) in self.phases.iter().enumerate() {
+            let schedule = phase.schedule(shape);
+            if self.phases.len() > 1 {
+                lines.push(format!("phase {number}:"));
+            }
+            for (id, dim) in phase.dims.iter().enumerate() {
+                let role =
+                    if id < phase.kept { format!("kept, output step {}", dim.output) } else { "reduced".to_owned() };
+                lines.push(format!("d{id}: length {}, input step {}, {role}", dim.len, dim.input));
+            }
+            for (stage, tile) in phase.stages.iter().zip(&schedule.tiles) {
+                let mut line = stage.name();
+                for (dim, points) in [(stage.x, tile.x), (stage.y, tile.y)] {
+                    if let Some(dim) = dim {
+                        let _ = write!(line, ", {points} of d{dim}");
+                    }
+                }
+                if stage.walk != Walk::Pack {
+                    let _ = write!(line, ", {} of the run at a time", tile.chunk.min(stage.run_len(&schedule.dims)));
+                }
+                lines.push(line);
+            }
+            let balance = schedule.balance;
+            lines.push(format!(
+                "groups {}, threads per group {}, jobs {}, results per job {}, units of the reduction {}",
+                balance.groups,
+                balance.threads_per_group,
+                balance.workload.jobs,
+                balance.workload.job_size,
+                balance.workload.reduction
+            ));
+        }
+        lines.push(format!("scratch: {} bytes", self.scratch_bytes()));
+        lines.join("\n")
+    }
+
+    /// Why the plan is as it is, a sentence for each decision.
+    pub fn reasons(&self, shape: &[usize], machine: Machine) -> Vec<String> {
+        let mut reasons = Vec::new();
+        if self.phases.len() > 1 {
+            reasons.push(
+                "The inner runs leave few states, so they are stored and threads can share the outer runs.".to_owned(),
+            );
+        }
+        for phase in &self.phases {
+            reasons.extend(phase.stages.iter().map(Stage::reason));
+            reasons.push(phase.thread_reason(&phase.schedule(shape), machine));
+        }
+        reasons
+    }
+}
+
+impl Phase {
+    fn thread_reason(&self, schedule: &Schedule, machine: Machine) -> String {
+        let balance = schedule.balance;
+        let cycles = schedule.dims.iter().map(|dim| dim.len as f64).product::<f64>() * self.cycles_per_element();
+        if machine.threads == 1 {
+            "One thread is all that was offered.".to_owned()
+        } else if cycles < 2.0 * THREAD_CYCLES {
+            format!(
+                "One thread: the work is about {cycles:.0} cycles, and another thread pays from {THREAD_CYCLES} for each."
+            )
+        } else if balance.threads_per_group > 1 {
+            format!(
+                "Results are few, so {} threads split each reduction into subtrees of {} elements.",
+                balance.threads_per_group, schedule.unit
+            )
+        } else {
+            format!("{} of {} threads take whole results, which needs no merge.", balance.threads(), machine.threads)
+        }
+    }
+}
+
+impl Stage {
+    fn name(&self) -> String {
+        let run: Vec<String> = self.run.clone().map(|dim| format!("d{dim}")).collect();
+        let loads = match self.input {
+            _ if self.fed => "from the stage before",
+            Access::CONTIGUOUS => "contiguous",
+            Access::BROADCAST => "broadcast",
+            _ => "gathered",
+        };
+        match self.walk {
+            Walk::Pack => format!("pack ({loads})"),
+            walk => format!("reduce {}: {} ({loads})", run.join(" "), word(walk)),
+        }
+    }
+
+    fn reason(&self) -> String {
+        if self.walk == Walk::Pack {
+            return "The innermost run has no single stride, so it is packed in its logical order. Memory order would spare that.".to_owned();
+        }
+        let options = self.candidates.iter().map(|option| match option.x.filter(|_| option.walk != Walk::Along) {
+            Some(x) => format!("{} across d{x} {:.2}", word(option.walk), option.cycles),
+            None => format!("{} {:.2}", word(option.walk), option.cycles),
+        });
+        format!(
+            "Modelled cycles per element of d{}, the least chosen: {}.",
+            self.run.start,
+            options.collect::<Vec<_>>().join(", ")
+        )
+    }
+}
+
+fn word(walk: Walk) -> String {
+    format!("{walk:?}").to_lowercase()
+}

@@ -1,0 +1,126 @@
+//! Simplifies the caller's axes into as few loop dimensions as the order allows.
+
+use std::cmp::Reverse;
+
+use crate::{MAX_RANK, Problem, Term};
+
+/// The most dimensions of a plan: every axis, and a run of one element if nothing is reduced.
+pub const MAX_DIMS: usize = MAX_RANK + 1;
+
+/// A loop. Steps are in elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dim<T = isize> {
+    /// The number of iterations.
+    pub len: T,
+    /// The step through the input.
+    pub input: T,
+    /// The step through the output; 0 if reduced.
+    pub output: T,
+    /// The step in the row-major index among the reduced axes; 0 if kept, or if the reducer has no use for it.
+    pub index: T,
+}
+
+const ZERO: Term = Term::constant(0);
+const ONE: Term = Term::constant(1);
+
+impl Dim<Term> {
+    /// The loop for a call with this shape.
+    pub fn at(&self, shape: &[usize]) -> Dim {
+        Dim {
+            len: self.len.at(shape),
+            input: self.input.at(shape),
+            output: self.output.at(shape),
+            index: self.index.at(shape),
+        }
+    }
+
+    /// Whether this loop starts each iteration just where `inner` would take its next step.
+    fn continues(&self, inner: &Self) -> bool {
+        [(self.input, inner.input), (self.output, inner.output), (self.index, inner.index)]
+            .into_iter()
+            .all(|(outer_step, inner_step)| outer_step == inner_step.times(inner.len))
+    }
+
+    /// Buffers start at their lowest address, so negating the steps is all it takes to walk a loop forwards.
+    fn ascending(self) -> Self {
+        if self.input.is_negative() {
+            Self { input: self.input.negated(), output: self.output.negated(), ..self }
+        } else {
+            self
+        }
+    }
+}
+
+impl Dim {
+    /// Orders loops by their distance in memory. One that stays in place gains nothing from being innermost.
+    pub(crate) fn distance(&self) -> usize {
+        if self.input == 0 { usize::MAX } else { self.input.unsigned_abs() }
+    }
+}
+
+/// The loops of a problem, each list outermost first.
+pub(crate) struct Loops {
+    pub kept: Vec<Dim<Term>>,
+    /// Never empty, and neither is any run.
+    pub runs: Vec<Vec<Dim<Term>>>,
+}
+
+pub(crate) fn simplify(problem: &Problem, bounds: &[usize]) -> Loops {
+    let dims = dims_of_axes(problem);
+    let of_kind =
+        |reduced: bool| dims.iter().filter(move |(_, is_reduced)| *is_reduced == reduced).map(|(dim, _)| *dim);
+    let in_memory_order = |mut dims: Vec<Dim<Term>>| {
+        dims.sort_by_key(|dim| Reverse(dim.at(bounds).distance()));
+        coalesce(dims)
+    };
+    let kept = in_memory_order(of_kind(false).map(Dim::ascending).collect());
+
+    let mut runs: Vec<Vec<_>> = if problem.memory_order || problem.traits.exact {
+        let turn = |dim: Dim<Term>| if problem.traits.positional { dim } else { dim.ascending() };
+        in_memory_order(of_kind(true).map(turn).collect()).into_iter().map(|dim| vec![dim]).collect()
+    } else {
+        let runs = dims.chunk_by(|a, b| a.1 == b.1).filter(|run| run[0].1);
+        runs.map(|run| coalesce(run.iter().map(|(dim, _)| *dim).collect())).collect()
+    };
+    // A run of one state changes nothing, but a run of one element turns that element into a state.
+    let innermost = runs.pop().filter(|run| !run.is_empty());
+    runs.retain(|run| !run.is_empty());
+    runs.push(innermost.unwrap_or_else(|| vec![Dim { len: ONE, input: ONE, output: ZERO, index: ZERO }]));
+    Loops { kept, runs }
+}
+
+/// Each axis as a loop, and whether it is reduced.
+fn dims_of_axes(problem: &Problem) -> Vec<(Dim<Term>, bool)> {
+    let (mut input, mut output) = (ONE, ONE);
+    let mut index = if problem.traits.positional { ONE } else { ZERO };
+    let mut dims = Vec::with_capacity(problem.axes.len());
+    for (position, axis) in problem.axes.iter().enumerate().rev() {
+        let len = if axis.dynamic { Term::length_of(position) } else { Term::constant(axis.len as isize) };
+        let given =
+            |stride: Option<isize>, dense| stride.map_or(dense, |s| Term::constant(if axis.len > 1 { s } else { 0 }));
+        let mut dim = Dim { len, input: given(axis.stride, input), output: ZERO, index: ZERO };
+        input = input.times(len);
+        if axis.reduced {
+            dim.index = index;
+            index = index.times(len);
+        } else {
+            dim.output = given(axis.output_stride, output);
+            output = output.times(len);
+        }
+        dims.push((dim, axis.reduced));
+    }
+    dims.reverse();
+    dims
+}
+
+/// Drops loops of one iteration, and fuses neighbours that step as one.
+fn coalesce(dims: Vec<Dim<Term>>) -> Vec<Dim<Term>> {
+    let mut fused: Vec<Dim<Term>> = Vec::with_capacity(dims.len());
+    for dim in dims.into_iter().filter(|dim| dim.len != ONE) {
+        match fused.last_mut() {
+            Some(outer) if outer.continues(&dim) => *outer = Dim { len: outer.len.times(dim.len), ..dim },
+            _ => fused.push(dim),
+        }
+    }
+    fused
+}

@@ -1,0 +1,183 @@
+//! Turns a problem into phases and stages. Everything that kernels are specialised on is settled here.
+
+use std::ops::Range;
+
+use crate::dims::{Loops, simplify};
+use crate::memory::Ledger;
+use crate::tuning::{PARTIALS_BYTES, STORED_STATES_BYTES, THREAD_SCRATCH_BYTES};
+use crate::walk::Choice;
+use crate::{Columns, Dim, Machine, Problem, Stage, Term, Traits};
+
+/// How to run a problem.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    /// One phase; or one that stores the states of inner runs, and one that reduces those. Stored states free the
+    /// first phase to share the outer runs among threads as if they were kept.
+    pub phases: Vec<Phase>,
+    /// The states between two phases.
+    pub stored: Columns,
+    /// Where the partial results of a split reduction start in scratch.
+    pub partials_offset: usize,
+    /// Where the first thread's own buffers start.
+    pub threads_offset: usize,
+    /// The bytes of each thread's own buffers.
+    pub thread_bytes: usize,
+    /// The most threads that any call uses.
+    pub threads: usize,
+}
+
+/// Loops that run in parallel.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Phase {
+    /// The kept dimensions, then the runs'; outermost first.
+    pub dims: Vec<Dim<Term>>,
+    /// How many are kept.
+    pub kept: usize,
+    /// Innermost first.
+    pub stages: Vec<Stage>,
+    /// Whether any call splits the outermost run among threads.
+    pub may_split: bool,
+    pub(crate) threads: usize,
+    pub(crate) partials_bytes: usize,
+}
+
+impl Plan {
+    /// Plans `problem` for its upper bounds.
+    pub fn new(problem: &Problem, machine: Machine) -> Self {
+        let bounds: Vec<usize> = problem.axes.iter().map(|axis| axis.len).collect();
+        let traits = problem.traits;
+        let mut loops = simplify(problem, &bounds);
+        let mut shared = Ledger::default();
+        let outer = store_inner_states(&mut loops, &bounds, traits);
+        let stored = outer.as_ref().map(|(_, states)| shared.book(traits.state, *states)).unwrap_or_default();
+
+        let mut own_bytes = 0;
+        let parts = [(loops, false)].into_iter().chain(outer.map(|(loops, _)| (loops, true)));
+        let plan_phase = |(loops, over_states)| {
+            let mut own = Ledger::default();
+            let phase = Phase::new(loops, over_states, &bounds, traits, machine, &mut own);
+            own_bytes = own_bytes.max(own.bytes);
+            phase
+        };
+        let mut phases: Vec<Phase> = parts.map(plan_phase).collect();
+
+        let is_dynamic = problem.axes.iter().any(|axis| axis.dynamic);
+        let threads = phases.iter_mut().map(|phase| phase.settle_threads(&bounds, is_dynamic)).fold(1, usize::max);
+        Self {
+            stored,
+            partials_offset: shared.bytes,
+            threads_offset: shared.bytes + phases.iter().map(|phase| phase.partials_bytes).max().unwrap_or(0),
+            thread_bytes: own_bytes,
+            threads,
+            phases,
+        }
+    }
+
+    /// The scratch that any call needs.
+    pub fn scratch_bytes(&self) -> usize {
+        self.threads_offset + self.threads * self.thread_bytes
+    }
+}
+
+/// If the states of some inner runs are few, rewrites `loops` to store them, and returns the loops over them and their
+/// number.
+fn store_inner_states(loops: &mut Loops, bounds: &[usize], traits: Traits) -> Option<(Loops, usize)> {
+    let points = |runs: usize| -> usize {
+        loops.runs[..runs].iter().flatten().chain(&loops.kept).map(|dim| dim.len.at(bounds) as usize).product()
+    };
+    let runs = (1..loops.runs.len()).rev().find(|&runs| points(runs) <= STORED_STATES_BYTES / traits.state.bytes())?;
+    let states = points(runs);
+
+    let mut outer = Loops { kept: loops.kept.clone(), runs: loops.runs.drain(..runs).collect() };
+    loops.kept.clear();
+    let mut step = Term::constant(1);
+    for dim in outer.runs.iter_mut().flatten().chain(&mut outer.kept).rev() {
+        loops.kept.push(Dim { output: step, ..*dim });
+        *dim = Dim { input: step, index: Term::constant(0), ..*dim };
+        step = step.times(dim.len);
+    }
+    loops.kept.reverse();
+    for run in &mut outer.runs {
+        let len = run.iter().fold(Term::constant(1), |len, dim| len.times(dim.len));
+        *run = vec![Dim { len, ..run[run.len() - 1] }];
+    }
+    Some((outer, states))
+}
+
+impl Phase {
+    fn new(
+        loops: Loops,
+        over_states: bool,
+        bounds: &[usize],
+        traits: Traits,
+        machine: Machine,
+        ledger: &mut Ledger,
+    ) -> Self {
+        let kept = loops.kept.len();
+        let mut dims = loops.kept;
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for run in loops.runs {
+            runs.push(dims.len()..dims.len() + run.len());
+            dims.extend(run);
+        }
+        if runs.last().is_some_and(|innermost| innermost.len() > 1) {
+            runs.push(dims.len()..dims.len());
+        }
+
+        let largest: Vec<Dim> = dims.iter().map(|dim| dim.at(bounds)).collect();
+        let mut stages: Vec<Stage> = Vec::with_capacity(runs.len());
+        // Each stage's free dimensions are as long as its consumer's tile lets them be.
+        let mut visible = largest.clone();
+        let mut free: Vec<usize> = (0..kept).collect();
+        for (position, run) in runs.iter().enumerate() {
+            let inner = &runs[position + 1..];
+            let over_states = over_states || inner.iter().any(|run| !run.is_empty());
+            let traits = if over_states { traits.over_states() } else { traits };
+            let choice = Choice {
+                terms: &dims,
+                dims: &visible,
+                free: &free,
+                run: run.clone(),
+                traits,
+                vector_bytes: machine.vector_bytes,
+            };
+            let mut stage = Stage::choose(&choice, over_states, !inner.is_empty(), stages.last());
+            let lens = [stage.x, stage.y].map(|dim| dim.map_or(1, |dim| visible[dim].len as usize));
+            let tile = stage.book(&largest, lens, THREAD_SCRATCH_BYTES / runs.len(), machine.vector_bytes, ledger);
+
+            free = run.clone().chain(stage.x).chain(stage.y).collect();
+            for (dim, limit) in
+                run.clone().map(|dim| (Some(dim), tile.chunk)).chain([(stage.x, tile.x), (stage.y, tile.y)])
+            {
+                if let Some(dim) = dim {
+                    visible[dim].len = visible[dim].len.min(limit as isize);
+                }
+            }
+            stages.push(stage);
+        }
+        stages.reverse();
+        Self { dims, kept, stages, may_split: true, threads: machine.threads, partials_bytes: 0 }
+    }
+
+    /// Narrows the threads and the partial results to what calls within the bounds can use. Returns the most that work.
+    fn settle_threads(&mut self, bounds: &[usize], is_dynamic: bool) -> usize {
+        let schedule = self.schedule(bounds);
+        self.threads = schedule.balance.workload.threads;
+        self.may_split = if is_dynamic {
+            self.threads > 1 && self.outermost().run_len(&schedule.dims) > self.outermost().block
+        } else {
+            schedule.balance.threads_per_group > 1
+        };
+        self.partials_bytes = match (self.may_split, is_dynamic) {
+            (false, _) => 0,
+            (true, false) => self.outermost().traits.state.words * schedule.partials_pitch,
+            (true, true) => self.threads * PARTIALS_BYTES,
+        };
+        if is_dynamic { self.threads } else { schedule.balance.threads() }
+    }
+
+    /// The stage whose results are the phase's.
+    pub fn outermost(&self) -> &Stage {
+        &self.stages[self.stages.len() - 1]
+    }
+}

@@ -1,0 +1,100 @@
+//! Fits a phase to the lengths of one call, and shares it among threads. Nothing here allocates.
+
+use std::ops::Range;
+
+use arrayvec::ArrayVec;
+
+use crate::tuning::{PARTIALS_BYTES, THREAD_CYCLES, UNITS_PER_THREAD, WAKING_CYCLES};
+use crate::{Balance, Dim, MAX_DIMS, PADDING, Phase, Tile, Walk, Workload};
+
+/// A phase for one shape.
+///
+/// A job is `balance.workload.job_size` consecutive results, in the row-major order of the kept dimensions. The
+/// reduction is counted in *units*: subtrees of the outermost run, whose states threads store for a final merge.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Schedule {
+    /// The phase's dimensions.
+    pub dims: ArrayVec<Dim, MAX_DIMS>,
+    /// A tile for each stage.
+    pub tiles: ArrayVec<Tile, MAX_DIMS>,
+    /// The number of results.
+    pub results: usize,
+    /// The length of the outermost run.
+    pub run_len: usize,
+    /// The elements of that run in a unit.
+    pub unit: usize,
+    /// Who does what.
+    pub balance: Balance,
+    /// If the run is split: the states from one unit's partial results to the next's.
+    pub partials_step: usize,
+    /// If the run is split: the bytes from one column of the partial results to the next.
+    pub partials_pitch: usize,
+    /// Whether there is enough work to wake sleeping threads for, and not only to use those that are awake.
+    pub worth_waking: bool,
+}
+
+impl Phase {
+    /// Schedules a call whose `shape` is within the plan's bounds and has no zero.
+    pub fn schedule(&self, shape: &[usize]) -> Schedule {
+        let dims: ArrayVec<Dim, MAX_DIMS> = self.dims.iter().map(|dim| dim.at(shape)).collect();
+        let len = |dim: Option<usize>| dim.map_or(1, |dim| dims[dim].len as usize);
+        let tiles: ArrayVec<Tile, MAX_DIMS> =
+            self.stages.iter().map(|stage| stage.tile(&dims, len(stage.x), len(stage.y), stage.memory.room)).collect();
+        let results: usize = dims[..self.kept].iter().map(|dim| dim.len as usize).product();
+        let stage = self.outermost();
+        let run_len = stage.run_len(&dims);
+
+        let elements: f64 = dims.iter().map(|dim| dim.len as f64).product();
+        let cycles = elements * self.cycles_per_element();
+        let threads = ((cycles / THREAD_CYCLES) as usize).clamp(1, self.threads);
+
+        // Each unit stores a state for every result, so there are only as many as the partial results have room for.
+        let state = stage.traits.state;
+        let partials_step = results.next_multiple_of(PADDING);
+        let room = (threads * PARTIALS_BYTES / state.bytes() / partials_step).min(threads * UNITS_PER_THREAD);
+        let unit = stage.block * run_len.div_ceil(stage.block).div_ceil(room.max(1)).next_power_of_two();
+        let units = run_len.div_ceil(unit);
+        let balance = |job_size: usize| {
+            let jobs = results.div_ceil(job_size);
+            Workload { threads, jobs, job_size, reduction: units, scratch_limit: usize::MAX, may_share: self.may_split }
+                .balance()
+        };
+        let mut best = balance(1);
+        if stage.walk != Walk::Along && best.threads() > 1 {
+            // Cutting a row costs its streams their length: only do it if that evens out the work.
+            let fine = balance(results.min(PADDING / stage.traits.element.word_bytes.min(4)).min(len(stage.x)));
+            let whole = balance(tiles[tiles.len() - 1].x);
+            best = if whole.busiest_work() * 8 <= fine.busiest_work() * 9 { whole } else { fine };
+        }
+        Schedule {
+            results,
+            run_len,
+            unit,
+            balance: best,
+            partials_step,
+            partials_pitch: units * partials_step * state.word_bytes,
+            worth_waking: cycles >= WAKING_CYCLES,
+            dims,
+            tiles,
+        }
+    }
+
+    /// The modelled cycles for each element of the input, which the innermost stages dominate.
+    pub(crate) fn cycles_per_element(&self) -> f64 {
+        let innermost = 1 + usize::from(self.stages[0].walk == Walk::Pack);
+        self.stages[..innermost].iter().map(|stage| stage.candidates[0].cycles).sum()
+    }
+}
+
+impl Schedule {
+    /// The results that `task` works on, and the units that it reduces for them.
+    #[inline]
+    pub fn task(&self, task: usize) -> (Range<usize>, Range<usize>) {
+        let Workload { job_size, reduction, .. } = self.balance.workload;
+        if self.balance.threads() == 1 {
+            return (0..self.results, 0..reduction);
+        }
+        let assignment = self.balance.assignment(task).expect("only threads with work get a task");
+        (assignment.jobs.start * job_size..self.results.min(assignment.jobs.end * job_size), assignment.reduction)
+    }
+}

@@ -1,0 +1,225 @@
+//! A stage reduces one run for a tile of results at a time. The next stage's elements are its states.
+
+use std::ops::Range;
+
+use crate::memory::{PADDING, StageMemory};
+use crate::tuning::*;
+use crate::walk::{Candidate, Choice};
+use crate::{BLOCK, Dim, LANES, Term, Traits, Walk};
+
+/// How the lanes of a vector lie in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    /// This many elements apart: 1 is contiguous and 0 a broadcast.
+    Step(isize),
+    /// A distance that each call gives.
+    Strided,
+}
+
+impl Access {
+    /// Side by side.
+    pub const CONTIGUOUS: Self = Self::Step(1);
+    /// One element for all lanes.
+    pub const BROADCAST: Self = Self::Step(0);
+
+    /// The access for lanes that are `step` elements apart.
+    pub fn of(step: Term) -> Self {
+        step.known().filter(|step| step.unsigned_abs() <= KNOWN_STEP).map_or(Self::Strided, Self::Step)
+    }
+}
+
+/// The loops over one run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stage {
+    /// Their shape.
+    pub walk: Walk,
+    /// The run's dimensions. Empty for `Pack`.
+    pub run: Range<usize>,
+    /// The dimension whose points are the rows of `Along`, or else the columns.
+    pub x: Option<usize>,
+    /// The dimension that batches several such tiles.
+    pub y: Option<usize>,
+    /// Whether the elements come from the stage before, through a buffer.
+    pub fed: bool,
+    /// Whether the elements are states.
+    pub over_states: bool,
+    /// How elements are loaded.
+    pub input: Access,
+    /// How results are stored along `x`.
+    pub output: Access,
+    /// The run's length, if no call changes it.
+    pub known_len: Option<usize>,
+    /// The elements in a block.
+    pub block: usize,
+    /// The stage's part of each thread's scratch.
+    pub memory: StageMemory,
+    pub(crate) traits: Traits,
+    pub(crate) candidates: Vec<Candidate>,
+}
+
+/// What a stage reduces at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tile {
+    /// Points of `x`.
+    pub x: usize,
+    /// Points of `y`.
+    pub y: usize,
+    /// Elements of the run: a block times a power of two, so that a chunk is a subtree of the order.
+    pub chunk: usize,
+}
+
+/// How large a tile may be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Room {
+    /// Tuples in each working buffer.
+    pub working: usize,
+    /// Tuples in each buffer that a narrow walk keeps all lanes in.
+    pub lanes: usize,
+    /// Elements in the buffer that feeds the stage.
+    pub feed: usize,
+}
+
+impl Stage {
+    /// Picks the loops over `run`. `consumer` is the stage that this one feeds.
+    pub(crate) fn choose(choice: &Choice, over_states: bool, fed: bool, consumer: Option<&Self>) -> Self {
+        let (terms, run) = (choice.terms, choice.run.clone());
+        let candidates = if run.is_empty() {
+            vec![choice.pack(consumer.and_then(Self::contiguous_in_feed))]
+        } else if fed {
+            vec![choice.fed()]
+        } else {
+            choice.in_memory()
+        };
+        let Candidate { walk, x, .. } = candidates[0];
+        let lanes_along = if walk == Walk::Along { Some(run.start) } else { x };
+        Self {
+            walk,
+            x,
+            y: choice.roomiest(x),
+            fed,
+            over_states,
+            input: lanes_along.filter(|_| !fed).map_or(Access::CONTIGUOUS, |dim| Access::of(terms[dim].input)),
+            output: match (x, consumer) {
+                (Some(x), None) => Access::of(terms[x].output),
+                (Some(_), Some(consumer)) if x != consumer.contiguous_in_feed() => Access::Strided,
+                _ => Access::CONTIGUOUS,
+            },
+            known_len: choice.known_len(),
+            block: Self::block_for(walk, choice.traits),
+            memory: StageMemory::default(),
+            traits: choice.traits,
+            candidates,
+            run,
+        }
+    }
+
+    fn block_for(walk: Walk, traits: Traits) -> usize {
+        match walk {
+            Walk::Along | Walk::Narrow if traits.exact => {
+                BLOCK.max(EXACT_BLOCK_BYTES / traits.element.bytes().next_power_of_two())
+            }
+            Walk::Wide if traits.exact && traits.passes > 1 => REVISITED_ROWS,
+            _ => BLOCK,
+        }
+    }
+
+    /// The length of the run.
+    pub fn run_len(&self, dims: &[Dim]) -> usize {
+        dims[self.run.clone()].iter().map(|dim| dim.len as usize).product()
+    }
+
+    /// The tuples from one row of a working buffer to the next, for a tile of `columns`.
+    pub fn row_pitch(&self, columns: usize) -> usize {
+        columns.next_multiple_of(self.memory.vector_lanes)
+    }
+
+    /// The same for the buffers in which a narrow walk keeps all lanes.
+    pub fn lanes_pitch(&self, columns: usize) -> usize {
+        (columns * LANES).next_multiple_of(PADDING) + PADDING
+    }
+
+    /// The dimension whose neighbours lie side by side in the buffer that feeds this stage.
+    pub(crate) fn contiguous_in_feed(&self) -> Option<usize> {
+        if self.walk == Walk::Along { Some(self.run.end - 1) } else { self.x }
+    }
+
+    /// Whether the stage needs its elements' indices.
+    pub fn is_positional(&self) -> bool {
+        self.traits.positional
+    }
+
+    /// Whether, along a row of `len` elements, only the best block gets the later passes.
+    pub fn elects_a_block(&self, len: usize) -> bool {
+        self.traits.ranks_blocks && len > self.block
+    }
+
+    /// The largest tile that suits the caches and fits `room`, within `x_len` by `y_len` points.
+    pub(crate) fn tile(&self, dims: &[Dim], x_len: usize, y_len: usize, room: Room) -> Tile {
+        let len = self.run_len(dims);
+        let bytes = self.traits.element.bytes();
+        let revisits = self.traits.passes > 1;
+        let in_block = len.min(self.block);
+        let fit = |limit: usize, each: usize| (limit / each.max(1)).max(1);
+        let fed = |elements: usize| if self.fed { elements.min(room.feed) } else { elements };
+        let chunk = |blocks: usize| self.block << blocks.min(len.div_ceil(self.block).next_power_of_two()).ilog2();
+        let distance = |dim: Option<usize>| dim.map_or(usize::MAX, |dim| dims[dim].distance());
+        // Where `y` lies inside `x`, each of its points revisits the same cache lines.
+        let x_limit = if distance(self.y) < distance(self.x) && distance(self.x) != usize::MAX {
+            x_len.min(fit(BATCH_TILE_BYTES, distance(self.x).saturating_mul(bytes)).max(PADDING))
+        } else {
+            x_len
+        };
+
+        match self.walk {
+            Walk::Along => {
+                let rereads = (revisits && !self.elects_a_block(len)) || self.input != Access::CONTIGUOUS;
+                let elements = fed(if rereads { REVISITED_TILE_BYTES } else { STREAMING_TILE_BYTES } / bytes);
+                let chunk = chunk(fit(elements, self.block).min(room.working));
+                let (row, pieces) = (len.min(chunk), len.min(chunk).div_ceil(self.block));
+                // Rows that are interleaved share their cache lines, and must be read together.
+                let interleaved = !self.fed && distance(self.x) < dims[self.run.start].distance();
+                let rows = if interleaved { x_limit } else { fit(elements, row) };
+                Tile { x: x_limit.min(rows).min(fit(room.working, pieces)), y: 1, chunk }
+            }
+            Walk::Narrow => {
+                let elements = fed(if revisits { REVISITED_COLUMNS_BYTES / 2 } else { STREAMING_TILE_BYTES } / bytes);
+                let x =
+                    x_len.min(fit(room.lanes - PADDING, LANES)).min(room.working).min(fit(fed(usize::MAX), in_block));
+                let rows = fit(room.lanes, self.lanes_pitch(x))
+                    .min(fit(room.working, self.row_pitch(x)))
+                    .min(fit(elements, x * in_block));
+                if len > self.block {
+                    Tile { x, y: 1, chunk: chunk(rows) }
+                } else {
+                    Tile { x, y: y_len.min(rows), chunk: self.block }
+                }
+            }
+            Walk::Wide => {
+                let row_bytes = if revisits {
+                    fit(REVISITED_COLUMNS_BYTES, in_block).max(SHORTEST_ROW_BYTES)
+                } else {
+                    WIDE_ROW_BYTES
+                };
+                let widest =
+                    fit(row_bytes.min(WIDE_ROW_BYTES), bytes).min(room.working).min(fit(fed(usize::MAX), in_block));
+                let x = even_tile(x_limit, widest);
+                let rows = fit(room.working, self.row_pitch(x)).min(fit(fed(BATCH_TILE_BYTES / bytes), x * in_block));
+                Tile { x, y: y_len.min(rows), chunk: self.block }
+            }
+            Walk::Direct | Walk::Pack => {
+                let buffered = if self.traits.positional { room.working } else { usize::MAX };
+                let x = even_tile(x_limit, buffered.min(fit(fed(usize::MAX), in_block)));
+                let rows = fit(buffered, self.row_pitch(x)).min(fit(fed(usize::MAX), x * in_block));
+                Tile { x, y: y_len.min(rows), chunk: self.block }
+            }
+        }
+    }
+}
+
+/// A tile of at most `limit` that cuts `len` into about equal pieces, each whole vectors if it can.
+fn even_tile(len: usize, limit: usize) -> usize {
+    if len <= limit || limit < PADDING {
+        return len.min(limit);
+    }
+    len.div_ceil(len.div_ceil(limit / PADDING * PADDING)).next_multiple_of(PADDING)
+}

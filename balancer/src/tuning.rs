@@ -1,0 +1,63 @@
+//! Every constant that trades one kind of speed for another. None of them changes a bit of any result.
+//!
+//! Measurements are from 2 cores of an AMD EPYC (Zen 3) with 32 KiB of L1 and 512 KiB of L2 data cache each.
+
+const KIB: usize = 1024;
+
+/// Input for one kernel call along rows. It only has to make the calls' overhead, some 150 cycles, vanish.
+pub const STREAMING_TILE_BYTES: usize = 512 * KIB;
+/// Input for one call along rows that a second pass reads again, from L1.
+pub const REVISITED_TILE_BYTES: usize = 16 * KIB;
+/// The same across columns, from L2.
+pub const REVISITED_COLUMNS_BYTES: usize = 256 * KIB;
+/// Input for one tile of many small matrices, whose rows share cache lines but are read by separate calls.
+pub const BATCH_TILE_BYTES: usize = 32 * KIB;
+/// Blocks, or short rows, in one call along rows.
+pub const MOST_PIECES: usize = 1024;
+/// The piece of a row that a wide walk reads at once. Pieces of 12 KiB come from memory 1.4 times as fast as of 4 KiB.
+pub const WIDE_ROW_BYTES: usize = 16 * KIB;
+/// The least that a tile takes of a row, even if a second pass then reads from further away.
+pub const SHORTEST_ROW_BYTES: usize = KIB;
+/// Rows up to this size are walked as a narrow matrix, which keeps reading in long streams.
+pub const NARROW_ROW_BYTES: usize = 2 * KIB;
+/// The lanes' folds that a narrow walk collects, from several blocks, before it joins them. They should stay in L1.
+pub const NARROW_BATCH: usize = 4096;
+/// Rows read side by side. Their distance often puts them all in one set of an 8-way cache: 16 are 1.5 times slower.
+pub const STREAMS: usize = 8;
+/// Rows of a narrow matrix that are this far apart count as separate streams.
+pub const FAR_STREAM_BYTES: usize = 2 * KIB;
+/// A row is read as several streams if each is at least this long.
+pub const SHORTEST_STREAM_BYTES: usize = 32 * KIB;
+/// How far ahead a row is prefetched.
+pub const ROW_AHEAD_BYTES: usize = KIB;
+/// How far ahead each of several rows is prefetched.
+pub const COLUMN_AHEAD_BYTES: usize = 256;
+/// The longest run that is unrolled completely, and the most operations that this may take.
+pub const DIRECT_RUN: usize = 16;
+/// See [`DIRECT_RUN`].
+pub const DIRECT_OPERATIONS: usize = 160;
+/// The longest row whose length is compiled in.
+pub const KNOWN_ROW: usize = 128;
+/// The largest step between lanes that is compiled in.
+pub const KNOWN_STEP: usize = 16;
+/// A block of an exact reducer, along rows and in a narrow matrix. Block sums of narrow integers rely on this bound.
+pub const EXACT_BLOCK_BYTES: usize = 4 * KIB;
+/// Rows in a block of an exact reducer that looks twice at wide columns.
+pub const REVISITED_ROWS: usize = 64;
+
+/// A thread's buffers for all stages together.
+pub const THREAD_SCRATCH_BYTES: usize = 600 * KIB;
+/// Partial results of a split reduction, for each thread.
+pub const PARTIALS_BYTES: usize = 192 * KIB;
+/// The states of inner runs are stored whole, and reduced in a second phase, if they fit in this.
+pub const STORED_STATES_BYTES: usize = 128 * KIB;
+/// Subtrees for each thread of a split reduction: enough to even out the last one.
+pub const UNITS_PER_THREAD: usize = 16;
+
+/// Partial results that one thread merges sooner than it could share them.
+pub const SERIAL_MERGE_STATES: usize = 32 * KIB;
+
+/// The least work for each thread. Handing a task to a spinning thread and hearing back takes some 1500 cycles.
+pub const THREAD_CYCLES: f64 = 4000.0;
+/// The least work, in all, that pays for waking a sleeping thread.
+pub const WAKING_CYCLES: f64 = 50_000.0;

@@ -1,0 +1,149 @@
+//! Chooses the loop shape for one run, by a rough model of cycles for each element.
+
+use std::ops::Range;
+
+use crate::tuning::{DIRECT_OPERATIONS, DIRECT_RUN, NARROW_ROW_BYTES};
+use crate::{BLOCK, Dim, LANES, Term, Traits};
+
+/// The shape of a stage's loops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Walk {
+    /// Copies the elements of a run that has no single stride into a buffer, in their logical order.
+    Pack,
+    /// Vectors lie along the run. Several rows' vectors are folded together at the end.
+    Along,
+    /// Vectors lie across results, and a short run is unrolled completely.
+    Direct,
+    /// Vectors lie across results. Each lane of the order is a sweep over a tile of columns.
+    Wide,
+    /// Vectors lie across results and lanes: a block of `C` columns is a matrix of 16 rows and `32 C` columns.
+    Narrow,
+}
+
+/// A way to walk a run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Candidate {
+    pub walk: Walk,
+    /// The dimension whose points are the rows of `Along`, or else the columns.
+    pub x: Option<usize>,
+    /// Modelled cycles for each element.
+    pub cycles: f64,
+}
+
+/// A run, and the dimensions that could lie across it.
+pub(crate) struct Choice<'a> {
+    pub terms: &'a [Dim<Term>],
+    /// The same at their bounds, cut to what the stage is asked for at once.
+    pub dims: &'a [Dim],
+    pub free: &'a [usize],
+    pub run: Range<usize>,
+    pub traits: Traits,
+    pub vector_bytes: usize,
+}
+
+/// Cycles to put one element into a vector by itself.
+const GATHER: f64 = 1.0;
+/// Extra cycles for an element whose cache line has to wait for an outer loop to use the rest of it.
+const SCATTERED_LINE: f64 = 3.0;
+/// Cycles to start a row and fold its last vector.
+const ROW: f64 = 5.0;
+const CACHE_LINE: usize = 64;
+
+impl Choice<'_> {
+    /// Every way to walk a run of one dimension that lies in memory, the best first.
+    pub fn in_memory(&self) -> Vec<Candidate> {
+        let adjacent = |x: &Dim<Term>| self.terms[self.run.start].input == x.input.times(x.len);
+        let mut candidates = vec![self.along(self.load(&self.dims[self.run.start]))];
+        candidates
+            .extend(self.free.iter().map(|&x| self.across(x, self.load(&self.dims[x]), adjacent(&self.terms[x]))));
+        candidates.sort_by(|a, b| a.cycles.total_cmp(&b.cycles));
+        candidates
+    }
+
+    /// The way to walk elements that an inner stage lays out as needed: in the order in which it reads them.
+    pub fn fed(&self) -> Candidate {
+        let contiguous = 1.0 / self.lanes();
+        match self.roomiest(None) {
+            Some(x) if self.dims[x].distance() < self.nearest(self.run.clone()) => self.across(x, contiguous, true),
+            _ => self.along(contiguous),
+        }
+    }
+
+    /// Copying with vectors that lie along `x`.
+    pub fn pack(&self, x: Option<usize>) -> Candidate {
+        Candidate { walk: Walk::Pack, x, cycles: x.map_or(GATHER, |x| self.load(&self.dims[x])) }
+    }
+
+    pub fn known_len(&self) -> Option<usize> {
+        self.terms[self.run.clone()].iter().map(|dim| dim.len.known().map(|len| len as usize)).product()
+    }
+
+    fn len(&self) -> usize {
+        self.dims[self.run.clone()].iter().map(|dim| dim.len as usize).product()
+    }
+
+    fn nearest(&self, dims: impl Iterator<Item = usize>) -> usize {
+        dims.map(|dim| self.dims[dim].distance()).min().unwrap_or(usize::MAX)
+    }
+
+    /// The free dimension, other than `taken`, that best fills a loop: the nearest of the long ones, or the longest.
+    pub fn roomiest(&self, taken: Option<usize>) -> Option<usize> {
+        let others = self.free.iter().copied().filter(|&dim| Some(dim) != taken);
+        others.min_by_key(|&dim| (-self.dims[dim].len.min(16), self.dims[dim].distance()))
+    }
+
+    fn lanes(&self) -> f64 {
+        (self.vector_bytes / self.traits.lane_bytes) as f64
+    }
+
+    fn load(&self, dim: &Dim) -> f64 {
+        let nearest = self.nearest(self.free.iter().copied().chain(self.run.clone()));
+        let wastes_lines =
+            dim.distance() > nearest && dim.distance().saturating_mul(self.traits.element.word_bytes) > CACHE_LINE;
+        let penalty = if wastes_lines && dim.input != 0 { SCATTERED_LINE } else { 0.0 };
+        penalty + if matches!(dim.input, 0 | 1) { 1.0 / self.lanes() } else { GATHER }
+    }
+
+    /// Cycles for the arithmetic on one element of a full vector, beyond what hides behind its load.
+    fn arithmetic(&self) -> f64 {
+        (self.traits.element_cost as f64 / 3.0 - 1.0).max(0.0) / self.lanes()
+    }
+
+    /// The part of the vectors over `len` elements that is in use.
+    fn filled(&self, len: f64) -> f64 {
+        len / ((len / self.lanes()).ceil() * self.lanes())
+    }
+
+    fn along(&self, load: f64) -> Candidate {
+        let (len, passes) = (self.len() as f64, self.traits.passes as f64);
+        let cycles = (load + ROW / len) * passes + self.arithmetic() / self.filled(len);
+        Candidate { walk: Walk::Along, x: self.roomiest(None), cycles }
+    }
+
+    fn across(&self, x: usize, load: f64, adjacent: bool) -> Candidate {
+        let (len, columns) = (self.len(), self.dims[x].len as usize);
+        let traits = self.traits;
+        let few = self.known_len().is_some()
+            && len <= DIRECT_RUN
+            && len * (traits.element_cost + traits.element.words) <= DIRECT_OPERATIONS;
+        // Unrolled, everything runs at the width of the state, and an exact reducer has no tree to gain from it.
+        let keeps_width = !traits.exact || traits.working.word_bytes <= traits.lane_bytes || load >= GATHER;
+        let walk = if few && keeps_width {
+            Walk::Direct
+        } else if len >= 4 * LANES && columns * traits.element.word_bytes <= NARROW_ROW_BYTES {
+            Walk::Narrow
+        } else {
+            Walk::Wide
+        };
+
+        let (len, columns, passes) = (len as f64, columns as f64, traits.passes as f64);
+        let row = if walk == Walk::Narrow && adjacent { columns * LANES as f64 } else { columns };
+        let vector = 1.0 / self.lanes() / self.filled(row);
+        // Each lane's fold is stored, and loaded again to be joined.
+        let lanes = if traits.exact && walk == Walk::Wide { 1.0 } else { len.min(LANES as f64) };
+        let folds = if walk == Walk::Direct { 0.0 } else { 1.5 * vector * (lanes + 1.0) / len.min(BLOCK as f64) };
+        let loads = (load.max(vector) + 1.0 / row + folds) * if walk == Walk::Direct { 1.0 } else { passes };
+        let cycles = loads + self.arithmetic() / self.filled(row) + 4.0 / (len * columns);
+        Candidate { walk, x: Some(x), cycles }
+    }
+}

@@ -1,0 +1,136 @@
+//! One pass over rows, with vectors lying along them.
+
+use foldsmith_balancer::{Access, LANES};
+
+use super::cursor::Cursor;
+use super::piece::{PieceFolder, Place};
+use super::{Field, Role, power_of_two_within};
+use crate::reducer::Pass;
+use crate::vector::{Builder, Condition, Int, IntOp, Value};
+
+/// Cuts each of `Rows` rows of `Columns` elements of `Input` into *pieces* of a block or less, and stores each piece's
+/// fold in the padded `Output`, row after row. `Context` has a tuple for each piece, in the same order.
+///
+/// A piece is first folded into one vector, which waits in `Extra`. Those are then folded many at a time, by
+/// transposing, for two shuffles each. `Extra` needs room for a vector for each piece, and is padded.
+///
+/// Each row starts with `Count` rounds that read [`streams`](Self::streams) blocks side by side, `Count` blocks apart.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Along {
+    /// What to fold.
+    pub pass: Pass,
+    /// How a row's elements lie.
+    pub access: Access,
+    /// The elements in a block: a power of two.
+    pub block: usize,
+    /// Whether the elements may be dealt into any number of lanes.
+    pub exact: bool,
+    /// The length of a row, if it is compiled in. It is then less than a block.
+    pub known_len: Option<usize>,
+    /// A power of two that divides the length of a row.
+    pub len_multiple: usize,
+    /// 1, or what [`streams_for`](Self::streams_for) gives.
+    pub streams: usize,
+}
+
+/// Independent vectors that an exact reducer folds into, to cover the latency of its step.
+const EXACT_VECTORS: usize = 4;
+/// Independent chains of a cheap step that keep a core's arithmetic and its memory system busy.
+const CHAINS: usize = 8;
+
+impl Along {
+    /// How many blocks of a long row are worth reading side by side with vectors of `vector_bytes`.
+    pub fn streams_for(pass: &Pass, exact: bool, vector_bytes: usize) -> usize {
+        let vectors = if exact { EXACT_VECTORS } else { (LANES * pass.step.widest()).div_ceil(vector_bytes) };
+        if pass.step.cost() > 8 { 1 } else { power_of_two_within(CHAINS / (vectors * pass.identity.len()), 4) }
+    }
+
+    pub(super) fn build(&self, b: &mut Builder) {
+        let pass = &self.pass;
+        let most_lanes = self.known_len.map_or(usize::MAX, usize::next_power_of_two);
+        let lanes = b.lanes_of(pass.step.widest()).min(most_lanes).min(if self.exact { usize::MAX } else { LANES });
+        let vectors = if self.exact { EXACT_VECTORS } else { LANES / lanes };
+        let ahead = b.field(Field::Ahead);
+        let folder = PieceFolder { pass, lanes, vectors, len_multiple: self.len_multiple, ahead };
+
+        let rows = Cursor::open(b, Role::Input, pass.element_types(), self.access);
+        let context = Cursor::open(b, Role::Context, &pass.context, Access::CONTIGUOUS);
+        let staging = Cursor::open(b, Role::Extra, &pass.fold_types(), Access::CONTIGUOUS);
+        let output = Cursor::open(b, Role::Output, &pass.fold_types(), Access::CONTIGUOUS);
+        let len = self.known_len.map_or_else(|| b.field(Field::Columns), Int::from);
+        let rounded_up = b.add(len, self.block - 1);
+        let pieces_per_row = b.int(IntOp::ShiftRight, rounded_up, self.block.ilog2() as usize);
+
+        // As many rows at a time as there are lanes, so that their pieces fill whole vectors of folds.
+        let all_rows = b.field(Field::Rows);
+        let rows_left = b.counter(all_rows);
+        b.count_down(rows_left, 1, lanes, |b| {
+            let batch = b.int(IntOp::Min, rows_left, lanes);
+            let slots = Cursor::fork(b, &staging);
+            b.repeat(batch, |b| {
+                let place = Place { elements: Cursor::fork(b, &rows), context: context.clone(), slot: slots.clone() };
+                self.fold_row(b, &folder, &place, len);
+                Cursor::next_row(b, &rows);
+            });
+            let staged = Cursor::fork(b, &staging);
+            let pieces = b.mul(batch, pieces_per_row);
+            let pieces_left = b.counter(pieces);
+            b.count_down(pieces_left, 1, lanes, |b| {
+                let folds = self.fold_staged(b, &staged, lanes, 0, 1);
+                output.iter().zip(folds).for_each(|(cursor, word)| cursor.store(b, 0, word, None));
+                Cursor::advance(b, &output, lanes);
+                Cursor::advance(b, &staged, lanes * lanes);
+            });
+        });
+    }
+
+    /// Stages every piece of the row at `place`, and moves `place` past them.
+    fn fold_row(&self, b: &mut Builder, folder: &PieceFolder, place: &Place, len: Int) {
+        let advance = |b: &mut Builder, place: &Place, pieces: Int| {
+            let (elements, lanes) = (b.mul(pieces, self.block), b.mul(pieces, folder.lanes));
+            Cursor::advance(b, &place.elements, elements);
+            Cursor::advance(b, &place.context, pieces);
+            Cursor::advance(b, &place.slot, lanes);
+        };
+        if self.known_len.is_some() {
+            folder.fold(b, std::slice::from_ref(place), len);
+            return advance(b, place, 1.into());
+        }
+
+        let left = b.counter(len);
+        if self.streams > 1 {
+            let rounds = b.field(Field::Count);
+            b.when(rounds, Condition::Gt, 0, |b| {
+                // The last stream uses the row's own cursors, which so end up where the rest of the row starts.
+                let mut places = Vec::new();
+                for _ in 1..self.streams {
+                    places.push(place.fork(b));
+                    advance(b, place, rounds);
+                }
+                places.push(place.clone());
+                b.repeat(rounds, |b| {
+                    folder.fold(b, &places, self.block.into());
+                    places.iter().for_each(|place| advance(b, place, 1.into()));
+                });
+                let done = b.mul(rounds, Int::Known(-((self.streams * self.block) as i64)));
+                b.advance(left, done);
+            });
+        }
+        b.count_down(left, 1, self.block, |b| {
+            let len = b.int(IntOp::Min, left, self.block);
+            folder.fold(b, std::slice::from_ref(place), len);
+            advance(b, place, 1.into());
+        });
+    }
+
+    /// Folds the staged vectors `first`, `first + step`, ... by halves, down to `step` lanes each, in one vector.
+    fn fold_staged(&self, b: &mut Builder, staged: &[Cursor], lanes: usize, first: usize, step: usize) -> Vec<Value> {
+        if step == lanes {
+            return staged.iter().map(|cursor| cursor.load(b, first * lanes, lanes, None)).collect();
+        }
+        let [even, odd] = [first, first + step].map(|first| self.fold_staged(b, staged, lanes, first, 2 * step));
+        let (lower, upper): (Vec<_>, Vec<_>) =
+            even.into_iter().zip(odd).map(|(even, odd)| b.transpose(even, odd, step).into()).unzip();
+        b.call(&self.pass.join, &[lower, upper].concat())
+    }
+}

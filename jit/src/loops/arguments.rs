@@ -1,0 +1,128 @@
+//! The block of words that every kernel takes.
+
+use crate::vector::{Builder, Int};
+
+/// The numbers at the start of the block. Each kind of kernel says which it reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Field {
+    /// The length of a row.
+    Columns,
+    /// The number of rows.
+    Rows,
+    /// How often the innermost loop runs.
+    Count,
+    /// How many bytes ahead of its loads a kernel prefetches.
+    Ahead,
+    /// How many levels of the stack are joined.
+    Joins,
+    /// Not 0 to go on from a stored fold.
+    Resume,
+    /// The bytes between levels of the stack.
+    StackStep,
+    /// The position in its block of the first source.
+    Position,
+    /// How much further each next source is.
+    PositionStep,
+}
+const FIELDS: usize = Field::PositionStep as usize + 1;
+
+/// Which of a kernel's arrays a [`Stream`] describes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    /// Elements, or folds or states.
+    Input,
+    /// What an earlier pass found, or the later of two states.
+    Context,
+    /// The facts of blocks, or a buffer for the kernel's own use.
+    Extra,
+    /// What finishing needs to know.
+    Totals,
+    /// What the kernel writes.
+    Output,
+}
+const ROLES: usize = Role::Output as usize + 1;
+
+/// An array of tuples, with each word in a column of its own.
+///
+/// Word `w` of source `s` at row `y` and column `x` is the element number
+/// `offset + x * x_step + y * y_step + s * source_step` of the column that starts at `base + w * pitch`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Stream {
+    pub base: i64,
+    pub pitch: i64,
+    pub offset: i64,
+    pub x_step: i64,
+    pub y_step: i64,
+    pub source_step: i64,
+}
+const STREAM_WORDS: usize = 6;
+
+impl Stream {
+    /// The same array, from `elements` further on.
+    #[inline]
+    pub fn skip(self, elements: i64) -> Self {
+        Self { offset: self.offset + elements, ..self }
+    }
+
+    /// The same array, with other steps between columns and between rows.
+    #[inline]
+    pub fn stepping(self, x_step: i64, y_step: i64) -> Self {
+        Self { x_step, y_step, ..self }
+    }
+}
+
+/// What a kernel is called with.
+#[derive(Clone, Debug)]
+pub struct Arguments([i64; FIELDS + ROLES * STREAM_WORDS]);
+
+impl Default for Arguments {
+    #[inline]
+    fn default() -> Self {
+        Self([0; _])
+    }
+}
+
+impl Arguments {
+    /// Sets the numbers of rows and columns.
+    #[inline]
+    pub fn tile(&mut self, rows: usize, columns: usize) -> &mut Self {
+        self.field(Field::Rows, rows as i64).field(Field::Columns, columns as i64)
+    }
+
+    /// Sets a number.
+    #[inline]
+    pub fn field(&mut self, field: Field, value: i64) -> &mut Self {
+        self.0[field as usize] = value;
+        self
+    }
+
+    /// Sets an array.
+    #[inline]
+    pub fn stream(&mut self, role: Role, stream: Stream) -> &mut Self {
+        let Stream { base, pitch, offset, x_step, y_step, source_step } = stream;
+        self.0[first_word(role)..][..STREAM_WORDS].copy_from_slice(&[base, pitch, offset, x_step, y_step, source_step]);
+        self
+    }
+
+    /// The block, as the kernel reads it.
+    #[inline]
+    pub fn words(&self) -> &[i64] {
+        &self.0
+    }
+}
+
+const fn first_word(role: Role) -> usize {
+    FIELDS + role as usize * STREAM_WORDS
+}
+
+impl Builder {
+    pub(super) fn field(&mut self, field: Field) -> Int {
+        self.argument(field as usize)
+    }
+
+    /// The members of a [`Stream`], in their order.
+    pub(super) fn stream(&mut self, role: Role) -> [Int; STREAM_WORDS] {
+        std::array::from_fn(|member| self.argument(first_word(role) + member))
+    }
+}

@@ -1,0 +1,79 @@
+//! Pointers into the columns of a stream.
+
+use foldsmith_balancer::Access;
+
+use super::{CACHE_LINE, Role};
+use crate::scalar::Type;
+use crate::vector::{Address, Builder, Int, Reg, Tail, Value};
+
+/// A pointer into one column, and the column's steps in bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Cursor {
+    pub ty: Type,
+    pub pointer: Reg,
+    pub x_step: Int,
+    pub y_step: Int,
+    pub source_step: Int,
+}
+
+impl Cursor {
+    /// A cursor at the start of each column of a stream.
+    pub fn open(b: &mut Builder, role: Role, types: &[Type], access: Access) -> Vec<Self> {
+        let [mut column, pitch, offset, x_step, y_step, source_step] = b.stream(role);
+        let x_step = if let Access::Step(step) = access { Int::Known(step as i64) } else { x_step };
+        let open = |&ty: &Type| {
+            let [offset, x_step, y_step, source_step] =
+                [offset, x_step, y_step, source_step].map(|elements| b.mul(elements, ty.size()));
+            let start = b.add(column, offset);
+            column = b.add(column, pitch);
+            Self { ty, pointer: b.counter(start), x_step, y_step, source_step }
+        };
+        types.iter().map(open).collect()
+    }
+
+    /// Cursors at the same places that move on their own.
+    pub fn fork(b: &mut Builder, cursors: &[Self]) -> Vec<Self> {
+        cursors.iter().map(|cursor| Self { pointer: b.counter(cursor.pointer), ..*cursor }).collect()
+    }
+
+    /// Moves each cursor `columns` to the right.
+    pub fn advance(b: &mut Builder, cursors: &[Self], columns: impl Into<Int> + Copy) {
+        for cursor in cursors {
+            let bytes = b.mul(cursor.x_step, columns);
+            b.advance(cursor.pointer, bytes);
+        }
+    }
+
+    /// Moves each cursor a row down.
+    pub fn next_row(b: &mut Builder, cursors: &[Self]) {
+        cursors.iter().for_each(|cursor| b.advance(cursor.pointer, cursor.y_step));
+    }
+
+    /// The address `columns` to the right of `from`.
+    pub fn beside(&self, b: &mut Builder, from: impl Into<Address>, columns: impl Into<Int>) -> Address {
+        let bytes = b.mul(self.x_step, columns);
+        b.offset(from, bytes)
+    }
+
+    /// Loads `lanes` elements, from `columns` to the right.
+    pub fn load(&self, b: &mut Builder, columns: impl Into<Int>, lanes: usize, tail: Option<&Tail>) -> Value {
+        let at = self.beside(b, self.pointer, columns);
+        b.load(at, self.x_step, self.ty, lanes, tail)
+    }
+
+    /// Stores `value`, from `columns` to the right.
+    pub fn store(&self, b: &mut Builder, columns: usize, value: Value, tail: Option<&Tail>) {
+        let at = self.beside(b, self.pointer, columns);
+        b.store(at, self.x_step, value, tail);
+    }
+
+    /// Prefetches the lines that are `ahead` bytes past the next `columns` from `from`, if those are close together.
+    pub fn prefetch(&self, b: &mut Builder, from: impl Into<Address>, ahead: Int, columns: usize) {
+        let Int::Known(step @ 1..) = self.x_step else { return };
+        let start = b.offset(from, ahead);
+        for line in (0..step as usize * columns).step_by(CACHE_LINE) {
+            let at = b.offset(start, line);
+            b.prefetch(at);
+        }
+    }
+}

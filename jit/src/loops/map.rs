@@ -1,0 +1,107 @@
+//! A function of each point of a tile. This merges, closes, finishes, packs, and reduces a few sources outright.
+
+use foldsmith_balancer::Access;
+
+use super::cursor::Cursor;
+use super::sweep::Sweep;
+use super::{Role, power_of_two_within};
+use crate::scalar::Function;
+use crate::vector::{Address, Builder, Int};
+
+/// How a kernel reads or writes one stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Operand {
+    /// Which stream.
+    pub role: Role,
+    /// The words in a tuple.
+    pub words: usize,
+    /// The tuples read at each point, a `source_step` apart.
+    pub sources: usize,
+    /// How neighbouring columns lie.
+    pub access: Access,
+    /// Whether a vector may run past the last column. A store there must hit nothing that is still needed.
+    pub padded: bool,
+}
+
+impl Operand {
+    /// One contiguous tuple at each point, in scratch.
+    pub fn scratch(role: Role, words: usize) -> Self {
+        Self { role, words, sources: 1, access: Access::CONTIGUOUS, padded: true }
+    }
+
+    /// One tuple at each point, with nothing to spare around it.
+    pub fn exact(role: Role, words: usize, access: Access) -> Self {
+        Self { role, words, sources: 1, access, padded: false }
+    }
+
+    fn needs_tail(&self) -> bool {
+        !self.padded && self.words > 0 && (self.access != Access::BROADCAST || self.role == Role::Output)
+    }
+}
+
+/// Reads `Rows` and `Columns`. The output may be exactly an input.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Map {
+    /// Takes every word of every source of every input, in that order.
+    pub function: Function,
+    /// What is read.
+    pub inputs: Vec<Operand>,
+    /// Where the results go.
+    pub output: Operand,
+    /// The most lanes to use.
+    pub most_lanes: usize,
+}
+
+/// A loop with this many operations is long enough to hide its own overhead.
+const LOOP_OPERATIONS: usize = 40;
+/// How far ahead each of several sources is prefetched.
+const SOURCES_AHEAD: usize = 256;
+
+impl Map {
+    pub(super) fn build(&self, b: &mut Builder) {
+        let (mut cursors, mut parameters) = (Vec::new(), Vec::new());
+        for input in &self.inputs {
+            let types = &self.function.parameters()[parameters.len()..][..input.words];
+            let columns = cursors.len()..cursors.len() + input.words;
+            parameters.extend(
+                (0..input.sources).flat_map(|source| columns.clone().map(move |column| (input, column, source))),
+            );
+            cursors.extend(Cursor::open(b, input.role, types, input.access));
+        }
+        let first_output = cursors.len();
+        cursors.extend(Cursor::open(b, self.output.role, &self.function.result_types(), self.output.access));
+        let distances: Vec<Int> =
+            parameters.iter().map(|&(_, column, source)| b.mul(cursors[column].source_step, source)).collect();
+
+        let lanes = b.lanes_of(self.function.widest()).min(self.most_lanes);
+        let operands = || self.inputs.iter().chain([&self.output]);
+        let is_dense = operands().all(|operand| matches!(operand.access, Access::Step(0 | 1)));
+        // Buffers in scratch are swept briefly and from L1, which is not worth more code.
+        let needs_tail = operands().any(Operand::needs_tail);
+        let streams = is_dense && self.inputs.iter().any(Operand::needs_tail);
+        let unroll = if streams {
+            power_of_two_within(2 * LOOP_OPERATIONS / (self.function.cost() + parameters.len()), 4)
+        } else {
+            1
+        };
+
+        Sweep { lanes, unroll, needs_tail }.build(b, &cursors, |b, cursors, vectors, tail| {
+            let mut starts: Vec<Option<Address>> = vec![None; parameters.len()];
+            let results = b.call_side_by_side(&self.function, lanes, vectors, |b, vector, position| {
+                let (input, column, _) = parameters[position];
+                let cursor = cursors[column];
+                let start = *starts[position].get_or_insert_with(|| b.offset(cursor.pointer, distances[position]));
+                if vector == 0 && vectors > 1 && input.sources > 1 {
+                    cursor.prefetch(b, start, SOURCES_AHEAD.into(), vectors * lanes);
+                }
+                let at = cursor.beside(b, start, vector * lanes);
+                b.load(at, cursor.x_step, cursor.ty, lanes, tail.filter(|_| !input.padded))
+            });
+            for (vector, words) in results.iter().enumerate() {
+                for (cursor, &word) in cursors[first_output..].iter().zip(words) {
+                    cursor.store(b, vector * lanes, word, tail.filter(|_| !self.output.padded));
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,55 @@
+//! The loop shapes of CPU kernels, written once for every reducer and target.
+//!
+//! A kernel is a small function over a tile. Lengths, steps and addresses come in its [`Arguments`], so one kernel
+//! serves many shapes, and a caller strings kernels together over tiles that stay in cache.
+
+mod along;
+mod arguments;
+mod chain;
+mod cursor;
+mod map;
+mod piece;
+mod sweep;
+
+pub use along::Along;
+pub use arguments::{Arguments, Field, Role, Stream};
+pub use chain::Chain;
+pub use map::{Map, Operand};
+
+use crate::scalar::Function;
+use crate::vector::{Builder, Capabilities, Program};
+
+/// Everything that a kernel is specialised on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Kernel {
+    Along(Along),
+    Chain(Chain),
+    Map(Map),
+}
+
+impl Kernel {
+    /// Writes the kernel's loops for a target.
+    pub fn build(&self, capabilities: Capabilities) -> Program {
+        let mut builder = Builder::new(capabilities);
+        match self {
+            Self::Along(along) => along.build(&mut builder),
+            Self::Chain(chain) => chain.build(&mut builder),
+            Self::Map(map) => map.build(&mut builder),
+        }
+        builder.finish()
+    }
+}
+
+const CACHE_LINE: usize = 64;
+
+/// The largest power of two from 1 to `most` that is not above `value`.
+fn power_of_two_within(value: usize, most: usize) -> usize {
+    1 << value.clamp(1, most).ilog2()
+}
+
+/// How many copies of a step to interleave. A long chain of dependent operations would fill the core's scheduler
+/// before the next chain got in; a short one needs no help, and interleaving costs registers.
+fn side_by_side(step: &Function, capabilities: Capabilities) -> usize {
+    if step.cost() < 8 { 1 } else { power_of_two_within(capabilities.vector_registers / 7, 4) }
+}

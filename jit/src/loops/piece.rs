@@ -1,0 +1,257 @@
+//! Folds up to a block of consecutive elements into one vector.
+
+use super::cursor::Cursor;
+use super::{power_of_two_within, side_by_side};
+use crate::reducer::{Parameter, Pass};
+use crate::scalar::Binary;
+use crate::vector::{Builder, Condition, Int, IntOp, Value};
+
+/// Where a piece's elements and context are, and where its vector goes.
+#[derive(Clone)]
+pub(super) struct Place {
+    pub elements: Vec<Cursor>,
+    pub context: Vec<Cursor>,
+    pub slot: Vec<Cursor>,
+}
+
+impl Place {
+    pub fn fork(&self, b: &mut Builder) -> Self {
+        let [elements, context, slot] =
+            [&self.elements, &self.context, &self.slot].map(|cursors| Cursor::fork(b, cursors));
+        Self { elements, context, slot }
+    }
+}
+
+/// Deals a piece into `vectors` vectors of `lanes`, one *group* of elements at a time.
+pub(super) struct PieceFolder<'a> {
+    pub pass: &'a Pass,
+    pub lanes: usize,
+    pub vectors: usize,
+    pub len_multiple: usize,
+    pub ahead: Int,
+}
+
+/// A loop with this many operations is long enough to hide its own overhead.
+const LOOP_OPERATIONS: usize = 64;
+/// A piece of known length that takes no more operations than this gets no loop.
+const STRAIGHT_OPERATIONS: usize = 100;
+
+type Tuple = Vec<Value>;
+
+/// Some of the vectors of one or more pieces, in the middle of their loop.
+struct Lanes {
+    /// Which vectors of a group.
+    vectors: Vec<usize>,
+    /// For each piece.
+    cursors: Vec<Vec<Cursor>>,
+    contexts: Vec<Tuple>,
+    /// For each piece, and each of `vectors`.
+    folds: Vec<Tuple>,
+    /// The positions of the first vector of the next group, if the pass wants them.
+    position: Tuple,
+}
+
+impl PieceFolder<'_> {
+    /// Folds a piece of `len` elements at each of `places`, side by side. No cursor moves.
+    pub fn fold(&self, b: &mut Builder, places: &[Place], len: Int) {
+        let used = if let Int::Known(len) = len {
+            self.vectors.min((len as usize).div_ceil(self.lanes))
+        } else {
+            self.vectors
+        };
+        let folds = self.fold_vectors(b, places, len, (0..used).collect());
+        for (place, fold) in places.iter().zip(folds) {
+            place.slot.iter().zip(fold).for_each(|(cursor, word)| cursor.store(b, 0, word, None));
+        }
+    }
+
+    /// For each place, the join of `vectors`. If those do not fit in registers, the piece is read once for each half.
+    fn fold_vectors(&self, b: &mut Builder, places: &[Place], len: Int, vectors: Vec<usize>) -> Vec<Tuple> {
+        let registers = places.len() * vectors.len() * self.pass.identity.len();
+        if vectors.len() > 1 && registers > b.capabilities.vector_registers * 2 / 3 {
+            let [even, odd] = by_parity(&vectors).map(|half| self.fold_vectors(b, places, len, half));
+            return even
+                .into_iter()
+                .zip(odd)
+                .map(|(even, odd)| b.call(&self.pass.join, &[even, odd].concat()))
+                .collect();
+        }
+        let count = vectors.len();
+        let folds = self.step_through(b, places, len, vectors);
+        folds.chunks(count).map(|folds| self.join_by_halves(b, folds)).collect()
+    }
+
+    fn join_by_halves(&self, b: &mut Builder, folds: &[Tuple]) -> Tuple {
+        if let [only] = folds {
+            return only.clone();
+        }
+        let halves = by_parity(folds).map(|half| self.join_by_halves(b, &half));
+        b.call(&self.pass.join, &halves.concat())
+    }
+
+    fn step_through(&self, b: &mut Builder, places: &[Place], len: Int, vectors: Vec<usize>) -> Vec<Tuple> {
+        let (pass, group) = (self.pass, self.lanes * self.vectors);
+        let identity: Tuple = pass.identity.iter().map(|&value| b.constant(value, self.lanes)).collect();
+        let broadcast =
+            |b: &mut Builder, cursor: &Cursor| b.load(cursor.pointer.into(), 0.into(), cursor.ty, self.lanes, None);
+        let mut lanes = Lanes {
+            cursors: places.iter().map(|place| Cursor::fork(b, &place.elements)).collect(),
+            contexts: places
+                .iter()
+                .map(|place| place.context.iter().map(|cursor| broadcast(b, cursor)).collect())
+                .collect(),
+            folds: vec![identity; places.len() * vectors.len()],
+            position: pass.position.iter().map(|&ty| b.lane_numbers(ty, self.lanes)).collect(),
+            vectors,
+        };
+
+        let loads = if matches!(places[0].elements[0].x_step, Int::Known(step) if step.unsigned_abs() <= 8) {
+            1
+        } else {
+            self.lanes
+        };
+        let group_cost = lanes.folds.len() * (pass.step.cost() + loads * pass.element_types().len());
+        let unroll = power_of_two_within(LOOP_OPERATIONS / group_cost, 4);
+        match len {
+            Int::Known(len) => {
+                let groups = len as usize / group;
+                let rounds = if groups * group_cost <= STRAIGHT_OPERATIONS { 0 } else { groups / unroll };
+                if rounds > 0 {
+                    lanes.make_variable(b);
+                    b.repeat(rounds, |b| self.loop_body(b, &mut lanes, unroll));
+                }
+                let rest = len as usize - rounds * unroll * group;
+                self.prefetch(b, &lanes, rest);
+                self.take_known(b, &mut lanes, rest);
+            }
+            Int::Reg(len) => {
+                lanes.make_variable(b);
+                let left = b.counter(len);
+                if unroll > 1 {
+                    b.count_down(left, unroll * group, unroll * group, |b| self.loop_body(b, &mut lanes, unroll));
+                }
+                if self.len_multiple < unroll * group || unroll == 1 {
+                    b.count_down(left, group, group, |b| self.loop_body(b, &mut lanes, 1));
+                }
+                if self.len_multiple < group {
+                    b.when(left, Condition::Gt, 0, |b| self.take_rest(b, &lanes, left.into()));
+                }
+            }
+        }
+        lanes.folds
+    }
+
+    fn prefetch(&self, b: &mut Builder, lanes: &Lanes, elements: usize) {
+        lanes.cursors.iter().flatten().for_each(|cursor| cursor.prefetch(b, cursor.pointer, self.ahead, elements));
+    }
+
+    fn loop_body(&self, b: &mut Builder, lanes: &mut Lanes, groups: usize) {
+        let elements = groups * self.lanes * self.vectors;
+        let variables = lanes.folds.clone();
+        self.prefetch(b, lanes, elements);
+        self.take_known(b, lanes, elements);
+        b.assign(&variables.concat(), &lanes.folds.concat());
+        lanes.folds = variables;
+        if !lanes.position.is_empty() {
+            let next = self.position(b, lanes, elements);
+            b.assign(&lanes.position, &[next]);
+        }
+        lanes.cursors.iter().for_each(|cursors| Cursor::advance(b, cursors, elements));
+    }
+
+    fn position(&self, b: &mut Builder, lanes: &Lanes, start: usize) -> Value {
+        let further = b.pattern(lanes.position[0], start as u64);
+        b.binary(Binary::Add, lanes.position[0], further)
+    }
+
+    /// Steps the folds at `indices` once each, with the vectors of the group that starts at element `group_start`.
+    fn step(
+        &self,
+        b: &mut Builder,
+        lanes: &Lanes,
+        indices: &[usize],
+        group_start: usize,
+        element: impl Fn(&mut Builder, &Cursor, usize, usize) -> Value,
+    ) -> Vec<Tuple> {
+        b.call_side_by_side(&self.pass.step, self.lanes, indices.len(), |b, copy, parameter| {
+            let (index, piece) = (indices[copy], indices[copy] / lanes.vectors.len());
+            let start = group_start + self.start_of(lanes, index);
+            match self.pass.parameter(parameter) {
+                Parameter::Fold(word) => lanes.folds[index][word],
+                Parameter::Context(word) => lanes.contexts[piece][word],
+                Parameter::Position => self.position(b, lanes, start),
+                Parameter::Element(word) => element(b, &lanes.cursors[piece][word], word, start),
+            }
+        })
+    }
+
+    /// Where in a group the elements of the fold at `index` start.
+    fn start_of(&self, lanes: &Lanes, index: usize) -> usize {
+        lanes.vectors[index % lanes.vectors.len()] * self.lanes
+    }
+
+    /// `stepped` in the first `count` lanes, and `before` in the others.
+    fn in_first_lanes(&self, b: &mut Builder, count: Int, stepped: &[Value], before: &[Value]) -> Tuple {
+        let mask = b.first_lanes(count, stepped[0].ty, self.lanes);
+        stepped.iter().zip(before).map(|(&stepped, &before)| b.select(mask, stepped, before)).collect()
+    }
+
+    /// Takes in the next `len` elements, without a branch.
+    fn take_known(&self, b: &mut Builder, lanes: &mut Lanes, len: usize) {
+        for group_start in (0..len).step_by(self.lanes * self.vectors) {
+            let present = |index: usize| len.saturating_sub(group_start + self.start_of(lanes, index)).min(self.lanes);
+            let counts: Vec<usize> = (0..lanes.folds.len()).map(present).collect();
+            let whole: Vec<usize> = (0..counts.len()).filter(|&index| counts[index] == self.lanes).collect();
+            for indices in whole.chunks(side_by_side(&self.pass.step, b.capabilities)) {
+                let stepped = self.step(b, lanes, indices, group_start, |b, cursor, _, start| {
+                    cursor.load(b, start, self.lanes, None)
+                });
+                indices.iter().zip(stepped).for_each(|(&index, fold)| lanes.folds[index] = fold);
+            }
+            for (index, &count) in counts.iter().enumerate().filter(|&(_, count)| count % self.lanes != 0) {
+                let tail = b.tail(count.into(), self.lanes);
+                let stepped = self.step(b, lanes, &[index], group_start, |b, cursor, _, start| {
+                    cursor.load(b, start, self.lanes, Some(&tail))
+                });
+                lanes.folds[index] = self.in_first_lanes(b, count.into(), &stepped[0], &lanes.folds[index]);
+            }
+        }
+    }
+
+    /// Takes in the last `len` elements of one piece: less than a group. Only one vector can be partial, so the long
+    /// code that some targets need to load it appears once.
+    fn take_rest(&self, b: &mut Builder, lanes: &Lanes, len: Int) {
+        let (whole, count) =
+            (b.int(IntOp::And, len, Int::Known(-(self.lanes as i64))), b.int(IntOp::And, len, self.lanes - 1));
+        let tail = b.tail(count, self.lanes);
+        let partial: Tuple =
+            lanes.cursors[0].iter().map(|cursor| cursor.load(b, whole, self.lanes, Some(&tail))).collect();
+        for (index, fold) in lanes.folds.iter().enumerate() {
+            let start = self.start_of(lanes, index);
+            b.when(len, Condition::Gt, start, |b| {
+                let elements = b.variables(&partial);
+                b.when(len, Condition::Ge, start + self.lanes, |b| {
+                    let loaded: Tuple =
+                        lanes.cursors[0].iter().map(|cursor| cursor.load(b, start, self.lanes, None)).collect();
+                    b.assign(&elements, &loaded);
+                });
+                let stepped = self.step(b, lanes, &[index], 0, |_, _, word, _| elements[word]);
+                let remaining = b.int(IntOp::Sub, len, start);
+                let count = b.int(IntOp::Min, remaining, self.lanes);
+                let stepped = self.in_first_lanes(b, count, &stepped[0], fold);
+                b.assign(fold, &stepped);
+            });
+        }
+    }
+}
+
+impl Lanes {
+    fn make_variable(&mut self, b: &mut Builder) {
+        self.folds.iter_mut().chain([&mut self.position]).for_each(|tuple| *tuple = b.variables(tuple));
+    }
+}
+
+/// The items at even places, and those at odd places. Folding by halves joins these two last.
+fn by_parity<T: Clone>(items: &[T]) -> [Vec<T>; 2] {
+    [0, 1].map(|first| items.iter().skip(first).step_by(2).cloned().collect())
+}

@@ -1,0 +1,48 @@
+//! The loops over a tile of `Rows` by `Columns` results, with vectors lying across results.
+
+use super::Field;
+use super::cursor::Cursor;
+use crate::vector::{Builder, Condition, Tail};
+
+/// The shape of the loops.
+pub(super) struct Sweep {
+    pub lanes: usize,
+    /// Vectors in each iteration of the main loop.
+    pub unroll: usize,
+    /// Whether some array ends exactly at its last column, so that a whole vector there would be too much.
+    pub needs_tail: bool,
+}
+
+impl Sweep {
+    /// Calls `body(builder, cursors, vectors, tail)` to write the code for that many vectors at the cursors.
+    pub fn build(
+        &self,
+        b: &mut Builder,
+        row_starts: &[Cursor],
+        body: impl Fn(&mut Builder, &[Cursor], usize, Option<&Tail>),
+    ) {
+        let (rows, columns) = (b.field(Field::Rows), b.field(Field::Columns));
+        b.repeat(rows, |b| {
+            let cursors = Cursor::fork(b, row_starts);
+            let left = b.counter(columns);
+            let whole_vectors = |b: &mut Builder, vectors: usize, least: usize| {
+                b.count_down(left, least, vectors * self.lanes, |b| {
+                    body(b, &cursors, vectors, None);
+                    Cursor::advance(b, &cursors, vectors * self.lanes);
+                });
+            };
+            let spare = if self.needs_tail { 0 } else { self.lanes - 1 };
+            if self.unroll > 1 {
+                whole_vectors(b, self.unroll, self.unroll * self.lanes - spare);
+            }
+            whole_vectors(b, 1, self.lanes - spare);
+            if self.needs_tail && self.lanes > 1 {
+                b.when(left, Condition::Gt, 0, |b| {
+                    let tail = b.tail(left.into(), self.lanes);
+                    body(b, &cursors, 1, Some(&tail));
+                });
+            }
+            Cursor::next_row(b, row_starts);
+        });
+    }
+}

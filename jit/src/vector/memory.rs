@@ -1,0 +1,222 @@
+//! Loads and stores at any step between lanes, whole or in part. None touches a byte outside its elements' span.
+
+use super::{Builder, Condition, Int, IntOp, Op, Reg, Value};
+use crate::scalar::{Scalar, Type};
+
+/// The widest vector whose lanes can be loaded and stored one by one.
+const LANE_ACCESS_BYTES: usize = 16;
+
+/// A place in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Address {
+    base: Reg,
+    offset: i32,
+}
+
+impl From<Reg> for Address {
+    fn from(base: Reg) -> Self {
+        Self { base, offset: 0 }
+    }
+}
+
+/// The first few lanes of a vector: fewer than all, perhaps none.
+#[derive(Clone, Copy, Debug)]
+pub struct Tail {
+    count: Int,
+    /// For elements of 1, 2, 4 and 8 bytes. Those that nothing uses are removed as dead code.
+    masks: [Option<Value>; 4],
+}
+
+impl Builder {
+    /// The address `bytes` further.
+    pub fn offset(&mut self, address: impl Into<Address>, bytes: impl Into<Int>) -> Address {
+        let (address, bytes) = (address.into(), bytes.into());
+        if let Int::Known(bytes) = bytes
+            && let Ok(offset) = i32::try_from(bytes + i64::from(address.offset))
+        {
+            return Address { offset, ..address };
+        }
+        let base = self.add(address.base, bytes);
+        Address { base: self.in_register(base), ..address }
+    }
+
+    /// Prepares for accesses to the first `count` of `lanes`.
+    pub fn tail(&mut self, count: Int, lanes: usize) -> Tail {
+        let masks = [1, 2, 4, 8].map(|size| {
+            let ty = Type::integer(size, true);
+            let wanted =
+                lanes <= self.lanes_of(size) && (self.has(Op::LoadMasked(0), ty) || self.has(Op::StoreMasked(0), ty));
+            wanted.then(|| self.first_lanes(count, ty, lanes))
+        });
+        Tail { count, masks }
+    }
+
+    fn mask_for(&self, op: Op, ty: Type, tail: &Tail) -> Option<Reg> {
+        tail.masks[ty.size().ilog2() as usize].filter(|_| self.has(op, ty.signed())).map(|mask| mask.reg)
+    }
+
+    /// Hints that the cache line at `address` will soon be read.
+    pub fn prefetch(&mut self, address: Address) {
+        self.push(Op::Prefetch(address.offset), Type::U8, 1, None, &[address.base]);
+    }
+
+    /// Loads `lanes` elements that lie side by side.
+    pub fn load_whole(&mut self, at: impl Into<Address>, ty: Type, lanes: usize) -> Value {
+        let at = at.into();
+        self.vector(Op::Load(at.offset), ty, lanes, &[at.base])
+    }
+
+    /// Stores the lanes side by side.
+    pub fn store_whole(&mut self, at: impl Into<Address>, value: Value) {
+        let at = at.into();
+        self.push(Op::Store(at.offset), value.ty, value.lanes, None, &[at.base, value.reg]);
+    }
+
+    /// Loads elements that are `step` bytes apart. Lanes beyond `tail` are unspecified. With a step of 0, the one
+    /// element must exist even if the tail is empty.
+    pub fn load(&mut self, at: Address, step: Int, ty: Type, lanes: usize, tail: Option<&Tail>) -> Value {
+        let elements = if let Int::Known(step) = step { Some(step / ty.size() as i64) } else { None };
+        match (elements, tail) {
+            (Some(0), _) => self.vector(Op::LoadSplat(at.offset), ty, lanes, &[at.base]),
+            (Some(1), None) => self.load_whole(at, ty, lanes),
+            (Some(1), Some(tail)) => match self.mask_for(Op::LoadMasked(0), ty, tail) {
+                Some(mask) => self.vector(Op::LoadMasked(at.offset), ty, lanes, &[at.base, mask]),
+                None => self.load_in_pieces(at, ty, lanes, tail.count),
+            },
+            (Some(step), None) if step.unsigned_abs() as usize * 4 <= lanes.max(4) => {
+                self.load_and_pick(at, step, ty, lanes)
+            }
+            _ => self.gather(at, step, ty, lanes, tail.map_or(lanes.into(), |tail| tail.count)),
+        }
+    }
+
+    /// Stores the lanes, or only those of `tail`, `step` bytes apart.
+    pub fn store(&mut self, at: Address, step: Int, value: Value, tail: Option<&Tail>) {
+        match tail {
+            _ if step != value.ty.size().into() => {
+                self.scatter(at, step, value, tail.map_or(value.lanes.into(), |tail| tail.count))
+            }
+            None => self.store_whole(at, value),
+            Some(tail) => match self.mask_for(Op::StoreMasked(0), value.ty, tail) {
+                Some(mask) => {
+                    self.push(Op::StoreMasked(at.offset), value.ty, value.lanes, None, &[at.base, value.reg, mask])
+                }
+                None => self.store_in_pieces(at, value, tail.count),
+            },
+        }
+    }
+
+    /// Where the piece for one bit of `count` lies: after those for the higher bits.
+    fn piece(&mut self, at: Address, ty: Type, count: Int, bit: usize) -> Address {
+        let before = self.int(IntOp::And, count, Int::Known(-2 * bit as i64));
+        let bytes = self.mul(before, ty.size());
+        self.offset(at, bytes)
+    }
+
+    /// One load for each bit of `count`. Each piece goes in front of the smaller ones, which lie after it.
+    fn load_in_pieces(&mut self, at: Address, ty: Type, lanes: usize, count: Int) -> Value {
+        let zeros = self.constant(Scalar::from_bits(ty, 0), lanes);
+        let loaded = self.variables(&[zeros]);
+        for bit in (0..lanes.ilog2()).map(|power| 1 << power) {
+            let is_set = self.int(IntOp::And, count, bit);
+            let is_first = bit == 1 || matches!(count, Int::Known(count) if count & (bit as i64 - 1) == 0);
+            self.when(is_set, Condition::Ne, 0, |b| {
+                let at = b.piece(at, ty, count, bit);
+                let piece = b.load_whole(at, ty, bit);
+                let joined = if is_first { piece } else { b.concat(piece, loaded[0]) };
+                b.assign(&loaded, &[joined]);
+            });
+        }
+        loaded[0]
+    }
+
+    fn store_in_pieces(&mut self, at: Address, value: Value, count: Int) {
+        let rest = self.variables(&[value]);
+        for bit in (0..value.lanes.ilog2()).rev().map(|power| 1 << power) {
+            let is_set = self.int(IntOp::And, count, bit);
+            self.when(is_set, Condition::Ne, 0, |b| {
+                let at = b.piece(at, value.ty, count, bit);
+                b.store_whole(at, Value { lanes: bit, ..rest[0] });
+                if bit > 1 {
+                    let upper = b.slice(rest[0], bit, bit);
+                    b.assign(&rest, &[upper]);
+                }
+            });
+        }
+    }
+
+    /// For a small `step`, in elements: loads the whole span, and shuffles the wanted elements together.
+    fn load_and_pick(&mut self, at: Address, step: i64, ty: Type, lanes: usize) -> Value {
+        let (reach, width) = (step * (lanes as i64 - 1), lanes as i64);
+        let (lowest, last_start) = (reach.min(0), reach.max(0) + 1 - width);
+        let mut picked: Option<Value> = None;
+        let mut covered = lowest;
+        for start in (0..step.abs()).map(|vector| (lowest + vector * width).min(last_start)) {
+            let at = self.offset(at, Int::Known(start * ty.size() as i64));
+            let vector = self.load_whole(at, ty, lanes);
+            let origin = |lane: usize| match lane as i64 * step {
+                element if element < covered => Some((1, lane)),
+                element => (element < start + width).then(|| (0, (element - start) as usize)),
+            };
+            picked = Some(self.shuffle(vector, picked.unwrap_or(vector), lanes, origin));
+            covered = start + width;
+        }
+        picked.expect("the step is not 0")
+    }
+
+    /// Visits the addresses of the first `count` of `lanes`.
+    fn each_lane(
+        &mut self,
+        mut at: Address,
+        step: Int,
+        lanes: usize,
+        count: Int,
+        mut visit: impl FnMut(&mut Self, usize, Address),
+    ) {
+        let done = matches!(count, Int::Reg(_)).then(|| self.label());
+        for lane in 0..lanes {
+            match (count, done) {
+                (Int::Reg(count), Some(done)) if lane + 1 < lanes => self.branch(count, Condition::Le, lane, done),
+                (Int::Known(count), _) if (lane as i64) < count => {}
+                _ => break,
+            }
+            visit(self, lane, at);
+            at = self.offset(at, step);
+        }
+        done.into_iter().for_each(|done| self.place(done));
+    }
+
+    fn gather(&mut self, at: Address, step: Int, ty: Type, lanes: usize, count: Int) -> Value {
+        let width = lanes.min(LANE_ACCESS_BYTES / ty.size());
+        let zeros = self.constant(Scalar::from_bits(ty, 0), width);
+        let mut parts = vec![zeros; lanes / width];
+        let is_branchy = matches!(count, Int::Reg(_));
+        if is_branchy {
+            parts = self.variables(&parts);
+        }
+        self.each_lane(at, step, lanes, count, |b, lane, at| {
+            let part = &mut parts[lane / width];
+            let filled = match lane % width {
+                0 => Value { lanes: width, ..b.load_whole(at, ty, 1) },
+                within => b.vector(Op::LoadLane(at.offset, within as u8), ty, width, &[at.base, part.reg]),
+            };
+            if is_branchy { b.assign(&[*part], &[filled]) } else { *part = filled }
+        });
+        while parts.len() > 1 {
+            parts = parts.chunks(2).map(|pair| self.concat(pair[0], pair[1])).collect();
+        }
+        parts[0]
+    }
+
+    fn scatter(&mut self, at: Address, step: Int, value: Value, count: Int) {
+        let width = value.lanes.min(LANE_ACCESS_BYTES / value.ty.size());
+        let mut part = value;
+        self.each_lane(at, step, value.lanes, count, |b, lane, at| match lane % width {
+            0 => {
+                part = b.slice(value, lane, width);
+                b.store_whole(at, Value { lanes: 1, ..part });
+            }
+            within => b.push(Op::StoreLane(at.offset, within as u8), part.ty, width, None, &[at.base, part.reg]),
+        });
+    }
+}

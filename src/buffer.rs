@@ -1,0 +1,120 @@
+//! Borrowed memory whose element type is known only at run time.
+
+use std::marker::PhantomData;
+
+use crate::error::ensure;
+use crate::{DType, Element, Error};
+
+/// Bytes that kernels reach by address.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Region {
+    pub dtype: DType,
+    pub address: usize,
+    pub bytes: usize,
+}
+
+impl Region {
+    /// The first `len` elements, if there are that many of `dtype`.
+    #[inline]
+    pub fn first(self, len: usize, dtype: DType, what: &str) -> Result<Self, Error> {
+        ensure!(self.dtype == dtype, Type, "the {what} has type {}, but the kernel is for {dtype}", self.dtype);
+        let bytes = len.saturating_mul(dtype.size());
+        ensure!(
+            bytes <= self.bytes,
+            Buffer,
+            "the {what} is too short: it has {} elements and needs {len}",
+            self.bytes / dtype.size()
+        );
+        Ok(Self { bytes, ..self })
+    }
+
+    #[inline]
+    pub fn overlaps(self, other: Self) -> bool {
+        self.address.max(other.address) < (self.address + self.bytes).min(other.address + other.bytes)
+    }
+}
+
+/// Elements that a kernel reads. Make one from a slice, an array or a `Vec` with `into`.
+///
+/// It starts at the lowest address that the tensor touches, so with negative strides the tensor's first element lies
+/// inside it. It may be longer than needed, and needs no alignment.
+#[derive(Clone, Copy, Debug)]
+pub struct Input<'a>(pub(crate) Region, PhantomData<&'a [u8]>);
+
+/// Elements that a kernel writes, laid out like an [`Input`]. Gaps between strided results are left alone.
+#[derive(Debug)]
+pub struct Output<'a>(pub(crate) Region, PhantomData<&'a mut [u8]>);
+
+impl<'a> Input<'a> {
+    /// Elements of `dtype` in native byte order.
+    #[inline]
+    pub fn from_bytes(dtype: DType, bytes: &'a [u8]) -> Self {
+        // SAFETY: the slice is borrowed for `'a`.
+        unsafe { Self::from_raw(dtype, bytes.as_ptr(), bytes.len()) }
+    }
+
+    /// Elements in memory that Rust does not own.
+    ///
+    /// # Safety
+    /// For `'a`, the `bytes` from `start` must be readable, and nothing may write to the tensor's elements among them.
+    #[inline]
+    pub unsafe fn from_raw(dtype: DType, start: *const u8, bytes: usize) -> Self {
+        Self(Region { dtype, address: start.expose_provenance(), bytes }, PhantomData)
+    }
+}
+
+impl<'a> Output<'a> {
+    /// Room for elements of `dtype` in native byte order.
+    #[inline]
+    pub fn from_bytes(dtype: DType, bytes: &'a mut [u8]) -> Self {
+        // SAFETY: the slice is borrowed exclusively for `'a`.
+        unsafe { Self::from_raw(dtype, bytes.as_mut_ptr(), bytes.len()) }
+    }
+
+    /// Room in memory that Rust does not own. It need not be initialised.
+    ///
+    /// # Safety
+    /// For `'a`, the `bytes` from `start` must be writable, and nothing else may touch the results' places among them.
+    #[inline]
+    pub unsafe fn from_raw(dtype: DType, start: *mut u8, bytes: usize) -> Self {
+        Self(Region { dtype, address: start.expose_provenance(), bytes }, PhantomData)
+    }
+}
+
+impl<'a, T: Element> From<&'a [T]> for Input<'a> {
+    fn from(elements: &'a [T]) -> Self {
+        // SAFETY: the slice is borrowed for `'a`.
+        unsafe { Self::from_raw(T::DTYPE, elements.as_ptr().cast(), size_of_val(elements)) }
+    }
+}
+
+impl<'a, T: Element> From<&'a mut [T]> for Output<'a> {
+    fn from(elements: &'a mut [T]) -> Self {
+        // SAFETY: the slice is borrowed exclusively for `'a`, and kernels write only valid values: a bool is 0 or 1.
+        unsafe { Self::from_raw(T::DTYPE, elements.as_mut_ptr().cast(), size_of_val(elements)) }
+    }
+}
+
+impl<'a, T: Element, const N: usize> From<&'a [T; N]> for Input<'a> {
+    fn from(elements: &'a [T; N]) -> Self {
+        elements.as_slice().into()
+    }
+}
+
+impl<'a, T: Element, const N: usize> From<&'a mut [T; N]> for Output<'a> {
+    fn from(elements: &'a mut [T; N]) -> Self {
+        elements.as_mut_slice().into()
+    }
+}
+
+impl<'a, T: Element> From<&'a Vec<T>> for Input<'a> {
+    fn from(elements: &'a Vec<T>) -> Self {
+        elements.as_slice().into()
+    }
+}
+
+impl<'a, T: Element> From<&'a mut Vec<T>> for Output<'a> {
+    fn from(elements: &'a mut Vec<T>) -> Self {
+        elements.as_mut_slice().into()
+    }
+}

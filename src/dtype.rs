@@ -1,0 +1,69 @@
+//! Element types.
+
+use foldsmith_jit::scalar::Type;
+use half::{bf16, f16};
+
+use crate::names::named_enum;
+
+/// A Rust type that kernels read and write. It cannot be implemented outside this crate.
+pub trait Element: Copy + Send + Sync + sealed::Sealed {
+    /// Its element type.
+    const DTYPE: DType;
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+macro_rules! element_types {
+    ($($variant:ident $rust:ident $name:literal $(| $alias:literal)*),* $(,)?) => {
+        named_enum! {
+            /// The type of a tensor's elements.
+            pub enum DType as "element type" {
+                $(#[doc = concat!("[`", stringify!($rust), "`](type@", stringify!($rust), ")")] $variant = $name $(| $alias)*,)*
+            }
+        }
+
+        impl DType {
+            pub(crate) const fn scalar(self) -> Type {
+                match self {
+                    $(Self::$variant => Type::$variant,)*
+                }
+            }
+        }
+
+        $(
+            impl sealed::Sealed for $rust {}
+            impl Element for $rust {
+                const DTYPE: DType = DType::$variant;
+            }
+        )*
+    };
+}
+
+element_types! {
+    F32 f32 "f32" | "float32",
+    F64 f64 "f64" | "float64",
+    F16 f16 "f16" | "float16",
+    BF16 bf16 "bf16" | "bfloat16",
+    I8 i8 "i8" | "int8",
+    U8 u8 "u8" | "uint8",
+    I16 i16 "i16" | "int16",
+    U16 u16 "u16" | "uint16",
+    I32 i32 "i32" | "int32",
+    U32 u32 "u32" | "uint32",
+    I64 i64 "i64" | "int64",
+    U64 u64 "u64" | "uint64",
+    Bool bool "bool",
+}
+
+impl DType {
+    /// The bytes of one element.
+    pub const fn size(self) -> usize {
+        self.scalar().size()
+    }
+
+    pub(crate) const fn is_float(self) -> bool {
+        self.scalar().is_float()
+    }
+}

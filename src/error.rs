@@ -1,0 +1,68 @@
+//! The one error type.
+
+use std::fmt;
+
+/// Why a request was refused. When a call returns one, it has written to no output.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The broad cause of an [`Error`]. Its message has the details.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An axis is out of range or repeated.
+    Axis,
+    /// Lengths or strides do not fit each other, the reducer or a limit.
+    Shape,
+    /// An element type does not suit the reducer or the kernel.
+    Type,
+    /// A buffer is missing, too short, or overlaps another.
+    Buffer,
+    /// The target cannot run here.
+    Target,
+    /// Another argument is unknown or out of range.
+    Argument,
+    /// Memory could not be had.
+    Memory,
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    /// The broad cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Returns an error of a kind, with a formatted message, unless a condition holds.
+macro_rules! ensure {
+    ($condition:expr, $kind:ident, $($message:tt)*) => {
+        if let false = $condition {
+            return Err($crate::error::error!($kind, $($message)*));
+        }
+    };
+}
+
+/// An error of a kind, with a formatted message.
+macro_rules! error {
+    ($kind:ident, $($message:tt)*) => {
+        $crate::Error::new($crate::ErrorKind::$kind, format_args!($($message)*))
+    };
+}
+
+pub(crate) use {ensure, error};

@@ -1,0 +1,117 @@
+//! The built-in reducers, and the types that they take and give.
+
+use foldsmith_jit::reducer::extreme::{self, End};
+use foldsmith_jit::reducer::sum::{self, Term};
+use foldsmith_jit::reducer::{Reducer, Signature, logic, logsumexp, norm, position, variance};
+use foldsmith_jit::scalar::Binary;
+
+use crate::error::ensure;
+use crate::names::named_enum;
+use crate::{DType, Error};
+
+named_enum! {
+    /// A built-in reducer. `docs/numerics.md` defines every bit of each.
+    pub enum Op as "reducer" {
+        /// The sum.
+        Sum = "sum",
+        /// The sum, divided by the number of elements.
+        Mean = "mean",
+        /// The product.
+        Prod = "prod",
+        /// The smallest element. A NaN wins.
+        Min = "min",
+        /// The largest element. A NaN wins.
+        Max = "max",
+        /// The largest magnitude. A NaN wins.
+        AbsMax = "absmax",
+        /// The index of the first NaN, or else of the first smallest element.
+        ArgMin = "argmin",
+        /// The index of the first NaN, or else of the first largest element.
+        ArgMax = "argmax",
+        /// The sum of magnitudes.
+        L1 = "l1",
+        /// The square root of the sum of squares, without overflow or underflow on the way.
+        L2 = "l2",
+        /// The sum of squares.
+        SumSq = "sumsq",
+        /// The logarithm of the sum of exponentials, without overflow on the way.
+        LogSumExp = "logsumexp",
+        /// The variance.
+        Var = "var",
+        /// Two results: the mean and the variance.
+        MeanVar = "mean_var",
+        /// Whether any element is not zero.
+        Any = "any",
+        /// Whether no element is zero.
+        All = "all",
+        /// The bitwise and.
+        BitAnd = "bitand",
+        /// The bitwise or.
+        BitOr = "bitor",
+        /// The bitwise exclusive or.
+        BitXor = "bitxor",
+    }
+}
+
+impl Op {
+    pub(crate) fn gives_an_index(self) -> bool {
+        matches!(self, Self::ArgMin | Self::ArgMax)
+    }
+
+    /// The type of the results: the `named` one, if that is allowed, or else the default.
+    pub(crate) fn output_dtype(self, input: DType, named: Option<DType>) -> Result<DType, Error> {
+        use DType::{Bool, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+        let default = match (self, input) {
+            (Self::ArgMin | Self::ArgMax, _) => I64,
+            (Self::Any | Self::All, _) => Bool,
+            (Self::BitAnd | Self::BitOr | Self::BitXor, _) => {
+                ensure!(!input.is_float(), Type, "{self} takes integers or bool, not {input}");
+                input
+            }
+            _ if input.is_float() => input,
+            (Self::Mean | Self::L2 | Self::LogSumExp | Self::Var | Self::MeanVar, _) => F64,
+            (Self::Sum | Self::Prod | Self::L1 | Self::SumSq, U8 | U16 | U32 | U64) => U64,
+            (Self::Sum | Self::Prod | Self::L1 | Self::SumSq, _) => I64,
+            (Self::AbsMax, I8 | Bool) => U8,
+            (Self::AbsMax, I16) => U16,
+            (Self::AbsMax, I32) => U32,
+            (Self::AbsMax, I64) => U64,
+            _ => input,
+        };
+        let output = named.unwrap_or(default);
+        ensure!(
+            output.is_float() || !default.is_float(),
+            Type,
+            "{self} of {input} is a float, and is not cast to {output}"
+        );
+        let is_integer = !output.is_float() && output != Bool;
+        ensure!(is_integer || !self.gives_an_index(), Type, "{self} gives an integer index, not {output}");
+        Ok(output)
+    }
+
+    /// The definition, for types that [`output_dtype`](Self::output_dtype) allows.
+    pub(crate) fn reducer(self, input: DType, output: DType) -> Reducer {
+        let types = Signature { input: input.scalar(), output: output.scalar() };
+        match self {
+            Self::Sum => sum::sum(types, Term::Value),
+            Self::Mean => sum::mean(types),
+            Self::Prod => sum::product(types),
+            Self::Min => extreme::extreme(types, End::Min),
+            Self::Max => extreme::extreme(types, End::Max),
+            Self::AbsMax => extreme::absmax(types),
+            Self::ArgMin => position::arg_extreme(types, End::Min),
+            Self::ArgMax => position::arg_extreme(types, End::Max),
+            Self::L1 => sum::sum(types, Term::Magnitude),
+            Self::L2 => norm::l2(types),
+            Self::SumSq => sum::sum(types, Term::Square),
+            Self::LogSumExp => logsumexp::logsumexp(types),
+            Self::Var => variance::variance(types, false),
+            Self::MeanVar => variance::variance(types, true),
+            Self::Any => logic::any(types),
+            Self::All => logic::all(types),
+            Self::BitAnd => logic::bitwise(types, Binary::And),
+            Self::BitOr => logic::bitwise(types, Binary::Or),
+            Self::BitXor => logic::bitwise(types, Binary::Xor),
+        }
+    }
+}

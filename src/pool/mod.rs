@@ -1,0 +1,82 @@
+//! Threads.
+
+mod workers;
+
+use std::num::NonZeroUsize;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use foldsmith_targets::DefaultFloatMode;
+pub(crate) use workers::Workers;
+
+use crate::process;
+
+/// The most threads that anything can be planned for.
+pub(crate) const MAX_THREADS: usize = 1 << 16;
+
+/// A host's own threads, for [`Call::pool`](crate::Call::pool).
+///
+/// ```
+/// struct Scoped;
+///
+/// impl foldsmith::Pool for Scoped {
+///     fn run(&self, tasks: usize, task: &(dyn Fn() + Sync)) {
+///         std::thread::scope(|scope| {
+///             (1..tasks).for_each(|_| drop(scope.spawn(task)));
+///             task();
+///         });
+///     }
+/// }
+/// ```
+pub trait Pool: Sync {
+    /// Calls `task` `tasks` times, in parallel as far as it can, and returns when all calls have.
+    ///
+    /// Each call takes whatever work is left and never waits for another. So any schedule gives the same result: one
+    /// call after another, fewer calls, or more.
+    fn run(&self, tasks: usize, task: &(dyn Fn() + Sync));
+}
+
+#[cfg(feature = "rayon")]
+impl Pool for rayon::ThreadPool {
+    fn run(&self, tasks: usize, task: &(dyn Fn() + Sync)) {
+        self.in_place_scope(|scope| {
+            (1..tasks).for_each(|_| scope.spawn(|_| task()));
+            task();
+        });
+    }
+}
+
+/// The threads that a reduction may use unless it is told otherwise: the CPUs that this process may run on.
+pub fn default_threads() -> usize {
+    static THREADS: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZeroUsize::get));
+    *THREADS
+}
+
+/// Calls `part` exactly once for each number below `parts`, in the default floating-point mode, whatever `pool` does.
+/// Unless the work is `worth_waking` threads for, it only goes to those that are known to be awake.
+#[inline]
+pub(crate) fn run_parts(pool: Option<&dyn Pool>, parts: usize, worth_waking: bool, part: impl Fn(usize) + Sync) {
+    if parts == 1 {
+        let _mode = DefaultFloatMode::enter();
+        return part(0);
+    }
+    let next = AtomicUsize::new(0);
+    let task = || {
+        let _mode = DefaultFloatMode::enter();
+        while let Ok(number) =
+            next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |next| (next < parts).then_some(next + 1))
+        {
+            part(number);
+        }
+    };
+    match pool {
+        Some(pool) => {
+            if worth_waking {
+                pool.run(parts, &task);
+            }
+            task();
+        }
+        None => process::current().workers.run(parts, worth_waking, &task),
+    }
+}

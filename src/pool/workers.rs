@@ -1,0 +1,152 @@
+//! The default pool: the caller works, and offers seats beside it to threads that spin briefly and then sleep.
+//!
+//! It runs one job at a time and takes no lock. A second caller, or a call from inside a task, works alone.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+use std::{hint, process, ptr};
+
+use super::default_threads;
+
+/// How long a thread waits for more work before it sleeps. Waking it again takes about as long.
+const SPIN: Duration = Duration::from_micros(100);
+const SPINS_PER_CLOCK_READING: usize = 64;
+
+type Task<'a> = &'a (dyn Fn() + Sync);
+
+pub(crate) struct Workers {
+    workers: Box<[Worker]>,
+    started: Instant,
+    caller: Line<CallerSide>,
+    offer: Line<Offer>,
+    finished: Line<AtomicUsize>,
+}
+
+/// Keeps what different threads write on different cache lines.
+#[derive(Default)]
+#[repr(align(128))]
+struct Line<T>(T);
+
+#[derive(Default)]
+struct CallerSide {
+    is_busy: AtomicBool,
+    /// When, in nanoseconds from `started`, a job too small to wake anyone last found a worker asleep.
+    last_small_job: AtomicU64,
+}
+
+#[derive(Default)]
+struct Offer {
+    seats: AtomicUsize,
+    /// Points at a `Task` on the caller's stack, which stays there until all who took a seat have finished.
+    task: AtomicPtr<()>,
+}
+
+#[derive(Default)]
+struct Worker {
+    /// `None` if the system had no thread to give.
+    thread: OnceLock<Option<Thread>>,
+    is_awake: AtomicBool,
+}
+
+impl Default for Workers {
+    fn default() -> Self {
+        let workers = (1..default_threads()).map(|_| Worker::default()).collect();
+        Self {
+            workers,
+            started: Instant::now(),
+            caller: Line::default(),
+            offer: Line::default(),
+            finished: Line::default(),
+        }
+    }
+}
+
+impl Workers {
+    /// Calls `task` on this thread, and on up to `tasks - 1` others if they arrive before that call returns.
+    pub fn run(&'static self, tasks: usize, worth_waking: bool, task: Task<'_>) {
+        let helpers = &self.workers[..self.workers.len().min(tasks - 1)];
+        if helpers.is_empty() || self.caller.0.is_busy.swap(true, Acquire) {
+            return task();
+        }
+        self.offer.0.task.store(ptr::from_ref(&task).cast_mut().cast(), Relaxed);
+        self.offer.0.seats.store(helpers.len(), SeqCst);
+        let _job = Job { pool: self, seats: helpers.len() };
+
+        let mut sleepers = helpers.iter().filter(|worker| !worker.is_awake.load(SeqCst)).peekable();
+        if sleepers.peek().is_some() && (worth_waking || self.is_in_a_burst()) {
+            sleepers.for_each(|worker| self.wake(worker));
+        }
+        task();
+    }
+
+    /// Whether small jobs come so quickly that threads woken now would still be awake for the next.
+    fn is_in_a_burst(&self) -> bool {
+        let now = self.started.elapsed().as_nanos() as u64;
+        let before = self.caller.0.last_small_job.swap(now, Relaxed);
+        before != 0 && Duration::from_nanos(now.saturating_sub(before)) < SPIN
+    }
+
+    fn wake(&'static self, worker: &'static Worker) {
+        worker.is_awake.store(true, Relaxed);
+        let spawn = || thread::Builder::new().name("foldsmith".to_owned()).spawn(|| self.work(worker)).ok();
+        worker.thread.get_or_init(|| spawn().map(|handle| handle.thread().clone())).iter().for_each(Thread::unpark);
+    }
+
+    fn work(&self, worker: &Worker) {
+        let offer = &self.offer.0;
+        let take_seat = || offer.seats.fetch_update(Acquire, Relaxed, |seats| seats.checked_sub(1)).is_ok();
+        loop {
+            while spin_until(take_seat) {
+                // SAFETY: see `Offer::task`. Taking the seat made the pointer visible, and `Job::drop` waits for us.
+                let task = unsafe { *offer.task.load(Relaxed).cast::<Task<'_>>() };
+                // Tasks are this crate's own, so a panic is a bug; carrying on would return an unfinished result.
+                panic::catch_unwind(AssertUnwindSafe(task)).unwrap_or_else(|_| process::abort());
+                self.finished.0.fetch_add(1, Release);
+            }
+            worker.is_awake.store(false, SeqCst);
+            if offer.seats.load(SeqCst) == 0 {
+                thread::park();
+            }
+            worker.is_awake.store(true, Relaxed);
+        }
+    }
+}
+
+/// Withdraws the seats that nobody took and waits for those who did, also if the caller's own task panics.
+struct Job<'a> {
+    pool: &'a Workers,
+    seats: usize,
+}
+
+impl Drop for Job<'_> {
+    fn drop(&mut self) {
+        let taken = self.seats - self.pool.offer.0.seats.swap(0, Relaxed);
+        let all_finished = || self.pool.finished.0.load(Acquire) == taken;
+        while !spin_until(all_finished) {
+            thread::yield_now();
+        }
+        self.pool.finished.0.store(0, Relaxed);
+        self.pool.caller.0.is_busy.store(false, Release);
+    }
+}
+
+/// Returns whether `condition` came to hold within `SPIN`.
+fn spin_until(condition: impl Fn() -> bool) -> bool {
+    let mut deadline = None;
+    loop {
+        for _ in 0..SPINS_PER_CLOCK_READING {
+            if condition() {
+                return true;
+            }
+            hint::spin_loop();
+        }
+        let now = Instant::now();
+        if now > *deadline.get_or_insert(now + SPIN) {
+            return false;
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What kernels are generated for, and which of those run here.
+
+use std::env;
+use std::sync::{LazyLock, Once};
+
+use foldsmith_targets::{Isa, Runnable};
+
+use crate::error::error;
+use crate::names::named_enum;
+use crate::{Error, ErrorKind};
+
+named_enum! {
+    /// What a kernel is generated for. All targets give the same bits.
+    pub enum Target as "target" {
+        /// x86-64 with AVX2, FMA and F16C.
+        Avx2 = "avx2",
+        /// No machine code. It runs anywhere, a hundred times slower or more.
+        Interpreter = "interpreter",
+    }
+}
+
+const OVERRIDE: &str = "FOLDSMITH_TARGET";
+
+/// The targets of this machine, the best first. Detection is slow in a virtual machine, so it is done once.
+static RUNNABLE: LazyLock<Vec<(Target, Runnable)>> =
+    LazyLock::new(|| Target::ALL.iter().filter_map(|&target| Some((target, target.isa().runnable()?))).collect());
+
+impl Target {
+    /// The targets that run on this machine, the best first.
+    pub fn available() -> &'static [Self] {
+        static AVAILABLE: LazyLock<Vec<Target>> =
+            LazyLock::new(|| RUNNABLE.iter().map(|&(target, _)| target).collect());
+        &AVAILABLE
+    }
+
+    pub(crate) fn isa(self) -> Isa {
+        match self {
+            Self::Avx2 => Isa::Avx2,
+            Self::Interpreter => Isa::Interpreter,
+        }
+    }
+
+    pub(crate) fn runnable(self) -> Result<Runnable, Error> {
+        RUNNABLE.iter().find(|&&(target, _)| target == self).map(|&(_, runnable)| runnable).ok_or_else(|| {
+            let names: Vec<&str> = Self::available().iter().map(|target| target.name()).collect();
+            error!(Target, "target {self} does not run on this machine, which has {}", names.join(", "))
+        })
+    }
+
+    /// The target that the caller or the environment asks for, if either does.
+    pub(crate) fn demanded(by_caller: Option<Self>) -> Result<Option<Self>, Error> {
+        static BY_ENVIRONMENT: LazyLock<Result<Option<Target>, Error>> = LazyLock::new(|| {
+            let name = env::var_os(OVERRIDE).unwrap_or_default().to_string_lossy().into_owned();
+            (!name.trim().is_empty())
+                .then(|| name.parse().map_err(|cause| error!(Target, "{OVERRIDE}: {cause}")))
+                .transpose()
+        });
+        if by_caller.is_some() { Ok(by_caller) } else { BY_ENVIRONMENT.clone() }
+    }
+
+    /// Calls `compile` with the target that is asked for or, if none is, with the best one that yields code.
+    pub(crate) fn compile_with<T>(
+        by_caller: Option<Self>,
+        compile: impl Fn(Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if let Some(target) = Self::demanded(by_caller)? {
+            return compile(target);
+        }
+        let cause = match Self::available()[0] {
+            Self::Interpreter => "no code generator suits this CPU".to_owned(),
+            best => match compile(best) {
+                Err(refusal) if refusal.kind() == ErrorKind::Target => refusal.to_string(),
+                result => return result,
+            },
+        };
+        static WARNING: Once = Once::new();
+        WARNING.call_once(|| eprintln!("foldsmith: {cause}; using the slow interpreter"));
+        compile(Self::Interpreter)
+    }
+}

@@ -1,0 +1,229 @@
+//! Checks a call's buffers, so that generated code can trust them.
+
+use std::fmt;
+use std::ptr;
+
+use arrayvec::ArrayVec;
+use foldsmith_balancer::MAX_RANK;
+use foldsmith_jit::loops::Stream;
+
+use super::geometry::Sizes;
+use super::kernel::{Code, Compiled};
+use super::walk::PhaseRun;
+use crate::buffer::Region;
+use crate::error::ensure;
+use crate::{DType, Error, Input, Output, Pool, scratch};
+
+const MOST_OUTPUTS: usize = 2;
+
+/// One run of a [`Kernel`](crate::Kernel), being put together.
+///
+/// ```
+/// use foldsmith::{DType, Op, Reduce};
+///
+/// let kernel = Reduce::new(Op::MeanVar, DType::F32, &[64, 2]).axes(&[1]).dynamic(&[0]).compile()?;
+/// let mut scratch = vec![0; kernel.scratch_bytes()];
+/// let (mut mean, mut var) = ([0f32; 64], [0f32; 64]);
+/// kernel.call().input(&[1f32, 3., 4., 8.]).output(&mut mean).output(&mut var).shape(&[2, 2]).scratch(&mut scratch).run()?;
+/// assert_eq!((&mean[..2], &var[..2]), (&[2., 6.][..], &[1., 4.][..]));
+/// # Ok::<(), foldsmith::Error>(())
+/// ```
+#[must_use = "nothing happens before `run`"]
+pub struct Call<'a> {
+    kernel: &'a Compiled,
+    input: Option<Region>,
+    inputs_given: usize,
+    outputs: ArrayVec<Region, MOST_OUTPUTS>,
+    outputs_given: usize,
+    shape: Option<&'a [usize]>,
+    scratch: Option<&'a mut [u8]>,
+    pool: Option<&'a dyn Pool>,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub(super) fn new(kernel: &'a Compiled) -> Self {
+        Self {
+            kernel,
+            input: None,
+            inputs_given: 0,
+            outputs: ArrayVec::new(),
+            outputs_given: 0,
+            shape: None,
+            scratch: None,
+            pool: None,
+        }
+    }
+
+    /// Adds the input.
+    #[inline]
+    pub fn input(mut self, input: impl Into<Input<'a>>) -> Self {
+        self.input = Some(input.into().0);
+        self.inputs_given += 1;
+        self
+    }
+
+    /// Adds the next output.
+    #[inline]
+    pub fn output(mut self, output: impl Into<Output<'a>>) -> Self {
+        // Too many are reported by `run`.
+        let _ = self.outputs.try_push(output.into().0);
+        self.outputs_given += 1;
+        self
+    }
+
+    /// The input's whole shape in this call. By default, dynamic axes are at their bounds.
+    #[inline]
+    pub fn shape(mut self, shape: &'a [usize]) -> Self {
+        self.shape = Some(shape);
+        self
+    }
+
+    /// At least [`Kernel::scratch_bytes`](crate::Kernel::scratch_bytes) of working memory, with any contents. With it,
+    /// a call of generated code never compiles, locks or allocates, except that the default pool starts its threads
+    /// when it first needs them. Without it, the calling thread keeps a buffer of its own, which grows as needed.
+    #[inline]
+    pub fn scratch(mut self, scratch: &'a mut [u8]) -> Self {
+        self.scratch = Some(scratch);
+        self
+    }
+
+    /// Threads to run on, in place of the default pool.
+    #[inline]
+    pub fn pool(mut self, pool: &'a dyn Pool) -> Self {
+        self.pool = Some(pool);
+        self
+    }
+
+    /// Runs the kernel.
+    ///
+    /// # Errors
+    /// If a buffer is missing, of the wrong type, too short or overlaps another; if the shape does not fit the kernel;
+    /// or if there is no memory for scratch. No output has then been written to.
+    pub fn run(mut self) -> Result<(), Error> {
+        let (kernel, geometry) = (self.kernel, &self.kernel.geometry);
+        let (mut shape, mut sizes) = (&geometry.bounds[..], kernel.sizes);
+        if let Some(given) = self.shape {
+            geometry.check_shape(given)?;
+            (shape, sizes) = (given, geometry.sizes(given));
+        }
+        geometry.check_has_a_result(sizes)?;
+        let input = self.check_buffers(sizes)?;
+
+        let Some(code) = kernel.code.as_ref().filter(|_| sizes.input_span > 0) else {
+            self.fill_with_identity(shape, sizes);
+            return Ok(());
+        };
+        let given = self.scratch.take();
+        let reduce = |scratch: &mut [u8]| self.reduce(code, shape, sizes, input, scratch);
+        given.map_or_else(
+            || scratch::with_kept(kernel.scratch_bytes(), reduce),
+            |scratch| {
+                reduce(scratch);
+                Ok(())
+            },
+        )
+    }
+
+    /// Cuts each buffer to what the call touches, and returns the input.
+    #[inline]
+    fn check_buffers(&mut self, sizes: Sizes) -> Result<Region, Error> {
+        let (geometry, wanted) = (&self.kernel.geometry, self.kernel.of_nothing.len());
+        let (Some(input), 1) = (self.input, self.inputs_given) else {
+            return Err(crate::error::error!(
+                Buffer,
+                "{} takes 1 input, and was given {}",
+                geometry.op,
+                self.inputs_given
+            ));
+        };
+        ensure!(
+            self.outputs_given == wanted,
+            Buffer,
+            "{} takes {wanted} output(s), and was given {}",
+            geometry.op,
+            self.outputs_given
+        );
+        let input = input.first(sizes.input_span, geometry.dtype, "input")?;
+        for output in &mut self.outputs {
+            *output = output.first(sizes.output_span, geometry.output_dtype, "output")?;
+            ensure!(!output.overlaps(input), Buffer, "an output overlaps the input");
+        }
+        ensure!(!matches!(self.outputs[..], [a, b] if a.overlaps(b)), Buffer, "the outputs overlap");
+        if let Some(scratch) = &self.scratch {
+            let scratch = Region { dtype: DType::U8, address: scratch.as_ptr().addr(), bytes: scratch.len() };
+            let scratch = scratch.first(self.kernel.scratch_bytes(), DType::U8, "scratch")?;
+            ensure!(
+                !self.outputs.iter().chain([&input]).any(|buffer| buffer.overlaps(scratch)),
+                Buffer,
+                "the scratch overlaps a buffer"
+            );
+        }
+        Ok(input)
+    }
+
+    #[inline]
+    fn reduce(&self, code: &Code, shape: &[usize], sizes: Sizes, input: Region, scratch: &mut [u8]) {
+        let (plan, totals) = (&code.recipe.plan, self.kernel.totals(sizes.count));
+        let scratch = scratch.as_mut_ptr().expose_provenance().next_multiple_of(scratch::ALIGNMENT) as i64;
+        let at = |base: i64, pitch: i64| Stream { base, pitch, ..Stream::default() };
+        let [first, last] = [0, self.outputs.len() - 1].map(|output| self.outputs[output].address as i64);
+        let stored = at(scratch + plan.stored.offset as i64, plan.stored.pitch as i64);
+
+        for (number, phase) in plan.phases.iter().enumerate() {
+            let fitted;
+            let schedule = if self.kernel.is_dynamic {
+                fitted = phase.schedule(shape);
+                &fitted
+            } else {
+                &code.schedules[number]
+            };
+            let run = PhaseRun {
+                plan,
+                phase,
+                schedule,
+                kernels: &code.recipe.phases[number],
+                module: &code.module,
+                input: if number == 0 { at(input.address as i64, 0) } else { stored },
+                output: if number + 1 == plan.phases.len() { at(first, last - first) } else { stored },
+                totals: at(totals.as_ptr().expose_provenance() as i64, size_of::<u64>() as i64),
+                scratch,
+            };
+            // SAFETY: the buffers were checked against the shape that the schedule is for, are borrowed for the whole
+            // call and do not overlap. The scratch has room for the plan after its alignment.
+            unsafe { run.run(self.pool) };
+        }
+    }
+
+    fn fill_with_identity(&self, shape: &[usize], sizes: Sizes) {
+        let kept = self.kernel.geometry.axes.iter().zip(shape).filter(|(axis, _)| !axis.reduced);
+        let kept: ArrayVec<(usize, Option<isize>), MAX_RANK> =
+            kept.map(|(axis, &len)| (len, axis.output_stride)).collect();
+        for result in 0..sizes.results {
+            // All results are equal, so the direction of an axis does not matter.
+            let (mut outer, mut dense, mut place) = (result, 1, 0);
+            for &(len, stride) in kept.iter().rev() {
+                place += outer % len * stride.map_or(dense, isize::unsigned_abs);
+                (outer, dense) = (outer / len, dense * len);
+            }
+            for (output, value) in self.outputs.iter().zip(&self.kernel.of_nothing) {
+                let size = value.ty.size();
+                // SAFETY: `place` is within the span that the output was checked for.
+                unsafe {
+                    ptr::with_exposed_provenance_mut::<u8>(output.address + place * size)
+                        .copy_from(value.bits.to_le_bytes().as_ptr(), size)
+                };
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Call")
+            .field("input", &self.input)
+            .field("outputs", &self.outputs)
+            .field("shape", &self.shape)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,81 @@
+//! What compiling a reduction would do, in words and listings.
+
+use foldsmith_balancer::Machine;
+use foldsmith_jit::vector::Program;
+use foldsmith_targets::DefaultFloatMode;
+
+use super::Reduce;
+use super::geometry::Geometry;
+use super::recipe::Recipe;
+use crate::{Error, Target};
+
+/// The result of [`Reduce::explain`]. Its texts are for people, and change from release to release.
+#[derive(Clone, Debug)]
+pub struct Explanation {
+    target: Target,
+    plan: String,
+    reasons: Vec<String>,
+    ir: String,
+    disassembly: Option<String>,
+}
+
+impl Explanation {
+    pub(super) fn new(reduce: &Reduce) -> Result<Self, Error> {
+        let _mode = DefaultFloatMode::enter();
+        let geometry = Geometry::new(reduce)?;
+        let target = Target::demanded(reduce.target)?.unwrap_or(Target::available()[0]);
+        let sizes = geometry.sizes(&geometry.bounds);
+        if sizes.input_span == 0 {
+            geometry.check_has_a_result(sizes)?;
+            let reasons = vec!["The input is empty, so each result is the reducer's identity.".to_owned()];
+            return Ok(Self { target, plan: "no loops".to_owned(), reasons, ir: String::new(), disassembly: None });
+        }
+
+        let capabilities = target.isa().capabilities();
+        let machine = Machine { threads: geometry.threads, vector_bytes: capabilities.vector_bytes };
+        let reducer = geometry.op.reducer(geometry.dtype, geometry.output_dtype);
+        let (Recipe { plan, .. }, list) = Recipe::new(&geometry, &reducer, reduce.order, machine);
+        let programs: Vec<Program> = list.kernels.iter().map(|kernel| kernel.build(capabilities)).collect();
+        let listing = |text: &dyn Fn(usize) -> String| -> String {
+            let sections: Vec<_> =
+                list.names.iter().enumerate().map(|(id, name)| format!("kernel {id}, {name}:\n{}", text(id))).collect();
+            sections.join("\n")
+        };
+        #[cfg(feature = "disassembly")]
+        let disassembly = target.isa().emit(&programs).map(|code| listing(&|id| target.isa().disassemble(&code, id)));
+        #[cfg(not(feature = "disassembly"))]
+        let disassembly = None;
+        Ok(Self {
+            target,
+            plan: plan.describe(&geometry.bounds),
+            reasons: plan.reasons(&geometry.bounds, machine),
+            ir: listing(&|id| programs[id].to_string()),
+            disassembly,
+        })
+    }
+
+    /// The target that the listings are for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// The loops, tiles, threads and scratch.
+    pub fn plan(&self) -> &str {
+        &self.plan
+    }
+
+    /// Why the plan is as it is, a sentence for each decision.
+    pub fn reasons(&self) -> &[String] {
+        &self.reasons
+    }
+
+    /// Each kernel in the vector IR.
+    pub fn ir(&self) -> &str {
+        &self.ir
+    }
+
+    /// Each kernel's machine code, if it has any and the feature `disassembly` is on.
+    pub fn disassembly(&self) -> Option<&str> {
+        self.disassembly.as_deref()
+    }
+}

@@ -1,0 +1,14 @@
+//! Tensor reductions: from a description, through a plan and its kernels, to a call.
+
+mod call;
+mod explain;
+mod geometry;
+mod kernel;
+mod recipe;
+mod reduce;
+mod walk;
+
+pub use call::Call;
+pub use explain::Explanation;
+pub use kernel::Kernel;
+pub use reduce::{Order, Reduce};

@@ -1,0 +1,156 @@
+//! The description of a tensor reduction.
+
+use smallvec::SmallVec;
+
+use super::{Explanation, Kernel};
+use crate::names::named_enum;
+use crate::{DType, Error, Op, Target, process};
+
+named_enum! {
+    /// The order in which a result's elements are taken.
+    pub enum Order as "order" {
+        /// Row-major over the reduced axes, so that the bits do not depend on the strides.
+        Logical = "logical",
+        /// Whatever suits the strides. The bits then depend on those, and still on nothing else.
+        Memory = "memory",
+    }
+}
+
+/// One number for each axis, without allocating at the usual ranks.
+type PerAxis<T> = SmallVec<[T; 5]>;
+
+/// A reduction over some axes of a tensor. Building one is cheap, and mistakes are reported by
+/// [`compile`](Self::compile).
+///
+/// A tensor has at most 16 axes, and neither its elements nor the bytes that it spans may number 2^56.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[must_use]
+pub struct Reduce {
+    pub(super) op: Op,
+    pub(super) dtype: DType,
+    pub(super) shape: PerAxis<usize>,
+    pub(super) axes: Option<PerAxis<isize>>,
+    pub(super) strides: Option<PerAxis<isize>>,
+    pub(super) output_strides: Option<PerAxis<isize>>,
+    pub(super) dynamic: PerAxis<isize>,
+    pub(super) keepdims: bool,
+    pub(super) output_dtype: Option<DType>,
+    pub(super) correction_bits: u64,
+    pub(super) order: Order,
+    pub(super) threads: Option<usize>,
+    pub(super) target: Option<Target>,
+}
+
+impl Reduce {
+    /// Reduces all axes of a row-major tensor.
+    #[inline]
+    pub fn new(op: Op, dtype: DType, shape: &[usize]) -> Self {
+        Self {
+            op,
+            dtype,
+            shape: PerAxis::from_slice(shape),
+            axes: None,
+            strides: None,
+            output_strides: None,
+            dynamic: PerAxis::new(),
+            keepdims: false,
+            output_dtype: None,
+            correction_bits: 0,
+            order: Order::Logical,
+            threads: None,
+            target: None,
+        }
+    }
+
+    /// The axes to reduce, in any order. Negative ones count from the end. With none, each element is reduced alone.
+    #[inline]
+    pub fn axes(mut self, axes: &[isize]) -> Self {
+        self.axes = Some(PerAxis::from_slice(axes));
+        self
+    }
+
+    /// The input's strides, in elements. They may be negative or zero.
+    #[inline]
+    pub fn strides(mut self, strides: &[isize]) -> Self {
+        self.strides = Some(PerAxis::from_slice(strides));
+        self
+    }
+
+    /// The strides of each output, in elements, one for each axis of [`Kernel::output_shape`]. The default is row-major.
+    #[inline]
+    pub fn output_strides(mut self, strides: &[isize]) -> Self {
+        self.output_strides = Some(PerAxis::from_slice(strides));
+        self
+    }
+
+    /// Makes the lengths of these axes upper bounds: each call gives its own with [`Call::shape`](crate::Call::shape).
+    ///
+    /// Row-major inputs and outputs are packed for the shape of each call; strides that were given stay as they are.
+    #[inline]
+    pub fn dynamic(mut self, axes: &[isize]) -> Self {
+        self.dynamic = PerAxis::from_slice(axes);
+        self
+    }
+
+    /// Whether reduced axes stay in the output's shape, with length 1.
+    #[inline]
+    pub fn keepdims(mut self, keepdims: bool) -> Self {
+        self.keepdims = keepdims;
+        self
+    }
+
+    /// The type of the results. `F64` also widens the accumulator.
+    #[inline]
+    pub fn output_dtype(mut self, dtype: DType) -> Self {
+        self.output_dtype = Some(dtype);
+        self
+    }
+
+    /// What a variance takes off the number of elements before it divides. The default is 0.
+    #[inline]
+    pub fn correction(mut self, correction: f64) -> Self {
+        self.correction_bits = correction.to_bits();
+        self
+    }
+
+    /// The order of each result's elements. The default is [`Order::Logical`].
+    #[inline]
+    pub fn order(mut self, order: Order) -> Self {
+        self.order = order;
+        self
+    }
+
+    /// The most threads to use, from 1 to 65,536. The default is [`default_threads`](crate::default_threads).
+    #[inline]
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.threads = Some(threads);
+        self
+    }
+
+    /// The target. The default is the one that the environment variable `FOLDSMITH_TARGET` names, or else the best.
+    #[inline]
+    pub fn target(mut self, target: Target) -> Self {
+        self.target = Some(target);
+        self
+    }
+
+    /// Plans the reduction and generates its code, or finds either in a bounded cache that all threads share.
+    ///
+    /// # Errors
+    /// If the description is inconsistent or past a limit, or the target does not run here.
+    pub fn compile(&self) -> Result<Kernel, Error> {
+        let cache = &process::current().caches.kernels;
+        match cache.get(self) {
+            Some(kernel) => Ok(kernel),
+            None => Ok(cache.insert(self.clone(), Kernel::new(self)?)),
+        }
+    }
+
+    /// Shows what [`compile`](Self::compile) would do. The target need not run here.
+    ///
+    /// # Errors
+    /// If the description is inconsistent or past a limit.
+    pub fn explain(&self) -> Result<Explanation, Error> {
+        Explanation::new(self)
+    }
+}

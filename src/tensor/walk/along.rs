@@ -1,0 +1,93 @@
+//! Rows, with vectors lying along them. Each block of each row is a *piece*, and buffers hold pieces row after row.
+
+use foldsmith_balancer::tuning::{ROW_AHEAD_BYTES, SHORTEST_STREAM_BYTES};
+use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
+
+use super::facts::first_highest;
+use super::pairings;
+use super::stage::{Chunk, Stage};
+
+/// Rows for one call of a pass's kernel.
+#[derive(Clone, Copy)]
+struct Rows {
+    /// `y_step` leads from row to row.
+    elements: Stream,
+    count: usize,
+    len: usize,
+}
+
+impl Stage<'_> {
+    #[inline]
+    pub fn along(&self, chunk: &Chunk, arguments: &mut Arguments) -> Stream {
+        let (block, count) = (self.plan.block, chunk.tile.columns());
+        let blocks = (chunk.len + block - 1) >> block.ilog2();
+        let rows = Rows {
+            elements: chunk.elements.stepping(chunk.elements.source_step, chunk.elements.x_step),
+            count,
+            len: chunk.len,
+        };
+        let (facts, states) = (self.task.buffer(self.plan.memory.facts), self.level(chunk.level));
+        if !self.kernels.facts.is_empty() {
+            self.write_facts_of_blocks(chunk, facts.stepping(blocks as i64, 1));
+        }
+
+        let elects = self.plan.elects_a_block(chunk.len);
+        for number in 0..if elects { 1 } else { self.kernels.passes.len() } {
+            self.pass_over_rows(chunk, number, rows, 0, states, arguments);
+        }
+        if elects {
+            for row in 0..count as i64 {
+                let winner = first_highest(self.context(1).skip(row * blocks as i64), blocks);
+                let start = winner * block as i64;
+                let elements = rows.elements.skip(row * rows.elements.y_step + start * rows.elements.x_step);
+                let piece = Rows { elements, count: 1, len: block.min(chunk.len - start as usize) };
+                self.pass_over_rows(chunk, 1, piece, row * blocks as i64 + winner, states.skip(row), arguments);
+            }
+            return states;
+        }
+
+        for (distance, pairs) in pairings(blocks) {
+            let (across_rows, within_row) = ((count, blocks as i64), (pairs, 2 * distance));
+            let (inner, outer) = if count > pairs { (across_rows, within_row) } else { (within_row, across_rows) };
+            let earlier = states.stepping(inner.1, outer.1);
+            self.task.combine(self.merge(), outer.0, inner.0, earlier, earlier.skip(distance));
+        }
+        states.stepping(blocks as i64, 0)
+    }
+
+    /// Folds and closes `rows`, whose contexts and facts are from piece number `first` on.
+    #[inline]
+    fn pass_over_rows(
+        &self,
+        chunk: &Chunk,
+        number: usize,
+        mut rows: Rows,
+        first: i64,
+        states: Stream,
+        arguments: &mut Arguments,
+    ) {
+        let (pass, block, element_bytes) = (&self.kernels.passes[number], self.plan.block, self.kernels.element_bytes);
+        let pieces = rows.count * ((rows.len + block - 1) >> block.ilog2());
+        // Rows of whole blocks that follow each other have the pieces of one long row, which streams better.
+        if rows.len & (block - 1) == 0 && rows.elements.y_step == rows.len as i64 * rows.elements.x_step {
+            rows = Rows { count: 1, len: rows.count * rows.len, ..rows };
+        }
+        let rounds = rows.len >> (block * pass.streams).ilog2();
+        let rounds = if rounds * block * element_bytes >= SHORTEST_STREAM_BYTES { rounds } else { 0 };
+        // A later pass finds its own elements in cache, and has time to fetch those of the next tile.
+        let tile_elements = if rows.count > 1 {
+            rows.count as i64 * rows.elements.y_step
+        } else {
+            rows.len as i64 * rows.elements.x_step
+        };
+        let ahead = if number == 0 { ROW_AHEAD_BYTES as i64 } else { tile_elements * element_bytes as i64 };
+
+        let (folds, context) = (self.level(self.fold_level(chunk, number)), self.context(number).skip(first));
+        arguments.tile(rows.count, rows.len).field(Field::Count, rounds as i64).field(Field::Ahead, ahead);
+        arguments.stream(Role::Input, rows.elements).stream(Role::Context, context).stream(Role::Output, folds);
+        self.task.call(pass.fold, arguments.stream(Role::Extra, self.task.buffer(self.plan.memory.staging)));
+
+        arguments.tile(1, pieces).stream(Role::Extra, self.task.buffer(self.plan.memory.facts).skip(first));
+        self.close(number, arguments, folds, self.context(number + 1), states);
+    }
+}

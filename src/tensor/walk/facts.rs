@@ -1,0 +1,96 @@
+//! Writes what kernels need to know about blocks without looking at their elements.
+
+use std::ptr;
+
+use foldsmith_jit::loops::Stream;
+use foldsmith_jit::reducer::Fact;
+use foldsmith_jit::scalar::{Scalar, Type};
+
+use super::stage::{Chunk, Stage};
+
+/// Blocks of equal length, laid out as the rows and columns of a stream.
+#[derive(Clone, Copy)]
+pub(super) struct Blocks {
+    pub rows: usize,
+    pub columns: usize,
+    pub len: usize,
+    /// The index of the first block's first element, and how it changes from row to row and from column to column.
+    pub first_index: [i64; 3],
+}
+
+impl Stage<'_> {
+    /// The facts of a chunk that is one block for each point of its tile.
+    pub fn facts_of_one_block(&self, chunk: &Chunk) -> Stream {
+        let tile = chunk.tile;
+        let facts = self.task.buffer(self.plan.memory.facts).stepping(1, self.plan.row_pitch(tile.columns()) as i64);
+        let first_index = [chunk.first_index, tile.y.index as i64, tile.x.index as i64];
+        self.write_facts(
+            chunk,
+            facts,
+            Blocks { rows: tile.rows(), columns: tile.columns(), len: chunk.len, first_index },
+        );
+        facts
+    }
+
+    /// The facts of a chunk whose blocks are the rows of `facts`, and whose tile is one row.
+    pub fn write_facts_of_blocks(&self, chunk: &Chunk, facts: Stream) {
+        let (block, columns) = (self.plan.block, chunk.tile.columns());
+        let (whole, rest) = (chunk.len >> block.ilog2(), chunk.len & (block - 1));
+        let per_block = block as i64 * chunk.index_step;
+        for (first, rows, len) in [(0, whole, block), (whole as i64, rest.min(1), rest)] {
+            let first_index = [chunk.first_index + first * per_block, per_block, chunk.tile.x.index as i64];
+            self.write_facts(chunk, facts.skip(first * facts.y_step), Blocks { rows, columns, len, first_index });
+        }
+    }
+
+    fn write_facts(&self, chunk: &Chunk, facts: Stream, blocks: Blocks) {
+        for (word, &fact) in self.kernels.facts.iter().enumerate() {
+            let values = match fact {
+                Fact::Count(ty) => [Scalar::number(ty, blocks.len as f64).bits as i64, 0, 0],
+                Fact::FirstIndex => blocks.first_index,
+                Fact::IndexStep => [chunk.index_step, 0, 0],
+            };
+            self.fill(
+                Stream { base: facts.base + word as i64 * facts.pitch, ..facts },
+                fact.ty(),
+                [blocks.rows, blocks.columns],
+                values,
+            );
+        }
+    }
+
+    /// Sets the first word of `rows` by `columns` tuples in the task's scratch to `first + row * per_row + column * per_column`.
+    pub fn fill(&self, to: Stream, ty: Type, [rows, columns]: [usize; 2], [first, per_row, per_column]: [i64; 3]) {
+        // The longer side makes the inner loop.
+        let mut sides = [(rows, to.y_step, per_row), (columns, to.x_step, per_column)];
+        if rows > columns {
+            sides.reverse();
+        }
+        match ty.size() {
+            2 => write_ramp(to, sides, first, |value| value as u16),
+            4 => write_ramp(to, sides, first, |value| value as u32),
+            _ => write_ramp(to, sides, first, |value| value),
+        }
+    }
+}
+
+/// Each side is (points, step in `to`, change in value).
+fn write_ramp<T>(to: Stream, [outer, inner]: [(usize, i64, i64); 2], first: i64, narrow: impl Fn(i64) -> T) {
+    let column = ptr::with_exposed_provenance_mut::<T>(to.base as usize);
+    for line in 0..outer.0 as i64 {
+        for point in 0..inner.0 as i64 {
+            let value = narrow(first + line * outer.2 + point * inner.2);
+            // SAFETY: the stream is an aligned buffer of the task's own, which the plan booked for a tile of this size.
+            unsafe { column.offset((to.offset + line * outer.1 + point * inner.1) as isize).write(value) };
+        }
+    }
+}
+
+/// The position of the first highest of `count` consecutive `I64` words that a kernel has written to the task's scratch.
+pub(super) fn first_highest(words: Stream, count: usize) -> i64 {
+    let start = ptr::with_exposed_provenance::<i64>(words.base as usize);
+    // SAFETY: as for `write_ramp`, and nothing writes to the buffer meanwhile.
+    let words = unsafe { std::slice::from_raw_parts(start.offset(words.offset as isize), count) };
+    let highest = words.iter().max();
+    words.iter().position(|word| Some(word) == highest).unwrap_or(0) as i64
+}

@@ -1,0 +1,176 @@
+//! Carries out a phase: cuts each thread's share into tiles, and calls kernels on them in the documented order.
+//!
+//! A stage is asked for the results of a box of points. If it is fed, it asks the stage before for its elements in the
+//! same way, a chunk at a time, so that intermediate states never leave the cache.
+
+mod along;
+mod facts;
+mod narrow;
+mod stage;
+mod tiles;
+mod wide;
+
+use std::ops::Range;
+
+use foldsmith_balancer::tuning::SERIAL_MERGE_STATES;
+use foldsmith_balancer::{Columns, Dim, PADDING, Phase, Plan, Schedule, share};
+use foldsmith_jit::loops::{Arguments, Role, Stream};
+use foldsmith_targets::Module;
+
+use super::recipe::{KernelId, PhaseKernels, SplitKernels};
+use crate::Pool;
+use crate::pool::run_parts;
+use stage::Sink;
+use tiles::{Origin, for_each_region, for_each_tile, row_major};
+
+/// Everything that the threads of one phase share.
+pub(super) struct PhaseRun<'a> {
+    pub plan: &'a Plan,
+    pub phase: &'a Phase,
+    pub schedule: &'a Schedule,
+    pub kernels: &'a PhaseKernels,
+    pub module: &'a Module,
+    pub input: Stream,
+    pub output: Stream,
+    pub totals: Stream,
+    /// The address of the call's aligned scratch.
+    pub scratch: i64,
+}
+
+/// One task of a phase. Only [`PhaseRun::run`] makes these, so its caller vouches for all that they touch.
+struct Task<'a> {
+    run: &'a PhaseRun<'a>,
+    /// The address of the task's own buffers.
+    own: i64,
+}
+
+impl PhaseRun<'_> {
+    /// # Safety
+    /// The module must hold the kernels, and the schedule be the phase's. `input` and `output` must start at the lowest
+    /// address of arrays with the schedule's dimensions, and `scratch` have the plan's size. All must be valid, disjoint
+    /// and left alone by others until this returns.
+    #[inline]
+    pub unsafe fn run(&self, pool: Option<&dyn Pool>) {
+        let (schedule, balance) = (self.schedule, &self.schedule.balance);
+        let split = self.kernels.split.as_ref().filter(|_| balance.threads_per_group > 1);
+        run_parts(pool, balance.threads(), schedule.worth_waking, |number| {
+            let (results, units) = schedule.task(number);
+            match split {
+                None => self.task(number).reduce_whole(results),
+                Some(split) => units.for_each(|unit| self.task(number).reduce_unit(split, results.clone(), unit)),
+            }
+        });
+        if let Some(split) = split {
+            let groups = schedule.results.div_ceil(PADDING);
+            let parts = (schedule.results * balance.workload.reduction)
+                .div_ceil(SERIAL_MERGE_STATES)
+                .min(groups)
+                .min(balance.threads());
+            run_parts(pool, parts, schedule.worth_waking, |number| {
+                let groups = share(groups, parts, number);
+                self.task(number)
+                    .merge_units(split, groups.start * PADDING..schedule.results.min(groups.end * PADDING));
+            });
+        }
+    }
+
+    #[inline]
+    fn task(&self, number: usize) -> Task<'_> {
+        Task { run: self, own: self.scratch + (self.plan.threads_offset + number * self.plan.thread_bytes) as i64 }
+    }
+
+    fn kept(&self) -> &[Dim] {
+        &self.schedule.dims[..self.phase.kept]
+    }
+
+    fn partials(&self) -> Stream {
+        let base = self.scratch + self.plan.partials_offset as i64;
+        Stream { base, pitch: self.schedule.partials_pitch as i64, ..Stream::default() }
+    }
+}
+
+impl Task<'_> {
+    #[inline]
+    fn call(&self, kernel: KernelId, arguments: &Arguments) {
+        // SAFETY: see the type. Tasks write disjoint results and their own buffers, within the sizes that the plan booked.
+        unsafe { self.run.module.call(kernel, arguments.words()) }
+    }
+
+    #[inline]
+    fn buffer(&self, columns: Columns) -> Stream {
+        Stream { base: self.own + columns.offset as i64, pitch: columns.pitch as i64, x_step: 1, ..Stream::default() }
+    }
+
+    /// Applies a kernel of two tuples, in place of the first.
+    fn combine(&self, kernel: KernelId, rows: usize, columns: usize, first: Stream, second: Stream) {
+        self.call(
+            kernel,
+            Arguments::default()
+                .tile(rows, columns)
+                .stream(Role::Input, first)
+                .stream(Role::Context, second)
+                .stream(Role::Output, first),
+        );
+    }
+
+    /// Merges `count` rows of states, `y_step` apart, into the first: neighbours pair up, and an odd one moves up a level.
+    fn merge_rows(&self, merge: KernelId, count: usize, columns: usize, states: Stream) {
+        for (distance, pairs) in pairings(count) {
+            let earlier = states.stepping(1, 2 * distance * states.y_step);
+            self.combine(merge, pairs, columns, earlier, earlier.skip(distance * states.y_step));
+        }
+    }
+
+    #[inline]
+    fn reduce_whole(&self, results: Range<usize>) {
+        let run = self.run;
+        let outermost = self.stage(run.phase.stages.len() - 1);
+        let sink = Sink {
+            kernel: outermost.kernels.emit.expect("a call that is not split has its own emit"),
+            stream: run.output,
+        };
+        for_each_region(run.kept(), 0, results, Origin::of(&run.schedule.dims), |region, origin| {
+            outermost.produce(region, origin, 0..run.schedule.run_len, sink);
+        });
+    }
+
+    fn reduce_unit(&self, split: &SplitKernels, results: Range<usize>, unit: usize) {
+        let (run, schedule) = (self.run, self.run.schedule);
+        let sink = Sink { kernel: split.store, stream: run.partials().skip((unit * schedule.partials_step) as i64) };
+        let elements = unit * schedule.unit..schedule.run_len.min((unit + 1) * schedule.unit);
+        let kept = row_major(run.kept(), 1, |dim, output| Dim { output, ..dim });
+        for_each_region(&kept, 0, results, Origin { output: 0, ..Origin::of(&schedule.dims) }, |region, origin| {
+            self.stage(run.phase.stages.len() - 1).produce(region, origin, elements.clone(), sink);
+        });
+    }
+
+    /// `results` starts at a multiple of the padding, so whole vectors touch no other task's states.
+    fn merge_units(&self, split: &SplitKernels, results: Range<usize>) {
+        let (run, schedule) = (self.run, self.run.schedule);
+        let states = run.partials().stepping(1, schedule.partials_step as i64);
+        self.merge_rows(
+            split.merge,
+            schedule.balance.workload.reduction,
+            results.len(),
+            states.skip(results.start as i64),
+        );
+
+        let kept = row_major(run.kept(), 1, |dim, input| Dim { input, ..dim });
+        let [x, y] = [1, 2].map(|from_end| kept.len().checked_sub(from_end));
+        for_each_region(&kept, 0, results, Origin { input: 0, ..Origin::of(&schedule.dims) }, |region, origin| {
+            for_each_tile(region, [x, y], [usize::MAX; 2], origin, &mut |tile| {
+                let mut arguments = Arguments::default();
+                arguments
+                    .tile(tile.rows(), tile.columns())
+                    .stream(Role::Input, tile.in_input(states))
+                    .stream(Role::Totals, run.totals);
+                self.call(split.emit, arguments.stream(Role::Output, tile.in_output(run.output)));
+            });
+        });
+    }
+}
+
+/// For each level of the tree over `count` items: the distance between partners, and the number of pairs.
+fn pairings(count: usize) -> impl Iterator<Item = (i64, usize)> {
+    (0..count.next_power_of_two().ilog2()).map(move |level| (1 << level, (count + (1 << level) - 1) >> (level + 1)))
+}

@@ -1,0 +1,165 @@
+//! What all walks share: fetching elements, the tree over chunks, closing passes and delivering results.
+
+use std::ops::Range;
+
+use foldsmith_balancer::{self as balancer, Dim, Walk};
+use foldsmith_jit::loops::{Arguments, Role, Stream};
+
+use super::Task;
+use super::tiles::{Origin, Span, Tile, for_each_region, for_each_tile, row_major};
+use crate::tensor::recipe::{KernelId, StageKernels};
+
+/// Where results go, and the kernel that puts them there.
+#[derive(Clone, Copy)]
+pub(super) struct Sink {
+    pub kernel: KernelId,
+    pub stream: Stream,
+}
+
+/// One stage, in one task.
+pub(super) struct Stage<'a> {
+    pub task: &'a Task<'a>,
+    number: usize,
+    pub plan: &'a balancer::Stage,
+    pub kernels: &'a StageKernels,
+    limits: balancer::Tile,
+}
+
+/// Up to a chunk of the run, for each point of a tile.
+pub(super) struct Chunk<'a> {
+    pub tile: &'a Tile,
+    /// Its `source_step` leads along the run.
+    pub elements: Stream,
+    pub len: usize,
+    /// The index of the first element of the tile's first point, and the step from each element to the next.
+    pub first_index: i64,
+    pub index_step: i64,
+    /// The level of the stack that the chunk's states go to. Those above are free.
+    pub level: usize,
+}
+
+impl Task<'_> {
+    #[inline]
+    pub(super) fn stage(&self, number: usize) -> Stage<'_> {
+        let run = self.run;
+        Stage {
+            task: self,
+            number,
+            plan: &run.phase.stages[number],
+            kernels: &run.kernels.stages[number],
+            limits: run.schedule.tiles[number],
+        }
+    }
+}
+
+impl Stage<'_> {
+    /// Reduces `range` of the run, which is a subtree of its order, for every point of `region`.
+    pub fn produce(&self, region: &[Span], origin: Origin, range: Range<usize>, sink: Sink) {
+        for_each_tile(region, [self.plan.x, self.plan.y], [self.limits.x, self.limits.y], origin, &mut |tile| {
+            // Holds the context and facts of the last pass, for a sink that also does the closing.
+            let mut arguments = Arguments::default();
+            let states = self.reduce(tile, range.clone(), 0, &mut arguments);
+            arguments
+                .tile(tile.rows(), tile.columns())
+                .stream(Role::Input, states)
+                .stream(Role::Totals, self.task.run.totals);
+            self.task.call(sink.kernel, arguments.stream(Role::Output, tile.in_output(sink.stream)));
+        });
+    }
+
+    /// Leaves the states of `range` at `level` of the stack, and returns how they lie there. A stage that is all in its
+    /// sink's kernel returns the elements.
+    fn reduce(&self, tile: &Tile, range: Range<usize>, level: usize, arguments: &mut Arguments) -> Stream {
+        if range.len() > self.limits.chunk {
+            let middle = range.start + range.len().next_power_of_two() / 2;
+            let earlier = self.reduce(tile, range.start..middle, level, arguments);
+            let later = self.reduce(tile, middle..range.end, level + 1, arguments);
+            self.task.combine(self.merge(), tile.rows(), tile.columns(), earlier, later);
+            return earlier;
+        }
+        let run = self.run().first().copied().unwrap_or(Dim { len: 1, input: 0, output: 0, index: 0 });
+        let (start, index_step) = (range.start as i64, run.index as i64);
+        let chunk = Chunk {
+            tile,
+            len: range.len(),
+            elements: if self.plan.fed {
+                self.feed(tile, range)
+            } else {
+                Stream {
+                    source_step: run.input as i64,
+                    ..tile.in_input(self.task.run.input).skip(start * run.input as i64)
+                }
+            },
+            first_index: tile.origin.index + start * index_step,
+            index_step,
+            level,
+        };
+        match self.plan.walk {
+            Walk::Along => self.along(&chunk, arguments),
+            Walk::Wide => self.wide(&chunk, arguments),
+            Walk::Narrow => self.narrow(&chunk, arguments),
+            Walk::Direct if self.plan.is_positional() => {
+                arguments.stream(Role::Extra, self.facts_of_one_block(&chunk));
+                chunk.elements
+            }
+            Walk::Direct | Walk::Pack => chunk.elements,
+        }
+    }
+
+    fn run(&self) -> &[Dim] {
+        &self.task.run.schedule.dims[self.plan.run.clone()]
+    }
+
+    /// Has the stage before write the elements of `range` for every point of the tile.
+    fn feed(&self, tile: &Tile, range: Range<usize>) -> Stream {
+        let len = range.len() as isize;
+        let (step, x_step) = if self.plan.walk == Walk::Along { (1, len) } else { (tile.x.len, 1) };
+        let y_step = len * tile.x.len;
+        let buffer = self.task.buffer(self.plan.memory.feed);
+
+        let inner = self.task.stage(self.number - 1);
+        let sink = Sink { kernel: inner.kernels.emit.expect("an inner stage has an emit"), stream: buffer };
+        let inner_len = inner.plan.run_len(&self.task.run.schedule.dims);
+        let run = row_major(self.run(), step, |dim, output| Dim { output, ..dim });
+        let origin = Origin { output: -(range.start as i64) * step as i64, ..tile.origin };
+        for_each_region(&run, self.plan.run.start, range, origin, |region, origin| {
+            for (id, dim, output) in [(self.plan.y, tile.y, y_step), (self.plan.x, tile.x, x_step)] {
+                region.extend(id.map(|id| Span { id, dim: Dim { output, ..dim } }));
+            }
+            inner.produce(region, origin, 0..inner_len, sink);
+        });
+        Stream { source_step: step as i64, ..buffer.stepping(x_step as i64, y_step as i64) }
+    }
+
+    pub fn merge(&self) -> KernelId {
+        self.kernels.merge.expect("a run of several blocks has a merge")
+    }
+
+    /// A level of the stack.
+    #[inline]
+    pub fn level(&self, level: usize) -> Stream {
+        let bottom = self.task.buffer(self.plan.memory.stack);
+        Stream { base: bottom.base + (level * self.plan.memory.stack_step) as i64, ..bottom }
+    }
+
+    /// The level that the folds of pass `number` go to: the chunk's own, unless closing is to put the states there.
+    #[inline]
+    pub fn fold_level(&self, chunk: &Chunk, number: usize) -> usize {
+        chunk.level + usize::from(self.kernels.passes[number].close.is_some())
+    }
+
+    /// The buffer with the context of pass `number`.
+    #[inline]
+    pub fn context(&self, number: usize) -> Stream {
+        self.task.buffer(self.plan.memory.contexts[number % 2])
+    }
+
+    /// Closes pass `number` for the tile, context and facts in `arguments`: into `next_context`, or at last into `states`.
+    #[inline]
+    pub fn close(&self, number: usize, arguments: &mut Arguments, folds: Stream, next_context: Stream, states: Stream) {
+        if let Some(close) = self.kernels.passes[number].close {
+            let output = if number + 1 < self.kernels.passes.len() { next_context } else { states };
+            self.task.call(close, arguments.stream(Role::Input, folds).stream(Role::Output, output));
+        }
+    }
+}

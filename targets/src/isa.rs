@@ -1,0 +1,65 @@
+//! The instruction sets: what each can do, how to emit it, and whether this host has it.
+
+use foldsmith_jit::vector::{Capabilities, Program};
+
+use crate::{Code, x64};
+
+/// Something that runs the vector IR.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Isa {
+    /// x86-64 with AVX2, FMA and F16C.
+    Avx2,
+    /// No machine code: the IR's own interpreter.
+    Interpreter,
+}
+
+/// The interpreter pays for each instruction more than for each lane, and so has wide vectors and every operation.
+const INTERPRETER: Capabilities =
+    Capabilities { vector_bytes: 64, vector_registers: 32, mask_registers: true, native: |_, _| true };
+
+impl Isa {
+    /// What loop builders may use.
+    pub fn capabilities(self) -> Capabilities {
+        match self {
+            Self::Avx2 => x64::avx2::CAPABILITIES,
+            Self::Interpreter => INTERPRETER,
+        }
+    }
+
+    /// Machine code for programs that were built with this set's capabilities. The interpreter has none.
+    pub fn emit(self, programs: &[Program]) -> Option<Code> {
+        match self {
+            Self::Avx2 => Some(x64::emit::<x64::avx2::Avx2>(programs)),
+            Self::Interpreter => None,
+        }
+    }
+
+    /// A listing of one kernel's instructions.
+    #[cfg(feature = "disassembly")]
+    pub fn disassemble(self, code: &Code, kernel: usize) -> String {
+        match self {
+            Self::Avx2 => x64::disassemble(code, kernel),
+            Self::Interpreter => String::new(),
+        }
+    }
+
+    /// Proof that this host can execute the set, if it can.
+    pub fn runnable(self) -> Option<Runnable> {
+        let present = match self {
+            Self::Avx2 => x64::detect::has_avx2(),
+            Self::Interpreter => true,
+        };
+        present.then_some(Runnable(self))
+    }
+}
+
+/// An instruction set that this host has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Runnable(Isa);
+
+impl Runnable {
+    /// Which one.
+    pub fn isa(self) -> Isa {
+        self.0
+    }
+}

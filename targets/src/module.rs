@@ -1,0 +1,71 @@
+//! Kernels that are ready to be called.
+
+use std::{io, mem, ptr};
+
+use foldsmith_jit::vector::{Memory, Program, interpret};
+
+use crate::Runnable;
+use crate::pages::Pages;
+
+#[cfg(target_arch = "x86_64")]
+type Entry = unsafe extern "sysv64" fn(*const i64);
+#[cfg(not(target_arch = "x86_64"))]
+type Entry = unsafe extern "C" fn(*const i64);
+
+/// Some kernels that share their pages.
+pub struct Module(Form);
+
+enum Form {
+    Native { entries: Vec<Entry>, _pages: Pages },
+    Interpreted(Vec<Program>),
+}
+
+impl Module {
+    /// Compiles programs that were built with the capabilities of `target`.
+    ///
+    /// # Errors
+    /// If the system refuses executable memory.
+    pub fn new(target: Runnable, programs: Vec<Program>) -> io::Result<Self> {
+        let Some(code) = target.isa().emit(&programs) else { return Ok(Self(Form::Interpreted(programs))) };
+        let pages = Pages::new(&code.bytes)?;
+        // SAFETY: each kernel starts a function of the type `Entry`, and the pages live as long as the pointers.
+        let entries = code
+            .kernels
+            .iter()
+            .map(|kernel| unsafe { mem::transmute::<*const u8, Entry>(pages.address(kernel.start)) });
+        Ok(Self(Form::Native { entries: entries.collect(), _pages: pages }))
+    }
+
+    /// Runs a kernel. Its results are the documented ones under [`DefaultFloatMode`](crate::DefaultFloatMode).
+    ///
+    /// # Safety
+    /// `arguments` must hold every word that the kernel reads. The memory that it then reads and writes must be valid
+    /// for that, with exposed provenance, and no other thread may write what it touches or read what it writes.
+    #[inline]
+    pub unsafe fn call(&self, kernel: usize, arguments: &[i64]) {
+        match &self.0 {
+            // SAFETY: `Runnable` proves that the host has the instructions, and the caller vouches for the memory.
+            Form::Native { entries, .. } => unsafe { entries[kernel](arguments.as_ptr()) },
+            Form::Interpreted(programs) => interpret(&programs[kernel], arguments, &mut ProcessMemory),
+        }
+    }
+}
+
+/// Only made inside [`Module::call`], whose caller vouches for every address.
+struct ProcessMemory;
+
+impl Memory for ProcessMemory {
+    fn read(&mut self, address: i64, into: &mut [u8]) {
+        // SAFETY: see the type. A masked access may name any address, but then for no bytes.
+        unsafe {
+            ptr::with_exposed_provenance::<u8>(address as usize).copy_to_nonoverlapping(into.as_mut_ptr(), into.len())
+        }
+    }
+
+    fn write(&mut self, address: i64, from: &[u8]) {
+        // SAFETY: as for `read`.
+        unsafe {
+            ptr::with_exposed_provenance_mut::<u8>(address as usize).copy_from_nonoverlapping(from.as_ptr(), from.len())
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The code under construction, its constants, and the operands of its instructions.
+
+use arrayvec::ArrayVec;
+use dynasmrt::x64::X64Relocation;
+use dynasmrt::{DynamicLabel, DynasmApi, DynasmLabelApi, VecAssembler};
+use foldsmith_jit::vector::MAX_VECTOR_BYTES;
+use rustc_hash::FxHashMap;
+
+/// `dynasm!` for x86-64, on any host.
+macro_rules! x64 {
+    ($assembler:expr; $($code:tt)*) => {{
+        #[allow(unused_imports)]
+        use dynasmrt::{DynasmApi, DynasmLabelApi};
+        dynasmrt::dynasm!($assembler.ops; .arch x64; $($code)*)
+    }};
+}
+pub(super) use x64;
+
+/// Points at the argument block throughout a kernel.
+pub(super) const ARGUMENTS: u8 = 7;
+/// Free for use within one IR instruction.
+pub(super) const TEMPORARY: u8 = 0;
+pub(super) const STACK_POINTER: u8 = 4;
+
+/// The operand of a vector instruction that may be in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Source {
+    Register(u8),
+    Memory { base: u8, offset: i32 },
+    Constant(DynamicLabel),
+}
+
+type Bytes = ArrayVec<u8, MAX_VECTOR_BYTES>;
+
+pub(crate) struct Assembler {
+    pub(super) ops: VecAssembler<X64Relocation>,
+    constants: Vec<(Bytes, DynamicLabel)>,
+    known: FxHashMap<Bytes, DynamicLabel>,
+}
+
+impl Assembler {
+    pub(super) fn new() -> Self {
+        Self {
+            ops: VecAssembler::new_with_capacity(0, 4096, 0, 0, 128, 0, 256),
+            constants: Vec::new(),
+            known: FxHashMap::default(),
+        }
+    }
+
+    /// A whole vector register's worth of bytes, placed after the code.
+    pub(super) fn constant(&mut self, bytes: impl IntoIterator<Item = u8>) -> Source {
+        Source::Constant(*self.known.entry(bytes.into_iter().collect()).or_insert_with_key(|bytes| {
+            let label = self.ops.new_dynamic_label();
+            self.constants.push((bytes.clone(), label));
+            label
+        }))
+    }
+
+    pub(super) fn finish(mut self) -> Vec<u8> {
+        self.ops.align(MAX_VECTOR_BYTES, super::TRAP);
+        for (bytes, label) in &self.constants {
+            self.ops.dynamic_label(*label);
+            self.ops.extend(bytes);
+        }
+        self.ops.finalize().expect("every label is placed, and in reach")
+    }
+}
