@@ -1,0 +1,10 @@
+//! What the test binaries share.
+#![allow(dead_code, reason = "each test binary uses only a part")]
+
+pub mod allocations;
+pub mod data;
+pub mod float_mode;
+pub mod guarded;
+pub mod pools;
+pub mod reference;
+pub mod settings;

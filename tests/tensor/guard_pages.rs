@@ -1,0 +1,119 @@
+//! Kernels touch nothing outside their buffers. A fault ends the process: `FOLDSMITH_TEST_TRACE=true` finds its case.
+
+use foldsmith::{DType, Op, Target};
+
+use crate::case::{Case, Extras, UNTOUCHED, ops_and_dtypes};
+use crate::layouts::Layout;
+use crate::random::{self, length, pick, vary};
+use crate::support::guarded::{Edge, Guarded};
+use crate::support::settings::{compiled_targets, rng, sample, scaled, targets, with_context};
+
+struct Buffers {
+    input: Guarded,
+    outputs: [Guarded; 2],
+    scratch: Guarded,
+}
+
+impl Buffers {
+    fn new() -> Self {
+        let buffer = || Guarded::new(64 << 20);
+        Self { input: buffer(), outputs: [buffer(), buffer()], scratch: buffer() }
+    }
+
+    /// Runs with every buffer at its exact size, first ending at a guard page and then starting at one.
+    fn check(&mut self, case: &Case, targets: &[Target]) {
+        let elements = case.input();
+        let expected = case.expected(&elements);
+        for (&target, edge) in targets.iter().flat_map(|target| [(target, Edge::End), (target, Edge::Start)]) {
+            let actual = with_context(&(target, edge, case), || {
+                let kernel = case.compile(target);
+                let input = self.input.at(edge, elements.len());
+                input.copy_from_slice(&elements);
+                let outputs = self.outputs.iter_mut().take(kernel.output_count());
+                let mut outputs: Vec<&mut [u8]> = outputs.map(|output| output.at(edge, case.output_bytes())).collect();
+                outputs.iter_mut().for_each(|output| output.fill(UNTOUCHED));
+                let extras =
+                    Extras { scratch: Some(self.scratch.at(edge, kernel.scratch_bytes())), ..Extras::default() };
+                case.call(&kernel, input, &mut outputs, extras).unwrap();
+                outputs.into_iter().map(|output| case.take_results(output)).collect()
+            });
+            case.assert_same(target, &actual, &expected);
+        }
+    }
+}
+
+/// Each tail up to 64, which is a 512-bit vector of bytes, alone and after whole vectors or blocks.
+#[test]
+fn every_tail_of_every_element_size_in_every_layout() {
+    let (mut rng, mut buffers, pairs) = (rng("tails"), Buffers::new(), ops_and_dtypes());
+    let grid = Layout::ALL
+        .iter()
+        .flat_map(|&layout| (1..=64).flat_map(move |tail| [1, 2, 4, 8].map(|size| (layout, tail, size))));
+    for (layout, tail, size) in sample(&mut rng, grid) {
+        let (op, dtype) =
+            rng.choice(pairs.iter().filter(|(_, dtype)| dtype.size() == size).collect::<Vec<_>>()).unwrap();
+        let (long, short) = match rng.u8(..4) {
+            0 => (tail + pick(&mut rng, &[64, 192, 512]), length(&mut rng, 3)),
+            _ => (tail, length(&mut rng, 18)),
+        };
+        let case = layout.case(*op, *dtype, long, if layout == Layout::Total { 1 } else { short });
+        buffers.check(&vary(&mut rng, case), &targets());
+    }
+}
+
+/// Tiny rows and narrow columns are read several at a time, so their tails depend on both lengths.
+#[test]
+fn every_small_matrix() {
+    let (mut rng, mut buffers) = (rng("small matrices"), Buffers::new());
+    let grid = (1..=33).flat_map(|rows| (1..=17).flat_map(move |columns| [0, 1].map(|axis| ([rows, columns], axis))));
+    for (shape, axis) in sample(&mut rng, grid) {
+        for (op, dtype) in [(Op::Sum, DType::F32), random::op_and_dtype(&mut rng)] {
+            buffers.check(&Case::new(op, dtype, &shape, &[axis]), &targets());
+        }
+    }
+}
+
+#[test]
+fn random_cases() {
+    let (mut rng, mut buffers) = (rng("guarded"), Buffers::new());
+    for index in 0..scaled(600) {
+        let (elements, targets) = if index % 8 == 7 { (300_000, compiled_targets()) } else { (1500, targets()) };
+        buffers.check(&random::case(&mut rng, elements), &targets);
+    }
+}
+
+/// A view does not own the gaps between its rows: they may be unmapped, or another thread's.
+#[test]
+fn gaps_between_rows_are_not_read() {
+    let (mut rng, page) = (rng("gaps"), region::page::size());
+    let mut memory = Guarded::new(10 * page);
+    let pages = memory.at(Edge::Start, 10 * page).as_mut_ptr();
+    for row in 0..5 {
+        // SAFETY: the page lies inside `memory`, which is only reached through `pages` from here on.
+        unsafe { region::protect(pages.add((2 * row + 1) * page), page, region::Protection::NONE) }.unwrap();
+    }
+    let grid = (1..=70).flat_map(|columns| [&[0][..], &[1], &[0, 1]].map(|axes| (columns, axes)));
+    for (columns, axes) in sample(&mut rng, grid) {
+        let (op, dtype) = random::op_and_dtype(&mut rng);
+        let mut case = Case::new(op, dtype, &[5, columns], axes);
+        let (elements, row_bytes) = (case.input(), columns * dtype.size());
+        let expected = case.expected(&elements);
+        case.problem.input.strides[0] = (2 * page / dtype.size()) as isize;
+        let first = pages.wrapping_add(page - row_bytes);
+        for (index, row) in elements.chunks(row_bytes).enumerate() {
+            // SAFETY: each row ends where a writable page does.
+            unsafe { first.add(2 * page * index).copy_from(row.as_ptr(), row_bytes) };
+        }
+        for target in targets() {
+            let kernel = case.compile(target);
+            let run = |outputs: &mut [&mut [u8]]| {
+                // SAFETY: every element of the view is readable.
+                let input = unsafe { foldsmith::Input::from_raw(dtype, first, 8 * page + row_bytes) };
+                let outputs =
+                    outputs.iter_mut().map(|output| foldsmith::Output::from_bytes(case.result_type(), output));
+                outputs.fold(kernel.call().input(input), |call, output| call.output(output)).run().unwrap();
+            };
+            case.assert_same(target, &with_context(&(target, &case), || case.collect(run)), &expected);
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The layouts that call for different loops. Random shapes meet some of them too rarely.
+
+use foldsmith::{DType, Op};
+
+use crate::case::Case;
+use crate::support::reference::{View, row_major};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Layout {
+    /// One contiguous line.
+    Total,
+    Rows,
+    /// Rows with gaps between them.
+    SlicedRows,
+    /// Rows shorter than a vector.
+    TinyRows,
+    WideColumns,
+    /// Fewer columns than a vector holds, with no gaps between the rows.
+    NarrowColumns,
+    SlicedNarrowColumns,
+    /// Kept axes on both sides of the reduced one.
+    MiddleAxis,
+    /// No axis has a stride of 1.
+    Stepped,
+    ReversedRows,
+    ReversedColumns,
+    /// One run whose axes do not join up in memory.
+    TransposedTotal,
+    /// Two runs, the inner one along memory.
+    RunsOfRows,
+    /// Two runs, the inner one across memory.
+    RunsOfColumns,
+    BroadcastReduced,
+    BroadcastKept,
+    NoAxes,
+}
+
+impl Layout {
+    pub const ALL: &[Self] = &[
+        Self::Total,
+        Self::Rows,
+        Self::SlicedRows,
+        Self::TinyRows,
+        Self::WideColumns,
+        Self::NarrowColumns,
+        Self::SlicedNarrowColumns,
+        Self::MiddleAxis,
+        Self::Stepped,
+        Self::ReversedRows,
+        Self::ReversedColumns,
+        Self::TransposedTotal,
+        Self::RunsOfRows,
+        Self::RunsOfColumns,
+        Self::BroadcastReduced,
+        Self::BroadcastKept,
+        Self::NoAxes,
+    ];
+
+    /// A case of about `long * short` elements. Both are at least 1.
+    pub fn case(self, op: Op, dtype: DType, long: usize, short: usize) -> Case {
+        let strided = |shape: &[usize], strides: &[isize]| View { shape: shape.to_vec(), strides: strides.to_vec() };
+        let tiny = 1 + short % 7;
+        let many = (long * short).div_ceil(tiny);
+        let (l, s) = (long as isize, short as isize);
+        let (input, axes): (View, &[isize]) = match self {
+            Self::Total => (row_major(&[long * short]), &[0]),
+            Self::Rows => (row_major(&[short, long]), &[1]),
+            Self::SlicedRows => (strided(&[short, long], &[l + 3, 1]), &[1]),
+            Self::TinyRows => (row_major(&[many, tiny]), &[1]),
+            Self::WideColumns => (row_major(&[short, long]), &[0]),
+            Self::NarrowColumns => (row_major(&[many, tiny]), &[0]),
+            Self::SlicedNarrowColumns => (strided(&[long, short], &[s + 2, 1]), &[0]),
+            Self::MiddleAxis => (row_major(&[2, long.div_ceil(2), short]), &[1]),
+            Self::Stepped => (strided(&[short, long], &[2 * l + 1, 2]), &[1]),
+            Self::ReversedRows => (strided(&[short, long], &[l, -1]), &[1]),
+            Self::ReversedColumns => (strided(&[short, long], &[-l, -1]), &[0]),
+            Self::TransposedTotal => (strided(&[short, long], &[1, s]), &[0, 1]),
+            Self::RunsOfRows => (row_major(&[short, 2, long.div_ceil(2)]), &[0, 2]),
+            Self::RunsOfColumns => (row_major(&[short.div_ceil(2), 1, 2, long]), &[0, 2]),
+            Self::BroadcastReduced => (strided(&[short, long], &[1, 0]), &[1]),
+            Self::BroadcastKept => (strided(&[short, long], &[0, 1]), &[1]),
+            Self::NoAxes => (row_major(&[short, long]), &[]),
+        };
+        let mut case = Case::new(op, dtype, &[], axes);
+        case.problem.input = input;
+        case
+    }
+}

@@ -1,0 +1,21 @@
+//! Tensor reductions, through the public API. `support::settings` lists the environment variables that steer the run.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod case;
+mod layouts;
+mod random;
+
+mod accuracy;
+mod dynamic;
+mod equal_bits;
+mod errors;
+mod float_mode;
+mod guard_pages;
+mod huge;
+mod independence;
+mod known_faults;
+mod memory_order;
+mod pools;
+mod reference_checks;
