@@ -1,0 +1,82 @@
+//! Python's spellings of axes, types, thread counts and destinations.
+
+use foldsmith::{DType, Op};
+use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyString, PyTuple};
+use smallvec::{SmallVec, smallvec};
+
+use crate::error::{exception, unsupported_dtype};
+use crate::library::{self, Access, Array, Library};
+use crate::view::PerAxis;
+
+/// One value for each result of a reducer.
+pub type PerResult<T> = SmallVec<[T; 2]>;
+
+pub fn axes(axis: &Bound<'_, PyAny>) -> PyResult<PerAxis<isize>> {
+    if axis.is_instance_of::<PyInt>() {
+        return Ok(smallvec![one_axis(axis)?]);
+    }
+    match axis.try_iter() {
+        Ok(items) if !axis.is_instance_of::<PyString>() => items.map(|item| one_axis(&item?)).collect(),
+        _ => Ok(smallvec![one_axis(axis)?]),
+    }
+}
+
+fn one_axis(axis: &Bound<'_, PyAny>) -> PyResult<isize> {
+    match axis.extract() {
+        // `reduce(x, "sum", True)` is a misplaced `keepdims`.
+        Ok(index) if !axis.is_instance_of::<PyBool>() => Ok(index),
+        Err(error) if error.is_instance_of::<PyOverflowError>(axis.py()) => {
+            Err(PyValueError::new_err(format!("axis {axis} is out of range")))
+        }
+        _ => Err(PyTypeError::new_err(format!("axis must be an int, a sequence of ints or None; got {axis:?}"))),
+    }
+}
+
+pub fn dtype(dtype: &Bound<'_, PyAny>) -> PyResult<DType> {
+    let py = dtype.py();
+    if let Ok(name) = dtype.cast::<PyString>() {
+        return name.to_str()?.parse().map_err(|error| PyTypeError::new_err(format!("{error}")));
+    }
+    let builtins = [
+        (py.get_type::<PyFloat>(), DType::F64),
+        (py.get_type::<PyInt>(), DType::I64),
+        (py.get_type::<PyBool>(), DType::Bool),
+    ];
+    if let Some((_, builtin)) = builtins.iter().find(|(class, _)| dtype.is(class)) {
+        return Ok(*builtin);
+    }
+    if let Some(of_numpy) = library::numpy::named_dtype(dtype) {
+        return of_numpy;
+    }
+    // Other libraries' types print like `torch.float32`.
+    let printed = dtype.str()?;
+    let name = printed.to_str()?.rsplit('.').next().unwrap_or_default();
+    name.parse().map_err(|_| unsupported_dtype(&printed))
+}
+
+pub fn threads(threads: isize) -> PyResult<usize> {
+    match usize::try_from(threads) {
+        Ok(count @ 1..) => Ok(count),
+        _ => Err(PyValueError::new_err(format!("threads must be at least 1, or None for all; got {threads}"))),
+    }
+}
+
+pub fn name<T: std::str::FromStr<Err = foldsmith::Error>>(text: &str) -> PyResult<T> {
+    text.parse().map_err(exception)
+}
+
+/// The arrays of `out=`: one, or a pair for `mean_var`.
+pub fn destinations<'py>(out: &Bound<'py, PyAny>, op: Op) -> PyResult<PerResult<Array<'py>>> {
+    let objects: PerResult<_> = if out.is_instance_of::<PyTuple>() || out.is_instance_of::<PyList>() {
+        out.try_iter()?.collect::<PyResult<_>>()?
+    } else {
+        smallvec![out.clone()]
+    };
+    let (count, wanted) = if op == Op::MeanVar { (2, "a pair of arrays") } else { (1, "one array") };
+    if objects.len() != count {
+        return Err(PyTypeError::new_err(format!("out must be {wanted} for {op}; got {}", objects.len())));
+    }
+    objects.iter().map(|object| Library::of(object).borrow(object, Access::Write)).collect()
+}

@@ -1,0 +1,23 @@
+//! foldsmith's errors as Python exceptions.
+
+use foldsmith::{Error, ErrorKind};
+use pyo3::PyErr;
+use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
+
+pub fn exception(error: Error) -> PyErr {
+    let message = error.to_string();
+    match error.kind() {
+        ErrorKind::Type => PyTypeError::new_err(message),
+        ErrorKind::Memory => PyMemoryError::new_err(message),
+        _ => PyValueError::new_err(message),
+    }
+}
+
+pub fn unsupported_dtype(name: impl std::fmt::Display) -> PyErr {
+    let supported: Vec<_> = foldsmith::DType::ALL.iter().map(|dtype| dtype.name()).collect();
+    PyTypeError::new_err(format!("foldsmith has no element type for {name}; it has {}", supported.join(", ")))
+}
+
+pub fn not_on_cpu(device: impl std::fmt::Display) -> PyErr {
+    PyValueError::new_err(format!("the array is on device {device}, and foldsmith reads only CPU memory"))
+}

@@ -1,0 +1,79 @@
+//! Arrays of any library that speaks DLPack.
+
+use dlpark::ffi::{DLDataType, DLDataTypeCode as Code, DLDeviceType};
+use dlpark::python::consumer::exchange::ExchangeApi;
+use dlpark::python::{ImportedDlpack, from_dlpack};
+use dlpark::{DlpackFlags, TensorRef};
+use foldsmith::DType;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
+use pyo3::prelude::*;
+
+use super::Access;
+use super::buffer::DlpackArray;
+use crate::error::{not_on_cpu, unsupported_dtype};
+use crate::view::View;
+
+pub fn import(object: &Bound<'_, PyAny>, access: Access) -> PyResult<(View, Option<ImportedDlpack>)> {
+    let py = object.py();
+    let Some(export) = object.getattr_opt(intern!(py, "__dlpack__"))? else {
+        let class = object.get_type().name()?;
+        let wanted = "a NumPy array, a PyTorch tensor or an object with __dlpack__";
+        return Err(PyTypeError::new_err(format!("expected {wanted}; got {class}")));
+    };
+    let tensor = match from_dlpack(object.as_borrowed(), None, None) {
+        // Before DLPack 1.0 the method had no `max_version`.
+        Err(error) if error.is_instance_of::<PyTypeError>(py) => from_dlpack(export.call0()?.as_borrowed(), None, None),
+        tensor => tensor,
+    }?;
+    if access == Access::Write && tensor.flags().intersects(DlpackFlags::READ_ONLY | DlpackFlags::IS_COPIED) {
+        return Err(PyValueError::new_err("out is read-only"));
+    }
+    Ok((view(tensor.validate())?, Some(tensor)))
+}
+
+pub fn view(tensor: Result<TensorRef<'_>, dlpark::tensor::Error>) -> PyResult<View> {
+    let malformed = |error| PyValueError::new_err(format!("the array's DLPack description is invalid: {error}"));
+    let tensor = tensor.map_err(malformed)?;
+    let device = tensor.device();
+    match device.device_type {
+        // Pinned memory is ordinary memory to the CPU.
+        DLDeviceType::CPU | DLDeviceType::CUDAHOST | DLDeviceType::ROCMHOST => {}
+        DLDeviceType::CUDA => return Err(not_on_cpu(format_args!("cuda:{}", device.device_id))),
+        DLDeviceType(number) => return Err(not_on_cpu(format_args!("type {number} of DLPack"))),
+    }
+    let described = tensor.dtype();
+    let dtype = DType::ALL.iter().find(|&&dtype| data_type(dtype).is_some_and(|known| known.matches(described)));
+    let dtype = *dtype.ok_or_else(|| {
+        unsupported_dtype(format_args!("DLPack's type {} of {} bits", described.code.0, described.bits))
+    })?;
+    let data = tensor.data_ptr().cast::<u8>().cast_mut();
+    let first = if data.is_null() { data } else { data.wrapping_add(tensor.byte_offset() as usize) };
+    let shape = tensor.shape().iter().map(|&len| len as usize).collect();
+    let strides = tensor.strides_or_compact().map_err(malformed)?.iter().map(|&stride| stride as isize).collect();
+    View::new(dtype, first, shape, strides)
+}
+
+/// `result` as an array of `input`'s library, if that library has a standard way to take one.
+pub fn same_kind<'py>(result: &Bound<'py, DlpackArray>, input: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let py = input.py();
+    if let Some(namespace) = input.getattr_opt(intern!(py, "__array_namespace__"))? {
+        namespace.call0()?.call_method1(intern!(py, "from_dlpack"), (result,))
+    } else if let Some(api) = ExchangeApi::from_object(input.as_borrowed())? {
+        api.managed_tensor_to_py_object_no_sync(result.get().0.export()?, py)
+    } else {
+        Ok(result.clone().into_any())
+    }
+}
+
+pub fn data_type(dtype: DType) -> Option<DLDataType> {
+    let code = match dtype {
+        DType::F16 | DType::F32 | DType::F64 => Code::FLOAT,
+        DType::BF16 => Code::BFLOAT,
+        DType::I8 | DType::I16 | DType::I32 | DType::I64 => Code::INT,
+        DType::U8 | DType::U16 | DType::U32 | DType::U64 => Code::UINT,
+        DType::Bool => Code::BOOL,
+        _ => return None,
+    };
+    Some(DLDataType::scalar(code, dtype.size() as u8 * 8))
+}

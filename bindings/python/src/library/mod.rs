@@ -1,0 +1,104 @@
+//! The array libraries: reading their arrays in place, and making results of their kind.
+
+mod buffer;
+mod dlpack;
+pub mod numpy;
+mod torch;
+
+use dlpark::python::ImportedDlpack;
+use foldsmith::DType;
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+
+use crate::view::{Span, View};
+use buffer::{Buffer, DlpackArray};
+use torch::Torch;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// An array whose memory stays valid while this lives.
+pub struct Array<'py> {
+    pub object: Bound<'py, PyAny>,
+    pub view: View,
+    library: Library,
+    /// A DLPack export lends the memory until it is dropped.
+    _export: Option<ImportedDlpack>,
+}
+
+impl<'py> Array<'py> {
+    /// Tells the array's library that its elements have changed.
+    pub fn written(self) -> PyResult<Bound<'py, PyAny>> {
+        if let Library::Torch(torch) = self.library {
+            torch.mark_changed(&self.object)?;
+        }
+        Ok(self.object)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Library {
+    NumPy,
+    Torch(&'static Torch),
+    /// Anything else has to speak DLPack.
+    Other,
+}
+
+impl Library {
+    pub fn of(object: &Bound<'_, PyAny>) -> Self {
+        if numpy::is_array(object) {
+            Self::NumPy
+        } else if let Some(torch) = Torch::owning(object) {
+            Self::Torch(torch)
+        } else if numpy::is_scalar(object) {
+            Self::NumPy
+        } else {
+            Self::Other
+        }
+    }
+
+    pub fn borrow<'py>(self, object: &Bound<'py, PyAny>, access: Access) -> PyResult<Array<'py>> {
+        let (object, (view, export)) = match self {
+            Self::NumPy => {
+                let array = numpy::addressable(object, access)?;
+                let view = numpy::view(&array)?;
+                (array.into_any(), (view, None))
+            }
+            Self::Torch(torch) => (object.clone(), torch.view(object)?),
+            Self::Other => (object.clone(), dlpack::import(object, access)?),
+        };
+        Ok(Array { object, view, library: self, _export: export })
+    }
+
+    /// Row-major memory for a result, and the object that owns it.
+    pub fn allocate<'py>(self, py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, Span)> {
+        match self {
+            Self::NumPy => numpy::allocate(py, dtype, shape),
+            Self::Torch(torch) => torch.allocate(py, dtype, shape),
+            Self::Other => {
+                let buffer = Buffer::new(dtype, shape)?;
+                let span = buffer.span();
+                Ok((Bound::new(py, DlpackArray(buffer))?.into_any(), span))
+            }
+        }
+    }
+
+    /// What the caller gets for a result of `allocate`, once it is filled.
+    pub fn present<'py>(self, result: &Bound<'py, PyAny>, input: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        match self {
+            Self::NumPy => numpy::scalar_or_array(result.cast()?),
+            Self::Torch(_) => Ok(result.clone()),
+            Self::Other => dlpack::same_kind(result.cast()?, input),
+        }
+    }
+}
+
+/// A module that the program has imported already. Until then none of its arrays exist, so foldsmith imports nothing.
+fn imported<'py>(name: &Bound<'py, PyString>) -> Option<Bound<'py, PyAny>> {
+    // SAFETY: the call returns a new reference, or null. It waits for an import that another thread has begun.
+    let module = unsafe { Bound::from_owned_ptr_or_opt(name.py(), pyo3::ffi::PyImport_GetModule(name.as_ptr())) };
+    module.filter(|module| !module.is_none())
+}

@@ -1,0 +1,149 @@
+//! NumPy arrays, through NumPy's C API.
+
+use std::ptr::null_mut;
+
+use foldsmith::DType;
+use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NPY_TYPES, NpyTypes, PY_ARRAY_API};
+use numpy::prelude::*;
+use numpy::{PyArrayDescr, PyUntypedArray};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::PyType;
+
+use super::{Access, imported};
+use crate::error::unsupported_dtype;
+use crate::view::{Span, View};
+
+/// `numpy.generic`, once NumPy is imported. The `numpy` crate must not be touched before: it would import NumPy.
+fn scalar_class(py: Python<'_>) -> Option<&Bound<'_, PyAny>> {
+    static GENERIC: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let find = || Some(imported(intern!(py, "numpy"))?.getattr("generic").ok()?.unbind());
+    let class = GENERIC.get(py).or_else(|| find().map(|class| GENERIC.get_or_init(py, || class)))?;
+    Some(class.bind(py))
+}
+
+pub fn is_array(object: &Bound<'_, PyAny>) -> bool {
+    scalar_class(object.py()).is_some() && object.is_instance_of::<PyUntypedArray>()
+}
+
+pub fn is_scalar(object: &Bound<'_, PyAny>) -> bool {
+    scalar_class(object.py()).is_some_and(|class| object.is_instance(class).unwrap_or(false))
+}
+
+/// The type that a `numpy.dtype` or a class like `numpy.float32` stands for; `None` for anything else.
+pub fn named_dtype(name: &Bound<'_, PyAny>) -> Option<PyResult<DType>> {
+    scalar_class(name.py())?;
+    let is_numpys = name.is_instance_of::<PyArrayDescr>() || name.is_instance_of::<PyType>();
+    is_numpys.then(|| element_type(&PyArrayDescr::new(name.py(), name)?))
+}
+
+/// `object` as an array whose strides count whole elements. That is `object` itself, except for a scalar or a field
+/// of packed records.
+pub fn addressable<'py>(object: &Bound<'py, PyAny>, access: Access) -> PyResult<Bound<'py, PyUntypedArray>> {
+    let Ok(array) = object.cast::<PyUntypedArray>() else {
+        return match access {
+            Access::Read => Ok(object.call_method0("__array__")?.cast_into()?),
+            Access::Write => Err(PyTypeError::new_err("out must be an array, not a scalar")),
+        };
+    };
+    if !array.is_exact_instance_of::<PyUntypedArray>()
+        && let Some(masked) = imported(intern!(object.py(), "numpy.ma"))
+        && array.is_instance(&masked.getattr("MaskedArray")?)?
+    {
+        return Err(PyTypeError::new_err("foldsmith would ignore a masked array's mask; pass .filled(value) or .data"));
+    }
+    if access == Access::Write && fields(array).flags & NPY_ARRAY_WRITEABLE == 0 {
+        return Err(PyValueError::new_err("out is read-only"));
+    }
+    let odd_bits = element_type(&array.dtype())?.size() as isize - 1;
+    let steps_whole_elements =
+        array.shape().iter().zip(array.strides()).all(|(&len, stride)| len <= 1 || stride & odd_bits == 0);
+    match access {
+        _ if steps_whole_elements => Ok(array.clone()),
+        Access::Read => Ok(array.call_method1("copy", ("K",))?.cast_into()?),
+        Access::Write => Err(PyValueError::new_err("the strides of out must be multiples of its element size")),
+    }
+}
+
+pub fn view(array: &Bound<'_, PyUntypedArray>) -> PyResult<View> {
+    let dtype = element_type(&array.dtype())?;
+    let strides = array.strides().iter().map(|bytes| bytes >> dtype.size().ilog2()).collect();
+    View::new(dtype, fields(array).data.cast(), array.shape().into(), strides)
+}
+
+pub fn allocate<'py>(py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, Span)> {
+    let descr = descriptor(py, dtype)?.into_dtype_ptr();
+    // SAFETY: NumPy takes over `descr`, only reads `shape`, and returns a new array or null with an exception set.
+    let array = unsafe {
+        let class = npyffi::get_type_object(py, NpyTypes::PyArray_Type);
+        let (rank, lengths) = (shape.len() as _, shape.as_ptr().cast_mut().cast());
+        let array =
+            PY_ARRAY_API.PyArray_NewFromDescr(py, class, descr, rank, lengths, null_mut(), null_mut(), 0, null_mut());
+        Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked::<PyUntypedArray>()
+    };
+    let span = Span { dtype, start: fields(&array).data.cast(), bytes: array.len() * dtype.size() };
+    Ok((array.into_any(), span))
+}
+
+/// NumPy's own reductions give a scalar in place of an array without axes.
+pub fn scalar_or_array<'py>(array: &Bound<'py, PyUntypedArray>) -> PyResult<Bound<'py, PyAny>> {
+    let py = array.py();
+    // SAFETY: NumPy takes over one reference to the array, and returns a new one or null with an exception set.
+    unsafe { Bound::from_owned_ptr_or_err(py, PY_ARRAY_API.PyArray_Return(py, array.clone().into_ptr().cast())) }
+}
+
+fn fields<'a>(array: &'a Bound<'_, PyUntypedArray>) -> &'a npyffi::PyArrayObject_fields {
+    // SAFETY: the object is an array, and is held for as long as the reference.
+    unsafe { &(*array.as_array_ptr()).fields }
+}
+
+fn element_type(descr: &Bound<'_, PyArrayDescr>) -> PyResult<DType> {
+    // Extension types choose their own kind letter, so it says nothing about them.
+    let is_builtin = (0..=NPY_TYPES::NPY_HALF as i32).contains(&descr.num());
+    let dtype = match (is_builtin.then(|| descr.kind()), descr.itemsize()) {
+        (Some(b'f'), 4) => DType::F32,
+        (Some(b'f'), 8) => DType::F64,
+        (Some(b'f'), 2) => DType::F16,
+        (Some(b'i'), 1) => DType::I8,
+        (Some(b'i'), 2) => DType::I16,
+        (Some(b'i'), 4) => DType::I32,
+        (Some(b'i'), 8) => DType::I64,
+        (Some(b'u'), 1) => DType::U8,
+        (Some(b'u'), 2) => DType::U16,
+        (Some(b'u'), 4) => DType::U32,
+        (Some(b'u'), 8) => DType::U64,
+        (Some(b'b'), 1) => DType::Bool,
+        (None, 2) if descr.typeobj().name()? == "bfloat16" => DType::BF16,
+        _ => return Err(unsupported_dtype(descr)),
+    };
+    if descr.is_native_byteorder() == Some(false) {
+        let advice = "convert with x.astype(x.dtype.newbyteorder('='))";
+        return Err(PyTypeError::new_err(format!("dtype {descr} is not in this machine's byte order; {advice}")));
+    }
+    Ok(dtype)
+}
+
+fn descriptor(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyArrayDescr>> {
+    Ok(match dtype {
+        DType::F32 => numpy::dtype::<f32>(py),
+        DType::F64 => numpy::dtype::<f64>(py),
+        DType::F16 => numpy::dtype::<foldsmith::f16>(py),
+        DType::I8 => numpy::dtype::<i8>(py),
+        DType::I16 => numpy::dtype::<i16>(py),
+        DType::I32 => numpy::dtype::<i32>(py),
+        DType::I64 => numpy::dtype::<i64>(py),
+        DType::U8 => numpy::dtype::<u8>(py),
+        DType::U16 => numpy::dtype::<u16>(py),
+        DType::U32 => numpy::dtype::<u32>(py),
+        DType::U64 => numpy::dtype::<u64>(py),
+        DType::Bool => numpy::dtype::<bool>(py),
+        DType::BF16 => {
+            static BFLOAT16: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+            let missing = |_| PyTypeError::new_err("NumPy needs the ml_dtypes package to hold a bf16 result");
+            PyArrayDescr::new(py, BFLOAT16.import(py, "ml_dtypes", "bfloat16").map_err(missing)?)?
+        }
+        _ => return Err(PyTypeError::new_err(format!("NumPy has no type for {dtype}"))),
+    })
+}

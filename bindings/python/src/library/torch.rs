@@ -1,0 +1,163 @@
+//! PyTorch tensors: DLPack for their memory, and checks for what DLPack does not tell.
+
+use dlpark::python::ImportedDlpack;
+use dlpark::python::consumer::exchange::ExchangeApi;
+use foldsmith::DType;
+use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyTuple};
+
+use super::buffer::Buffer;
+use super::{Access, dlpack, imported};
+use crate::error::{not_on_cpu, unsupported_dtype};
+use crate::view::{Span, View};
+
+/// Wrapping memory of our own saves a microsecond over `torch.empty`. Past this size that no longer shows, and it
+/// matters more that PyTorch's allocator and profiler see the tensor.
+const LARGEST_WRAPPED_RESULT_BYTES: usize = 16 << 10;
+
+pub struct Torch {
+    module: Py<PyAny>,
+    tensor_class: Py<PyAny>,
+    /// Absent from older versions.
+    exchange: Option<Exchange>,
+}
+
+struct Exchange(ExchangeApi);
+
+// SAFETY: it points to a constant table of functions that DLPack requires to live as long as the process.
+unsafe impl Send for Exchange {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Exchange {}
+
+impl Torch {
+    /// PyTorch, if `object` is one of its tensors.
+    pub fn owning(object: &Bound<'_, PyAny>) -> Option<&'static Self> {
+        static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
+        let py = object.py();
+        if let Some(torch) = TORCH.get(py) {
+            return object.is_instance(torch.tensor_class.bind(py)).ok()?.then_some(torch);
+        }
+        let module = imported(intern!(py, "torch"))?;
+        let class = module.getattr("Tensor").ok().filter(|class| object.is_instance(class).unwrap_or(false))?;
+        let exchange = ExchangeApi::from_object(object.as_borrowed()).ok().flatten().map(Exchange);
+        Some(TORCH.get_or_init(py, || Self { module: module.unbind(), tensor_class: class.unbind(), exchange }))
+    }
+
+    pub fn view(&self, tensor: &Bound<'_, PyAny>) -> PyResult<(View, Option<ImportedDlpack>)> {
+        self.check_meaning_is_in_memory(tensor)?;
+        let viewed = match &self.exchange {
+            Some(Exchange(api)) => api
+                .with_tensor_view_no_sync(tensor.as_borrowed(), |raw, _stream| {
+                    // SAFETY: PyTorch has just filled this in. The data lives as long as the tensor.
+                    dlpack::view(unsafe { dlpark::TensorRef::from_raw(raw) })
+                })
+                .flatten()
+                .map(|view| (view, None)),
+            None => dlpack::import(&tensor.call_method0("detach")?, Access::Read),
+        };
+        let (view, export) = viewed.or_else(|cause| Err(self.explain_refusal(tensor, cause)?))?;
+        if lacks_storage(tensor, view.span)? {
+            return Err(PyValueError::new_err("the tensor's memory has been freed"));
+        }
+        Ok((view, export))
+    }
+
+    fn check_meaning_is_in_memory(&self, tensor: &Bound<'_, PyAny>) -> PyResult<()> {
+        let py = tensor.py();
+        let (class, plain) = (tensor.get_type(), self.tensor_class.bind(py));
+        let dispatch = intern!(py, "__torch_dispatch__");
+        if !class.is(plain) && !class.getattr(dispatch)?.is(plain.getattr(dispatch)?) {
+            let name = class.name()?;
+            return Err(PyTypeError::new_err(format!("{name} has its own __torch_dispatch__; pass a plain tensor")));
+        }
+        if tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
+            && self.module.bind(py).call_method0(intern!(py, "is_grad_enabled"))?.is_truthy()?
+        {
+            return Err(PyValueError::new_err(
+                "the tensor requires grad, which foldsmith.reduce does not record; use .detach() or torch.no_grad()",
+            ));
+        }
+        if tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()? {
+            return Err(PyValueError::new_err("the tensor has its negative bit set; use .resolve_neg()"));
+        }
+        Ok(())
+    }
+
+    /// Says in PyTorch's words why a tensor has no view.
+    fn explain_refusal(&self, tensor: &Bound<'_, PyAny>, cause: PyErr) -> PyResult<PyErr> {
+        let (layout, dtype) = (tensor.getattr("layout")?, tensor.getattr("dtype")?);
+        Ok(if !tensor.getattr("is_cpu")?.is_truthy()? {
+            not_on_cpu(tensor.getattr("device")?)
+        } else if !layout.is(self.module.bind(tensor.py()).getattr("strided")?) {
+            PyTypeError::new_err(format!("the tensor has layout {layout}; use .to_dense()"))
+        } else if crate::arguments::dtype(&dtype).is_err() {
+            unsupported_dtype(dtype)
+        } else if cause.is_instance_of::<PyRuntimeError>(tensor.py()) {
+            // A C++ backtrace follows the first line.
+            let message = cause.value(tensor.py()).to_string();
+            let reason = message.lines().next().unwrap_or_default();
+            PyValueError::new_err(format!("PyTorch cannot expose this tensor's memory: {reason}"))
+        } else {
+            cause
+        })
+    }
+
+    pub fn allocate<'py>(&self, py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, Span)> {
+        let bytes = shape.iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len));
+        if let Some(Exchange(api)) = &self.exchange
+            && (1..=LARGEST_WRAPPED_RESULT_BYTES).contains(&bytes)
+        {
+            let buffer = Buffer::new(dtype, shape)?;
+            return Ok((api.managed_tensor_to_py_object_no_sync(buffer.export()?, py)?, buffer.span()));
+        }
+        let module = self.module.bind(py);
+        let options = PyDict::new(py);
+        options.set_item(intern!(py, "dtype"), module.getattr(dtype_name(dtype))?)?;
+        options.set_item(intern!(py, "device"), intern!(py, "cpu"))?;
+        let tensor = module.call_method(intern!(py, "empty"), (PyTuple::new(py, shape)?,), Some(&options));
+        // PyTorch's allocator fails with a RuntimeError.
+        let tensor = tensor.map_err(|error| match error.is_instance_of::<PyRuntimeError>(py) {
+            true => PyMemoryError::new_err(error.value(py).to_string()),
+            false => error,
+        })?;
+        let span = self.view(&tensor)?.0.span;
+        Ok((tensor, span))
+    }
+
+    /// Lets autograd notice that a tensor which it saved has been overwritten.
+    pub fn mark_changed(&self, tensor: &Bound<'_, PyAny>) -> PyResult<()> {
+        static INCREMENT_VERSION: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        INCREMENT_VERSION.import(tensor.py(), "torch.autograd.graph", "increment_version")?.call1((tensor,)).map(drop)
+    }
+}
+
+/// Sharded training frees the storage under live tensors. Their address is then just their offset from null.
+fn lacks_storage(tensor: &Bound<'_, PyAny>, span: Span) -> PyResult<bool> {
+    const LARGEST_OFFSET: u64 = 1 << 44;
+    if span.bytes == 0 || span.start.addr() as u64 > LARGEST_OFFSET {
+        return Ok(false);
+    }
+    let offset: usize = tensor.call_method0(intern!(tensor.py(), "storage_offset"))?.extract()?;
+    Ok(span.start.addr() == offset.wrapping_mul(span.dtype.size()))
+}
+
+fn dtype_name(dtype: DType) -> &'static str {
+    match dtype {
+        DType::F32 => "float32",
+        DType::F64 => "float64",
+        DType::F16 => "float16",
+        DType::BF16 => "bfloat16",
+        DType::I8 => "int8",
+        DType::I16 => "int16",
+        DType::I32 => "int32",
+        DType::I64 => "int64",
+        DType::U8 => "uint8",
+        DType::U16 => "uint16",
+        DType::U32 => "uint32",
+        DType::U64 => "uint64",
+        _ => dtype.name(),
+    }
+}

@@ -1,0 +1,144 @@
+//! `foldsmith.reduce`.
+
+use foldsmith::{Kernel, Op, Reduce, Target};
+use pyo3::exceptions::{PyRuntimeWarning, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::arguments::{self, PerResult};
+use crate::error::exception;
+use crate::library::{Access, Array, Library};
+use crate::view::{Span, View};
+
+/// Work on fewer elements ends within microseconds, while winning the GIL back from a busy thread takes milliseconds.
+const ELEMENTS_WORTH_RELEASING_THE_GIL: usize = 4096;
+
+/// Reduce `x` over `axis` with the reducer named `op`, and return the same kind of array.
+///
+/// x: a NumPy array, a PyTorch CPU tensor or another DLPack object. It is read in place.
+/// op: sum, mean, prod, min, max, absmax, argmin, argmax, l1, l2, sumsq, logsumexp, var, any, all, bitand, bitor,
+///     bitxor, or mean_var, which returns (mean, var).
+/// axis: an int, a sequence of ints, or None for all axes.
+/// keepdims: keep the reduced axes, with length 1.
+/// dtype: the result's type, as a name or a library's dtype.
+/// out: the array to write to and return; a pair for mean_var.
+/// correction: var divides by n - correction.
+/// order: "logical" gives the same bits for every memory layout; "memory" may be faster.
+/// threads: the most threads to use; None for all cores. It never changes the result.
+/// target: a name from `targets()`; None for the best.
+#[pyfunction]
+#[pyo3(
+    signature = (
+        x, op, axis=None, *, keepdims=false, dtype=None, out=None, correction=0.0, order="logical", threads=None,
+        target=None
+    ),
+    text_signature = "(x, op, axis=None, *, keepdims=False, dtype=None, out=None, correction=0, order='logical', \
+                      threads=None, target=None)"
+)]
+#[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
+pub fn reduce<'py>(
+    x: &Bound<'py, PyAny>,
+    op: &str,
+    axis: Option<&Bound<'py, PyAny>>,
+    keepdims: bool,
+    dtype: Option<&Bound<'py, PyAny>>,
+    out: Option<&Bound<'py, PyAny>>,
+    correction: f64,
+    order: &str,
+    threads: Option<isize>,
+    target: Option<&str>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = x.py();
+    let op: Op = arguments::name(op)?;
+    let axes = axis.map(arguments::axes).transpose()?;
+    let dtype = dtype.map(arguments::dtype).transpose()?;
+    let library = Library::of(x);
+    let input = library.borrow(x, Access::Read)?;
+    let view = &input.view;
+
+    let mut problem = Reduce::new(op, view.span.dtype, &view.shape)
+        .strides(&view.strides)
+        .keepdims(keepdims)
+        .correction(correction)
+        .order(arguments::name(order)?);
+    if let Some(axes) = &axes {
+        problem = problem.axes(axes);
+    }
+    if let Some(dtype) = dtype {
+        problem = problem.output_dtype(dtype);
+    }
+    if let Some(threads) = threads {
+        problem = problem.threads(arguments::threads(threads)?);
+    }
+    if let Some(target) = target {
+        problem = problem.target(arguments::name(target)?);
+    }
+    let kernel = problem.compile().map_err(exception)?;
+    if target.is_none() && kernel.target() == Target::Interpreter {
+        let message = c"foldsmith cannot generate code on this machine, and is using its much slower interpreter";
+        PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), message, 1)?;
+    }
+
+    let Some(out) = out else { return into_new_arrays(&kernel, &input, library) };
+    let outputs = arguments::destinations(out, op)?;
+    let layout = &outputs[0].view;
+    check_destinations(&outputs, kernel.output_shape(), dtype.unwrap_or(layout.span.dtype))?;
+    let kernel =
+        problem.output_dtype(layout.span.dtype).output_strides(&layout.strides).compile().map_err(exception)?;
+    let spans: PerResult<_> = outputs.iter().map(|output| output.view.span).collect();
+    // SAFETY: `input` and `outputs` hold their arrays, and `outputs` were borrowed for writing.
+    unsafe { run(py, &kernel, view, &spans)? };
+    let written: PerResult<_> = outputs.into_iter().map(Array::written).collect::<PyResult<_>>()?;
+    one_or_tuple(py, written)
+}
+
+fn into_new_arrays<'py>(kernel: &Kernel, input: &Array<'py>, library: Library) -> PyResult<Bound<'py, PyAny>> {
+    let py = input.object.py();
+    let (mut arrays, mut spans) = (PerResult::new(), PerResult::new());
+    for _ in 0..kernel.output_count() {
+        let (array, span) = library.allocate(py, kernel.output_dtype(), kernel.output_shape())?;
+        arrays.push(array);
+        spans.push(span);
+    }
+    // SAFETY: `input` holds its array, and `arrays` the new ones.
+    unsafe { run(py, kernel, &input.view, &spans)? };
+    for array in &mut arrays {
+        *array = library.present(array, &input.object)?;
+    }
+    one_or_tuple(py, arrays)
+}
+
+fn check_destinations(outputs: &[Array<'_>], shape: &[usize], dtype: foldsmith::DType) -> PyResult<()> {
+    for Array { view, .. } in outputs {
+        if *view.shape != *shape {
+            return Err(PyValueError::new_err(format!("out has shape {:?}, but the result has {shape:?}", view.shape)));
+        }
+        if view.span.dtype != dtype {
+            return Err(PyTypeError::new_err(format!("out holds {}, but the result is {dtype}", view.span.dtype)));
+        }
+        if !view.has_layout_of(&outputs[0].view) {
+            return Err(PyValueError::new_err("the two arrays of out must have the same strides"));
+        }
+    }
+    Ok(())
+}
+
+/// # Safety
+/// The arrays behind `input` and `outputs` must outlive the call, and those behind `outputs` be writable.
+unsafe fn run(py: Python<'_>, kernel: &Kernel, input: &View, outputs: &[Span]) -> PyResult<()> {
+    let work = || {
+        // SAFETY: the caller's promise.
+        let mut call = kernel.call().input(unsafe { input.span.input() });
+        for span in outputs {
+            // SAFETY: the caller's promise.
+            call = call.output(unsafe { span.output() });
+        }
+        call.run()
+    };
+    let is_brief = input.element_count().max(kernel.output_len()) < ELEMENTS_WORTH_RELEASING_THE_GIL;
+    if is_brief { work() } else { py.detach(work) }.map_err(exception)
+}
+
+fn one_or_tuple<'py>(py: Python<'py>, mut results: PerResult<Bound<'py, PyAny>>) -> PyResult<Bound<'py, PyAny>> {
+    if results.len() == 1 { Ok(results.swap_remove(0)) } else { Ok(PyTuple::new(py, results)?.into_any()) }
+}

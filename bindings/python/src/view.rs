@@ -1,0 +1,81 @@
+//! Where an array's elements lie, whichever library owns them.
+
+use foldsmith::{DType, Input, Output};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use smallvec::SmallVec;
+
+/// One value for each axis, on the stack for the usual ranks.
+pub type PerAxis<T> = SmallVec<[T; 6]>;
+
+/// The addresses from an array's lowest element to its highest.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub dtype: DType,
+    pub start: *mut u8,
+    pub bytes: usize,
+}
+
+// SAFETY: a span is only numbers; whoever makes a buffer of it vouches for the memory.
+unsafe impl Sync for Span {}
+
+impl Span {
+    /// # Safety
+    /// The array must outlive the result.
+    pub unsafe fn input<'a>(self) -> Input<'a> {
+        // SAFETY: the span lies inside the array's allocation, which the caller keeps alive.
+        unsafe { Input::from_raw(self.dtype, self.start, self.bytes) }
+    }
+
+    /// # Safety
+    /// The array must be writable, and outlive the result.
+    pub unsafe fn output<'a>(self) -> Output<'a> {
+        // SAFETY: as for `input`. The kernel checks for overlap before it writes.
+        unsafe { Output::from_raw(self.dtype, self.start, self.bytes) }
+    }
+}
+
+pub struct View {
+    pub shape: PerAxis<usize>,
+    /// In elements.
+    pub strides: PerAxis<isize>,
+    pub span: Span,
+}
+
+impl View {
+    /// `first` is the address of the element whose indices are all 0.
+    pub fn new(dtype: DType, first: *mut u8, shape: PerAxis<usize>, strides: PerAxis<isize>) -> PyResult<Self> {
+        if shape.contains(&0) {
+            return Ok(Self { shape, strides, span: Span { dtype, start: std::ptr::dangling_mut(), bytes: 0 } });
+        }
+        if first.is_null() {
+            return Err(PyValueError::new_err("the array has no memory behind it"));
+        }
+        let (below, bytes) = reach(dtype.size(), &shape, &strides)
+            .ok_or_else(|| PyValueError::new_err("the array's shape and strides overflow the address space"))?;
+        Ok(Self { shape, strides, span: Span { dtype, start: first.wrapping_sub(below), bytes } })
+    }
+
+    pub fn element_count(&self) -> usize {
+        self.shape.iter().fold(1, |count, &len| count.saturating_mul(len))
+    }
+
+    /// Libraries put any stride on an axis that is never stepped along.
+    pub fn has_layout_of(&self, other: &Self) -> bool {
+        let same_step = |axis: usize| self.shape[axis] == 1 || self.strides[axis] == other.strides[axis];
+        self.shape == other.shape && (self.span.bytes == 0 || (0..self.shape.len()).all(same_step))
+    }
+}
+
+/// The bytes that lie below the first element, and the bytes from the lowest element to the end of the highest.
+fn reach(size: usize, shape: &[usize], strides: &[isize]) -> Option<(usize, usize)> {
+    let (mut below, mut bytes) = (0, size);
+    for (&len, &stride) in shape.iter().zip(strides) {
+        let distance = (len - 1).checked_mul(stride.unsigned_abs())?.checked_mul(size)?;
+        bytes = bytes.checked_add(distance)?;
+        if stride < 0 {
+            below += distance;
+        }
+    }
+    (bytes <= isize::MAX as usize).then_some((below, bytes))
+}

@@ -1,0 +1,81 @@
+import ctypes
+import sys
+
+import array_api_strict as xp
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_array_equal
+
+from foldsmith import reduce
+
+
+class Producer:
+    """Offers nothing but DLPack."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **keywords):
+        return self.array.__dlpack__(**keywords)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+class OldProducer(Producer):
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__()
+
+
+class CudaProducer(Producer):
+    def __dlpack__(self, **keywords):
+        capsule = self.array.__dlpack__()
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        ctypes.c_int32.from_address(tensor + ctypes.sizeof(ctypes.c_void_p)).value = 2
+        return capsule
+
+    def __dlpack_device__(self):
+        return (2, 0)
+
+
+def test_an_array_api_library_gets_its_own_kind():
+    x = xp.asarray([[1.0, 2.0], [3.0, 6.0]])
+    mean, var = reduce(x, "mean_var", 0)
+    assert type(mean) is type(var) is type(reduce(x, "sum")) is type(x)
+    assert xp.all(mean == xp.asarray([2.0, 4.0])) and xp.all(var == xp.asarray([1.0, 4.0]))
+
+
+@pytest.mark.parametrize("producer", [Producer, OldProducer])
+def test_a_bare_producer_gets_a_dlpack_object(producer):
+    x = np.arange(24, dtype=np.int16).reshape(4, 6)[::-1, 1::2]
+    result = reduce(producer(x), "sum", 0)
+    assert_array_equal(np.from_dlpack(result), x.sum(0), strict=True)
+    assert torch.from_dlpack(result).tolist() == x.sum(0).tolist()
+    assert np.from_dlpack(reduce(result, "sum")) == x.sum()
+
+
+@pytest.mark.parametrize("producer", [Producer, OldProducer])
+def test_memory_is_shared_and_given_back(producer):
+    x, out = np.ones((2, 3)), np.zeros(3)
+    references = sys.getrefcount(x), sys.getrefcount(out)
+    reduce(producer(x), "sum", 0, out=producer(out))
+    assert out.tolist() == [2, 2, 2]
+    assert (sys.getrefcount(x), sys.getrefcount(out)) == references
+    with pytest.raises(ValueError, match="overlap"):
+        reduce(producer(x), "sum", 0, out=x[0])
+
+
+def test_read_only_is_for_input_only():
+    x = np.frombuffer(bytes([1, 2]), np.uint8)
+    assert np.from_dlpack(reduce(Producer(x), "sum")) == 3
+    with pytest.raises(ValueError, match="read-only"):
+        reduce(np.ones((2, 2), np.uint8), "max", 0, out=Producer(x))
+
+
+def test_unsupported_device_and_type():
+    with pytest.raises(ValueError, match="cuda:0"):
+        reduce(CudaProducer(np.ones(3)), "sum")
+    with pytest.raises(TypeError, match="no element type"):
+        reduce(Producer(np.ones(3, complex)), "sum")
