@@ -1,0 +1,48 @@
+//! `foldsmith explain`.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::options::Placement;
+use crate::print::{self, Report};
+use crate::problem::{self, Problem};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[arg(help = problem::SYNTAX)]
+    problem: Problem,
+    #[command(flatten)]
+    placement: Placement,
+}
+
+#[derive(Serialize)]
+struct Explained<'a> {
+    problem: String,
+    target: &'static str,
+    plan: &'a str,
+    reasons: &'a [String],
+    ir: &'a str,
+    disassembly: Option<&'a str>,
+}
+
+pub fn run(arguments: &Arguments, report: &mut Report) -> Result<()> {
+    let explanation = arguments.placement.apply(arguments.problem.to_reduce()).explain()?;
+    let explained = Explained {
+        problem: arguments.problem.to_string(),
+        target: explanation.target().name(),
+        plan: explanation.plan(),
+        reasons: explanation.reasons(),
+        ir: explanation.ir(),
+        disassembly: explanation.disassembly(),
+    };
+    if report.json {
+        return Ok(report.object(&explained)?);
+    }
+    report.line(format_args!("{} on {}", explained.problem, explained.target))?;
+    let reasons = print::join(explained.reasons.iter().map(|reason| format!("- {reason}")), "\n");
+    let code = explained.disassembly.unwrap_or("This target has no machine code.");
+    for (title, text) in [("Plan", explained.plan), ("Why", &reasons), ("IR", explained.ir), ("Disassembly", code)] {
+        report.line(format_args!("\n# {title}\n{}", text.trim_end()))?;
+    }
+    Ok(())
+}

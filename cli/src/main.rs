@@ -1,0 +1,63 @@
+//! The `foldsmith` command.
+
+mod bench;
+mod element;
+mod explain;
+mod file;
+mod info;
+mod memory;
+mod options;
+mod print;
+mod problem;
+mod reduce;
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::print::Report;
+
+/// Reductions at memory speed, with the same bits everywhere.
+#[derive(Parser)]
+#[command(name = "foldsmith", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Report as JSON
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Reduce a .npy file, or the tensors of a .safetensors checkpoint
+    Reduce(reduce::Arguments),
+    /// Check and time the built-in workloads, or your own problems
+    Bench(bench::Arguments),
+    /// Show a problem's plan, the reasons for it, its IR and its machine code
+    Explain(explain::Arguments),
+    /// Show this machine and its targets
+    Info,
+}
+
+fn main() -> ExitCode {
+    let Arguments { command, json } = Arguments::parse();
+    let mut report = Report { out: BufWriter::new(io::stdout().lock()), json };
+    let outcome = match command {
+        Command::Reduce(arguments) => reduce::run(&arguments, &mut report),
+        Command::Bench(arguments) => bench::run(&arguments, &mut report),
+        Command::Explain(arguments) => explain::run(&arguments, &mut report),
+        Command::Info => info::run(&mut report),
+    };
+    let flushed = report.out.flush();
+    match outcome.and(flushed.map_err(Into::into)) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, `head` for example, has seen all that it wants.
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            print::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Tables, JSON and notes.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, StdoutLock, Write};
+
+use comfy_table::{CellAlignment, Table, presets};
+use serde::{Serialize, Serializer};
+
+/// Where a command's findings go, and in which form.
+pub struct Report {
+    pub out: BufWriter<StdoutLock<'static>>,
+    pub json: bool,
+}
+
+impl Report {
+    pub fn line(&mut self, text: impl Display) -> io::Result<()> {
+        writeln!(self.out, "{text}")
+    }
+
+    pub fn object(&mut self, object: &impl Serialize) -> io::Result<()> {
+        serde_json::to_writer(&mut self.out, object)?;
+        self.line("")
+    }
+
+    /// `numeric` lists the columns to align on the right.
+    pub fn table(&mut self, rows: impl IntoIterator<Item = Vec<String>>, numeric: &[usize]) -> io::Result<()> {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING);
+        table.add_rows(rows.into_iter().map(|row| row.into_iter().map(|cell| escape(&cell))));
+        for (index, column) in table.column_iter_mut().enumerate() {
+            column.set_padding((0, 2));
+            if numeric.contains(&index) {
+                column.set_cell_alignment(CellAlignment::Right);
+            }
+        }
+        self.line(table.trim_fmt())
+    }
+}
+
+/// Writes a line to stderr. With stderr closed there is nobody to tell, so the work goes on.
+pub fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", escape(&text.to_string()));
+}
+
+/// Names from files must not move the cursor or break a row.
+fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    escaped
+}
+
+pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+pub fn shape(shape: &[usize]) -> String {
+    if shape.is_empty() { "scalar".into() } else { join(shape, "x") }
+}
+
+pub fn bytes(count: u64) -> String {
+    let power = (count.max(1).ilog2() / 10).min(6);
+    let unit = ["bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize];
+    format!("{:.*} {unit}", usize::from(power > 0), count as f64 / (1u64 << (10 * power)) as f64)
+}
+
+/// For `#[serde(serialize_with)]`.
+pub fn as_text<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(value)
+}

@@ -1,0 +1,73 @@
+//! The results of `reduce`, for people.
+
+use std::io;
+
+use anyhow::Result;
+use foldsmith::{DType, Op};
+
+use super::{result_names, type_name};
+use crate::element::Element;
+use crate::file::Tensor;
+use crate::memory::Results;
+use crate::print::{self, Report};
+
+/// A longer result shows only the ends of each axis.
+const MOST_VALUES_IN_FULL: usize = 1000;
+const SHOWN_AT_EACH_END: usize = 3;
+const MOST_VALUES_IN_A_CELL: usize = 3;
+
+pub fn values(report: &mut Report, op: Op, results: &Results) -> io::Result<()> {
+    let (dtype, shape) = (results.kernel.output_dtype(), results.kernel.output_shape());
+    let shortened = results.kernel.output_len() > MOST_VALUES_IN_FULL;
+    for (name, data) in result_names(op).into_iter().zip(results.each()) {
+        let values = nested(dtype, data, shape, 1, shortened);
+        match (shape, results.kernel.output_count()) {
+            ([], 1) => report.line(values)?,
+            ([], _) => report.line(format_args!("{name}: {values}"))?,
+            _ => report.line(format_args!("{name}: {dtype} {}\n{values}", print::shape(shape)))?,
+        }
+    }
+    Ok(())
+}
+
+fn nested(dtype: DType, data: &[u8], shape: &[usize], depth: usize, shortened: bool) -> String {
+    let Some((&len, inner)) = shape.split_first() else { return Element::read(dtype, data, 0).to_string() };
+    if data.is_empty() {
+        return "[]".into();
+    }
+    let step = data.len() / len;
+    let item = |index: usize| nested(dtype, &data[index * step..][..step], inner, depth + 1, shortened);
+    let items: Vec<_> = if shortened && len > 2 * SHOWN_AT_EACH_END {
+        (0..SHOWN_AT_EACH_END).map(item).chain(["...".into()]).chain((len - SHOWN_AT_EACH_END..len).map(item)).collect()
+    } else {
+        (0..len).map(item).collect()
+    };
+    let separator = if inner.is_empty() { ", ".into() } else { format!(",\n{:depth$}", "") };
+    format!("[{}]", items.join(&separator))
+}
+
+pub fn table<'a>(
+    report: &mut Report,
+    op: Op,
+    outcomes: impl Iterator<Item = (&'a Tensor<'a>, Result<Results>)>,
+) -> io::Result<()> {
+    let header = ["tensor", "dtype", "shape"].into_iter().chain(result_names(op)).map(String::from).collect();
+    let rows = outcomes.map(|(tensor, outcome)| {
+        let mut row =
+            vec![tensor.name.clone().unwrap_or_default(), type_name(tensor).into(), print::shape(&tensor.shape)];
+        match outcome {
+            Ok(results) => row.extend(results.each().map(|data| cell(&results, data))),
+            Err(error) => row.push(format!("skipped: {error:#}")),
+        }
+        row
+    });
+    report.table([header].into_iter().chain(rows), &[])
+}
+
+fn cell(results: &Results, data: &[u8]) -> String {
+    let (shape, len) = (results.kernel.output_shape(), results.kernel.output_len());
+    let first =
+        (0..len.min(MOST_VALUES_IN_A_CELL)).map(|index| Element::read(results.kernel.output_dtype(), data, index));
+    let (first, more) = (print::join(first, ", "), if len > MOST_VALUES_IN_A_CELL { ", ..." } else { "" });
+    if shape.is_empty() { first } else { format!("{}: [{first}{more}]", print::shape(shape)) }
+}

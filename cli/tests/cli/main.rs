@@ -1,0 +1,7 @@
+//! The command as users run it, on files written here byte by byte.
+
+mod bad_files;
+mod reduce;
+mod reports;
+mod saving;
+mod support;
