@@ -1,7 +1,7 @@
 //! VEX forms of the shared mnemonics. dynasm needs each form spelled out, which these macros do.
 
 use super::Width;
-use super::by_hand::{Opcode, vex};
+use super::by_hand::{Opcode, VPSRLQ, vex};
 use crate::x64::assembler::{Assembler, Source, x64};
 use crate::x64::mnemonic::{ByImmediate, One, Two};
 
@@ -31,6 +31,7 @@ pub(super) use in_width;
 macro_rules! encoders {
     (
         two: $($two:ident $two_name:ident),*;
+        double_fma: $($fma:ident $fma_opcode:literal),*;
         one: $($one:ident $one_name:ident $xmm_size:ident $ymm_class:ident $ymm_size:ident),*;
         far_widening: $($far:ident $far_name:ident $far_size:ident $opcode:literal),*;
         by_immediate: $($by:ident $by_name:ident),*;
@@ -38,6 +39,7 @@ macro_rules! encoders {
         pub(super) fn two(asm: &mut Assembler, op: Two, width: Width, dst: u8, a: u8, b: Source) {
             match op {
                 $(Two::$two => in_width!(asm, width, $two_name V(dst), V(a), @b),)*
+                $(Two::$fma => vex(asm, Opcode { map: 2, has_prefix_66: true, has_w: true, byte: $fma_opcode }, width, [dst, a], b, None),)*
             }
         }
 
@@ -46,12 +48,13 @@ macro_rules! encoders {
                 $((One::$one, Width::Xmm) => with_source!(asm, [$one_name Rx(dst)], a, Rx $xmm_size, []),
                 (One::$one, Width::Ymm) => with_source!(asm, [$one_name Ry(dst)], a, $ymm_class $ymm_size, []),)*
                 $((One::$far, Width::Xmm) => with_source!(asm, [$far_name Rx(dst)], a, Rx $far_size, []),
-                (One::$far, Width::Ymm) => vex(asm, Opcode { map: 2, has_prefix_66: true, byte: $opcode }, width, [dst, 0], a, None),)*
+                (One::$far, Width::Ymm) => vex(asm, Opcode { map: 2, has_prefix_66: true, has_w: false, byte: $opcode }, width, [dst, 0], a, None),)*
             }
         }
 
         pub(super) fn by_immediate(asm: &mut Assembler, op: ByImmediate, width: Width, dst: u8, a: u8, immediate: u8) {
             match (op, width) {
+                (ByImmediate::Vpsrlq, _) => vex(asm, VPSRLQ, width, [2, dst], Source::Register(a), Some(immediate)),
                 $((ByImmediate::$by, Width::Xmm) => x64!(asm; $by_name Rx(dst), Rx(a), immediate as i8),
                 (ByImmediate::$by, Width::Ymm) => x64!(asm; $by_name Ry(dst), Ry(a), immediate as i8),)*
             }
@@ -69,10 +72,12 @@ encoders! {
         Vpminuw vpminuw, Vpminud vpminud, Vpmaxsb vpmaxsb, Vpmaxsw vpmaxsw, Vpmaxsd vpmaxsd, Vpmaxub vpmaxub,
         Vpmaxuw vpmaxuw, Vpmaxud vpmaxud, Vpcmpeqb vpcmpeqb, Vpcmpeqw vpcmpeqw, Vpcmpeqd vpcmpeqd,
         Vpcmpeqq vpcmpeqq, Vpcmpgtb vpcmpgtb, Vpcmpgtw vpcmpgtw, Vpcmpgtd vpcmpgtd, Vpcmpgtq vpcmpgtq,
-        Vfmadd132ps vfmadd132ps, Vfmadd132pd vfmadd132pd, Vfmadd213ps vfmadd213ps, Vfmadd213pd vfmadd213pd,
-        Vfmadd231ps vfmadd231ps, Vfmadd231pd vfmadd231pd, Vpshufb vpshufb, Vpunpcklbw vpunpcklbw,
+        Vfmadd132ps vfmadd132ps, Vfmadd213ps vfmadd213ps,
+        Vfmadd231ps vfmadd231ps, Vpshufb vpshufb, Vpunpcklbw vpunpcklbw,
         Vpunpcklwd vpunpcklwd, Vunpcklps vunpcklps, Vunpcklpd vunpcklpd, Vpunpckhbw vpunpckhbw,
         Vpunpckhwd vpunpckhwd, Vunpckhps vunpckhps, Vunpckhpd vunpckhpd;
+    double_fma:
+        Vfmadd132pd 0x98, Vfmadd213pd 0xa8, Vfmadd231pd 0xb8;
     one:
         Vmovups vmovups OWORD Ry YWORD, Vsqrtps vsqrtps OWORD Ry YWORD, Vsqrtpd vsqrtpd OWORD Ry YWORD,
         Vpabsb vpabsb OWORD Ry YWORD, Vpabsw vpabsw OWORD Ry YWORD, Vpabsd vpabsd OWORD Ry YWORD,
@@ -84,6 +89,6 @@ encoders! {
         Vpmovsxbd vpmovsxbd DWORD 0x21, Vpmovsxbq vpmovsxbq WORD 0x22, Vpmovsxwq vpmovsxwq DWORD 0x24,
         Vpmovzxbd vpmovzxbd DWORD 0x31, Vpmovzxbq vpmovzxbq WORD 0x32, Vpmovzxwq vpmovzxwq DWORD 0x34;
     by_immediate:
-        Vpsllw vpsllw, Vpslld vpslld, Vpsllq vpsllq, Vpsrlw vpsrlw, Vpsrld vpsrld, Vpsrlq vpsrlq, Vpsraw vpsraw,
+        Vpsllw vpsllw, Vpslld vpslld, Vpsllq vpsllq, Vpsrlw vpsrlw, Vpsrld vpsrld, Vpsraw vpsraw,
         Vpsrad vpsrad, Vpshufd vpshufd;
 }
