@@ -136,7 +136,7 @@ pub struct Reducer {
     pub passes: Vec<Pass>,
     /// The last parameters of each [`Pass::close`].
     pub facts: Vec<Fact>,
-    /// The state of no elements. Merging it on the right must change no bit of a result.
+    /// The state of no elements. Merging it on either side must change no bit of a result.
     pub identity: Vec<Scalar>,
     /// `(earlier state, later state) -> state`
     pub merge: Function,
