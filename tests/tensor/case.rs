@@ -4,6 +4,7 @@ use fastrand::Rng;
 use foldsmith::{DType, Error, Input, Kernel, Op, Order, Output, Pool, Reduce, Target};
 
 use crate::support::data::Data;
+use crate::support::pools::Serial;
 use crate::support::reference::{self, Problem, Value, View, load, row_major};
 use crate::support::settings::{self, with_context};
 
@@ -91,6 +92,20 @@ impl Case {
         assert_eq!(kernel.output_count(), self.problem.output_count());
         assert!((1..=self.threads).contains(&kernel.threads()), "the plan uses {} threads", kernel.threads());
         kernel
+    }
+
+    /// Lengthens the first axis until a run hands work to its pool, wherever the planner draws that line.
+    pub fn grown_to_use_a_pool(mut self, target: Target) -> Self {
+        let pool = Serial::new();
+        loop {
+            let zeros = vec![0; self.problem.input.span() * self.problem.dtype.size()];
+            self.run_with(&self.compile(target), &zeros, Extras::pool(&pool));
+            if pool.uses() > 0 {
+                return self;
+            }
+            assert!(zeros.len() < 64 << 20, "{self:?} still ignores its pool");
+            self.problem.input.shape[0] = 2 * self.problem.input.shape[0] + 1;
+        }
     }
 
     pub fn result_type(&self) -> DType {

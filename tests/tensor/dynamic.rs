@@ -80,7 +80,7 @@ fn every_layout_runs_any_shape_up_to_its_bound() {
 
 #[test]
 fn the_default_pool_allocates_nothing_once_it_has_started() {
-    let case = Case { threads: 2, ..Case::new(Op::Sum, DType::F32, &[3, 100_000], &[1]) };
+    let case = Case { threads: 2, ..Case::new(Op::LogSumExp, DType::F32, &[3, 100_000], &[1]) };
     let input = case.input();
     for target in compiled_targets() {
         let kernel = case.reduce(target).dynamic(&[1]).compile().unwrap();

@@ -151,7 +151,7 @@ fn every_layout_split_among_threads() {
     for (layout, round) in sample(&mut rng, grid) {
         let (op, dtype) = random::op_and_dtype(&mut rng);
         let dtype = if round == 0 { pick(&mut rng, &[DType::I64, DType::U64]) } else { dtype };
-        let elements = if round == 0 { 60_000 } else { rng.usize(400_000..1_200_000) / dtype.size() };
+        let elements = if round == 0 { 100_000 } else { rng.usize(400_000..1_200_000) / dtype.size() };
         let short = if round % 2 == 0 { length(&mut rng, 12) } else { length(&mut rng, elements / 20) };
         let case = vary(&mut rng, layout.case(op, dtype, elements / short, short));
         let (targets, threads) = if round == 0 { (targets(), &[3][..]) } else { (compiled_targets(), THREADS) };

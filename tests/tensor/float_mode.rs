@@ -43,12 +43,11 @@ fn the_mode_of_a_pools_threads_changes_nothing() {
     let mut rng = rng("pool modes");
     for (name, mode) in sample(&mut rng, ODD_MODES.iter().copied()) {
         let data = if name.contains("round") { Data::Ordinary } else { Data::Tiny };
-        let case = Case { data, threads: 3, ..Case::new(Op::Mean, DType::F64, &[60_001], &[0]) };
-        let input = case.input();
-        let expected = case.expected(&input);
         for target in targets() {
-            let kernel = case.compile(target);
-            assert!(kernel.threads() > 1);
+            let case = Case { data, threads: 3, ..Case::new(Op::MeanVar, DType::F32, &[60_001], &[0]) };
+            let case = case.grown_to_use_a_pool(target);
+            let (kernel, input) = (case.compile(target), case.input());
+            let expected = case.expected(&input);
             let pool = Spawning(|task: &dyn Fn()| within(mode, task));
             with_context(&name, || {
                 case.assert_same(target, &case.run_with(&kernel, &input, Extras::pool(&pool)), &expected);

@@ -59,8 +59,8 @@ fn counts_pass_32_bits() {
 /// Narrow partial sums must be widened before they wrap.
 #[test]
 fn long_sums_of_extreme_integers_are_exact() {
+    let n = if runs_huge("sums of extreme integers, in full length") { 20_000_000 } else { 70_000 };
     for (dtype, x) in [(DType::U8, 255i64), (DType::I8, -128), (DType::U16, 65535), (DType::I16, -32768)] {
-        let n = if runs_huge("sums of extreme integers, in full length") { 20_000_000 } else { 70_000 };
         let input = encode(dtype, [x as f64]).repeat(n);
         for (op, term) in [(Op::Sum, x), (Op::L1, x.abs()), (Op::SumSq, x * x)] {
             for columns in [1, 2, 100] {

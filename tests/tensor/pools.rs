@@ -13,7 +13,7 @@ use crate::support::settings::{rng, sample, scaled, targets};
 /// Only tells a deadlock from slowness, on the slowest emulator.
 const PATIENCE: Duration = Duration::from_secs(600);
 
-/// A kernel whose plan has several threads, with an input and its results.
+/// A kernel that uses its pool, with an input and its results.
 struct Job {
     case: Case,
     kernel: Kernel,
@@ -23,14 +23,13 @@ struct Job {
 
 impl Job {
     fn new(target: Target, op: Op, shape: &[usize], axes: &[isize]) -> Self {
-        let case = Case { threads: 3, ..Case::new(op, DType::F64, shape, axes) };
+        let case = Case { threads: 3, ..Case::new(op, DType::F64, shape, axes) }.grown_to_use_a_pool(target);
         let (kernel, input) = (case.compile(target), case.input());
-        assert!(kernel.threads() > 1, "{case:?} is too small for this test");
         Self { expected: case.expected(&input), case, kernel, input }
     }
 
     fn total(target: Target) -> Self {
-        Self::new(target, Op::Sum, &[50_001], &[0])
+        Self::new(target, Op::LogSumExp, &[10_001], &[0])
     }
 
     fn check(&self, extras: Extras) {
@@ -118,7 +117,7 @@ fn a_call_on_the_thread_of_an_unfinished_call_finishes() {
     }
     finishes(|| {
         for target in targets() {
-            let inner = Job::new(target, Op::L1, &[50_001], &[0]);
+            let inner = Job::new(target, Op::Var, &[10_001], &[0]);
             Job::total(target).check(Extras::pool(&Reentering(&inner)));
         }
     });
