@@ -5,7 +5,7 @@ use foldsmith_balancer::Access;
 use super::cursor::Cursor;
 use super::sweep::Sweep;
 use super::{Role, power_of_two_within};
-use crate::scalar::Function;
+use crate::scalar::{Function, Type};
 use crate::vector::{Address, Builder, Int};
 
 /// How a kernel reads or writes one stream.
@@ -21,17 +21,29 @@ pub struct Operand {
     pub access: Access,
     /// Whether a vector may run past the last column. A store there must hit nothing that is still needed.
     pub padded: bool,
+    /// The `y_step` and the `source_step`, if they are compiled in. The stream's own are then not read.
+    pub steps: Option<[i64; 2]>,
 }
 
 impl Operand {
     /// One contiguous tuple at each point, in scratch.
     pub fn scratch(role: Role, words: usize) -> Self {
-        Self { role, words, sources: 1, access: Access::CONTIGUOUS, padded: true }
+        Self { role, words, sources: 1, access: Access::CONTIGUOUS, padded: true, steps: None }
     }
 
     /// One tuple at each point, with nothing to spare around it.
     pub fn exact(role: Role, words: usize, access: Access) -> Self {
-        Self { role, words, sources: 1, access, padded: false }
+        Self { role, words, sources: 1, access, padded: false, steps: None }
+    }
+
+    fn open(&self, b: &mut Builder, types: &[Type]) -> Vec<Cursor> {
+        let mut cursors = Cursor::open(b, self.role, types, self.access);
+        if let Some(steps) = self.steps {
+            for cursor in &mut cursors {
+                [cursor.y_step, cursor.source_step] = steps.map(|step| Int::Known(step * cursor.ty.size() as i64));
+            }
+        }
+        cursors
     }
 
     fn needs_tail(&self) -> bool {
@@ -66,10 +78,10 @@ impl Map {
             parameters.extend(
                 (0..input.sources).flat_map(|source| columns.clone().map(move |column| (input, column, source))),
             );
-            cursors.extend(Cursor::open(b, input.role, types, input.access));
+            cursors.extend(input.open(b, types));
         }
         let first_output = cursors.len();
-        cursors.extend(Cursor::open(b, self.output.role, &self.function.result_types(), self.output.access));
+        cursors.extend(self.output.open(b, &self.function.result_types()));
         let distances: Vec<Int> =
             parameters.iter().map(|&(_, column, source)| b.mul(cursors[column].source_step, source)).collect();
 
