@@ -10,7 +10,7 @@
 use std::fmt::{Debug, Display};
 use std::io::Write;
 use std::str::FromStr;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 
 use fastrand::Rng;
 use foldsmith::Target;
@@ -33,7 +33,12 @@ pub fn targets() -> Vec<Target> {
 
 /// The chosen targets that run machine code, which is about a hundred times as fast as the interpreter.
 pub fn compiled_targets() -> Vec<Target> {
-    targets().into_iter().filter(|&target| target != Target::Interpreter).collect()
+    static WARNING: Once = Once::new();
+    let compiled: Vec<Target> = targets().into_iter().filter(|&target| target != Target::Interpreter).collect();
+    if compiled.is_empty() {
+        WARNING.call_once(|| say("dropped: the larger cases, since the interpreter is the only target"));
+    }
+    compiled
 }
 
 pub fn seed() -> u64 {

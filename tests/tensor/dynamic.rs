@@ -1,7 +1,7 @@
 //! One kernel for every shape up to a bound.
 
 use fastrand::Rng;
-use foldsmith::{DType, Op, Target};
+use foldsmith::{DType, Op, Order, Target};
 
 use crate::case::{Case, Extras};
 use crate::layouts::Layout;
@@ -60,7 +60,10 @@ fn random_kernels_run_any_shape_up_to_their_bound() {
     let mut rng = rng("dynamic");
     for index in 0..scaled(600) {
         let (elements, targets) = if index % 10 == 9 { (400_000, compiled_targets()) } else { (2500, targets()) };
-        let bound = random::case(&mut rng, elements);
+        let mut bound = random::case(&mut rng, elements);
+        if bound.problem.is_exact() && rng.bool() {
+            bound.order = Order::Memory;
+        }
         check_shapes(&mut rng, &bound, &targets);
     }
 }

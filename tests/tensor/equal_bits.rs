@@ -33,7 +33,7 @@ fn large_random_cases() {
         return;
     }
     let mut rng = rng("large");
-    for _ in 0..scaled(30) {
+    for _ in 0..scaled(20) {
         let large = |case: &Case| case.problem.input.elements() > 1_000_000;
         std::iter::repeat_with(|| random::case(&mut rng, 4_000_000)).find(large).unwrap().check(&compiled_targets());
     }

@@ -4,6 +4,7 @@ use foldsmith::{DType, Op, Target};
 
 use crate::case::{Case, Extras, Results, encode};
 use crate::support::guarded::{Edge, Guarded};
+use crate::support::reference::load;
 use crate::support::settings::{compiled_targets, runs_huge, targets, with_context};
 
 const FOUR_GIB: usize = 1 << 32;
@@ -15,16 +16,24 @@ fn run_in_place(case: &Case, target: Target, input: &[u8]) -> Results {
     })
 }
 
+/// An f32 holds neither a running sum of these, nor every count or index.
 #[test]
-fn twenty_million_ones_do_not_stall() {
-    if !runs_huge("the sum of 20,000,000 x 2 ones") {
+fn twenty_million_ones() {
+    if !runs_huge("20,000,000 x 2 ones") {
         return;
     }
-    let case = Case::new(Op::Sum, DType::F32, &[20_000_000, 2], &[0]);
-    let input = encode(DType::F32, [1.0]).repeat(40_000_000);
-    for target in compiled_targets() {
-        assert_eq!(case.numbers(&run_in_place(&case, target, &input)[0]), [2e7; 2], "{target}");
-    }
+    let mut input = encode(DType::F32, [1.0]).repeat(40_000_000);
+    let check = |op, input: &[u8], expected: [f64; 2]| {
+        for (target, threads) in compiled_targets().into_iter().flat_map(|target| [(target, 1), (target, 7)]) {
+            let case = Case { threads, ..Case::new(op, DType::F32, &[20_000_000, 2], &[0]) };
+            assert_eq!(case.numbers(&run_in_place(&case, target, input)[0]), expected, "{op} on {target}");
+        }
+    };
+    check(Op::Sum, &input, [2e7; 2]);
+    check(Op::Mean, &input, [1.0; 2]);
+    check(Op::Var, &input, [0.0; 2]);
+    input[4 * 39_999_999..].fill(0);
+    check(Op::ArgMin, &input, [0.0, 19_999_999.0]);
 }
 
 #[test]
@@ -98,7 +107,7 @@ fn offsets_pass_32_bits() {
                         let case = Case { output_strides: Some(vec![far / size as isize]), ..case.clone() };
                         case.call(&case.compile(target), input, &mut [output], Extras::default()).unwrap();
                         let take = |offset| {
-                            let bits = crate::support::reference::load(case.result_type(), output, offset);
+                            let bits = load(case.result_type(), output, offset);
                             output[offset * size..][..size].fill(0);
                             bits
                         };

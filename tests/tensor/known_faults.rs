@@ -4,6 +4,7 @@ use foldsmith::DType::{self, BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U
 use foldsmith::Op;
 
 use crate::case::{Case, encode};
+use crate::support::reference::load;
 use crate::support::settings::{rng, sample, targets};
 
 const FLOATS: [DType; 4] = [F16, BF16, F32, F64];
@@ -13,7 +14,7 @@ const INFINITY: f64 = f64::INFINITY;
 fn expect(case: &Case, input: &[u8], expected: &[f64]) {
     let result = case.result_type();
     let expected = encode(result, expected.iter().copied());
-    let bits = (0..case.problem.results()).map(|i| crate::support::reference::load(result, &expected, i)).collect();
+    let bits = (0..case.problem.results()).map(|i| load(result, &expected, i)).collect();
     let expected = vec![bits];
     for target in targets() {
         case.assert_same(target, &case.run(target, input), &expected);
