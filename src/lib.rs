@@ -16,23 +16,27 @@
 //! - `rayon`: `rayon::ThreadPool` implements [`Pool`].
 //! - `disassembly`: [`Explanation::disassembly`] has the machine code.
 
+mod balance;
 mod buffer;
 mod cache;
 mod dtype;
 mod error;
 mod names;
 mod op;
+mod partials;
 mod pool;
 mod process;
 mod scratch;
 mod target;
 mod tensor;
 
+pub use balance::{Assignment, Balance, Balancer};
 pub use buffer::{Input, Output};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind};
 pub use half::{bf16, f16};
 pub use op::Op;
+pub use partials::{Accumulate, Accumulator, GroupReduce, GroupReducer, GroupRun, Reduce2d, Reducer2d, Tiling};
 pub use pool::{Pool, default_threads};
 pub use target::Target;
 pub use tensor::{Call, Explanation, Kernel, Order, Reduce};

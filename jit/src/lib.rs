@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod in_order;
 pub mod loops;
 pub mod reducer;
 pub mod scalar;

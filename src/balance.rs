@@ -1,0 +1,133 @@
+//! Shares equal jobs among threads.
+
+use std::ops::Range;
+
+use foldsmith_balancer::{self as search, Workload};
+
+use crate::error::ensure;
+use crate::pool::MAX_THREADS;
+use crate::{Error, default_threads};
+
+/// Independent jobs of equal size, to be shared among threads.
+///
+/// Threads form groups of one size. Each group has its own jobs, and its threads split the reduction of those jobs and
+/// merge their partial results afterwards.
+///
+/// ```
+/// // Two jobs are too few for eight threads, so four threads share each.
+/// let balance = foldsmith::Balancer::new(2, 64, 1000).threads(8).balance()?;
+/// assert_eq!((balance.groups(), balance.threads_per_group(), balance.scratch_len()), (2, 4, 384));
+///
+/// let work = balance.assignment(5).expect("no thread is idle");
+/// assert_eq!((work.group(), work.rank(), work.jobs(), work.reduction()), (1, 1, 1..2, 250..500));
+/// # Ok::<(), foldsmith::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Balancer(pub(crate) Workload);
+
+impl Balancer {
+    /// `jobs` jobs, each of which yields `job_size` results from `reduction` terms apiece.
+    pub fn new(jobs: usize, job_size: usize, reduction: usize) -> Self {
+        let threads = default_threads();
+        Self(Workload { threads, jobs, job_size, reduction, scratch_limit: usize::MAX, may_share: true })
+    }
+
+    /// The threads that there are, from 1 to 65,536. The default is [`default_threads`].
+    pub fn threads(self, threads: usize) -> Self {
+        Self(Workload { threads, ..self.0 })
+    }
+
+    /// The most elements of partial results that may be booked. By default there is no limit.
+    pub fn scratch_limit(self, elements: usize) -> Self {
+        Self(Workload { scratch_limit: elements, ..self.0 })
+    }
+
+    /// Whether threads may share a job, as they may by default. If not, every group is one thread.
+    pub fn may_share(self, may_share: bool) -> Self {
+        Self(Workload { may_share, ..self.0 })
+    }
+
+    /// Finds the least [`Balance::busiest_work`] whose scratch is within the limit. Among equals it takes the smallest
+    /// groups, and then the fewest. The time that it takes does not depend on the number of jobs.
+    ///
+    /// # Errors
+    /// If the number of threads is out of range, or the number of results overflows.
+    pub fn balance(&self) -> Result<Balance, Error> {
+        let Workload { threads, jobs, job_size, .. } = self.0;
+        ensure!(
+            (1..=MAX_THREADS).contains(&threads),
+            Argument,
+            "threads must be from 1 to {MAX_THREADS}, not {threads}"
+        );
+        ensure!(jobs.checked_mul(job_size).is_some(), Shape, "the results of {jobs} jobs of size {job_size} overflow");
+        Ok(Balance(self.0.balance()))
+    }
+}
+
+/// How a [`Balancer`] has grouped the threads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Balance(pub(crate) search::Balance);
+
+impl Balance {
+    /// The number of groups, which is 0 if there are no jobs.
+    pub fn groups(&self) -> usize {
+        self.0.groups
+    }
+
+    /// The threads in each group.
+    pub fn threads_per_group(&self) -> usize {
+        self.0.threads_per_group
+    }
+
+    /// The jobs of the busiest group. The others have as many, or one fewer.
+    pub fn jobs_per_group(&self) -> usize {
+        self.0.jobs_per_group()
+    }
+
+    /// The threads that have work. Those from this number on are idle.
+    pub fn busy_threads(&self) -> usize {
+        self.0.threads()
+    }
+
+    /// Job size x jobs per group x (the longest share of the reduction, plus 1 if the group must merge).
+    pub fn busiest_work(&self) -> u128 {
+        self.0.busiest_work()
+    }
+
+    /// The elements of partial results: a buffer for each job and each thread of its group but the first.
+    pub fn scratch_len(&self) -> usize {
+        self.0.scratch()
+    }
+
+    /// What `thread` has to do, or `None` if it is idle.
+    pub fn assignment(&self, thread: usize) -> Option<Assignment> {
+        self.0.assignment(thread).map(Assignment)
+    }
+}
+
+/// One thread's work under a [`Balance`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Assignment(search::Assignment);
+
+impl Assignment {
+    /// The thread's group. Groups are runs of consecutive threads.
+    pub fn group(&self) -> usize {
+        self.0.group
+    }
+
+    /// The thread's place in its group, from 0.
+    pub fn rank(&self) -> usize {
+        self.0.rank
+    }
+
+    /// The group's jobs. There is at least one.
+    pub fn jobs(&self) -> Range<usize> {
+        self.0.jobs.clone()
+    }
+
+    /// The terms that the thread reduces in each of those jobs. This is empty only if the whole reduction is.
+    pub fn reduction(&self) -> Range<usize> {
+        self.0.reduction.clone()
+    }
+}

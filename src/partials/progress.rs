@@ -1,0 +1,116 @@
+//! How far each thread of a run has come. This alone decides who may touch which buffer.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU8, AtomicUsize};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::{hint, iter};
+
+use smallvec::SmallVec;
+
+use crate::Error;
+use crate::error::{ensure, error};
+
+/// A thread's state only ever rises, and never leaves `PANICKED`.
+const FRESH: u8 = 0;
+const COMPUTING: u8 = 1;
+const PANICKED: u8 = 2;
+const COMPUTED: u8 = 3;
+const MERGED: u8 = 4;
+
+/// Balanced threads arrive close together, so they look this often before they pay for a sleep.
+const SPINS: usize = 1000;
+
+#[derive(Debug)]
+pub(super) struct Progress {
+    states: SmallVec<[AtomicU8; 256]>,
+    sleepers: AtomicUsize,
+    lock: Mutex<()>,
+    changed: Condvar,
+}
+
+impl Progress {
+    pub fn new(threads: usize) -> Self {
+        let states = iter::repeat_with(|| AtomicU8::new(FRESH)).take(threads).collect();
+        Self { states, sleepers: AtomicUsize::new(0), lock: Mutex::new(()), changed: Condvar::new() }
+    }
+
+    /// Calls `work` if this is the first call for `thread`.
+    pub fn compute(&self, thread: usize, work: impl FnOnce()) -> Result<(), Error> {
+        struct Arrival<'a>(&'a Progress, usize, u8);
+        impl Drop for Arrival<'_> {
+            fn drop(&mut self) {
+                self.0.announce(self.1, self.2);
+            }
+        }
+        ensure!(self.advance(thread, FRESH, COMPUTING), Argument, "thread {thread} has already had its buffer");
+        let mut arrival = Arrival(self, thread, PANICKED);
+        work();
+        arrival.2 = COMPUTED;
+        drop(arrival);
+        Ok(())
+    }
+
+    /// Blocks until all of `group`, of which `thread` is one, have computed.
+    pub fn wait(&self, thread: usize, group: Range<usize>) -> Result<(), Error> {
+        ensure!(
+            self.state(thread) > COMPUTING,
+            Argument,
+            "thread {thread} would wait for itself: it must compute first"
+        );
+        let is_over = || {
+            let mut states = group.clone().map(|member| self.state(member));
+            states.clone().all(|state| state >= COMPUTED) || states.any(|state| state == PANICKED)
+        };
+        for _ in 0..SPINS {
+            if is_over() {
+                return self.check_computed(group);
+            }
+            hint::spin_loop();
+        }
+        // All accesses are in one total order, so either `announce` sees this sleeper or `is_over` sees its state.
+        self.sleepers.fetch_add(1, SeqCst);
+        let guard = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
+        drop(self.changed.wait_while(guard, |()| !is_over()));
+        self.sleepers.fetch_sub(1, SeqCst);
+        self.check_computed(group)
+    }
+
+    /// Succeeds once for `thread`, and only after all of its `group` have computed.
+    pub fn claim_merge(&self, thread: usize, group: Range<usize>) -> Result<(), Error> {
+        self.check_computed(group)?;
+        ensure!(self.advance(thread, COMPUTED, MERGED), Argument, "thread {thread} has already merged its share");
+        Ok(())
+    }
+
+    pub fn check_merged(&self) -> Result<(), Error> {
+        self.check_computed(0..self.states.len())?;
+        let missing = (0..self.states.len()).find(|&thread| self.state(thread) != MERGED);
+        missing.map_or(Ok(()), |thread| Err(error!(Argument, "thread {thread} has not merged its share")))
+    }
+
+    fn check_computed(&self, mut threads: Range<usize>) -> Result<(), Error> {
+        if let Some(thread) = threads.clone().find(|&thread| self.state(thread) == PANICKED) {
+            return Err(error!(Argument, "thread {thread} panicked while it computed its partial result"));
+        }
+        let late = threads.find(|&thread| self.state(thread) < COMPUTED);
+        late.map_or(Ok(()), |thread| Err(error!(Argument, "thread {thread} has not computed its partial result yet")))
+    }
+
+    fn state(&self, thread: usize) -> u8 {
+        self.states[thread].load(SeqCst)
+    }
+
+    fn advance(&self, thread: usize, from: u8, to: u8) -> bool {
+        self.states[thread].compare_exchange(from, to, SeqCst, SeqCst).is_ok()
+    }
+
+    fn announce(&self, thread: usize, state: u8) {
+        self.states[thread].store(state, SeqCst);
+        if self.sleepers.load(SeqCst) > 0 {
+            // A sleeper holds the lock from its last look until it sleeps.
+            drop(self.lock.lock());
+            self.changed.notify_all();
+        }
+    }
+}

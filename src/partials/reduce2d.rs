@@ -1,0 +1,202 @@
+//! Combines equally spaced matrices into one.
+
+use std::fmt;
+
+use foldsmith_jit::in_order::InOrder;
+use foldsmith_jit::reducer::extreme::End;
+use foldsmith_targets::DefaultFloatMode;
+
+use super::sweeps::{Sweeps, Tile};
+use crate::error::{ensure, error};
+use crate::pool::MAX_THREADS;
+use crate::{DType, Error, Input, Op, Output, Target};
+
+/// One for each thread that there can be.
+const MAX_SOURCES: usize = MAX_THREADS;
+/// No step may span this many bytes, so that no address that is computed from one overflows.
+const STEP_LIMIT: u128 = 1 << 56;
+
+/// Describes `destination = (destination, or nothing) + source 0 + ... + source n-1`, from left to right, over rows of
+/// contiguous elements. Mistakes are reported by [`compile`](Self::compile).
+///
+/// ```
+/// use foldsmith::{DType, Op, Reduce2d};
+///
+/// // Two packed 2 x 2 sources are added to the left of a 2 x 3 matrix.
+/// let reducer = Reduce2d::new(Op::Sum, DType::I32).sources(2, 4).row_steps(2, 3).accumulate(true).compile()?;
+/// let mut matrix = [100; 6];
+/// reducer.run(&[1, 2, 3, 4, 10, 20, 30, 40], &mut matrix, 2, 2)?;
+/// assert_eq!(matrix, [111, 122, 100, 133, 144, 100]);
+/// # Ok::<(), foldsmith::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[must_use]
+pub struct Reduce2d {
+    op: Op,
+    pub(super) dtype: DType,
+    pub(super) output_dtype: DType,
+    pub(super) sources: usize,
+    pub(super) source_distance: usize,
+    pub(super) source_row_step: usize,
+    pub(super) destination_row_step: usize,
+    pub(super) accumulate: bool,
+    target: Option<Target>,
+}
+
+impl Reduce2d {
+    /// Overwrites one row from one source, until told otherwise. `op` is `Sum`, `Min` or `Max`.
+    pub fn new(op: Op, dtype: DType) -> Self {
+        Self {
+            op,
+            dtype,
+            output_dtype: dtype,
+            sources: 1,
+            source_distance: 0,
+            source_row_step: 0,
+            destination_row_step: 0,
+            accumulate: false,
+            target: None,
+        }
+    }
+
+    /// The number of sources, from 1 to 65,536, and the elements from the start of each to the start of the next.
+    pub fn sources(self, count: usize, distance: usize) -> Self {
+        Self { sources: count, source_distance: distance, ..self }
+    }
+
+    /// The elements from the start of a row to the start of the next, in a source and in the destination.
+    pub fn row_steps(self, source: usize, destination: usize) -> Self {
+        Self { source_row_step: source, destination_row_step: destination, ..self }
+    }
+
+    /// Whether the destination is the first term. By default it is overwritten, and never read.
+    pub fn accumulate(self, accumulate: bool) -> Self {
+        Self { accumulate, ..self }
+    }
+
+    /// The type of the destination: that of the sources, as by default, or `F32` for `F16` and `BF16`.
+    pub fn output_dtype(self, output_dtype: DType) -> Self {
+        Self { output_dtype, ..self }
+    }
+
+    /// The target, as for [`Reduce::target`](crate::Reduce::target).
+    pub fn target(self, target: Target) -> Self {
+        Self { target: Some(target), ..self }
+    }
+
+    /// Generates the code, or finds it in the cache.
+    ///
+    /// # Errors
+    /// If the reducer or the types are not supported, a number is past its limit, or the target does not run here.
+    pub fn compile(&self) -> Result<Reducer2d, Error> {
+        let _mode = DefaultFloatMode::enter();
+        let fold = self.fold()?;
+        self.check_limits()?;
+        Target::compile_with(self.target, |target| {
+            Ok(Reducer2d { problem: self.clone(), target, sweeps: Sweeps::compile(self, fold, target)? })
+        })
+    }
+
+    fn fold(&self) -> Result<InOrder, Error> {
+        let end = match self.op {
+            Op::Sum => None,
+            Op::Min => Some(End::Min),
+            Op::Max => Some(End::Max),
+            op => return Err(error!(Argument, "partial results are combined with sum, min or max, not {op}")),
+        };
+        let (from, to) = (self.dtype, self.output_dtype);
+        ensure!(
+            from == to || matches!((from, to), (DType::F16 | DType::BF16, DType::F32)),
+            Type,
+            "{from} cannot be combined into {to}: the types must be equal, or f16 or bf16 into f32"
+        );
+        Ok(InOrder { end, source: from.scalar(), destination: to.scalar() })
+    }
+
+    fn check_limits(&self) -> Result<(), Error> {
+        let count = self.sources;
+        ensure!((1..=MAX_SOURCES).contains(&count), Argument, "sources must be from 1 to {MAX_SOURCES}, not {count}");
+        for (what, times, step, dtype) in [
+            ("distance between sources", (count - 1).max(1), self.source_distance, self.dtype),
+            ("row step of the sources", 1, self.source_row_step, self.dtype),
+            ("row step of the destination", 1, self.destination_row_step, self.output_dtype),
+        ] {
+            let bytes = step as u128 * (times * dtype.size()) as u128;
+            ensure!(bytes < STEP_LIMIT, Shape, "the {what}, {step}, is too large: it spans 2^56 bytes or more");
+        }
+        Ok(())
+    }
+}
+
+/// A compiled [`Reduce2d`]. It is cheap to clone, and any number of threads may run it at once.
+#[derive(Clone)]
+pub struct Reducer2d {
+    pub(super) problem: Reduce2d,
+    target: Target,
+    sweeps: Sweeps,
+}
+
+impl Reducer2d {
+    /// Combines `rows` rows of `columns` elements, on the calling thread. Either number may be 0.
+    ///
+    /// `sources` starts at the first source and reaches to the end of the last. Both buffers may be longer than needed,
+    /// and gaps between the destination's rows are left alone. Generated code neither locks nor allocates. A
+    /// destination that accumulates must be initialised.
+    ///
+    /// # Errors
+    /// If a buffer has the wrong type, is too short or overlaps the other, or the destination's rows overlap. Nothing
+    /// has then been written.
+    #[inline]
+    pub fn run<'a>(
+        &self,
+        sources: impl Into<Input<'a>>,
+        destination: impl Into<Output<'a>>,
+        rows: usize,
+        columns: usize,
+    ) -> Result<(), Error> {
+        let problem = &self.problem;
+        let is_empty = rows == 0 || columns == 0;
+        let span = |start: usize, row_step: usize| {
+            if is_empty { 0 } else { (rows - 1).saturating_mul(row_step).saturating_add(columns).saturating_add(start) }
+        };
+        let step = problem.destination_row_step;
+        ensure!(
+            rows <= 1 || columns <= step,
+            Shape,
+            "the destination's rows overlap: they have {columns} elements, and its row step is {step}"
+        );
+        let last_source = (problem.sources - 1).saturating_mul(problem.source_distance);
+        let sources = sources.into().0.first(span(last_source, problem.source_row_step), problem.dtype, "source")?;
+        let destination = destination.into().0.first(span(0, step), problem.output_dtype, "destination")?;
+        ensure!(!sources.overlaps(destination), Buffer, "the destination overlaps the sources");
+        // SAFETY: both buffers are borrowed for the call, hold the tile, and do not overlap.
+        unsafe {
+            self.run_unchecked(Tile { source: sources.address, destination: destination.address, rows, columns })
+        };
+        Ok(())
+    }
+
+    /// The target that the code was generated for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// # Safety
+    /// As for [`Sweeps::run`], but the tile may be empty.
+    #[inline]
+    pub(super) unsafe fn run_unchecked(&self, tile: Tile) {
+        if tile.rows > 0 && tile.columns > 0 {
+            // SAFETY: the sweeps were compiled for this problem, and the caller vouches for the tile.
+            unsafe { self.sweeps.run(&self.problem, tile) };
+        }
+    }
+}
+
+impl fmt::Debug for Reducer2d {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reducer2d")
+            .field("problem", &self.problem)
+            .field("target", &self.target)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,134 @@
+//! The generated code of a 2D reducer: one sweep over the tile, or several if there are many sources.
+
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use foldsmith_balancer::Access;
+use foldsmith_jit::in_order::{InOrder, Place};
+use foldsmith_jit::loops::{Arguments, Kernel, Map, Operand, Role, Stream};
+use foldsmith_targets::{DefaultFloatMode, Module};
+
+use super::{CACHE_LINE, Reduce2d};
+use crate::{Error, Target, cache};
+
+/// Sources that lie a multiple of 4 KiB apart fall in one set of the L1 cache, which holds about this many lines.
+const SOURCES_PER_SWEEP: usize = 8;
+/// The fold of a piece of the tile waits in this much of the stack between sweeps.
+const CARRY_BYTES: usize = 16 << 10;
+
+/// Positions in the module. A lone sweep is `FIRST`.
+const FIRST: usize = 0;
+const LAST: usize = 1;
+const MIDDLE: usize = 2;
+
+#[repr(align(64))]
+struct Carry(MaybeUninit<[u8; CARRY_BYTES]>);
+
+/// One call. The addresses are those of the first source and of the destination.
+#[derive(Clone, Copy)]
+pub(super) struct Tile {
+    pub source: usize,
+    pub destination: usize,
+    pub rows: usize,
+    pub columns: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Sweeps {
+    module: Arc<Module>,
+    count: usize,
+    carry_size: usize,
+}
+
+impl Sweeps {
+    pub fn compile(problem: &Reduce2d, fold: InOrder, target: Target) -> Result<Self, Error> {
+        let (count, carry_size) = (problem.sources.div_ceil(SOURCES_PER_SWEEP), fold.carry().size());
+        let strided = |role: Role, steps: [usize; 2]| Operand {
+            steps: Some(steps.map(|step| step as i64)),
+            ..Operand::exact(role, 1, Access::CONTIGUOUS)
+        };
+        let operand = |place: Place| match place {
+            Place::Destination => strided(Role::Output, [problem.destination_row_step, 0]),
+            Place::Carry => Operand::scratch(Role::Extra, 1),
+        };
+        let sweep = |from: Option<Place>, sources: usize, to: Place| {
+            let read = Operand { sources, ..strided(Role::Input, [problem.source_row_step, problem.source_distance]) };
+            Kernel::Map(Map {
+                function: fold.function(from, sources, to),
+                inputs: from.map(operand).into_iter().chain([read]).collect(),
+                output: operand(to),
+                // The carry's rows are padded to whole lines, and no further.
+                most_lanes: CACHE_LINE / carry_size,
+            })
+        };
+        let start = problem.accumulate.then_some(Place::Destination);
+        let last_sources = problem.sources - (count - 1) * SOURCES_PER_SWEEP;
+        let kernels = if count == 1 {
+            vec![sweep(start, last_sources, Place::Destination)]
+        } else {
+            let ends = [
+                sweep(start, SOURCES_PER_SWEEP, Place::Carry),
+                sweep(Some(Place::Carry), last_sources, Place::Destination),
+            ];
+            let middle = (count > 2).then(|| sweep(Some(Place::Carry), SOURCES_PER_SWEEP, Place::Carry));
+            ends.into_iter().chain(middle).collect()
+        };
+        Ok(Self { module: cache::module(target, kernels)?, count, carry_size })
+    }
+
+    /// # Safety
+    /// `problem` must be the one that was compiled, and the tile not empty. Its elements must be readable in each
+    /// source and writable in the destination, with exposed provenance. Nothing else may write the former or touch the
+    /// latter.
+    #[inline]
+    pub unsafe fn run(&self, problem: &Reduce2d, tile: Tile) {
+        let _mode = DefaultFloatMode::enter();
+        if self.count > 1 {
+            // SAFETY: the contract is the same.
+            return unsafe { self.run_in_pieces(problem, tile) };
+        }
+        let mut arguments = Arguments::default();
+        arguments.tile(tile.rows, tile.columns);
+        arguments.stream(Role::Input, at(tile.source)).stream(Role::Output, at(tile.destination));
+        // SAFETY: the kernel touches only the tile's elements, for which the caller vouches.
+        unsafe { self.module.call(FIRST, arguments.words()) };
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[inline(never)]
+    unsafe fn run_in_pieces(&self, problem: &Reduce2d, tile: Tile) {
+        let mut carry = Carry(MaybeUninit::uninit());
+        let capacity = CARRY_BYTES / self.carry_size;
+        let width = tile.columns.min(capacity).next_multiple_of(CACHE_LINE / self.carry_size);
+        let height = capacity / width;
+        let mut arguments = Arguments::default();
+        arguments.stream(Role::Extra, at(carry.0.as_mut_ptr().expose_provenance()).stepping(1, width as i64));
+
+        for row in (0..tile.rows).step_by(height) {
+            for column in (0..tile.columns).step_by(width) {
+                let source = at(tile.source).skip((row * problem.source_row_step + column) as i64);
+                let destination = at(tile.destination).skip((row * problem.destination_row_step + column) as i64);
+                arguments.tile(height.min(tile.rows - row), width.min(tile.columns - column));
+                arguments.stream(Role::Output, destination);
+                for sweep in 0..self.count {
+                    let kernel = match sweep {
+                        0 => FIRST,
+                        _ if sweep + 1 == self.count => LAST,
+                        _ => MIDDLE,
+                    };
+                    let skipped = sweep * SOURCES_PER_SWEEP * problem.source_distance;
+                    arguments.stream(Role::Input, source.skip(skipped as i64));
+                    // SAFETY: the piece lies in the caller's tile and, with its padding, fits the carry, which the
+                    // first sweep writes before any reads it.
+                    unsafe { self.module.call(kernel, arguments.words()) };
+                }
+            }
+        }
+    }
+}
+
+#[inline]
+fn at(address: usize) -> Stream {
+    Stream { base: address as i64, ..Stream::default() }
+}
