@@ -1,11 +1,8 @@
 //! The flags that say where a kernel runs.
 
 use std::num::NonZeroUsize;
-use std::sync::Once;
 
-use foldsmith::{Kernel, Reduce, Target};
-
-use crate::print;
+use foldsmith::{Reduce, Target};
 
 #[derive(clap::Args)]
 pub struct Placement {
@@ -26,15 +23,6 @@ impl Placement {
             reduce = reduce.threads(threads.get());
         }
         reduce
-    }
-
-    pub fn compile(&self, reduce: Reduce) -> Result<Kernel, foldsmith::Error> {
-        static WARNING: Once = Once::new();
-        let kernel = self.apply(reduce).compile()?;
-        if self.target.is_none() && kernel.target() == Target::Interpreter {
-            WARNING.call_once(|| print::note("warning: no code can be generated here; using the slow interpreter"));
-        }
-        Ok(kernel)
     }
 }
 

@@ -1,7 +1,7 @@
 //! `foldsmith.reduce`.
 
-use foldsmith::{Kernel, Op, Reduce, Target};
-use pyo3::exceptions::{PyRuntimeWarning, PyTypeError, PyValueError};
+use foldsmith::{Kernel, Op, Reduce};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -74,10 +74,6 @@ pub fn reduce<'py>(
         problem = problem.target(arguments::name(target)?);
     }
     let kernel = problem.compile().map_err(exception)?;
-    if target.is_none() && kernel.target() == Target::Interpreter {
-        let message = c"foldsmith cannot generate code on this machine, and is using its much slower interpreter";
-        PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), message, 1)?;
-    }
 
     let Some(out) = out else { return into_new_arrays(&kernel, &input, library) };
     let outputs = arguments::destinations(out, op)?;

@@ -86,4 +86,4 @@ def test_bad_arguments(keywords, error, cause):
 @pytest.mark.parametrize("library", [np, torch, array_api_strict])
 def test_a_result_past_memory(library):
     with pytest.raises(MemoryError):
-        reduce(library.broadcast_to(library.ones(1), (2**55,)), "sum", ())
+        reduce(library.broadcast_to(library.ones(1), (2**52,)), "sum", ())

@@ -20,6 +20,8 @@ use crate::problem::{self, Problem};
 const TIME_PER_PROBLEM: Duration = Duration::from_millis(500);
 /// Short calls repeat within one sample, to drown the clock and the start of threads.
 const TIME_PER_SAMPLE: Duration = Duration::from_millis(2);
+/// After these only the fastest way of reading goes on, so that it gets as many samples as the kernel.
+const ROUNDS_OF_ALL_PATTERNS: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -78,7 +80,7 @@ pub fn run(arguments: &Arguments, report: &mut Report) -> Result<()> {
 
 fn prepare(problem: &Problem, placement: &Placement) -> Result<(Kernel, Duration)> {
     let start = Instant::now();
-    let kernel = placement.compile(problem.to_reduce())?;
+    let kernel = placement.apply(problem.to_reduce()).compile()?;
     let compile_time = start.elapsed();
     let input_bytes = memory::byte_count(problem.dtype, &problem.shape)?;
     ensure!(input_bytes > 0, "an empty input leaves nothing to time");
@@ -95,17 +97,21 @@ fn measure(problem: &Problem, kernel: Kernel, compile_time: Duration) -> Result<
 
     let (mut kernel_timer, mut read_timer) = (Timer::default(), Timer::default());
     let start = Instant::now();
-    let mut patterns = read_limit::PATTERNS.iter().cycle();
-    while start.elapsed() < TIME_PER_PROBLEM || kernel_timer.samples < 2 {
+    let mut fastest = read_limit::PATTERNS[0];
+    while start.elapsed() < TIME_PER_PROBLEM || kernel_timer.samples < ROUNDS_OF_ALL_PATTERNS {
         kernel_timer.sample(|repeats| {
             let start = Instant::now();
             (0..repeats).try_for_each(|_| results.compute(problem.dtype, &input))?;
             Ok(start.elapsed())
         })?;
-        // Even a slow kernel must meet every way of reading.
-        let turn = if kernel_timer.samples <= 2 { read_limit::PATTERNS.len() } else { 1 };
-        for &pattern in patterns.by_ref().take(turn) {
+        let patterns =
+            if kernel_timer.samples <= ROUNDS_OF_ALL_PATTERNS { &read_limit::PATTERNS[..] } else { &[fastest] };
+        for &pattern in patterns {
+            let record = read_timer.best_seconds;
             read_timer.sample(|repeats| read_limit::time(&input, threads, pattern, repeats))?;
+            if read_timer.best_seconds < record {
+                fastest = pattern;
+            }
         }
     }
 

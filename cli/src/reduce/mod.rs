@@ -114,7 +114,7 @@ fn reduce(arguments: &Arguments, tensor: &Tensor) -> Result<Results> {
     if let Some(dtype) = arguments.dtype {
         reduce = reduce.output_dtype(dtype);
     }
-    let mut results = Results::new(arguments.placement.compile(reduce)?)?;
+    let mut results = Results::new(arguments.placement.apply(reduce).compile()?)?;
     if tensor.big_endian == cfg!(target_endian = "big") {
         results.compute(dtype, tensor.data)?;
     } else {
