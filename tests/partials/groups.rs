@@ -162,7 +162,7 @@ fn all_threads_merge_even_shares_that_start_at_cache_lines() {
             let shares: Vec<_> = (0..5).map(|thread| share(&reducer, destination, thread)).collect();
             assert!(shares.concat().into_iter().eq(0..1000));
             assert!(shares.iter().all(|share| share.len().abs_diff(200) < 32));
-            assert!(shares[1..].iter().all(|share| destination[share[0]..].as_ptr().addr() % 64 == 0));
+            assert!(shares[1..].iter().all(|share| destination[share[0]..].as_ptr().addr().is_multiple_of(64)));
         }
     }
 }
