@@ -80,7 +80,7 @@ fn merge<'g>(a: &[Expr<'g>], b: &[Expr<'g>]) -> Vec<Expr<'g>> {
     let mean = mean_b.fma(weight, mean_a * (weight.number(1.0) - weight));
     let residual = residual_a + (movement - (mean - mean_a));
     let squares = difference.fma(movement * count_a, squares_a + squares_b);
-    // The identity must change no bit from either side: it pads on the right, and starts an outer run's lanes on the left.
+    // The identity must change no bit from either side: it pads on the right, and starts an outer run's lanes.
     let [a_is_empty, b_is_empty] = [count_a, count_b].map(|count| count.eq(count.number(0.0)));
     let keep = |word: usize, new| b_is_empty.select(a[word], a_is_empty.select(b[word], new));
     vec![count, keep(1, mean), keep(2, residual), keep(3, squares)]

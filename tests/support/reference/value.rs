@@ -70,7 +70,7 @@ impl Value {
         self != Self::Float(0.0) && self != Self::Integer(0)
     }
 
-    /// An f64 that rounds to a narrower float as the value itself would: bits that do not fit set the last one that does.
+    /// An f64 that rounds to a narrower float as the value itself would: dropped bits set the last kept one.
     fn to_sticky_f64(self) -> f64 {
         let Self::Integer(x) = self else { return self.to_f64() };
         let magnitude = x.unsigned_abs();
