@@ -93,7 +93,11 @@ fn compare_floats(asm: &mut Assembler, op: Compare, ty: Type, width: Width, dst:
 fn fma(asm: &mut Assembler, ty: Type, width: Width, dst: u8, [a, b, c]: [Source; 3]) {
     use Source::Register;
     let mut emit = |forms: [Two; 2], first: Source, second: u8, third: Source| {
-        copy(asm, dst, first);
+        match first {
+            Register(_) => copy(asm, dst, first),
+            // Memory may end with the operand, so a whole register must not be read.
+            _ => encode::one(asm, One::Vmovups, width, dst, first),
+        }
         encode::two(asm, by_size(ty, 4, &forms), width, dst, second, third);
     };
     let (a, b) = if b == Register(dst) || !matches!(a, Register(_)) { (b, a) } else { (a, b) };
