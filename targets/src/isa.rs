@@ -18,6 +18,11 @@ const INTERPRETER: Capabilities =
     Capabilities { vector_bytes: 64, vector_registers: 32, mask_registers: true, native: |_, _| true };
 
 impl Isa {
+    /// Every set that this host can execute. The conformance tests run on each, and know it by its name in lower case.
+    pub fn on_host() -> Vec<Runnable> {
+        [Self::Avx2, Self::Interpreter].into_iter().filter_map(Self::runnable).collect()
+    }
+
     /// What loop builders may use.
     pub fn capabilities(self) -> Capabilities {
         match self {
