@@ -6,9 +6,10 @@ const KIB: usize = 1024;
 
 /// Input for one kernel call along rows. It only has to make the calls' overhead, some 150 cycles, vanish.
 pub const STREAMING_TILE_BYTES: usize = 512 * KIB;
-/// Input for one call along rows that a second pass reads again, from L1.
-pub const REVISITED_TILE_BYTES: usize = 16 * KIB;
-/// The same across columns, from L2.
+/// Input for one call along rows that a second pass reads again, from L2. At 16 KiB, which stays in L1, the calls'
+/// overhead makes a variance 15% slower.
+pub const REVISITED_TILE_BYTES: usize = 64 * KIB;
+/// The same across columns.
 pub const REVISITED_COLUMNS_BYTES: usize = 256 * KIB;
 /// Input for one tile of many small matrices, whose rows share cache lines but are read by separate calls.
 pub const BATCH_TILE_BYTES: usize = 32 * KIB;
@@ -26,12 +27,20 @@ pub const NARROW_BATCH: usize = 4096;
 pub const STREAMS: usize = 8;
 /// Rows of a narrow matrix that are this far apart count as separate streams.
 pub const FAR_STREAM_BYTES: usize = 2 * KIB;
-/// A row is read as several streams if each is at least this long.
+/// A row is read as several streams if each is at least this long. Two streams come from memory 1.15 times as fast as
+/// one, but adjacent blocks read side by side are slower than one after the other.
 pub const SHORTEST_STREAM_BYTES: usize = 32 * KIB;
-/// How far ahead a row is prefetched.
-pub const ROW_AHEAD_BYTES: usize = KIB;
-/// How far ahead each of several rows is prefetched.
+/// Independent chains of a cheap step along a row. With 4, an i32 sum is 1.4 times slower; with 16, one in cache 1.15.
+pub const ROW_CHAINS: usize = 8;
+/// How far ahead rows too short for several streams are prefetched: 1.2 times faster than not at all for rows of 64
+/// bytes. Longer rows are left to the hardware, which is 1.25 times faster from memory alone than with help.
+pub const ROW_AHEAD_BYTES: usize = 4 * KIB;
+/// A second pass with this many operations has time to prefetch the next tile: logsumexp gains 1.2 times.
+pub const PREFETCHING_COST: usize = 8;
+/// How far ahead each of several rows is prefetched. Anything up to 1 KiB measures the same.
 pub const COLUMN_AHEAD_BYTES: usize = 256;
+/// The largest problem whose kernel calls are recorded, which saves about 60 ns a call.
+pub const SCRIPTED_ELEMENTS: usize = 16 * KIB;
 /// The longest run that is unrolled completely, and the most operations that this may take.
 pub const DIRECT_RUN: usize = 16;
 /// See [`DIRECT_RUN`].

@@ -5,11 +5,10 @@ use std::ptr;
 
 use arrayvec::ArrayVec;
 use foldsmith_balancer::MAX_RANK;
-use foldsmith_jit::loops::Stream;
 
+use super::code::{Code, Places};
 use super::geometry::Sizes;
-use super::kernel::{Code, Compiled};
-use super::walk::PhaseRun;
+use super::kernel::Compiled;
 use crate::buffer::Region;
 use crate::error::ensure;
 use crate::{DType, Error, Input, Output, Pool, scratch};
@@ -164,37 +163,19 @@ impl<'a> Call<'a> {
 
     #[inline]
     fn reduce(&self, code: &Code, shape: &[usize], sizes: Sizes, input: Region, scratch: &mut [u8]) {
-        let (plan, totals) = (&code.recipe.plan, self.kernel.totals(sizes.count));
-        let scratch = scratch.as_mut_ptr().expose_provenance().next_multiple_of(scratch::ALIGNMENT) as i64;
-        let at = |base: i64, pitch: i64| Stream { base, pitch, ..Stream::default() };
-        let [first, last] = [0, self.outputs.len() - 1].map(|output| self.outputs[output].address as i64);
-        let stored = at(scratch + plan.stored.offset as i64, plan.stored.pitch as i64);
-
-        for (number, phase) in plan.phases.iter().enumerate() {
-            let fitted;
-            let schedule = if self.kernel.is_dynamic {
-                fitted = phase.schedule(shape);
-                &fitted
-            } else {
-                &code.schedules[number]
-            };
-            let run = PhaseRun {
-                plan,
-                phase,
-                schedule,
-                kernels: &code.recipe.phases[number],
-                module: &code.module,
-                input: if number == 0 { at(input.address as i64, 0) } else { stored },
-                output: if number + 1 == plan.phases.len() { at(first, last - first) } else { stored },
-                totals: at(totals.as_ptr().expose_provenance() as i64, size_of::<u64>() as i64),
-                scratch,
-            };
-            // SAFETY: the buffers were checked against the shape that the schedule is for, are borrowed for the whole
-            // call and do not overlap. The scratch has room for the plan after its alignment.
-            unsafe { run.run(self.pool) };
-        }
+        let totals = self.kernel.totals(sizes.count);
+        let places = Places {
+            input: input.address as i64,
+            outputs: [self.outputs[0].address as i64, self.outputs[self.outputs.len() - 1].address as i64],
+            totals: totals.as_ptr().expose_provenance() as i64,
+            scratch: scratch.as_mut_ptr().expose_provenance().next_multiple_of(scratch::ALIGNMENT) as i64,
+        };
+        // SAFETY: the shape and the buffers were checked, and those are borrowed for the whole call. The scratch has
+        // room for the plan after its alignment.
+        unsafe { code.run(shape, &places, self.pool) };
     }
 
+    #[cold]
     fn fill_with_identity(&self, shape: &[usize], sizes: Sizes) {
         let kept = self.kernel.geometry.axes.iter().zip(shape).filter(|(axis, _)| !axis.reduced);
         let kept: ArrayVec<(usize, Option<isize>), MAX_RANK> =

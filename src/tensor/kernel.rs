@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-use foldsmith_balancer::{Machine, Schedule};
+use foldsmith_balancer::Machine;
 use foldsmith_jit::reducer::Total;
 use foldsmith_jit::scalar::Scalar;
-use foldsmith_targets::{DefaultFloatMode, Module};
+use foldsmith_targets::DefaultFloatMode;
 
+use super::code::Code;
 use super::geometry::{Geometry, Sizes};
 use super::recipe::Recipe;
 use super::{Call, Reduce};
@@ -22,7 +23,7 @@ pub(super) struct Compiled {
     pub geometry: Geometry,
     /// At the bounds.
     pub sizes: Sizes,
-    pub is_dynamic: bool,
+
     pub totals: Vec<Total>,
     /// What each output is where there are no elements.
     pub of_nothing: Vec<Scalar>,
@@ -31,20 +32,13 @@ pub(super) struct Compiled {
     pub code: Option<Code>,
 }
 
-pub(super) struct Code {
-    pub recipe: Recipe,
-    pub module: Arc<Module>,
-    /// For each phase, at the bounds.
-    pub schedules: Vec<Schedule>,
-}
-
 impl Kernel {
     pub(super) fn new(reduce: &Reduce) -> Result<Self, Error> {
         // Constants are computed while kernels are built.
         let _mode = DefaultFloatMode::enter();
         let geometry = Geometry::new(reduce)?;
-        let (sizes, is_dynamic) = (geometry.sizes(&geometry.bounds), geometry.is_dynamic());
-        if !is_dynamic {
+        let sizes = geometry.sizes(&geometry.bounds);
+        if !geometry.is_dynamic() {
             geometry.check_has_a_result(sizes)?;
         }
         let reducer = geometry.op.reducer(geometry.dtype, geometry.output_dtype);
@@ -55,13 +49,13 @@ impl Kernel {
             }
             let (recipe, list) =
                 Recipe::new(&geometry, &reducer, reduce.order, Machine { threads: geometry.threads, vector_bytes });
-            let schedules = recipe.plan.phases.iter().map(|phase| phase.schedule(&geometry.bounds)).collect();
-            Ok((target, Some(Code { recipe, module: cache::module(target, list.kernels)?, schedules })))
+            let module = cache::module(target, list.kernels)?;
+            Ok((target, Some(Code::new(recipe, module, &geometry, &reducer))))
         })?;
         let no_totals = reducer.totals.iter().map(|total| total.value(0, geometry.correction));
         let of_nothing =
             reducer.finish.evaluate(&reducer.identity.iter().copied().chain(no_totals).collect::<Vec<_>>());
-        Ok(Self(Arc::new(Compiled { geometry, sizes, is_dynamic, totals: reducer.totals, of_nothing, target, code })))
+        Ok(Self(Arc::new(Compiled { geometry, sizes, totals: reducer.totals, of_nothing, target, code })))
     }
 
     /// Reduces `input` into `output`. [`call`](Self::call) has the other options.

@@ -1,11 +1,13 @@
 //! Tensor reductions: from a description, through a plan and its kernels, to a call.
 
 mod call;
+mod code;
 mod explain;
 mod geometry;
 mod kernel;
 mod recipe;
 mod reduce;
+mod script;
 mod walk;
 
 pub use call::Call;

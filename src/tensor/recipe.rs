@@ -1,6 +1,6 @@
 //! A plan, and the kernels that carry it out.
 
-use foldsmith_balancer::tuning::{KNOWN_ROW, SHORTEST_STREAM_BYTES};
+use foldsmith_balancer::tuning::{KNOWN_ROW, PREFETCHING_COST, SHORTEST_STREAM_BYTES};
 use foldsmith_balancer::{Access, Machine, PADDING, Phase, Plan, Problem, Stage, Traits, Tuple, Walk};
 use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role};
 use foldsmith_jit::reducer::{Fact, Pass, Reducer};
@@ -241,9 +241,9 @@ impl StageWriter<'_> {
         let (stage, exact) = (self.stage, self.reducer.exact);
         let is_narrow = stage.walk == Walk::Narrow;
         let most_lanes = if stage.walk == Walk::Along { PADDING } else { stage.memory.vector_lanes };
-        let is_long = self.longest * pass.element_types()[0].size() >= 2 * SHORTEST_STREAM_BYTES
-            || stage.known_len.is_some_and(|len| len % stage.block == 0);
-        let streams = if is_long && stage.input == Access::CONTIGUOUS {
+        let is_long = self.longest * pass.element_types()[0].size() >= 2 * SHORTEST_STREAM_BYTES;
+        let rows_join_up = stage.known_len.is_some_and(|len| len.is_multiple_of(stage.block));
+        let streams = if (is_long || rows_join_up) && stage.input == Access::CONTIGUOUS {
             Along::streams_for(pass, exact, self.vector_bytes)
         } else {
             1
@@ -258,9 +258,10 @@ impl StageWriter<'_> {
                 // Only what changes the code counts: having no partial group, or no group beside whole rounds of them.
                 len_multiple: [512, 128, 32]
                     .into_iter()
-                    .find(|multiple| stage.known_len.is_some_and(|len| len % multiple == 0))
+                    .find(|multiple| stage.known_len.is_some_and(|len| len.is_multiple_of(*multiple)))
                     .unwrap_or(1),
                 streams,
+                prefetches: if pass.context.is_empty() { !is_long } else { pass.step.cost() >= PREFETCHING_COST },
             })
         } else {
             loops::Kernel::Chain(Chain {

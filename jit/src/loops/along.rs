@@ -1,5 +1,6 @@
 //! One pass over rows, with vectors lying along them.
 
+use foldsmith_balancer::tuning::ROW_CHAINS;
 use foldsmith_balancer::{Access, LANES};
 
 use super::cursor::Cursor;
@@ -31,18 +32,18 @@ pub struct Along {
     pub len_multiple: usize,
     /// 1, or what [`streams_for`](Self::streams_for) gives.
     pub streams: usize,
+    /// Whether each load is prefetched `Ahead` bytes earlier.
+    pub prefetches: bool,
 }
 
 /// Independent vectors that an exact reducer folds into, to cover the latency of its step.
 const EXACT_VECTORS: usize = 4;
-/// Independent chains of a cheap step that keep a core's arithmetic and its memory system busy.
-const CHAINS: usize = 8;
 
 impl Along {
     /// How many blocks of a long row are worth reading side by side with vectors of `vector_bytes`.
     pub fn streams_for(pass: &Pass, exact: bool, vector_bytes: usize) -> usize {
         let vectors = if exact { EXACT_VECTORS } else { (LANES * pass.step.widest()).div_ceil(vector_bytes) };
-        if pass.step.cost() > 8 { 1 } else { power_of_two_within(CHAINS / (vectors * pass.identity.len()), 4) }
+        if pass.step.cost() > 8 { 1 } else { power_of_two_within(ROW_CHAINS / (vectors * pass.identity.len()), 4) }
     }
 
     pub(super) fn build(&self, b: &mut Builder) {
@@ -50,7 +51,7 @@ impl Along {
         let most_lanes = self.known_len.map_or(usize::MAX, usize::next_power_of_two);
         let lanes = b.lanes_of(pass.step.widest()).min(most_lanes).min(if self.exact { usize::MAX } else { LANES });
         let vectors = if self.exact { EXACT_VECTORS } else { LANES / lanes };
-        let ahead = b.field(Field::Ahead);
+        let ahead = self.prefetches.then(|| b.field(Field::Ahead));
         let folder = PieceFolder { pass, lanes, vectors, len_multiple: self.len_multiple, ahead };
 
         let rows = Cursor::open(b, Role::Input, pass.element_types(), self.access);

@@ -105,6 +105,12 @@ impl Arguments {
         self
     }
 
+    /// Replaces the `base` of every stream.
+    #[inline]
+    pub fn relocate(&mut self, moved: impl Fn(i64) -> i64) {
+        self.0[FIELDS..].iter_mut().step_by(STREAM_WORDS).for_each(|base| *base = moved(*base));
+    }
+
     /// The block, as the kernel reads it.
     #[inline]
     pub fn words(&self) -> &[i64] {
@@ -112,6 +118,7 @@ impl Arguments {
     }
 }
 
+#[inline]
 const fn first_word(role: Role) -> usize {
     FIELDS + role as usize * STREAM_WORDS
 }

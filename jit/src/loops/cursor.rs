@@ -19,16 +19,22 @@ pub(super) struct Cursor {
 impl Cursor {
     /// A cursor at the start of each column of a stream.
     pub fn open(b: &mut Builder, role: Role, types: &[Type], access: Access) -> Vec<Self> {
+        if types.is_empty() {
+            return Vec::new();
+        }
         let [mut column, pitch, offset, x_step, y_step, source_step] = b.stream(role);
         let x_step = if let Access::Step(step) = access { Int::Known(step as i64) } else { x_step };
-        let open = |&ty: &Type| {
+        let mut cursors = Vec::with_capacity(types.len());
+        for words in types.chunk_by(|a, b| a.size() == b.size()) {
             let [offset, x_step, y_step, source_step] =
-                [offset, x_step, y_step, source_step].map(|elements| b.mul(elements, ty.size()));
-            let start = b.add(column, offset);
-            column = b.add(column, pitch);
-            Self { ty, pointer: b.counter(start), x_step, y_step, source_step }
-        };
-        types.iter().map(open).collect()
+                [offset, x_step, y_step, source_step].map(|elements| b.mul(elements, words[0].size()));
+            for &ty in words {
+                let start = b.add(column, offset);
+                cursors.push(Self { ty, pointer: b.counter(start), x_step, y_step, source_step });
+                column = b.add(column, pitch);
+            }
+        }
+        cursors
     }
 
     /// Cursors at the same places that move on their own.

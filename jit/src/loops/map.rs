@@ -1,6 +1,7 @@
 //! A function of each point of a tile. This merges, closes, finishes, packs, and reduces a few sources outright.
 
 use foldsmith_balancer::Access;
+use foldsmith_balancer::tuning::COLUMN_AHEAD_BYTES;
 
 use super::cursor::Cursor;
 use super::sweep::Sweep;
@@ -66,8 +67,6 @@ pub struct Map {
 
 /// A loop with this many operations is long enough to hide its own overhead.
 const LOOP_OPERATIONS: usize = 40;
-/// How far ahead each of several sources is prefetched.
-const SOURCES_AHEAD: usize = 256;
 
 impl Map {
     pub(super) fn build(&self, b: &mut Builder) {
@@ -104,7 +103,7 @@ impl Map {
                 let cursor = cursors[column];
                 let start = *starts[position].get_or_insert_with(|| b.offset(cursor.pointer, distances[position]));
                 if vector == 0 && vectors > 1 && input.sources > 1 {
-                    cursor.prefetch(b, start, SOURCES_AHEAD.into(), vectors * lanes);
+                    cursor.prefetch(b, start, COLUMN_AHEAD_BYTES.into(), vectors * lanes);
                 }
                 let at = cursor.beside(b, start, vector * lanes);
                 b.load(at, cursor.x_step, cursor.ty, lanes, tail.filter(|_| !input.padded))

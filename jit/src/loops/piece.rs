@@ -28,7 +28,7 @@ pub(super) struct PieceFolder<'a> {
     pub lanes: usize,
     pub vectors: usize,
     pub len_multiple: usize,
-    pub ahead: Int,
+    pub ahead: Option<Int>,
 }
 
 /// A loop with this many operations is long enough to hide its own overhead.
@@ -142,7 +142,8 @@ impl PieceFolder<'_> {
     }
 
     fn prefetch(&self, b: &mut Builder, lanes: &Lanes, elements: usize) {
-        lanes.cursors.iter().flatten().for_each(|cursor| cursor.prefetch(b, cursor.pointer, self.ahead, elements));
+        let Some(ahead) = self.ahead else { return };
+        lanes.cursors.iter().flatten().for_each(|cursor| cursor.prefetch(b, cursor.pointer, ahead, elements));
     }
 
     fn loop_body(&self, b: &mut Builder, lanes: &mut Lanes, groups: usize) {

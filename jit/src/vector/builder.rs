@@ -57,7 +57,7 @@ pub struct Builder {
     pub capabilities: Capabilities,
     pub(super) program: Program,
     pub(super) origins: Vec<Origin>,
-    /// Arguments and constants, which are loaded once, before everything else.
+    /// Constants, which are loaded once, before everything else.
     prologue: Vec<Inst>,
     hoisted: FxHashMap<(Op, usize), Reg>,
 }
@@ -98,7 +98,7 @@ impl Builder {
     }
 
     pub(super) fn push(&mut self, op: Op, ty: Type, lanes: usize, dst: Option<Reg>, args: &[Reg]) {
-        self.program.insts.push(Inst { op, ty, lanes, dst, args: args.iter().copied().collect() });
+        self.program.insts.push(Inst { op, ty, lanes, dst, args: args.try_into().expect("at most three arguments") });
     }
 
     pub(super) fn define(&mut self, class: Class, op: Op, ty: Type, lanes: usize, args: &[Reg]) -> Value {
@@ -111,12 +111,12 @@ impl Builder {
         self.define(Class::Vector, op, ty, lanes, args)
     }
 
-    fn hoist(&mut self, class: Class, origin: Origin, op: Op, ty: Type) -> Reg {
+    fn hoist(&mut self, origin: Origin, op: Op, ty: Type) -> Reg {
         if let Some(&reg) = self.hoisted.get(&(op, ty.size())) {
             return reg;
         }
-        let reg = self.fresh(class, origin);
-        let lanes = if class == Class::Int { 1 } else { self.lanes_of(ty.size()) };
+        let reg = self.fresh(Class::Vector, origin);
+        let lanes = self.lanes_of(ty.size());
         self.prologue.push(Inst { op, ty, lanes, dst: Some(reg), args: Default::default() });
         self.hoisted.insert((op, ty.size()), reg);
         reg
@@ -124,12 +124,12 @@ impl Builder {
 
     /// A word of the argument block.
     pub fn argument(&mut self, word: usize) -> Int {
-        self.hoist(Class::Int, Origin::Computed, Op::Argument(word as u32), Type::I64).into()
+        self.define(Class::Int, Op::Argument(word as u32), Type::I64, 1, &[]).reg.into()
     }
 
     /// A constant in every lane.
     pub fn constant(&mut self, value: Scalar, lanes: usize) -> Value {
-        let reg = self.hoist(Class::Vector, Origin::Constant(value), Op::Constant(value.bits), value.ty);
+        let reg = self.hoist(Origin::Constant(value), Op::Constant(value.bits), value.ty);
         Value { reg, ty: value.ty, lanes }
     }
 
@@ -146,7 +146,7 @@ impl Builder {
 
     /// 0, 1, 2 and so on.
     pub fn lane_numbers(&mut self, ty: Type, lanes: usize) -> Value {
-        Value { reg: self.hoist(Class::Vector, Origin::Computed, Op::LaneNumbers, ty), ty, lanes }
+        Value { reg: self.hoist(Origin::Computed, Op::LaneNumbers, ty), ty, lanes }
     }
 
     /// An integer in every lane.

@@ -10,53 +10,68 @@ pub(super) fn tidy(program: &mut Program) {
 /// Keeps what stores and branches depend on. A variable that only feeds itself is dead too.
 fn remove_dead(program: &mut Program) {
     let mut needed = vec![false; program.registers as usize];
-    let is_live = |inst: &Inst, needed: &[bool]| inst.dst.is_none_or(|dst| needed[dst.index as usize]);
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
+    let mut was_dropped = needed.clone();
+    let mut is_settled = false;
+    while !std::mem::replace(&mut is_settled, true) {
         for inst in program.insts.iter().rev() {
-            if is_live(inst, &needed) {
-                inst.args.iter().for_each(|arg| changed |= !std::mem::replace(&mut needed[arg.index as usize], true));
+            match inst.dst {
+                Some(dst) if !needed[dst.index as usize] => was_dropped[dst.index as usize] = true,
+                _ => {
+                    for arg in &inst.args {
+                        needed[arg.index as usize] = true;
+                        // Only a write later in a loop can have been judged too early.
+                        is_settled &= !std::mem::take(&mut was_dropped[arg.index as usize]);
+                    }
+                }
             }
         }
     }
-    program.insts.retain(|inst| is_live(inst, &needed));
+    program.insts.retain(|inst| inst.dst.is_none_or(|dst| needed[dst.index as usize]));
 }
 
-/// Renames the chain of temporaries that ends in a move to the variable itself, as far back as the variable's old
-/// value is no longer read. An accumulator then takes one register however far its loop is unrolled.
+/// Renames the chain of temporaries that ends in a move to the variable itself, back to where the variable's old value
+/// is last read. An accumulator then takes one register however far its loop is unrolled.
 fn coalesce_moves(program: &mut Program) {
     let insts = &mut program.insts;
-    let mut writes = vec![0u32; program.registers as usize];
-    let mut last_read = vec![0; program.registers as usize];
+    let mut uses = vec![Uses::default(); program.registers as usize];
     for (position, inst) in insts.iter().enumerate() {
-        inst.dst.iter().for_each(|dst| writes[dst.index as usize] += 1);
-        inst.args.iter().for_each(|arg| last_read[arg.index as usize] = position);
+        inst.dst.iter().for_each(|dst| uses[dst.index as usize].writes += 1);
+        inst.args.iter().for_each(|arg| uses[arg.index as usize].last_read = position);
     }
-
     for position in 0..insts.len() {
-        let (Op::Move, Some(variable)) = (insts[position].op, insts[position].dst) else { continue };
-        let mut user = position;
-        while !insts[user].args.contains(&variable) {
-            let ends_here = |arg: &&Reg| {
-                arg.class == variable.class && writes[arg.index as usize] == 1 && last_read[arg.index as usize] == user
-            };
-            let chain = insts[user]
-                .args
-                .iter()
-                .filter(ends_here)
-                .filter_map(|&arg| Some((definition(insts, user, arg, variable)?, arg)));
-            let Some((start, temporary)) = chain.min_by_key(|&(start, _)| start) else { break };
-            insts[start].dst = Some(variable);
-            writes[variable.index as usize] += 1;
-            for arg in
-                insts[start + 1..=user].iter_mut().flat_map(|inst| &mut inst.args).filter(|arg| **arg == temporary)
-            {
-                *arg = variable;
-            }
-            user = start;
+        if let (Op::Move, Some(variable)) = (insts[position].op, insts[position].dst) {
+            rename_chain(insts, &mut uses, position, variable, true);
         }
     }
     insts.retain(|inst| inst.op != Op::Move || inst.dst != Some(inst.args[0]));
+}
+
+#[derive(Clone, Copy, Default)]
+struct Uses {
+    writes: u32,
+    last_read: usize,
+}
+
+/// Makes `user` read `variable`, through an argument whose own chain leads back to it or, if `any_will_do`, through any.
+fn rename_chain(insts: &mut [Inst], uses: &mut [Uses], user: usize, variable: Reg, any_will_do: bool) -> bool {
+    if insts[user].args.contains(&variable) {
+        return true;
+    }
+    for temporary in insts[user].args.clone() {
+        let Uses { writes, last_read } = uses[temporary.index as usize];
+        let ends_here = temporary.class == variable.class && writes == 1 && last_read == user;
+        if ends_here
+            && let Some(start) = definition(insts, user, temporary, variable)
+            && (rename_chain(insts, uses, start, variable, false) || any_will_do)
+        {
+            insts[start].dst = Some(variable);
+            uses[variable.index as usize].writes += 1;
+            let later_args = insts[start + 1..=user].iter_mut().flat_map(|inst| &mut inst.args);
+            later_args.filter(|arg| **arg == temporary).for_each(|arg| *arg = variable);
+            return true;
+        }
+    }
+    false
 }
 
 /// Where `temporary` is written, if control goes straight from there to `user` and nothing between touches `variable`.

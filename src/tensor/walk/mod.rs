@@ -18,10 +18,18 @@ use foldsmith_jit::loops::{Arguments, Role, Stream};
 use foldsmith_targets::Module;
 
 use super::recipe::{KernelId, PhaseKernels, SplitKernels};
+use super::script::Recorder;
 use crate::Pool;
 use crate::pool::run_parts;
 use stage::Sink;
 use tiles::{Origin, for_each_region, for_each_tile, row_major};
+
+/// Who gets a walk's kernel calls.
+#[derive(Clone, Copy)]
+pub(super) enum Callee<'a> {
+    Module(&'a Module),
+    Recorder(&'a Recorder),
+}
 
 /// Everything that the threads of one phase share.
 pub(super) struct PhaseRun<'a> {
@@ -29,7 +37,7 @@ pub(super) struct PhaseRun<'a> {
     pub phase: &'a Phase,
     pub schedule: &'a Schedule,
     pub kernels: &'a PhaseKernels,
-    pub module: &'a Module,
+    pub callee: Callee<'a>,
     pub input: Stream,
     pub output: Stream,
     pub totals: Stream,
@@ -92,8 +100,11 @@ impl PhaseRun<'_> {
 impl Task<'_> {
     #[inline]
     fn call(&self, kernel: KernelId, arguments: &Arguments) {
-        // SAFETY: see the type. Tasks write disjoint results and their own buffers, within the sizes that the plan booked.
-        unsafe { self.run.module.call(kernel, arguments.words()) }
+        match self.run.callee {
+            // SAFETY: see the type. Tasks write disjoint results and their own buffers, within what the plan booked.
+            Callee::Module(module) => unsafe { module.call(kernel, arguments.words()) },
+            Callee::Recorder(recorder) => recorder.record(kernel, arguments),
+        }
     }
 
     #[inline]

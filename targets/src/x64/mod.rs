@@ -1,5 +1,8 @@
 //! x86-64: the frame, integers and control flow that its vector extensions share.
 
+// dynasm converts each register number that it is given at run time.
+#![allow(clippy::useless_conversion)]
+
 mod assembler;
 pub(crate) mod avx2;
 pub(crate) mod detect;

@@ -1,0 +1,99 @@
+//! A plan with its machine code, which runs on bare addresses.
+
+use std::sync::Arc;
+
+use foldsmith_balancer::Schedule;
+use foldsmith_balancer::tuning::SCRIPTED_ELEMENTS;
+use foldsmith_jit::loops::Stream;
+use foldsmith_jit::reducer::Reducer;
+use foldsmith_targets::Module;
+
+use super::geometry::Geometry;
+use super::recipe::Recipe;
+use super::script::{Recorder, Script};
+use super::walk::{Callee, PhaseRun};
+use crate::Pool;
+
+/// The addresses of a call.
+pub(super) struct Places {
+    pub input: i64,
+    /// The first output and the last.
+    pub outputs: [i64; 2],
+    /// Words with what finishing needs to know.
+    pub totals: i64,
+    /// Aligned.
+    pub scratch: i64,
+}
+
+pub(super) struct Code {
+    pub recipe: Recipe,
+    module: Arc<Module>,
+    /// For each phase, if every call has the same shape.
+    schedules: Option<Vec<Schedule>>,
+    script: Option<Script>,
+}
+
+impl Code {
+    pub fn new(recipe: Recipe, module: Arc<Module>, geometry: &Geometry, reducer: &Reducer) -> Self {
+        let shape = &geometry.bounds;
+        let schedules =
+            (!geometry.is_dynamic()).then(|| recipe.plan.phases.iter().map(|phase| phase.schedule(shape)).collect());
+        let mut code = Self { recipe, module, schedules, script: None };
+
+        let is_small = code.recipe.plan.threads == 1 && shape.iter().product::<usize>() <= SCRIPTED_ELEMENTS;
+        let only_calls_kernels = reducer.facts.is_empty() && reducer.passes.iter().all(|pass| pass.position.is_none());
+        if code.schedules.is_some() && is_small && only_calls_kernels && reducer.finish.results().len() == 1 {
+            let recorder = Recorder::default();
+            // SAFETY: this walk touches no memory itself, and the recorder runs no kernel.
+            unsafe { code.walk(shape, &Recorder::PLACES, Callee::Recorder(&recorder), None) };
+            code.script = recorder.finish();
+        }
+        code
+    }
+
+    /// # Safety
+    /// `shape` must be within the plan's bounds and have no zero. The input and the outputs must be valid for that
+    /// shape, and the scratch for the plan. They must be disjoint, and left alone by others until this returns.
+    #[inline]
+    pub unsafe fn run(&self, shape: &[usize], places: &Places, pool: Option<&dyn Pool>) {
+        // SAFETY: passed on.
+        unsafe {
+            match &self.script {
+                Some(script) => script.replay(&self.module, places),
+                None => self.walk(shape, places, Callee::Module(&self.module), pool),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `run`.
+    #[inline(never)]
+    unsafe fn walk(&self, shape: &[usize], places: &Places, callee: Callee<'_>, pool: Option<&dyn Pool>) {
+        let plan = &self.recipe.plan;
+        let at = |base: i64, pitch: i64| Stream { base, pitch, ..Stream::default() };
+        let [first, last] = places.outputs;
+        let stored = at(places.scratch + plan.stored.offset as i64, plan.stored.pitch as i64);
+        for (number, phase) in plan.phases.iter().enumerate() {
+            let fitted;
+            let schedule = if let Some(schedules) = &self.schedules {
+                &schedules[number]
+            } else {
+                fitted = phase.schedule(shape);
+                &fitted
+            };
+            let run = PhaseRun {
+                plan,
+                phase,
+                schedule,
+                kernels: &self.recipe.phases[number],
+                callee,
+                input: if number == 0 { at(places.input, 0) } else { stored },
+                output: if number + 1 == plan.phases.len() { at(first, last - first) } else { stored },
+                totals: at(places.totals, size_of::<u64>() as i64),
+                scratch: places.scratch,
+            };
+            // SAFETY: the schedule is for the shape that the caller vouches for, and the stored states are in scratch.
+            unsafe { run.run(pool) };
+        }
+    }
+}
