@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use crate::error::ensure;
+use crate::error::error;
 use crate::{DType, Element, Error};
 
 /// Bytes that kernels reach by address.
@@ -15,22 +15,28 @@ pub(crate) struct Region {
 
 impl Region {
     /// The first `len` elements, if there are that many of `dtype`.
-    #[inline]
+    #[inline(always)]
     pub fn first(self, len: usize, dtype: DType, what: &str) -> Result<Self, Error> {
-        ensure!(self.dtype == dtype, Type, "the {what} has type {}, but the kernel is for {dtype}", self.dtype);
         let bytes = len.saturating_mul(dtype.size());
-        ensure!(
-            bytes <= self.bytes,
-            Buffer,
-            "the {what} is too short: it has {} elements and needs {len}",
-            self.bytes / dtype.size()
-        );
-        Ok(Self { bytes, ..self })
+        if self.dtype == dtype && bytes <= self.bytes {
+            Ok(Self { bytes, ..self })
+        } else {
+            Err(mismatch(self.dtype, self.bytes, len, dtype, what))
+        }
     }
 
     #[inline]
     pub fn overlaps(self, other: Self) -> bool {
         self.address.max(other.address) < (self.address + self.bytes).min(other.address + other.bytes)
+    }
+}
+
+#[cold]
+fn mismatch(found: DType, bytes: usize, len: usize, wanted: DType, what: &str) -> Error {
+    if found == wanted {
+        error!(Buffer, "the {what} is too short: it has {} elements and needs {len}", bytes / wanted.size())
+    } else {
+        error!(Type, "the {what} has type {found}, but the kernel is for {wanted}")
     }
 }
 

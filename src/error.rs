@@ -4,10 +4,10 @@ use std::fmt;
 
 /// Why a request was refused. When a call returns one, it has written to no output.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error {
-    kind: ErrorKind,
-    message: String,
-}
+pub struct Error(
+    // Boxed, so that a result fits a register.
+    Box<(ErrorKind, String)>,
+);
 
 /// The broad cause of an [`Error`]. Its message has the details.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,18 +32,18 @@ pub enum ErrorKind {
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
-        Self { kind, message: message.to_string() }
+        Self(Box::new((kind, message.to_string())))
     }
 
     /// The broad cause.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.0
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(&self.0.1)
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::dims::{Loops, simplify};
 use crate::memory::Ledger;
-use crate::tuning::{PARTIALS_BYTES, STORED_STATES_BYTES, THREAD_SCRATCH_BYTES};
+use crate::tuning::{PARTIALS_BYTES, STORED_STATES_BYTES, STORED_STATES_SHARE, THREAD_SCRATCH_BYTES};
 use crate::walk::Choice;
 use crate::{Columns, Dim, Machine, Problem, Stage, Term, Traits};
 
@@ -48,7 +48,7 @@ impl Plan {
         let traits = problem.traits;
         let mut loops = simplify(problem, &bounds);
         let mut shared = Ledger::default();
-        let outer = store_inner_states(&mut loops, &bounds, traits);
+        let outer = store_inner_states(&mut loops, &bounds, traits, machine);
         let stored = outer.as_ref().map(|(_, states)| shared.book(traits.state, *states)).unwrap_or_default();
 
         let mut own_bytes = 0;
@@ -81,11 +81,13 @@ impl Plan {
 
 /// If the states of some inner runs are few, rewrites `loops` to store them, and returns the loops over them and their
 /// number.
-fn store_inner_states(loops: &mut Loops, bounds: &[usize], traits: Traits) -> Option<(Loops, usize)> {
+fn store_inner_states(loops: &mut Loops, bounds: &[usize], traits: Traits, machine: Machine) -> Option<(Loops, usize)> {
     let points = |runs: usize| -> usize {
         loops.runs[..runs].iter().flatten().chain(&loops.kept).map(|dim| dim.len.at(bounds) as usize).product()
     };
-    let runs = (1..loops.runs.len()).rev().find(|&runs| points(runs) <= STORED_STATES_BYTES / traits.state.bytes())?;
+    let small_beside_input = points(loops.runs.len()).saturating_mul(traits.element.bytes()) / STORED_STATES_SHARE;
+    let room = small_beside_input.clamp(STORED_STATES_BYTES, machine.threads * STORED_STATES_BYTES);
+    let runs = (1..loops.runs.len()).rev().find(|&runs| points(runs) <= room / traits.state.bytes())?;
     let states = points(runs);
 
     let mut outer = Loops { kept: loops.kept.clone(), runs: loops.runs.drain(..runs).collect() };

@@ -61,10 +61,15 @@ impl Phase {
         };
         let mut best = balance(1);
         if stage.walk != Walk::Along && best.threads() > 1 {
-            // Cutting a row costs its streams their length: only do it if that evens out the work.
-            let fine = balance(results.min(PADDING / stage.traits.element.word_bytes.min(4)).min(len(stage.x)));
-            let whole = balance(tiles[tiles.len() - 1].x);
-            best = if whole.busiest_work() * 8 <= fine.busiest_work() * 9 { whole } else { fine };
+            // Cutting a row costs its streams their length, and cutting a cache line costs more: only do either if it
+            // evens out the work.
+            let line = results.min(PADDING / stage.traits.element.word_bytes.min(4)).min(len(stage.x));
+            for (job_size, eighths) in [(line, 10), (tiles[tiles.len() - 1].x, 9)] {
+                let coarser = balance(job_size);
+                if coarser.busiest_work() * 8 <= best.busiest_work() * eighths {
+                    best = coarser;
+                }
+            }
         }
         Schedule {
             results,

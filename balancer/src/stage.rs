@@ -119,6 +119,7 @@ impl Stage {
                 BLOCK.max(EXACT_BLOCK_BYTES / traits.element.bytes().next_power_of_two())
             }
             Walk::Wide if traits.exact && traits.passes > 1 => REVISITED_ROWS,
+            Walk::Wide if traits.exact => EXACT_ROWS,
             _ => BLOCK,
         }
     }

@@ -51,7 +51,9 @@ pub const KNOWN_ROW: usize = 128;
 pub const KNOWN_STEP: usize = 16;
 /// A block of an exact reducer, along rows and in a narrow matrix. Block sums of narrow integers rely on this bound.
 pub const EXACT_BLOCK_BYTES: usize = 4 * KIB;
-/// Rows in a block of an exact reducer that looks twice at wide columns.
+/// Rows in a block of an exact reducer across wide columns: few, so that many threads can share them.
+pub const EXACT_ROWS: usize = 128;
+/// The same if it looks at them twice.
 pub const REVISITED_ROWS: usize = 64;
 
 /// A thread's buffers for all stages together.
@@ -60,6 +62,8 @@ pub const THREAD_SCRATCH_BYTES: usize = 600 * KIB;
 pub const PARTIALS_BYTES: usize = 192 * KIB;
 /// The states of inner runs are stored whole, and reduced in a second phase, if they fit in this.
 pub const STORED_STATES_BYTES: usize = 128 * KIB;
+/// They may take that much for each thread, while the input is this many times larger.
+pub const STORED_STATES_SHARE: usize = 16;
 /// Subtrees for each thread of a split reduction: enough to even out the last one.
 pub const UNITS_PER_THREAD: usize = 16;
 

@@ -53,12 +53,12 @@ pub fn default_threads() -> usize {
     *THREADS
 }
 
-/// Calls `part` exactly once for each number below `parts`, in the default floating-point mode, whatever `pool` does.
+/// Calls `part` exactly once for each number below `parts`, whatever `pool` does. Other threads are put in the default
+/// floating-point mode for it, as this one should already be.
 /// Unless the work is `worth_waking` threads for, it only goes to those that are known to be awake.
 #[inline]
 pub(crate) fn run_parts(pool: Option<&dyn Pool>, parts: usize, worth_waking: bool, part: impl Fn(usize) + Sync) {
     if parts == 1 {
-        let _mode = DefaultFloatMode::enter();
         return part(0);
     }
     let next = AtomicUsize::new(0);

@@ -1,17 +1,15 @@
 //! Checks a call's buffers, so that generated code can trust them.
 
 use std::fmt;
-use std::ptr;
 
 use arrayvec::ArrayVec;
-use foldsmith_balancer::MAX_RANK;
 
-use super::code::{Code, Places};
+use super::code::Places;
 use super::geometry::Sizes;
 use super::kernel::Compiled;
 use crate::buffer::Region;
 use crate::error::ensure;
-use crate::{DType, Error, Input, Output, Pool, scratch};
+use crate::{DType, Error, Input, Output, Pool};
 
 const MOST_OUTPUTS: usize = 2;
 
@@ -99,6 +97,7 @@ impl<'a> Call<'a> {
     /// # Errors
     /// If a buffer is missing, of the wrong type, too short or overlaps another; if the shape does not fit the kernel;
     /// or if there is no memory for scratch. No output has then been written to.
+    #[inline(always)]
     pub fn run(mut self) -> Result<(), Error> {
         let (kernel, geometry) = (self.kernel, &self.kernel.geometry);
         let (mut shape, mut sizes) = (&geometry.bounds[..], kernel.sizes);
@@ -109,23 +108,18 @@ impl<'a> Call<'a> {
         geometry.check_has_a_result(sizes)?;
         let input = self.check_buffers(sizes)?;
 
-        let Some(code) = kernel.code.as_ref().filter(|_| sizes.input_span > 0) else {
-            self.fill_with_identity(shape, sizes);
-            return Ok(());
+        let places = Places {
+            input: input.address as i64,
+            outputs: [self.outputs[0].address as i64, self.outputs[self.outputs.len() - 1].address as i64],
+            totals: 0,
+            scratch: 0,
         };
-        let given = self.scratch.take();
-        let reduce = |scratch: &mut [u8]| self.reduce(code, shape, sizes, input, scratch);
-        given.map_or_else(
-            || scratch::with_kept(kernel.scratch_bytes(), reduce),
-            |scratch| {
-                reduce(scratch);
-                Ok(())
-            },
-        )
+        // SAFETY: the shape and the buffers were checked, and those are borrowed for the whole call.
+        unsafe { kernel.run(shape, sizes, places, self.scratch, self.pool) }
     }
 
     /// Cuts each buffer to what the call touches, and returns the input.
-    #[inline]
+    #[inline(always)]
     fn check_buffers(&mut self, sizes: Sizes) -> Result<Region, Error> {
         let (geometry, wanted) = (&self.kernel.geometry, self.kernel.of_nothing.len());
         let (Some(input), 1) = (self.input, self.inputs_given) else {
@@ -159,43 +153,6 @@ impl<'a> Call<'a> {
             );
         }
         Ok(input)
-    }
-
-    #[inline]
-    fn reduce(&self, code: &Code, shape: &[usize], sizes: Sizes, input: Region, scratch: &mut [u8]) {
-        let totals = self.kernel.totals(sizes.count);
-        let places = Places {
-            input: input.address as i64,
-            outputs: [self.outputs[0].address as i64, self.outputs[self.outputs.len() - 1].address as i64],
-            totals: totals.as_ptr().expose_provenance() as i64,
-            scratch: scratch.as_mut_ptr().expose_provenance().next_multiple_of(scratch::ALIGNMENT) as i64,
-        };
-        // SAFETY: the shape and the buffers were checked, and those are borrowed for the whole call. The scratch has
-        // room for the plan after its alignment.
-        unsafe { code.run(shape, &places, self.pool) };
-    }
-
-    #[cold]
-    fn fill_with_identity(&self, shape: &[usize], sizes: Sizes) {
-        let kept = self.kernel.geometry.axes.iter().zip(shape).filter(|(axis, _)| !axis.reduced);
-        let kept: ArrayVec<(usize, Option<isize>), MAX_RANK> =
-            kept.map(|(axis, &len)| (len, axis.output_stride)).collect();
-        for result in 0..sizes.results {
-            // All results are equal, so the direction of an axis does not matter.
-            let (mut outer, mut dense, mut place) = (result, 1, 0);
-            for &(len, stride) in kept.iter().rev() {
-                place += outer % len * stride.map_or(dense, isize::unsigned_abs);
-                (outer, dense) = (outer / len, dense * len);
-            }
-            for (output, value) in self.outputs.iter().zip(&self.kernel.of_nothing) {
-                let size = value.ty.size();
-                // SAFETY: `place` is within the span that the output was checked for.
-                unsafe {
-                    ptr::with_exposed_provenance_mut::<u8>(output.address + place * size)
-                        .copy_from(value.bits.to_le_bytes().as_ptr(), size)
-                };
-            }
-        }
     }
 }
 

@@ -51,6 +51,8 @@ impl Code {
         code
     }
 
+    /// Gives the documented bits if this thread is in the default floating-point mode.
+    ///
     /// # Safety
     /// `shape` must be within the plan's bounds and have no zero. The input and the outputs must be valid for that
     /// shape, and the scratch for the plan. They must be disjoint, and left alone by others until this returns.

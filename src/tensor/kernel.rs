@@ -1,19 +1,19 @@
 //! A compiled tensor reduction.
 
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, ptr};
 
 use arrayvec::ArrayVec;
-use foldsmith_balancer::Machine;
+use foldsmith_balancer::{MAX_RANK, Machine};
 use foldsmith_jit::reducer::Total;
 use foldsmith_jit::scalar::Scalar;
 use foldsmith_targets::DefaultFloatMode;
 
-use super::code::Code;
+use super::code::{Code, Places};
 use super::geometry::{Geometry, Sizes};
 use super::recipe::Recipe;
 use super::{Call, Reduce};
-use crate::{DType, Element, Error, Target, cache, scratch};
+use crate::{DType, Element, Error, Pool, Target, cache, scratch};
 
 /// A reduction that is ready to run, from any number of threads at once. Cloning one is cheap.
 #[derive(Clone)]
@@ -115,11 +115,67 @@ impl Compiled {
         self.code.as_ref().map_or(0, |code| code.recipe.plan.scratch_bytes() + scratch::ALIGNMENT)
     }
 
-    /// The bits of what `finish` needs to know, each in the low bytes of a word.
-    #[inline]
-    pub fn totals(&self, count: usize) -> ArrayVec<u64, 2> {
-        let _mode = (!self.totals.is_empty()).then(DefaultFloatMode::enter);
-        self.totals.iter().map(|total| total.value(count, self.geometry.correction).bits).collect()
+    /// Fills in the totals and the scratch of `places`, and runs.
+    ///
+    /// # Safety
+    /// As for [`Code::run`], except that `shape` may have zeros. `scratch`, if given, must have `scratch_bytes`.
+    pub unsafe fn run(
+        &self,
+        shape: &[usize],
+        sizes: Sizes,
+        places: Places,
+        scratch: Option<&mut [u8]>,
+        pool: Option<&dyn Pool>,
+    ) -> Result<(), Error> {
+        let Some(code) = self.code.as_ref().filter(|_| sizes.input_span > 0) else {
+            // SAFETY: passed on.
+            unsafe { self.fill_with_identity(shape, sizes, places.outputs) };
+            return Ok(());
+        };
+        let _mode = DefaultFloatMode::enter();
+        let mut totals = [0; 2];
+        totals
+            .iter_mut()
+            .zip(&self.totals)
+            .for_each(|(word, total)| *word = total.value(sizes.count, self.geometry.correction).bits);
+        let mut kept = None;
+        let scratch = match scratch {
+            Some(given) => given,
+            None => kept.insert(scratch::Kept::take(self.scratch_bytes())?).bytes(),
+        };
+        let places = Places {
+            totals: totals.as_ptr().expose_provenance() as i64,
+            scratch: scratch.as_mut_ptr().expose_provenance().next_multiple_of(scratch::ALIGNMENT) as i64,
+            ..places
+        };
+        // SAFETY: passed on. The scratch has room for the plan after its alignment.
+        unsafe { code.run(shape, &places, pool) };
+        Ok(())
+    }
+
+    /// # Safety
+    /// `outputs` must be writable for `shape`.
+    #[cold]
+    unsafe fn fill_with_identity(&self, shape: &[usize], sizes: Sizes, outputs: [i64; 2]) {
+        let kept = self.geometry.axes.iter().zip(shape).filter(|(axis, _)| !axis.reduced);
+        let kept: ArrayVec<(usize, Option<isize>), MAX_RANK> =
+            kept.map(|(axis, &len)| (len, axis.output_stride)).collect();
+        for result in 0..sizes.results {
+            // All results are equal, so the direction of an axis does not matter.
+            let (mut outer, mut dense, mut place) = (result, 1, 0);
+            for &(len, stride) in kept.iter().rev() {
+                place += outer % len * stride.map_or(dense, isize::unsigned_abs);
+                (outer, dense) = (outer / len, dense * len);
+            }
+            for (output, value) in outputs.into_iter().zip(&self.of_nothing) {
+                let size = value.ty.size();
+                // SAFETY: `place` is within the span that the output was checked for.
+                unsafe {
+                    ptr::with_exposed_provenance_mut::<u8>(output as usize + place * size)
+                        .copy_from(value.bits.to_le_bytes().as_ptr(), size)
+                };
+            }
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The description of a tensor reduction.
 
+use std::hash::{Hash, Hasher};
+
 use smallvec::SmallVec;
 
 use super::{Explanation, Kernel};
@@ -23,7 +25,7 @@ type PerAxis<T> = SmallVec<[T; 5]>;
 /// [`compile`](Self::compile).
 ///
 /// A tensor has at most 16 axes, and neither its elements nor the bytes that it spans may number 2^56.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Reduce {
     pub(super) op: Op,
@@ -39,6 +41,18 @@ pub struct Reduce {
     pub(super) order: Order,
     pub(super) threads: Option<usize>,
     pub(super) target: Option<Target>,
+}
+
+/// Leaves out what rarely tells two problems apart: hashing is a good part of a cached call.
+impl Hash for Reduce {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_usize(self.op as usize | (self.dtype as usize) << 8 | self.threads.unwrap_or(0) << 16);
+        self.shape.iter().for_each(|&len| state.write_usize(len));
+        for list in [&self.axes, &self.strides].into_iter().flatten() {
+            list.iter().for_each(|&entry| state.write_isize(entry));
+        }
+    }
 }
 
 impl Reduce {

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use foldsmith_jit::loops::Arguments;
-use foldsmith_targets::{DefaultFloatMode, Module};
+use foldsmith_targets::Module;
 
 use super::code::Places;
 use super::recipe::KernelId;
@@ -42,7 +42,6 @@ impl Script {
     /// As for the walk that was recorded, with these places.
     #[inline]
     pub unsafe fn replay(&self, module: &Module, places: &Places) {
-        let _mode = DefaultFloatMode::enter();
         let starts = [0, places.input, places.outputs[0], places.totals, places.scratch, 0, 0, 0];
         for (kernel, recorded) in &self.0 {
             let mut arguments = recorded.clone();

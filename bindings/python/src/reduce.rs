@@ -7,7 +7,7 @@ use pyo3::types::PyTuple;
 
 use crate::arguments::{self, PerResult};
 use crate::error::exception;
-use crate::library::{Access, Array, Library};
+use crate::library::{Access, Array, Library, numpy};
 use crate::view::{Span, View};
 
 /// Work on fewer elements ends within microseconds, while winning the GIL back from a busy thread takes milliseconds.
@@ -75,7 +75,13 @@ pub fn reduce<'py>(
     }
     let kernel = problem.compile().map_err(exception)?;
 
-    let Some(out) = out else { return into_new_arrays(&kernel, &input, library) };
+    let Some(out) = out else {
+        return match library {
+            // NumPy's own reductions give scalars in place of arrays without axes.
+            Library::NumPy if kernel.output_shape().is_empty() => into_numpy_scalars(py, &kernel, &input),
+            _ => into_new_arrays(&kernel, &input, library),
+        };
+    };
     let outputs = arguments::destinations(out, op)?;
     let layout = &outputs[0].view;
     check_destinations(&outputs, kernel.output_shape(), dtype.unwrap_or(layout.span.dtype))?;
@@ -86,6 +92,19 @@ pub fn reduce<'py>(
     unsafe { run(py, &kernel, view, &spans)? };
     let written: PerResult<_> = outputs.into_iter().map(Array::written).collect::<PyResult<_>>()?;
     one_or_tuple(py, written)
+}
+
+fn into_numpy_scalars<'py>(py: Python<'py>, kernel: &Kernel, input: &Array<'py>) -> PyResult<Bound<'py, PyAny>> {
+    let (dtype, mut words) = (kernel.output_dtype(), [0u64; 2]);
+    let spans =
+        words.each_mut().map(|word| Span { dtype, start: std::ptr::from_mut(word).cast(), bytes: dtype.size() });
+    // SAFETY: `input` holds its array, and the words outlive the call.
+    unsafe { run(py, kernel, &input.view, &spans[..kernel.output_count()])? };
+    let first = numpy::scalar(py, dtype, words[0])?;
+    match kernel.output_count() {
+        1 => Ok(first),
+        _ => Ok(PyTuple::new(py, [first, numpy::scalar(py, dtype, words[1])?])?.into_any()),
+    }
 }
 
 fn into_new_arrays<'py>(kernel: &Kernel, input: &Array<'py>, library: Library) -> PyResult<Bound<'py, PyAny>> {

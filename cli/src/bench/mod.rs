@@ -99,6 +99,8 @@ fn measure(problem: &Problem, kernel: Kernel, compile_time: Duration) -> Result<
     let start = Instant::now();
     let mut fastest = read_limit::PATTERNS[0];
     while start.elapsed() < TIME_PER_PROBLEM || kernel_timer.samples < ROUNDS_OF_ALL_PATTERNS {
+        // The read has left the pool asleep, and the caches filled to its own liking.
+        results.compute(problem.dtype, &input)?;
         kernel_timer.sample(|repeats| {
             let start = Instant::now();
             (0..repeats).try_for_each(|_| results.compute(problem.dtype, &input))?;

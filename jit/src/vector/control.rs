@@ -60,7 +60,8 @@ impl Builder {
     }
 
     pub(super) fn branch(&mut self, value: Reg, condition: Condition, bound: usize, to: Label) {
-        self.push(Op::Branch(condition, bound as i32, to), Type::I64, 1, None, &[value]);
+        let bound = i32::try_from(bound).expect("a bound is a small constant");
+        self.push(Op::Branch(condition, bound, to), Type::I64, 1, None, &[value]);
     }
 
     /// Runs `body` if `condition` holds between `value` and `bound`.

@@ -16,19 +16,20 @@ fn recipe<'a>(insts: &'a [Inst], life: &Interval) -> Option<&'a Inst> {
 /// Marks registers below `original` whose spilling brings every point within the register file.
 pub(super) fn choose(insts: &[Inst], lives: &[Interval], original: u32, file: &RegisterFile) -> Vec<bool> {
     let mut spilled = vec![false; lives.len()];
-    for class in [Class::Int, Class::Vector, Class::Mask] {
+    // For each class, how the number of live registers changes at each point.
+    let mut changes = [(); 3].map(|()| vec![0i32; write_point(insts.len())]);
+    for life in lives.iter().filter(|life| life.writes > 0) {
+        changes[life.class as usize][life.start] += 1;
+        changes[life.class as usize][life.end + 1] -= 1;
+    }
+    for (class, mut changes) in [Class::Int, Class::Vector, Class::Mask].into_iter().zip(changes) {
         let members = || lives.iter().enumerate().filter(|(_, life)| life.writes > 0 && life.class == class);
-        let mut changes = vec![0i32; write_point(insts.len())];
-        for (_, life) in members() {
-            changes[life.start] += 1;
-            changes[life.end + 1] -= 1;
-        }
-
+        let room = file.of(class).len() as i32;
         let mut candidates: Vec<(f32, usize)> = Vec::new();
         let mut alive = 0;
-        for point in 0..changes.len() {
+        for point in 0..if room > 0 { changes.len() } else { 0 } {
             alive += changes[point];
-            while alive > file.of(class).len() as i32 {
+            while alive > room {
                 if candidates.is_empty() {
                     let long_lived =
                         members().filter(|&(index, life)| index < original as usize && life.end > life.start + 1);

@@ -63,9 +63,8 @@ impl Library {
     pub fn borrow<'py>(self, object: &Bound<'py, PyAny>, access: Access) -> PyResult<Array<'py>> {
         let (object, (view, export)) = match self {
             Self::NumPy => {
-                let array = numpy::addressable(object, access)?;
-                let view = numpy::view(&array)?;
-                (array.into_any(), (view, None))
+                let (array, view) = numpy::view(object, access)?;
+                (array, (view, None))
             }
             Self::Torch(torch) => (object.clone(), torch.view(object)?),
             Self::Other => (object.clone(), dlpack::import(object, access)?),
@@ -89,8 +88,7 @@ impl Library {
     /// What the caller gets for a result of `allocate`, once it is filled.
     pub fn present<'py>(self, result: &Bound<'py, PyAny>, input: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         match self {
-            Self::NumPy => numpy::scalar_or_array(result.cast()?),
-            Self::Torch(_) => Ok(result.clone()),
+            Self::NumPy | Self::Torch(_) => Ok(result.clone()),
             Self::Other => dlpack::same_kind(result.cast()?, input),
         }
     }

@@ -14,7 +14,7 @@ use pyo3::types::PyType;
 
 use super::{Access, imported};
 use crate::error::unsupported_dtype;
-use crate::view::{Span, View};
+use crate::view::{PerAxis, Span, View};
 
 /// `numpy.generic`, once NumPy is imported. The `numpy` crate must not be touched before: it would import NumPy.
 fn scalar_class(py: Python<'_>) -> Option<&Bound<'_, PyAny>> {
@@ -39,12 +39,12 @@ pub fn named_dtype(name: &Bound<'_, PyAny>) -> Option<PyResult<DType>> {
     is_numpys.then(|| element_type(&PyArrayDescr::new(name.py(), name)?))
 }
 
-/// `object` as an array whose strides count whole elements. That is `object` itself, except for a scalar or a field
-/// of packed records.
-pub fn addressable<'py>(object: &Bound<'py, PyAny>, access: Access) -> PyResult<Bound<'py, PyUntypedArray>> {
+/// A view, and the array that it shows. That is `object` itself, except for a scalar, or for a field of packed records
+/// whose strides do not count whole elements.
+pub fn view<'py>(object: &Bound<'py, PyAny>, access: Access) -> PyResult<(Bound<'py, PyAny>, View)> {
     let Ok(array) = object.cast::<PyUntypedArray>() else {
         return match access {
-            Access::Read => Ok(object.call_method0("__array__")?.cast_into()?),
+            Access::Read => view(&object.call_method0("__array__")?, access),
             Access::Write => Err(PyTypeError::new_err("out must be an array, not a scalar")),
         };
     };
@@ -57,20 +57,19 @@ pub fn addressable<'py>(object: &Bound<'py, PyAny>, access: Access) -> PyResult<
     if access == Access::Write && fields(array).flags & NPY_ARRAY_WRITEABLE == 0 {
         return Err(PyValueError::new_err("out is read-only"));
     }
-    let odd_bits = element_type(&array.dtype())?.size() as isize - 1;
-    let steps_whole_elements =
-        array.shape().iter().zip(array.strides()).all(|(&len, stride)| len <= 1 || stride & odd_bits == 0);
-    match access {
-        _ if steps_whole_elements => Ok(array.clone()),
-        Access::Read => Ok(array.call_method1("copy", ("K",))?.cast_into()?),
-        Access::Write => Err(PyValueError::new_err("the strides of out must be multiples of its element size")),
-    }
-}
-
-pub fn view(array: &Bound<'_, PyUntypedArray>) -> PyResult<View> {
     let dtype = element_type(&array.dtype())?;
-    let strides = array.strides().iter().map(|bytes| bytes >> dtype.size().ilog2()).collect();
-    View::new(dtype, fields(array).data.cast(), array.shape().into(), strides)
+    let (shape, byte_strides, shift) = (array.shape(), array.strides(), dtype.size().ilog2());
+    let mut strides = PerAxis::from_slice(byte_strides);
+    for (stride, &len) in strides.iter_mut().zip(shape) {
+        if len > 1 && stride.trailing_zeros() < shift && !shape.contains(&0) {
+            return match access {
+                Access::Read => view(&array.call_method1("copy", ("K",))?, access),
+                Access::Write => Err(PyValueError::new_err("the strides of out must be multiples of its element size")),
+            };
+        }
+        *stride >>= shift;
+    }
+    Ok((object.clone(), View::new(dtype, fields(array).data.cast(), PerAxis::from_slice(shape), strides)?))
 }
 
 pub fn allocate<'py>(py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, Span)> {
@@ -87,11 +86,14 @@ pub fn allocate<'py>(py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult
     Ok((array.into_any(), span))
 }
 
-/// NumPy's own reductions give a scalar in place of an array without axes.
-pub fn scalar_or_array<'py>(array: &Bound<'py, PyUntypedArray>) -> PyResult<Bound<'py, PyAny>> {
-    let py = array.py();
-    // SAFETY: NumPy takes over one reference to the array, and returns a new one or null with an exception set.
-    unsafe { Bound::from_owned_ptr_or_err(py, PY_ARRAY_API.PyArray_Return(py, array.clone().into_ptr().cast())) }
+/// A scalar of the value that starts `word`.
+pub fn scalar(py: Python<'_>, dtype: DType, mut word: u64) -> PyResult<Bound<'_, PyAny>> {
+    let descr = descriptor(py, dtype)?;
+    // SAFETY: no element is wider than the word. NumPy copies it, and returns a new scalar or null with an exception.
+    unsafe {
+        let scalar = PY_ARRAY_API.PyArray_Scalar(py, (&raw mut word).cast(), descr.as_dtype_ptr(), null_mut());
+        Bound::from_owned_ptr_or_err(py, scalar)
+    }
 }
 
 fn fields<'a>(array: &'a Bound<'_, PyUntypedArray>) -> &'a npyffi::PyArrayObject_fields {
