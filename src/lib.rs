@@ -40,3 +40,12 @@ pub use partials::{Accumulate, Accumulator, GroupReduce, GroupReducer, GroupRun,
 pub use pool::{Pool, default_threads};
 pub use target::Target;
 pub use tensor::{Call, Explanation, Kernel, Order, Reduce};
+
+/// Makes the manual's examples run as tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/rust.md")]
+    struct Rust;
+}

@@ -58,8 +58,10 @@ fn a_growing_length_reuses_its_code() {
     assert_same_code(0, &[5001, 5002, 5003, 6007, 70_001].map(|len| [len, 4096]));
 }
 
+/// Input that fits in L2 has code of its own, without prefetches.
 #[test]
 fn a_growing_batch_reuses_its_code() {
-    assert_same_code(1, &[64, 65, 66, 1000, 100_000].map(|batch| [batch, 768]));
+    assert_same_code(1, &[64, 65, 66, 300].map(|batch| [batch, 768]));
+    assert_same_code(1, &[1000, 1001, 1002, 100_000].map(|batch| [batch, 768]));
     assert_same_code(0, &[4096, 4097, 4098, 100_000].map(|batch| [768, batch]));
 }

@@ -175,7 +175,8 @@ impl Phase {
             (true, false) => self.outermost().traits.state.words * schedule.partials_pitch,
             (true, true) => self.threads * PARTIALS_BYTES,
         };
-        if is_dynamic { self.threads } else { schedule.balance.threads() }
+        // Without the option to split, another way to share whole results may win.
+        if is_dynamic { self.threads } else { self.schedule(bounds).balance.threads() }
     }
 
     /// The stage whose results are the phase's.

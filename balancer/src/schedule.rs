@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
-use crate::tuning::{PARTIALS_BYTES, THREAD_CYCLES, UNITS_PER_THREAD, WAKING_CYCLES};
-use crate::{Balance, Dim, MAX_DIMS, PADDING, Phase, Tile, Walk, Workload};
+use crate::tuning::{
+    MOST_SLICES, PARTIALS_BYTES, SLICE_CYCLES, THREAD_CYCLES, UNITS_PER_THREAD, WAKING_CYCLES, WIDE_ROW_BYTES,
+};
+use crate::{Balance, Dim, MAX_DIMS, PADDING, Phase, Tile, Walk, Workload, share};
 
 /// A phase for one shape.
 ///
@@ -25,6 +27,8 @@ pub struct Schedule {
     pub unit: usize,
     /// Who does what.
     pub balance: Balance,
+    /// The slices that each thread's work is cut into, so that a thread that is ahead can take over some of another's.
+    pub slices: usize,
     /// If the run is split: the states from one unit's partial results to the next's.
     pub partials_step: usize,
     /// If the run is split: the bytes from one column of the partial results to the next.
@@ -52,7 +56,7 @@ impl Phase {
         let state = stage.traits.state;
         let partials_step = results.next_multiple_of(PADDING);
         let room = (threads * PARTIALS_BYTES / state.bytes() / partials_step).min(threads * UNITS_PER_THREAD);
-        let unit = stage.block * run_len.div_ceil(stage.block).div_ceil(room.max(1)).next_power_of_two();
+        let mut unit = stage.block * run_len.div_ceil(stage.block).div_ceil(room.max(1)).next_power_of_two();
         let units = run_len.div_ceil(unit);
         let balance = |job_size: usize| {
             let jobs = results.div_ceil(job_size);
@@ -71,13 +75,35 @@ impl Phase {
                 }
             }
         }
+        let wanted_slices =
+            if best.threads() > 1 { (cycles / threads as f64 / SLICE_CYCLES as f64) as usize } else { 1 }
+                .clamp(1, MOST_SLICES);
+        let slices = if best.threads_per_group > 1 {
+            // Each unit ends in a state that another core must fetch, so they are no smaller than the balance needs.
+            let busiest = |unit: usize| run_len.div_ceil(unit).div_ceil(best.threads_per_group) * unit;
+            let finest = busiest(unit);
+            let enough = |unit: usize| run_len.div_ceil(unit) >= best.threads_per_group * wanted_slices;
+            while enough(2 * unit) && busiest(2 * unit) <= finest + finest / 16 {
+                unit *= 2;
+            }
+            best.workload.reduction = run_len.div_ceil(unit);
+            best.workload.reduction / best.threads_per_group
+        } else {
+            let whole_rows = if stage.walk == Walk::Along {
+                1
+            } else {
+                len(stage.x).min(WIDE_ROW_BYTES / stage.traits.element.word_bytes)
+            };
+            results / best.groups / whole_rows.max(best.workload.job_size)
+        };
         Schedule {
+            slices: slices.clamp(1, wanted_slices),
             results,
             run_len,
             unit,
             balance: best,
             partials_step,
-            partials_pitch: units * partials_step * state.word_bytes,
+            partials_pitch: best.workload.reduction * partials_step * state.word_bytes,
             worth_waking: cycles >= WAKING_CYCLES,
             dims,
             tiles,
@@ -92,14 +118,23 @@ impl Phase {
 }
 
 impl Schedule {
-    /// The results that `task` works on, and the units that it reduces for them.
+    /// The number of slices of all threads.
+    pub fn tasks(&self) -> usize {
+        self.balance.threads() * self.slices
+    }
+
+    /// The results that `task` works on, and the units that it reduces for them. Tasks that are taken at about the
+    /// same time lie far apart.
     #[inline]
     pub fn task(&self, task: usize) -> (Range<usize>, Range<usize>) {
-        let Workload { job_size, reduction, .. } = self.balance.workload;
-        if self.balance.threads() == 1 {
+        let (Workload { job_size, reduction, .. }, threads) = (self.balance.workload, self.balance.threads());
+        if threads == 1 {
             return (0..self.results, 0..reduction);
         }
-        let assignment = self.balance.assignment(task).expect("only threads with work get a task");
-        (assignment.jobs.start * job_size..self.results.min(assignment.jobs.end * job_size), assignment.reduction)
+        let mut work = self.balance.assignment(task % threads).expect("these threads have work");
+        let sliced = if self.balance.threads_per_group > 1 { &mut work.reduction } else { &mut work.jobs };
+        let slice = share(sliced.len(), self.slices, task / threads);
+        *sliced = sliced.start + slice.start..sliced.start + slice.end;
+        (work.jobs.start * job_size..self.results.min(work.jobs.end * job_size), work.reduction)
     }
 }

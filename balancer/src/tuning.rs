@@ -35,6 +35,16 @@ pub const ROW_CHAINS: usize = 8;
 /// How far ahead rows too short for several streams are prefetched: 1.2 times faster than not at all for rows of 64
 /// bytes. Longer rows are left to the hardware, which is 1.25 times faster from memory alone than with help.
 pub const ROW_AHEAD_BYTES: usize = 4 * KIB;
+/// Input of this size stays in L2, where streams and prefetches only cost: 1.3 times, for argmax of f32.
+pub const NEAR_BYTES: usize = KIB * KIB;
+/// Input of this size comes from L3, where prefetching helps long rows too: argmax of bf16 gains 1.15 times.
+pub const CACHED_BYTES: usize = 24 * KIB * KIB;
+/// How far ahead rows of a few elements are prefetched while they are gathered: 1.5 times faster than not at all.
+pub const GATHER_AHEAD_BYTES: usize = 4 * KIB;
+/// The most lanes of a short run in one sweep over wide columns. For 49 rows, 4 are 1.6 times as fast as 1.
+pub const LANES_TOGETHER: usize = 4;
+/// Such sweeps prefetch the next one's rows if their own are shorter than this: 1.3 times faster at 1 KiB, none at 8.
+pub const SHORT_SWEEP_BYTES: usize = 8 * KIB;
 /// A second pass with this many operations has time to prefetch the next tile: logsumexp gains 1.2 times.
 pub const PREFETCHING_COST: usize = 8;
 /// How far ahead each of several rows is prefetched. Anything up to 1 KiB measures the same.
@@ -67,6 +77,10 @@ pub const STORED_STATES_SHARE: usize = 16;
 /// Subtrees for each thread of a split reduction: enough to even out the last one.
 pub const UNITS_PER_THREAD: usize = 16;
 
+/// The least work in a slice, and the most slices for each thread. They absorb a late or a slowed thread.
+pub const SLICE_CYCLES: usize = 32 * KIB;
+/// See [`SLICE_CYCLES`].
+pub const MOST_SLICES: usize = 8;
 /// Partial results that one thread merges sooner than it could share them.
 pub const SERIAL_MERGE_STATES: usize = 32 * KIB;
 

@@ -70,15 +70,17 @@ fn label(case: &Case, machine: Machine) -> String {
 }
 
 fn tasks(schedule: &Schedule) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
-    (0..schedule.balance.threads()).map(|task| schedule.task(task))
+    (0..schedule.tasks()).map(|task| schedule.task(task))
 }
 
-/// The busiest thread's part of a phase.
+/// The busiest thread's part of a phase, if no thread takes over another's slices.
 fn largest_share(schedule: &Schedule) -> f64 {
     let work = |(results, units): (Range<usize>, Range<usize>)| {
         results.len() * (schedule.run_len.min(units.end * schedule.unit) - units.start * schedule.unit)
     };
-    tasks(schedule).map(work).max().unwrap() as f64 / (schedule.results * schedule.run_len) as f64
+    let mut of_threads = vec![0; schedule.balance.threads()];
+    tasks(schedule).zip((0..of_threads.len()).cycle()).for_each(|(task, thread)| of_threads[thread] += work(task));
+    of_threads.into_iter().max().unwrap() as f64 / (schedule.results * schedule.run_len) as f64
 }
 
 /// Panics with the worst of the cases whose measure is over `limit`.

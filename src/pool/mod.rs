@@ -53,30 +53,36 @@ pub fn default_threads() -> usize {
     *THREADS
 }
 
-/// Calls `part` exactly once for each number below `parts`, whatever `pool` does. Other threads are put in the default
-/// floating-point mode for it, as this one should already be.
-/// Unless the work is `worth_waking` threads for, it only goes to those that are known to be awake.
+/// Calls `part(seat, number)` exactly once for each number below `parts`, whatever `pool` does. Calls that run at the
+/// same time have different seats, below `threads`. Other threads are put in the default floating-point mode, as this
+/// one should already be. Unless the work is `worth_waking` threads for, it only goes to those that are known to be awake.
 #[inline]
-pub(crate) fn run_parts(pool: Option<&dyn Pool>, parts: usize, worth_waking: bool, part: impl Fn(usize) + Sync) {
-    if parts == 1 {
-        return part(0);
+pub(crate) fn run_parts(
+    pool: Option<&dyn Pool>,
+    [threads, parts]: [usize; 2],
+    worth_waking: bool,
+    part: impl Fn(usize, usize) + Sync,
+) {
+    if threads == 1 {
+        return (0..parts).for_each(|number| part(0, number));
     }
-    let next = AtomicUsize::new(0);
+    let (seats, next) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let task = || {
-        let _mode = DefaultFloatMode::enter();
-        while let Ok(number) =
-            next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |next| (next < parts).then_some(next + 1))
-        {
-            part(number);
+        // Whoever has a seat stays until no part is left.
+        let seat = seats.fetch_add(1, Ordering::Relaxed);
+        if seat < threads {
+            let _mode = DefaultFloatMode::enter();
+            let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            numbers.take_while(|&number| number < parts).for_each(|number| part(seat, number));
         }
     };
     match pool {
         Some(pool) => {
             if worth_waking {
-                pool.run(parts, &task);
+                pool.run(threads, &task);
             }
             task();
         }
-        None => process::current().workers.run(parts, worth_waking, &task),
+        None => process::current().workers.run(threads, worth_waking, &task),
     }
 }

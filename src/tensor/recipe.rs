@@ -1,8 +1,10 @@
 //! A plan, and the kernels that carry it out.
 
-use foldsmith_balancer::tuning::{KNOWN_ROW, PREFETCHING_COST, SHORTEST_STREAM_BYTES};
-use foldsmith_balancer::{Access, Machine, PADDING, Phase, Plan, Problem, Stage, Traits, Tuple, Walk};
-use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role};
+use foldsmith_balancer::tuning::{
+    CACHED_BYTES, KNOWN_ROW, LANES_TOGETHER, NEAR_BYTES, PREFETCHING_COST, SHORTEST_STREAM_BYTES, STREAMS,
+};
+use foldsmith_balancer::{Access, LANES, Machine, PADDING, Phase, Plan, Problem, Stage, Traits, Tuple, Walk};
+use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role, Subtree};
 use foldsmith_jit::reducer::{Fact, Pass, Reducer};
 use foldsmith_jit::scalar::{Function, Type};
 
@@ -49,7 +51,7 @@ pub(super) struct PassKernels {
     pub join: Option<KernelId>,
     /// For `Narrow`: copies the context, so that every lane has it.
     pub spread: Option<KernelId>,
-    /// For `Along`: the blocks that a long row has side by side.
+    /// For `Along`, the streams that a long row is read as. For `Wide`, the lanes in each sweep.
     pub streams: usize,
     pub position: Option<Type>,
 }
@@ -76,7 +78,7 @@ impl Recipe {
                     .iter()
                     .map(|dim| dim.len.at(&geometry.bounds) as usize)
                     .product(),
-                vector_bytes: machine.vector_bytes,
+                input_bytes: geometry.bounds.iter().product::<usize>() * geometry.dtype.size(),
             });
             phase_kernels(&mut list, phase, stages.collect(), number + 1 == plan.phases.len(), geometry.is_dynamic())
         });
@@ -190,7 +192,7 @@ struct StageWriter<'a> {
     reducer: &'a Reducer,
     /// The run's length at the bounds.
     longest: usize,
-    vector_bytes: usize,
+    input_bytes: usize,
 }
 
 impl StageWriter<'_> {
@@ -243,10 +245,25 @@ impl StageWriter<'_> {
         let most_lanes = if stage.walk == Walk::Along { PADDING } else { stage.memory.vector_lanes };
         let is_long = self.longest * pass.element_types()[0].size() >= 2 * SHORTEST_STREAM_BYTES;
         let rows_join_up = stage.known_len.is_some_and(|len| len.is_multiple_of(stage.block));
-        let streams = if (is_long || rows_join_up) && stage.input == Access::CONTIGUOUS {
-            Along::streams_for(pass, exact, self.vector_bytes)
-        } else {
-            1
+        let is_beyond_l2 = self.input_bytes > NEAR_BYTES;
+        let streams = match stage.walk {
+            Walk::Along
+                if is_beyond_l2
+                    && (is_long || rows_join_up)
+                    && stage.input == Access::CONTIGUOUS
+                    && pass.context.is_empty() =>
+            {
+                2
+            }
+            Walk::Wide
+                if !exact
+                    && stage.known_len.is_some()
+                    && stage.input == Access::CONTIGUOUS
+                    && pass.step.cost() <= 4 =>
+            {
+                1 << (LANES * STREAMS / self.longest).clamp(1, LANES_TOGETHER).ilog2()
+            }
+            _ => 1,
         };
         let fold = if stage.walk == Walk::Along {
             loops::Kernel::Along(Along {
@@ -261,13 +278,18 @@ impl StageWriter<'_> {
                     .find(|multiple| stage.known_len.is_some_and(|len| len.is_multiple_of(*multiple)))
                     .unwrap_or(1),
                 streams,
-                prefetches: if pass.context.is_empty() { !is_long } else { pass.step.cost() >= PREFETCHING_COST },
+                prefetches: if pass.context.is_empty() {
+                    is_beyond_l2 && (!is_long || self.input_bytes <= CACHED_BYTES)
+                } else {
+                    pass.step.cost() >= PREFETCHING_COST
+                },
             })
         } else {
             loops::Kernel::Chain(Chain {
                 pass: pass.clone(),
                 access: stage.input,
                 positions_vary: is_narrow,
+                subtree: (streams > 1).then(|| Subtree { folds: streams, least_count: self.longest * streams / LANES }),
                 most_lanes,
             })
         };

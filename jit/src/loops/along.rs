@@ -30,7 +30,7 @@ pub struct Along {
     pub known_len: Option<usize>,
     /// A power of two that divides the length of a row.
     pub len_multiple: usize,
-    /// 1, or what [`streams_for`](Self::streams_for) gives.
+    /// The streams that a long row is read as: a power of two.
     pub streams: usize,
     /// Whether each load is prefetched `Ahead` bytes earlier.
     pub prefetches: bool,
@@ -40,12 +40,6 @@ pub struct Along {
 const EXACT_VECTORS: usize = 4;
 
 impl Along {
-    /// How many blocks of a long row are worth reading side by side with vectors of `vector_bytes`.
-    pub fn streams_for(pass: &Pass, exact: bool, vector_bytes: usize) -> usize {
-        let vectors = if exact { EXACT_VECTORS } else { (LANES * pass.step.widest()).div_ceil(vector_bytes) };
-        if pass.step.cost() > 8 { 1 } else { power_of_two_within(ROW_CHAINS / (vectors * pass.identity.len()), 4) }
-    }
-
     pub(super) fn build(&self, b: &mut Builder) {
         let pass = &self.pass;
         let most_lanes = self.known_len.map_or(usize::MAX, usize::next_power_of_two);
@@ -110,7 +104,13 @@ impl Along {
                 }
                 places.push(place.clone());
                 b.repeat(rounds, |b| {
-                    folder.fold(b, &places, self.block.into());
+                    let chains = folder.vectors * self.pass.identity.len();
+                    let together = if self.pass.step.cost() > 8 {
+                        1
+                    } else {
+                        power_of_two_within(ROW_CHAINS / chains, self.streams)
+                    };
+                    places.chunks(together).for_each(|places| folder.fold(b, places, self.block.into()));
                     places.iter().for_each(|place| advance(b, place, 1.into()));
                 });
                 let done = b.mul(rounds, Int::Known(-((self.streams * self.block) as i64)));

@@ -1,13 +1,13 @@
-//! One lane of a pass for every point of a tile, with vectors lying across results.
+//! One lane of a pass, or a few, for every point of a tile, with vectors lying across results.
 
 use foldsmith_balancer::Access;
 
 use super::cursor::Cursor;
 use super::sweep::Sweep;
-use super::{Field, Role, power_of_two_within, side_by_side};
+use super::{Field, Role, Tuple, power_of_two_within, side_by_side};
 use crate::reducer::{Parameter, Pass};
 use crate::scalar::Binary;
-use crate::vector::{Builder, Condition, IntOp, Tail, Value};
+use crate::vector::{Builder, Condition, Int, IntOp, Tail};
 
 /// At each of `Rows` by `Columns` points, steps a fold through `Count` sources of `Input`.
 ///
@@ -24,8 +24,32 @@ pub struct Chain {
     pub access: Access,
     /// Whether the padded tile `Extra` adds to each point's positions.
     pub positions_vary: bool,
+    /// For a run so short that one lane is not worth a sweep.
+    pub subtree: Option<Subtree>,
     /// The most lanes to use.
     pub most_lanes: usize,
+}
+
+/// Makes a [`Chain`] deal its sources into several folds, and join those by halves. It then has no positions and does
+/// not resume.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Subtree {
+    /// The number of folds: a power of two.
+    pub folds: usize,
+    /// `Count` is this, or one more.
+    pub least_count: usize,
+}
+
+/// Some vectors of points, side by side.
+struct Points<'a> {
+    pass: &'a Pass,
+    lanes: usize,
+    vectors: usize,
+    tail: Option<&'a Tail>,
+    ahead: Int,
+    context: Vec<Tuple>,
+    /// What each vector adds to its positions.
+    offsets: Vec<Tuple>,
 }
 
 impl Chain {
@@ -38,94 +62,150 @@ impl Chain {
             Cursor::open(b, Role::Extra, varying.as_slice(), Access::CONTIGUOUS),
             Cursor::open(b, Role::Output, &pass.fold_types(), Access::CONTIGUOUS),
         ];
-        let lanes = b.lanes_of(pass.step.widest()).min(self.most_lanes);
-        let held =
-            (0..pass.step.parameters().len() - pass.element_types().len()).filter(|&p| pass.step.uses(p)).count();
+        let full_lanes = b.lanes_of(pass.step.widest());
+        let lanes = full_lanes.min(self.most_lanes);
+        let pending = self.subtree.map_or(0, |subtree| subtree.folds.ilog2() as usize * pass.identity.len());
+        let held = (0..pass.step.parameters().len() - pass.element_types().len()).filter(|&p| pass.step.uses(p));
         let spare = b.capabilities.vector_registers.saturating_sub(2 + pass.step.cost() / 3);
-        let most =
-            if self.access == Access::CONTIGUOUS && pass.step.cost() < 20 && lanes == b.lanes_of(pass.step.widest()) {
-                4
-            } else {
-                1
-            };
-        let unroll = power_of_two_within(spare / held.max(1), most);
+        let is_light = self.access == Access::CONTIGUOUS && pass.step.cost() < 20 && lanes == full_lanes;
+        let unroll = power_of_two_within(spare / (held.count() + pending).max(1), if is_light { 4 } else { 1 });
 
         Sweep { lanes, unroll, needs_tail: true }.build(b, &streams.concat(), |b, mut cursors, vectors, tail| {
-            let streams =
+            let [input, context, positions, output] =
                 streams.each_ref().map(|stream| cursors.split_off(..stream.len()).expect("they were concatenated"));
-            self.fold_points(b, streams, lanes, vectors, tail);
+            let [context, offsets] = [context, positions].map(|cursors| load_tuples(b, cursors, lanes, vectors));
+            let points = Points { pass, lanes, vectors, tail, ahead: b.field(Field::Ahead), context, offsets };
+
+            let (joins, stack_step) = (b.field(Field::Joins), b.field(Field::StackStep));
+            let (level, height) = (Cursor::fork(b, output), b.mul(joins, stack_step));
+            level.iter().for_each(|cursor| b.advance(cursor.pointer, height));
+            let folds = match self.subtree {
+                Some(subtree) => {
+                    let folds = points.fold_subtree(b, input, subtree, 0, 1);
+                    variables(b, &folds)
+                }
+                None => points.fold_lane(b, input, &level),
+            };
+            b.repeat(joins, |b| points.join_level_below(b, &level, stack_step, &folds));
+            for (vector, fold) in folds.iter().enumerate() {
+                output.iter().zip(fold).for_each(|(cursor, &word)| cursor.store(b, vector * lanes, word, None));
+            }
         });
     }
+}
 
-    fn fold_points(&self, b: &mut Builder, streams: [&[Cursor]; 4], lanes: usize, vectors: usize, tail: Option<&Tail>) {
-        let pass = &self.pass;
-        let [input, context, positions, output] = streams;
-        let load_all = |b: &mut Builder, cursors: &[Cursor]| -> Vec<Vec<Value>> {
-            (0..vectors)
-                .map(|vector| cursors.iter().map(|cursor| cursor.load(b, vector * lanes, lanes, None)).collect())
-                .collect()
+impl Points<'_> {
+    fn identity(&self, b: &mut Builder) -> Vec<Tuple> {
+        vec![self.pass.identity.iter().map(|&value| b.constant(value, self.lanes)).collect(); self.vectors]
+    }
+
+    /// `folds`, after taking in the source at `source`.
+    fn step(&self, b: &mut Builder, folds: &[Tuple], source: &[Cursor], position: &Tuple) -> Vec<Tuple> {
+        source.iter().for_each(|cursor| cursor.prefetch(b, cursor.pointer, self.ahead, self.vectors * self.lanes));
+        let together = side_by_side(&self.pass.step, b.capabilities);
+        let some = |first: usize| {
+            let copies = together.min(self.vectors - first);
+            b.call_side_by_side(&self.pass.step, self.lanes, copies, |b, copy, parameter| {
+                let vector = first + copy;
+                match self.pass.parameter(parameter) {
+                    Parameter::Fold(word) => folds[vector][word],
+                    Parameter::Context(word) => self.context[vector][word],
+                    Parameter::Position => {
+                        self.offsets[vector].iter().fold(position[0], |sum, &offset| b.binary(Binary::Add, sum, offset))
+                    }
+                    Parameter::Element(word) => source[word].load(b, vector * self.lanes, self.lanes, self.tail),
+                }
+            })
         };
-        let [count, joins, resume, stack_step, ahead] =
-            [Field::Count, Field::Joins, Field::Resume, Field::StackStep, Field::Ahead].map(|field| b.field(field));
+        (0..self.vectors).step_by(together).flat_map(some).collect()
+    }
 
-        let level = Cursor::fork(b, output);
-        let height = b.mul(joins, stack_step);
-        level.iter().for_each(|cursor| b.advance(cursor.pointer, height));
-        let identity: Vec<Value> = pass.identity.iter().map(|&value| b.constant(value, lanes)).collect();
-        let folds: Vec<Vec<Value>> = (0..vectors).map(|_| b.variables(&identity)).collect();
-        let assign_all = |b: &mut Builder, values: Vec<Vec<Value>>| b.assign(&folds.concat(), &values.concat());
+    /// Returns variables.
+    fn fold_lane(&self, b: &mut Builder, input: &[Cursor], level: &[Cursor]) -> Vec<Tuple> {
+        let identity = self.identity(b);
+        let folds = variables(b, &identity);
+        let resume = b.field(Field::Resume);
         b.when(resume, Condition::Ne, 0, |b| {
-            let stored = load_all(b, &level);
-            assign_all(b, stored);
+            let stored = load_tuples(b, level, self.lanes, self.vectors);
+            b.assign(&folds.concat(), &stored.concat());
         });
 
-        let (context, offsets) = (load_all(b, context), load_all(b, positions));
         let [first, step] = [Field::Position, Field::PositionStep].map(|field| {
             let value = b.field(field);
-            pass.position.map(|ty| b.splat(value, ty, lanes))
+            self.pass.position.map(|ty| b.splat(value, ty, self.lanes))
         });
-        let position = b.variables(first.as_slice());
-        let sources = Cursor::fork(b, input);
+        let (position, source, count) = (b.variables(first.as_slice()), Cursor::fork(b, input), b.field(Field::Count));
         b.repeat(count, |b| {
-            sources.iter().for_each(|cursor| cursor.prefetch(b, cursor.pointer, ahead, vectors * lanes));
-            let together = side_by_side(&pass.step, b.capabilities);
-            for first in (0..vectors).step_by(together) {
-                let copies = together.min(vectors - first);
-                let stepped = b.call_side_by_side(&pass.step, lanes, copies, |b, copy, parameter| {
-                    let vector = first + copy;
-                    match pass.parameter(parameter) {
-                        Parameter::Fold(word) => folds[vector][word],
-                        Parameter::Context(word) => context[vector][word],
-                        Parameter::Position => {
-                            offsets[vector].iter().fold(position[0], |sum, &offset| b.binary(Binary::Add, sum, offset))
-                        }
-                        Parameter::Element(word) => sources[word].load(b, vector * lanes, lanes, tail),
-                    }
-                });
-                b.assign(&folds[first..first + copies].concat(), &stepped.concat());
-            }
+            let stepped = self.step(b, &folds, &source, &position);
+            b.assign(&folds.concat(), &stepped.concat());
             if let Some(step) = step {
                 let next = b.binary(Binary::Add, position[0], step);
                 b.assign(&position, &[next]);
             }
-            sources.iter().for_each(|cursor| b.advance(cursor.pointer, cursor.source_step));
+            source.iter().for_each(|cursor| b.advance(cursor.pointer, cursor.source_step));
         });
+        folds
+    }
 
-        b.repeat(joins, |b| {
-            for cursor in &level {
-                let below = b.int(IntOp::Sub, cursor.pointer, stack_step);
-                b.set(cursor.pointer, below);
+    /// The join of the folds `first`, `first + step`, ... of the subtree.
+    fn fold_subtree(
+        &self,
+        b: &mut Builder,
+        input: &[Cursor],
+        subtree: Subtree,
+        first: usize,
+        step: usize,
+    ) -> Vec<Tuple> {
+        if step < subtree.folds {
+            let [even, odd] = [first, first + step].map(|first| self.fold_subtree(b, input, subtree, first, 2 * step));
+            return even
+                .into_iter()
+                .zip(odd)
+                .map(|(even, odd)| b.call(&self.pass.join, &[even, odd].concat()))
+                .collect();
+        }
+        let take = |b: &mut Builder, folds: &[Tuple], number: usize| {
+            let source = Cursor::fork(b, input);
+            for cursor in &source {
+                let distance = b.mul(cursor.source_step, number);
+                b.advance(cursor.pointer, distance);
             }
-            for (vector, fold) in folds.iter().enumerate() {
-                let joined = b.call_side_by_side(&pass.join, lanes, 1, |b, _, word| match level.get(word) {
-                    Some(earlier) => earlier.load(b, vector * lanes, lanes, None),
-                    None => fold[word - level.len()],
-                });
-                b.assign(fold, &joined[0]);
-            }
+            self.step(b, folds, &source, &Tuple::new())
+        };
+        let identity = self.identity(b);
+        let folds = (first..subtree.least_count).step_by(step).fold(identity, |folds, number| take(b, &folds, number));
+        if subtree.least_count % step != first {
+            return folds;
+        }
+        let (folds, count) = (variables(b, &folds), b.field(Field::Count));
+        b.when(count, Condition::Gt, subtree.least_count, |b| {
+            let stepped = take(b, &folds, subtree.least_count);
+            b.assign(&folds.concat(), &stepped.concat());
         });
+        folds
+    }
+
+    fn join_level_below(&self, b: &mut Builder, level: &[Cursor], stack_step: Int, folds: &[Tuple]) {
+        for cursor in level {
+            let below = b.int(IntOp::Sub, cursor.pointer, stack_step);
+            b.set(cursor.pointer, below);
+        }
         for (vector, fold) in folds.iter().enumerate() {
-            output.iter().zip(fold).for_each(|(cursor, &word)| cursor.store(b, vector * lanes, word, None));
+            let joined = b.call_side_by_side(&self.pass.join, self.lanes, 1, |b, _, word| match level.get(word) {
+                Some(earlier) => earlier.load(b, vector * self.lanes, self.lanes, None),
+                None => fold[word - level.len()],
+            });
+            b.assign(fold, &joined[0]);
         }
     }
+}
+
+fn variables(b: &mut Builder, initial: &[Tuple]) -> Vec<Tuple> {
+    initial.iter().map(|tuple| b.variables(tuple)).collect()
+}
+
+fn load_tuples(b: &mut Builder, cursors: &[Cursor], lanes: usize, vectors: usize) -> Vec<Tuple> {
+    (0..vectors)
+        .map(|vector| cursors.iter().map(|cursor| cursor.load(b, vector * lanes, lanes, None)).collect())
+        .collect()
 }

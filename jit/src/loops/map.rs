@@ -1,7 +1,7 @@
 //! A function of each point of a tile. This merges, closes, finishes, packs, and reduces a few sources outright.
 
 use foldsmith_balancer::Access;
-use foldsmith_balancer::tuning::COLUMN_AHEAD_BYTES;
+use foldsmith_balancer::tuning::{COLUMN_AHEAD_BYTES, GATHER_AHEAD_BYTES};
 
 use super::cursor::Cursor;
 use super::sweep::Sweep;
@@ -104,6 +104,9 @@ impl Map {
                 let start = *starts[position].get_or_insert_with(|| b.offset(cursor.pointer, distances[position]));
                 if vector == 0 && vectors > 1 && input.sources > 1 {
                     cursor.prefetch(b, start, COLUMN_AHEAD_BYTES.into(), vectors * lanes);
+                }
+                if position == 0 && tail.is_none() && matches!(input.access, Access::Step(2..)) {
+                    cursor.prefetch(b, start, GATHER_AHEAD_BYTES.into(), lanes);
                 }
                 let at = cursor.beside(b, start, vector * lanes);
                 b.load(at, cursor.x_step, cursor.ty, lanes, tail.filter(|_| !input.padded))

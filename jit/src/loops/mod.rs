@@ -13,11 +13,11 @@ mod sweep;
 
 pub use along::Along;
 pub use arguments::{Arguments, Field, Role, Stream};
-pub use chain::Chain;
+pub use chain::{Chain, Subtree};
 pub use map::{Map, Operand};
 
 use crate::scalar::Function;
-use crate::vector::{Builder, Capabilities, Program};
+use crate::vector::{Builder, Capabilities, Program, Value};
 
 /// Everything that a kernel is specialised on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -53,3 +53,6 @@ fn power_of_two_within(value: usize, most: usize) -> usize {
 fn side_by_side(step: &Function, capabilities: Capabilities) -> usize {
     if step.cost() < 8 { 1 } else { power_of_two_within(capabilities.vector_registers / 7, 4) }
 }
+
+/// A vector for each word.
+type Tuple = Vec<Value>;

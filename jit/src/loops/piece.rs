@@ -1,9 +1,9 @@
 //! Folds up to a block of consecutive elements into one vector.
 
 use super::cursor::Cursor;
-use super::{power_of_two_within, side_by_side};
+use super::{Tuple, power_of_two_within, side_by_side};
 use crate::reducer::{Parameter, Pass};
-use crate::scalar::Binary;
+use crate::scalar::{Binary, Function};
 use crate::vector::{Builder, Condition, Int, IntOp, Value};
 
 /// Where a piece's elements and context are, and where its vector goes.
@@ -35,8 +35,6 @@ pub(super) struct PieceFolder<'a> {
 const LOOP_OPERATIONS: usize = 64;
 /// A piece of known length that takes no more operations than this gets no loop.
 const STRAIGHT_OPERATIONS: usize = 100;
-
-type Tuple = Vec<Value>;
 
 /// Some of the vectors of one or more pieces, in the middle of their loop.
 struct Lanes {
@@ -78,15 +76,7 @@ impl PieceFolder<'_> {
         }
         let count = vectors.len();
         let folds = self.step_through(b, places, len, vectors);
-        folds.chunks(count).map(|folds| self.join_by_halves(b, folds)).collect()
-    }
-
-    fn join_by_halves(&self, b: &mut Builder, folds: &[Tuple]) -> Tuple {
-        if let [only] = folds {
-            return only.clone();
-        }
-        let halves = by_parity(folds).map(|half| self.join_by_halves(b, &half));
-        b.call(&self.pass.join, &halves.concat())
+        folds.chunks(count).map(|folds| join_by_halves(b, &self.pass.join, folds)).collect()
     }
 
     fn step_through(&self, b: &mut Builder, places: &[Place], len: Int, vectors: Vec<usize>) -> Vec<Tuple> {
@@ -255,4 +245,12 @@ impl Lanes {
 /// The items at even places, and those at odd places. Folding by halves joins these two last.
 fn by_parity<T: Clone>(items: &[T]) -> [Vec<T>; 2] {
     [0, 1].map(|first| items.iter().skip(first).step_by(2).cloned().collect())
+}
+
+fn join_by_halves(b: &mut Builder, join: &Function, folds: &[Tuple]) -> Tuple {
+    if let [only] = folds {
+        return only.clone();
+    }
+    let halves = by_parity(folds).map(|half| join_by_halves(b, join, &half));
+    b.call(join, &halves.concat())
 }

@@ -2,6 +2,9 @@
 
 use super::{Inst, Op, Program, Reg};
 
+/// Bounds the recursion. A longer chain costs one more register.
+const LONGEST_CHAIN: usize = 64;
+
 pub(super) fn tidy(program: &mut Program) {
     remove_dead(program);
     coalesce_moves(program);
@@ -40,7 +43,7 @@ fn coalesce_moves(program: &mut Program) {
     }
     for position in 0..insts.len() {
         if let (Op::Move, Some(variable)) = (insts[position].op, insts[position].dst) {
-            rename_chain(insts, &mut uses, position, variable, true);
+            rename_chain(insts, &mut uses, position, variable, 0);
         }
     }
     insts.retain(|inst| inst.op != Op::Move || inst.dst != Some(inst.args[0]));
@@ -52,8 +55,9 @@ struct Uses {
     last_read: usize,
 }
 
-/// Makes `user` read `variable`, through an argument whose own chain leads back to it or, if `any_will_do`, through any.
-fn rename_chain(insts: &mut [Inst], uses: &mut [Uses], user: usize, variable: Reg, any_will_do: bool) -> bool {
+/// Makes `user` read `variable`, through an argument whose own chain leads back to it or, for the move itself at
+/// `depth` 0, through any.
+fn rename_chain(insts: &mut [Inst], uses: &mut [Uses], user: usize, variable: Reg, depth: usize) -> bool {
     if insts[user].args.contains(&variable) {
         return true;
     }
@@ -61,8 +65,9 @@ fn rename_chain(insts: &mut [Inst], uses: &mut [Uses], user: usize, variable: Re
         let Uses { writes, last_read } = uses[temporary.index as usize];
         let ends_here = temporary.class == variable.class && writes == 1 && last_read == user;
         if ends_here
+            && depth < LONGEST_CHAIN
             && let Some(start) = definition(insts, user, temporary, variable)
-            && (rename_chain(insts, uses, start, variable, false) || any_will_do)
+            && (rename_chain(insts, uses, start, variable, depth + 1) || depth == 0)
         {
             insts[start].dst = Some(variable);
             uses[variable.index as usize].writes += 1;

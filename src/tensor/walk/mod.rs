@@ -61,11 +61,11 @@ impl PhaseRun<'_> {
     pub unsafe fn run(&self, pool: Option<&dyn Pool>) {
         let (schedule, balance) = (self.schedule, &self.schedule.balance);
         let split = self.kernels.split.as_ref().filter(|_| balance.threads_per_group > 1);
-        run_parts(pool, balance.threads(), schedule.worth_waking, |number| {
+        run_parts(pool, [balance.threads(), schedule.tasks()], schedule.worth_waking, |seat, number| {
             let (results, units) = schedule.task(number);
             match split {
-                None => self.task(number).reduce_whole(results),
-                Some(split) => units.for_each(|unit| self.task(number).reduce_unit(split, results.clone(), unit)),
+                None => self.task(seat).reduce_whole(results),
+                Some(split) => units.for_each(|unit| self.task(seat).reduce_unit(split, results.clone(), unit)),
             }
         });
         if let Some(split) = split {
@@ -74,17 +74,16 @@ impl PhaseRun<'_> {
                 .div_ceil(SERIAL_MERGE_STATES)
                 .min(groups)
                 .min(balance.threads());
-            run_parts(pool, parts, schedule.worth_waking, |number| {
+            run_parts(pool, [parts; 2], schedule.worth_waking, |seat, number| {
                 let groups = share(groups, parts, number);
-                self.task(number)
-                    .merge_units(split, groups.start * PADDING..schedule.results.min(groups.end * PADDING));
+                self.task(seat).merge_units(split, groups.start * PADDING..schedule.results.min(groups.end * PADDING));
             });
         }
     }
 
     #[inline]
-    fn task(&self, number: usize) -> Task<'_> {
-        Task { run: self, own: self.scratch + (self.plan.threads_offset + number * self.plan.thread_bytes) as i64 }
+    fn task(&self, seat: usize) -> Task<'_> {
+        Task { run: self, own: self.scratch + (self.plan.threads_offset + seat * self.plan.thread_bytes) as i64 }
     }
 
     fn kept(&self) -> &[Dim] {

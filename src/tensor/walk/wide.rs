@@ -1,7 +1,7 @@
 //! Wide columns. Each lane of a block is a sweep over the tile, and lanes are taken in the order in which they join.
 
 use foldsmith_balancer::LANES;
-use foldsmith_balancer::tuning::{COLUMN_AHEAD_BYTES, STREAMS};
+use foldsmith_balancer::tuning::{COLUMN_AHEAD_BYTES, SHORT_SWEEP_BYTES, STREAMS};
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
 use super::stage::{Chunk, Stage};
@@ -17,19 +17,23 @@ pub(super) struct Lane {
 
 impl Stage<'_> {
     pub fn wide(&self, chunk: &Chunk, arguments: &mut Arguments) -> Stream {
-        let facts = self.facts_of_one_block(chunk);
+        let (facts, bytes) = (self.facts_of_one_block(chunk), self.kernels.element_bytes);
         let tiled = |buffer: Stream| buffer.stepping(1, facts.y_step);
         let states = tiled(self.level(chunk.level));
-        arguments
-            .tile(chunk.tile.rows(), chunk.tile.columns())
-            .stream(Role::Extra, facts)
-            .field(Field::Ahead, COLUMN_AHEAD_BYTES as i64);
+        arguments.tile(chunk.tile.rows(), chunk.tile.columns()).stream(Role::Extra, facts);
         for (number, pass) in self.kernels.passes.iter().enumerate() {
             let folds = tiled(self.level(self.fold_level(chunk, number)));
             arguments.stream(Role::Context, tiled(self.context(number)));
-            let lanes = if self.kernels.is_exact { 1 } else { LANES };
+            let lanes = if self.kernels.is_exact { 1 } else { LANES / pass.streams };
             for_each_lane(lanes.min(chunk.len), 0, 1, (0, 0), &mut |first, (height, joins)| {
                 let lane = Lane { first, step: lanes, count: (chunk.len - first).div_ceil(lanes) };
+                // The lanes come in bit-reversed order, and after the last the next matrix usually follows.
+                let next = (first.reverse_bits() | usize::MAX >> lanes.ilog2())
+                    .checked_add(1)
+                    .map_or(chunk.len, usize::reverse_bits);
+                let to_next = (next as i64 - first as i64) * chunk.elements.source_step * bytes as i64;
+                let is_short = pass.streams > 1 && chunk.tile.columns() * bytes < SHORT_SWEEP_BYTES;
+                arguments.field(Field::Ahead, if is_short { to_next } else { COLUMN_AHEAD_BYTES as i64 });
                 let top = Stream { base: folds.base + (height * self.plan.memory.stack_step) as i64, ..folds };
                 self.chain(pass.fold, chunk.elements, lane, STREAMS, (top, joins), arguments);
             });

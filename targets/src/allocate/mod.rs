@@ -6,6 +6,8 @@
 mod intervals;
 mod spill;
 
+use std::borrow::Cow;
+
 use foldsmith_jit::vector::{Class, Inst, Op, Program, Reg};
 
 use intervals::{intervals, read_point, write_point};
@@ -43,16 +45,16 @@ impl Allocation {
 }
 
 pub(crate) fn allocate(program: &Program, file: &RegisterFile) -> Allocation {
-    let (mut insts, mut registers, mut frame_bytes) = (program.insts.clone(), program.registers, 0);
+    let (mut insts, mut registers, mut frame_bytes) = (Cow::from(&program.insts), program.registers, 0);
     let mut lives = intervals(&insts, registers, program.labels);
-    loop {
-        let spilled = spill::choose(&insts, &lives, program.registers, file);
-        if !spilled.contains(&true) {
+    while let Some(spills) = spill::choose(&insts, &lives, program.registers, file) {
+        insts = spill::rewrite(&insts, &spills.registers, &lives, &mut registers, &mut frame_bytes, file).into();
+        lives = intervals(&insts, registers, program.labels);
+        if spills.are_enough {
             break;
         }
-        insts = spill::rewrite(insts, &spilled, &lives, &mut registers, &mut frame_bytes, file);
-        lives = intervals(&insts, registers, program.labels);
     }
+    let mut insts = insts.into_owned();
 
     let mut numbers = vec![0u8; registers as usize];
     let mut busy_until = [[0; 64]; 3];

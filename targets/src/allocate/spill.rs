@@ -13,42 +13,58 @@ fn recipe<'a>(insts: &'a [Inst], life: &Interval) -> Option<&'a Inst> {
         .then_some(definition)
 }
 
-/// Marks registers below `original` whose spilling brings every point within the register file.
-pub(super) fn choose(insts: &[Inst], lives: &[Interval], original: u32, file: &RegisterFile) -> Vec<bool> {
-    let mut spilled = vec![false; lives.len()];
-    // For each class, how the number of live registers changes at each point.
-    let mut changes = [(); 3].map(|()| vec![0i32; write_point(insts.len())]);
+/// Registers to take out.
+pub(super) struct Spills {
+    pub registers: Vec<bool>,
+    /// Whether the registers that carry them to and from memory are sure to fit too.
+    pub are_enough: bool,
+}
+
+/// No instruction reads more integers.
+const INTEGER_ARGUMENTS: usize = 2;
+
+/// Marks registers below `original` whose spilling brings every point within the register file, if any is not.
+pub(super) fn choose(insts: &[Inst], lives: &[Interval], original: u32, file: &RegisterFile) -> Option<Spills> {
+    // For each point, how the number of live registers of each class changes there.
+    let mut changes = vec![[0i32; 3]; write_point(insts.len())];
     for life in lives.iter().filter(|life| life.writes > 0) {
-        changes[life.class as usize][life.start] += 1;
-        changes[life.class as usize][life.end + 1] -= 1;
+        changes[life.start][life.class as usize] += 1;
+        changes[life.end + 1][life.class as usize] -= 1;
     }
-    for (class, mut changes) in [Class::Int, Class::Vector, Class::Mask].into_iter().zip(changes) {
-        let members = || lives.iter().enumerate().filter(|(_, life)| life.writes > 0 && life.class == class);
-        let room = file.of(class).len() as i32;
-        let mut candidates: Vec<(f32, usize)> = Vec::new();
+    let (mut alive, mut peaks) = ([0; 3], [0; 3]);
+    for change in &changes {
+        alive = [0, 1, 2].map(|class| alive[class] + change[class]);
+        peaks = [0, 1, 2].map(|class| peaks[class].max(alive[class]));
+    }
+
+    let mut spills = None;
+    let classes = [Class::Int, Class::Vector, Class::Mask].into_iter();
+    for class in classes.filter(|&class| peaks[class as usize] as usize > file.of(class).len()) {
+        let spills = spills.get_or_insert_with(|| Spills { registers: vec![false; lives.len()], are_enough: true });
+        // Integers can spare the room that their reloads need, which saves looking at the whole program again.
+        let room = file.of(class).len() - if class == Class::Int { INTEGER_ARGUMENTS } else { 0 };
+        spills.are_enough &= class == Class::Int;
+
+        let long_lived = |life: &Interval| life.writes > 0 && life.class == class && life.end > life.start + 1;
+        let members = lives[..original as usize].iter().enumerate().filter(|(_, life)| long_lived(life));
+        let mut candidates: Vec<(f32, usize)> = members.map(|(index, life)| (cost(insts, life), index)).collect();
+        candidates.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         let mut alive = 0;
-        for point in 0..if room > 0 { changes.len() } else { 0 } {
-            alive += changes[point];
-            while alive > room {
-                if candidates.is_empty() {
-                    let long_lived =
-                        members().filter(|&(index, life)| index < original as usize && life.end > life.start + 1);
-                    candidates.extend(long_lived.map(|(index, life)| (cost(insts, life), index)));
-                    candidates.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-                }
+        for point in 0..changes.len() {
+            alive += changes[point][class as usize];
+            while alive as usize > room {
                 let helps = |&(_, index): &(f32, usize)| {
-                    !spilled[index]
-                        && (lives[index].start..=lives[index].end).contains(&point)
-                        && !is_accessed(insts, index, point)
+                    (lives[index].start..=lives[index].end).contains(&point) && !is_accessed(insts, index, point)
                 };
-                let (_, index) = candidates.iter().copied().find(helps).expect("an instruction needs few registers");
-                spilled[index] = true;
+                let cheapest = candidates.iter().position(helps).expect("an instruction needs few registers");
+                let (_, index) = candidates.remove(cheapest);
+                spills.registers[index] = true;
                 alive -= 1;
-                changes[lives[index].end + 1] += 1;
+                changes[lives[index].end + 1][class as usize] += 1;
             }
         }
     }
-    spilled
+    spills
 }
 
 fn cost(insts: &[Inst], life: &Interval) -> f32 {
@@ -64,7 +80,7 @@ fn is_accessed(insts: &[Inst], index: usize, point: usize) -> bool {
 
 /// Gives each access to a spilled register a new, short-lived one.
 pub(super) fn rewrite(
-    insts: Vec<Inst>,
+    insts: &[Inst],
     spilled: &[bool],
     lives: &[Interval],
     registers: &mut u32,
@@ -93,13 +109,13 @@ pub(super) fn rewrite(
     let is_spilled = |reg: &Reg| spilled.get(reg.index as usize) == Some(&true);
 
     let mut rewritten = Vec::with_capacity(insts.len() * 5 / 4);
-    for original in &insts {
+    for original in insts {
         let mut inst = original.clone();
         for arg in original.args.iter().filter(|arg| is_spilled(arg)) {
             if inst.args.contains(arg) {
                 let copy = fresh(*arg);
                 inst.args.iter_mut().filter(|other| *other == arg).for_each(|other| *other = copy);
-                rewritten.push(match recipe(&insts, &lives[arg.index as usize]) {
+                rewritten.push(match recipe(insts, &lives[arg.index as usize]) {
                     Some(recipe) => Inst { dst: Some(copy), ..recipe.clone() },
                     None => whole(Op::Reload(slot(*arg)), Some(copy), &[]),
                 });
@@ -107,7 +123,7 @@ pub(super) fn rewrite(
         }
         match inst.dst.filter(is_spilled) {
             None => rewritten.push(inst),
-            Some(dst) if recipe(&insts, &lives[dst.index as usize]).is_some() => {}
+            Some(dst) if recipe(insts, &lives[dst.index as usize]).is_some() => {}
             Some(dst) if inst.op == Op::Move => rewritten.push(whole(Op::Spill(slot(dst)), None, &inst.args)),
             Some(dst) => {
                 let result = fresh(dst);
