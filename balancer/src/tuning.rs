@@ -6,9 +6,9 @@ const KIB: usize = 1024;
 
 /// Input for one kernel call along rows. It only has to make the calls' overhead, some 150 cycles, vanish.
 pub const STREAMING_TILE_BYTES: usize = 512 * KIB;
-/// Input for one call along rows that a second pass reads again, from L2. At 16 KiB, which stays in L1, the calls'
-/// overhead makes a variance 15% slower.
-pub const REVISITED_TILE_BYTES: usize = 64 * KIB;
+/// Input for one call along rows that a second pass reads again, from L2. At 32 KiB, which stays in L1, the calls'
+/// overhead makes a variance 1.2 times slower.
+pub const REVISITED_TILE_BYTES: usize = 128 * KIB;
 /// The same across columns.
 pub const REVISITED_COLUMNS_BYTES: usize = 256 * KIB;
 /// Input for one tile of many small matrices, whose rows share cache lines but are read by separate calls.
@@ -51,6 +51,10 @@ pub const PREFETCHING_COST: usize = 8;
 pub const COLUMN_AHEAD_BYTES: usize = 256;
 /// The largest problem whose kernel calls are recorded, which saves about 60 ns a call.
 pub const SCRIPTED_ELEMENTS: usize = 16 * KIB;
+/// A narrow matrix whose rows are at most this many vectors is read row by row: 1.4 times faster for N x 3 from memory.
+pub const WHOLE_ROW_VECTORS: usize = 12;
+/// Vectors side by side across many columns whose elements widen when loaded. For f16, 8 are 1.3 times as fast as 4.
+pub const WIDENING_VECTORS: usize = 8;
 /// The longest run that is unrolled completely, and the most operations that this may take.
 pub const DIRECT_RUN: usize = 16;
 /// See [`DIRECT_RUN`].

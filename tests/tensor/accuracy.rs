@@ -129,6 +129,18 @@ fn variance_survives_an_offset_and_an_outlier_in_first_place() {
     }
 }
 
+/// The worst case for taking deviations from the mean of a block's first elements.
+#[test]
+fn variance_survives_a_change_of_level_after_the_sample() {
+    let mut rng = rng("level");
+    let grid = [(7, 1), (63, 8), (511, 64), (512, 64), (2048, 64)].into_iter().flat_map(|block| [block; 200]);
+    for (n, head) in sample(&mut rng, grid) {
+        let (early, late, noise) = (1e3 * rng.f64(), 1e3 * rng.f64(), [0.0, 1e-3, 1.0][rng.usize(..3)]);
+        let line: Vec<f64> = (0..n).map(|i| noise * rng.f64() + if i % 512 < head { early } else { late }).collect();
+        check_line(Op::Var, DType::F32, &line);
+    }
+}
+
 #[test]
 fn variance_of_equal_values_is_exactly_zero() {
     let mut rng = rng("constants");

@@ -6,7 +6,7 @@ use foldsmith_balancer::{Access, LANES};
 use super::cursor::Cursor;
 use super::piece::{PieceFolder, Place};
 use super::{Field, Role, power_of_two_within};
-use crate::reducer::Pass;
+use crate::reducer::{Pass, SAMPLES};
 use crate::vector::{Builder, Condition, Int, IntOp, Value};
 
 /// Cuts each of `Rows` rows of `Columns` elements of `Input` into *pieces* of a block or less, and stores each piece's
@@ -30,7 +30,7 @@ pub struct Along {
     pub known_len: Option<usize>,
     /// A power of two that divides the length of a row.
     pub len_multiple: usize,
-    /// The streams that a long row is read as: a power of two.
+    /// The streams that a long row is read as: a power of two, and 1 for a sampled pass.
     pub streams: usize,
     /// Whether each load is prefetched `Ahead` bytes earlier.
     pub prefetches: bool,
@@ -88,7 +88,7 @@ impl Along {
             Cursor::advance(b, &place.slot, lanes);
         };
         if self.known_len.is_some() {
-            folder.fold(b, std::slice::from_ref(place), len);
+            self.fold_piece(b, folder, place, len);
             return advance(b, place, 1.into());
         }
 
@@ -119,9 +119,26 @@ impl Along {
         }
         b.count_down(left, 1, self.block, |b| {
             let len = b.int(IntOp::Min, left, self.block);
-            folder.fold(b, std::slice::from_ref(place), len);
+            self.fold_piece(b, folder, place, len);
             advance(b, place, 1.into());
         });
+    }
+
+    fn fold_piece(&self, b: &mut Builder, folder: &PieceFolder, place: &Place, len: Int) {
+        let fold = |b: &mut Builder, len: Int| folder.fold(b, std::slice::from_ref(place), len);
+        if !self.pass.is_sampled {
+            return fold(b, len);
+        }
+        for (position, &sample) in SAMPLES
+            .iter()
+            .enumerate()
+            .filter(|&(position, _)| position == 0 || SAMPLES[position - 1] > self.len_multiple)
+        {
+            b.when(len, Condition::Ge, sample, |b| match position.checked_sub(1) {
+                Some(longer) => b.when(len, Condition::Lt, SAMPLES[longer], |b| fold(b, sample.into())),
+                None => fold(b, sample.into()),
+            });
+        }
     }
 
     /// Folds the staged vectors `first`, `first + step`, ... by halves, down to `step` lanes each, in one vector.

@@ -26,6 +26,8 @@ pub struct Chain {
     pub positions_vary: bool,
     /// For a run so short that one lane is not worth a sweep.
     pub subtree: Option<Subtree>,
+    /// The vectors to take side by side, if there are registers for all. Otherwise a power of two is taken.
+    pub vectors: usize,
     /// The most lanes to use.
     pub most_lanes: usize,
 }
@@ -68,7 +70,8 @@ impl Chain {
         let held = (0..pass.step.parameters().len() - pass.element_types().len()).filter(|&p| pass.step.uses(p));
         let spare = b.capabilities.vector_registers.saturating_sub(2 + pass.step.cost() / 3);
         let is_light = self.access == Access::CONTIGUOUS && pass.step.cost() < 20 && lanes == full_lanes;
-        let unroll = power_of_two_within(spare / (held.count() + pending).max(1), if is_light { 4 } else { 1 });
+        let room = if is_light { spare / (held.count() + pending).max(1) } else { 1 };
+        let unroll = if room >= self.vectors { self.vectors } else { power_of_two_within(room, 4) };
 
         Sweep { lanes, unroll, needs_tail: true }.build(b, &streams.concat(), |b, mut cursors, vectors, tail| {
             let [input, context, positions, output] =

@@ -14,6 +14,7 @@ pub fn logsumexp(types: Signature) -> Reducer {
         identity: vec![add.identity()],
         context: vec![ty],
         position: None,
+        is_sampled: false,
         step: Function::new(&[ty, ty, types.input], |_, v| {
             let &[sum, maximum, x] = v else { unreachable!() };
             let (fraction, power_of_two) = exp_factors(x.cast(ty) - maximum);

@@ -38,7 +38,15 @@ impl Signature {
     }
 }
 
-/// One look at every element of a block.
+/// The lengths of the sample that a pass may take of a block, longest first.
+pub const SAMPLES: [usize; 3] = [64, 8, 1];
+
+/// How many of a block's `len` elements a pass looks at.
+pub fn looked_at(len: usize, is_sampled: bool) -> usize {
+    SAMPLES.into_iter().find(|&sample| is_sampled && sample <= len).unwrap_or(len)
+}
+
+/// One look at a block.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pass {
     /// What a lane starts from. Joining it to a fold must change no bit of a result.
@@ -47,6 +55,8 @@ pub struct Pass {
     pub context: Vec<Type>,
     /// The type of an element's position in its block, if `step` wants it.
     pub position: Option<Type>,
+    /// Whether only the start of the block is looked at: the longest of [`SAMPLES`] that it has.
+    pub is_sampled: bool,
     /// `(fold, context, position, element) -> fold`
     pub step: Function,
     /// `(fold of the lower lanes, fold of the upper lanes) -> fold`
@@ -146,7 +156,7 @@ pub struct Reducer {
     pub finish: Function,
     /// Whether any order of the elements, in blocks of up to 4096 bytes or 512 elements, gives the same bits.
     pub exact: bool,
-    /// Set if the first word of the first pass's context is an `I64` rank, and among consecutive blocks the first of
+    /// Set if the first word of the first pass's context is a signed rank as wide as an element, and among consecutive blocks the first of
     /// highest rank decides the result. The other blocks then need no further pass.
     pub ranks_blocks: bool,
 }
@@ -163,6 +173,7 @@ impl Reducer {
             identity: self.identity.clone(),
             context: Vec::new(),
             position: None,
+            is_sampled: false,
             step: self.merge.clone(),
             join: self.merge.clone(),
             close: Function::identity(&self.state_types()),

@@ -33,6 +33,7 @@ impl Monoid {
             identity: vec![self.identity()],
             context: Vec::new(),
             position: None,
+            is_sampled: false,
             step: Function::new(&[self.ty, input], |_, v| vec![step(v[0], v[1])]),
             join: self.join(),
             close: Function::identity(&[self.ty]),

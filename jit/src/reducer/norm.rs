@@ -26,6 +26,7 @@ fn scaled_l2(output: Type) -> Reducer {
         identity: vec![Scalar::number(F64, SMALLEST_UNIT)],
         context: Vec::new(),
         position: None,
+        is_sampled: false,
         step: Function::new(&[F64; 2], |_, v| vec![v[1].abs().binary(Binary::Larger, v[0])]),
         join: pairwise(&[F64], |a, b| vec![a[0].binary(Binary::Larger, b[0])]),
         close: Function::new(&[F64], |_, v| {
@@ -39,6 +40,7 @@ fn scaled_l2(output: Type) -> Reducer {
         identity: vec![add.identity()],
         context: vec![F64; 2],
         position: None,
+        is_sampled: false,
         step: Function::new(&[F64; 4], |_, v| {
             let &[sum, _, reciprocal, x] = v else { unreachable!() };
             vec![(x * reciprocal).fma(x * reciprocal, sum)]

@@ -37,8 +37,8 @@ fn describe<'g>(extreme: Expr<'g>, end: End) -> Vec<Expr<'g>> {
     let better_is_higher = |order: Expr<'g>| if end == End::Max { order } else { !order };
     if !ty.is_float() {
         let target = if ty == Type::Bool { extreme.cast(Type::U8) } else { extreme };
-        let order = if ty == Type::U64 { target ^ target.pattern(ty.sign_bit()) } else { target };
-        return vec![better_is_higher(order.cast(Type::I64)), target];
+        let order = if ty.is_signed() { target } else { target ^ target.pattern(ty.sign_bit()) };
+        return vec![better_is_higher(order.bitcast(ty.signed())), target];
     }
     let bits = extreme.bitcast(ty.signed());
     let magnitude = extreme.magnitude_bits().bitcast(ty.signed());
@@ -49,7 +49,7 @@ fn describe<'g>(extreme: Expr<'g>, end: End) -> Vec<Expr<'g>> {
     let cap = has_twins.select(first_nan, highest);
     let target = (bits & mask).min(cap);
     let rank = is_nan.select(highest, better_is_higher(flip_negative(target)));
-    vec![rank.cast(Type::I64), target, mask, cap]
+    vec![rank, target, mask, cap]
 }
 
 /// The pass that finds the first position of what `context` describes.
@@ -66,7 +66,15 @@ fn locate(input: Type, context: Vec<Type>) -> Pass {
     });
     let close = Function::new(&[&[position], &context[..], &FACTS].concat(), |_, v| {
         let &[found, rank, .., first_index, index_step] = v else { unreachable!() };
-        vec![rank, first_index + found.cast(Type::I64) * index_step]
+        vec![rank.cast(Type::I64), first_index + found.cast(Type::I64) * index_step]
     });
-    Pass { identity: vec![first.identity()], context, position: Some(position), step, join: first.join(), close }
+    Pass {
+        identity: vec![first.identity()],
+        context,
+        position: Some(position),
+        is_sampled: false,
+        step,
+        join: first.join(),
+        close,
+    }
 }

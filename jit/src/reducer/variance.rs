@@ -1,19 +1,17 @@
-//! Variance, by two passes over each block and Chan's formula between blocks.
+//! Variance: deviations from a sample's mean within each block, and Chan's formula between blocks.
 //!
 //! The state is (count, mean, residual, squares). The true mean is `mean + residual`: with one word, an offset of 1e6
 //! would cost the difference between two blocks' means most of its digits. `squares` sums the squared deviations.
 
-use super::{Fact, Monoid, Pass, Reducer, Signature, Total, pairwise};
+use super::{Fact, Monoid, Pass, Reducer, SAMPLES, Signature, Total, pairwise};
 use crate::scalar::{Binary, Expr, Function, Scalar, Type};
-use foldsmith_balancer::BLOCK;
 
 /// The variance, after the mean if `with_mean`.
 pub fn variance(types: Signature, with_mean: bool) -> Reducer {
     let ty = types.accumulator();
     let finish = Function::new(&[ty; 5], |_, v| {
         let &[count, mean, residual, squares, freedom] = v else { unreachable!() };
-        let is_finite = mean.abs().lt(mean.number(f64::INFINITY));
-        let mean = is_finite.select(mean + residual, mean) + mean.number(0.0);
+        let mean = is_finite(mean).select(mean + residual, mean) + mean.number(0.0);
         let mean = count.eq(count.number(0.0)).select(mean.number(f64::NAN), mean);
         let results = [mean, squares / freedom];
         results[usize::from(!with_mean)..].iter().map(|result| result.result(types.output)).collect()
@@ -30,40 +28,48 @@ pub fn variance(types: Signature, with_mean: bool) -> Reducer {
     }
 }
 
-/// Yields (mean, scale, -mean * scale). Both passes scale by powers of two, inside a multiply-add, so that a block of
-/// huge equal values overflows neither in its sum nor in the square of the estimate's error.
+fn is_finite(x: Expr<'_>) -> Expr<'_> {
+    x.abs().lt(x.number(f64::INFINITY))
+}
+
+/// Yields the value that deviations are taken from: the mean of a sample.
+///
+/// The sample is at least an eighth of the block, so the squared deviations from it are at most 8 times those from the
+/// true mean, whatever the data, and subtracting the excess loses at most 3 bits. Its length is a power of two, so
+/// equal values have exactly their value as its mean. Scaled as it is added, the sum cannot overflow.
 fn estimate_mean(input: Type, ty: Type) -> Pass {
-    let huge = 2f64.powi(if ty == Type::F32 { 60 } else { 500 });
-    let add = Monoid { op: Binary::Add, ty };
+    let longest = SAMPLES[0] as f64;
     let close = Function::new(&[ty; 2], |_, v| {
-        let mean = v[0] / v[1] * v[0].number(BLOCK as f64);
-        let scale = mean.abs().gt(mean.number(huge)).select(mean.number(1.0 / huge), mean.number(1.0));
-        vec![mean, scale, -mean * scale]
+        let &[sum, count] = v else { unreachable!() };
+        let factor = SAMPLES.iter().rev().fold(sum.number(longest), |factor, &sample| {
+            count.number(sample as f64).le(count).select(sum.number(longest / sample as f64), factor)
+        });
+        // From a finite value, infinities and NaNs reach the sum of deviations as they would a plain sum.
+        vec![is_finite(sum).select(sum * factor, sum.number(0.0))]
     });
-    Pass { close, ..add.stepping(input, |sum, x| x.cast(ty).fma(sum.number(1.0 / BLOCK as f64), sum)) }
+    let add = Monoid { op: Binary::Add, ty }.stepping(input, |sum, x| x.cast(ty).fma(sum.number(1.0 / longest), sum));
+    Pass { is_sampled: true, close, ..add }
 }
 
 fn sum_deviations(input: Type, ty: Type) -> Pass {
     Pass {
         identity: vec![Scalar::number(ty, -0.0); 2],
-        context: vec![ty; 3],
+        context: vec![ty],
         position: None,
-        step: Function::new(&[ty, ty, ty, ty, ty, input], |_, v| {
-            let &[sum, squares, _, scale, shift, x] = v else { unreachable!() };
-            let deviation = x.cast(ty).fma(scale, shift);
+        is_sampled: false,
+        step: Function::new(&[ty, ty, ty, input], |_, v| {
+            let &[sum, squares, estimate, x] = v else { unreachable!() };
+            let deviation = x.cast(ty) - estimate;
             vec![sum + deviation, deviation.fma(deviation, squares)]
         }),
         join: pairwise(&[ty; 2], |a, b| vec![a[0] + b[0], a[1] + b[1]]),
-        close: Function::new(&[ty; 6], |_, v| {
-            let &[sum, squares, mean, scale, _, count] = v else { unreachable!() };
-            // squares - sum^2 / count, with the remainder of the division taken into account.
-            let residual = sum / count;
-            let remainder = (-residual).fma(count, sum);
-            let squares = (-residual).fma(remainder, (-residual).fma(sum, squares));
-            // Up to one underflow in each step is rounding error, and equal values must give exactly 0.
-            let squares = squares.le(squares.pattern(BLOCK as u64)).select(squares.number(0.0), squares);
-            let unscale = scale.number(1.0) / scale;
-            vec![count, mean, residual * unscale, squares * unscale * unscale]
+        close: Function::new(&[ty; 4], |_, v| {
+            let &[sum, squares, estimate, count] = v else { unreachable!() };
+            let error = sum / count;
+            let mean = estimate + error;
+            let squares = (-error).fma(sum, squares);
+            let zero = squares.number(0.0);
+            vec![count, mean, error - (mean - estimate), squares.le(zero).select(zero, squares)]
         }),
     }
 }

@@ -2,7 +2,7 @@
 
 use foldsmith_balancer::LANES;
 
-use super::{Fact, Reducer, constants};
+use super::{Fact, Reducer, constants, looked_at};
 use crate::scalar::{Expr, Function, Graph, Scalar, Type};
 
 impl Reducer {
@@ -17,6 +17,7 @@ impl Reducer {
             };
             let facts: Vec<_> = self.facts.iter().zip(given).map(known).collect();
             self.passes.iter().fold(Vec::new(), |context, pass| {
+                let count = looked_at(count, pass.is_sampled);
                 let lane = |first: usize| {
                     (first..count).step_by(LANES).fold(constants(graph, &pass.identity), |fold, at| {
                         let position = pass.position.map(|ty| graph.constant(Scalar::number(ty, at as f64)));

@@ -37,7 +37,8 @@ impl Stage<'_> {
         }
         if elects {
             for row in 0..count as i64 {
-                let winner = first_highest(self.context(1).skip(row * blocks as i64), blocks);
+                let winner =
+                    first_highest(self.context(1).skip(row * blocks as i64), self.kernels.element_bytes, blocks);
                 let start = winner * block as i64;
                 let elements = rows.elements.skip(row * rows.elements.y_step + start * rows.elements.x_step);
                 let piece = Rows { elements, count: 1, len: block.min(chunk.len - start as usize) };
@@ -80,7 +81,7 @@ impl Stage<'_> {
         } else {
             rows.len as i64 * rows.elements.x_step
         };
-        let ahead = if number == 0 { ROW_AHEAD_BYTES as i64 } else { tile_elements * element_bytes as i64 };
+        let ahead = if pass.is_first_look { ROW_AHEAD_BYTES as i64 } else { tile_elements * element_bytes as i64 };
 
         let (folds, context) = (self.level(self.fold_level(chunk, number)), self.context(number).skip(first));
         arguments.tile(rows.count, rows.len).field(Field::Count, rounds as i64).field(Field::Ahead, ahead);

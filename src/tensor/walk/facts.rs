@@ -9,7 +9,7 @@ use foldsmith_jit::scalar::{Scalar, Type};
 use super::stage::{Chunk, Stage};
 
 /// Blocks of equal length, laid out as the rows and columns of a stream.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Blocks {
     pub rows: usize,
     pub columns: usize,
@@ -24,11 +24,12 @@ impl Stage<'_> {
         let tile = chunk.tile;
         let facts = self.task.buffer(self.plan.memory.facts).stepping(1, self.plan.row_pitch(tile.columns()) as i64);
         let first_index = [chunk.first_index, tile.y.index as i64, tile.x.index as i64];
-        self.write_facts(
-            chunk,
-            facts,
-            Blocks { rows: tile.rows(), columns: tile.columns(), len: chunk.len, first_index },
-        );
+        let blocks = Blocks { rows: tile.rows(), columns: tile.columns(), len: chunk.len, first_index };
+        // One tile's facts are often the next one's too.
+        if self.facts_written.get() != Some(blocks) {
+            self.write_facts(chunk, facts, blocks);
+            self.facts_written.set(Some(blocks));
+        }
         facts
     }
 
@@ -44,6 +45,7 @@ impl Stage<'_> {
     }
 
     fn write_facts(&self, chunk: &Chunk, facts: Stream, blocks: Blocks) {
+        self.facts_written.set(None);
         for (word, &fact) in self.kernels.facts.iter().enumerate() {
             let values = match fact {
                 Fact::Count(ty) => [Scalar::number(ty, blocks.len as f64).bits as i64, 0, 0],
@@ -86,11 +88,14 @@ fn write_ramp<T>(to: Stream, [outer, inner]: [(usize, i64, i64); 2], first: i64,
     }
 }
 
-/// The position of the first highest of `count` consecutive `I64` words that a kernel has written to the task's scratch.
-pub(super) fn first_highest(words: Stream, count: usize) -> i64 {
-    let start = ptr::with_exposed_provenance::<i64>(words.base as usize);
-    // SAFETY: as for `write_ramp`, and nothing writes to the buffer meanwhile.
-    let words = unsafe { std::slice::from_raw_parts(start.offset(words.offset as isize), count) };
-    let highest = words.iter().max();
-    words.iter().position(|word| Some(word) == highest).unwrap_or(0) as i64
+/// The position of the first highest of `count` consecutive signed words that a kernel has written to the task's scratch.
+pub(super) fn first_highest(words: Stream, word_bytes: usize, count: usize) -> i64 {
+    fn search<T: Ord>(words: Stream, count: usize) -> i64 {
+        let start = ptr::with_exposed_provenance::<T>(words.base as usize);
+        // SAFETY: as for `write_ramp`, and nothing writes to the buffer meanwhile.
+        let words = unsafe { std::slice::from_raw_parts(start.offset(words.offset as isize), count) };
+        let highest = words.iter().max();
+        words.iter().position(|word| Some(word) == highest).unwrap_or(0) as i64
+    }
+    [search::<i8>, search::<i16>, search::<i32>, search::<i64>][word_bytes.ilog2() as usize](words, count)
 }

@@ -5,6 +5,8 @@ use foldsmith_balancer::LANES;
 use foldsmith_balancer::tuning::{COLUMN_AHEAD_BYTES, FAR_STREAM_BYTES, STREAMS};
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
+use foldsmith_jit::reducer::looked_at;
+
 use super::stage::{Chunk, Stage};
 use super::wide::Lane;
 
@@ -45,7 +47,7 @@ impl Stage<'_> {
             }
             for (first, count, len) in [(0, whole_rows, block), (whole_rows, rows - whole_rows, chunk.len % block)] {
                 let streams = [elements, context, lanes].map(|stream| stream.skip(first as i64 * stream.y_step));
-                self.fold_lanes(number, streams, [count, columns, len], arguments);
+                self.fold_lanes(number, streams, [count, columns, looked_at(len, pass.is_sampled)], arguments);
             }
 
             let folds = self.level(self.fold_level(chunk, number)).stepping(1, facts.y_step);
@@ -77,11 +79,8 @@ impl Stage<'_> {
         let streams = if is_matrix && is_far { STREAMS } else { usize::MAX };
         // Blocks that take several calls each are finished one by one, to keep memory in order.
         let together = if is_matrix && len <= streams.saturating_mul(LANES) { rows.max(1) } else { 1 };
-        // Short streams are not followed by the hardware, so the next block is fetched meanwhile.
-        arguments.field(
-            Field::Ahead,
-            if is_far { COLUMN_AHEAD_BYTES as i64 } else { len as i64 * elements.source_step * bytes },
-        );
+        // Rows that are close together are one stream, which the hardware follows better without help.
+        arguments.field(Field::Ahead, if is_far { COLUMN_AHEAD_BYTES as i64 } else { 0 });
 
         let positions = self.task.buffer(self.plan.memory.positions);
         let longer = len % LANES;
@@ -102,7 +101,7 @@ impl Stage<'_> {
                 }
                 if width > 0 {
                     arguments.stream(Role::Context, context).stream(Role::Extra, positions);
-                    let lane = Lane { first: 0, step: LANES, count };
+                    let lane = Lane { first: 0, step: LANES, count, in_any_order: false };
                     self.chain(self.kernels.passes[number].fold, elements, lane, streams, (lanes, 0), arguments);
                 }
             }

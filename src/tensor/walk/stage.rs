@@ -1,11 +1,13 @@
 //! What all walks share: fetching elements, the tree over chunks, closing passes and delivering results.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use foldsmith_balancer::{self as balancer, Dim, Walk};
 use foldsmith_jit::loops::{Arguments, Role, Stream};
 
 use super::Task;
+use super::facts::Blocks;
 use super::tiles::{Origin, Span, Tile, for_each_region, for_each_tile, row_major};
 use crate::tensor::recipe::{KernelId, StageKernels};
 
@@ -23,6 +25,8 @@ pub(super) struct Stage<'a> {
     pub plan: &'a balancer::Stage,
     pub kernels: &'a StageKernels,
     limits: balancer::Tile,
+    /// What the buffer of facts describes, if that is one block for each point of a tile.
+    pub facts_written: Cell<Option<Blocks>>,
 }
 
 /// Up to a chunk of the run, for each point of a tile.
@@ -48,6 +52,7 @@ impl Task<'_> {
             plan: &run.phase.stages[number],
             kernels: &run.kernels.stages[number],
             limits: run.schedule.tiles[number],
+            facts_written: Cell::new(None),
         }
     }
 }

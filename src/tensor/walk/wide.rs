@@ -1,8 +1,10 @@
 //! Wide columns. Each lane of a block is a sweep over the tile, and lanes are taken in the order in which they join.
 
-use foldsmith_balancer::LANES;
 use foldsmith_balancer::tuning::{COLUMN_AHEAD_BYTES, SHORT_SWEEP_BYTES, STREAMS};
+use foldsmith_balancer::{LANES, share};
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
+
+use foldsmith_jit::reducer::looked_at;
 
 use super::stage::{Chunk, Stage};
 use crate::tensor::recipe::KernelId;
@@ -13,6 +15,7 @@ pub(super) struct Lane {
     pub first: usize,
     pub step: usize,
     pub count: usize,
+    pub in_any_order: bool,
 }
 
 impl Stage<'_> {
@@ -25,8 +28,14 @@ impl Stage<'_> {
             let folds = tiled(self.level(self.fold_level(chunk, number)));
             arguments.stream(Role::Context, tiled(self.context(number)));
             let lanes = if self.kernels.is_exact { 1 } else { LANES / pass.streams };
-            for_each_lane(lanes.min(chunk.len), 0, 1, (0, 0), &mut |first, (height, joins)| {
-                let lane = Lane { first, step: lanes, count: (chunk.len - first).div_ceil(lanes) };
+            let len = looked_at(chunk.len, pass.is_sampled);
+            for_each_lane(lanes.min(len), 0, 1, (0, 0), &mut |first, (height, joins)| {
+                let lane = Lane {
+                    first,
+                    step: lanes,
+                    count: (len - first).div_ceil(lanes),
+                    in_any_order: self.kernels.is_exact,
+                };
                 // The lanes come in bit-reversed order, and after the last the next matrix usually follows.
                 let next = (first.reverse_bits() | usize::MAX >> lanes.ilog2())
                     .checked_add(1)
@@ -54,32 +63,20 @@ impl Stage<'_> {
         arguments: &mut Arguments,
     ) {
         let stack_step = self.plan.memory.stack_step as i64;
-        let each = if lane.count > streams { lane.count.div_ceil(lane.count.div_ceil(streams)) } else { streams };
-        arguments.field(Field::StackStep, stack_step).field(Field::PositionStep, lane.step as i64);
-        let mut done = 0;
-        loop {
-            let (count, position) = (each.min(lane.count - done), (lane.first + done * lane.step) as i64);
-            let is_last = done + count == lane.count;
-            let joins = if is_last { joins as i64 } else { 0 };
-            let sources = Stream {
-                source_step: lane.step as i64 * elements.source_step,
-                ..elements.skip(position * elements.source_step)
-            };
-            arguments
-                .field(Field::Count, count as i64)
-                .field(Field::Position, position)
-                .field(Field::Resume, done as i64)
-                .field(Field::Joins, joins);
-            self.task.call(
-                kernel,
-                arguments
-                    .stream(Role::Input, sources)
-                    .stream(Role::Output, Stream { base: top.base - joins * stack_step, ..top }),
-            );
-            if is_last {
-                return;
-            }
-            done += count;
+        let calls = if lane.count > streams { lane.count.div_ceil(streams) } else { 1 };
+        // Where the order is free, each call reads the rows just after the last one's, which continues its streams.
+        let step = (lane.step * if lane.in_any_order { calls } else { 1 }) as i64;
+        arguments.field(Field::StackStep, stack_step).field(Field::PositionStep, step);
+        for call in 0..calls {
+            let part = if calls > 1 { share(lane.count, calls, call) } else { 0..lane.count };
+            let position = (lane.first + lane.step * if lane.in_any_order { call } else { part.start }) as i64;
+            let joins = if call + 1 == calls { joins as i64 } else { 0 };
+            let sources =
+                Stream { source_step: step * elements.source_step, ..elements.skip(position * elements.source_step) };
+            arguments.field(Field::Count, part.len() as i64).field(Field::Position, position);
+            arguments.field(Field::Resume, call as i64).field(Field::Joins, joins).stream(Role::Input, sources);
+            self.task
+                .call(kernel, arguments.stream(Role::Output, Stream { base: top.base - joins * stack_step, ..top }));
         }
     }
 }

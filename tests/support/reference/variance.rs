@@ -1,7 +1,7 @@
 //! var and mean_var.
 
 use super::Reducer;
-use super::real::{Real, power_of_two};
+use super::real::Real;
 use super::sums::fold_sum;
 
 pub struct Variance;
@@ -18,19 +18,19 @@ impl<A: Real> Reducer<A> for Variance {
     type State = Moments<A>;
 
     fn reduce_block(&self, block: &[A]) -> Moments<A> {
-        let (one, n) = (A::of(1.0), A::of(block.len() as f64));
-        let huge = A::of(power_of_two(if A::IS_F32 { 60 } else { 500 }));
-        let smallest_subnormal = A::of(if A::IS_F32 { f32::from_bits(1).into() } else { f64::from_bits(1) });
-
-        let mean = fold_sum(block, |s, x| x.fma(A::of(1.0 / 512.0), s)) / n * A::of(512.0);
-        let scale = if mean.abs() > huge { one / huge } else { one };
-        let d: Vec<A> = block.iter().map(|x| x.fma(scale, -mean * scale)).collect();
-        let s = fold_sum(&d, |s, d| s + d);
-        let q = fold_sum(&d, |q, d| d.fma(d, q));
-        let r = s / n;
-        let q = (-r).fma((-r).fma(n, s), (-r).fma(s, q));
-        let q = if q <= A::of(512.0) * smallest_subnormal { A::of(0.0) } else { q };
-        Moments { n, mean, r: r * (one / scale), q: q * (one / scale) * (one / scale) }
+        let n = A::of(block.len() as f64);
+        let m = match block.len() {
+            64.. => 64,
+            8.. => 8,
+            _ => 1,
+        };
+        let k = fold_sum(&block[..m], |s, x| x.fma(A::of(1.0 / 64.0), s));
+        let k = if k.to_f64().is_finite() { k * A::of(64.0 / m as f64) } else { A::of(0.0) };
+        let s = fold_sum(block, |s, x| s + (x - k));
+        let q = fold_sum(block, |q, x| (x - k).fma(x - k, q));
+        let e = s / n;
+        let q = (-e).fma(s, q);
+        Moments { n, mean: k + e, r: e - ((k + e) - k), q: if q <= A::of(0.0) { A::of(0.0) } else { q } }
     }
 
     fn merge(&self, a: Moments<A>, b: Moments<A>) -> Moments<A> {

@@ -1,0 +1,142 @@
+//! A plan, and the kernels that carry it out.
+
+mod list;
+mod stage;
+
+use foldsmith_balancer::{Access, Machine, PADDING, Phase, Plan, Problem, Traits, Tuple};
+use foldsmith_jit::loops::{Operand, Role};
+use foldsmith_jit::reducer::{Fact, Reducer};
+use foldsmith_jit::scalar::{Function, Type};
+
+use super::Order;
+use super::geometry::Geometry;
+use list::{Delivery, KernelList};
+use stage::StageWriter;
+
+/// A position in the list of kernels.
+pub(super) type KernelId = usize;
+
+pub(super) struct Recipe {
+    pub plan: Plan,
+    pub phases: Vec<PhaseKernels>,
+}
+
+pub(super) struct PhaseKernels {
+    pub stages: Vec<StageKernels>,
+    pub split: Option<SplitKernels>,
+}
+
+/// For a reduction that threads share.
+pub(super) struct SplitKernels {
+    /// Takes the place of the outermost stage's `emit`, and stores a unit's states.
+    pub store: KernelId,
+    pub merge: KernelId,
+    /// Turns merged states into the phase's results.
+    pub emit: KernelId,
+}
+
+pub(super) struct StageKernels {
+    pub passes: Vec<PassKernels>,
+    /// `None` if the run never has more than one block. Then `emit` also does the last pass's closing.
+    pub merge: Option<KernelId>,
+    /// Delivers a tile's results. For `Direct` and `Pack` it is the whole stage. `None` if every call is split.
+    pub emit: Option<KernelId>,
+    pub facts: Vec<Fact>,
+    pub is_exact: bool,
+    pub element_bytes: usize,
+}
+
+pub(super) struct PassKernels {
+    pub fold: KernelId,
+    pub close: Option<KernelId>,
+    /// For `Narrow`: joins two halves of the lanes.
+    pub join: Option<KernelId>,
+    /// For `Narrow`: copies the context, so that every lane has it.
+    pub spread: Option<KernelId>,
+    /// For `Along`, the streams that a long row is read as. For `Wide`, the lanes in each sweep.
+    pub streams: usize,
+    pub position: Option<Type>,
+    pub is_sampled: bool,
+    /// Whether the pass is the one that brings the elements from memory.
+    pub is_first_look: bool,
+}
+
+impl Recipe {
+    /// For a geometry that has elements.
+    pub fn new(geometry: &Geometry, reducer: &Reducer, order: Order, machine: Machine) -> (Self, KernelList) {
+        let problem = Problem { axes: &geometry.axes, memory_order: order == Order::Memory, traits: traits(reducer) };
+        let plan = Plan::new(&problem, machine);
+        let over_states = plan.phases.iter().any(|phase| phase.outermost().over_states).then(|| reducer.over_states());
+        let mut list = KernelList::default();
+        let phases = plan.phases.iter().enumerate().map(|(number, phase)| {
+            let stages = phase.stages.iter().map(|stage| StageWriter {
+                stage,
+                reducer: over_states.as_ref().filter(|_| stage.over_states).unwrap_or(reducer),
+                longest: phase.dims[stage.run.clone()]
+                    .iter()
+                    .map(|dim| dim.len.at(&geometry.bounds) as usize)
+                    .product(),
+                known_columns: stage.x.map_or(Some(1), |x| phase.dims[x].len.known()).map(|len| len as usize),
+                vector_bytes: machine.vector_bytes,
+                input_bytes: geometry.bounds.iter().product::<usize>() * geometry.dtype.size(),
+            });
+            phase_kernels(&mut list, phase, stages.collect(), number + 1 == plan.phases.len(), geometry.is_dynamic())
+        });
+        let phases = phases.collect();
+        (Self { plan, phases }, list)
+    }
+}
+
+fn traits(reducer: &Reducer) -> Traits {
+    let tuple =
+        |types: &[Type]| Tuple { words: types.len(), word_bytes: types.iter().map(|ty| ty.size()).max().unwrap_or(1) };
+    let state = tuple(&reducer.state_types());
+    let others = reducer
+        .passes
+        .iter()
+        .flat_map(|pass| [tuple(&pass.fold_types()), tuple(&pass.context)])
+        .chain([tuple(&reducer.fact_types())]);
+    Traits {
+        element: tuple(reducer.passes[0].element_types()),
+        state,
+        working: others
+            .fold(state, |a, b| Tuple { words: a.words.max(b.words), word_bytes: a.word_bytes.max(b.word_bytes) }),
+        lane_bytes: reducer.passes.iter().map(|pass| pass.step.widest()).max().unwrap_or(1),
+        passes: reducer.passes.len(),
+        element_cost: reducer.passes.iter().filter(|pass| !pass.is_sampled).map(|pass| pass.step.cost()).sum(),
+        merge_cost: reducer.merge.cost(),
+        exact: reducer.exact,
+        positional: reducer.facts.contains(&Fact::FirstIndex),
+        ranks_blocks: reducer.ranks_blocks,
+    }
+}
+
+fn phase_kernels(
+    list: &mut KernelList,
+    phase: &Phase,
+    writers: Vec<StageWriter>,
+    is_last: bool,
+    is_dynamic: bool,
+) -> PhaseKernels {
+    let (outermost, inner) = writers.split_last().expect("a phase has a stage");
+    let mut stages: Vec<_> = inner.iter().map(|writer| writer.kernels(list, Some(false))).collect();
+    stages.push(outermost.kernels(list, (is_dynamic || !phase.may_split).then_some(is_last)));
+    let split = phase.may_split.then(|| {
+        let (reducer, last_kept) = (outermost.reducer, phase.kept.checked_sub(1));
+        let words = reducer.identity.len();
+        let access = if outermost.stage.x == last_kept { Access::CONTIGUOUS } else { Access::Strided };
+        let (output, most_lanes) =
+            last_kept.map_or((Access::CONTIGUOUS, 1), |dim| (Access::of(phase.dims[dim].output), PADDING));
+        let states = Delivery {
+            to_state: Function::identity(&reducer.state_types()),
+            inputs: vec![Operand::scratch(Role::Input, words)],
+            most_lanes,
+        };
+        SplitKernels {
+            store: outermost.delivery().kernel(list, reducer, false, access),
+            merge: list.in_scratch("merge", &reducer.merge, &[words, words], PADDING),
+            emit: states.kernel(list, reducer, is_last, output),
+        }
+    });
+    PhaseKernels { stages, split }
+}

@@ -1,0 +1,179 @@
+//! The kernels of one stage.
+
+use foldsmith_balancer::tuning::*;
+use foldsmith_balancer::{Access, LANES, PADDING, Stage, Walk};
+use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role, Subtree};
+use foldsmith_jit::reducer::{Pass, Reducer};
+use foldsmith_jit::scalar::Function;
+
+use super::list::{Delivery, KernelList, scratch_operands};
+use super::{PassKernels, StageKernels};
+
+/// Chooses what one stage's kernels are specialised on.
+pub(super) struct StageWriter<'a> {
+    pub stage: &'a Stage,
+    pub reducer: &'a Reducer,
+    /// The run's length at the bounds.
+    pub longest: usize,
+    pub known_columns: Option<usize>,
+    pub input_bytes: usize,
+    pub vector_bytes: usize,
+}
+
+impl StageWriter<'_> {
+    fn has_one_block(&self) -> bool {
+        self.longest <= self.stage.block
+    }
+
+    /// `finishes` tells whether `emit` gives results or states, if there is to be an `emit`.
+    pub fn kernels(&self, list: &mut KernelList, finishes: Option<bool>) -> StageKernels {
+        let (stage, reducer) = (self.stage, self.reducer);
+        let passes = if matches!(stage.walk, Walk::Direct | Walk::Pack) { &[] } else { &reducer.passes[..] };
+        let words = reducer.identity.len();
+        StageKernels {
+            passes: passes
+                .iter()
+                .enumerate()
+                .map(|(number, pass)| self.pass_kernels(list, pass, number + 1 == passes.len()))
+                .collect(),
+            merge: (!self.has_one_block()).then(|| {
+                if stage.walk != Walk::Along {
+                    return list.in_scratch("merge", &reducer.merge, &[words, words], stage.memory.vector_lanes);
+                }
+                // There is one merge for each block, so it hardly matters that they are done one by one.
+                let [a, b, output] =
+                    [Role::Input, Role::Context, Role::Output].map(|role| Operand::exact(role, words, Access::Strided));
+                list.add(
+                    "merge",
+                    loops::Kernel::Map(Map {
+                        function: reducer.merge.clone(),
+                        inputs: vec![a, b],
+                        output,
+                        most_lanes: 1,
+                    }),
+                )
+            }),
+            emit: finishes.map(|finishes| self.delivery().kernel(list, reducer, finishes, stage.output)),
+            facts: reducer.facts.clone(),
+            is_exact: reducer.exact,
+            element_bytes: reducer.passes[0].element_types()[0].size(),
+        }
+    }
+
+    fn closing_words(&self, pass: &Pass) -> [usize; 3] {
+        [pass.identity.len(), pass.context.len(), self.reducer.facts.len()]
+    }
+
+    fn pass_kernels(&self, list: &mut KernelList, pass: &Pass, is_last: bool) -> PassKernels {
+        let (stage, exact) = (self.stage, self.reducer.exact);
+        let is_narrow = stage.walk == Walk::Narrow;
+        let most_lanes = if stage.walk == Walk::Along { PADDING } else { stage.memory.vector_lanes };
+        let is_long = self.longest * pass.element_types()[0].size() >= 2 * SHORTEST_STREAM_BYTES;
+        let rows_join_up = stage.known_len.is_some_and(|len| len.is_multiple_of(stage.block));
+        let is_first_look =
+            self.reducer.passes.iter().find(|pass| !pass.is_sampled).is_some_and(|first| std::ptr::eq(first, pass));
+        let is_beyond_l2 = self.input_bytes > NEAR_BYTES;
+        let streams = match stage.walk {
+            Walk::Along
+                if is_beyond_l2 && (is_long || rows_join_up) && stage.input == Access::CONTIGUOUS && is_first_look =>
+            {
+                2
+            }
+            Walk::Wide
+                if !exact
+                    && !pass.is_sampled
+                    && stage.known_len.is_some()
+                    && stage.input == Access::CONTIGUOUS
+                    && pass.step.cost() <= 4 =>
+            {
+                1 << (LANES * STREAMS / self.longest).clamp(1, LANES_TOGETHER).ilog2()
+            }
+            _ => 1,
+        };
+        let fold = if stage.walk == Walk::Along {
+            loops::Kernel::Along(Along {
+                pass: pass.clone(),
+                access: stage.input,
+                block: stage.block,
+                exact,
+                known_len: stage.known_len.filter(|&len| len <= KNOWN_ROW),
+                // Only what changes the code counts: having no partial group, or no group beside whole rounds of them.
+                len_multiple: [512, 128, 32]
+                    .into_iter()
+                    .find(|multiple| stage.known_len.is_some_and(|len| len.is_multiple_of(*multiple)))
+                    .unwrap_or(1),
+                streams,
+                prefetches: if is_first_look {
+                    is_beyond_l2 && (!is_long || self.input_bytes <= CACHED_BYTES)
+                } else {
+                    pass.step.cost() >= PREFETCHING_COST
+                },
+            })
+        } else {
+            loops::Kernel::Chain(Chain {
+                pass: pass.clone(),
+                access: stage.input,
+                positions_vary: is_narrow,
+                vectors: self.vectors_side_by_side(pass),
+                subtree: (streams > 1).then(|| Subtree { folds: streams, least_count: self.longest * streams / LANES }),
+                most_lanes,
+            })
+        };
+        let closes = (pass.needs_closing() || !is_last) && !(is_last && self.has_one_block());
+        let (words, context) = (pass.identity.len(), pass.context.len());
+        PassKernels {
+            fold: list.add("fold", fold),
+            join: is_narrow.then(|| list.in_scratch("join", &pass.join, &[words, words], most_lanes)),
+            close: closes.then(|| list.in_scratch("close", &pass.close, &self.closing_words(pass), most_lanes)),
+            spread: (is_narrow && context > 0)
+                .then(|| list.in_scratch("spread", &Function::identity(&pass.context), &[context], most_lanes)),
+            streams,
+            position: pass.position,
+            is_sampled: pass.is_sampled,
+            is_first_look,
+        }
+    }
+
+    /// A narrow matrix is best read a whole row at a time, which is in the order of memory. Otherwise a step should take
+    /// two cache lines.
+    fn vectors_side_by_side(&self, pass: &Pass) -> usize {
+        let lanes = self.vector_bytes / pass.step.widest();
+        let whole_row = self
+            .known_columns
+            .filter(|_| self.stage.walk == Walk::Narrow)
+            .map(|columns| (columns * LANES).div_ceil(lanes));
+        let is_narrow_element = lanes * pass.element_types()[0].size() < 32;
+        match whole_row {
+            Some(vectors) if vectors <= WHOLE_ROW_VECTORS => vectors,
+            _ if is_narrow_element && self.known_columns.is_some_and(|columns| columns >= 32 * lanes) => {
+                WIDENING_VECTORS
+            }
+            _ => 4,
+        }
+    }
+
+    pub fn delivery(&self) -> Delivery {
+        let (stage, reducer) = (self.stage, self.reducer);
+        let last = &reducer.passes[reducer.passes.len() - 1];
+        let elements = Operand::exact(Role::Input, last.element_types().len(), stage.input);
+        let states = || Function::identity(&reducer.state_types());
+        let words = reducer.identity.len();
+        let (to_state, inputs) = match stage.walk {
+            Walk::Pack => (Function::identity(last.element_types()), vec![elements]),
+            Walk::Direct => {
+                let facts = Operand::scratch(Role::Extra, reducer.facts.len());
+                (reducer.block(self.longest), vec![Operand { sources: self.longest, ..elements }, facts])
+            }
+            _ if self.has_one_block() => (last.close.clone(), scratch_operands(&self.closing_words(last))),
+            Walk::Along => {
+                return Delivery {
+                    to_state: states(),
+                    inputs: vec![Operand::exact(Role::Input, words, Access::Strided)],
+                    most_lanes: 1,
+                };
+            }
+            _ => (states(), scratch_operands(&[words])),
+        };
+        Delivery { to_state, inputs, most_lanes: stage.memory.vector_lanes }
+    }
+}
