@@ -4,6 +4,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod case;
+
 mod balancer;
 mod errors;
 mod groups;

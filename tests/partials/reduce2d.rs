@@ -3,9 +3,9 @@
 use fastrand::Rng;
 use foldsmith::{Accumulate, DType, Input, Op, Output, Reduce2d, Target};
 
+use crate::case::Case;
 use crate::support::data::Data;
 use crate::support::guarded::{Edge, Guarded};
-use crate::support::reference::{Value, load};
 use crate::support::{allocations, settings};
 
 const OPS: [Op; 3] = [Op::Sum, Op::Min, Op::Max];
@@ -18,30 +18,6 @@ fn type_pairs() -> Vec<(DType, DType)> {
         .collect()
 }
 
-fn combine(op: Op, dtype: DType, a: Value, b: Value) -> Value {
-    match (op, a, b) {
-        (Op::Sum, Value::Float(a), Value::Float(b)) if dtype == DType::F64 => Value::Float(a + b),
-        (Op::Sum, Value::Float(a), Value::Float(b)) => Value::Float((a as f32 + b as f32).into()),
-        (_, Value::Float(a), Value::Float(b)) if a.is_nan() || b.is_nan() => Value::Float(f64::NAN),
-        (_, Value::Float(x), Value::Float(y)) if x.total_cmp(&y).is_lt() == (op == Op::Min) => a,
-        (Op::Sum, Value::Integer(a), Value::Integer(b)) => Value::Integer(a + b),
-        (_, Value::Integer(x), Value::Integer(y)) if (x < y) == (op == Op::Min) => a,
-        _ => b,
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Case {
-    op: Op,
-    from: DType,
-    to: DType,
-    sources: usize,
-    distance: usize,
-    row_steps: [usize; 2],
-    accumulate: bool,
-    target: Target,
-}
-
 impl Case {
     /// With room for tiles of up to this size.
     fn new(rng: &mut Rng, op: Op, types: (DType, DType), sources: usize, tile: [usize; 2], target: Target) -> Self {
@@ -50,33 +26,9 @@ impl Case {
         Self { op, from: types.0, to: types.1, sources, distance, row_steps, accumulate: rng.bool(), target }
     }
 
-    fn describe(&self) -> Reduce2d {
-        Reduce2d::new(self.op, self.from)
-            .output_dtype(self.to)
-            .sources(self.sources, self.distance)
-            .row_steps(self.row_steps[0], self.row_steps[1])
-            .accumulate(self.accumulate)
-            .target(self.target)
-    }
-
-    fn expected(&self, sources: &[u8], destination: &[u8], rows: usize, columns: usize) -> Vec<u8> {
-        let (mut result, size) = (destination.to_vec(), self.to.size());
-        for (row, column) in (0..rows).flat_map(|row| (0..columns).map(move |column| (row, column))) {
-            let [from, to] = self.row_steps.map(|step| row * step + column);
-            let first = self.accumulate.then(|| Value::from_bits(self.to, load(self.to, destination, to)));
-            let rest = (0..self.sources)
-                .map(|s| Value::from_bits(self.from, load(self.from, sources, from + s * self.distance)));
-            let value = first.into_iter().chain(rest).reduce(|a, b| combine(self.op, self.to, a, b)).unwrap();
-            result[to * size..][..size].copy_from_slice(&value.to_bits(self.to).to_le_bytes()[..size]);
-        }
-        result
-    }
-
     /// Checks what `run(sources, destination)` does to one tile.
     fn check_with(&self, rng: &mut Rng, [rows, columns]: [usize; 2], data: Data, run: impl FnOnce(Input, Output)) {
-        let span =
-            |start: usize, step: usize| if rows * columns == 0 { 0 } else { start + (rows - 1) * step + columns };
-        let lens = [span((self.sources - 1) * self.distance, self.row_steps[0]), span(0, self.row_steps[1])];
+        let lens = self.lens(rows, columns);
         let sources = data.generate(rng, self.from, lens[0], self.sources);
         let before = data.generate(rng, self.to, lens[1], self.sources);
         let edge = if rng.usize(..4) == 0 { Edge::Start } else { Edge::End };

@@ -1,0 +1,59 @@
+//! How a target is chosen. A process reads `FOLDSMITH_TARGET` once, so each value gets a copy of this one.
+
+use std::env;
+use std::process::Command;
+
+use foldsmith::{Accumulate, DType, Error, ErrorKind, Op, Reduce, Reduce2d, Target};
+
+const IS_COPY: &str = "FOLDSMITH_TEST_IS_COPY";
+const MARK: &str = "chosen: ";
+
+/// Prints what each kind of kernel chooses, and then one whose caller asks for the interpreter.
+fn report() {
+    let reduce = Reduce::new(Op::Sum, DType::F32, &[100]);
+    let choices: [Result<Target, Error>; 4] = [
+        reduce.compile().map(|kernel| kernel.target()),
+        Reduce2d::new(Op::Sum, DType::F32).compile().map(|reducer| reducer.target()),
+        Accumulate::new(DType::F32).compile().map(|accumulator| accumulator.target()),
+        reduce.target(Target::Interpreter).compile().map(|kernel| kernel.target()),
+    ];
+    for choice in choices {
+        let text = choice.map(|target| target.to_string()).unwrap_or_else(|error| {
+            assert_eq!(error.kind(), ErrorKind::Target);
+            error.to_string()
+        });
+        println!("\n{MARK}{text}");
+    }
+}
+
+/// The name of the target that is chosen with this value, or the error.
+fn choice_with(value: &str) -> String {
+    let mut copy = Command::new(env::current_exe().unwrap());
+    let output = copy.arg("--nocapture").env(IS_COPY, "1").env("FOLDSMITH_TARGET", value).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let text = String::from_utf8(output.stdout).unwrap();
+    let choices: Vec<&str> = text.lines().filter_map(|line| line.strip_prefix(MARK)).collect();
+    assert_eq!(choices, [choices[0], choices[0], choices[0], "interpreter"], "with {value:?}");
+    choices[0].to_owned()
+}
+
+#[test]
+fn the_caller_comes_first_then_the_environment_then_the_best_target() {
+    if env::var_os(IS_COPY).is_some() {
+        return report();
+    }
+    let available = Target::available();
+    assert_eq!(choice_with(""), available[0].name());
+    assert_eq!(choice_with(" Interpreter\r\n"), "interpreter");
+
+    let names: Vec<&str> = available.iter().map(|target| target.name()).collect();
+    for target in Target::ALL {
+        let refusal = format!("target {target} does not run on this machine, which has {}", names.join(", "));
+        let expected = if available.contains(target) { target.name() } else { &refusal };
+        assert_eq!(choice_with(target.name()), expected);
+    }
+
+    let unknown = choice_with("avx3");
+    assert!(unknown.starts_with("FOLDSMITH_TARGET: ") && unknown.contains("avx3"), "{unknown}");
+    assert!(Target::ALL.iter().all(|target| unknown.contains(target.name())), "{unknown}");
+}
