@@ -14,6 +14,8 @@ named_enum! {
     pub enum Target as "target" {
         /// x86-64 with AVX2, FMA and F16C.
         Avx2 = "avx2",
+        /// 64-bit Arm.
+        Neon = "neon",
         /// No machine code. It runs anywhere, a hundred times slower or more.
         Interpreter = "interpreter",
     }
@@ -36,6 +38,7 @@ impl Target {
     pub(crate) fn isa(self) -> Isa {
         match self {
             Self::Avx2 => Isa::Avx2,
+            Self::Neon => Isa::Neon,
             Self::Interpreter => Isa::Interpreter,
         }
     }

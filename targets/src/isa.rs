@@ -2,13 +2,15 @@
 
 use foldsmith_jit::vector::{Capabilities, Program};
 
-use crate::{Code, x64};
+use crate::{Code, aarch64, x64};
 
 /// Something that runs the vector IR.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Isa {
     /// x86-64 with AVX2, FMA and F16C.
     Avx2,
+    /// 64-bit Arm.
+    Neon,
     /// No machine code: the IR's own interpreter.
     Interpreter,
 }
@@ -20,13 +22,14 @@ const INTERPRETER: Capabilities =
 impl Isa {
     /// Every set that this host can execute. The conformance tests run on each, and know it by its name in lower case.
     pub fn on_host() -> Vec<Runnable> {
-        [Self::Avx2, Self::Interpreter].into_iter().filter_map(Self::runnable).collect()
+        [Self::Avx2, Self::Neon, Self::Interpreter].into_iter().filter_map(Self::runnable).collect()
     }
 
     /// What loop builders may use.
     pub fn capabilities(self) -> Capabilities {
         match self {
             Self::Avx2 => x64::avx2::CAPABILITIES,
+            Self::Neon => aarch64::neon::CAPABILITIES,
             Self::Interpreter => INTERPRETER,
         }
     }
@@ -35,6 +38,7 @@ impl Isa {
     pub fn emit(self, programs: &[Program]) -> Option<Code> {
         match self {
             Self::Avx2 => Some(x64::emit::<x64::avx2::Avx2>(programs)),
+            Self::Neon => Some(aarch64::emit(programs, aarch64::neon::Neon::new)),
             Self::Interpreter => None,
         }
     }
@@ -44,6 +48,7 @@ impl Isa {
     pub fn disassemble(self, code: &Code, kernel: usize) -> String {
         match self {
             Self::Avx2 => x64::disassemble(code, kernel),
+            Self::Neon => aarch64::disassemble(code, kernel),
             Self::Interpreter => String::new(),
         }
     }
@@ -52,6 +57,7 @@ impl Isa {
     pub fn runnable(self) -> Option<Runnable> {
         let present = match self {
             Self::Avx2 => x64::detect::has_avx2(),
+            Self::Neon => aarch64::detect::has_neon(),
             Self::Interpreter => true,
         };
         present.then_some(Runnable(self))

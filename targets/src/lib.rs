@@ -2,8 +2,10 @@
 //!
 //! Emitting needs an [`Isa`], and works on every host. Executing needs a [`Runnable`]: proof that this host has it.
 
+mod aarch64;
 mod allocate;
 mod code;
+mod constants;
 mod float_mode;
 mod isa;
 mod module;

@@ -16,7 +16,7 @@ type Entry = unsafe extern "C" fn(*const i64);
 pub struct Module(Form);
 
 enum Form {
-    Native { entries: Vec<Entry>, _pages: Pages },
+    Native { entries: Vec<Entry>, pages: Pages },
     Interpreted(Vec<Program>),
 }
 
@@ -33,7 +33,7 @@ impl Module {
             .kernels
             .iter()
             .map(|kernel| unsafe { mem::transmute::<*const u8, Entry>(pages.address(kernel.start)) });
-        Ok(Self(Form::Native { entries: entries.collect(), _pages: pages }))
+        Ok(Self(Form::Native { entries: entries.collect(), pages }))
     }
 
     /// Runs a kernel. Its results are the documented ones under [`DefaultFloatMode`](crate::DefaultFloatMode).
@@ -44,8 +44,11 @@ impl Module {
     #[inline]
     pub unsafe fn call(&self, kernel: usize, arguments: &[i64]) {
         match &self.0 {
-            // SAFETY: `Runnable` proves that the host has the instructions, and the caller vouches for the memory.
-            Form::Native { entries, .. } => unsafe { entries[kernel](arguments.as_ptr()) },
+            Form::Native { entries, pages } => {
+                pages.prepare_this_thread();
+                // SAFETY: `Runnable` proves that the host has the instructions, and the caller vouches for the memory.
+                unsafe { entries[kernel](arguments.as_ptr()) }
+            }
             Form::Interpreted(programs) => interpret(&programs[kernel], arguments, &mut ProcessMemory),
         }
     }

@@ -137,7 +137,12 @@ fn variance_survives_a_change_of_level_after_the_sample() {
     for (n, head) in sample(&mut rng, grid) {
         let (early, late, noise) = (1e3 * rng.f64(), 1e3 * rng.f64(), [0.0, 1e-3, 1.0][rng.usize(..3)]);
         let line: Vec<f64> = (0..n).map(|i| noise * rng.f64() + if i % 512 < head { early } else { late }).collect();
-        check_line(Op::Var, DType::F32, &line);
+        let line: Vec<f64> = line.into_iter().map(|x| f64::from(x as f32)).collect();
+        let (case, expected) = (Case::new(Op::Var, DType::F32, &[n], &[0]), truth(Op::Var, &line)[0].0);
+        for target in targets() {
+            let actual = case.numbers(&case.run(target, &encode(DType::F32, line.iter().copied()))[0])[0];
+            assert!((actual - expected).abs() < 1e-5 * expected, "{actual:e} for {expected:e}, with {n} elements");
+        }
     }
 }
 
