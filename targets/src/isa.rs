@@ -37,7 +37,7 @@ impl Isa {
     /// Machine code for programs that were built with this set's capabilities. The interpreter has none.
     pub fn emit(self, programs: &[Program]) -> Option<Code> {
         match self {
-            Self::Avx2 => Some(x64::emit::<x64::avx2::Avx2>(programs)),
+            Self::Avx2 => Some(x64::emit::<x64::avx2::Avx2>(programs, x64::Convention::HOST)),
             Self::Neon => Some(aarch64::emit(programs, aarch64::neon::Neon::new)),
             Self::Interpreter => None,
         }

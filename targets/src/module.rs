@@ -7,9 +7,6 @@ use foldsmith_jit::vector::{Memory, Program, interpret};
 use crate::Runnable;
 use crate::pages::Pages;
 
-#[cfg(target_arch = "x86_64")]
-type Entry = unsafe extern "sysv64" fn(*const i64);
-#[cfg(not(target_arch = "x86_64"))]
 type Entry = unsafe extern "C" fn(*const i64);
 
 /// Some kernels that share their pages.

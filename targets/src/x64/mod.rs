@@ -18,6 +18,8 @@ use foldsmith_jit::vector::{Class, Inst, Op, Program};
 use crate::Code;
 use crate::allocate::{RegisterFile, allocate};
 use assembler::{Assembler, STACK_POINTER, Source};
+pub(crate) use frame::Convention;
+use frame::Frame;
 #[cfg(feature = "disassembly")]
 pub(crate) use listing::disassemble;
 
@@ -29,6 +31,8 @@ const INTEGER_REGISTERS: &[u8] = &[1, 2, 6, 8, 9, 10, 11, 3, 5, 12, 13, 14, 15];
 /// A vector extension.
 pub(crate) trait Extension {
     const REGISTERS: RegisterFile;
+    /// The vector registers that it overwrites without the allocator's knowledge.
+    const SPARES: &[u8];
 
     fn new(program: &Program) -> Self;
 
@@ -39,22 +43,23 @@ pub(crate) trait Extension {
     fn emit_fused(&mut self, asm: &mut Assembler, producer: &Inst, inst: &Inst) -> bool;
 }
 
-pub(crate) fn emit<E: Extension>(programs: &[Program]) -> Code {
+pub(crate) fn emit<E: Extension>(programs: &[Program], convention: Convention) -> Code {
     let mut asm = Assembler::new();
     let kernels = programs.iter().map(|program| {
         asm.ops.align(32, TRAP);
         let start = asm.ops.offset().0;
-        emit_kernel::<E>(&mut asm, program);
+        emit_kernel::<E>(&mut asm, program, convention);
         start..asm.ops.offset().0
     });
     Code { kernels: kernels.collect(), bytes: asm.finish() }
 }
 
-fn emit_kernel<E: Extension>(asm: &mut Assembler, program: &Program) {
+fn emit_kernel<E: Extension>(asm: &mut Assembler, program: &Program, convention: Convention) {
     let allocation = allocate(program, &E::REGISTERS);
     let labels: Vec<_> = (0..program.labels).map(|_| asm.ops.new_dynamic_label()).collect();
     let mut extension = E::new(program);
-    frame::enter(asm, &allocation);
+    let frame = Frame::new(convention, &allocation, E::SPARES);
+    frame.enter(asm);
     let mut insts = allocation.insts.iter().zip(&allocation.feeds_next).peekable();
     while let Some((inst, &feeds_next)) = insts.next() {
         let is_integer = inst.dst.iter().chain(&inst.args).all(|reg| reg.class == Class::Int);
@@ -64,7 +69,7 @@ fn emit_kernel<E: Extension>(asm: &mut Assembler, program: &Program) {
             extension.emit(asm, inst);
         }
     }
-    frame::leave(asm, &allocation);
+    frame.leave(asm);
 }
 
 /// Where the vector that `inst` yields already lies in memory, if it does, and how many bytes of it may be read.

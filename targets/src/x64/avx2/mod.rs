@@ -58,6 +58,7 @@ impl Extension for Avx2 {
         masks: &[],
         slot_bytes: VECTOR_BYTES,
     };
+    const SPARES: &[u8] = &[SPARE];
 
     fn new(program: &Program) -> Self {
         Self { shuffles: program.shuffles.iter().map(Recipe::new).collect() }
