@@ -12,6 +12,8 @@ use crate::{Error, ErrorKind};
 named_enum! {
     /// What a kernel is generated for. All targets give the same bits.
     pub enum Target as "target" {
+        /// x86-64 with AVX-512 F, VL, BW and DQ.
+        Avx512 = "avx512",
         /// x86-64 with AVX2, FMA and F16C.
         Avx2 = "avx2",
         /// 64-bit Arm.
@@ -37,6 +39,7 @@ impl Target {
 
     pub(crate) fn isa(self) -> Isa {
         match self {
+            Self::Avx512 => Isa::Avx512,
             Self::Avx2 => Isa::Avx2,
             Self::Neon => Isa::Neon,
             Self::Interpreter => Isa::Interpreter,

@@ -7,6 +7,8 @@ use crate::{Code, aarch64, x64};
 /// Something that runs the vector IR.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Isa {
+    /// x86-64 with AVX-512 F, VL, BW and DQ.
+    Avx512,
     /// x86-64 with AVX2, FMA and F16C.
     Avx2,
     /// 64-bit Arm.
@@ -22,12 +24,13 @@ const INTERPRETER: Capabilities =
 impl Isa {
     /// Every set that this host can execute. The conformance tests run on each, and know it by its name in lower case.
     pub fn on_host() -> Vec<Runnable> {
-        [Self::Avx2, Self::Neon, Self::Interpreter].into_iter().filter_map(Self::runnable).collect()
+        [Self::Avx512, Self::Avx2, Self::Neon, Self::Interpreter].into_iter().filter_map(Self::runnable).collect()
     }
 
     /// What loop builders may use.
     pub fn capabilities(self) -> Capabilities {
         match self {
+            Self::Avx512 => x64::avx512::CAPABILITIES,
             Self::Avx2 => x64::avx2::CAPABILITIES,
             Self::Neon => aarch64::neon::CAPABILITIES,
             Self::Interpreter => INTERPRETER,
@@ -37,6 +40,7 @@ impl Isa {
     /// Machine code for programs that were built with this set's capabilities. The interpreter has none.
     pub fn emit(self, programs: &[Program]) -> Option<Code> {
         match self {
+            Self::Avx512 => Some(x64::emit::<x64::avx512::Avx512>(programs, x64::Convention::HOST)),
             Self::Avx2 => Some(x64::emit::<x64::avx2::Avx2>(programs, x64::Convention::HOST)),
             Self::Neon => Some(aarch64::emit(programs, aarch64::neon::Neon::new)),
             Self::Interpreter => None,
@@ -47,7 +51,7 @@ impl Isa {
     #[cfg(feature = "disassembly")]
     pub fn disassemble(self, code: &Code, kernel: usize) -> String {
         match self {
-            Self::Avx2 => x64::disassemble(code, kernel),
+            Self::Avx512 | Self::Avx2 => x64::disassemble(code, kernel),
             Self::Neon => aarch64::disassemble(code, kernel),
             Self::Interpreter => String::new(),
         }
@@ -56,6 +60,7 @@ impl Isa {
     /// Proof that this host can execute the set, if it can.
     pub fn runnable(self) -> Option<Runnable> {
         let present = match self {
+            Self::Avx512 => x64::detect::has_avx512(),
             Self::Avx2 => x64::detect::has_avx2(),
             Self::Neon => aarch64::detect::has_neon(),
             Self::Interpreter => true,

@@ -1,17 +1,45 @@
 //! Which vector extensions this CPU has and its system saves.
 
-/// AVX2, with FMA and F16C.
+pub(crate) use host::{has_avx2, has_avx512};
+
 #[cfg(target_arch = "x86_64")]
-pub(crate) fn has_avx2() -> bool {
-    let cpuid = raw_cpuid::CpuId::new();
-    let has_basics =
-        cpuid.get_feature_info().is_some_and(|f| f.has_oxsave() && f.has_avx() && f.has_fma() && f.has_f16c());
-    // SAFETY: OSXSAVE, checked first, says that the instruction exists. Bits 1 and 2 are the xmm and ymm state.
-    let is_saved = has_basics && unsafe { std::arch::x86_64::_xgetbv(0) } & 0b110 == 0b110;
-    is_saved && cpuid.get_extended_feature_info().is_some_and(|features| features.has_avx2())
+mod host {
+    use raw_cpuid::{CpuId, ExtendedFeatures};
+
+    /// The bits of XCR0 for the xmm and ymm registers.
+    const AVX_STATE: u64 = 0b110;
+    /// And those for the masks, the upper halves of zmm0 to zmm15, and zmm16 to zmm31.
+    const AVX512_STATE: u64 = 0b1110_0000 | AVX_STATE;
+
+    /// AVX2, with FMA and F16C.
+    pub(crate) fn has_avx2() -> bool {
+        features_beyond_avx(AVX_STATE).is_some_and(|f| f.has_avx2())
+    }
+
+    /// AVX-512 F, VL, BW and DQ, with BMI2.
+    pub(crate) fn has_avx512() -> bool {
+        features_beyond_avx(AVX512_STATE).is_some_and(|f| {
+            f.has_avx512f() && f.has_avx512vl() && f.has_avx512bw() && f.has_avx512dq() && f.has_bmi2()
+        })
+    }
+
+    /// If the CPU has AVX, FMA and F16C, and the system saves `state`.
+    fn features_beyond_avx(state: u64) -> Option<ExtendedFeatures> {
+        let cpuid = CpuId::new();
+        cpuid.get_feature_info().filter(|f| f.has_oxsave() && f.has_avx() && f.has_fma() && f.has_f16c())?;
+        // SAFETY: OSXSAVE, checked first, says that the instruction exists.
+        let saved = unsafe { std::arch::x86_64::_xgetbv(0) };
+        cpuid.get_extended_feature_info().filter(|_| saved & state == state)
+    }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-pub(crate) fn has_avx2() -> bool {
-    false
+mod host {
+    pub(crate) fn has_avx2() -> bool {
+        false
+    }
+
+    pub(crate) fn has_avx512() -> bool {
+        false
+    }
 }

@@ -5,23 +5,26 @@
 
 mod assembler;
 pub(crate) mod avx2;
+pub(crate) mod avx512;
 pub(crate) mod detect;
 mod frame;
 mod integer;
 #[cfg(feature = "disassembly")]
 mod listing;
 mod mnemonic;
+mod operands;
 
 use dynasmrt::DynasmApi;
-use foldsmith_jit::vector::{Class, Inst, Op, Program};
+use foldsmith_jit::vector::{Class, Inst, Program};
 
 use crate::Code;
 use crate::allocate::{RegisterFile, allocate};
-use assembler::{Assembler, STACK_POINTER, Source};
+use assembler::Assembler;
 pub(crate) use frame::Convention;
 use frame::Frame;
 #[cfg(feature = "disassembly")]
 pub(crate) use listing::disassemble;
+use operands::Operands;
 
 /// `int3`
 const TRAP: u8 = 0xcc;
@@ -36,11 +39,11 @@ pub(crate) trait Extension {
 
     fn new(program: &Program) -> Self;
 
-    /// Emits an instruction that involves vectors or masks.
-    fn emit(&mut self, asm: &mut Assembler, inst: &Inst);
+    /// How many bytes `inst` reads if its argument at `position` is in memory, if it can be.
+    fn bytes_read_from_memory(inst: &Inst, position: usize) -> Option<usize>;
 
-    /// Emits `inst` with the result of `producer` read straight from memory, if it has such a form.
-    fn emit_fused(&mut self, asm: &mut Assembler, producer: &Inst, inst: &Inst) -> bool;
+    /// Emits an instruction that involves vectors or masks.
+    fn emit(&mut self, asm: &mut Assembler, operands: Operands);
 }
 
 pub(crate) fn emit<E: Extension>(programs: &[Program], convention: Convention) -> Code {
@@ -65,24 +68,11 @@ fn emit_kernel<E: Extension>(asm: &mut Assembler, program: &Program, convention:
         let is_integer = inst.dst.iter().chain(&inst.args).all(|reg| reg.class == Class::Int);
         if is_integer {
             integer::emit(asm, inst, &labels);
-        } else if !feeds_next || insts.next_if(|(next, _)| extension.emit_fused(asm, inst, next)).is_none() {
-            extension.emit(asm, inst);
+        } else {
+            let fused = insts.peek().filter(|_| feeds_next).and_then(|&(next, _)| Operands::fuse::<E>(asm, inst, next));
+            insts.next_if(|_| fused.is_some());
+            extension.emit(asm, fused.unwrap_or(Operands::in_registers(inst)));
         }
     }
     frame.leave(asm);
-}
-
-/// Where the vector that `inst` yields already lies in memory, if it does, and how many bytes of it may be read.
-fn in_memory(asm: &mut Assembler, inst: &Inst, vector_bytes: usize) -> Option<(Source, usize)> {
-    let size = inst.ty.size();
-    let mut table = |lane_bits: &dyn Fn(usize) -> u64| {
-        asm.constant((0..vector_bytes).map(|byte| lane_bits(byte >> size.ilog2()).to_le_bytes()[byte & (size - 1)]))
-    };
-    match inst.op {
-        Op::Load(offset) => Some((Source::Memory { base: inst.args[0].index as u8, offset }, inst.bytes())),
-        Op::Reload(offset) => Some((Source::Memory { base: STACK_POINTER, offset: offset as i32 }, vector_bytes)),
-        Op::Constant(bits) => Some((table(&|_| bits), vector_bytes)),
-        Op::LaneNumbers => Some((table(&|lane| lane as u64), vector_bytes)),
-        _ => None,
-    }
 }

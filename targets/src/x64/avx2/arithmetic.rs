@@ -1,24 +1,19 @@
 //! Lane-wise instructions, one of whose arguments may be read straight from memory.
 
-use foldsmith_jit::scalar::{Binary, Compare, Type, Unary};
+use foldsmith_jit::scalar::{Binary, Compare, Type};
 use foldsmith_jit::vector::{Inst, Op};
 
 use super::by_hand::{VCMPPD, VCMPPS, vex};
 use super::encode::{self, in_width, with_source};
-use super::{SPARE, VECTOR_BYTES, Width, copy, destination, register};
+use super::{SPARE, VECTOR_BYTES, Width, copy};
 use crate::x64::assembler::{Assembler, Source, x64};
 use crate::x64::mnemonic::{self, ByImmediate, One, Two, by_size};
-
-/// Swapping the operands of these changes at most which NaN comes out.
-fn commutes(op: Binary) -> bool {
-    !matches!(op, Binary::Sub | Binary::Div | Binary::Smaller | Binary::Larger)
-}
+use crate::x64::operands::{Operands, commutes};
 
 fn is_long_multiply(inst: &Inst) -> bool {
     inst.op == Op::Binary(Binary::Mul) && matches!(inst.ty, Type::I64 | Type::U64)
 }
 
-/// How many bytes `inst` reads if its argument at `position` is in memory, if it can be.
 pub(super) fn bytes_read_from_memory(inst: &Inst, position: usize) -> Option<usize> {
     let whole = Width::holding(inst.bytes()).bytes();
     match inst.op {
@@ -31,26 +26,17 @@ pub(super) fn bytes_read_from_memory(inst: &Inst, position: usize) -> Option<usi
     }
 }
 
-/// `in_memory` replaces the argument at a position that `bytes_read_from_memory` allowed.
-pub(super) fn emit(asm: &mut Assembler, inst: &Inst, in_memory: Option<(usize, Source)>) {
-    let (ty, dst, width) = (inst.ty, destination(inst), Width::holding(inst.bytes()));
-    let arg = |position| register(inst, position);
-    let is_in_memory = |position| in_memory.is_some_and(|(fused, _)| fused == position);
-    let source = |position| {
-        in_memory.filter(|_| is_in_memory(position)).map_or(Source::Register(arg(position)), |(_, source)| source)
-    };
+pub(super) fn emit(asm: &mut Assembler, operands: Operands) {
+    let inst = operands.inst;
+    let (ty, dst, width) = (inst.ty, operands.dst(), Width::holding(inst.bytes()));
+    let (arg, source) = (|position| operands.register(position), |position| operands.source(position));
     match inst.op {
         Op::Binary(_) if is_long_multiply(inst) => long_multiply(asm, width, dst, arg(0), arg(1)),
         Op::Binary(op) => {
-            let second = usize::from(!is_in_memory(0));
-            encode::two(asm, mnemonic::binary(op, ty), width, dst, arg(1 - second), source(second));
+            let (a, b) = operands.memory_last();
+            encode::two(asm, mnemonic::binary(op, ty), width, dst, a, b);
         }
-        Op::Unary(Unary::Sqrt) => {
-            encode::one(asm, by_size(ty, 4, &[One::Vsqrtps, One::Vsqrtpd]), width, dst, source(0))
-        }
-        Op::Unary(_) => {
-            encode::one(asm, by_size(ty, 1, &[One::Vpabsb, One::Vpabsw, One::Vpabsd]), width, dst, source(0))
-        }
+        Op::Unary(op) => encode::one(asm, mnemonic::unary(op, ty), width, dst, source(0)),
         Op::Shift(direction, amount) => {
             encode::by_immediate(asm, mnemonic::shift(direction, ty), width, dst, arg(0), amount)
         }
@@ -65,7 +51,15 @@ pub(super) fn emit(asm: &mut Assembler, inst: &Inst, in_memory: Option<(usize, S
         }
         Op::Select if ty.size() >= 4 => in_width!(asm, width, vblendvps V(dst), V(arg(2)), @source(1), V(arg(0))),
         Op::Select => in_width!(asm, width, vpblendvb V(dst), V(arg(2)), @source(1), V(arg(0))),
-        Op::Fma => fma(asm, ty, width, dst, [0, 1, 2].map(source)),
+        Op::Fma => {
+            let (overwritten, op, a, b) = operands.fma();
+            match overwritten {
+                Source::Register(_) => copy(asm, dst, overwritten),
+                // Memory may end with the operand, so a whole register must not be read.
+                _ => encode::one(asm, One::Vmovups, width, dst, overwritten),
+            }
+            encode::two(asm, op, width, dst, a, b);
+        }
         Op::Convert(from) if from.size() <= ty.size() => {
             encode::one(asm, mnemonic::widen(from, ty), width, dst, source(0))
         }
@@ -87,26 +81,6 @@ fn compare_floats(asm: &mut Assembler, op: Compare, ty: Type, width: Width, dst:
         Compare::Le => 0x12,
     };
     vex(asm, by_size(ty, 4, &[VCMPPS, VCMPPD]), width, [dst, a], b, Some(predicate));
-}
-
-/// The three forms differ in which operand they overwrite, and in which may be in memory.
-fn fma(asm: &mut Assembler, ty: Type, width: Width, dst: u8, [a, b, c]: [Source; 3]) {
-    use Source::Register;
-    let mut emit = |forms: [Two; 2], first: Source, second: u8, third: Source| {
-        match first {
-            Register(_) => copy(asm, dst, first),
-            // Memory may end with the operand, so a whole register must not be read.
-            _ => encode::one(asm, One::Vmovups, width, dst, first),
-        }
-        encode::two(asm, by_size(ty, 4, &forms), width, dst, second, third);
-    };
-    let (a, b) = if b == Register(dst) || !matches!(a, Register(_)) { (b, a) } else { (a, b) };
-    match (a, b, c) {
-        (Register(a), Register(b), _) if a == dst => emit([Two::Vfmadd213ps, Two::Vfmadd213pd], Register(a), b, c),
-        (Register(a), _, Register(c)) if a == dst => emit([Two::Vfmadd132ps, Two::Vfmadd132pd], Register(a), c, b),
-        (Register(a), _, _) => emit([Two::Vfmadd231ps, Two::Vfmadd231pd], c, a, b),
-        _ => unreachable!("at most one operand is in memory"),
-    }
 }
 
 /// low(a) * low(b) + ((low(a) * high(b) + high(a) * low(b)) << 32)

@@ -40,6 +40,7 @@ macro_rules! encoders {
             match op {
                 $(Two::$two => in_width!(asm, width, $two_name V(dst), V(a), @b),)*
                 $(Two::$fma => vex(asm, Opcode { map: 2, has_prefix_66: true, has_w: true, byte: $fma_opcode }, width, [dst, a], b, None),)*
+                _ => unreachable!("{op:?} is only for AVX-512"),
             }
         }
 
@@ -49,6 +50,7 @@ macro_rules! encoders {
                 (One::$one, Width::Ymm) => with_source!(asm, [$one_name Ry(dst)], a, $ymm_class $ymm_size, []),)*
                 $((One::$far, Width::Xmm) => with_source!(asm, [$far_name Rx(dst)], a, Rx $far_size, []),
                 (One::$far, Width::Ymm) => vex(asm, Opcode { map: 2, has_prefix_66: true, has_w: false, byte: $opcode }, width, [dst, 0], a, None),)*
+                _ => unreachable!("{op:?} is only for AVX-512"),
             }
         }
 
@@ -57,6 +59,7 @@ macro_rules! encoders {
                 (ByImmediate::Vpsrlq, _) => vex(asm, VPSRLQ, width, [2, dst], Source::Register(a), Some(immediate)),
                 $((ByImmediate::$by, Width::Xmm) => x64!(asm; $by_name Rx(dst), Rx(a), immediate as i8),
                 (ByImmediate::$by, Width::Ymm) => x64!(asm; $by_name Ry(dst), Ry(a), immediate as i8),)*
+                _ => unreachable!("{op:?} is only for AVX-512"),
             }
         }
     };

@@ -1,17 +1,18 @@
 //! Instructions that move vectors: between registers, from integers and constants, and to and from memory.
 
-use foldsmith_jit::vector::{Inst, Op};
+use foldsmith_jit::vector::Op;
 
-use super::{VECTOR_BYTES, Width, copy, destination, encode, register};
+use super::{VECTOR_BYTES, Width, copy, encode};
 use crate::x64::assembler::{Assembler, STACK_POINTER, Source, TEMPORARY, x64};
-use crate::x64::in_memory;
 use crate::x64::mnemonic::{self, One, Two};
+use crate::x64::operands::{Operands, in_memory};
 
-/// Returns whether `inst` was of this kind.
-pub(super) fn emit(asm: &mut Assembler, inst: &Inst) -> bool {
+/// Returns whether the instruction was of this kind.
+pub(super) fn emit(asm: &mut Assembler, operands: Operands) -> bool {
+    let inst = operands.inst;
     let (size, width) = (inst.ty.size(), Width::holding(inst.bytes()));
-    let arg = |position| register(inst, position);
-    let dst = || destination(inst);
+    let arg = |position| operands.register(position);
+    let dst = || operands.dst();
     match inst.op {
         Op::Move => copy(asm, dst(), Source::Register(arg(0))),
         Op::Constant(0) => encode::two(asm, Two::Vpxor, Width::Xmm, dst(), dst(), Source::Register(dst())),

@@ -10,7 +10,8 @@ use foldsmith_jit::scalar::{Binary, Type, Unary};
 use foldsmith_jit::vector::{Capabilities, Inst, Op, Program};
 
 use super::assembler::{Assembler, Source};
-use super::{Extension, INTEGER_REGISTERS, in_memory};
+use super::operands::Operands;
+use super::{Extension, INTEGER_REGISTERS};
 use crate::allocate::RegisterFile;
 use shuffle::Recipe;
 
@@ -64,36 +65,18 @@ impl Extension for Avx2 {
         Self { shuffles: program.shuffles.iter().map(Recipe::new).collect() }
     }
 
-    fn emit(&mut self, asm: &mut Assembler, inst: &Inst) {
-        if let Op::Shuffle(pattern) = inst.op {
-            self.shuffles[pattern as usize].emit(
-                asm,
-                destination(inst),
-                [0, 1].map(|position| register(inst, position)),
-            );
-        } else if !memory::emit(asm, inst) {
-            arithmetic::emit(asm, inst, None);
+    fn bytes_read_from_memory(inst: &Inst, position: usize) -> Option<usize> {
+        arithmetic::bytes_read_from_memory(inst, position)
+    }
+
+    fn emit(&mut self, asm: &mut Assembler, operands: Operands) {
+        if let Op::Shuffle(pattern) = operands.inst.op {
+            let args = [0, 1].map(|position| operands.register(position));
+            self.shuffles[pattern as usize].emit(asm, operands.dst(), args);
+        } else if !memory::emit(asm, operands) {
+            arithmetic::emit(asm, operands);
         }
     }
-
-    fn emit_fused(&mut self, asm: &mut Assembler, producer: &Inst, inst: &Inst) -> bool {
-        let mut positions = (0..inst.args.len()).filter(|&position| Some(inst.args[position]) == producer.dst);
-        let (Some(position), None) = (positions.next(), positions.next()) else { return false };
-        let Some(needed) = arithmetic::bytes_read_from_memory(inst, position) else { return false };
-        let Some((source, _)) = in_memory(asm, producer, VECTOR_BYTES).filter(|&(_, bytes)| bytes >= needed) else {
-            return false;
-        };
-        arithmetic::emit(asm, inst, Some((position, source)));
-        true
-    }
-}
-
-fn destination(inst: &Inst) -> u8 {
-    inst.dst.expect("the instruction has a result").index as u8
-}
-
-fn register(inst: &Inst, position: usize) -> u8 {
-    inst.args[position].index as u8
 }
 
 fn copy(asm: &mut Assembler, dst: u8, source: Source) {

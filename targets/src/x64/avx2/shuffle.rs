@@ -5,11 +5,9 @@ use foldsmith_jit::vector::{Pick, Shuffle};
 use super::by_hand::{VPBLENDD, vex};
 use super::{SPARE, VECTOR_BYTES, Width, copy, encode};
 use crate::x64::assembler::{Assembler, Source, x64};
-use crate::x64::mnemonic::{ByImmediate, Two};
+use crate::x64::mnemonic::{self, ByImmediate, SECTION, Two, ZERO_BYTE};
 
-const HALF: usize = 16;
-/// Makes `vpshufb` write a zero.
-const ZERO: u8 = 0x80;
+const HALF: usize = SECTION;
 
 /// How to do one pattern.
 pub(super) struct Recipe {
@@ -40,7 +38,8 @@ impl Recipe {
     pub fn new(shuffle: &Shuffle) -> Self {
         let width = Width::holding(shuffle.span());
         let halves = || shuffle.pieces(HALF).map(|halves| Steps::Halves([halves[0], halves.get(1).copied().flatten()]));
-        let steps = halves().or_else(|| unpack(shuffle)).or_else(|| words(shuffle)).unwrap_or_else(|| bytes(shuffle));
+        let unpack = || mnemonic::unpack(shuffle).map(|(op, left)| Steps::Unpack(op, left));
+        let steps = halves().or_else(unpack).or_else(|| words(shuffle)).unwrap_or_else(|| bytes(shuffle));
         Self { width, steps }
     }
 
@@ -85,28 +84,6 @@ fn move_halves(asm: &mut Assembler, dst: u8, halves: [Option<(u8, u8)>; 2]) {
             x64!(asm; vperm2f128 Ry(dst), Ry(low), Ry(high), (low_half | (2 + high_half) << 4) as i8);
         }
     }
-}
-
-fn unpack(shuffle: &Shuffle) -> Option<Steps> {
-    let forms = [
-        (8, [Two::Vunpcklpd, Two::Vunpckhpd]),
-        (4, [Two::Vunpcklps, Two::Vunpckhps]),
-        (2, [Two::Vpunpcklwd, Two::Vpunpckhwd]),
-        (1, [Two::Vpunpcklbw, Two::Vpunpckhbw]),
-    ];
-    forms.into_iter().find_map(|(size, ops)| {
-        let (pieces, per_half) = (shuffle.pieces(size)?, HALF / size);
-        let matches = |upper: usize, left: usize| {
-            pieces.iter().enumerate().all(|(position, pick)| {
-                let index = (position & !(per_half - 1)) + upper * per_half / 2 + (position & (per_half - 1)) / 2;
-                pick.is_none_or(|pick| pick == Pick { source: ((position & 1) ^ left) as u8, index: index as u8 })
-            })
-        };
-        [(0, 0), (1, 0), (0, 1), (1, 1)]
-            .into_iter()
-            .find(|&(upper, left)| matches(upper, left))
-            .map(|(upper, left)| Steps::Unpack(ops[upper], left))
-    })
 }
 
 fn words(shuffle: &Shuffle) -> Option<Steps> {
@@ -158,7 +135,7 @@ fn bytes(shuffle: &Shuffle) -> Steps {
     for (position, pick) in shuffle.0.iter().enumerate() {
         let Some(Pick { source, index }) = *pick else { continue };
         let crosses = position / HALF != usize::from(index) / HALF;
-        tables[usize::from(source)][usize::from(crosses)].get_or_insert([ZERO; VECTOR_BYTES])[position] =
+        tables[usize::from(source)][usize::from(crosses)].get_or_insert([ZERO_BYTE; VECTOR_BYTES])[position] =
             index % HALF as u8;
     }
     Steps::Bytes(tables)

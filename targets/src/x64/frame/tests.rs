@@ -9,7 +9,7 @@ use super::Convention;
 use crate::Code;
 use crate::pages::Pages;
 use crate::x64::assembler::{Assembler, x64};
-use crate::x64::{avx2, detect, emit};
+use crate::x64::{avx2, avx512, detect, emit};
 
 /// From no frame, through every register in use, to a frame of several pages.
 const LIVE_VALUES: [usize; 6] = [1, 7, 13, 15, 32, 600];
@@ -17,7 +17,10 @@ const LIVE_VALUES: [usize; 6] = [1, 7, 13, 15, 32, 600];
 type Emit = fn(&[Program], Convention) -> Code;
 
 fn extensions() -> Vec<(Capabilities, Emit)> {
-    let all = [(detect::has_avx2(), avx2::CAPABILITIES, emit::<avx2::Avx2> as Emit)];
+    let all = [
+        (detect::has_avx2(), avx2::CAPABILITIES, emit::<avx2::Avx2> as Emit),
+        (detect::has_avx512(), avx512::CAPABILITIES, emit::<avx512::Avx512>),
+    ];
     all.into_iter().filter(|&(is_present, ..)| is_present).map(|(_, capabilities, emit)| (capabilities, emit)).collect()
 }
 
