@@ -3,7 +3,7 @@
 use std::env;
 use std::sync::{LazyLock, Once};
 
-use foldsmith_targets::{Isa, Runnable};
+use foldsmith_targets::{Isa, Module, Runnable, VectorLength};
 
 use crate::error::error;
 use crate::names::named_enum;
@@ -16,6 +16,8 @@ named_enum! {
         Avx512 = "avx512",
         /// x86-64 with AVX2, FMA and F16C.
         Avx2 = "avx2",
+        /// 64-bit Arm with SVE, at the vector length of the first thread that asks for a target.
+        Sve = "sve",
         /// 64-bit Arm.
         Neon = "neon",
         /// No machine code. It runs anywhere, a hundred times slower or more.
@@ -26,8 +28,17 @@ named_enum! {
 const OVERRIDE: &str = "FOLDSMITH_TARGET";
 
 /// The targets of this machine, the best first. Detection is slow in a virtual machine, so it is done once.
-static RUNNABLE: LazyLock<Vec<(Target, Runnable)>> =
-    LazyLock::new(|| Target::ALL.iter().filter_map(|&target| Some((target, target.isa().runnable()?))).collect());
+static RUNNABLE: LazyLock<Vec<(Target, Runnable)>> = LazyLock::new(|| {
+    let mut runnable: Vec<_> =
+        Target::ALL.iter().filter_map(|&target| Some((target, target.isa_of_this_thread().runnable()?))).collect();
+    // SVE that is no wider than NEON gains little, and pays for its predicates and its two-address forms.
+    if let [(Target::Sve, sve), (Target::Neon, neon), ..] = runnable[..]
+        && sve.isa().capabilities().vector_bytes == neon.isa().capabilities().vector_bytes
+    {
+        runnable.swap(0, 1);
+    }
+    runnable
+});
 
 impl Target {
     /// The targets that run on this machine, the best first.
@@ -37,10 +48,16 @@ impl Target {
         &AVAILABLE
     }
 
+    /// What its kernels are generated for, or would be if it ran here.
     pub(crate) fn isa(self) -> Isa {
+        self.runnable().map_or_else(|_| self.isa_of_this_thread(), Runnable::isa)
+    }
+
+    fn isa_of_this_thread(self) -> Isa {
         match self {
             Self::Avx512 => Isa::Avx512,
             Self::Avx2 => Isa::Avx2,
+            Self::Sve => Isa::sve(),
             Self::Neon => Isa::Neon,
             Self::Interpreter => Isa::Interpreter,
         }
@@ -83,4 +100,24 @@ impl Target {
         WARNING.call_once(|| eprintln!("foldsmith: {cause}; using the slow interpreter"));
         compile(Self::Interpreter)
     }
+}
+
+/// Refuses a thread that has another SVE vector length than `module` was generated for.
+#[inline]
+pub(crate) fn check_this_thread(module: &Module) -> Result<(), Error> {
+    if module.target().suits_this_thread() { Ok(()) } else { Err(other_vector_length(module.target().isa())) }
+}
+
+#[cold]
+fn other_vector_length(isa: Isa) -> Error {
+    let (Isa::Sve { vector_length }, Some(own)) = (isa, VectorLength::of_this_thread()) else {
+        unreachable!("{isa:?} is the same on every thread")
+    };
+    error!(
+        Target,
+        "this thread's SVE vector length is {} bits, but this process's sve code is for {} bits: restore that length, \
+         or use the target neon",
+        own.bits(),
+        vector_length.bits()
+    )
 }

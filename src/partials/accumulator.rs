@@ -54,7 +54,8 @@ impl Accumulator {
     /// Generated code neither locks nor allocates.
     ///
     /// # Errors
-    /// If the buffers have the wrong types, differ in length or overlap. Nothing has then been written.
+    /// If the buffers have the wrong types, differ in length or overlap, or this thread has changed its SVE vector
+    /// length. Nothing has then been written.
     #[inline]
     pub fn run<'a>(&self, source: impl Into<Input<'a>>, destination: impl Into<Output<'a>>) -> Result<(), Error> {
         let (source, destination, problem) = (source.into().0, destination.into().0, &self.0.problem);
@@ -63,6 +64,7 @@ impl Accumulator {
         let [columns, room] = [source, destination].map(|buffer| buffer.bytes >> buffer.dtype.size().trailing_zeros());
         ensure!(columns == room, Buffer, "the source has {columns} elements, but the destination has {room}");
         ensure!(!source.overlaps(destination), Buffer, "the destination overlaps the source");
+        self.0.check_this_thread()?;
         // SAFETY: both buffers are borrowed for the call, hold the one row, and do not overlap.
         unsafe {
             self.0.run_unchecked(Tile { source: source.address, destination: destination.address, rows: 1, columns })

@@ -144,8 +144,8 @@ impl Reducer2d {
     /// destination that accumulates must be initialised.
     ///
     /// # Errors
-    /// If a buffer has the wrong type, is too short or overlaps the other, or the destination's rows overlap. Nothing
-    /// has then been written.
+    /// If a buffer has the wrong type, is too short or overlaps the other, the destination's rows overlap, or this
+    /// thread has changed its SVE vector length. Nothing has then been written.
     #[inline]
     pub fn run<'a>(
         &self,
@@ -169,6 +169,7 @@ impl Reducer2d {
         let sources = sources.into().0.first(span(last_source, problem.source_row_step), problem.dtype, "source")?;
         let destination = destination.into().0.first(span(0, step), problem.output_dtype, "destination")?;
         ensure!(!sources.overlaps(destination), Buffer, "the destination overlaps the sources");
+        self.check_this_thread()?;
         // SAFETY: both buffers are borrowed for the call, hold the tile, and do not overlap.
         unsafe {
             self.run_unchecked(Tile { source: sources.address, destination: destination.address, rows, columns })
@@ -179,6 +180,11 @@ impl Reducer2d {
     /// The target that the code was generated for.
     pub fn target(&self) -> Target {
         self.target
+    }
+
+    #[inline]
+    pub(super) fn check_this_thread(&self) -> Result<(), Error> {
+        crate::target::check_this_thread(&self.sweeps.module)
     }
 
     /// # Safety

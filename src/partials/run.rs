@@ -79,10 +79,11 @@ impl<'a, T: Element> GroupRun<'a, T> {
     /// Merges the thread's share of its group's results into the destination, in the order of ranks. It never blocks.
     ///
     /// # Errors
-    /// If there is no such thread, it has merged already, or a thread of its group has not finished computing. In the
-    /// last case it can be called again later.
+    /// If there is no such thread, it has merged already, a thread of its group has not finished computing, or the
+    /// caller has changed its SVE vector length. In the last two cases it can be called again later.
     pub fn merge(&self, thread: usize) -> Result<(), Error> {
         let Some(assignment) = self.assignment(thread)? else { return Ok(()) };
+        self.reducer.merge.check_this_thread()?;
         self.progress.claim_merge(thread, self.group_of(&assignment))?;
         let merge = |in_scratch: usize, in_destination: usize, rows: usize, columns: usize| {
             let (source, destination) =

@@ -35,7 +35,7 @@ pub(super) struct Tile {
 
 #[derive(Clone)]
 pub(super) struct Sweeps {
-    module: Arc<Module>,
+    pub module: Arc<Module>,
     count: usize,
     carry_size: usize,
 }
@@ -79,7 +79,7 @@ impl Sweeps {
     /// # Safety
     /// `problem` must be the one that was compiled, and the tile not empty. Its elements must be readable in each
     /// source and writable in the destination, with exposed provenance. Nothing else may write the former or touch the
-    /// latter.
+    /// latter. The module must suit this thread.
     #[inline]
     pub unsafe fn run(&self, problem: &Reduce2d, tile: Tile) {
         let _mode = DefaultFloatMode::enter();

@@ -56,11 +56,13 @@ pub fn default_threads() -> usize {
 /// Calls `part(seat, number)` exactly once for each number below `parts`, whatever `pool` does. Calls that run at the
 /// same time have different seats, below `threads`. Other threads are put in the default floating-point mode, as this
 /// one should already be. Unless the work is `worth_waking` threads for, it only goes to those that are known to be awake.
+/// A thread that `is_suited` refuses takes no seat. This one must be suited.
 #[inline]
 pub(crate) fn run_parts(
     pool: Option<&dyn Pool>,
     [threads, parts]: [usize; 2],
     worth_waking: bool,
+    is_suited: impl Fn() -> bool + Sync,
     part: impl Fn(usize, usize) + Sync,
 ) {
     if threads == 1 {
@@ -68,6 +70,9 @@ pub(crate) fn run_parts(
     }
     let (seats, next) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let task = || {
+        if !is_suited() {
+            return;
+        }
         // Whoever has a seat stays until no part is left.
         let seat = seats.fetch_add(1, Ordering::Relaxed);
         if seat < threads {
@@ -85,4 +90,5 @@ pub(crate) fn run_parts(
         }
         None => process::current().workers.run(threads, worth_waking, &task),
     }
+    assert!(next.into_inner() >= parts, "the pool changed the SVE vector length of the calling thread");
 }

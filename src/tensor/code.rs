@@ -27,7 +27,7 @@ pub(super) struct Places {
 
 pub(super) struct Code {
     pub recipe: Recipe,
-    module: Arc<Module>,
+    pub module: Arc<Module>,
     /// For each phase, if every call has the same shape.
     schedules: Option<Vec<Schedule>>,
     script: Option<Script>,
@@ -56,6 +56,7 @@ impl Code {
     /// # Safety
     /// `shape` must be within the plan's bounds and have no zero. The input and the outputs must be valid for that
     /// shape, and the scratch for the plan. They must be disjoint, and left alone by others until this returns.
+    /// The module must suit this thread.
     #[inline]
     pub unsafe fn run(&self, shape: &[usize], places: &Places, pool: Option<&dyn Pool>) {
         // SAFETY: passed on.

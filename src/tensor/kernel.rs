@@ -13,6 +13,7 @@ use super::code::{Code, Places};
 use super::geometry::{Geometry, Sizes};
 use super::recipe::Recipe;
 use super::{Call, Reduce};
+use crate::target::check_this_thread;
 use crate::{DType, Element, Error, Pool, Target, cache, scratch};
 
 /// A reduction that is ready to run, from any number of threads at once. Cloning one is cheap.
@@ -132,6 +133,7 @@ impl Compiled {
             unsafe { self.fill_with_identity(shape, sizes, places.outputs) };
             return Ok(());
         };
+        check_this_thread(&code.module)?;
         let _mode = DefaultFloatMode::enter();
         let mut totals = [0; 2];
         totals

@@ -2,7 +2,7 @@
 
 use foldsmith_jit::vector::{Capabilities, Program};
 
-use crate::{Code, aarch64, x64};
+use crate::{Code, VectorLength, aarch64, x64};
 
 /// Something that runs the vector IR.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -11,6 +11,11 @@ pub enum Isa {
     Avx512,
     /// x86-64 with AVX2, FMA and F16C.
     Avx2,
+    /// 64-bit Arm with SVE.
+    Sve {
+        /// The code is only right for this one.
+        vector_length: VectorLength,
+    },
     /// 64-bit Arm.
     Neon,
     /// No machine code: the IR's own interpreter.
@@ -22,9 +27,17 @@ const INTERPRETER: Capabilities =
     Capabilities { vector_bytes: 64, vector_registers: 32, mask_registers: true, native: |_, _| true };
 
 impl Isa {
+    /// SVE with the vector length of the calling thread, or with a typical one if the host has none.
+    pub fn sve() -> Self {
+        Self::Sve { vector_length: VectorLength::of_this_thread().unwrap_or(VectorLength::TYPICAL) }
+    }
+
     /// Every set that this host can execute. The conformance tests run on each, and know it by its name in lower case.
     pub fn on_host() -> Vec<Runnable> {
-        [Self::Avx512, Self::Avx2, Self::Neon, Self::Interpreter].into_iter().filter_map(Self::runnable).collect()
+        [Self::Avx512, Self::Avx2, Self::sve(), Self::Neon, Self::Interpreter]
+            .into_iter()
+            .filter_map(Self::runnable)
+            .collect()
     }
 
     /// What loop builders may use.
@@ -32,6 +45,7 @@ impl Isa {
         match self {
             Self::Avx512 => x64::avx512::CAPABILITIES,
             Self::Avx2 => x64::avx2::CAPABILITIES,
+            Self::Sve { vector_length } => aarch64::sve::capabilities(vector_length),
             Self::Neon => aarch64::neon::CAPABILITIES,
             Self::Interpreter => INTERPRETER,
         }
@@ -42,6 +56,9 @@ impl Isa {
         match self {
             Self::Avx512 => Some(x64::emit::<x64::avx512::Avx512>(programs, x64::Convention::HOST)),
             Self::Avx2 => Some(x64::emit::<x64::avx2::Avx2>(programs, x64::Convention::HOST)),
+            Self::Sve { vector_length } => {
+                Some(aarch64::emit(programs, |program| aarch64::sve::Sve::new(program, vector_length)))
+            }
             Self::Neon => Some(aarch64::emit(programs, aarch64::neon::Neon::new)),
             Self::Interpreter => None,
         }
@@ -52,7 +69,7 @@ impl Isa {
     pub fn disassemble(self, code: &Code, kernel: usize) -> String {
         match self {
             Self::Avx512 | Self::Avx2 => x64::disassemble(code, kernel),
-            Self::Neon => aarch64::disassemble(code, kernel),
+            Self::Sve { .. } | Self::Neon => aarch64::disassemble(code, kernel),
             Self::Interpreter => String::new(),
         }
     }
@@ -62,6 +79,7 @@ impl Isa {
         let present = match self {
             Self::Avx512 => x64::detect::has_avx512(),
             Self::Avx2 => x64::detect::has_avx2(),
+            Self::Sve { vector_length } => VectorLength::of_this_thread() == Some(vector_length),
             Self::Neon => aarch64::detect::has_neon(),
             Self::Interpreter => true,
         };
@@ -77,5 +95,16 @@ impl Runnable {
     /// Which one.
     pub fn isa(self) -> Isa {
         self.0
+    }
+
+    /// Whether the calling thread can run its code. Only SVE's vector length differs from thread to thread.
+    #[inline]
+    pub fn suits_this_thread(self) -> bool {
+        match self.0 {
+            Isa::Sve { vector_length } if cfg!(target_arch = "aarch64") => {
+                VectorLength::of_this_thread() == Some(vector_length)
+            }
+            _ => true,
+        }
     }
 }

@@ -12,6 +12,7 @@ mod module;
 mod pages;
 mod x64;
 
+pub use aarch64::sve::VectorLength;
 pub use code::Code;
 pub use float_mode::DefaultFloatMode;
 pub use isa::{Isa, Runnable};

@@ -10,7 +10,10 @@ use crate::pages::Pages;
 type Entry = unsafe extern "C" fn(*const i64);
 
 /// Some kernels that share their pages.
-pub struct Module(Form);
+pub struct Module {
+    target: Runnable,
+    form: Form,
+}
 
 enum Form {
     Native { entries: Vec<Entry>, pages: Pages },
@@ -23,14 +26,22 @@ impl Module {
     /// # Errors
     /// If the system refuses executable memory.
     pub fn new(target: Runnable, programs: Vec<Program>) -> io::Result<Self> {
-        let Some(code) = target.isa().emit(&programs) else { return Ok(Self(Form::Interpreted(programs))) };
+        let Some(code) = target.isa().emit(&programs) else {
+            return Ok(Self { target, form: Form::Interpreted(programs) });
+        };
         let pages = Pages::new(&code.bytes)?;
         // SAFETY: each kernel starts a function of the type `Entry`, and the pages live as long as the pointers.
         let entries = code
             .kernels
             .iter()
             .map(|kernel| unsafe { mem::transmute::<*const u8, Entry>(pages.address(kernel.start)) });
-        Ok(Self(Form::Native { entries: entries.collect(), pages }))
+        Ok(Self { target, form: Form::Native { entries: entries.collect(), pages } })
+    }
+
+    /// What the kernels were compiled for.
+    #[inline]
+    pub fn target(&self) -> Runnable {
+        self.target
     }
 
     /// Runs a kernel. Its results are the documented ones under [`DefaultFloatMode`](crate::DefaultFloatMode).
@@ -38,9 +49,10 @@ impl Module {
     /// # Safety
     /// `arguments` must hold every word that the kernel reads. The memory that it then reads and writes must be valid
     /// for that, with exposed provenance, and no other thread may write what it touches or read what it writes.
+    /// The target must [suit this thread](Runnable::suits_this_thread).
     #[inline]
     pub unsafe fn call(&self, kernel: usize, arguments: &[i64]) {
-        match &self.0 {
+        match &self.form {
             Form::Native { entries, pages } => {
                 pages.prepare_this_thread();
                 // SAFETY: `Runnable` proves that the host has the instructions, and the caller vouches for the memory.

@@ -11,3 +11,5 @@ mod errors;
 mod groups;
 mod misuse;
 mod reduce2d;
+#[cfg(all(target_arch = "aarch64", target_os = "linux"))]
+mod vector_length;

@@ -8,3 +8,5 @@ pub mod guarded;
 pub mod pools;
 pub mod reference;
 pub mod settings;
+#[cfg(all(target_arch = "aarch64", target_os = "linux"))]
+pub mod vector_length;

@@ -19,3 +19,5 @@ mod known_faults;
 mod memory_order;
 mod pools;
 mod reference_checks;
+#[cfg(all(target_arch = "aarch64", target_os = "linux"))]
+mod vector_length;

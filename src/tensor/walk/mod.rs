@@ -61,7 +61,11 @@ impl PhaseRun<'_> {
     pub unsafe fn run(&self, pool: Option<&dyn Pool>) {
         let (schedule, balance) = (self.schedule, &self.schedule.balance);
         let split = self.kernels.split.as_ref().filter(|_| balance.threads_per_group > 1);
-        run_parts(pool, [balance.threads(), schedule.tasks()], schedule.worth_waking, |seat, number| {
+        let is_suited = || match self.callee {
+            Callee::Module(module) => module.target().suits_this_thread(),
+            Callee::Recorder(_) => true,
+        };
+        run_parts(pool, [balance.threads(), schedule.tasks()], schedule.worth_waking, is_suited, |seat, number| {
             let (results, units) = schedule.task(number);
             match split {
                 None => self.task(seat).reduce_whole(results),
@@ -74,7 +78,7 @@ impl PhaseRun<'_> {
                 .div_ceil(SERIAL_MERGE_STATES)
                 .min(groups)
                 .min(balance.threads());
-            run_parts(pool, [parts; 2], schedule.worth_waking, |seat, number| {
+            run_parts(pool, [parts; 2], schedule.worth_waking, is_suited, |seat, number| {
                 let groups = share(groups, parts, number);
                 self.task(seat).merge_units(split, groups.start * PADDING..schedule.results.min(groups.end * PADDING));
             });

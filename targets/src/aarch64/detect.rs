@@ -4,3 +4,16 @@
 pub(crate) fn has_neon() -> bool {
     cfg!(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))
 }
+
+/// The bytes of an SVE register, which each thread can set for itself, if the CPU and the system have SVE.
+#[inline]
+pub(crate) fn sve_bytes() -> Option<usize> {
+    #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+    if std::arch::is_aarch64_feature_detected!("sve") {
+        let bytes;
+        // SAFETY: this is `rdvl x0, #1`, which the CPU has. It is spelled out for assemblers that are not set up for SVE.
+        unsafe { std::arch::asm!(".inst 0x04bf5020", out("x0") bytes, options(nomem, nostack, preserves_flags)) };
+        return Some(bytes);
+    }
+    None
+}

@@ -10,6 +10,7 @@ mod integer;
 #[cfg(feature = "disassembly")]
 mod listing;
 pub(crate) mod neon;
+pub(crate) mod sve;
 
 use dynasmrt::DynasmApi;
 use foldsmith_jit::vector::{Class, Inst, Program};
@@ -37,6 +38,9 @@ pub(crate) trait Extension {
 
     /// Emits `producer` and `inst`, which alone reads its result, as one, if there is such a form.
     fn emit_fused(&mut self, asm: &mut Assembler, producer: &Inst, inst: &Inst) -> bool;
+
+    /// Follows each integer instruction, label and branch, after which what was left in a temporary may be stale.
+    fn forget_temporaries(&mut self) {}
 }
 
 pub(crate) fn emit<E: Extension>(programs: &[Program], extension_for: impl Fn(&Program) -> E) -> Code {
@@ -59,6 +63,7 @@ fn emit_kernel(asm: &mut Assembler, program: &Program, mut extension: impl Exten
     while let Some((inst, &feeds_next)) = insts.next() {
         if inst.dst.iter().chain(&inst.args).all(|reg| reg.class == Class::Int) {
             integer::emit(asm, inst, &labels);
+            extension.forget_temporaries();
         } else if !feeds_next || insts.next_if(|(next, _)| extension.emit_fused(asm, inst, next)).is_none() {
             extension.emit(asm, inst);
         }

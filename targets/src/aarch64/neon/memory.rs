@@ -35,7 +35,7 @@ macro_rules! access_lane {
 }
 
 /// Returns whether `inst` was of this kind.
-pub(super) fn emit(asm: &mut Assembler, inst: &Inst) -> bool {
+pub(crate) fn emit(asm: &mut Assembler, inst: &Inst) -> bool {
     let size = inst.ty.size();
     let arg = |position| register(inst, position);
     let dst = || destination(inst);

@@ -2,7 +2,7 @@
 
 mod arithmetic;
 mod convert;
-mod memory;
+pub(super) mod memory;
 mod shuffle;
 
 use foldsmith_jit::scalar::{Binary, Compare, Type};
