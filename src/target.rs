@@ -20,6 +20,8 @@ named_enum! {
         Sve = "sve",
         /// 64-bit Arm.
         Neon = "neon",
+        /// 128-bit vectors through Cranelift, for other CPUs. It needs the Cargo feature `cranelift`.
+        Cranelift = "cranelift",
         /// No machine code. It runs anywhere, a hundred times slower or more.
         Interpreter = "interpreter",
     }
@@ -59,6 +61,7 @@ impl Target {
             Self::Avx2 => Isa::Avx2,
             Self::Sve => Isa::sve(),
             Self::Neon => Isa::Neon,
+            Self::Cranelift => Isa::Cranelift,
             Self::Interpreter => Isa::Interpreter,
         }
     }
@@ -66,7 +69,9 @@ impl Target {
     pub(crate) fn runnable(self) -> Result<Runnable, Error> {
         RUNNABLE.iter().find(|&&(target, _)| target == self).map(|&(_, runnable)| runnable).ok_or_else(|| {
             let names: Vec<&str> = Self::available().iter().map(|target| target.name()).collect();
-            error!(Target, "target {self} does not run on this machine, which has {}", names.join(", "))
+            let is_left_out = self == Self::Cranelift && !cfg!(feature = "cranelift");
+            let cause = if is_left_out { "foldsmith was built without the Cargo feature `cranelift`, so " } else { "" };
+            error!(Target, "{cause}target {self} does not run on this machine, which has {}", names.join(", "))
         })
     }
 
@@ -90,7 +95,8 @@ impl Target {
             return compile(target);
         }
         let cause = match Self::available()[0] {
-            Self::Interpreter => "no code generator suits this CPU".to_owned(),
+            Self::Interpreter if cfg!(feature = "cranelift") => "no code generator suits this CPU".to_owned(),
+            Self::Interpreter => "no code generator suits this CPU without the Cargo feature `cranelift`".to_owned(),
             best => match compile(best) {
                 Err(refusal) if refusal.kind() == ErrorKind::Target => refusal.to_string(),
                 result => return result,

@@ -49,8 +49,9 @@ fn the_caller_comes_first_then_the_environment_then_the_best_target() {
     let names: Vec<&str> = available.iter().map(|target| target.name()).collect();
     for target in Target::ALL {
         let refusal = format!("target {target} does not run on this machine, which has {}", names.join(", "));
-        let expected = if available.contains(target) { target.name() } else { &refusal };
-        assert_eq!(choice_with(target.name()), expected);
+        let choice = choice_with(target.name());
+        let is_right = if available.contains(target) { choice == target.name() } else { choice.ends_with(&refusal) };
+        assert!(is_right, "{target}: {choice}");
     }
 
     let unknown = choice_with("avx3");

@@ -42,7 +42,7 @@ impl Explanation {
             sections.join("\n")
         };
         #[cfg(feature = "disassembly")]
-        let disassembly = target.isa().emit(&programs).map(|code| listing(&|id| target.isa().disassemble(&code, id)));
+        let disassembly = target.isa().listings(&programs).map(|kernels| listing(&|id| kernels[id].clone()));
         #[cfg(not(feature = "disassembly"))]
         let disassembly = None;
         Ok(Self {

@@ -2,7 +2,7 @@
 
 use foldsmith_jit::vector::{Capabilities, Program};
 
-use crate::{Code, VectorLength, aarch64, x64};
+use crate::{Code, VectorLength, aarch64, cranelift, x64};
 
 /// Something that runs the vector IR.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,6 +18,8 @@ pub enum Isa {
     },
     /// 64-bit Arm.
     Neon,
+    /// Whatever Cranelift makes for this host. It runs only with the `cranelift` feature.
+    Cranelift,
     /// No machine code: the IR's own interpreter.
     Interpreter,
 }
@@ -34,7 +36,7 @@ impl Isa {
 
     /// Every set that this host can execute. The conformance tests run on each, and know it by its name in lower case.
     pub fn on_host() -> Vec<Runnable> {
-        [Self::Avx512, Self::Avx2, Self::sve(), Self::Neon, Self::Interpreter]
+        [Self::Avx512, Self::Avx2, Self::sve(), Self::Neon, Self::Cranelift, Self::Interpreter]
             .into_iter()
             .filter_map(Self::runnable)
             .collect()
@@ -47,11 +49,13 @@ impl Isa {
             Self::Avx2 => x64::avx2::CAPABILITIES,
             Self::Sve { vector_length } => aarch64::sve::capabilities(vector_length),
             Self::Neon => aarch64::neon::CAPABILITIES,
+            Self::Cranelift => cranelift::CAPABILITIES,
             Self::Interpreter => INTERPRETER,
         }
     }
 
-    /// Machine code for programs that were built with this set's capabilities. The interpreter has none.
+    /// Machine code for programs that were built with this set's capabilities. The interpreter has none, and
+    /// Cranelift places its own.
     pub fn emit(self, programs: &[Program]) -> Option<Code> {
         match self {
             Self::Avx512 => Some(x64::emit::<x64::avx512::Avx512>(programs, x64::Convention::HOST)),
@@ -60,7 +64,7 @@ impl Isa {
                 Some(aarch64::emit(programs, |program| aarch64::sve::Sve::new(program, vector_length)))
             }
             Self::Neon => Some(aarch64::emit(programs, aarch64::neon::Neon::new)),
-            Self::Interpreter => None,
+            Self::Cranelift | Self::Interpreter => None,
         }
     }
 
@@ -70,8 +74,18 @@ impl Isa {
         match self {
             Self::Avx512 | Self::Avx2 => x64::disassemble(code, kernel),
             Self::Sve { .. } | Self::Neon => aarch64::disassemble(code, kernel),
-            Self::Interpreter => String::new(),
+            Self::Cranelift | Self::Interpreter => String::new(),
         }
+    }
+
+    /// A listing of each program's machine code, if it has any.
+    #[cfg(feature = "disassembly")]
+    pub fn listings(self, programs: &[Program]) -> Option<Vec<String>> {
+        #[cfg(feature = "cranelift")]
+        if self == Self::Cranelift {
+            return cranelift::listings(programs);
+        }
+        self.emit(programs).map(|code| (0..programs.len()).map(|kernel| self.disassemble(&code, kernel)).collect())
     }
 
     /// Proof that this host can execute the set, if it can.
@@ -81,6 +95,7 @@ impl Isa {
             Self::Avx2 => x64::detect::has_avx2(),
             Self::Sve { vector_length } => VectorLength::of_this_thread() == Some(vector_length),
             Self::Neon => aarch64::detect::has_neon(),
+            Self::Cranelift => cranelift::suits_host(),
             Self::Interpreter => true,
         };
         present.then_some(Runnable(self))

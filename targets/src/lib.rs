@@ -6,6 +6,7 @@ mod aarch64;
 mod allocate;
 mod code;
 mod constants;
+mod cranelift;
 mod float_mode;
 mod isa;
 mod module;

@@ -16,7 +16,15 @@ pub struct Module {
 }
 
 enum Form {
-    Native { entries: Vec<Entry>, pages: Pages },
+    Native {
+        entries: Vec<Entry>,
+        pages: Pages,
+    },
+    #[cfg(feature = "cranelift")]
+    Cranelift {
+        entries: Vec<Entry>,
+        _code: crate::cranelift::Compiled,
+    },
     Interpreted(Vec<Program>),
 }
 
@@ -24,8 +32,15 @@ impl Module {
     /// Compiles programs that were built with the capabilities of `target`.
     ///
     /// # Errors
-    /// If the system refuses executable memory.
+    /// If the system refuses executable memory, or Cranelift fails.
     pub fn new(target: Runnable, programs: Vec<Program>) -> io::Result<Self> {
+        #[cfg(feature = "cranelift")]
+        if target.isa() == crate::Isa::Cranelift {
+            let (code, starts) = crate::cranelift::Compiled::new(&programs)?;
+            // SAFETY: each is a function of the type `Entry`, and the code lives as long as the pointers.
+            let entries = starts.into_iter().map(|start| unsafe { mem::transmute::<*const u8, Entry>(start) });
+            return Ok(Self { target, form: Form::Cranelift { entries: entries.collect(), _code: code } });
+        }
         let Some(code) = target.isa().emit(&programs) else {
             return Ok(Self { target, form: Form::Interpreted(programs) });
         };
@@ -58,6 +73,9 @@ impl Module {
                 // SAFETY: `Runnable` proves that the host has the instructions, and the caller vouches for the memory.
                 unsafe { entries[kernel](arguments.as_ptr()) }
             }
+            #[cfg(feature = "cranelift")]
+            // SAFETY: the code was made for this host, and the caller vouches for the memory.
+            Form::Cranelift { entries, .. } => unsafe { entries[kernel](arguments.as_ptr()) },
             Form::Interpreted(programs) => interpret(&programs[kernel], arguments, &mut ProcessMemory),
         }
     }

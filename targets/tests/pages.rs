@@ -24,7 +24,7 @@ fn code_is_not_writable_and_goes_with_its_module() {
         let (at, value) = (b.in_register(pointer), b.splat(Int::Known(42), Type::I64, 1));
         b.store_whole(at, value);
         let programs = vec![b.finish()];
-        let code_bytes = target.isa().emit(&programs).map_or(0, |code| code.bytes.len());
+        let code_bytes = if target.isa() == Isa::Interpreter { 0 } else { region::page::size() };
 
         let (before, writable_before) = (executable_bytes(), mappings(Protection::WRITE_EXECUTE));
         let module = Module::new(target, programs).unwrap();
@@ -32,7 +32,7 @@ fn code_is_not_writable_and_goes_with_its_module() {
         // SAFETY: the kernel stores one integer.
         unsafe { module.call(0, &[(&raw mut found).expose_provenance() as i64]) };
         assert_eq!(found, 42);
-        assert_eq!(executable_bytes() - before, code_bytes.next_multiple_of(region::page::size()), "{target:?}");
+        assert_eq!(executable_bytes() - before, code_bytes, "{target:?}");
         assert_eq!(mappings(Protection::WRITE_EXECUTE), writable_before, "{target:?}");
 
         drop(module);

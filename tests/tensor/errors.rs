@@ -142,6 +142,8 @@ fn bad_arguments() {
     for &target in Target::ALL.iter().filter(|target| !Target::available().contains(target)) {
         assert_refused(sum(&[4]).target(target).compile(), ErrorKind::Target, &[target.name()]);
     }
+    #[cfg(not(feature = "cranelift"))]
+    assert_refused(sum(&[4]).target(Target::Cranelift).compile(), ErrorKind::Target, &["feature `cranelift`"]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ impl Builder {
         (self.capabilities.native)(op, ty)
     }
 
-    fn with_bits(&mut self, op: Binary, a: Value, bits: u64) -> Value {
+    pub(super) fn with_bits(&mut self, op: Binary, a: Value, bits: u64) -> Value {
         let constant = self.pattern(a, bits);
         self.binary(op, a, constant)
     }
@@ -163,12 +163,16 @@ impl Builder {
 
     pub fn convert(&mut self, a: Value, to: Type) -> Value {
         let narrows = !to.is_float() && to.size() < a.ty.size();
-        let optional = narrows || matches!(a.ty, Type::I64 | Type::U64);
+        let optional = narrows || matches!(a.ty, Type::I64 | Type::U64 | Type::F16) || to == Type::F16;
         if !optional || self.has(Op::Convert(a.ty), to) {
             self.vector(Op::Convert(a.ty), to, a.lanes, &[a.reg])
         } else if narrows {
             let (pieces, ratio) = (a.bitcast(to), a.ty.size() / to.size());
             self.shuffle(pieces, pieces, a.lanes, |lane| Some((0, lane * ratio)))
+        } else if a.ty == Type::F16 {
+            self.half_to_single(a)
+        } else if to == Type::F16 {
+            self.single_to_half(a)
         } else {
             self.long_to_double(a)
         }

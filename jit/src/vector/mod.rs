@@ -14,6 +14,7 @@
 mod builder;
 mod control;
 mod expand;
+mod halves;
 mod inst;
 mod interpret;
 mod memory;
@@ -47,7 +48,7 @@ pub struct Capabilities {
     /// - `Neg`, `Abs`, `Not`, `Min`, `Max`, `Smaller`, `Larger`, and `Mul` of bytes;
     /// - shifts of bytes, and right shifts of `I64`;
     /// - integer comparisons other than `Eq` and signed `Lt`;
-    /// - `Convert` to a narrower integer, and from `I64` or `U64` to `F64`;
+    /// - `Convert` to a narrower integer, from `I64` or `U64` to `F64`, and from or to `F16`;
     /// - `FirstLanes`, `LoadMasked` and `StoreMasked`.
     pub native: fn(Op, Type) -> bool,
 }

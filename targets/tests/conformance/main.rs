@@ -13,6 +13,7 @@ mod masks;
 mod memory;
 mod operation;
 mod pressure;
+mod rounding;
 mod settings;
 mod shuffles;
 mod subject;

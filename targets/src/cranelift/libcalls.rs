@@ -1,0 +1,33 @@
+//! The functions that Cranelift's code calls on an old x86, in place of instructions that it lacks.
+
+/// On Windows too, where vectors would otherwise be passed through memory.
+pub(super) const CONVENTION: &str = if cfg!(target_arch = "x86_64") { "system_v" } else { "isa_default" };
+
+#[cfg(target_arch = "x86_64")]
+pub(super) fn symbols() -> [(String, *const u8); 2] {
+    use std::arch::x86_64::__m128i;
+    use std::mem::transmute;
+
+    use cranelift_codegen::ir::LibCall;
+
+    extern "sysv64" fn fma(a: f64, b: f64, c: f64) -> f64 {
+        a.mul_add(b, c)
+    }
+
+    #[allow(improper_ctypes_definitions, reason = "System V passes these in vector registers")]
+    extern "sysv64" fn pshufb(bytes: __m128i, picks: __m128i) -> __m128i {
+        // SAFETY: any 16 bytes are valid as either type.
+        let [bytes, picks] = unsafe { transmute::<[__m128i; 2], [[u8; 16]; 2]>([bytes, picks]) };
+        let picked = picks.map(|pick| if pick < 0x80 { bytes[usize::from(pick % 16)] } else { 0 });
+        // SAFETY: as above.
+        unsafe { transmute::<[u8; 16], __m128i>(picked) }
+    }
+
+    let name = cranelift_module::default_libcall_names();
+    [(name(LibCall::FmaF64), fma as *const u8), (name(LibCall::X86Pshufb), pshufb as *const u8)]
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub(super) fn symbols() -> [(String, *const u8); 0] {
+    []
+}
