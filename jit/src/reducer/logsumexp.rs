@@ -40,5 +40,6 @@ pub fn logsumexp(types: Signature) -> Reducer {
         }),
         exact: false,
         ranks_blocks: false,
+        in_one_pass: None,
     }
 }

@@ -159,12 +159,20 @@ pub struct Reducer {
     /// Set if the first word of the first pass's context is a signed rank as wide as an element, and among consecutive blocks the first of
     /// highest rank decides the result. The other blocks then need no further pass.
     pub ranks_blocks: bool,
+    /// A pass that gives the same state as all of `passes`, with more work for each element but less than they take
+    /// where no block can be skipped. Each of its lanes must meet its elements in order.
+    pub in_one_pass: Option<Pass>,
 }
 
 impl Reducer {
     /// The types of the state.
     pub fn state_types(&self) -> Vec<Type> {
         self.identity.iter().map(|value| value.ty).collect()
+    }
+
+    /// The same reducer with [`in_one_pass`](Self::in_one_pass) for its passes, if it has that.
+    pub fn with_one_pass(&self) -> Option<Self> {
+        Some(Self { passes: vec![self.in_one_pass.clone()?], ranks_blocks: false, in_one_pass: None, ..self.clone() })
     }
 
     /// The reducer whose elements are this one's states, for the outer runs of a reduction.
@@ -178,7 +186,7 @@ impl Reducer {
             join: self.merge.clone(),
             close: Function::identity(&self.state_types()),
         };
-        Self { passes: vec![pass], facts: Vec::new(), ranks_blocks: false, ..self.clone() }
+        Self { passes: vec![pass], facts: Vec::new(), ranks_blocks: false, in_one_pass: None, ..self.clone() }
     }
 }
 

@@ -61,5 +61,6 @@ fn scaled_l2(output: Type) -> Reducer {
         finish: Function::new(&[F64; 2], |_, v| vec![(v[1].sqrt() * v[0]).result(output)]),
         exact: false,
         ranks_blocks: false,
+        in_one_pass: None,
     }
 }

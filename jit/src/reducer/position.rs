@@ -27,6 +27,8 @@ pub fn arg_extreme(types: Signature, end: End) -> Reducer {
         finish: Function::new(&[Type::I64; 2], |_, v| vec![v[1].cast(types.output)]),
         exact: true,
         ranks_blocks: true,
+        // Narrower elements are compared in their own width by the two passes, and so have more lanes there.
+        in_one_pass: (types.input.size() >= 4).then(|| track(types.input, end)),
     }
 }
 
@@ -76,5 +78,34 @@ fn locate(input: Type, context: Vec<Type>) -> Pass {
         step,
         join: first.join(),
         close,
+    }
+}
+
+/// The pass that keeps the best element so far, and its position.
+fn track(input: Type, end: End) -> Pass {
+    fn holds_against<'g>(end: End, best: Expr<'g>, rival: Expr<'g>) -> Expr<'g> {
+        let is_no_worse = if end == End::Max { rival.le(best) } else { best.le(rival) };
+        if best.ty().is_float() { is_no_worse | best.ne(best) } else { is_no_worse }
+    }
+    let position = input.signed();
+    Pass {
+        // If nothing beats this, all elements equal it, and the first is the one.
+        identity: vec![Search { input, end }.monoid().identity(), Scalar::from_bits(position, 0)],
+        context: Vec::new(),
+        position: Some(position),
+        is_sampled: false,
+        step: Function::new(&[input, position, position, input], |_, v| {
+            let &[best, found, here, x] = v else { unreachable!() };
+            let holds = holds_against(end, best, x);
+            vec![holds.select(best, x), holds.select(found, here)]
+        }),
+        join: pairwise(&[input, position], |a, b| {
+            let holds = holds_against(end, a[0], b[0]) & (a[1].lt(b[1]) | !holds_against(end, b[0], a[0]));
+            vec![holds.select(a[0], b[0]), holds.select(a[1], b[1])]
+        }),
+        close: Function::new(&[&[input, position], &FACTS[..]].concat(), |_, v| {
+            let &[best, found, first_index, index_step] = v else { unreachable!() };
+            vec![describe(best, end)[0].cast(Type::I64), first_index + found.cast(Type::I64) * index_step]
+        }),
     }
 }

@@ -3,7 +3,7 @@
 mod list;
 mod stage;
 
-use foldsmith_balancer::{Access, Machine, PADDING, Phase, Plan, Problem, Traits, Tuple};
+use foldsmith_balancer::{Access, Machine, PADDING, Phase, Plan, Problem, Traits, Tuple, Walk};
 use foldsmith_jit::loops::{Operand, Role};
 use foldsmith_jit::reducer::{Fact, Reducer};
 use foldsmith_jit::scalar::{Function, Type};
@@ -66,6 +66,11 @@ impl Recipe {
     pub fn new(geometry: &Geometry, reducer: &Reducer, order: Order, machine: Machine) -> (Self, KernelList) {
         let problem = Problem { axes: &geometry.axes, memory_order: order == Order::Memory, traits: traits(reducer) };
         let plan = Plan::new(&problem, machine);
+        if plan.phases[0].stages[0].walk != Walk::Along
+            && let Some(reducer) = reducer.with_one_pass()
+        {
+            return Self::new(geometry, &reducer, order, machine);
+        }
         let over_states = plan.phases.iter().any(|phase| phase.outermost().over_states).then(|| reducer.over_states());
         let mut list = KernelList::default();
         let phases = plan.phases.iter().enumerate().map(|(number, phase)| {

@@ -34,7 +34,7 @@ impl Stage<'_> {
                     first,
                     step: lanes,
                     count: (len - first).div_ceil(lanes),
-                    in_any_order: self.kernels.is_exact,
+                    in_any_order: self.kernels.is_exact && pass.position.is_none(),
                 };
                 // The lanes come in bit-reversed order, and after the last the next matrix usually follows.
                 let next = (first.reverse_bits() | usize::MAX >> lanes.ilog2())
