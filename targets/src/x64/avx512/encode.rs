@@ -125,8 +125,10 @@ impl<S> Evex<S> {
         let control = u8::from(self.zeroes) << 7 | (self.width as u8) << 5 | (!vvvv & 16) >> 1 | self.mask;
         x64!(asm; .bytes [0x62, high_bits, first_source, control, byte]);
         let unit = match self.form.access {
-            Access::Part(divisor) => self.width.bytes() as i32 / i32::from(divisor),
-            Access::Bytes(bytes) => bytes.into(),
+            Access::Part(divisor) => Some(self.width.bytes() as i32 / i32::from(divisor)),
+            // Bochs 2.7, which runs the tests, takes the wrong unit for `vpextrw`. Four bytes are right everywhere.
+            Access::Bytes(2) => None,
+            Access::Bytes(bytes) => Some(bytes.into()),
         };
         operand_bytes(asm, reg, rm, unit, self.immediate);
     }
@@ -186,7 +188,7 @@ impl OnMasks {
         // The length bit is set in the forms with two sources.
         let first_source = 0x80 | (!vvvv.unwrap_or(0) & 15) << 3 | u8::from(vvvv.is_some()) << 2 | prefix as u8;
         x64!(asm; .bytes [0xc4, high_bits, first_source, byte]);
-        operand_bytes(asm, reg, rm, 1, None);
+        operand_bytes(asm, reg, rm, Some(1), None);
     }
 }
 
@@ -197,8 +199,8 @@ fn register_or_base(source: Source) -> u8 {
     }
 }
 
-/// ModRM, and all that follows it. A one-byte displacement counts in `unit`s.
-fn operand_bytes(asm: &mut Assembler, reg: u8, rm: Source, unit: i32, immediate: Option<u8>) {
+/// ModRM, and all that follows it. A one-byte displacement counts in `unit`s, and is not used without one.
+fn operand_bytes(asm: &mut Assembler, reg: u8, rm: Source, unit: Option<i32>, immediate: Option<u8>) {
     /// As a base without a displacement, this number means the instruction pointer.
     const RELATIVE: u8 = 5;
     let mod_rm = |mode: u8, rm: u8| mode << 6 | (reg & 7) << 3 | rm & 7;
@@ -207,8 +209,8 @@ fn operand_bytes(asm: &mut Assembler, reg: u8, rm: Source, unit: i32, immediate:
         Source::Memory { base, offset } => {
             // rsp and r12 can only be named in a SIB byte.
             let sib = (base & 7 == STACK_POINTER).then_some(0x24u8);
-            match i8::try_from(offset / unit).ok().filter(|_| offset % unit == 0) {
-                Some(0) if base & 7 != RELATIVE => x64!(asm; .u8 mod_rm(0, base); .bytes sib),
+            match unit.filter(|unit| offset % unit == 0).and_then(|unit| i8::try_from(offset / unit).ok()) {
+                _ if offset == 0 && base & 7 != RELATIVE => x64!(asm; .u8 mod_rm(0, base); .bytes sib),
                 Some(units) => x64!(asm; .u8 mod_rm(1, base); .bytes sib; .i8 units),
                 None => x64!(asm; .u8 mod_rm(2, base); .bytes sib; .i32 offset),
             }
