@@ -4,6 +4,7 @@ use foldsmith::{Accumulate, DType, Input, Op, Output, Target};
 
 use crate::digest::assert_recorded;
 use crate::inputs::{Elements, Random, TYPES};
+use crate::support::compare::first_difference;
 use crate::support::settings::{targets, with_context};
 use crate::tile_case::Case;
 
@@ -25,7 +26,7 @@ fn agreed_output(random: &mut Random, case: Case, tile: [usize; 2], run: impl Fn
         let (case, mut output) = (Case { target, ..case }, before.clone());
         with_context(&(case, tile, elements), || {
             run(case, Input::from_bytes(case.from, &sources), Output::from_bytes(case.to, &mut output));
-            assert_eq!(output.iter().zip(&expected).position(|(a, b)| a != b), None, "the first wrong byte");
+            assert_eq!(first_difference(case.to, &output, &expected), None, "the first wrong element");
         });
     }
     expected

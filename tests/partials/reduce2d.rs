@@ -4,6 +4,7 @@ use fastrand::Rng;
 use foldsmith::{Accumulate, DType, Input, Op, Output, Reduce2d, Target};
 
 use crate::case::Case;
+use crate::support::compare::first_difference;
 use crate::support::data::Data;
 use crate::support::guarded::{Edge, Guarded};
 use crate::support::{allocations, settings};
@@ -39,7 +40,7 @@ impl Case {
         settings::with_context(&(self, rows, columns, data, edge), || {
             run(Input::from_bytes(self.from, input), Output::from_bytes(self.to, output));
             let expected = self.expected(&sources, &before, rows, columns);
-            assert_eq!(output.iter().zip(&expected).position(|(a, b)| a != b), None, "the first wrong byte");
+            assert_eq!(first_difference(self.to, output, &expected), None, "the first wrong element");
         });
     }
 

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test binary uses only a part")]
 
 pub mod allocations;
+pub mod compare;
 pub mod data;
 pub mod float_mode;
 pub mod guarded;

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use foldsmith::{DType, Error, Input, Kernel, Op, Order, Output, Pool, Reduce, Target};
 
+use crate::support::compare::same_bits;
 use crate::support::data::Data;
 use crate::support::pools::Serial;
 use crate::support::reference::{self, Problem, Value, View, load, row_major};
@@ -198,7 +199,8 @@ impl Case {
             assert_eq!(actual.len(), expected.len());
             for (output, (actual, expected)) in actual.iter().zip(expected).enumerate() {
                 assert_eq!(actual.len(), expected.len());
-                let wrong: Vec<usize> = (0..actual.len()).filter(|&i| actual[i] != expected[i]).collect();
+                let wrong: Vec<usize> =
+                    (0..actual.len()).filter(|&i| !same_bits(self.result_type(), actual[i], expected[i])).collect();
                 let show = |bits| format!("{:?} ({bits:#x})", Value::from_bits(self.result_type(), bits));
                 if let Some(&first) = wrong.first() {
                     let (count, total) = (wrong.len(), actual.len());
