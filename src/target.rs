@@ -28,6 +28,7 @@ named_enum! {
 }
 
 const OVERRIDE: &str = "FOLDSMITH_TARGET";
+const SVE_BITS: &str = "FOLDSMITH_SVE_BITS";
 
 /// The targets of this machine, the best first. Detection is slow in a virtual machine, so it is done once.
 static RUNNABLE: LazyLock<Vec<(Target, Runnable)>> = LazyLock::new(|| {
@@ -51,8 +52,19 @@ impl Target {
     }
 
     /// What its kernels are generated for, or would be if it ran here.
-    pub(crate) fn isa(self) -> Isa {
-        self.runnable().map_or_else(|_| self.isa_of_this_thread(), Runnable::isa)
+    pub(crate) fn isa(self) -> Result<Isa, Error> {
+        if let Ok(runnable) = self.runnable() {
+            return Ok(runnable.isa());
+        }
+        let text = env::var_os(SVE_BITS).unwrap_or_default().to_string_lossy().trim().to_owned();
+        if self != Self::Sve || text.is_empty() {
+            return Ok(self.isa_of_this_thread());
+        }
+        let bits = text.parse::<usize>().ok().filter(|bits| bits.is_multiple_of(8));
+        let vector_length = bits
+            .and_then(|bits| VectorLength::from_bytes(bits / 8))
+            .ok_or_else(|| error!(Target, "{SVE_BITS} must be a multiple of 128 from 128 to 2048, not {text:?}"))?;
+        Ok(Isa::Sve { vector_length })
     }
 
     fn isa_of_this_thread(self) -> Isa {

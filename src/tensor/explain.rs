@@ -31,7 +31,8 @@ impl Explanation {
             return Ok(Self { target, plan: "no loops".to_owned(), reasons, ir: String::new(), disassembly: None });
         }
 
-        let capabilities = target.isa().capabilities();
+        let isa = target.isa()?;
+        let capabilities = isa.capabilities();
         let machine = Machine { threads: geometry.threads, vector_bytes: capabilities.vector_bytes };
         let reducer = geometry.op.reducer(geometry.dtype, geometry.output_dtype);
         let (Recipe { plan, .. }, list) = Recipe::new(&geometry, &reducer, reduce.order, machine);
@@ -42,7 +43,7 @@ impl Explanation {
             sections.join("\n")
         };
         #[cfg(feature = "disassembly")]
-        let disassembly = target.isa().listings(&programs).map(|kernels| listing(&|id| kernels[id].clone()));
+        let disassembly = isa.listings(&programs).map(|kernels| listing(&|id| kernels[id].clone()));
         #[cfg(not(feature = "disassembly"))]
         let disassembly = None;
         Ok(Self {

@@ -162,6 +162,8 @@ impl Reduce {
 
     /// Shows what [`compile`](Self::compile) would do. The target need not run here.
     ///
+    /// On a machine without SVE, the variable `FOLDSMITH_SVE_BITS` sets that target's vector length; the default is 256.
+    ///
     /// # Errors
     /// If the description is inconsistent or past a limit.
     pub fn explain(&self) -> Result<Explanation, Error> {
