@@ -64,9 +64,8 @@ fn for_each_kind(mut visit: impl FnMut(Op, (DType, DType), Target)) {
 fn every_type_reducer_and_tail() {
     let rng = &mut settings::rng("every_type_reducer_and_tail");
     for_each_kind(|op, types, target| {
-        for (sources, accumulate) in
-            [1, 2, 5, 8, 9, 16, 27].into_iter().flat_map(|count| [(count, false), (count, true)])
-        {
+        let grid = [1, 2, 5, 8, 9, 16, 27].into_iter().flat_map(|count| [(count, false), (count, true)]);
+        for (sources, accumulate) in settings::sample(rng, grid) {
             let case = Case { accumulate, ..Case::new(rng, op, types, sources, [3, 170], target) };
             let mut tiles = settings::sample(rng, (1..=170).map(|columns| [1 + columns % 3, columns]));
             tiles.truncate(if target == Target::Interpreter { 3 } else { 24 });
