@@ -126,8 +126,8 @@ impl<S> Evex<S> {
         x64!(asm; .bytes [0x62, high_bits, first_source, control, byte]);
         let unit = match self.form.access {
             Access::Part(divisor) => Some(self.width.bytes() as i32 / i32::from(divisor)),
-            // Bochs 2.7, which runs the tests, takes the wrong unit for `vpextrw`. Four bytes are right everywhere.
-            Access::Bytes(2) => None,
+            // Bochs 2.7, which runs the tests, takes the wrong unit for `vpextrw` and `vpinsrb`. Four bytes are right everywhere.
+            Access::Bytes(1 | 2) => None,
             Access::Bytes(bytes) => Some(bytes.into()),
         };
         operand_bytes(asm, reg, rm, unit, self.immediate);
