@@ -23,7 +23,7 @@ enum Form {
     #[cfg(feature = "cranelift")]
     Cranelift {
         entries: Vec<Entry>,
-        _code: crate::cranelift::Compiled,
+        _code: Box<crate::cranelift::Compiled>,
     },
     Interpreted(Vec<Program>),
 }
@@ -39,7 +39,7 @@ impl Module {
             let (code, starts) = crate::cranelift::Compiled::new(&programs)?;
             // SAFETY: each is a function of the type `Entry`, and the code lives as long as the pointers.
             let entries = starts.into_iter().map(|start| unsafe { mem::transmute::<*const u8, Entry>(start) });
-            return Ok(Self { target, form: Form::Cranelift { entries: entries.collect(), _code: code } });
+            return Ok(Self { target, form: Form::Cranelift { entries: entries.collect(), _code: code.into() } });
         }
         let Some(code) = target.isa().emit(&programs) else {
             return Ok(Self { target, form: Form::Interpreted(programs) });

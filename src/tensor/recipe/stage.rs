@@ -119,7 +119,7 @@ impl StageWriter<'_> {
                 most_lanes,
             })
         };
-        let closes = (pass.needs_closing() || !is_last) && !(is_last && self.has_one_block());
+        let closes = !is_last || (pass.needs_closing() && !self.has_one_block());
         let (words, context) = (pass.identity.len(), pass.context.len());
         PassKernels {
             fold: list.add("fold", fold),
