@@ -20,7 +20,7 @@ macro_rules! element_types {
         named_enum! {
             /// The type of a tensor's elements.
             pub enum DType as "element type" {
-                $(#[doc = concat!("[`", stringify!($rust), "`](type@", stringify!($rust), ")")] $variant = $name $(| $alias)*,)*
+                $(#[doc = concat!("`", stringify!($rust), "`")] $variant = $name $(| $alias)*,)*
             }
         }
 

@@ -13,6 +13,7 @@
 //! ```
 //!
 //! # Features
+//! - `cranelift`: [`Target::Cranelift`], for CPUs that no other code generator suits.
 //! - `rayon`: `rayon::ThreadPool` implements [`Pool`].
 //! - `disassembly`: [`Explanation::disassembly`] has the machine code.
 

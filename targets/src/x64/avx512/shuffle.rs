@@ -19,12 +19,13 @@ pub(super) struct Recipe {
     steps: Steps,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a kernel has only a few, and only while it is emitted")]
 enum Steps {
     /// One instruction without a table, on the arguments with these numbers.
     Fixed(Form<Binary>, [u8; 2], Option<u8>),
     One(Route),
     /// Each gives some of the bytes, and zeros for the rest.
-    Two(Box<[Route; 2]>),
+    Two([Route; 2]),
 }
 
 /// Brings bytes into their sections, and then, by a table for `vpshufb`, into their places.
@@ -47,12 +48,12 @@ impl Recipe {
         };
         let by_source = || {
             let [a, b] = [0, 1].map(|source| within_sections(&only(&|_, pick| pick.source == source)));
-            Some(Steps::Two([a?, b?].into()))
+            Some(Steps::Two([a?, b?]))
         };
         // Half of a section's bytes lie in no more 16-bit pieces than it has room for.
         let by_parity = || {
             let half = |parity| gathering(&only(&|byte, _| byte % 2 == parity)).expect("there is room");
-            Steps::Two([0, 1].map(half).into())
+            Steps::Two([0, 1].map(half))
         };
         // The cheapest come first. On Skylake, permuting 16-bit pieces takes as long as two or three other shuffles.
         let steps = (in_place(shuffle).map(Steps::One))
@@ -73,8 +74,7 @@ impl Recipe {
                 instruction.emit(asm, dst, a, Source::Register(b));
             }
             Steps::One(route) => route.emit(asm, width, dst, args),
-            Steps::Two(routes) => {
-                let [first, second] = &**routes;
+            Steps::Two([first, second]) => {
                 first.emit(asm, width, SPARE, args);
                 second.emit(asm, width, dst, args);
                 forms::two(Two::Vpor).at(width).emit(asm, dst, dst, Source::Register(SPARE));
