@@ -1,5 +1,8 @@
 //! Entering and leaving a kernel. For a leaf that takes one pointer, Apple's convention and AAPCS64 ask the same.
 
+#[cfg(all(test, target_arch = "aarch64"))]
+mod tests;
+
 use foldsmith_jit::vector::Class;
 
 use super::assembler::{Assembler, STACK_POINTER, a64};
