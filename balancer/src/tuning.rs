@@ -30,8 +30,6 @@ pub const FAR_STREAM_BYTES: usize = 2 * KIB;
 /// A row is read as several streams if each is at least this long. Two streams come from memory 1.15 times as fast as
 /// one, but adjacent blocks read side by side are slower than one after the other.
 pub const SHORTEST_STREAM_BYTES: usize = 32 * KIB;
-/// Independent chains of a cheap step along a row. With 4, an i32 sum is 1.4 times slower; with 16, one in cache 1.15.
-pub const ROW_CHAINS: usize = 8;
 /// How far ahead rows too short for several streams are prefetched: 1.2 times faster than not at all for rows of 64
 /// bytes. Longer rows are left to the hardware, which is 1.25 times faster from memory alone than with help.
 pub const ROW_AHEAD_BYTES: usize = 4 * KIB;

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cores import Core
@@ -47,8 +46,8 @@ def find(foldsmith: str, problem: str, core: Core) -> list[HotLoop]:
         program, listing = Program(programs[title]), Listing(listings[title])
         if len(program.branches) != len(listing.branches):
             raise ModelError(f"{problem} on {core.target}, {title}: the IR's branches are not the machine code's")
-        for rows, loop in _hottest(program, walk):
-            name = ", ".join(filter(None, [walk, f"pass {number}" if len(passes) > 1 else "", rows]))
+        if loop := _hottest(program, walk):
+            name = f"{walk}, pass {number}" if len(passes) > 1 else walk
             parent = None if program.stores(loop) else program.parent(loop)
             block = _stretch(program, listing, parent, loop) if parent else None
             loops.append(HotLoop(name, _stretch(program, listing, loop, loop), block))
@@ -62,14 +61,12 @@ def _kernels(text: str) -> dict[str, str]:
     return dict(zip(parts[::2], parts[1::2], strict=True))
 
 
-def _hottest(program: Program, walk: str) -> Iterator[tuple[str, Loop]]:
-    """The innermost loop that loads the most input. Along rows, long ones have a loop of their own, which is first."""
-    groups: dict[Loop | None, list[Loop]] = {}
-    for loop in program.innermost_input_loops():
-        groups.setdefault(program.parent(loop) if walk == "along" else None, []).append(loop)
-    for position, group in enumerate(groups.values()):
-        rows = "" if len(groups) == 1 else "short rows" if position else "long rows"
-        yield rows, max(group, key=program.input_bytes)
+def _hottest(program: Program, walk: str) -> Loop | None:
+    """The innermost loop that loads the most input. Along rows that is the one for several streams, if there is one."""
+    loops = list(program.innermost_input_loops())
+    if walk == "along":
+        loops = [loop for loop in loops if program.parent(loop) == program.parent(loops[0])]
+    return max(loops, key=program.input_bytes, default=None)
 
 
 def _stretch(program: Program, listing: Listing, outer: Loop, hot: Loop) -> Stretch:

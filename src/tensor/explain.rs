@@ -35,7 +35,7 @@ impl Explanation {
         let capabilities = isa.capabilities();
         let machine = Machine { threads: geometry.threads, vector_bytes: capabilities.vector_bytes };
         let reducer = geometry.op.reducer(geometry.dtype, geometry.output_dtype);
-        let (Recipe { plan, .. }, list) = Recipe::new(&geometry, &reducer, reduce.order, machine);
+        let (Recipe { plan, .. }, list) = Recipe::new(&geometry, &reducer, reduce.order, capabilities);
         let programs: Vec<Program> = list.kernels.iter().map(|kernel| kernel.build(capabilities)).collect();
         let listing = |text: &dyn Fn(usize) -> String| -> String {
             let sections: Vec<_> =

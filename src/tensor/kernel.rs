@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::{fmt, ptr};
 
 use arrayvec::ArrayVec;
-use foldsmith_balancer::{MAX_RANK, Machine};
+use foldsmith_balancer::MAX_RANK;
 use foldsmith_jit::reducer::Total;
 use foldsmith_jit::scalar::Scalar;
 use foldsmith_targets::DefaultFloatMode;
@@ -44,12 +44,11 @@ impl Kernel {
         }
         let reducer = geometry.op.reducer(geometry.dtype, geometry.output_dtype);
         let (target, code) = Target::compile_with(reduce.target, |target| {
-            let vector_bytes = target.runnable()?.isa().capabilities().vector_bytes;
+            let capabilities = target.runnable()?.isa().capabilities();
             if sizes.input_span == 0 {
                 return Ok((target, None));
             }
-            let (recipe, list) =
-                Recipe::new(&geometry, &reducer, reduce.order, Machine { threads: geometry.threads, vector_bytes });
+            let (recipe, list) = Recipe::new(&geometry, &reducer, reduce.order, capabilities);
             let module = cache::module(target, list.kernels)?;
             Ok((target, Some(Code::new(recipe, module, &geometry, &reducer))))
         })?;

@@ -25,8 +25,14 @@ pub enum Isa {
 }
 
 /// The interpreter pays for each instruction more than for each lane, and so has wide vectors and every operation.
-const INTERPRETER: Capabilities =
-    Capabilities { vector_bytes: 64, vector_registers: 32, mask_registers: true, native: |_, _| true };
+const INTERPRETER: Capabilities = Capabilities {
+    vector_bytes: 64,
+    vector_registers: 32,
+    chains: 8,
+    cache_line: 64,
+    mask_registers: true,
+    native: |_, _| true,
+};
 
 impl Isa {
     /// SVE with the vector length of the calling thread, or with a typical one if the host has none.
@@ -63,7 +69,9 @@ impl Isa {
             Self::Sve { vector_length } => {
                 Some(aarch64::emit(programs, |program| aarch64::sve::Sve::new(program, vector_length)))
             }
-            Self::Neon => Some(aarch64::emit(programs, aarch64::neon::Neon::new)),
+            Self::Neon => {
+                Some(aarch64::emit(programs, |program| aarch64::neon::Neon::new(program, aarch64::detect::has_fmlal())))
+            }
             Self::Cranelift | Self::Interpreter => None,
         }
     }

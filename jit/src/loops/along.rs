@@ -1,6 +1,5 @@
 //! One pass over rows, with vectors lying along them.
 
-use foldsmith_balancer::tuning::ROW_CHAINS;
 use foldsmith_balancer::{Access, LANES};
 
 use super::cursor::Cursor;
@@ -36,15 +35,12 @@ pub struct Along {
     pub prefetches: bool,
 }
 
-/// Independent vectors that an exact reducer folds into, to cover the latency of its step.
-const EXACT_VECTORS: usize = 4;
-
 impl Along {
     pub(super) fn build(&self, b: &mut Builder) {
         let pass = &self.pass;
         let most_lanes = self.known_len.map_or(usize::MAX, usize::next_power_of_two);
         let lanes = b.lanes_of(pass.step.widest()).min(most_lanes).min(if self.exact { usize::MAX } else { LANES });
-        let vectors = if self.exact { EXACT_VECTORS } else { LANES / lanes };
+        let vectors = if self.exact { b.capabilities.chains / 2 } else { LANES / lanes };
         let ahead = self.prefetches.then(|| b.field(Field::Ahead));
         let folder = PieceFolder { pass, lanes, vectors, len_multiple: self.len_multiple, ahead };
 
@@ -108,7 +104,7 @@ impl Along {
                     let together = if self.pass.step.cost() > 8 {
                         1
                     } else {
-                        power_of_two_within(ROW_CHAINS / chains, self.streams)
+                        power_of_two_within(b.capabilities.chains / chains, self.streams)
                     };
                     places.chunks(together).for_each(|places| folder.fold(b, places, self.block.into()));
                     places.iter().for_each(|place| advance(b, place, 1.into()));

@@ -28,6 +28,8 @@ pub struct Chain {
     pub subtree: Option<Subtree>,
     /// The vectors to take side by side, if there are registers for all. Otherwise a power of two is taken.
     pub vectors: usize,
+    /// Whether each load is prefetched `Ahead` bytes earlier.
+    pub prefetches: bool,
     /// The most lanes to use.
     pub most_lanes: usize,
 }
@@ -48,7 +50,7 @@ struct Points<'a> {
     lanes: usize,
     vectors: usize,
     tail: Option<&'a Tail>,
-    ahead: Int,
+    ahead: Option<Int>,
     context: Vec<Tuple>,
     /// What each vector adds to its positions.
     offsets: Vec<Tuple>,
@@ -71,13 +73,15 @@ impl Chain {
         let spare = b.capabilities.vector_registers.saturating_sub(2 + pass.step.cost() / 3);
         let is_light = self.access == Access::CONTIGUOUS && pass.step.cost() < 20 && lanes == full_lanes;
         let room = if is_light { spare / (held.count() + pending).max(1) } else { 1 };
-        let unroll = if room >= self.vectors { self.vectors } else { power_of_two_within(room, 4) };
+        let unroll =
+            if room >= self.vectors { self.vectors } else { power_of_two_within(room, b.capabilities.chains / 2) };
 
         Sweep { lanes, unroll, needs_tail: true }.build(b, &streams.concat(), |b, mut cursors, vectors, tail| {
             let [input, context, positions, output] =
                 streams.each_ref().map(|stream| cursors.split_off(..stream.len()).expect("they were concatenated"));
             let [context, offsets] = [context, positions].map(|cursors| load_tuples(b, cursors, lanes, vectors));
-            let points = Points { pass, lanes, vectors, tail, ahead: b.field(Field::Ahead), context, offsets };
+            let ahead = self.prefetches.then(|| b.field(Field::Ahead));
+            let points = Points { pass, lanes, vectors, tail, ahead, context, offsets };
 
             let (joins, stack_step) = (b.field(Field::Joins), b.field(Field::StackStep));
             let (level, height) = (Cursor::fork(b, output), b.mul(joins, stack_step));
@@ -104,7 +108,9 @@ impl Points<'_> {
 
     /// `folds`, after taking in the source at `source`.
     fn step(&self, b: &mut Builder, folds: &[Tuple], source: &[Cursor], position: &Tuple) -> Vec<Tuple> {
-        source.iter().for_each(|cursor| cursor.prefetch(b, cursor.pointer, self.ahead, self.vectors * self.lanes));
+        if let Some(ahead) = self.ahead {
+            source.iter().for_each(|cursor| cursor.prefetch(b, cursor.pointer, ahead, self.vectors * self.lanes));
+        }
         let together = side_by_side(&self.pass.step, b.capabilities);
         let some = |first: usize| {
             let copies = together.min(self.vectors - first);

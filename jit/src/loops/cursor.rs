@@ -2,7 +2,7 @@
 
 use foldsmith_balancer::Access;
 
-use super::{CACHE_LINE, Role};
+use super::Role;
 use crate::scalar::Type;
 use crate::vector::{Address, Builder, Int, Reg, Tail, Value};
 
@@ -77,7 +77,7 @@ impl Cursor {
     pub fn prefetch(&self, b: &mut Builder, from: impl Into<Address>, ahead: Int, columns: usize) {
         let Int::Known(step @ 1..) = self.x_step else { return };
         let start = b.offset(from, ahead);
-        for line in (0..step as usize * columns).step_by(CACHE_LINE) {
+        for line in (0..step as usize * columns).step_by(b.capabilities.cache_line) {
             let at = b.offset(start, line);
             b.prefetch(at);
         }

@@ -41,8 +41,6 @@ impl Kernel {
     }
 }
 
-const CACHE_LINE: usize = 64;
-
 /// The largest power of two from 1 to `most` that is not above `value`.
 fn power_of_two_within(value: usize, most: usize) -> usize {
     1 << value.clamp(1, most).ilog2()

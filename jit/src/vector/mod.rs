@@ -41,6 +41,10 @@ pub struct Capabilities {
     pub vector_bytes: usize,
     /// The vector registers that the allocator can hand out.
     pub vector_registers: usize,
+    /// The independent additions that keep the target's usual cores busy: their latency times their number of pipes.
+    pub chains: usize,
+    /// The bytes that one prefetch brings on those cores.
+    pub cache_line: usize,
     /// Whether masks have registers of their own.
     pub mask_registers: bool,
     /// Whether an optional operation on a type is native. These are optional:

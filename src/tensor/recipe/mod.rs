@@ -7,6 +7,7 @@ use foldsmith_balancer::{Access, Machine, PADDING, Phase, Plan, Problem, Traits,
 use foldsmith_jit::loops::{Operand, Role};
 use foldsmith_jit::reducer::{Fact, Reducer};
 use foldsmith_jit::scalar::{Function, Type};
+use foldsmith_jit::vector::Capabilities;
 
 use super::Order;
 use super::geometry::Geometry;
@@ -53,6 +54,8 @@ pub(super) struct PassKernels {
     pub join: Option<KernelId>,
     /// For `Narrow`: copies the context, so that every lane has it.
     pub spread: Option<KernelId>,
+    /// For `Along`, the least bytes in each of several streams.
+    pub shortest_stream: usize,
     /// For `Along`, the streams that a long row is read as. For `Wide`, the lanes in each sweep.
     pub streams: usize,
     pub position: Option<Type>,
@@ -63,13 +66,14 @@ pub(super) struct PassKernels {
 
 impl Recipe {
     /// For a geometry that has elements.
-    pub fn new(geometry: &Geometry, reducer: &Reducer, order: Order, machine: Machine) -> (Self, KernelList) {
+    pub fn new(geometry: &Geometry, reducer: &Reducer, order: Order, capabilities: Capabilities) -> (Self, KernelList) {
+        let machine = Machine { threads: geometry.threads, vector_bytes: capabilities.vector_bytes };
         let problem = Problem { axes: &geometry.axes, memory_order: order == Order::Memory, traits: traits(reducer) };
         let plan = Plan::new(&problem, machine);
         if plan.phases[0].stages[0].walk != Walk::Along
             && let Some(reducer) = reducer.with_one_pass()
         {
-            return Self::new(geometry, &reducer, order, machine);
+            return Self::new(geometry, &reducer, order, capabilities);
         }
         let over_states = plan.phases.iter().any(|phase| phase.outermost().over_states).then(|| reducer.over_states());
         let mut list = KernelList::default();
@@ -82,7 +86,7 @@ impl Recipe {
                     .map(|dim| dim.len.at(&geometry.bounds) as usize)
                     .product(),
                 known_columns: stage.x.map_or(Some(1), |x| phase.dims[x].len.known()).map(|len| len as usize),
-                vector_bytes: machine.vector_bytes,
+                capabilities,
                 input_bytes: geometry.bounds.iter().product::<usize>() * geometry.dtype.size(),
             });
             phase_kernels(&mut list, phase, stages.collect(), number + 1 == plan.phases.len(), geometry.is_dynamic())

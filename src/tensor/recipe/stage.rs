@@ -5,6 +5,7 @@ use foldsmith_balancer::{Access, LANES, PADDING, Stage, Walk};
 use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role, Subtree};
 use foldsmith_jit::reducer::{Pass, Reducer};
 use foldsmith_jit::scalar::Function;
+use foldsmith_jit::vector::Capabilities;
 
 use super::list::{Delivery, KernelList, scratch_operands};
 use super::{PassKernels, StageKernels};
@@ -17,7 +18,7 @@ pub(super) struct StageWriter<'a> {
     pub longest: usize,
     pub known_columns: Option<usize>,
     pub input_bytes: usize,
-    pub vector_bytes: usize,
+    pub capabilities: Capabilities,
 }
 
 impl StageWriter<'_> {
@@ -74,10 +75,10 @@ impl StageWriter<'_> {
             self.reducer.passes.iter().find(|pass| !pass.is_sampled).is_some_and(|first| std::ptr::eq(first, pass));
         let is_beyond_l2 = self.input_bytes > NEAR_BYTES;
         let streams = match stage.walk {
-            Walk::Along
-                if is_beyond_l2 && (is_long || rows_join_up) && stage.input == Access::CONTIGUOUS && is_first_look =>
-            {
-                2
+            Walk::Along if stage.input == Access::CONTIGUOUS && is_first_look => {
+                let for_memory = if is_beyond_l2 && (is_long || rows_join_up) { 2 } else { 1 };
+                let blocks = if rows_join_up { usize::MAX } else { self.longest / stage.block };
+                self.streams_for_latency(pass).min(1 << blocks.max(1).ilog2()).max(for_memory)
             }
             Walk::Wide
                 if !exact
@@ -114,6 +115,7 @@ impl StageWriter<'_> {
                 pass: pass.clone(),
                 access: stage.input,
                 positions_vary: is_narrow,
+                prefetches: is_beyond_l2,
                 vectors: self.vectors_side_by_side(pass),
                 subtree: (streams > 1).then(|| Subtree { folds: streams, least_count: self.longest * streams / LANES }),
                 most_lanes,
@@ -127,6 +129,7 @@ impl StageWriter<'_> {
             close: closes.then(|| list.in_scratch("close", &pass.close, &self.closing_words(pass), most_lanes)),
             spread: (is_narrow && context > 0)
                 .then(|| list.in_scratch("spread", &Function::identity(&pass.context), &[context], most_lanes)),
+            shortest_stream: if is_beyond_l2 { SHORTEST_STREAM_BYTES } else { 0 },
             streams,
             position: pass.position,
             is_sampled: pass.is_sampled,
@@ -134,10 +137,17 @@ impl StageWriter<'_> {
         }
     }
 
+    /// The order gives a block few vectors if those are wide. A core overlaps two blocks by itself, and no more.
+    fn streams_for_latency(&self, pass: &Pass) -> usize {
+        let chains = (LANES * pass.step.widest()).div_ceil(self.capabilities.vector_bytes) * pass.identity.len();
+        let is_starved = !self.reducer.exact && pass.step.cost() <= 2 && 2 * chains < self.capabilities.chains;
+        if is_starved { 1 << (self.capabilities.chains / chains).ilog2() } else { 1 }
+    }
+
     /// A narrow matrix is best read a whole row at a time, which is in the order of memory. Otherwise a step should take
-    /// two cache lines.
+    /// at least two cache lines.
     fn vectors_side_by_side(&self, pass: &Pass) -> usize {
-        let lanes = self.vector_bytes / pass.step.widest();
+        let lanes = self.capabilities.vector_bytes / pass.step.widest();
         let whole_row = self
             .known_columns
             .filter(|_| self.stage.walk == Walk::Narrow)
@@ -148,6 +158,7 @@ impl StageWriter<'_> {
             _ if is_narrow_element && self.known_columns.is_some_and(|columns| columns >= 32 * lanes) => {
                 WIDENING_VECTORS
             }
+            _ if self.capabilities.vector_bytes == 64 && pass.step.cost() <= 2 => self.capabilities.chains,
             _ => 4,
         }
     }

@@ -1,6 +1,6 @@
 //! Rows, with vectors lying along them. Each block of each row is a *piece*, and buffers hold pieces row after row.
 
-use foldsmith_balancer::tuning::{ROW_AHEAD_BYTES, SHORTEST_STREAM_BYTES};
+use foldsmith_balancer::tuning::ROW_AHEAD_BYTES;
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
 use super::facts::first_highest;
@@ -74,7 +74,7 @@ impl Stage<'_> {
             rows = Rows { count: 1, len: rows.count * rows.len, ..rows };
         }
         let rounds = rows.len >> (block * pass.streams).ilog2();
-        let rounds = if rounds * block * element_bytes >= SHORTEST_STREAM_BYTES { rounds } else { 0 };
+        let rounds = if rounds * block * element_bytes >= pass.shortest_stream { rounds } else { 0 };
         // A later pass finds its own elements in cache, and has time to fetch those of the next tile.
         let tile_elements = if rows.count > 1 {
             rows.count as i64 * rows.elements.y_step

@@ -5,6 +5,15 @@ pub(crate) fn has_neon() -> bool {
     cfg!(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))
 }
 
+/// Whether NEON can multiply f16 elements and add them to f32 ones.
+pub(crate) fn has_fmlal() -> bool {
+    #[cfg(target_arch = "aarch64")]
+    if std::arch::is_aarch64_feature_detected!("fhm") {
+        return true;
+    }
+    false
+}
+
 /// The bytes of an SVE register, which each thread can set for itself, if the CPU and the system have SVE.
 #[inline]
 pub(crate) fn sve_bytes() -> Option<usize> {

@@ -26,6 +26,8 @@ const VECTOR_BYTES: usize = 16;
 pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     vector_bytes: VECTOR_BYTES,
     vector_registers: if cfg!(target_arch = "x86_64") { 15 } else { 30 },
+    chains: 8,
+    cache_line: 64,
     mask_registers: false,
     native,
 };

@@ -1,10 +1,10 @@
 //! The code under construction, its constants, and the operands of its instructions.
 
-use arrayvec::ArrayVec;
 use dynasmrt::x64::X64Relocation;
-use dynasmrt::{DynamicLabel, DynasmApi, DynasmLabelApi, VecAssembler};
+use dynasmrt::{DynamicLabel, DynasmApi, VecAssembler};
 use foldsmith_jit::vector::MAX_VECTOR_BYTES;
-use rustc_hash::FxHashMap;
+
+use crate::constants::Constants;
 
 /// `dynasm!` for x86-64, on any host.
 macro_rules! x64 {
@@ -30,38 +30,23 @@ pub(super) enum Source {
     Constant(DynamicLabel),
 }
 
-type Bytes = ArrayVec<u8, MAX_VECTOR_BYTES>;
-
 pub(crate) struct Assembler {
     pub(super) ops: VecAssembler<X64Relocation>,
-    constants: Vec<(Bytes, DynamicLabel)>,
-    known: FxHashMap<Bytes, DynamicLabel>,
+    constants: Constants,
 }
 
 impl Assembler {
     pub(super) fn new() -> Self {
-        Self {
-            ops: VecAssembler::new_with_capacity(0, 4096, 0, 0, 128, 0, 256),
-            constants: Vec::new(),
-            known: FxHashMap::default(),
-        }
+        Self { ops: VecAssembler::new_with_capacity(0, 4096, 0, 0, 128, 0, 256), constants: Constants::default() }
     }
 
     /// A whole vector register's worth of bytes, placed after the code.
     pub(super) fn constant(&mut self, bytes: impl IntoIterator<Item = u8>) -> Source {
-        Source::Constant(*self.known.entry(bytes.into_iter().collect()).or_insert_with_key(|bytes| {
-            let label = self.ops.new_dynamic_label();
-            self.constants.push((bytes.clone(), label));
-            label
-        }))
+        Source::Constant(self.constants.label(&mut self.ops, bytes))
     }
 
     pub(super) fn finish(mut self) -> Vec<u8> {
         self.ops.align(MAX_VECTOR_BYTES, super::TRAP);
-        for (bytes, label) in &self.constants {
-            self.ops.dynamic_label(*label);
-            self.ops.extend(bytes);
-        }
-        self.ops.finalize().expect("every label is placed, and in reach")
+        self.constants.append_to(self.ops)
     }
 }

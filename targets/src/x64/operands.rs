@@ -81,8 +81,7 @@ pub(super) fn commutes(op: Binary) -> bool {
 
 /// A whole register of lanes of `ty`, among the constants.
 pub(super) fn table(asm: &mut Assembler, ty: Type, vector_bytes: usize, lane_bits: impl Fn(usize) -> u64) -> Source {
-    let size = ty.size();
-    asm.constant((0..vector_bytes).map(|byte| lane_bits(byte >> size.ilog2()).to_le_bytes()[byte & (size - 1)]))
+    asm.constant(crate::constants::lane_bytes(vector_bytes, ty.size(), lane_bits))
 }
 
 /// Where the vector that `inst` yields already lies in memory, if it does, and how many bytes of it may be read.

@@ -3,7 +3,7 @@
 use foldsmith_jit::scalar::{Binary, Shift, Type};
 use foldsmith_jit::vector::{Inst, Op};
 
-use super::{SPARE, arranged};
+use super::{SPARE, arranged, copy};
 use crate::aarch64::assembler::{Assembler, a64};
 use crate::aarch64::{destination, register};
 
@@ -71,5 +71,29 @@ pub(super) fn emit_fused(asm: &mut Assembler, widening: &Inst, inst: &Inst) -> b
         }
         _ => return false,
     }
+    true
+}
+
+/// Adds f16 elements, or their squares, to f32 ones without widening them first, which is the slow step.
+pub(super) fn emit_fmlal(asm: &mut Assembler, widening: &Inst, inst: &Inst) -> bool {
+    if widening.op != Op::Convert(Type::F16) || inst.ty != Type::F32 || inst.dst.is_none() {
+        return false;
+    }
+    let is_widened = |position: usize| Some(inst.args[position]) == widening.dst;
+    let (halves, dst) = (register(widening, 0), destination(inst));
+    let (factor, addend) = match inst.op {
+        Op::Fma if is_widened(0) && is_widened(1) && !is_widened(2) => (halves, register(inst, 2)),
+        Op::Binary(Binary::Add) if is_widened(0) != is_widened(1) => (SPARE[0], register(inst, is_widened(0).into())),
+        _ => return false,
+    };
+    if dst == halves && dst != addend {
+        return false;
+    }
+    if factor != halves {
+        // 1.0 as an f16.
+        a64!(asm; movi V(factor).H8, 0x3c, lsl 8);
+    }
+    copy(asm, dst, addend);
+    a64!(asm; fmlal V(dst).S4, V(halves).H4, V(factor).H4);
     true
 }

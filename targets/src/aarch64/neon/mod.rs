@@ -1,4 +1,4 @@
-//! NEON, as ARMv8.0 has it. Masks are vectors, and every instruction works on all 16 bytes.
+//! NEON, as ARMv8.0 has it, and `fmlal` where the CPU has that. Masks are vectors, and every instruction works on all 16 bytes.
 
 mod arithmetic;
 mod convert;
@@ -20,8 +20,14 @@ const SPARE: [u8; 2] = [30, 31];
 const VECTORS: &[u8] =
     &[0, 1, 2, 3, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 8, 9, 10, 11, 12, 13, 14, 15];
 
-pub(crate) const CAPABILITIES: Capabilities =
-    Capabilities { vector_bytes: VECTOR_BYTES, vector_registers: VECTORS.len(), mask_registers: false, native };
+pub(crate) const CAPABILITIES: Capabilities = Capabilities {
+    vector_bytes: VECTOR_BYTES,
+    vector_registers: VECTORS.len(),
+    chains: 8,
+    cache_line: 64,
+    mask_registers: false,
+    native,
+};
 
 fn native(op: Op, ty: Type) -> bool {
     match op {
@@ -57,11 +63,12 @@ use arranged;
 
 pub(crate) struct Neon {
     shuffles: Vec<Recipe>,
+    has_fmlal: bool,
 }
 
 impl Neon {
-    pub fn new(program: &Program) -> Self {
-        Self { shuffles: program.shuffles.iter().map(Recipe::new).collect() }
+    pub fn new(program: &Program, has_fmlal: bool) -> Self {
+        Self { shuffles: program.shuffles.iter().map(Recipe::new).collect(), has_fmlal }
     }
 }
 
@@ -84,7 +91,7 @@ impl Extension for Neon {
     }
 
     fn emit_fused(&mut self, asm: &mut Assembler, producer: &Inst, inst: &Inst) -> bool {
-        convert::emit_fused(asm, producer, inst)
+        convert::emit_fused(asm, producer, inst) || (self.has_fmlal && convert::emit_fmlal(asm, producer, inst))
     }
 }
 

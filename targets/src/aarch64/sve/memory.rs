@@ -80,28 +80,20 @@ impl Access {
         Self { place, layout: Layout::plain(Size::B), lanes: out.length.bytes_in_use(), mask: None }
     }
 
+    /// Never `ldr`, for which the A64FX has one pipe, not two.
     pub fn load(&self, out: &mut Emitter, dst: Z, copies_sign: bool) {
-        if !self.transfer_whole(out, Whole::Ldr, dst) {
-            let (active, base, offset) = self.operands(out);
-            out.put(encode::ld1(self.layout, copies_sign, dst, active, base, offset));
-        }
+        let (active, base, offset) = self.operands(out);
+        out.put(encode::ld1(self.layout, copies_sign, dst, active, base, offset));
     }
 
+    /// Uses `str`, which reaches 32 times as far, if the access fills the machine's register.
     pub fn store(&self, out: &mut Emitter, source: Z) {
-        if !self.transfer_whole(out, Whole::Str, source) {
-            let (active, base, offset) = self.operands(out);
-            out.put(encode::st1(self.layout, source, active, base, offset));
-        }
-    }
-
-    /// Uses `ldr` or `str`, which reach 32 times as far, if the access fills the machine's register.
-    fn transfer_whole(&self, out: &mut Emitter, op: Whole, register: Z) -> bool {
-        let is_whole = self.mask.is_none() && self.lanes * self.layout.memory.bytes() == out.length.bytes();
-        if is_whole {
+        if self.mask.is_none() && self.lanes * self.layout.memory.bytes() == out.length.bytes() {
             let (base, offset) = out.address(self.place, out.length.bytes(), WHOLE_OFFSETS);
-            out.put(encode::whole_vector(op, register, base, offset));
+            return out.put(encode::whole_vector(Whole::Str, source, base, offset));
         }
-        is_whole
+        let (active, base, offset) = self.operands(out);
+        out.put(encode::st1(self.layout, source, active, base, offset));
     }
 
     fn operands(&self, out: &mut Emitter) -> (Governing, X, i64) {

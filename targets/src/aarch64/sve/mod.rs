@@ -71,7 +71,16 @@ impl VectorLength {
 }
 
 pub(crate) fn capabilities(length: VectorLength) -> Capabilities {
-    Capabilities { vector_bytes: length.bytes_in_use(), vector_registers: VECTORS.len(), mask_registers: true, native }
+    // The one core with 512 bits, the A64FX, has a 9-cycle addition and long cache lines.
+    let (chains, cache_line) = if length.bytes_in_use() == 64 { (16, 256) } else { (8, 64) };
+    Capabilities {
+        vector_bytes: length.bytes_in_use(),
+        vector_registers: VECTORS.len(),
+        chains,
+        cache_line,
+        mask_registers: true,
+        native,
+    }
 }
 
 fn native(op: Op, ty: Type) -> bool {

@@ -19,8 +19,14 @@ const VECTOR_BYTES: usize = 32;
 /// Free for use within one IR instruction.
 const SPARE: u8 = 15;
 
-pub(crate) const CAPABILITIES: Capabilities =
-    Capabilities { vector_bytes: VECTOR_BYTES, vector_registers: SPARE as usize, mask_registers: false, native };
+pub(crate) const CAPABILITIES: Capabilities = Capabilities {
+    vector_bytes: VECTOR_BYTES,
+    vector_registers: SPARE as usize,
+    chains: 8,
+    cache_line: 64,
+    mask_registers: false,
+    native,
+};
 
 fn native(op: Op, ty: Type) -> bool {
     match op {

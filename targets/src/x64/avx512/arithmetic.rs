@@ -5,7 +5,7 @@ use foldsmith_jit::vector::{Inst, Op};
 
 use super::encode::Width;
 use super::forms::{self, *};
-use super::{SPARE, VECTOR_BYTES, copy};
+use super::{INDICES, SPARE, VECTOR_BYTES, copy};
 use crate::x64::assembler::{Assembler, Source};
 use crate::x64::mnemonic::{self, by_size};
 use crate::x64::operands::{Operands, commutes, table};
@@ -64,9 +64,10 @@ pub(super) fn emit(asm: &mut Assembler, operands: Operands) {
 fn float_max(asm: &mut Assembler, ty: Type, width: Width, dst: u8, [a, b]: [u8; 2]) {
     const AND_WHERE_THIRD_ELSE_OR: u8 = 0b1101_0100;
     let (larger, signs) = (mnemonic::binary(Binary::Larger, ty), table(asm, ty, VECTOR_BYTES, |_| ty.sign_bit()));
+    copy(asm, width, INDICES, signs);
     forms::two(larger).at(width).emit(asm, SPARE, a, Source::Register(b));
     forms::two(larger).at(width).emit(asm, dst, b, Source::Register(a));
-    VPTERNLOGD.at(width).immediate(AND_WHERE_THIRD_ELSE_OR).emit(asm, dst, SPARE, signs);
+    VPTERNLOGD.at(width).immediate(AND_WHERE_THIRD_ELSE_OR).emit(asm, dst, SPARE, Source::Register(INDICES));
 }
 
 fn compare(asm: &mut Assembler, op: Compare, width: Width, operands: Operands) {

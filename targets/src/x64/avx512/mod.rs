@@ -21,12 +21,14 @@ use shuffle::Recipe;
 const VECTOR_BYTES: usize = 64;
 /// Free for use within one IR instruction.
 const SPARE: u8 = 30;
-/// Likewise, for the indices of a permutation.
+/// Likewise, for the indices of a permutation or another constant.
 const INDICES: u8 = 31;
 
 pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     vector_bytes: VECTOR_BYTES,
     vector_registers: Avx512::REGISTERS.vectors.len(),
+    chains: 8,
+    cache_line: 64,
     mask_registers: true,
     native,
 };
