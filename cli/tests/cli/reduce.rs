@@ -1,9 +1,6 @@
-use std::io::Write;
-use std::process::Stdio;
-
 use serde_json::{Value, json};
 
-use crate::support::{Folder, checkpoint, f32s, matrix, npy, safetensors};
+use crate::support::{Folder, checkpoint, f32s, npy, safetensors};
 
 #[test]
 fn prints_values() {
@@ -150,6 +147,11 @@ fn bad_flags_are_named() {
 #[cfg(unix)]
 #[test]
 fn reads_a_pipe() {
+    use std::io::Write;
+    use std::process::Stdio;
+
+    use crate::support::matrix;
+
     let folder = Folder::new();
     let mut child =
         folder.command("reduce sum /dev/stdin").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
