@@ -33,9 +33,9 @@ fn it_rounds_integers_once() {
 
 /// Some C libraries' `fma` rounds twice.
 #[test]
-fn the_hosts_fma_rounds_once() {
+fn the_references_fma_rounds_once() {
     let [a, b, c] = std::hint::black_box([1.0 + 2f32.powi(-12), 1.0 + 2f32.powi(-12), 2f32.powi(-80)]);
-    assert_eq!(a.mul_add(b, c), 1.0 + 2f32.powi(-11) + f32::EPSILON);
+    assert_eq!(libm::fmaf(a, b, c), 1.0 + 2f32.powi(-11) + f32::EPSILON);
     let [a, b, c] = std::hint::black_box([1.0 + 2f64.powi(-26), 1.0 + 2f64.powi(-27), 2f64.powi(-200)]);
-    assert_eq!(a.mul_add(b, c), 1.0 + 3.0 * 2f64.powi(-27) + f64::EPSILON);
+    assert_eq!(libm::fma(a, b, c), 1.0 + 3.0 * 2f64.powi(-27) + f64::EPSILON);
 }

@@ -168,10 +168,11 @@ fn compare<T: PartialOrd>(op: Compare, a: T, b: T) -> u64 {
     if holds { u64::MAX } else { 0 }
 }
 
+/// Not `mul_add`, which rounds twice with MinGW.
 fn fma(a: Scalar, b: Scalar, c: Scalar) -> u64 {
     match a.ty {
-        Type::F32 => (a.float() as f32).mul_add(b.float() as f32, c.float() as f32).to_bits().into(),
-        _ => a.float().mul_add(b.float(), c.float()).to_bits(),
+        Type::F32 => libm::fmaf(a.float() as f32, b.float() as f32, c.float() as f32).to_bits().into(),
+        _ => libm::fma(a.float(), b.float(), c.float()).to_bits(),
     }
 }
 

@@ -11,7 +11,7 @@ pub(super) fn symbols() -> [(String, *const u8); 2] {
     use cranelift_codegen::ir::LibCall;
 
     extern "sysv64" fn fma(a: f64, b: f64, c: f64) -> f64 {
-        a.mul_add(b, c)
+        libm::fma(a, b, c)
     }
 
     #[allow(improper_ctypes_definitions, reason = "System V passes these in vector registers")]

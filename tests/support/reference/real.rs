@@ -32,7 +32,7 @@ macro_rules! impl_real {
                 self.into()
             }
             fn fma(self, b: Self, c: Self) -> Self {
-                self.mul_add(b, c)
+                libm::Libm::<Self>::fma(self, b, c)
             }
             fn abs(self) -> Self {
                 self.abs()
