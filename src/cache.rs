@@ -10,18 +10,20 @@ use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
 use crate::error::error;
-use crate::{Error, Kernel, Reduce, Target, process};
+use crate::{Error, Kernel, Reduce, Target, gpu, process};
 
 pub(crate) struct Caches {
     /// By problem, so that a repeated call costs one look-up.
     pub kernels: Cache<Reduce, Kernel>,
     /// By what the code is specialised on, which many problems share.
     modules: Cache<(Target, Vec<loops::Kernel>), Arc<Module>>,
+    #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
+    pub shaders: gpu::Shaders,
 }
 
 impl Default for Caches {
     fn default() -> Self {
-        Self { kernels: Cache::new(1024), modules: Cache::new(512) }
+        Self { kernels: Cache::new(1024), modules: Cache::new(512), shaders: Default::default() }
     }
 }
 
@@ -43,7 +45,7 @@ pub(crate) fn module(target: Target, kernels: Vec<loops::Kernel>) -> Result<Arc<
 pub(crate) struct Cache<K, V>(Mutex<LruCache<K, V, FxBuildHasher>>);
 
 impl<K: Hash + Eq, V: Clone> Cache<K, V> {
-    fn new(capacity: usize) -> Self {
+    pub fn new(capacity: usize) -> Self {
         Self(Mutex::new(LruCache::with_hasher(NonZeroUsize::new(capacity).expect("a cache has room"), FxBuildHasher)))
     }
 

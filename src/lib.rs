@@ -1,4 +1,4 @@
-//! Reductions at memory speed, with the same bits on every CPU, thread count, batch size and memory layout.
+//! Reductions at memory speed, with the same bits on every CPU, NVIDIA GPU, thread count, batch size and memory layout.
 //!
 //! Describe a problem with [`Reduce`], compile it once, and run the [`Kernel`] as often as you like:
 //!
@@ -14,6 +14,8 @@
 //!
 //! # Features
 //! - `cranelift`: [`Target::Cranelift`], for CPUs that no other code generator suits.
+//! - `cuda`, `wgpu`: [`Target::Cuda`] and [`Target::Wgpu`], with the modules `cuda` and `webgpu`.
+//! - `gpu`: GPU kernels as source, and [`Target::GpuInterpreter`], with no driver. Either of those two implies it.
 //! - `rayon`: `rayon::ThreadPool` implements [`Pool`].
 //! - `disassembly`: [`Explanation::disassembly`] has the machine code.
 
@@ -22,6 +24,8 @@ mod buffer;
 mod cache;
 mod dtype;
 mod error;
+#[cfg_attr(not(feature = "gpu"), path = "gpu/absent.rs")]
+mod gpu;
 mod names;
 mod op;
 mod partials;
@@ -35,6 +39,12 @@ pub use balance::{Assignment, Balance, Balancer};
 pub use buffer::{Input, Output};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind};
+#[cfg(feature = "cuda")]
+pub use gpu::cuda;
+#[cfg(feature = "wgpu")]
+pub use gpu::webgpu;
+#[cfg(feature = "gpu")]
+pub use gpu::{Argument, Export, ExportedLaunch, GpuCall};
 pub use half::{bf16, f16};
 pub use op::Op;
 pub use partials::{Accumulate, Accumulator, GroupReduce, GroupReducer, GroupRun, Reduce2d, Reducer2d, Tiling};

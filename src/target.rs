@@ -10,7 +10,7 @@ use crate::names::named_enum;
 use crate::{Error, ErrorKind};
 
 named_enum! {
-    /// What a kernel is generated for. All targets give the same bits.
+    /// What a kernel is generated for. All targets but `Wgpu` give the same bits.
     pub enum Target as "target" {
         /// x86-64 with AVX-512 F, VL, BW and DQ.
         Avx512 = "avx512",
@@ -24,6 +24,12 @@ named_enum! {
         Cranelift = "cranelift",
         /// No machine code. It runs anywhere, a hundred times slower or more.
         Interpreter = "interpreter",
+        /// NVIDIA GPUs from compute capability 7.5, with a driver for CUDA 12. It needs the Cargo feature `cuda`.
+        Cuda = "cuda",
+        /// Any GPU that wgpu supports, whose driver may round otherwise. It needs the Cargo feature `wgpu`.
+        Wgpu = "wgpu",
+        /// GPU kernels, run slowly on the CPU with every access checked. It needs the Cargo feature `gpu`.
+        GpuInterpreter = "gpu-interpreter",
     }
 }
 
@@ -33,7 +39,7 @@ const SVE_BITS: &str = "FOLDSMITH_SVE_BITS";
 /// The targets of this machine, the best first. Detection is slow in a virtual machine, so it is done once.
 static RUNNABLE: LazyLock<Vec<(Target, Runnable)>> = LazyLock::new(|| {
     let mut runnable: Vec<_> =
-        Target::ALL.iter().filter_map(|&target| Some((target, target.isa_of_this_thread().runnable()?))).collect();
+        Target::ALL.iter().filter_map(|&target| Some((target, target.isa_of_this_thread()?.runnable()?))).collect();
     // SVE that is no wider than NEON gains little, and pays for its predicates and its two-address forms.
     if let [(Target::Sve, sve), (Target::Neon, neon), ..] = runnable[..]
         && sve.isa().capabilities().vector_bytes == neon.isa().capabilities().vector_bytes
@@ -44,21 +50,40 @@ static RUNNABLE: LazyLock<Vec<(Target, Runnable)>> = LazyLock::new(|| {
 });
 
 impl Target {
-    /// The targets that run on this machine, the best first.
+    /// The CPU targets that run on this machine, the best first. A GPU is used only when it is asked for.
     pub fn available() -> &'static [Self] {
         static AVAILABLE: LazyLock<Vec<Target>> =
             LazyLock::new(|| RUNNABLE.iter().map(|&(target, _)| target).collect());
         &AVAILABLE
     }
 
-    /// What its kernels are generated for, or would be if it ran here.
+    /// Whether this is one of the GPU targets.
+    pub fn is_gpu(self) -> bool {
+        matches!(self, Self::Cuda | Self::Wgpu | Self::GpuInterpreter)
+    }
+
+    /// Finds out whether the target runs on this machine. For a GPU that starts its driver.
+    ///
+    /// # Errors
+    /// Why it does not.
+    pub fn check(self) -> Result<(), Error> {
+        if self.is_gpu() { crate::gpu::check(self) } else { self.runnable().map(drop) }
+    }
+
+    /// The error for a GPU target that this build lacks.
+    pub(crate) fn left_out(self) -> Error {
+        let feature = if self == Self::GpuInterpreter { "gpu" } else { self.name() };
+        error!(Target, "foldsmith was built without the Cargo feature `{feature}`, so target {self} does not run here")
+    }
+
+    /// What a CPU target's kernels are generated for, or would be if it ran here.
     pub(crate) fn isa(self) -> Result<Isa, Error> {
         if let Ok(runnable) = self.runnable() {
             return Ok(runnable.isa());
         }
         let text = env::var_os(SVE_BITS).unwrap_or_default().to_string_lossy().trim().to_owned();
         if self != Self::Sve || text.is_empty() {
-            return Ok(self.isa_of_this_thread());
+            return Ok(self.isa_of_this_thread().expect("the target is a CPU"));
         }
         let bits = text.parse::<usize>().ok().filter(|bits| bits.is_multiple_of(8));
         let vector_length = bits
@@ -67,15 +92,16 @@ impl Target {
         Ok(Isa::Sve { vector_length })
     }
 
-    fn isa_of_this_thread(self) -> Isa {
-        match self {
+    fn isa_of_this_thread(self) -> Option<Isa> {
+        Some(match self {
             Self::Avx512 => Isa::Avx512,
             Self::Avx2 => Isa::Avx2,
             Self::Sve => Isa::sve(),
             Self::Neon => Isa::Neon,
             Self::Cranelift => Isa::Cranelift,
             Self::Interpreter => Isa::Interpreter,
-        }
+            Self::Cuda | Self::Wgpu | Self::GpuInterpreter => return None,
+        })
     }
 
     pub(crate) fn runnable(self) -> Result<Runnable, Error> {

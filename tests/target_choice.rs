@@ -47,7 +47,7 @@ fn the_caller_comes_first_then_the_environment_then_the_best_target() {
     assert_eq!(choice_with(" Interpreter\r\n"), "interpreter");
 
     let names: Vec<&str> = available.iter().map(|target| target.name()).collect();
-    for target in Target::ALL {
+    for target in Target::ALL.iter().filter(|target| !target.is_gpu()) {
         let refusal = format!("target {target} does not run on this machine, which has {}", names.join(", "));
         let choice = choice_with(target.name());
         let is_right = if available.contains(target) { choice == target.name() } else { choice.ends_with(&refusal) };

@@ -8,7 +8,7 @@ use crate::{MAX_RANK, Problem, Term};
 pub const MAX_DIMS: usize = MAX_RANK + 1;
 
 /// A loop. Steps are in elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Dim<T = isize> {
     /// The number of iterations.
     pub len: T,
@@ -114,7 +114,7 @@ fn dims_of_axes(problem: &Problem) -> Vec<(Dim<Term>, bool)> {
 }
 
 /// Drops loops of one iteration, and fuses neighbours that step as one.
-fn coalesce(dims: Vec<Dim<Term>>) -> Vec<Dim<Term>> {
+pub(crate) fn coalesce(dims: Vec<Dim<Term>>) -> Vec<Dim<Term>> {
     let mut fused: Vec<Dim<Term>> = Vec::with_capacity(dims.len());
     for dim in dims.into_iter().filter(|dim| dim.len != ONE) {
         match fused.last_mut() {

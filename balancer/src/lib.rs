@@ -3,6 +3,7 @@
 //!
 //! [`Workload::balance`] shares equal jobs among threads. [`Plan::new`] simplifies a tensor [`Problem`] and picks its
 //! loops; [`Phase::schedule`] then fits those to the lengths of one call and balances them, without allocating.
+//! [`grid`] plans the same problem for a GPU.
 
 #![forbid(unsafe_code)]
 
@@ -10,6 +11,7 @@ mod balance;
 mod boxes;
 mod describe;
 mod dims;
+pub mod grid;
 mod memory;
 mod plan;
 mod problem;

@@ -41,6 +41,11 @@ impl Term {
         Self { factor, axes: if factor == 0 { 0 } else { self.axes | other.axes } }
     }
 
+    /// The largest power of two that divides the value in every call. All do for 0.
+    pub(crate) fn power_of_two_factor(self) -> usize {
+        1 << self.factor.trailing_zeros().min(usize::BITS - 1)
+    }
+
     pub(crate) fn is_negative(self) -> bool {
         self.factor < 0
     }

@@ -6,7 +6,7 @@ use crate::reducer::extreme::{End, Search};
 use crate::scalar::{Binary, Expr, Function, Type};
 
 /// A left fold that can be cut into several functions without changing a bit, since they pass on an unrounded *carry*.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct InOrder {
     /// The extreme that is wanted, or `None` for the sum.
     pub end: Option<End>,

@@ -47,7 +47,7 @@ impl Accumulate {
 
 /// A compiled [`Accumulate`]. It is cheap to clone, and any number of threads may run it at once.
 #[derive(Clone, Debug)]
-pub struct Accumulator(Reducer2d);
+pub struct Accumulator(pub(crate) Reducer2d);
 
 impl Accumulator {
     /// Adds each element of `source` to that of `destination`, which must be initialised, on the calling thread.
@@ -64,12 +64,11 @@ impl Accumulator {
         let [columns, room] = [source, destination].map(|buffer| buffer.bytes >> buffer.dtype.size().trailing_zeros());
         ensure!(columns == room, Buffer, "the source has {columns} elements, but the destination has {room}");
         ensure!(!source.overlaps(destination), Buffer, "the destination overlaps the source");
-        self.0.check_this_thread()?;
+
         // SAFETY: both buffers are borrowed for the call, hold the one row, and do not overlap.
         unsafe {
-            self.0.run_unchecked(Tile { source: source.address, destination: destination.address, rows: 1, columns })
-        };
-        Ok(())
+            self.0.run_checked(Tile { source: source.address, destination: destination.address, rows: 1, columns })
+        }
     }
 
     /// The target that the code was generated for.

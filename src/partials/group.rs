@@ -1,7 +1,7 @@
 //! Plans who computes which partial results, where they go, and the code that merges them.
 
 use super::{GroupRun, Reduce2d, Reducer2d, Tiling};
-use crate::error::ensure;
+use crate::error::{ensure, error};
 use crate::{Balance, Balancer, DType, Element, Error, Op, Target};
 
 /// Describes jobs whose reductions the caller's threads compute in parts, and then merge with `Sum`, `Min` or `Max`.
@@ -91,7 +91,7 @@ impl GroupReduce {
         Self { balancer: self.balancer.may_share(may_share), ..self }
     }
 
-    /// The target, as for [`Reduce::target`](crate::Reduce::target).
+    /// A CPU target, as for [`Reduce::target`](crate::Reduce::target).
     pub fn target(self, target: Target) -> Self {
         Self { merge: self.merge.target(target), ..self }
     }
@@ -102,6 +102,9 @@ impl GroupReduce {
     /// As [`Balancer::balance`] and [`Reduce2d::compile`] do, and if the scratch limit has no room for one buffer for
     /// each tile.
     pub fn compile(&self) -> Result<GroupReducer, Error> {
+        if let Some(gpu) = Target::demanded(self.merge.target)?.filter(|target| target.is_gpu()) {
+            return Err(error!(Target, "a group reducer merges on the caller's threads, and cannot use target {gpu}"));
+        }
         let workload = self.balancer.0;
         let (results, limit) = (workload.jobs.saturating_mul(workload.job_size), workload.scratch_limit);
         // The balancer books nothing for the first thread of a group.

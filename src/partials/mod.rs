@@ -12,6 +12,7 @@ pub use accumulator::{Accumulate, Accumulator};
 pub use group::{GroupReduce, GroupReducer};
 pub use reduce2d::{Reduce2d, Reducer2d};
 pub use run::GroupRun;
+pub(crate) use sweeps::Tile;
 pub use tiling::Tiling;
 
 const CACHE_LINE: usize = 64;

@@ -8,6 +8,7 @@ use foldsmith_targets::DefaultFloatMode;
 
 use super::sweeps::{Sweeps, Tile};
 use crate::error::{ensure, error};
+use crate::gpu::TileCode;
 use crate::pool::MAX_THREADS;
 use crate::{DType, Error, Input, Op, Output, Target};
 
@@ -33,14 +34,14 @@ const STEP_LIMIT: u128 = 1 << 56;
 #[must_use]
 pub struct Reduce2d {
     op: Op,
-    pub(super) dtype: DType,
-    pub(super) output_dtype: DType,
-    pub(super) sources: usize,
-    pub(super) source_distance: usize,
-    pub(super) source_row_step: usize,
-    pub(super) destination_row_step: usize,
-    pub(super) accumulate: bool,
-    target: Option<Target>,
+    pub(crate) dtype: DType,
+    pub(crate) output_dtype: DType,
+    pub(crate) sources: usize,
+    pub(crate) source_distance: usize,
+    pub(crate) source_row_step: usize,
+    pub(crate) destination_row_step: usize,
+    pub(crate) accumulate: bool,
+    pub(super) target: Option<Target>,
 }
 
 impl Reduce2d {
@@ -93,11 +94,38 @@ impl Reduce2d {
         let fold = self.fold()?;
         self.check_limits()?;
         Target::compile_with(self.target, |target| {
-            Ok(Reducer2d { problem: self.clone(), target, sweeps: Sweeps::compile(self, fold, target)? })
+            let code = if target.is_gpu() {
+                Code::Gpu(TileCode::compile(self, target)?)
+            } else {
+                Code::Cpu(Sweeps::compile(self, fold, target)?)
+            };
+            Ok(Reducer2d { problem: self.clone(), target, code })
         })
     }
 
-    fn fold(&self) -> Result<InOrder, Error> {
+    /// The elements that a tile reaches in the sources, and in the destination.
+    #[inline]
+    pub(crate) fn spans(&self, rows: usize, columns: usize) -> [usize; 2] {
+        if rows == 0 || columns == 0 {
+            return [0; 2];
+        }
+        let span = |row_step: usize| (rows - 1).saturating_mul(row_step).saturating_add(columns);
+        let last_source = (self.sources - 1).saturating_mul(self.source_distance);
+        [span(self.source_row_step).saturating_add(last_source), span(self.destination_row_step)]
+    }
+
+    #[inline]
+    pub(crate) fn check_rows_are_apart(&self, rows: usize, columns: usize) -> Result<(), Error> {
+        let step = self.destination_row_step;
+        ensure!(
+            rows <= 1 || columns <= step,
+            Shape,
+            "the destination's rows overlap: they have {columns} elements, and its row step is {step}"
+        );
+        Ok(())
+    }
+
+    pub(crate) fn fold(&self) -> Result<InOrder, Error> {
         let end = match self.op {
             Op::Sum => None,
             Op::Min => Some(End::Min),
@@ -133,7 +161,13 @@ impl Reduce2d {
 pub struct Reducer2d {
     pub(super) problem: Reduce2d,
     target: Target,
-    sweeps: Sweeps,
+    code: Code,
+}
+
+#[derive(Clone)]
+enum Code {
+    Cpu(Sweeps),
+    Gpu(TileCode),
 }
 
 impl Reducer2d {
@@ -141,7 +175,7 @@ impl Reducer2d {
     ///
     /// `sources` starts at the first source and reaches to the end of the last. Both buffers may be longer than needed,
     /// and gaps between the destination's rows are left alone. Generated code neither locks nor allocates. A
-    /// destination that accumulates must be initialised.
+    /// destination that accumulates must be initialised. For a GPU target, the buffers are copied there and back.
     ///
     /// # Errors
     /// If a buffer has the wrong type, is too short or overlaps the other, the destination's rows overlap, or this
@@ -155,26 +189,14 @@ impl Reducer2d {
         columns: usize,
     ) -> Result<(), Error> {
         let problem = &self.problem;
-        let is_empty = rows == 0 || columns == 0;
-        let span = |start: usize, row_step: usize| {
-            if is_empty { 0 } else { (rows - 1).saturating_mul(row_step).saturating_add(columns).saturating_add(start) }
-        };
-        let step = problem.destination_row_step;
-        ensure!(
-            rows <= 1 || columns <= step,
-            Shape,
-            "the destination's rows overlap: they have {columns} elements, and its row step is {step}"
-        );
-        let last_source = (problem.sources - 1).saturating_mul(problem.source_distance);
-        let sources = sources.into().0.first(span(last_source, problem.source_row_step), problem.dtype, "source")?;
-        let destination = destination.into().0.first(span(0, step), problem.output_dtype, "destination")?;
+        problem.check_rows_are_apart(rows, columns)?;
+        let spans = problem.spans(rows, columns);
+        let sources = sources.into().0.first(spans[0], problem.dtype, "source")?;
+        let destination = destination.into().0.first(spans[1], problem.output_dtype, "destination")?;
         ensure!(!sources.overlaps(destination), Buffer, "the destination overlaps the sources");
-        self.check_this_thread()?;
+
         // SAFETY: both buffers are borrowed for the call, hold the tile, and do not overlap.
-        unsafe {
-            self.run_unchecked(Tile { source: sources.address, destination: destination.address, rows, columns })
-        };
-        Ok(())
+        unsafe { self.run_checked(Tile { source: sources.address, destination: destination.address, rows, columns }) }
     }
 
     /// The target that the code was generated for.
@@ -182,19 +204,30 @@ impl Reducer2d {
         self.target
     }
 
+    #[cfg(feature = "gpu")]
+    pub(crate) fn gpu_code(&self) -> Option<&TileCode> {
+        if let Code::Gpu(code) = &self.code { Some(code) } else { None }
+    }
+
     #[inline]
     pub(super) fn check_this_thread(&self) -> Result<(), Error> {
-        crate::target::check_this_thread(&self.sweeps.module)
+        if let Code::Cpu(sweeps) = &self.code { crate::target::check_this_thread(&sweeps.module) } else { Ok(()) }
     }
 
     /// # Safety
-    /// As for [`Sweeps::run`], but the tile may be empty.
+    /// As for [`Sweeps::run`], but the tile may be empty, and any thread may call.
     #[inline]
-    pub(super) unsafe fn run_unchecked(&self, tile: Tile) {
-        if tile.rows > 0 && tile.columns > 0 {
-            // SAFETY: the sweeps were compiled for this problem, and the caller vouches for the tile.
-            unsafe { self.sweeps.run(&self.problem, tile) };
+    pub(super) unsafe fn run_checked(&self, tile: Tile) -> Result<(), Error> {
+        self.check_this_thread()?;
+        // SAFETY: the code was compiled for this problem, and the caller vouches for the tile.
+        unsafe {
+            match &self.code {
+                _ if tile.rows == 0 || tile.columns == 0 => {}
+                Code::Cpu(sweeps) => sweeps.run(&self.problem, tile),
+                Code::Gpu(code) => code.run_on_host(tile)?,
+            }
         }
+        Ok(())
     }
 }
 

@@ -90,7 +90,8 @@ impl<'a, T: Element> GroupRun<'a, T> {
                 (Self::skip(self.scratch, in_scratch), Self::skip(self.destination, in_destination));
             // SAFETY: the group has finished with its buffers, so from now on its scratch is only read. Shares lie in
             // the group's part of the destination and do not overlap, and this one has just been claimed.
-            unsafe { self.reducer.merge.run_unchecked(Tile { source, destination, rows, columns }) };
+            let merged = unsafe { self.reducer.merge.run_checked(Tile { source, destination, rows, columns }) };
+            merged.expect("the target is a CPU that suits this thread");
         };
         if let Some(tiling) = &self.reducer.tiling {
             let mut share = self.share_of_tiles(tiling, &assignment);

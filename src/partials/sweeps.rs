@@ -26,7 +26,7 @@ struct Carry(MaybeUninit<[u8; CARRY_BYTES]>);
 
 /// One call. The addresses are those of the first source and of the destination.
 #[derive(Clone, Copy)]
-pub(super) struct Tile {
+pub(crate) struct Tile {
     pub source: usize,
     pub destination: usize,
     pub rows: usize,

@@ -92,7 +92,7 @@ impl<'a> Call<'a> {
         self
     }
 
-    /// Runs the kernel.
+    /// Runs the kernel. One for a GPU copies the buffers there and back, and uses neither the scratch nor the pool.
     ///
     /// # Errors
     /// If a buffer is missing, of the wrong type, too short or overlaps another; if the shape does not fit the kernel;
@@ -108,6 +108,10 @@ impl<'a> Call<'a> {
         geometry.check_has_a_result(sizes)?;
         let input = self.check_buffers(sizes)?;
 
+        if let Some(gpu) = &kernel.gpu {
+            // SAFETY: the shape and the buffers were checked, and those are borrowed for the whole call.
+            return unsafe { gpu.run_on_host(shape, input, &self.outputs) };
+        }
         let places = Places {
             input: input.address as i64,
             outputs: [self.outputs[0].address as i64, self.outputs[self.outputs.len() - 1].address as i64],

@@ -7,35 +7,35 @@ use foldsmith_targets::DefaultFloatMode;
 use super::Reduce;
 use super::geometry::Geometry;
 use super::recipe::Recipe;
-use crate::{Error, Target};
+use crate::gpu::TensorCode;
+use crate::{Error, Order, Target};
 
 /// The result of [`Reduce::explain`]. Its texts are for people, and change from release to release.
 #[derive(Clone, Debug)]
 pub struct Explanation {
     target: Target,
-    plan: String,
-    reasons: Vec<String>,
-    ir: String,
-    disassembly: Option<String>,
+    listing: Listing,
 }
 
-impl Explanation {
-    pub(super) fn new(reduce: &Reduce) -> Result<Self, Error> {
-        let _mode = DefaultFloatMode::enter();
-        let geometry = Geometry::new(reduce)?;
-        let target = Target::demanded(reduce.target)?.unwrap_or(Target::available()[0]);
-        let sizes = geometry.sizes(&geometry.bounds);
-        if sizes.input_span == 0 {
-            geometry.check_has_a_result(sizes)?;
-            let reasons = vec!["The input is empty, so each result is the reducer's identity.".to_owned()];
-            return Ok(Self { target, plan: "no loops".to_owned(), reasons, ir: String::new(), disassembly: None });
-        }
+#[derive(Clone, Debug)]
+pub(crate) struct Listing {
+    pub plan: String,
+    pub reasons: Vec<String>,
+    pub ir: String,
+    pub code: Option<String>,
+}
 
+impl Listing {
+    fn for_cpu(geometry: &Geometry, order: Order, target: Target) -> Result<Self, Error> {
+        if geometry.sizes(&geometry.bounds).input_span == 0 {
+            let reasons = vec!["The input is empty, so each result is the reducer's identity.".to_owned()];
+            return Ok(Self { plan: "no loops".to_owned(), reasons, ir: String::new(), code: None });
+        }
         let isa = target.isa()?;
         let capabilities = isa.capabilities();
         let machine = Machine { threads: geometry.threads, vector_bytes: capabilities.vector_bytes };
         let reducer = geometry.op.reducer(geometry.dtype, geometry.output_dtype);
-        let (Recipe { plan, .. }, list) = Recipe::new(&geometry, &reducer, reduce.order, capabilities);
+        let (Recipe { plan, .. }, list) = Recipe::new(geometry, &reducer, order, capabilities);
         let programs: Vec<Program> = list.kernels.iter().map(|kernel| kernel.build(capabilities)).collect();
         let listing = |text: &dyn Fn(usize) -> String| -> String {
             let sections: Vec<_> =
@@ -43,16 +43,26 @@ impl Explanation {
             sections.join("\n")
         };
         #[cfg(feature = "disassembly")]
-        let disassembly = isa.listings(&programs).map(|kernels| listing(&|id| kernels[id].clone()));
+        let code = isa.listings(&programs).map(|kernels| listing(&|id| kernels[id].clone()));
         #[cfg(not(feature = "disassembly"))]
-        let disassembly = None;
+        let code = None;
         Ok(Self {
-            target,
             plan: plan.describe(&geometry.bounds),
             reasons: plan.reasons(&geometry.bounds, machine),
             ir: listing(&|id| programs[id].to_string()),
-            disassembly,
+            code,
         })
+    }
+}
+
+impl Explanation {
+    pub(super) fn new(reduce: &Reduce) -> Result<Self, Error> {
+        let _mode = DefaultFloatMode::enter();
+        let geometry = Geometry::new(reduce)?;
+        geometry.check_has_a_result(geometry.sizes(&geometry.bounds))?;
+        let target = Target::demanded(reduce.target)?.unwrap_or(Target::available()[0]);
+        let list = if target.is_gpu() { TensorCode::explain } else { Listing::for_cpu };
+        Ok(Self { target, listing: list(&geometry, reduce.order, target)? })
     }
 
     /// The target that the listings are for.
@@ -62,21 +72,21 @@ impl Explanation {
 
     /// The loops, tiles, threads and scratch.
     pub fn plan(&self) -> &str {
-        &self.plan
+        &self.listing.plan
     }
 
     /// Why the plan is as it is, a sentence for each decision.
     pub fn reasons(&self) -> &[String] {
-        &self.reasons
+        &self.listing.reasons
     }
 
-    /// Each kernel in the vector IR.
+    /// Each kernel in the vector or the subgroup IR.
     pub fn ir(&self) -> &str {
-        &self.ir
+        &self.listing.ir
     }
 
-    /// Each kernel's machine code, if it has any and the feature `disassembly` is on.
+    /// Each kernel's machine code, if it has any and the feature `disassembly` is on. For a GPU, its source.
     pub fn disassembly(&self) -> Option<&str> {
-        self.disassembly.as_deref()
+        self.listing.code.as_deref()
     }
 }

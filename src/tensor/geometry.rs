@@ -13,8 +13,8 @@ use crate::{DType, Error, Op, default_threads};
 const SIZE_LIMIT: u128 = 1 << 56;
 
 /// A description that makes sense.
-#[derive(Debug)]
-pub(super) struct Geometry {
+#[derive(Clone, Debug)]
+pub(crate) struct Geometry {
     pub op: Op,
     pub dtype: DType,
     pub output_dtype: DType,
@@ -28,7 +28,7 @@ pub(super) struct Geometry {
 
 /// The sizes of one call, in elements.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Sizes {
+pub(crate) struct Sizes {
     pub input_span: usize,
     pub output_span: usize,
     pub results: usize,
@@ -142,6 +142,21 @@ impl Geometry {
             output_span: output as usize,
             results: product(false),
             count: product(true),
+        }
+    }
+
+    /// Visits the place of each result of a call with `shape`, in no particular order.
+    pub fn for_each_result(&self, shape: &[usize], mut visit: impl FnMut(usize)) {
+        let kept = self.axes.iter().zip(shape).filter(|(axis, _)| !axis.reduced);
+        let kept: ArrayVec<(usize, Option<isize>), MAX_RANK> =
+            kept.map(|(axis, &len)| (len, axis.output_stride)).collect();
+        for result in 0..self.sizes(shape).results {
+            let (mut outer, mut dense, mut place) = (result, 1, 0);
+            for &(len, stride) in kept.iter().rev() {
+                place += outer % len * stride.map_or(dense, isize::unsigned_abs);
+                (outer, dense) = (outer / len, dense * len);
+            }
+            visit(place);
         }
     }
 

@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::{fmt, ptr};
 
-use arrayvec::ArrayVec;
-use foldsmith_balancer::MAX_RANK;
 use foldsmith_jit::reducer::Total;
 use foldsmith_jit::scalar::Scalar;
 use foldsmith_targets::DefaultFloatMode;
@@ -13,6 +11,7 @@ use super::code::{Code, Places};
 use super::geometry::{Geometry, Sizes};
 use super::recipe::Recipe;
 use super::{Call, Reduce};
+use crate::gpu::TensorCode;
 use crate::target::check_this_thread;
 use crate::{DType, Element, Error, Pool, Target, cache, scratch};
 
@@ -29,8 +28,9 @@ pub(super) struct Compiled {
     /// What each output is where there are no elements.
     pub of_nothing: Vec<Scalar>,
     pub target: Target,
-    /// `None` if no call has elements.
+    /// `None` if no call has elements, or the target is a GPU.
     pub code: Option<Code>,
+    pub gpu: Option<Box<TensorCode>>,
 }
 
 impl Kernel {
@@ -43,19 +43,22 @@ impl Kernel {
             geometry.check_has_a_result(sizes)?;
         }
         let reducer = geometry.op.reducer(geometry.dtype, geometry.output_dtype);
-        let (target, code) = Target::compile_with(reduce.target, |target| {
+        let (target, code, gpu) = Target::compile_with(reduce.target, |target| {
+            if target.is_gpu() {
+                return Ok((target, None, Some(Box::new(TensorCode::compile(&geometry, reduce.order, target)?))));
+            }
             let capabilities = target.runnable()?.isa().capabilities();
             if sizes.input_span == 0 {
-                return Ok((target, None));
+                return Ok((target, None, None));
             }
             let (recipe, list) = Recipe::new(&geometry, &reducer, reduce.order, capabilities);
             let module = cache::module(target, list.kernels)?;
-            Ok((target, Some(Code::new(recipe, module, &geometry, &reducer))))
+            Ok((target, Some(Code::new(recipe, module, &geometry, &reducer)), None))
         })?;
         let no_totals = reducer.totals.iter().map(|total| total.value(0, geometry.correction));
         let of_nothing =
             reducer.finish.evaluate(&reducer.identity.iter().copied().chain(no_totals).collect::<Vec<_>>());
-        Ok(Self(Arc::new(Compiled { geometry, sizes, totals: reducer.totals, of_nothing, target, code })))
+        Ok(Self(Arc::new(Compiled { geometry, sizes, totals: reducer.totals, of_nothing, target, code, gpu })))
     }
 
     /// Reduces `input` into `output`. [`call`](Self::call) has the other options.
@@ -93,9 +96,9 @@ impl Kernel {
         self.0.of_nothing.len()
     }
 
-    /// The bytes that [`Call::scratch`] needs, for any shape within the bounds and at any alignment.
+    /// The bytes of scratch that a call needs, for any shape within the bounds and at any alignment.
     pub fn scratch_bytes(&self) -> usize {
-        self.0.scratch_bytes()
+        self.0.gpu.as_ref().map_or(self.0.scratch_bytes(), |gpu| gpu.scratch_bytes())
     }
 
     /// The target that the code is for.
@@ -103,7 +106,12 @@ impl Kernel {
         self.0.target
     }
 
-    /// The most threads that a call uses. Small problems use fewer than they were offered.
+    #[cfg(feature = "gpu")]
+    pub(crate) fn gpu_code(&self) -> Option<&TensorCode> {
+        self.0.gpu.as_deref()
+    }
+
+    /// The most threads of the CPU that a call uses. Small problems use fewer than they were offered.
     pub fn threads(&self) -> usize {
         self.0.code.as_ref().map_or(1, |code| code.recipe.plan.threads)
     }
@@ -129,7 +137,7 @@ impl Compiled {
     ) -> Result<(), Error> {
         let Some(code) = self.code.as_ref().filter(|_| sizes.input_span > 0) else {
             // SAFETY: passed on.
-            unsafe { self.fill_with_identity(shape, sizes, places.outputs) };
+            unsafe { self.fill_with_identity(shape, places.outputs) };
             return Ok(());
         };
         check_this_thread(&code.module)?;
@@ -157,17 +165,8 @@ impl Compiled {
     /// # Safety
     /// `outputs` must be writable for `shape`.
     #[cold]
-    unsafe fn fill_with_identity(&self, shape: &[usize], sizes: Sizes, outputs: [i64; 2]) {
-        let kept = self.geometry.axes.iter().zip(shape).filter(|(axis, _)| !axis.reduced);
-        let kept: ArrayVec<(usize, Option<isize>), MAX_RANK> =
-            kept.map(|(axis, &len)| (len, axis.output_stride)).collect();
-        for result in 0..sizes.results {
-            // All results are equal, so the direction of an axis does not matter.
-            let (mut outer, mut dense, mut place) = (result, 1, 0);
-            for &(len, stride) in kept.iter().rev() {
-                place += outer % len * stride.map_or(dense, isize::unsigned_abs);
-                (outer, dense) = (outer / len, dense * len);
-            }
+    unsafe fn fill_with_identity(&self, shape: &[usize], outputs: [i64; 2]) {
+        self.geometry.for_each_result(shape, |place| {
             for (output, value) in outputs.into_iter().zip(&self.of_nothing) {
                 let size = value.ty.size();
                 // SAFETY: `place` is within the span that the output was checked for.
@@ -176,7 +175,7 @@ impl Compiled {
                         .copy_from(value.bits.to_le_bytes().as_ptr(), size)
                 };
             }
-        }
+        });
     }
 }
 

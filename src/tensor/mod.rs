@@ -12,5 +12,7 @@ mod walk;
 
 pub use call::Call;
 pub use explain::Explanation;
+pub(crate) use explain::Listing;
+pub(crate) use geometry::Geometry;
 pub use kernel::Kernel;
 pub use reduce::{Order, Reduce};

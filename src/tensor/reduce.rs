@@ -38,9 +38,9 @@ pub struct Reduce {
     pub(super) keepdims: bool,
     pub(super) output_dtype: Option<DType>,
     pub(super) correction_bits: u64,
-    pub(super) order: Order,
+    pub(crate) order: Order,
     pub(super) threads: Option<usize>,
-    pub(super) target: Option<Target>,
+    pub(crate) target: Option<Target>,
 }
 
 /// Leaves out what rarely tells two problems apart: hashing is a good part of a cached call.

@@ -135,7 +135,7 @@ fn every_target_gives_the_recorded_bits() {
 fn the_cases_reach_every_reducer_type_and_loop() {
     assert!(Op::ALL.iter().all(|op| RECORDS.iter().any(|(recorded, _)| recorded == op)), "a reducer has no cases");
     assert!(DType::ALL.iter().all(|dtype| TYPES.contains(dtype)), "a type has no cases");
-    for target in targets() {
+    for &target in Target::available() {
         let plan = |entry: Entry| entry.case.reduce(target).explain().unwrap().plan().to_owned();
         let plans: String = entries(Op::Sum).chain(entries(Op::Min)).map(plan).collect();
         for word in ["pack", "along", "direct", "wide", "narrow", "gathered", "broadcast", "the stage before"] {

@@ -12,13 +12,18 @@ use foldsmith::Target;
 pub use environment::{sample, say, scale, scaled, seed};
 
 pub fn targets() -> Vec<Target> {
-    environment::chosen_targets(Target::available(), Target::to_string)
+    let targets = environment::chosen_targets(Target::available(), Target::ALL, Target::to_string);
+    targets.iter().for_each(|target| target.check().unwrap());
+    targets
 }
 
 /// The chosen targets that run machine code, which is about a hundred times as fast as the interpreter.
 pub fn compiled_targets() -> Vec<Target> {
     static WARNING: Once = Once::new();
-    let compiled: Vec<Target> = targets().into_iter().filter(|&target| target != Target::Interpreter).collect();
+    let compiled: Vec<Target> = targets()
+        .into_iter()
+        .filter(|target| !matches!(target, Target::Interpreter | Target::GpuInterpreter))
+        .collect();
     if compiled.is_empty() {
         WARNING.call_once(|| say("dropped: the larger cases, since the interpreter is the only target"));
     }

@@ -139,7 +139,7 @@ fn no_elements_have_no_position() {
 fn bad_arguments() {
     assert_invalid(sum(&[4]).threads(0), ErrorKind::Argument, &["thread"]);
     assert_invalid(Reduce::new(Op::Var, DType::F32, &[4]).correction(f64::NAN), ErrorKind::Argument, &["correction"]);
-    for &target in Target::ALL.iter().filter(|target| !Target::available().contains(target)) {
+    for &target in Target::ALL.iter().filter(|target| target.check().is_err()) {
         assert_refused(sum(&[4]).target(target).compile(), ErrorKind::Target, &[target.name()]);
     }
     #[cfg(not(feature = "cranelift"))]

@@ -11,6 +11,7 @@ mod monoid;
 pub mod norm;
 pub mod position;
 pub mod sum;
+mod traits;
 pub mod variance;
 mod whole;
 
@@ -159,7 +160,7 @@ pub struct Reducer {
     /// Set if the first word of the first pass's context is a signed rank as wide as an element, and among consecutive blocks the first of
     /// highest rank decides the result. The other blocks then need no further pass.
     pub ranks_blocks: bool,
-    /// A pass that gives the same state as all of `passes`, with more work for each element but less than they take
+    /// A pass that gives the same results as all of `passes`, with more work for each element but less than they take
     /// where no block can be skipped. Each of its lanes must meet its elements in order.
     pub in_one_pass: Option<Pass>,
 }

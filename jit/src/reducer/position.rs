@@ -27,8 +27,7 @@ pub fn arg_extreme(types: Signature, end: End) -> Reducer {
         finish: Function::new(&[Type::I64; 2], |_, v| vec![v[1].cast(types.output)]),
         exact: true,
         ranks_blocks: true,
-        // Narrower elements are compared in their own width by the two passes, and so have more lanes there.
-        in_one_pass: (types.input.size() >= 4).then(|| track(types.input, end)),
+        in_one_pass: Some(track(types.input, end)),
     }
 }
 
@@ -81,12 +80,18 @@ fn locate(input: Type, context: Vec<Type>) -> Pass {
     }
 }
 
-/// The pass that keeps the best element so far, and its position.
-fn track(input: Type, end: End) -> Pass {
+/// The pass that keeps the best element so far, in at least 32 bits, and its position.
+fn track(element: Type, end: End) -> Pass {
     fn holds_against<'g>(end: End, best: Expr<'g>, rival: Expr<'g>) -> Expr<'g> {
         let is_no_worse = if end == End::Max { rival.le(best) } else { best.le(rival) };
         if best.ty().is_float() { is_no_worse | best.ne(best) } else { is_no_worse }
     }
+
+    let input = match element {
+        _ if element.size() >= 4 => element,
+        Type::F16 | Type::BF16 => Type::F32,
+        _ => Type::I32,
+    };
     let position = input.signed();
     Pass {
         // If nothing beats this, all elements equal it, and the first is the one.
@@ -94,8 +99,9 @@ fn track(input: Type, end: End) -> Pass {
         context: Vec::new(),
         position: Some(position),
         is_sampled: false,
-        step: Function::new(&[input, position, position, input], |_, v| {
+        step: Function::new(&[input, position, position, element], |_, v| {
             let &[best, found, here, x] = v else { unreachable!() };
+            let x = x.cast(input);
             let holds = holds_against(end, best, x);
             vec![holds.select(best, x), holds.select(found, here)]
         }),

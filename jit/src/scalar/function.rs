@@ -140,7 +140,8 @@ impl Function {
         self.fold(|position| arguments[position], |value| value, Operation::evaluate)
     }
 
-    fn fold<T: Copy>(
+    /// Computes the results in any domain, given how to make each kind of node there.
+    pub fn fold<T: Copy>(
         &self,
         parameter: impl Fn(usize) -> T,
         constant: impl Fn(Scalar) -> T,

@@ -3,7 +3,7 @@
 mod list;
 mod stage;
 
-use foldsmith_balancer::{Access, Machine, PADDING, Phase, Plan, Problem, Traits, Tuple, Walk};
+use foldsmith_balancer::{Access, Machine, PADDING, Phase, Plan, Problem, Walk};
 use foldsmith_jit::loops::{Operand, Role};
 use foldsmith_jit::reducer::{Fact, Reducer};
 use foldsmith_jit::scalar::{Function, Type};
@@ -68,9 +68,11 @@ impl Recipe {
     /// For a geometry that has elements.
     pub fn new(geometry: &Geometry, reducer: &Reducer, order: Order, capabilities: Capabilities) -> (Self, KernelList) {
         let machine = Machine { threads: geometry.threads, vector_bytes: capabilities.vector_bytes };
-        let problem = Problem { axes: &geometry.axes, memory_order: order == Order::Memory, traits: traits(reducer) };
+        let problem = Problem { axes: &geometry.axes, memory_order: order == Order::Memory, traits: reducer.traits() };
         let plan = Plan::new(&problem, machine);
+        // Narrower elements are compared in their own width by several passes, and so have more lanes there.
         if plan.phases[0].stages[0].walk != Walk::Along
+            && geometry.dtype.size() >= 4
             && let Some(reducer) = reducer.with_one_pass()
         {
             return Self::new(geometry, &reducer, order, capabilities);
@@ -93,30 +95,6 @@ impl Recipe {
         });
         let phases = phases.collect();
         (Self { plan, phases }, list)
-    }
-}
-
-fn traits(reducer: &Reducer) -> Traits {
-    let tuple =
-        |types: &[Type]| Tuple { words: types.len(), word_bytes: types.iter().map(|ty| ty.size()).max().unwrap_or(1) };
-    let state = tuple(&reducer.state_types());
-    let others = reducer
-        .passes
-        .iter()
-        .flat_map(|pass| [tuple(&pass.fold_types()), tuple(&pass.context)])
-        .chain([tuple(&reducer.fact_types())]);
-    Traits {
-        element: tuple(reducer.passes[0].element_types()),
-        state,
-        working: others
-            .fold(state, |a, b| Tuple { words: a.words.max(b.words), word_bytes: a.word_bytes.max(b.word_bytes) }),
-        lane_bytes: reducer.passes.iter().map(|pass| pass.step.widest()).max().unwrap_or(1),
-        passes: reducer.passes.len(),
-        element_cost: reducer.passes.iter().filter(|pass| !pass.is_sampled).map(|pass| pass.step.cost()).sum(),
-        merge_cost: reducer.merge.cost(),
-        exact: reducer.exact,
-        positional: reducer.facts.contains(&Fact::FirstIndex),
-        ranks_blocks: reducer.ranks_blocks,
     }
 }
 

@@ -14,7 +14,7 @@ fn name(target: &Runnable) -> String {
 }
 
 pub fn targets() -> Vec<Runnable> {
-    environment::chosen_targets(&Isa::on_host(), name)
+    environment::chosen_targets(&Isa::on_host(), &Isa::on_host(), name)
 }
 
 /// Like [`environment::sample`], but with several rounds of the grid at a scale above 1.

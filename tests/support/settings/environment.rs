@@ -2,7 +2,7 @@
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
-//! | `FOLDSMITH_TEST_TARGETS` | Targets to test, such as `neon,sve`; one that is not available fails | all available |
+//! | `FOLDSMITH_TEST_TARGETS` | Targets to test, such as `neon,sve`; one that is not available fails | the CPU's |
 //! | `FOLDSMITH_TEST_SEED` | Seed of the random cases | 0 |
 //! | `FOLDSMITH_TEST_SCALE` | Factor on the number of cases; below 1 the huge ones are dropped | 1 |
 //! | `FOLDSMITH_TEST_TRACE` | `true` prints each case before it runs, to find one that crashes | `false` |
@@ -19,8 +19,8 @@ fn variable<T: FromStr<Err: Display>>(name: &str) -> Option<T> {
     Some(text.parse().unwrap_or_else(|error| panic!("{name}={text:?}: {error}")))
 }
 
-pub fn chosen_targets<T: Copy>(available: &[T], name: impl Fn(&T) -> String) -> Vec<T> {
-    let Some(chosen) = variable::<String>("FOLDSMITH_TEST_TARGETS") else { return available.to_vec() };
+pub fn chosen_targets<T: Copy>(by_default: &[T], available: &[T], name: impl Fn(&T) -> String) -> Vec<T> {
+    let Some(chosen) = variable::<String>("FOLDSMITH_TEST_TARGETS") else { return by_default.to_vec() };
     let names: Vec<String> = available.iter().map(name).collect();
     let find = |wanted: &str| match names.iter().position(|name| name == wanted) {
         Some(position) => available[position],

@@ -1,0 +1,50 @@
+//! Puts a grid, and the reasons for it, into words.
+
+use super::{Grid, Leaf, Sweep};
+
+impl Grid {
+    /// The launches of a call with `shape`, a few lines each.
+    pub fn describe(&self, shape: &[usize]) -> String {
+        let mut lines = Vec::new();
+        for (number, sweep) in self.sweeps.iter().enumerate() {
+            let (layout, sizes) = (&sweep.layout, sweep.sizes(shape));
+            lines.push(format!("launch {number}: {} workgroups of {} threads", sizes.workgroups(), layout.threads()));
+            for (dims, role) in [(&sweep.kept, "kept"), (&sweep.run, "reduced")] {
+                lines.extend(dims.iter().map(|dim| format!("  length {}, input step {}, {role}", dim.len, dim.input)));
+            }
+            lines.push(format!(
+                "  threads: {} across, {} to a block of {}, {} blocks, {} stacked",
+                layout.across, layout.team, layout.block, layout.blocks, layout.stacked
+            ));
+            lines.push(format!(
+                "  each: {} x {} results, {} elements to a load",
+                layout.repeats, layout.columns, layout.load
+            ));
+        }
+        lines.push(format!("scratch: {} bytes", self.scratch_bytes));
+        lines.join("\n")
+    }
+
+    /// Why each launch is as it is.
+    pub fn reasons(&self) -> Vec<String> {
+        self.sweeps.iter().enumerate().map(|(number, sweep)| format!("Launch {number} {}.", sweep.reason())).collect()
+    }
+}
+
+impl Sweep {
+    fn reason(&self) -> String {
+        let layout = &self.layout;
+        let reads = match layout.leaf {
+            Leaf::Elements => "reads the input",
+            Leaf::States => "reduces the states of the inner run",
+            Leaf::Subtrees => "merges the chunks",
+        };
+        let lie = if layout.across > 1 { "across results" } else { "along the run" };
+        let end = match (self.chunk_step, self.sink) {
+            (Some(_), _) => format!("the run is too long for a workgroup, so each takes {} of it", layout.chunk()),
+            (None, Some(_)) => "an outer run follows, so it stores states".to_owned(),
+            (None, None) => "a workgroup holds the whole run, so it finishes".to_owned(),
+        };
+        format!("{reads} with threads {lie}, where memory is nearest; {end}")
+    }
+}

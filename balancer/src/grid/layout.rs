@@ -1,0 +1,305 @@
+//! Deals a sweep's elements to threads, so that neighbours read neighbouring memory and each has many loads in flight.
+
+use super::tuning::*;
+use super::{MERGE_PADDING, product};
+use crate::{BLOCK, Dim, LANES, Term, Traits};
+
+/// What a sweep's elements are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Leaf {
+    /// The input's.
+    Elements,
+    /// The states of an inner run. They are dealt into lanes, as elements are.
+    States,
+    /// The states of this run's chunks. Neighbours pair up, and a *block* is what one thread merges.
+    Subtrees,
+}
+
+/// Who reads what. A *slot* is `columns` adjacent results.
+///
+/// From the fastest to the slowest, a thread's number counts `across` slots, the `team` that shares a block, `blocks`
+/// along the run, and `stacked` more rows of slots. Each thread does that `repeats` times, for further slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Layout {
+    pub leaf: Leaf,
+    pub columns: usize,
+    pub across: usize,
+    pub team: usize,
+    pub blocks: usize,
+    pub stacked: usize,
+    pub repeats: usize,
+    /// The elements in a block.
+    pub block: usize,
+    /// The lanes that it is dealt into. A member of a team has `vector` adjacent ones, and again after the others'.
+    pub lanes: usize,
+    pub vector: usize,
+    /// The fewest and the most elements in a block that has any.
+    pub counts: [usize; 2],
+    /// Whether some block of some call has none.
+    pub may_be_empty: bool,
+    /// The elements in a load.
+    pub load: usize,
+    /// The results that may be stored at once.
+    pub store: usize,
+    /// Whether states are small enough for shuffles.
+    pub shuffles: bool,
+}
+
+impl Layout {
+    /// The threads in a workgroup.
+    pub fn threads(&self) -> usize {
+        self.across * self.team * self.blocks * self.stacked
+    }
+
+    /// The elements of a run that a workgroup reduces.
+    pub fn chunk(&self) -> usize {
+        self.block * self.blocks
+    }
+
+    /// The slots of a workgroup.
+    pub fn slots(&self) -> usize {
+        self.across * self.stacked * self.repeats
+    }
+
+    fn thread_elements(&self) -> usize {
+        self.counts[1].div_ceil(self.team) * self.columns
+    }
+
+    pub(super) fn settle_stores(&mut self, kept: &[Dim<Term>], alignment: usize) {
+        let (x, outer) = kept.split_last().expect("there is a kept dimension");
+        if x.output.known() == Some(1) && self.columns.is_power_of_two() {
+            self.store = common_power(outer.iter().map(|dim| dim.output), self.columns.min(alignment));
+        }
+    }
+}
+
+/// The largest power of two up to `most` that divides each term in every call.
+fn common_power(terms: impl IntoIterator<Item = Term>, most: usize) -> usize {
+    terms.into_iter().map(Term::power_of_two_factor).fold(floor_power(most), usize::min)
+}
+
+fn floor_power(value: usize) -> usize {
+    1 << value.max(1).ilog2()
+}
+
+/// A sweep that has no layout yet.
+pub(super) struct Choice<'a> {
+    pub kept: &'a [Dim<Term>],
+    pub run: &'a [Dim<Term>],
+    /// The sweep's own elements in the run, at the bounds.
+    pub len: usize,
+    pub bounds: &'a [usize],
+    pub traits: Traits,
+    pub leaf: Leaf,
+    /// Of what is read, in elements.
+    pub alignment: usize,
+    pub most_threads: usize,
+}
+
+impl Choice<'_> {
+    /// Gives threads as much as they can take, or less if they are then too few and that costs no further launch.
+    pub fn best(&self) -> Layout {
+        let traits = self.traits;
+        let mut budget = floor_power(if self.leaf == Leaf::Subtrees {
+            (MERGED_BYTES / traits.state.bytes()).min(BLOCK / LANES)
+        } else {
+            let held = if traits.passes > 1 { HELD_ELEMENTS } else { usize::MAX };
+            (THREAD_BYTES / traits.element.bytes()).min(THREAD_OPERATIONS / traits.element_cost.max(1)).min(held)
+        });
+        let mut best = self.with_budget(budget);
+        while budget > 1 && self.workgroups(&best) * best.threads() < ENOUGH_THREADS {
+            budget /= 2;
+            let lighter = self.with_budget(budget);
+            if self.len > lighter.chunk() && self.len <= best.chunk() {
+                break;
+            }
+            best = lighter;
+        }
+        best
+    }
+
+    fn x(&self) -> &Dim<Term> {
+        &self.kept[self.kept.len() - 1]
+    }
+
+    fn along(&self) -> &Dim<Term> {
+        &self.run[self.run.len() - 1]
+    }
+
+    fn slots(&self, layout: &Layout) -> usize {
+        product(self.kept).at(self.bounds) as usize / layout.columns
+    }
+
+    fn workgroups(&self, layout: &Layout) -> usize {
+        self.slots(layout).div_ceil(layout.slots()).saturating_mul(self.len.div_ceil(layout.chunk()))
+    }
+
+    /// The most elements in a load that goes along `len`, with all other `steps` keeping it aligned.
+    fn widest(&self, len: Term, steps: &[&[Dim<Term>]]) -> usize {
+        let steps = steps.iter().copied().flatten().map(|dim| dim.input);
+        common_power(steps.chain([len]), (VECTOR_BYTES / self.traits.element.word_bytes).min(self.alignment))
+    }
+
+    /// For threads that take about `budget` elements each.
+    fn with_budget(&self, budget: usize) -> Layout {
+        let plain = Layout {
+            leaf: self.leaf,
+            columns: 1,
+            across: 1,
+            team: 1,
+            blocks: 1,
+            stacked: 1,
+            repeats: 1,
+            block: BLOCK,
+            lanes: LANES.min(self.len.next_power_of_two()),
+            vector: 1,
+            counts: [1, self.len.min(BLOCK)],
+            may_be_empty: product(self.run).known().is_none(),
+            load: 1,
+            store: 1,
+            shuffles: self.traits.working.bytes() <= SHUFFLED_STATE_BYTES,
+        };
+        let [x, along] = [self.x(), self.along()].map(|dim| dim.at(self.bounds));
+        let is_across = x.len > 1 && (self.len == 1 || x.distance() < along.distance());
+        let mut layout = match (self.leaf, is_across) {
+            (Leaf::Subtrees, _) => self.subtrees(plain, budget, is_across),
+            (_, true) => self.narrow(plain, budget).unwrap_or_else(|| self.columns(plain, budget)),
+            (_, false) => self.tiny_rows(plain, budget).unwrap_or_else(|| self.rows(plain, budget)),
+        };
+        layout.counts = self.counts(&layout);
+        self.fill_workgroup(layout, budget)
+    }
+
+    /// Short lengths are compiled in. Longer ones only to a whole round of lanes, so that many share a kernel.
+    fn counts(&self, layout: &Layout) -> [usize; 2] {
+        let (len, block, total) = (self.len, layout.block, product(self.run));
+        match total.known() {
+            _ if self.leaf == Leaf::Subtrees => [1, block],
+            _ if total.power_of_two_factor() >= block => [block; 2],
+            _ if len >= block => [1, block],
+            Some(_) if len <= LANES => [len; 2],
+            Some(_) => [(len / layout.lanes * layout.lanes).max(1), len.next_multiple_of(layout.lanes)],
+            None => [1, len.next_multiple_of(layout.lanes)],
+        }
+    }
+
+    /// An exact reducer takes as many lanes as fill a cache line, and fewer steps if they are too much for a thread.
+    fn with_vectors(&self, layout: Layout, vector: usize, budget: usize) -> Layout {
+        let layout = Layout { vector, load: vector, team: layout.lanes / vector, ..layout };
+        if !self.traits.exact {
+            return layout;
+        }
+        let lanes = LANES.max(vector * LINE_BYTES / VECTOR_BYTES);
+        let steps = floor_power(budget / vector / layout.columns).clamp(BLOCK / lanes, BLOCK / LANES);
+        let used = lanes.min(self.len.next_power_of_two());
+        Layout { block: lanes * steps, lanes: used, team: used / vector, ..layout }
+    }
+
+    /// The elements of a lane, in a block of the documented order.
+    fn steps(&self) -> usize {
+        self.len.min(BLOCK).div_ceil(LANES)
+    }
+
+    fn rows(&self, plain: Layout, budget: usize) -> Layout {
+        let (along, outer) = self.run.split_last().expect("a run has a dimension");
+        let widest = if along.input.known() == Some(1) { self.widest(along.len, &[self.kept, outer]) } else { 1 };
+        let steps = if self.traits.exact { self.steps().min(SHORT_ROW_LOADS) } else { self.steps() };
+        let vector = widest.min(floor_power(budget / steps));
+        let layout = self.with_vectors(plain, vector, budget);
+        let loads = self.len.min(layout.block).div_ceil(vector);
+        let sector = SECTOR_BYTES / (vector * self.traits.element.word_bytes);
+        let own = SHORT_ROW_LOADS.max(MOST_LOADS / 4 / vector).min(budget / vector).max(1);
+        let team =
+            if loads <= SHORT_ROW_LOADS.min(sector) { 1 } else { loads.div_ceil(own).next_power_of_two().max(sector) };
+        Layout { team: team.min(layout.team), ..layout }
+    }
+
+    /// Packed rows of a few elements, such as points: a thread takes as many rows as make whole vectors.
+    fn tiny_rows(&self, plain: Layout, budget: usize) -> Option<Layout> {
+        let ((x, outer), [along]) = (self.kept.split_last()?, self.run) else { return None };
+        let is_packed = along.input.known() == Some(1) && x.input == along.len;
+        let len = along.len.known().map(|len| len as usize).filter(|&len| is_packed && len <= NARROW)?;
+        let columns = self.widest(x.len, &[outer]).min(floor_power(budget / len));
+        (columns > len.min(1 << len.trailing_zeros())).then_some(Layout { columns, load: columns, ..plain })
+    }
+
+    /// A packed matrix of few columns, such as colours: a thread takes all columns of several lanes.
+    fn narrow(&self, plain: Layout, budget: usize) -> Option<Layout> {
+        let ((x, outer), [along]) = (self.kept.split_last()?, self.run) else { return None };
+        let is_packed = x.input.known() == Some(1) && along.input == x.len && self.len >= LANES;
+        let columns = x.len.known().map(|len| len as usize).filter(|&len| is_packed && len <= NARROW)?;
+        let room = if self.traits.passes > 1 || self.traits.exact { budget } else { 3 * budget };
+        let steps = if self.traits.exact { self.steps().min(SHORT_ROW_LOADS) } else { self.steps() };
+        let vector = self.widest(along.len, &[outer]).min(floor_power(room / steps / columns));
+        (!columns.is_power_of_two() && steps * columns <= room)
+            .then(|| self.with_vectors(Layout { columns, ..plain }, vector, budget))
+    }
+
+    /// Threads lie across results, with `columns` adjacent ones each.
+    fn across(&self, plain: Layout, most_columns: usize) -> Layout {
+        let (x, outer) = self.kept.split_last().expect("there is a kept dimension");
+        let others = if self.len == 1 && product(self.run).known().is_some() { &[] } else { self.run };
+        let widest = if x.input.known() == Some(1) { self.widest(x.len, &[outer, others]) } else { 1 };
+        let columns = widest.min(floor_power(most_columns));
+        let line = (LINE_BYTES / (columns * self.traits.element.word_bytes)).min(LANES);
+        let across = line.min((x.len.at(self.bounds) as usize / columns).next_power_of_two());
+        Layout { columns, load: columns, across, ..plain }
+    }
+
+    fn columns(&self, plain: Layout, budget: usize) -> Layout {
+        let layout = self.across(plain, budget / self.steps());
+        let own = (budget / layout.columns).clamp(1, MOST_LOADS);
+        let team = self.len.min(BLOCK).div_ceil(own).next_power_of_two().min(layout.lanes);
+        Layout { team, across: layout.across.min(FULL_WORKGROUP.min(self.most_threads) / team), ..layout }
+    }
+
+    fn subtrees(&self, plain: Layout, budget: usize, is_across: bool) -> Layout {
+        let block = budget.min(self.len.next_power_of_two());
+        let layout = Layout { block, lanes: block, ..plain };
+        if is_across {
+            // Fewer threads across leave room for the whole run.
+            let layout = self.across(layout, budget / block);
+            let room = self.most_threads / self.len.div_ceil(block).next_power_of_two();
+            return Layout { across: layout.across.min(room.max(layout.across / 4).max(1)), ..layout };
+        }
+        let padding = Term::constant(MERGE_PADDING as isize);
+        let load =
+            if self.along().input.known() == Some(1) { self.widest(padding, &[self.kept]).min(block) } else { 1 };
+        Layout { load, ..layout }
+    }
+
+    /// Puts further blocks, and then further slots, beside the first.
+    fn fill_workgroup(&self, mut layout: Layout, budget: usize) -> Layout {
+        let bytes = layout.thread_elements() * self.traits.element.bytes();
+        let is_light = self.leaf == Leaf::Subtrees || bytes <= LEAST_THREAD_BYTES / 2;
+        let most = self.most_threads.min(if is_light { usize::MAX } else { FULL_WORKGROUP });
+        let (one_block, blocks) = (layout.threads(), self.len.div_ceil(layout.block).next_power_of_two());
+        if blocks.saturating_mul(one_block) <= most {
+            layout.blocks = blocks;
+        } else if self.leaf == Leaf::Subtrees {
+            layout.blocks = most / one_block;
+        } else {
+            layout.blocks = (WORKGROUP / one_block).max(1);
+            while layout.blocks > 1
+                && layout.threads() > SMALLEST_WORKGROUP
+                && self.workgroups(&layout) < ENOUGH_WORKGROUPS
+            {
+                layout.blocks /= 2;
+            }
+        }
+        layout.may_be_empty |= layout.blocks > 1;
+
+        let can_double = |layout: &Layout| self.workgroups(layout) >= 2 * ENOUGH_WORKGROUPS;
+        while layout.slots() < self.slots(&layout)
+            && (layout.threads() < SMALLEST_WORKGROUP || (layout.threads() < WORKGROUP && can_double(&layout)))
+        {
+            layout.stacked *= 2;
+        }
+        let repeats = (LEAST_THREAD_BYTES / bytes).min(budget / layout.thread_elements()).min(MOST_REPEATS);
+        while 2 * layout.repeats <= repeats && layout.blocks == 1 && self.workgroups(&layout) >= 8 * ENOUGH_WORKGROUPS {
+            layout.repeats *= 2;
+        }
+        layout
+    }
+}

@@ -1,0 +1,164 @@
+//! Plans a problem for a GPU: groups become workgroups, and their threads become lanes.
+//!
+//! Each run of the problem takes a [`Sweep`] over its elements, in which a workgroup owns a *chunk*: a subtree of the
+//! order, for some results. If the run is longer than a chunk, further sweeps merge the stored states of its chunks.
+//! So no workgroup ever waits for another.
+
+mod describe;
+mod layout;
+mod sizes;
+pub mod tuning;
+
+use std::cmp::Reverse;
+
+pub use layout::{Layout, Leaf};
+pub use sizes::Sizes;
+
+use crate::dims::{coalesce, simplify};
+use crate::{Columns, Dim, Problem, Term, Traits};
+
+/// Every column of scratch starts at a multiple of this, as a storage binding must.
+pub const SCRATCH_ALIGNMENT: usize = 256;
+
+/// The states of a row of chunks are padded to a multiple of this, so that they can be loaded as vectors.
+const MERGE_PADDING: usize = 4;
+
+/// What a plan may rely on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Device {
+    /// The most threads in a workgroup: a power of two, and at least 256.
+    pub most_threads: usize,
+    /// Powers of two that divide the addresses of the input and of the outputs, in elements.
+    pub alignment: [usize; 2],
+}
+
+/// The launches that reduce a problem, in order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grid {
+    /// Never empty.
+    pub sweeps: Vec<Sweep>,
+    /// What any call needs, from an aligned address.
+    pub scratch_bytes: usize,
+}
+
+/// One launch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sweep {
+    /// The dimensions of its results, outermost first. There is at least one.
+    pub kept: Vec<Dim<Term>>,
+    /// The dimensions of the run.
+    pub run: Vec<Dim<Term>>,
+    /// The elements of the run that each of this sweep's own stands for.
+    pub covered: usize,
+    /// The states that it reads, or `None` for the input.
+    pub source: Option<Columns>,
+    /// The states that it writes, or `None` for the results.
+    pub sink: Option<Columns>,
+    /// If the run is longer than a chunk, the step from one chunk's states to the next's.
+    pub chunk_step: Option<usize>,
+    /// Who reads what.
+    pub layout: Layout,
+}
+
+impl Grid {
+    /// Plans `problem` for its upper bounds. Dynamic lengths may be 0 in a call.
+    pub fn new(problem: &Problem, device: Device) -> Self {
+        let bounds: Vec<usize> = problem.axes.iter().map(|axis| axis.len).collect();
+        let loops = simplify(problem, &bounds);
+        let mut planner = Planner {
+            grid: Self { sweeps: Vec::new(), scratch_bytes: 0 },
+            outer: loops.runs,
+            kept: loops.kept,
+            bounds: &bounds,
+            traits: problem.traits,
+            device,
+        };
+        while let Some(mut run) = planner.outer.pop() {
+            let mut covered = 1;
+            while let Some((chunk, step)) = planner.add_sweep(run.clone(), covered) {
+                run = vec![Dim { len: product(&run), input: Term::constant(step as isize), output: ZERO, index: ZERO }];
+                covered *= chunk;
+            }
+        }
+        planner.grid
+    }
+}
+
+const ZERO: Term = Term::constant(0);
+const ONE: Term = Term::constant(1);
+
+fn product(dims: &[Dim<Term>]) -> Term {
+    dims.iter().fold(ONE, |product, dim| product.times(dim.len))
+}
+
+struct Planner<'a> {
+    grid: Grid,
+    /// The dimensions that are left, with input steps through whatever the next sweep reads.
+    kept: Vec<Dim<Term>>,
+    outer: Vec<Vec<Dim<Term>>>,
+    bounds: &'a [usize],
+    traits: Traits,
+    device: Device,
+}
+
+impl Planner<'_> {
+    /// If the sweep leaves several states for each result, returns their chunk and their step.
+    fn add_sweep(&mut self, run: Vec<Dim<Term>>, covered: usize) -> Option<(usize, usize)> {
+        let source = self.grid.sweeps.last().and_then(|sweep| sweep.sink);
+        let (leaf, traits, alignment) = match source {
+            None => (Leaf::Elements, self.traits, self.device.alignment[0]),
+            Some(_) => (if covered > 1 { Leaf::Subtrees } else { Leaf::States }, self.traits.over_states(), usize::MAX),
+        };
+        let (bounds, is_last_run) = (self.bounds, self.outer.is_empty());
+        let mut others: Vec<&mut Dim<Term>> = self.outer.iter_mut().flatten().chain(&mut self.kept).collect();
+        others.sort_by_key(|dim| Reverse(dim.at(bounds).distance()));
+
+        let run = coalesce_or_unit(run, ONE);
+        let len = (product(&run).at(bounds) as usize).div_ceil(covered);
+        let choose = |kept: &[Dim<Term>]| {
+            let most_threads = self.device.most_threads;
+            layout::Choice { kept, run: &run, len, bounds, traits, leaf, alignment, most_threads }.best()
+        };
+        // Scratch is laid out for the bounds, with `inner` states between neighbouring results.
+        let in_scratch = |others: &[&mut Dim<Term>], inner: usize| {
+            let mut step = inner;
+            let mut dims: Vec<Dim<Term>> = others.iter().map(|dim| **dim).collect();
+            for dim in dims.iter_mut().rev() {
+                dim.output = Term::constant(step as isize);
+                step *= dim.len.at(bounds) as usize;
+            }
+            (dims, step)
+        };
+
+        let mut kept = coalesce_or_unit(others.iter().map(|dim| **dim).collect(), ZERO);
+        let mut layout = choose(&kept);
+        let (mut sink, mut chunk_step, mut output_alignment) = (None, None, self.device.alignment[1]);
+        if len > layout.chunk() || !is_last_run {
+            layout = choose(&coalesce_or_unit(in_scratch(&others, 1).0, ZERO));
+            let chunks = len.div_ceil(layout.chunk());
+            // Neighbouring threads or workgroups store neighbouring states.
+            let chunks_are_inner = chunks > 1 && layout.across * layout.columns == 1;
+            let (dims, volume) =
+                in_scratch(&others, if chunks_are_inner { chunks.next_multiple_of(MERGE_PADDING) } else { 1 });
+            for (dim, stored) in others.iter_mut().zip(&dims) {
+                **dim = Dim { input: stored.output, index: ZERO, ..**dim };
+            }
+            kept = coalesce_or_unit(dims, ZERO);
+            chunk_step = (chunks > 1 || is_last_run).then_some(if chunks_are_inner { 1 } else { volume });
+            let states = if chunks_are_inner { volume } else { volume * chunks };
+            let pitch = ((states + MERGE_PADDING) * traits.state.word_bytes).next_multiple_of(SCRATCH_ALIGNMENT);
+            sink = Some(Columns { offset: self.grid.scratch_bytes, pitch });
+            self.grid.scratch_bytes += traits.state.words * pitch;
+            output_alignment = 1 << volume.trailing_zeros();
+        }
+        layout.settle_stores(&kept, output_alignment);
+        self.grid.sweeps.push(Sweep { kept, run, covered, source, sink, chunk_step, layout });
+        chunk_step.map(|step| (layout.chunk(), step))
+    }
+}
+
+/// The fused dimensions, or one of length 1 with the given input step.
+fn coalesce_or_unit(dims: Vec<Dim<Term>>, input: Term) -> Vec<Dim<Term>> {
+    let fused = coalesce(dims);
+    if fused.is_empty() { vec![Dim { len: ONE, input, output: ZERO, index: ZERO }] } else { fused }
+}

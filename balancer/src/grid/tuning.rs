@@ -1,0 +1,40 @@
+//! Every constant that trades one kind of speed for another on a GPU. None of them changes a bit of any result.
+
+/// The widest load.
+pub const VECTOR_BYTES: usize = 16;
+/// Threads side by side read this much contiguous memory if they can: a cache line.
+pub const LINE_BYTES: usize = 128;
+/// The least that they should: one sector of a line.
+pub const SECTOR_BYTES: usize = 32;
+/// The input that a thread takes: 16 of the widest loads, all in flight at once.
+pub const THREAD_BYTES: usize = 256;
+/// A thread with less input than this takes several results.
+pub const LEAST_THREAD_BYTES: usize = 128;
+/// The most results that it then takes, or groups of adjacent ones.
+pub const MOST_REPEATS: usize = 8;
+/// The most loads of a thread that needs no more to follow the order.
+pub const MOST_LOADS: usize = 32;
+/// The elements that a thread keeps in registers from one pass to the next.
+pub const HELD_ELEMENTS: usize = 64;
+/// The operations on a thread's elements. More would only make a kernel slow to compile.
+pub const THREAD_OPERATIONS: usize = 1024;
+/// The loads of each thread along a short row. With fewer, shuffles outnumber them.
+pub const SHORT_ROW_LOADS: usize = 4;
+/// Odd numbers of columns, or of elements in a row, up to this are loaded whole by one thread.
+pub const NARROW: usize = 7;
+/// The threads of a usual workgroup.
+pub const WORKGROUP: usize = 256;
+/// The most threads with a full load each, if that spares a launch.
+pub const FULL_WORKGROUP: usize = 512;
+/// Workgroups shrink, down to `SMALLEST_WORKGROUP`, while there are fewer than this.
+pub const ENOUGH_WORKGROUPS: usize = 256;
+/// See [`ENOUGH_WORKGROUPS`].
+pub const SMALLEST_WORKGROUP: usize = 64;
+/// Threads take less each while there are fewer than this, since latency is then all that counts.
+pub const ENOUGH_THREADS: usize = 32 * 1024;
+/// The bytes of stored states that one thread merges.
+pub const MERGED_BYTES: usize = 128;
+/// States larger than this go from thread to thread through workgroup memory, not by shuffles.
+pub const SHUFFLED_STATE_BYTES: usize = 64;
+/// The largest step that is compiled in.
+pub const KNOWN_STEP: usize = 16;

@@ -1,0 +1,7 @@
+//! What kernels are made of, written once for every subgroup size.
+
+mod shuffle;
+mod tree;
+
+pub use shuffle::Lanes;
+pub use tree::{Form, Pairing, Team};

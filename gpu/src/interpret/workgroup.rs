@@ -1,0 +1,171 @@
+//! The threads of a workgroup, in lockstep.
+
+use arrayvec::ArrayVec;
+use foldsmith_jit::scalar::{Operation, Scalar, Type};
+
+use super::memory::{Device, History};
+use super::{Fault, JUNK};
+use crate::Launch;
+use crate::ir::{Access, Inst, Kernel, Op, Reg};
+
+pub(super) struct Workgroup<'a> {
+    kernel: &'a Kernel,
+    launch: &'a Launch,
+    size: usize,
+    device: &'a mut Device,
+    group: usize,
+    /// For each register, a value for each thread.
+    values: Vec<u64>,
+    shared: Vec<(u64, History)>,
+}
+
+impl<'a> Workgroup<'a> {
+    pub fn new(kernel: &'a Kernel, launch: &'a Launch, size: usize, device: &'a mut Device) -> Self {
+        let values = vec![0; kernel.registers.len() * kernel.threads];
+        Self { kernel, launch, size, device, group: 0, values, shared: Vec::new() }
+    }
+
+    pub fn run(&mut self, group: usize) -> Result<(), Fault> {
+        self.group = group;
+        self.shared = vec![(JUNK, History::default()); self.kernel.shared_words];
+        self.block(&self.kernel.body, &(0..self.kernel.threads).collect::<Vec<_>>())
+    }
+
+    fn get(&self, reg: Reg, thread: usize) -> u64 {
+        self.values[reg * self.kernel.threads + thread]
+    }
+
+    fn set(&mut self, reg: Reg, thread: usize, bits: u64) {
+        self.values[reg * self.kernel.threads + thread] = bits & self.kernel.registers[reg].all_ones();
+    }
+
+    fn block(&mut self, body: &[Inst], active: &[usize]) -> Result<(), Fault> {
+        if active.is_empty() { Ok(()) } else { body.iter().try_for_each(|inst| self.statement(inst, active)) }
+    }
+
+    fn statement(&mut self, inst: &Inst, active: &[usize]) -> Result<(), Fault> {
+        match inst {
+            Inst::Set { dst, op, args } => {
+                if matches!(op, Op::Shuffle | Op::Ballot(_)) {
+                    self.check_subgroups_are_whole(active)?;
+                }
+                for &thread in active {
+                    self.set(*dst, thread, self.evaluate(*op, self.kernel.registers[*dst], args, thread)?);
+                }
+            }
+            Inst::Load { words, access } => {
+                for &thread in active {
+                    let mut bytes = [0; 16];
+                    let junk = (u128::from(JUNK) << 64 | u128::from(JUNK)).to_le_bytes();
+                    let loaded = self.touch(access, thread, false)?.map_or(&junk[..access.bytes], |loaded| loaded);
+                    bytes[..access.bytes].copy_from_slice(loaded);
+                    let bits = u128::from_le_bytes(bytes);
+                    words.iter().enumerate().for_each(|(at, &word)| self.set(word, thread, (bits >> (32 * at)) as u64));
+                }
+            }
+            Inst::Store { words, access } => {
+                for &thread in active {
+                    let bits =
+                        words.iter().rev().fold(0, |bits, &word| bits << 32 | u128::from(self.get(word, thread)));
+                    if let Some(place) = self.touch(access, thread, true)? {
+                        place.copy_from_slice(&bits.to_le_bytes()[..access.bytes]);
+                    }
+                }
+            }
+            Inst::LoadShared { dst, index, offset } => {
+                for &thread in active {
+                    let word = *self.touch_shared(*index, *offset, thread, false)?;
+                    self.set(*dst, thread, word);
+                }
+            }
+            Inst::StoreShared { word, index, offset } => {
+                for &thread in active {
+                    *self.touch_shared(*index, *offset, thread, true)? = self.get(*word, thread);
+                }
+            }
+            Inst::Barrier if active.len() < self.kernel.threads => return Err("a barrier is divergent".to_owned()),
+            Inst::Barrier => self.shared.iter_mut().for_each(|(_, history)| *history = History::default()),
+            Inst::If { condition, then, otherwise } => {
+                let (taken, others): (Vec<_>, Vec<_>) =
+                    active.iter().partition(|&&thread| self.get(*condition, thread) != 0);
+                self.block(then, &taken)?;
+                self.block(otherwise, &others)?;
+            }
+            Inst::While { head, condition, body } => {
+                let mut active = active.to_vec();
+                while !active.is_empty() {
+                    self.block(head, &active)?;
+                    active.retain(|&thread| self.get(*condition, thread) != 0);
+                    self.block(body, &active)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The threads of the subgroup of `thread`.
+    fn subgroup(&self, thread: usize) -> std::ops::Range<usize> {
+        let first = thread - thread % self.size;
+        first..self.kernel.threads.min(first + self.size)
+    }
+
+    fn check_subgroups_are_whole(&self, active: &[usize]) -> Result<(), Fault> {
+        let mut subgroups = active.chunk_by(|a, b| a / self.size == b / self.size);
+        let are_whole = subgroups.all(|threads| threads.len() == self.subgroup(threads[0]).len());
+        if are_whole { Ok(()) } else { Err("a shuffle or a ballot is divergent".to_owned()) }
+    }
+
+    fn evaluate(&self, op: Op, ty: Type, args: &[Reg], thread: usize) -> Result<u64, Fault> {
+        let arg = |position: usize| self.get(args[position], thread);
+        let convert = |from, to| Operation::Convert { from }.evaluate(to, &[Scalar::from_bits(from, arg(0))]).bits;
+        Ok(match op {
+            Op::Constant(bits) => bits,
+            Op::Parameter(position) => self.launch.parameters[position],
+            Op::Thread => thread as u64,
+            Op::Group => self.group as u64,
+            Op::SubgroupSize => self.size as u64,
+            Op::Copy => arg(0),
+            Op::Apply(operation) => {
+                let operand = |&reg: &Reg| Scalar { ty: self.kernel.registers[reg], bits: self.get(reg, thread) };
+                operation.evaluate(ty, &args.iter().map(operand).collect::<ArrayVec<_, 3>>()).bits
+            }
+            Op::Divide => arg(0).checked_div(arg(1)).ok_or("a division by 0")?,
+            Op::Join => arg(0) | arg(1) << 32,
+            Op::FromHalf => convert(Type::F16, Type::F32),
+            Op::ToHalf => convert(Type::F32, Type::F16),
+            Op::Shuffle => self.subgroup(thread).nth(arg(1) as usize).map_or(JUNK, |source| self.get(args[0], source)),
+            Op::Ballot(half) => {
+                let bits = self
+                    .subgroup(thread)
+                    .rev()
+                    .fold(0, |bits, lane| bits << 1 | u64::from(self.get(args[0], lane) != 0));
+                bits >> (32 * half)
+            }
+        })
+    }
+
+    /// `None` if the guard does not hold.
+    fn touch(&mut self, access: &Access, thread: usize, writes: bool) -> Result<Option<&mut [u8]>, Fault> {
+        let buffer = self.kernel.buffers[access.buffer];
+        if writes && !buffer.is_written {
+            return Err(format!("buffer {} is an input, and is written to", access.buffer));
+        }
+        if access.guard.is_some_and(|guard| self.get(guard, thread) == 0) {
+            return Ok(None);
+        }
+        let start = (u128::from(self.get(access.index, thread)) + u128::from(access.offset)) * buffer.unit as u128;
+        let user = buffer.is_written.then_some((self.group * self.kernel.threads + thread, writes));
+        self.device.touch(self.launch.buffers[access.buffer], start, access.bytes, user).map(Some)
+    }
+
+    fn touch_shared(&mut self, index: Reg, offset: u32, thread: usize, writes: bool) -> Result<&mut u64, Fault> {
+        let place = self.get(index, thread) as usize + offset as usize;
+        let (word, history) =
+            self.shared.get_mut(place).ok_or_else(|| format!("word {place} of workgroup memory is out of bounds"))?;
+        if history.races(thread, writes) {
+            Err(format!("threads race for word {place} of workgroup memory"))
+        } else {
+            Ok(word)
+        }
+    }
+}

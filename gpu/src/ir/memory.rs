@@ -1,0 +1,130 @@
+//! Device and workgroup memory, and the 32-bit words in which values travel.
+
+use foldsmith_jit::scalar::Type::{self, U32, U64};
+
+use super::{Access, Buffer, Builder, Inst, Op, Tuple, Value};
+
+/// A buffer of elements.
+#[derive(Clone, Copy)]
+pub struct Array<'b> {
+    builder: &'b Builder,
+    buffer: usize,
+    ty: Type,
+}
+
+/// Values side by side in `U32` words, as in memory: each at a multiple of its size, or of 4 if that is less.
+#[derive(Clone, Default)]
+pub struct Packet<'b> {
+    /// The words.
+    pub words: Tuple<'b>,
+    /// Each value's type, and its first byte.
+    places: Vec<(Type, usize)>,
+}
+
+impl<'b> Packet<'b> {
+    /// Packs values of any types but masks.
+    pub fn of(values: &[Value<'b>]) -> Self {
+        let (mut packet, mut end) = (Self::default(), 0usize);
+        for value in values {
+            assert_ne!(value.ty, Type::Mask, "a mask has no form in memory");
+            let start = end.next_multiple_of(value.ty.size().min(4));
+            let bits = value.bitcast(value.ty.unsigned()).whole();
+            match packet.words.get_mut(start / 4) {
+                Some(word) => *word = *word | bits << (start % 4 * 8) as u8,
+                None if bits.ty == U64 => packet.words.extend([bits.resize(U32), (bits >> 32).resize(U32)]),
+                None => packet.words.push(bits),
+            }
+            packet.places.push((value.ty, start));
+            end = start + value.ty.size();
+        }
+        packet
+    }
+
+    /// The value at `position`.
+    pub fn get(&self, position: usize) -> Value<'b> {
+        let (ty, start) = self.places[position];
+        let word = self.words[start / 4];
+        match ty.size() {
+            8 => word.builder.pure(Op::Join, U64, &[word, self.words[start / 4 + 1]]).bitcast(ty),
+            _ => (word >> (start % 4 * 8) as u8).truncated(ty),
+        }
+    }
+
+    /// The same kinds of values, from the words that `change` makes of these.
+    pub fn through(mut self, change: impl FnOnce(&[Value<'b>]) -> Tuple<'b>) -> Tuple<'b> {
+        self.words = change(&self.words);
+        (0..self.places.len()).map(|position| self.get(position)).collect()
+    }
+}
+
+impl Builder {
+    /// Adds a buffer that no thread of the launch writes to.
+    pub fn input(&self, ty: Type) -> Array<'_> {
+        self.array(ty, false)
+    }
+
+    /// Adds a buffer that may be written to.
+    pub fn output(&self, ty: Type) -> Array<'_> {
+        self.array(ty, true)
+    }
+
+    fn array(&self, ty: Type, is_written: bool) -> Array<'_> {
+        let buffers = &mut self.kernel.borrow_mut().buffers;
+        buffers.push(Buffer { unit: ty.size(), is_written });
+        Array { builder: self, buffer: buffers.len() - 1, ty }
+    }
+
+    /// Makes workgroup memory at least this many words long.
+    pub fn reserve_shared(&self, words: usize) {
+        let reserved = &mut self.kernel.borrow_mut().shared_words;
+        *reserved = words.max(*reserved);
+    }
+
+    /// The word of workgroup memory at `index + offset`.
+    pub fn load_shared(&self, index: Value<'_>, offset: usize) -> Value<'_> {
+        let dst = self.register(U32);
+        self.push(Inst::LoadShared { dst: dst.reg, index: index.reg, offset: offset as u32 });
+        dst
+    }
+
+    /// Changes that word.
+    pub fn store_shared(&self, index: Value<'_>, offset: usize, word: Value<'_>) {
+        assert_eq!(word.ty, U32, "workgroup memory holds words");
+        self.push(Inst::StoreShared { word: word.reg, index: index.reg, offset: offset as u32 });
+    }
+
+    /// Waits for the whole workgroup.
+    pub fn barrier(&self) {
+        self.push(Inst::Barrier);
+    }
+}
+
+impl<'b> Array<'b> {
+    /// The type of the elements.
+    pub fn ty(self) -> Type {
+        self.ty
+    }
+
+    /// Where `guard` holds, loads `count` elements from `index + offset`: a power of two that divides their place, and
+    /// at most 16 bytes.
+    pub fn load(self, index: Value<'b>, offset: usize, count: usize, guard: Value<'b>) -> Packet<'b> {
+        let access = self.access(index, offset, count, guard);
+        let words: Tuple = (0..access.bytes.div_ceil(4)).map(|_| self.builder.register(U32)).collect();
+        self.builder.push(Inst::Load { words: words.iter().map(|word| word.reg).collect(), access });
+        Packet { words, places: (0..count).map(|position| (self.ty, position * self.ty.size())).collect() }
+    }
+
+    /// Stores elements, by the same rules.
+    pub fn store(self, index: Value<'b>, offset: usize, values: &[Value<'b>], guard: Value<'b>) {
+        assert!(values.iter().all(|value| value.ty == self.ty), "the buffer holds {}", self.ty);
+        let words = Packet::of(values).words.iter().map(|word| word.reg).collect();
+        self.builder.push(Inst::Store { words, access: self.access(index, offset, values.len(), guard) });
+    }
+
+    fn access(self, index: Value<'b>, offset: usize, count: usize, guard: Value<'b>) -> Access {
+        let bytes = count * self.ty.size();
+        assert!(bytes.is_power_of_two() && bytes <= 16 && matches!(index.ty, U32 | U64), "no access of {bytes} bytes");
+        let guard = (guard.as_truth() != Some(true)).then_some(guard.reg);
+        Access { buffer: self.buffer, index: index.reg, offset: offset as u32, bytes, guard }
+    }
+}

@@ -1,0 +1,155 @@
+//! The subgroup IR: what one thread of a workgroup does, as structured statements over typed registers.
+//!
+//! - Registers hold `I32`, `U32`, `I64`, `U64`, `F32`, `F64` or `Mask`. The [`Builder`] spells narrower types in those.
+//! - A register is written once and seen in its own block and those within, unless it is a variable: then its first
+//!   write declares it, and `Copy` may write it again.
+//! - Threads `k * size .. (k + 1) * size` of a workgroup are a subgroup, and only the last may be partly filled.
+//! - A barrier must be reached by the whole workgroup, and a shuffle or a ballot by the whole subgroup.
+
+mod builder;
+mod lower;
+mod memory;
+mod print;
+mod tidy;
+mod value;
+
+use arrayvec::ArrayVec;
+pub use builder::{Builder, Subgroups, Variable};
+use foldsmith_jit::scalar::{Operation, Type};
+pub use memory::{Array, Packet};
+pub use value::{Tuple, Value};
+
+/// A position in [`Kernel::registers`].
+pub type Reg = usize;
+
+/// What yields one value. Brackets list its arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// These bits.
+    Constant(u64),
+    /// This one of [`Kernel::parameters`].
+    Parameter(usize),
+    /// The thread's place in its workgroup, as a `U32`.
+    Thread,
+    /// The workgroup's place in the launch, as a `U32`.
+    Group,
+    /// The threads in a whole subgroup, as a `U32`: a power of two.
+    SubgroupSize,
+    /// `[a]`
+    Copy,
+    /// An operation of the scalar language, except `Smaller`, `Larger`, bitwise ones on floats and `Select` of masks.
+    /// `Convert` is between 32 and 64 bits, or from an integer to a float.
+    Apply(Operation),
+    /// `[a, b]`: the quotient of unsigned integers. `b` is not 0.
+    Divide,
+    /// `[low, high]`: the `U64` with these two `U32` halves.
+    Join,
+    /// `[a]`: the `F32` for the f16 whose bits are the `U32`.
+    FromHalf,
+    /// `[a]`: the bits of the f16 nearest to the `F32`, ties to even, as a `U32`.
+    ToHalf,
+    /// `[a, lane]`: that lane's `U32`. It is unspecified if the subgroup has no such thread.
+    Shuffle,
+    /// `[mask]`: a `U32` with a bit for each of the lanes 0 to 31 of the subgroup, or with 1 for lanes 32 to 63.
+    Ballot(u8),
+}
+
+/// Some bytes of a buffer, at an address that is a multiple of their number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Access {
+    /// A position in [`Kernel::buffers`].
+    pub buffer: usize,
+    /// A `U32` or `U64` that counts the buffer's units.
+    pub index: Reg,
+    /// Further units. The sum does not wrap.
+    pub offset: u32,
+    /// 1, 2, 4, 8 or 16, and at least a unit. They travel in `U32` registers; fewer than 4 in the low bits of one,
+    /// with zeros above.
+    pub bytes: usize,
+    /// A mask without which nothing is touched, and what is loaded is unspecified.
+    pub guard: Option<Reg>,
+}
+
+/// A statement.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Inst {
+    Set {
+        dst: Reg,
+        op: Op,
+        args: ArrayVec<Reg, 3>,
+    },
+    Load {
+        words: ArrayVec<Reg, 4>,
+        access: Access,
+    },
+    Store {
+        words: ArrayVec<Reg, 4>,
+        access: Access,
+    },
+    /// Reads the `U32` of workgroup memory at `index + offset`.
+    LoadShared {
+        dst: Reg,
+        index: Reg,
+        offset: u32,
+    },
+    StoreShared {
+        word: Reg,
+        index: Reg,
+        offset: u32,
+    },
+    /// Waits for the workgroup, and orders its accesses to workgroup memory.
+    Barrier,
+    If {
+        condition: Reg,
+        then: Vec<Inst>,
+        otherwise: Vec<Inst>,
+    },
+    /// Runs `head`, leaves unless `condition` holds, runs `body`, and starts again.
+    While {
+        head: Vec<Inst>,
+        condition: Reg,
+        body: Vec<Inst>,
+    },
+}
+
+/// Device memory that a kernel is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Buffer {
+    /// The bytes that an index counts: 1, 2, 4 or 8.
+    pub unit: usize,
+    /// If not, nothing writes to it during the launch.
+    pub is_written: bool,
+}
+
+/// What every thread of a launch runs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Kernel {
+    /// The threads in a workgroup.
+    pub threads: usize,
+    /// The 32-bit words of workgroup memory.
+    pub shared_words: usize,
+    /// The first arguments of a launch.
+    pub buffers: Vec<Buffer>,
+    /// The types of the other arguments, none a mask.
+    pub parameters: Vec<Type>,
+    /// The type of each register. Some may be unused.
+    pub registers: Vec<Type>,
+    /// The statements.
+    pub body: Vec<Inst>,
+}
+
+impl Kernel {
+    /// Visits every statement, outer ones before those within.
+    pub fn visit<'a>(&'a self, mut visitor: impl FnMut(&'a Inst)) {
+        let mut pending: Vec<&Inst> = self.body.iter().rev().collect();
+        while let Some(inst) = pending.pop() {
+            visitor(inst);
+            if let Inst::If { then: first, otherwise: second, .. } | Inst::While { head: first, body: second, .. } =
+                inst
+            {
+                pending.extend(first.iter().chain(second).rev());
+            }
+        }
+    }
+}

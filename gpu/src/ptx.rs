@@ -1,0 +1,236 @@
+//! Prints a kernel as PTX. Float arithmetic carries `.rn`, which also forbids fusing it, and never `.ftz` or `.approx`.
+
+use std::fmt::Write;
+
+use foldsmith_jit::scalar::{Binary, Compare, Operation, Shift, Type, Unary};
+
+use crate::ir::{Access, Inst, Kernel, Op, Reg, Subgroups};
+
+/// The name of the kernel in its module.
+pub const ENTRY: &str = "foldsmith";
+/// What kernels must be built with.
+pub const SUBGROUPS: Subgroups = Subgroups::Of(32);
+
+/// The oldest GPUs that the text is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Architecture {
+    /// Turing.
+    Sm75 = 75,
+    /// Ampere, with a maximum that keeps NaN.
+    Sm80 = 80,
+    /// Hopper, where a launch can be set up while the one before it runs.
+    Sm90 = 90,
+}
+
+/// The module's text. Its arguments are a device pointer for each buffer, and then the parameters.
+pub fn print(kernel: &Kernel, architecture: Architecture) -> String {
+    let buffers = (0..kernel.buffers.len()).map(|number| format!(".param .b64 buffer{number}"));
+    let parameters =
+        kernel.parameters.iter().enumerate().map(|(number, ty)| format!(".param .b{} parameter{number}", ty.bits()));
+    let (arguments, count) = (buffers.chain(parameters).collect::<Vec<_>>().join(", "), kernel.registers.len());
+    let text = format!(
+        ".version 7.8\n.target sm_{}\n.address_size 64\n\n.visible .entry {ENTRY}({arguments})\n.maxntid {}, 1, 1\n{{\n",
+        architecture as u8, kernel.threads
+    );
+    let mut printer = Printer { kernel, architecture, text, labels: 0 };
+    emit!(printer, ".reg .pred %p<{count}>, %nan; .reg .b16 %half; .reg .b32 %r<{count}>, %word");
+    emit!(printer, ".reg .b64 %d<{count}>, %base<{}>, %address", kernel.buffers.len());
+    if kernel.shared_words > 0 {
+        emit!(printer, ".shared .align 4 .b32 shared[{}]", kernel.shared_words);
+    }
+    for number in 0..kernel.buffers.len() {
+        emit!(printer, "ld.param.b64 %base{number}, [buffer{number}]; cvta.to.global.u64 %base{number}, %base{number}");
+    }
+    if architecture >= Architecture::Sm90 {
+        emit!(printer, "griddepcontrol.launch_dependents; griddepcontrol.wait");
+    }
+    printer.block(&kernel.body);
+    printer.text + "  ret;\n}\n"
+}
+
+macro_rules! emit {
+    ($printer:ident, $($text:tt)*) => {{
+        let _ = writeln!($printer.text, "  {};", format_args!($($text)*));
+    }};
+}
+use emit;
+
+struct Printer<'a> {
+    kernel: &'a Kernel,
+    architecture: Architecture,
+    text: String,
+    labels: usize,
+}
+
+/// The suffix of arithmetic on a type.
+fn numeric(ty: Type) -> String {
+    format!(
+        "{}{}",
+        if ty.is_float() {
+            'f'
+        } else if ty.is_signed() {
+            's'
+        } else {
+            'u'
+        },
+        ty.bits()
+    )
+}
+
+/// The suffix of operations on its bits.
+fn raw(ty: Type) -> String {
+    if ty == Type::Mask { "pred".to_owned() } else { format!("b{}", ty.bits()) }
+}
+
+impl Printer<'_> {
+    fn name(&self, reg: Reg) -> String {
+        let class = match self.kernel.registers[reg].size() {
+            8 => 'd',
+            4 => 'r',
+            _ => 'p',
+        };
+        format!("%{class}{reg}")
+    }
+
+    fn list(&self, regs: &[Reg]) -> String {
+        regs.iter().map(|&reg| self.name(reg)).collect::<Vec<_>>().join(", ")
+    }
+
+    fn label(&mut self) -> String {
+        self.labels += 1;
+        format!("L{}", self.labels)
+    }
+
+    fn place(&mut self, label: &str) {
+        let _ = writeln!(self.text, "{label}:");
+    }
+
+    fn block(&mut self, body: &[Inst]) {
+        body.iter().for_each(|inst| self.statement(inst));
+    }
+
+    fn statement(&mut self, inst: &Inst) {
+        match inst {
+            Inst::Set { dst, op, args } => self.set(*dst, *op, args),
+            Inst::Load { words, access } => {
+                let (guard, form, address, words) = self.access(access, words);
+                emit!(self, "{guard}ld.global.{form} {words}, {address}");
+            }
+            Inst::Store { words, access } => {
+                let (guard, form, address, words) = self.access(access, words);
+                emit!(self, "{guard}st.global.{form} {address}, {words}");
+            }
+            Inst::LoadShared { dst, index, offset } => {
+                let address = self.shared_address(*index, *offset);
+                emit!(self, "ld.shared.b32 %r{dst}, {address}");
+            }
+            Inst::StoreShared { word, index, offset } => {
+                let address = self.shared_address(*index, *offset);
+                emit!(self, "st.shared.b32 {address}, %r{word}");
+            }
+            Inst::Barrier => emit!(self, "bar.sync 0"),
+            Inst::If { condition, then, otherwise } => {
+                let (other, end) = (self.label(), self.label());
+                emit!(self, "@!%p{condition} bra {other}");
+                self.block(then);
+                emit!(self, "bra {end}");
+                self.place(&other);
+                self.block(otherwise);
+                self.place(&end);
+            }
+            Inst::While { head, condition, body } => {
+                let (start, end) = (self.label(), self.label());
+                self.place(&start);
+                self.block(head);
+                emit!(self, "@!%p{condition} bra {end}");
+                self.block(body);
+                emit!(self, "bra {start}");
+                self.place(&end);
+            }
+        }
+    }
+
+    /// Computes the address, and returns the guard, the form, the address and the registers.
+    fn access(&mut self, access: &Access, words: &[Reg]) -> (String, String, String, String) {
+        let Access { buffer, index, offset, bytes, guard } = *access;
+        let unit = self.kernel.buffers[buffer].unit;
+        let multiply = if self.kernel.registers[index] == Type::U32 { "mad.wide.u32" } else { "mad.lo.u64" };
+        let index = self.name(index);
+        emit!(self, "{multiply} %address, {index}, {unit}, %base{buffer}");
+        let (form, words) = match words.len() {
+            1 => (format!("u{}", 8 * bytes), self.list(words)),
+            count => (format!("v{count}.u32"), format!("{{{}}}", self.list(words))),
+        };
+        let guard = guard.map(|guard| format!("@%p{guard} ")).unwrap_or_default();
+        (guard, form, format!("[%address+{}]", offset as usize * unit), words)
+    }
+
+    fn shared_address(&mut self, index: Reg, offset: u32) -> String {
+        emit!(self, "mov.u32 %word, shared; mad.lo.u32 %word, %r{index}, 4, %word");
+        format!("[%word+{}]", 4 * offset)
+    }
+
+    fn set(&mut self, dst: Reg, op: Op, args: &[Reg]) {
+        let (ty, dst, all) = (self.kernel.registers[dst], self.name(dst), self.list(args));
+        let bits = raw(ty);
+        match op {
+            Op::Constant(value) if ty == Type::Mask => emit!(self, "mov.pred {dst}, {}", u8::from(value != 0)),
+            Op::Constant(value) => emit!(self, "mov.{bits} {dst}, {value:#x}"),
+            Op::Parameter(number) => emit!(self, "ld.param.{bits} {dst}, [parameter{number}]"),
+            Op::Thread => emit!(self, "mov.u32 {dst}, %tid.x"),
+            Op::Group => emit!(self, "mov.u32 {dst}, %ctaid.x"),
+            Op::SubgroupSize => emit!(self, "mov.u32 {dst}, WARP_SZ"),
+            Op::Copy => emit!(self, "mov.{bits} {dst}, {all}"),
+            Op::Apply(operation) => self.apply(operation, ty, &dst, args),
+            Op::Divide => emit!(self, "div.{} {dst}, {all}", numeric(ty)),
+            Op::Join => emit!(self, "mov.b64 {dst}, {{{all}}}"),
+            Op::FromHalf => emit!(self, "cvt.u16.u32 %half, {all}; cvt.f32.f16 {dst}, %half"),
+            Op::ToHalf => emit!(self, "cvt.rn.f16.f32 %half, {all}; cvt.u32.u16 {dst}, %half"),
+            Op::Shuffle => emit!(self, "shfl.sync.idx.b32 {dst}, {all}, 31, 0xffffffff"),
+            Op::Ballot(0) => emit!(self, "vote.sync.ballot.b32 {dst}, {all}, 0xffffffff"),
+            Op::Ballot(_) => emit!(self, "mov.u32 {dst}, 0"),
+        }
+    }
+
+    fn apply(&mut self, operation: Operation, ty: Type, dst: &str, args: &[Reg]) {
+        let (first, all) = (self.kernel.registers[args[0]], self.list(args));
+        let (number, bits, rounding) = (numeric(ty), raw(ty), if ty.is_float() { ".rn" } else { "" });
+        let word = |op: &dyn std::fmt::Debug| format!("{op:?}").to_lowercase();
+        let name = match operation {
+            Operation::Unary(Unary::Not) => format!("not.{bits}"),
+            Operation::Unary(Unary::Sqrt) => format!("sqrt.rn.{number}"),
+            Operation::Unary(op) => format!("{}.{}", word(&op), numeric(if ty.is_float() { ty } else { ty.signed() })),
+            Operation::Binary(op @ (Binary::And | Binary::Or | Binary::Xor)) => format!("{}.{bits}", word(&op)),
+            Operation::Binary(op @ (Binary::Min | Binary::Max)) if ty.is_float() => {
+                return self.extreme(&word(&op), ty, dst, &all);
+            }
+            Operation::Binary(Binary::Mul) if !ty.is_float() => format!("mul.lo.{number}"),
+            Operation::Binary(op) => format!("{}{rounding}.{number}", word(&op)),
+            Operation::Compare(Compare::Ne) if first.is_float() => format!("setp.neu.{}", numeric(first)),
+            Operation::Compare(op) => format!("setp.{}.{}", word(&op), numeric(first)),
+            Operation::Shift(Shift::Left, amount) => return emit!(self, "shl.{bits} {dst}, {all}, {amount}"),
+            Operation::Shift(Shift::Right, amount) => return emit!(self, "shr.{number} {dst}, {all}, {amount}"),
+            Operation::Fma => format!("fma.rn.{number}"),
+            Operation::Select => {
+                let reordered = self.list(&[args[1], args[2], args[0]]);
+                return emit!(self, "selp.{bits} {dst}, {reordered}");
+            }
+            Operation::Convert { from: Type::F32 } => "cvt.f64.f32".to_owned(),
+            Operation::Convert { from } => format!("cvt{rounding}.{number}.{}", numeric(from)),
+            Operation::Bitcast => format!("mov.{bits}"),
+        };
+        emit!(self, "{name} {dst}, {all}");
+    }
+
+    /// `min` and `max` order the zeros, but drop a NaN.
+    fn extreme(&mut self, name: &str, ty: Type, dst: &str, both: &str) {
+        if ty == Type::F32 && self.architecture >= Architecture::Sm80 {
+            return emit!(self, "{name}.NaN.f32 {dst}, {both}");
+        }
+        let (number, bits, nan) = (numeric(ty), raw(ty), ty.canonical_nan());
+        emit!(
+            self,
+            "{name}.{number} {dst}, {both}; setp.nan.{number} %nan, {both}; selp.{bits} {dst}, {nan:#x}, {dst}, %nan"
+        );
+    }
+}

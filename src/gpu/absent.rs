@@ -1,0 +1,46 @@
+//! Stands in for the GPU targets in a build without them.
+
+use crate::buffer::Region;
+use crate::partials::Tile;
+use crate::tensor::{Geometry, Listing};
+use crate::{Error, Order, Reduce2d, Target};
+
+#[derive(Default)]
+pub(crate) struct Shaders;
+
+#[derive(Clone)]
+pub(crate) enum TileCode {}
+
+pub(crate) enum TensorCode {}
+
+pub(crate) fn check(target: Target) -> Result<(), Error> {
+    Err(target.left_out())
+}
+
+impl TensorCode {
+    pub fn compile(_: &Geometry, _: Order, target: Target) -> Result<Self, Error> {
+        Err(target.left_out())
+    }
+
+    pub fn explain(_: &Geometry, _: Order, target: Target) -> Result<Listing, Error> {
+        Err(target.left_out())
+    }
+
+    pub fn scratch_bytes(&self) -> usize {
+        match *self {}
+    }
+
+    pub unsafe fn run_on_host(&self, _: &[usize], _: Region, _: &[Region]) -> Result<(), Error> {
+        match *self {}
+    }
+}
+
+impl TileCode {
+    pub fn compile(_: &Reduce2d, target: Target) -> Result<Self, Error> {
+        Err(target.left_out())
+    }
+
+    pub unsafe fn run_on_host(&self, _: Tile) -> Result<(), Error> {
+        match *self {}
+    }
+}

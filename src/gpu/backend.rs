@@ -1,0 +1,71 @@
+//! What differs among the GPU targets.
+
+use std::env;
+use std::sync::LazyLock;
+
+#[cfg(feature = "cuda")]
+use foldsmith_gpu::cuda::Driver;
+use foldsmith_gpu::ir::Kernel;
+use foldsmith_gpu::{Launch, Shader, Staged, interpret, ptx};
+
+use super::refusal;
+use crate::error::error;
+use crate::{Error, Target};
+
+const SUBGROUP_SIZE: &str = "FOLDSMITH_SUBGROUP_SIZE";
+
+/// Whether a GPU target runs here.
+pub(crate) fn check(target: Target) -> Result<(), Error> {
+    match target {
+        #[cfg(feature = "cuda")]
+        Target::Cuda => Driver::get().map(drop).map_err(refusal),
+        Target::GpuInterpreter => interpreted_subgroup_size().map(drop),
+        _ => Err(target.left_out()),
+    }
+}
+
+/// The most threads in a workgroup. WebGPU promises only 256.
+pub(super) fn most_threads(target: Target) -> usize {
+    if target == Target::Wgpu { 256 } else { 1024 }
+}
+
+/// Compiles what can be compiled before the first call.
+#[cfg_attr(not(feature = "cuda"), expect(unused_variables))]
+pub(super) fn prepare(target: Target, shader: &Shader) -> Result<(), Error> {
+    match target {
+        #[cfg(feature = "cuda")]
+        Target::Cuda => Driver::get().and_then(|driver| driver.prepare(shader)).map_err(refusal),
+        _ => check(target),
+    }
+}
+
+/// The kernel as the target would build it, and its source if it has any.
+pub(super) fn source(target: Target, shader: &Shader) -> Result<(Kernel, Option<String>), Error> {
+    let kernel = shader.build(ptx::SUBGROUPS);
+    let text = (target == Target::Cuda).then(|| ptx::print(&kernel, ptx::Architecture::Sm75));
+    Ok((kernel, text))
+}
+
+/// Runs `launches` on copies of host memory, and hands back those that they write.
+///
+/// # Safety
+/// The launches must stay within their bindings, and those within the memories.
+pub(super) unsafe fn run(target: Target, launches: &[Launch], memories: &[Staged<'_>]) -> Result<Vec<Vec<u8>>, Error> {
+    match target {
+        // SAFETY: passed on.
+        #[cfg(feature = "cuda")]
+        Target::Cuda => Driver::get().and_then(|driver| unsafe { driver.run(launches, memories) }),
+        _ => interpret::run(launches, memories, interpreted_subgroup_size()?),
+    }
+    .map_err(refusal)
+}
+
+fn interpreted_subgroup_size() -> Result<usize, Error> {
+    static SIZE: LazyLock<Result<usize, Error>> = LazyLock::new(|| {
+        let text = env::var_os(SUBGROUP_SIZE).unwrap_or_default().to_string_lossy().trim().to_owned();
+        let size = if text.is_empty() { Some(32) } else { text.parse().ok() };
+        size.filter(|size: &usize| size.is_power_of_two() && *size <= 64)
+            .ok_or_else(|| error!(Target, "{SUBGROUP_SIZE} must be a power of two from 1 to 64, not {text:?}"))
+    });
+    SIZE.clone()
+}

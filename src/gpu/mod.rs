@@ -1,0 +1,62 @@
+//! The GPU targets: from a description to launches, and from those to a back end.
+
+mod backend;
+mod call;
+#[cfg(feature = "cuda")]
+pub mod cuda;
+mod export;
+mod tensor;
+mod tile;
+#[cfg(feature = "wgpu")]
+pub mod webgpu;
+
+use std::sync::Arc;
+
+pub(crate) use backend::check;
+pub use call::GpuCall;
+pub use export::{Argument, Export, ExportedLaunch};
+use foldsmith_gpu::kernels::Recipe;
+use foldsmith_gpu::{Failure, Launch, Shader};
+use foldsmith_jit::scalar::Type;
+pub(crate) use tensor::TensorCode;
+pub(crate) use tile::TileCode;
+
+use crate::cache::Cache;
+use crate::error::{ensure, error};
+use crate::{Error, process};
+
+/// Kernels by what they are specialised on, which many problems share.
+pub(crate) struct Shaders(Cache<Recipe, Arc<Shader>>);
+
+impl Default for Shaders {
+    fn default() -> Self {
+        Self(Cache::new(512))
+    }
+}
+
+fn shader(recipe: Recipe) -> Arc<Shader> {
+    let Shaders(cache) = &process::current().caches.shaders;
+    cache
+        .get(&recipe)
+        .unwrap_or_else(|| cache.insert(recipe.clone(), Shader::new(move |subgroups| recipe.build(subgroups))))
+}
+
+/// The type of indices that stay below `limit`, with room for idle threads beyond.
+fn index_type(limit: usize) -> Type {
+    if limit < 1 << 31 { Type::U32 } else { Type::U64 }
+}
+
+fn check_workgroups(count: usize) -> Result<(), Error> {
+    let limit = Launch::MOST_WORKGROUPS;
+    ensure!(count <= limit, Shape, "the problem takes {count} workgroups, and a GPU's limit is {limit}");
+    Ok(())
+}
+
+fn refusal(failure: Failure) -> Error {
+    match failure {
+        Failure::Device(message) => error!(Target, "{message}"),
+        Failure::Type(message) => error!(Type, "{message}"),
+        Failure::Buffer(message) => error!(Buffer, "{message}"),
+        Failure::Memory(message) => error!(Memory, "{message}"),
+    }
+}

@@ -1,0 +1,209 @@
+//! A tensor reduction as launches.
+
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
+use std::{ptr, slice};
+
+use foldsmith_balancer::grid::tuning::VECTOR_BYTES;
+use foldsmith_balancer::grid::{Device, Grid, Leaf, SCRATCH_ALIGNMENT, Sweep};
+use foldsmith_balancer::{Axis, Columns, Problem};
+use foldsmith_gpu::kernels::{Fold, Recipe};
+use foldsmith_gpu::{Binding, Launch, Shader, Staged};
+use foldsmith_jit::reducer::Reducer;
+use foldsmith_targets::DefaultFloatMode;
+
+use super::{backend, check_workgroups, index_type, shader};
+use crate::buffer::Region;
+use crate::tensor::{Geometry, Listing};
+use crate::{Error, Order, Target};
+
+/// Powers of two from one element to a vector of bytes.
+const ALIGNMENTS: usize = VECTOR_BYTES.ilog2() as usize + 1;
+
+/// A call's memories are the input, each output, and the scratch.
+pub(crate) struct TensorCode {
+    pub(super) geometry: Geometry,
+    pub(super) target: Target,
+    reducer: Reducer,
+    order: Order,
+    /// From an aligned address, for every variant.
+    pub(super) aligned_scratch_bytes: usize,
+    /// For each alignment of the input, and of the outputs.
+    variants: [[OnceLock<Box<Variant>>; ALIGNMENTS]; ALIGNMENTS],
+}
+
+struct Variant {
+    grid: Grid,
+    shaders: Vec<Arc<Shader>>,
+    at_bounds: Vec<Launch>,
+}
+
+impl TensorCode {
+    /// Compiles the kernels for aligned buffers. Others are compiled when they are first met.
+    pub fn compile(geometry: &Geometry, order: Order, target: Target) -> Result<Self, Error> {
+        backend::check(target)?;
+        let code = Self::plan(geometry, order, target);
+        code.variant([0; 2])?.shaders.iter().try_for_each(|shader| backend::prepare(target, shader))?;
+        Ok(code)
+    }
+
+    pub(super) fn plan(geometry: &Geometry, order: Order, target: Target) -> Self {
+        let reducer = geometry.op.reducer(geometry.dtype, geometry.output_dtype);
+        let mut code = Self {
+            geometry: geometry.clone(),
+            target,
+            reducer: reducer.with_one_pass().unwrap_or(reducer),
+            order,
+            aligned_scratch_bytes: 0,
+            variants: Default::default(),
+        };
+        let scratch = |power: usize| code.grid([1 << power, 1]).scratch_bytes;
+        code.aligned_scratch_bytes = (0..ALIGNMENTS).map(scratch).fold(0, usize::max);
+        code
+    }
+
+    pub fn explain(geometry: &Geometry, order: Order, target: Target) -> Result<Listing, Error> {
+        let code = Self::plan(geometry, order, target);
+        let Variant { grid, shaders, .. } = code.variant([0; 2])?;
+        let (mut ir, mut sources) = (Vec::new(), Vec::new());
+        for (number, shader) in shaders.iter().enumerate() {
+            let (kernel, source) = backend::source(target, shader)?;
+            ir.push(format!("kernel {number}, fold:\n{kernel}"));
+            sources.push(source.map(|source| format!("kernel {number}, fold:\n{source}")));
+        }
+        let code = sources.into_iter().collect::<Option<Vec<_>>>().map(|sources| sources.join("\n"));
+        Ok(Listing { plan: grid.describe(&geometry.bounds), reasons: grid.reasons(), ir: ir.join("\n"), code })
+    }
+
+    /// At any alignment.
+    pub fn scratch_bytes(&self) -> usize {
+        if self.aligned_scratch_bytes == 0 { 0 } else { self.aligned_scratch_bytes + SCRATCH_ALIGNMENT }
+    }
+
+    pub(super) fn output_count(&self) -> usize {
+        self.reducer.finish.results().len()
+    }
+
+    fn grid(&self, alignment: [usize; 2]) -> Grid {
+        // An empty axis is planned as one that may be empty.
+        let plannable = |axis: &Axis| Axis { len: axis.len.max(1), dynamic: axis.dynamic || axis.len == 0, ..*axis };
+        let axes: Vec<Axis> = self.geometry.axes.iter().map(plannable).collect();
+        let problem = Problem { axes: &axes, memory_order: self.order == Order::Memory, traits: self.reducer.traits() };
+        Grid::new(&problem, Device { most_threads: backend::most_threads(self.target), alignment })
+    }
+
+    /// For an input at one address, and outputs whose addresses together have the bits of another.
+    fn variant(&self, addresses: [u64; 2]) -> Result<&Variant, Error> {
+        let geometry = &self.geometry;
+        let power = |address: u64, size: usize| (address | VECTOR_BYTES as u64).trailing_zeros() - size.ilog2();
+        let powers = [power(addresses[0], geometry.dtype.size()), power(addresses[1], geometry.output_dtype.size())];
+        let slot = &self.variants[powers[0] as usize][powers[1] as usize];
+        if let Some(variant) = slot.get() {
+            return Ok(variant);
+        }
+        let _mode = DefaultFloatMode::enter();
+        let (grid, sizes) = (self.grid(powers.map(|power| 1 << power)), geometry.sizes(&geometry.bounds));
+        let largest = [sizes.input_span, sizes.output_span, sizes.count, sizes.results, grid.scratch_bytes];
+        let index = index_type(largest.into_iter().fold(0, usize::max));
+        let over_states = self.reducer.over_states();
+        let shader_of = |sweep: &Sweep| {
+            check_workgroups(sweep.sizes(&geometry.bounds).workgroups())?;
+            let reducer = if sweep.layout.leaf == Leaf::Elements { &self.reducer } else { &over_states }.clone();
+            let fold = Fold {
+                reducer,
+                layout: sweep.layout,
+                known: sweep.known_sizes(),
+                index,
+                finishes: sweep.sink.is_none(),
+            };
+            Ok(shader(Recipe::Fold(Box::new(fold))))
+        };
+        let shaders: Vec<_> = grid.sweeps.iter().map(shader_of).collect::<Result<_, Error>>()?;
+        let at_bounds = self.fit(&grid, &shaders, &geometry.bounds);
+        Ok(slot.get_or_init(|| Box::new(Variant { grid, shaders, at_bounds })))
+    }
+
+    /// The launches for a shape within the bounds. `addresses` are as for `variant`, and multiples of the elements' sizes.
+    pub(super) fn launches(&self, shape: &[usize], addresses: [u64; 2]) -> Result<Cow<'_, [Launch]>, Error> {
+        let Variant { grid, shaders, at_bounds } = self.variant(addresses)?;
+        Ok(if *shape == *self.geometry.bounds {
+            Cow::Borrowed(at_bounds)
+        } else {
+            Cow::Owned(self.fit(grid, shaders, shape))
+        })
+    }
+
+    fn fit(&self, grid: &Grid, shaders: &[Arc<Shader>], shape: &[usize]) -> Vec<Launch> {
+        let _mode = DefaultFloatMode::enter();
+        let (geometry, outputs) = (&self.geometry, self.output_count());
+        let spans = geometry.sizes(shape);
+        let whole = |memory, bytes| Binding { memory, offset: 0, bytes };
+        let stored = |Columns { offset, pitch }| -> Vec<Binding> {
+            let column = |word| Binding { memory: 1 + outputs, offset: offset + word * pitch, bytes: pitch };
+            (0..self.reducer.identity.len()).map(column).collect()
+        };
+        let launch = |(sweep, shader): (&Sweep, &Arc<Shader>)| {
+            let mut buffers =
+                sweep.source.map_or_else(|| vec![whole(0, spans.input_span * geometry.dtype.size())], stored);
+            let results = || {
+                (1..=outputs).map(|memory| whole(memory, spans.output_span * geometry.output_dtype.size())).collect()
+            };
+            buffers.extend(sweep.sink.map_or_else(results, stored));
+            let sizes = sweep.sizes(shape);
+            let given =
+                sizes.to_vec().into_iter().zip(sweep.known_sizes().to_vec()).filter(|(_, known)| known.is_none());
+            let totals = self.reducer.totals.iter().filter(|_| sweep.sink.is_none());
+            let totals = totals.map(|total| total.value(spans.count, geometry.correction).bits);
+            let parameters = given.map(|(size, _)| size as u64).chain(totals).collect();
+            Launch { shader: shader.clone(), workgroups: sizes.workgroups(), buffers, parameters }
+        };
+        grid.sweeps.iter().zip(shaders).map(launch).filter(|launch| launch.workgroups > 0).collect()
+    }
+
+    /// # Safety
+    /// The buffers must be host memory, cut to what a call with `shape` touches.
+    pub unsafe fn run_on_host(&self, shape: &[usize], input: Region, outputs: &[Region]) -> Result<(), Error> {
+        // Copies are aligned. The interpreter pretends that they are not, which checks those kernels too.
+        let pretend = |region: &Region| {
+            let is_kept = self.target == Target::GpuInterpreter && region.address.is_multiple_of(region.dtype.size());
+            if is_kept { region.address as u64 } else { 0 }
+        };
+        let launches = self.launches(shape, [pretend(&input), pretend(&outputs[0])])?;
+        // SAFETY: the caller's promise.
+        let mut memories = vec![Staged::Input(unsafe { input.as_slice() })];
+        memories.extend(outputs.iter().map(|output| Staged::Output(output.bytes)));
+        memories.push(Staged::Scratch(self.aligned_scratch_bytes));
+        // SAFETY: the memories are those that the launches were fitted to.
+        let results = unsafe { backend::run(self.target, &launches, &memories) }?;
+
+        let size = self.geometry.output_dtype.size();
+        for (output, bytes) in outputs.iter().zip(results) {
+            let copy = |bytes: &[u8], start: usize| {
+                // SAFETY: these are places of results, which the caller lets us write.
+                unsafe {
+                    ptr::with_exposed_provenance_mut::<u8>(output.address + start)
+                        .copy_from(bytes.as_ptr(), bytes.len())
+                }
+            };
+            if self.geometry.sizes(shape).results * size == bytes.len() {
+                copy(&bytes, 0);
+            } else {
+                self.geometry.for_each_result(shape, |place| copy(&bytes[place * size..][..size], place * size));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Region {
+    /// # Safety
+    /// The bytes must be host memory that stays readable.
+    pub(super) unsafe fn as_slice<'a>(self) -> &'a [u8] {
+        // SAFETY: the caller's promise. An empty buffer may have any address.
+        if self.bytes == 0 {
+            &[]
+        } else {
+            unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(self.address), self.bytes) }
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Runs kernels of [`Target::Wgpu`](crate::Target::Wgpu) on the caller's device, buffers and command encoder.
