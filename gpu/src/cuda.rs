@@ -106,9 +106,7 @@ impl Driver {
     fn open() -> Result<Self, Failure> {
         // SAFETY: this loads the system's own driver. Without it, any other call would panic.
         if !unsafe { sys::is_culib_present() } {
-            return Err(Failure::Device(
-                "no NVIDIA driver is installed: the CUDA driver library was not found".to_owned(),
-            ));
+            return Err(Failure::Device("target cuda needs an NVIDIA driver, and none is installed".to_owned()));
         }
         result::init().map_err(|error| failure("start", error))?;
         // SAFETY: the call writes the version.

@@ -3,6 +3,8 @@
 use std::env;
 use std::sync::LazyLock;
 
+use foldsmith_balancer::grid::Device;
+use foldsmith_balancer::grid::tuning::PROCESSORS;
 #[cfg(feature = "cuda")]
 use foldsmith_gpu::cuda::Driver;
 use foldsmith_gpu::ir::Kernel;
@@ -24,9 +26,15 @@ pub(crate) fn check(target: Target) -> Result<(), Error> {
     }
 }
 
-/// The most threads in a workgroup. WebGPU promises only 256.
-pub(super) fn most_threads(target: Target) -> usize {
-    if target == Target::Wgpu { 256 } else { 1024 }
+/// What plans assume. It does not depend on the machine, so neither does a kernel's scratch.
+pub(super) fn device(target: Target, alignment: [usize; 2]) -> Device {
+    match target {
+        // WebGPU promises only 256 threads.
+        Target::Wgpu => Device { most_threads: 256, processors: PROCESSORS, alignment },
+        // Small problems then get the layouts that only large ones do elsewhere.
+        Target::GpuInterpreter => Device { most_threads: 1024, processors: 1, alignment },
+        _ => Device { most_threads: 1024, processors: PROCESSORS, alignment },
+    }
 }
 
 /// Compiles what can be compiled before the first call.
@@ -55,7 +63,10 @@ pub(super) unsafe fn run(target: Target, launches: &[Launch], memories: &[Staged
         // SAFETY: passed on.
         #[cfg(feature = "cuda")]
         Target::Cuda => Driver::get().and_then(|driver| unsafe { driver.run(launches, memories) }),
-        _ => interpret::run(launches, memories, interpreted_subgroup_size()?),
+        _ => {
+            let _mode = foldsmith_targets::DefaultFloatMode::enter();
+            interpret::run(launches, memories, interpreted_subgroup_size()?)
+        }
     }
     .map_err(refusal)
 }

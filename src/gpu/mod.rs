@@ -18,6 +18,7 @@ pub use export::{Argument, Export, ExportedLaunch};
 use foldsmith_gpu::kernels::Recipe;
 use foldsmith_gpu::{Failure, Launch, Shader};
 use foldsmith_jit::scalar::Type;
+use foldsmith_targets::DefaultFloatMode;
 pub(crate) use tensor::TensorCode;
 pub(crate) use tile::TileCode;
 
@@ -36,9 +37,16 @@ impl Default for Shaders {
 
 fn shader(recipe: Recipe) -> Arc<Shader> {
     let Shaders(cache) = &process::current().caches.shaders;
-    cache
-        .get(&recipe)
-        .unwrap_or_else(|| cache.insert(recipe.clone(), Shader::new(move |subgroups| recipe.build(subgroups))))
+    if let Some(shader) = cache.get(&recipe) {
+        return shader;
+    }
+    let key = recipe.clone();
+    let build = move |subgroups| {
+        // Constants are computed while kernels are built.
+        let _mode = DefaultFloatMode::enter();
+        recipe.build(subgroups)
+    };
+    cache.insert(key, Shader::new(build))
 }
 
 /// The type of indices that stay below `limit`, with room for idle threads beyond.

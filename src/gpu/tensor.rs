@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::{ptr, slice};
 
 use foldsmith_balancer::grid::tuning::VECTOR_BYTES;
-use foldsmith_balancer::grid::{Device, Grid, Leaf, SCRATCH_ALIGNMENT, Sweep};
+use foldsmith_balancer::grid::{Grid, Leaf, SCRATCH_ALIGNMENT, Sweep};
 use foldsmith_balancer::{Axis, Columns, Problem};
 use foldsmith_gpu::kernels::{Fold, Recipe};
 use foldsmith_gpu::{Binding, Launch, Shader, Staged};
@@ -85,11 +85,19 @@ impl TensorCode {
     }
 
     fn grid(&self, alignment: [usize; 2]) -> Grid {
-        // An empty axis is planned as one that may be empty.
-        let plannable = |axis: &Axis| Axis { len: axis.len.max(1), dynamic: axis.dynamic || axis.len == 0, ..*axis };
+        // An empty axis is planned as one that may be empty. The strides of an empty buffer may be anything.
+        let sizes = self.geometry.sizes(&self.geometry.bounds);
+        let within = |stride: Option<isize>, span: usize| stride.map(|stride| if span == 0 { 0 } else { stride });
+        let plannable = |axis: &Axis| Axis {
+            len: axis.len.max(1),
+            dynamic: axis.dynamic || axis.len == 0,
+            stride: within(axis.stride, sizes.input_span),
+            output_stride: within(axis.output_stride, sizes.output_span),
+            ..*axis
+        };
         let axes: Vec<Axis> = self.geometry.axes.iter().map(plannable).collect();
         let problem = Problem { axes: &axes, memory_order: self.order == Order::Memory, traits: self.reducer.traits() };
-        Grid::new(&problem, Device { most_threads: backend::most_threads(self.target), alignment })
+        Grid::new(&problem, backend::device(self.target, alignment))
     }
 
     /// For an input at one address, and outputs whose addresses together have the bits of another.

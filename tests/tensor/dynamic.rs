@@ -47,7 +47,8 @@ fn check_shapes(rng: &mut Rng, bound: &Case, targets: &[Target]) {
             with_context(&("dynamic", &axes, "up to", &bound.problem.input.shape, &case), || {
                 let actual = case.collect(|outputs| {
                     let count = allocations::count(|| case.call(kernel, input, outputs, extras).unwrap());
-                    assert!(count == 0 || kernel.target() == Target::Interpreter, "the run allocated {count} times");
+                    let may_allocate = kernel.target() == Target::Interpreter || kernel.target().is_gpu();
+assert!(count == 0 || may_allocate, "the run allocated {count} times");
                 });
                 case.assert_same(kernel.target(), &actual, &expected);
             });

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod aligned;
 mod case;
 mod layouts;
 mod random;

@@ -95,6 +95,7 @@ pub(super) struct Choice<'a> {
     /// Of what is read, in elements.
     pub alignment: usize,
     pub most_threads: usize,
+    pub processors: usize,
 }
 
 impl Choice<'_> {
@@ -108,7 +109,7 @@ impl Choice<'_> {
             (THREAD_BYTES / traits.element.bytes()).min(THREAD_OPERATIONS / traits.element_cost.max(1)).min(held)
         });
         let mut best = self.with_budget(budget);
-        while budget > 1 && self.workgroups(&best) * best.threads() < ENOUGH_THREADS {
+        while budget > 1 && self.workgroups(&best) * best.threads() < ENOUGH_THREADS * self.processors {
             budget /= 2;
             let lighter = self.with_budget(budget);
             if self.len > lighter.chunk() && self.len <= best.chunk() {
@@ -283,21 +284,24 @@ impl Choice<'_> {
             layout.blocks = (WORKGROUP / one_block).max(1);
             while layout.blocks > 1
                 && layout.threads() > SMALLEST_WORKGROUP
-                && self.workgroups(&layout) < ENOUGH_WORKGROUPS
+                && self.workgroups(&layout) < ENOUGH_WORKGROUPS * self.processors
             {
                 layout.blocks /= 2;
             }
         }
         layout.may_be_empty |= layout.blocks > 1;
 
-        let can_double = |layout: &Layout| self.workgroups(layout) >= 2 * ENOUGH_WORKGROUPS;
+        let can_double = |layout: &Layout| self.workgroups(layout) >= 2 * ENOUGH_WORKGROUPS * self.processors;
         while layout.slots() < self.slots(&layout)
             && (layout.threads() < SMALLEST_WORKGROUP || (layout.threads() < WORKGROUP && can_double(&layout)))
         {
             layout.stacked *= 2;
         }
         let repeats = (LEAST_THREAD_BYTES / bytes).min(budget / layout.thread_elements()).min(MOST_REPEATS);
-        while 2 * layout.repeats <= repeats && layout.blocks == 1 && self.workgroups(&layout) >= 8 * ENOUGH_WORKGROUPS {
+        while 2 * layout.repeats <= repeats
+            && layout.blocks == 1
+            && self.workgroups(&layout) >= 8 * ENOUGH_WORKGROUPS * self.processors
+        {
             layout.repeats *= 2;
         }
         layout

@@ -28,6 +28,8 @@ const MERGE_PADDING: usize = 4;
 pub struct Device {
     /// The most threads in a workgroup: a power of two, and at least 256.
     pub most_threads: usize,
+    /// Its multiprocessors, roughly.
+    pub processors: usize,
     /// Powers of two that divide the addresses of the input and of the outputs, in elements.
     pub alignment: [usize; 2],
 }
@@ -116,8 +118,8 @@ impl Planner<'_> {
         let run = coalesce_or_unit(run, ONE);
         let len = (product(&run).at(bounds) as usize).div_ceil(covered);
         let choose = |kept: &[Dim<Term>]| {
-            let most_threads = self.device.most_threads;
-            layout::Choice { kept, run: &run, len, bounds, traits, leaf, alignment, most_threads }.best()
+            let Device { most_threads, processors, .. } = self.device;
+            layout::Choice { kept, run: &run, len, bounds, traits, leaf, alignment, most_threads, processors }.best()
         };
         // Scratch is laid out for the bounds, with `inner` states between neighbouring results.
         let in_scratch = |others: &[&mut Dim<Term>], inner: usize| {

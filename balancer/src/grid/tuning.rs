@@ -26,12 +26,14 @@ pub const NARROW: usize = 7;
 pub const WORKGROUP: usize = 256;
 /// The most threads with a full load each, if that spares a launch.
 pub const FULL_WORKGROUP: usize = 512;
+/// The multiprocessors of a large GPU. The next figures are for each of them.
+pub const PROCESSORS: usize = 128;
 /// Workgroups shrink, down to `SMALLEST_WORKGROUP`, while there are fewer than this.
-pub const ENOUGH_WORKGROUPS: usize = 256;
+pub const ENOUGH_WORKGROUPS: usize = 2;
 /// See [`ENOUGH_WORKGROUPS`].
 pub const SMALLEST_WORKGROUP: usize = 64;
 /// Threads take less each while there are fewer than this, since latency is then all that counts.
-pub const ENOUGH_THREADS: usize = 32 * 1024;
+pub const ENOUGH_THREADS: usize = 256;
 /// The bytes of stored states that one thread merges.
 pub const MERGED_BYTES: usize = 128;
 /// States larger than this go from thread to thread through workgroup memory, not by shuffles.

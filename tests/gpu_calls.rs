@@ -1,0 +1,40 @@
+//! What the GPU targets refuse before they reach a driver.
+
+use foldsmith::cuda::{Memory, Stream};
+use foldsmith::{Argument, DType, ErrorKind, GroupReduce, Op, Reduce, Target};
+
+fn sum(target: Target) -> Reduce {
+    Reduce::new(Op::Sum, DType::F32, &[4096, 3072]).axes(&[0]).target(target)
+}
+
+#[test]
+fn a_target_compiles_exactly_if_it_runs_here() {
+    for &target in Target::ALL {
+        assert_eq!(sum(target).compile().err(), target.check().err(), "{target}");
+        assert!(target.check().err().is_none_or(|error| error.kind() == ErrorKind::Target));
+    }
+}
+
+#[test]
+fn only_a_cuda_kernel_is_launched() {
+    for target in [Target::Interpreter, Target::GpuInterpreter] {
+        let kernel = sum(target).compile().unwrap();
+        let call = kernel.gpu_call().input(Memory::new(0, 0)).output(Memory::new(0, 0));
+        // SAFETY: it is refused.
+        let error = unsafe { call.launch(Stream::new(std::ptr::null_mut())) }.unwrap_err();
+        assert_eq!(error.to_string(), format!("the kernel is for {target}, and cannot run on cuda"));
+    }
+    let group = GroupReduce::new(Op::Sum, DType::F32, 1, 1, 1).target(Target::GpuInterpreter);
+    assert_eq!(group.compile().unwrap_err().kind(), ErrorKind::Target);
+}
+
+#[test]
+fn source_needs_no_gpu() {
+    let export = sum(Target::Cuda).export().unwrap();
+    let [first, last] = &export.launches[..] else { panic!("{export:?}") };
+    assert!(first.source.contains(&format!(".entry {}", first.entry)) && first.source.contains("ld.global.v4"));
+    assert_eq!((first.arguments[0], last.arguments[1]), (Argument::Input(0), Argument::Output(0)));
+    assert!(matches!(first.arguments[1], Argument::Scratch { offset: 0, bytes } if bytes <= export.scratch_bytes));
+    assert!(sum(Target::Cuda).explain().unwrap().disassembly().unwrap().contains(&first.source));
+    assert_eq!(sum(Target::Interpreter).export().unwrap_err().kind(), ErrorKind::Target);
+}

@@ -1,0 +1,74 @@
+//! NVIDIA's assembler accepts the PTX of every reducer, type and layout. `PTXAS` names it; `scripts/test-gpu` sets that.
+
+#[allow(dead_code, reason = "this binary uses only a part")]
+#[path = "tensor/case.rs"]
+mod case;
+#[allow(unused_imports, reason = "this binary uses only a part")]
+#[path = "support/mod.rs"]
+mod support;
+
+use std::process::Command;
+
+use case::{Case, ops_and_dtypes};
+use foldsmith::{DType, Op, Target};
+use foldsmith_gpu::ir::Kernel;
+use foldsmith_gpu::kernels::{Combine, Recipe};
+use foldsmith_gpu::ptx::{self, Architecture};
+use foldsmith_jit::in_order::InOrder;
+use foldsmith_jit::reducer::extreme::End;
+use foldsmith_jit::scalar::Type;
+use support::settings::{rng, sample};
+
+const PROBLEMS: [(&[usize], &[isize]); 8] = [
+    (&[1 << 33], &[0]),
+    (&[8192, 1000], &[1]),
+    (&[100_000, 49], &[1]),
+    (&[4_000_000, 3], &[1]),
+    (&[4_000_000, 3], &[0]),
+    (&[4096, 3072], &[0]),
+    (&[32, 64, 3136], &[0, 2]),
+    (&[1001], &[]),
+];
+
+fn assemble(source: &str, architecture: &str) {
+    assert!(!source.contains(".ftz") && !source.contains(".approx"), "{source}");
+    let ptxas = std::env::var_os("PTXAS").expect("PTXAS must name NVIDIA's ptxas");
+    let stem = format!("{}/{:?}", env!("CARGO_TARGET_TMPDIR"), std::thread::current().id());
+    let [text, binary] = ["ptx", "cubin"].map(|extension| format!("{stem}.{extension}"));
+    std::fs::write(&text, source).unwrap();
+    let run = Command::new(ptxas)
+        .args(["--warning-as-error", "--gpu-name", architecture, "-o", &binary, &text])
+        .output()
+        .unwrap();
+    assert!(run.status.success(), "{text}: {}", String::from_utf8_lossy(&run.stderr));
+}
+
+fn assemble_for_each(kernel: &Kernel) {
+    for architecture in [Architecture::Sm75, Architecture::Sm80, Architecture::Sm90] {
+        assemble(&ptx::print(kernel, architecture), &format!("sm_{}", architecture as u8));
+    }
+}
+
+#[test]
+fn tensor_reductions() {
+    let mut rng = rng("ptxas");
+    for (number, (op, dtype)) in sample(&mut rng, ops_and_dtypes()).into_iter().enumerate() {
+        let (shape, axes) = PROBLEMS[number % PROBLEMS.len()];
+        let mut case = Case::new(op, dtype, shape, axes);
+        if !matches!(op, Op::ArgMin | Op::ArgMax) && rng.bool() {
+            case.problem.named_result = rng.choice([DType::F16, DType::BF16, DType::F32, DType::F64]);
+        }
+        let export = case.reduce(Target::Cuda).export().unwrap();
+        export.launches.iter().for_each(|launch| assemble(&launch.source, "sm_75"));
+    }
+}
+
+#[test]
+fn the_2d_reducer_for_each_architecture() {
+    for (end, source) in [(None, Type::F16), (Some(End::Max), Type::F32), (Some(End::Min), Type::F64), (None, Type::I8)]
+    {
+        let fold = InOrder { end, source, destination: source };
+        let combine = Combine { fold, accumulates: true, first_sources: 3, loops: true, columns: 2, index: Type::U64 };
+        assemble_for_each(&Recipe::Combine(combine).build(ptx::SUBGROUPS));
+    }
+}
