@@ -1,4 +1,4 @@
-"""Reductions at memory speed, with the same bits for every CPU, thread count and memory layout."""
+"""Reductions at memory speed, with the same bits for every CPU, NVIDIA GPU, thread count and memory layout."""
 
 from foldsmith._native import __version__, reduce, targets
 

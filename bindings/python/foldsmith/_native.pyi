@@ -3,6 +3,7 @@ from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, overload
 
 __all__ = ["__version__", "reduce", "targets"]
 
+# Among them are the CUDA arrays of PyTorch and CuPy.
 class _SupportsDLPack(Protocol):
     def __dlpack__(self) -> object: ...
 
@@ -43,4 +44,4 @@ def reduce(
     threads: int | None = None,
     target: str | None = None,
 ) -> Any: ...
-def targets() -> list[str]: ...
+def targets() -> list[str]: ...  # of the CPU only, though `reduce` also takes "cuda"

@@ -18,6 +18,7 @@ pub fn unsupported_dtype(name: impl std::fmt::Display) -> PyErr {
     PyTypeError::new_err(format!("foldsmith has no element type for {name}; it has {}", supported.join(", ")))
 }
 
-pub fn not_on_cpu(device: impl std::fmt::Display) -> PyErr {
-    PyValueError::new_err(format!("the array is on device {device}, and foldsmith reads only CPU memory"))
+pub fn unsupported_device(device: impl std::fmt::Display) -> PyErr {
+    let readable = "CPU memory, and the CUDA arrays of PyTorch and CuPy";
+    PyValueError::new_err(format!("the array is on device {device}, and foldsmith reads only {readable}"))
 }

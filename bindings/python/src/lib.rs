@@ -1,6 +1,7 @@
 //! The native module behind `import foldsmith`.
 
 mod arguments;
+mod cuda;
 mod error;
 mod library;
 mod reduce;
@@ -8,7 +9,7 @@ mod view;
 
 use pyo3::prelude::*;
 
-/// The names of the targets that run on this machine, best first.
+/// The names of the CPU targets that run on this machine, best first.
 #[pyfunction]
 fn targets() -> Vec<&'static str> {
     foldsmith::Target::available().iter().map(|target| target.name()).collect()

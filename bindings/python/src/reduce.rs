@@ -1,21 +1,23 @@
 //! `foldsmith.reduce`.
 
-use foldsmith::{Kernel, Op, Reduce};
+use foldsmith::{Kernel, Op, Reduce, Target};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::arguments::{self, PerResult};
+use crate::cuda;
 use crate::error::exception;
 use crate::library::{Access, Array, Library, numpy};
-use crate::view::{Span, View};
+use crate::view::{Device, Span, View};
 
 /// Work on fewer elements ends within microseconds, while winning the GIL back from a busy thread takes milliseconds.
 const ELEMENTS_WORTH_RELEASING_THE_GIL: usize = 4096;
 
 /// Reduce `x` over `axis` with the reducer named `op`, and return the same kind of array.
 ///
-/// x: a NumPy array, a PyTorch CPU tensor or another DLPack object. It is read in place.
+/// x: a NumPy array, a PyTorch tensor, a CuPy array or another DLPack object. It is read in place. A CUDA array is
+///     reduced on its library's current stream, and the call does not wait for the result.
 /// op: sum, mean, prod, min, max, absmax, argmin, argmax, l1, l2, sumsq, logsumexp, var, any, all, bitand, bitor,
 ///     bitxor, or mean_var, which returns (mean, var).
 /// axis: an int, a sequence of ints, or None for all axes.
@@ -25,7 +27,7 @@ const ELEMENTS_WORTH_RELEASING_THE_GIL: usize = 4096;
 /// correction: var divides by n - correction.
 /// order: "logical" gives the same bits for every memory layout; "memory" may be faster.
 /// threads: the most threads to use; None for all cores. It never changes the result.
-/// target: a name from `targets()`; None for the best.
+/// target: a name from `targets()`, or "cuda"; None for the best on the array's device.
 #[pyfunction]
 #[pyo3(
     signature = (
@@ -70,36 +72,47 @@ pub fn reduce<'py>(
     if let Some(threads) = threads {
         problem = problem.threads(arguments::threads(threads)?);
     }
-    if let Some(target) = target {
-        problem = problem.target(arguments::name(target)?);
+    if let Some(target) = target_for(view.device, target)? {
+        problem = problem.target(target);
     }
     let kernel = problem.compile().map_err(exception)?;
 
     let Some(out) = out else {
         return match library {
             // NumPy's own reductions give scalars in place of arrays without axes.
-            Library::NumPy if kernel.output_shape().is_empty() => into_numpy_scalars(py, &kernel, &input),
-            _ => into_new_arrays(&kernel, &input, library),
+            Library::NumPy if kernel.output_shape().is_empty() => into_numpy_scalars(&problem, &kernel, &input),
+            _ => into_new_arrays(&problem, &kernel, &input),
         };
     };
     let outputs = arguments::destinations(out, op)?;
     let layout = &outputs[0].view;
-    check_destinations(&outputs, kernel.output_shape(), dtype.unwrap_or(layout.span.dtype))?;
-    let kernel =
-        problem.output_dtype(layout.span.dtype).output_strides(&layout.strides).compile().map_err(exception)?;
+    check_destinations(&outputs, view.device, kernel.output_shape(), dtype.unwrap_or(layout.span.dtype))?;
+    let problem = problem.output_dtype(layout.span.dtype).output_strides(&layout.strides);
+    let kernel = problem.compile().map_err(exception)?;
     let spans: PerResult<_> = outputs.iter().map(|output| output.view.span).collect();
-    // SAFETY: `input` and `outputs` hold their arrays, and `outputs` were borrowed for writing.
-    unsafe { run(py, &kernel, view, &spans)? };
+    // SAFETY: `outputs` hold their arrays, which were borrowed for writing and are on the input's device.
+    unsafe { run(&problem, &kernel, &input, &spans)? };
     let written: PerResult<_> = outputs.into_iter().map(Array::written).collect::<PyResult<_>>()?;
     one_or_tuple(py, written)
 }
 
-fn into_numpy_scalars<'py>(py: Python<'py>, kernel: &Kernel, input: &Array<'py>) -> PyResult<Bound<'py, PyAny>> {
+fn target_for(device: Device, name: Option<&str>) -> PyResult<Option<Target>> {
+    match (device, name.map(arguments::name).transpose()?) {
+        (Device::Cpu, target) => Ok(target),
+        (Device::Cuda(_), None | Some(Target::Cuda)) => Ok(Some(Target::Cuda)),
+        (Device::Cuda(_), Some(target)) => Err(PyValueError::new_err(format!(
+            "the array is on {device}, which target {target} cannot read; leave out target, or copy the array to the CPU"
+        ))),
+    }
+}
+
+fn into_numpy_scalars<'py>(problem: &Reduce, kernel: &Kernel, input: &Array<'py>) -> PyResult<Bound<'py, PyAny>> {
+    let py = input.object.py();
     let (dtype, mut words) = (kernel.output_dtype(), [0u64; 2]);
     let spans =
         words.each_mut().map(|word| Span { dtype, start: std::ptr::from_mut(word).cast(), bytes: dtype.size() });
-    // SAFETY: `input` holds its array, and the words outlive the call.
-    unsafe { run(py, kernel, &input.view, &spans[..kernel.output_count()])? };
+    // SAFETY: NumPy's arrays are in CPU memory like the words, which outlive the call.
+    unsafe { run(problem, kernel, input, &spans[..kernel.output_count()])? };
     let first = numpy::scalar(py, dtype, words[0])?;
     match kernel.output_count() {
         1 => Ok(first),
@@ -107,24 +120,27 @@ fn into_numpy_scalars<'py>(py: Python<'py>, kernel: &Kernel, input: &Array<'py>)
     }
 }
 
-fn into_new_arrays<'py>(kernel: &Kernel, input: &Array<'py>, library: Library) -> PyResult<Bound<'py, PyAny>> {
-    let py = input.object.py();
+fn into_new_arrays<'py>(problem: &Reduce, kernel: &Kernel, input: &Array<'py>) -> PyResult<Bound<'py, PyAny>> {
+    let (py, library) = (input.object.py(), input.library);
     let (mut arrays, mut spans) = (PerResult::new(), PerResult::new());
     for _ in 0..kernel.output_count() {
-        let (array, span) = library.allocate(py, kernel.output_dtype(), kernel.output_shape())?;
+        let (array, span) = library.allocate(py, input.view.device, kernel.output_dtype(), kernel.output_shape())?;
         arrays.push(array);
         spans.push(span);
     }
-    // SAFETY: `input` holds its array, and `arrays` the new ones.
-    unsafe { run(py, kernel, &input.view, &spans)? };
+    // SAFETY: `arrays` holds the new arrays, which are on the input's device.
+    unsafe { run(problem, kernel, input, &spans)? };
     for array in &mut arrays {
         *array = library.present(array, &input.object)?;
     }
     one_or_tuple(py, arrays)
 }
 
-fn check_destinations(outputs: &[Array<'_>], shape: &[usize], dtype: foldsmith::DType) -> PyResult<()> {
+fn check_destinations(outputs: &[Array<'_>], device: Device, shape: &[usize], dtype: foldsmith::DType) -> PyResult<()> {
     for Array { view, .. } in outputs {
+        if view.device != device {
+            return Err(PyValueError::new_err(format!("out is on {}, but x is on {device}", view.device)));
+        }
         if *view.shape != *shape {
             return Err(PyValueError::new_err(format!("out has shape {:?}, but the result has {shape:?}", view.shape)));
         }
@@ -139,8 +155,20 @@ fn check_destinations(outputs: &[Array<'_>], shape: &[usize], dtype: foldsmith::
 }
 
 /// # Safety
-/// The arrays behind `input` and `outputs` must outlive the call, and those behind `outputs` be writable.
-unsafe fn run(py: Python<'_>, kernel: &Kernel, input: &View, outputs: &[Span]) -> PyResult<()> {
+/// The arrays behind `outputs` must be on the input's device, be writable, and outlive the call.
+unsafe fn run(problem: &Reduce, kernel: &Kernel, input: &Array<'_>, outputs: &[Span]) -> PyResult<()> {
+    // SAFETY: passed on. `input` holds its array.
+    unsafe {
+        match input.view.device {
+            Device::Cpu => run_on_cpu_memory(input.object.py(), kernel, &input.view, outputs),
+            Device::Cuda(device) => cuda::launch(problem, kernel, input, outputs, device),
+        }
+    }
+}
+
+/// # Safety
+/// The arrays must be in CPU memory and outlive the call, and those behind `outputs` be writable.
+unsafe fn run_on_cpu_memory(py: Python<'_>, kernel: &Kernel, input: &View, outputs: &[Span]) -> PyResult<()> {
     let work = || {
         // SAFETY: the caller's promise.
         let mut call = kernel.call().input(unsafe { input.span.input() });
@@ -150,7 +178,8 @@ unsafe fn run(py: Python<'_>, kernel: &Kernel, input: &View, outputs: &[Span]) -
         }
         call.run()
     };
-    let is_brief = input.element_count().max(kernel.output_len()) < ELEMENTS_WORTH_RELEASING_THE_GIL;
+    let is_brief =
+        input.element_count().max(kernel.output_len()) < ELEMENTS_WORTH_RELEASING_THE_GIL && !kernel.target().is_gpu();
     if is_brief { work() } else { py.detach(work) }.map_err(exception)
 }
 

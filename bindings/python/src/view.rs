@@ -1,5 +1,7 @@
 //! Where an array's elements lie, whichever library owns them.
 
+use std::fmt;
+
 use foldsmith::{DType, Input, Output};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -7,6 +9,21 @@ use smallvec::SmallVec;
 
 /// One value for each axis, on the stack for the usual ranks.
 pub type PerAxis<T> = SmallVec<[T; 6]>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Device {
+    Cpu,
+    Cuda(usize),
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => f.write_str("cpu"),
+            Self::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
+        }
+    }
+}
 
 /// The addresses from an array's lowest element to its highest.
 #[derive(Clone, Copy)]
@@ -20,15 +37,20 @@ pub struct Span {
 unsafe impl Sync for Span {}
 
 impl Span {
+    /// Of an array that has been allocated, so that its size does not overflow.
+    pub fn row_major(dtype: DType, start: *mut u8, shape: &[usize]) -> Self {
+        Self { dtype, start, bytes: shape.iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len)) }
+    }
+
     /// # Safety
-    /// The array must outlive the result.
+    /// The array must be in CPU memory, and outlive the result.
     pub unsafe fn input<'a>(self) -> Input<'a> {
         // SAFETY: the span lies inside the array's allocation, which the caller keeps alive.
         unsafe { Input::from_raw(self.dtype, self.start, self.bytes) }
     }
 
     /// # Safety
-    /// The array must be writable, and outlive the result.
+    /// The array must be in CPU memory, be writable, and outlive the result.
     pub unsafe fn output<'a>(self) -> Output<'a> {
         // SAFETY: as for `input`. The kernel checks for overlap before it writes.
         unsafe { Output::from_raw(self.dtype, self.start, self.bytes) }
@@ -36,6 +58,7 @@ impl Span {
 }
 
 pub struct View {
+    pub device: Device,
     pub shape: PerAxis<usize>,
     /// In elements.
     pub strides: PerAxis<isize>,
@@ -44,16 +67,27 @@ pub struct View {
 
 impl View {
     /// `first` is the address of the element whose indices are all 0.
-    pub fn new(dtype: DType, first: *mut u8, shape: PerAxis<usize>, strides: PerAxis<isize>) -> PyResult<Self> {
+    pub fn new(
+        device: Device,
+        dtype: DType,
+        first: *mut u8,
+        shape: PerAxis<usize>,
+        strides: PerAxis<isize>,
+    ) -> PyResult<Self> {
         if shape.contains(&0) {
-            return Ok(Self { shape, strides, span: Span { dtype, start: std::ptr::dangling_mut(), bytes: 0 } });
+            return Ok(Self {
+                device,
+                shape,
+                strides,
+                span: Span { dtype, start: std::ptr::dangling_mut(), bytes: 0 },
+            });
         }
         if first.is_null() {
             return Err(PyValueError::new_err("the array has no memory behind it"));
         }
         let (below, bytes) = reach(dtype.size(), &shape, &strides)
             .ok_or_else(|| PyValueError::new_err("the array's shape and strides overflow the address space"))?;
-        Ok(Self { shape, strides, span: Span { dtype, start: first.wrapping_sub(below), bytes } })
+        Ok(Self { device, shape, strides, span: Span { dtype, start: first.wrapping_sub(below), bytes } })
     }
 
     pub fn element_count(&self) -> usize {

@@ -30,6 +30,16 @@ assert not {"torch", "ml_dtypes"} & sys.modules.keys()
 """)
 
 
+def test_cuda_without_a_gpu_is_an_exception(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    run("""
+import foldsmith, numpy, pytest
+with pytest.raises(ValueError, match="NVIDIA|CUDA"):
+    foldsmith.reduce(numpy.ones(3), "sum", target="cuda")
+assert "cuda" not in foldsmith.targets()
+""")
+
+
 def test_torch_works_without_numpy():
     run("""
 import sys

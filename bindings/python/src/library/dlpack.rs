@@ -11,8 +11,8 @@ use pyo3::prelude::*;
 
 use super::Access;
 use super::buffer::DlpackArray;
-use crate::error::{not_on_cpu, unsupported_dtype};
-use crate::view::View;
+use crate::error::{unsupported_device, unsupported_dtype};
+use crate::view::{Device, View};
 
 pub fn import(object: &Bound<'_, PyAny>, access: Access) -> PyResult<(View, Option<ImportedDlpack>)> {
     let py = object.py();
@@ -29,19 +29,23 @@ pub fn import(object: &Bound<'_, PyAny>, access: Access) -> PyResult<(View, Opti
     if access == Access::Write && tensor.flags().intersects(DlpackFlags::READ_ONLY | DlpackFlags::IS_COPIED) {
         return Err(PyValueError::new_err("out is read-only"));
     }
-    Ok((view(tensor.validate())?, Some(tensor)))
+    match view(tensor.validate())? {
+        view @ View { device: Device::Cpu, .. } => Ok((view, Some(tensor))),
+        // `__dlpack__` offers neither the library's current stream nor its allocator.
+        View { device, .. } => Err(unsupported_device(device)),
+    }
 }
 
 pub fn view(tensor: Result<TensorRef<'_>, dlpark::tensor::Error>) -> PyResult<View> {
     let malformed = |error| PyValueError::new_err(format!("the array's DLPack description is invalid: {error}"));
     let tensor = tensor.map_err(malformed)?;
     let device = tensor.device();
-    match device.device_type {
+    let device = match device.device_type {
         // Pinned memory is ordinary memory to the CPU.
-        DLDeviceType::CPU | DLDeviceType::CUDAHOST | DLDeviceType::ROCMHOST => {}
-        DLDeviceType::CUDA => return Err(not_on_cpu(format_args!("cuda:{}", device.device_id))),
-        DLDeviceType(number) => return Err(not_on_cpu(format_args!("type {number} of DLPack"))),
-    }
+        DLDeviceType::CPU | DLDeviceType::CUDAHOST | DLDeviceType::ROCMHOST => Device::Cpu,
+        DLDeviceType::CUDA => Device::Cuda(device.device_id as usize),
+        DLDeviceType(number) => return Err(unsupported_device(format_args!("type {number} of DLPack"))),
+    };
     let described = tensor.dtype();
     let dtype = DType::ALL.iter().find(|&&dtype| data_type(dtype).is_some_and(|known| known.matches(described)));
     let dtype = *dtype.ok_or_else(|| {
@@ -51,7 +55,7 @@ pub fn view(tensor: Result<TensorRef<'_>, dlpark::tensor::Error>) -> PyResult<Vi
     let first = if data.is_null() { data } else { data.wrapping_add(tensor.byte_offset() as usize) };
     let shape = tensor.shape().iter().map(|&len| len as usize).collect();
     let strides = tensor.strides_or_compact().map_err(malformed)?.iter().map(|&stride| stride as isize).collect();
-    View::new(dtype, first, shape, strides)
+    View::new(device, dtype, first, shape, strides)
 }
 
 /// `result` as an array of `input`'s library, if that library has a standard way to take one.

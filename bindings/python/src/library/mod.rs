@@ -1,17 +1,21 @@
 //! The array libraries: reading their arrays in place, and making results of their kind.
 
 mod buffer;
+mod cupy;
 mod dlpack;
 pub mod numpy;
 mod torch;
+mod torch_cuda;
 
 use dlpark::python::ImportedDlpack;
 use foldsmith::DType;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use crate::view::{Span, View};
+use crate::error::unsupported_device;
+use crate::view::{Device, Span, View};
 use buffer::{Buffer, DlpackArray};
+use cupy::CuPy;
 use torch::Torch;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,7 +28,7 @@ pub enum Access {
 pub struct Array<'py> {
     pub object: Bound<'py, PyAny>,
     pub view: View,
-    library: Library,
+    pub library: Library,
     /// A DLPack export lends the memory until it is dropped.
     _export: Option<ImportedDlpack>,
 }
@@ -43,6 +47,7 @@ impl<'py> Array<'py> {
 pub enum Library {
     NumPy,
     Torch(&'static Torch),
+    CuPy(&'static CuPy),
     /// Anything else has to speak DLPack.
     Other,
 }
@@ -55,6 +60,8 @@ impl Library {
             Self::Torch(torch)
         } else if numpy::is_scalar(object) {
             Self::NumPy
+        } else if let Some(cupy) = CuPy::owning(object) {
+            Self::CuPy(cupy)
         } else {
             Self::Other
         }
@@ -67,28 +74,47 @@ impl Library {
                 (array, (view, None))
             }
             Self::Torch(torch) => (object.clone(), torch.view(object)?),
+            Self::CuPy(_) => (object.clone(), (cupy::view(object)?, None)),
             Self::Other => (object.clone(), dlpack::import(object, access)?),
         };
         Ok(Array { object, view, library: self, _export: export })
     }
 
     /// Row-major memory for a result, and the object that owns it.
-    pub fn allocate<'py>(self, py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, Span)> {
-        match self {
-            Self::NumPy => numpy::allocate(py, dtype, shape),
-            Self::Torch(torch) => torch.allocate(py, dtype, shape),
-            Self::Other => {
+    pub fn allocate<'py>(
+        self,
+        py: Python<'py>,
+        device: Device,
+        dtype: DType,
+        shape: &[usize],
+    ) -> PyResult<(Bound<'py, PyAny>, Span)> {
+        match (self, device) {
+            (Self::NumPy, Device::Cpu) => numpy::allocate(py, dtype, shape),
+            (Self::Torch(torch), Device::Cpu) => torch.allocate_on_cpu(py, dtype, shape),
+            (Self::Torch(torch), Device::Cuda(ordinal)) => torch.allocate_on_cuda(py, ordinal, dtype, shape),
+            (Self::CuPy(cupy), Device::Cuda(ordinal)) => cupy.allocate(py, ordinal, dtype, shape),
+            (Self::Other, Device::Cpu) => {
                 let buffer = Buffer::new(dtype, shape)?;
                 let span = buffer.span();
                 Ok((Bound::new(py, DlpackArray(buffer))?.into_any(), span))
             }
+            _ => Err(unsupported_device(device)),
+        }
+    }
+
+    /// The handle of the stream that the library would now put its own work on.
+    pub fn current_stream(self, py: Python<'_>, device: usize) -> PyResult<usize> {
+        match self {
+            Self::Torch(torch) => torch.current_stream(py, device),
+            Self::CuPy(cupy) => cupy.current_stream(py, device),
+            Self::NumPy | Self::Other => Err(unsupported_device(Device::Cuda(device))),
         }
     }
 
     /// What the caller gets for a result of `allocate`, once it is filled.
     pub fn present<'py>(self, result: &Bound<'py, PyAny>, input: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         match self {
-            Self::NumPy | Self::Torch(_) => Ok(result.clone()),
+            Self::NumPy | Self::Torch(_) | Self::CuPy(_) => Ok(result.clone()),
             Self::Other => dlpack::same_kind(result.cast()?, input),
         }
     }

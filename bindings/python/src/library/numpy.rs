@@ -14,7 +14,7 @@ use pyo3::types::PyType;
 
 use super::{Access, imported};
 use crate::error::unsupported_dtype;
-use crate::view::{PerAxis, Span, View};
+use crate::view::{Device, PerAxis, Span, View};
 
 /// `numpy.generic`, once NumPy is imported. The `numpy` crate must not be touched before: it would import NumPy.
 fn scalar_class(py: Python<'_>) -> Option<&Bound<'_, PyAny>> {
@@ -58,18 +58,26 @@ pub fn view<'py>(object: &Bound<'py, PyAny>, access: Access) -> PyResult<(Bound<
         return Err(PyValueError::new_err("out is read-only"));
     }
     let dtype = element_type(&array.dtype())?;
-    let (shape, byte_strides, shift) = (array.shape(), array.strides(), dtype.size().ilog2());
-    let mut strides = PerAxis::from_slice(byte_strides);
+    let (shape, mut strides) = (PerAxis::from_slice(array.shape()), PerAxis::from_slice(array.strides()));
+    if !count_in_elements(&mut strides, &shape, dtype) {
+        return match access {
+            Access::Read => view(&array.call_method1("copy", ("K",))?, access),
+            Access::Write => Err(PyValueError::new_err("the strides of out must be multiples of its element size")),
+        };
+    }
+    Ok((object.clone(), View::new(Device::Cpu, dtype, fields(array).data.cast(), shape, strides)?))
+}
+
+/// Converts strides from bytes, and tells whether all that are stepped along were whole elements.
+pub(super) fn count_in_elements(strides: &mut [isize], shape: &[usize], dtype: DType) -> bool {
+    let shift = dtype.size().ilog2();
     for (stride, &len) in strides.iter_mut().zip(shape) {
         if len > 1 && stride.trailing_zeros() < shift && !shape.contains(&0) {
-            return match access {
-                Access::Read => view(&array.call_method1("copy", ("K",))?, access),
-                Access::Write => Err(PyValueError::new_err("the strides of out must be multiples of its element size")),
-            };
+            return false;
         }
         *stride >>= shift;
     }
-    Ok((object.clone(), View::new(dtype, fields(array).data.cast(), PerAxis::from_slice(shape), strides)?))
+    true
 }
 
 pub fn allocate<'py>(py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, Span)> {
@@ -101,7 +109,7 @@ fn fields<'a>(array: &'a Bound<'_, PyUntypedArray>) -> &'a npyffi::PyArrayObject
     unsafe { &(*array.as_array_ptr()).fields }
 }
 
-fn element_type(descr: &Bound<'_, PyArrayDescr>) -> PyResult<DType> {
+pub(super) fn element_type(descr: &Bound<'_, PyArrayDescr>) -> PyResult<DType> {
     // Extension types choose their own kind letter, so it says nothing about them.
     let is_builtin = (0..=NPY_TYPES::NPY_HALF as i32).contains(&descr.num());
     let dtype = match (is_builtin.then(|| descr.kind()), descr.itemsize()) {
@@ -127,7 +135,7 @@ fn element_type(descr: &Bound<'_, PyArrayDescr>) -> PyResult<DType> {
     Ok(dtype)
 }
 
-fn descriptor(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyArrayDescr>> {
+pub(super) fn descriptor(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyArrayDescr>> {
     Ok(match dtype {
         DType::F32 => numpy::dtype::<f32>(py),
         DType::F64 => numpy::dtype::<f64>(py),

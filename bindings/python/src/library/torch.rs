@@ -1,7 +1,7 @@
 //! PyTorch tensors: DLPack for their memory, and checks for what DLPack does not tell.
 
-use dlpark::python::ImportedDlpack;
 use dlpark::python::consumer::exchange::ExchangeApi;
+use dlpark::python::{ImportedDlpack, from_dlpack};
 use foldsmith::DType;
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::intern;
@@ -10,9 +10,10 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::buffer::Buffer;
-use super::{Access, dlpack, imported};
-use crate::error::{not_on_cpu, unsupported_dtype};
-use crate::view::{Span, View};
+use super::torch_cuda::Shortcuts;
+use super::{dlpack, imported};
+use crate::error::{unsupported_device, unsupported_dtype};
+use crate::view::{Device, Span, View};
 
 /// Wrapping memory of our own saves a microsecond over `torch.empty`. Past this size that no longer shows, and it
 /// matters more that PyTorch's allocator and profiler see the tensor.
@@ -23,6 +24,7 @@ pub struct Torch {
     tensor_class: Py<PyAny>,
     /// Absent from older versions.
     exchange: Option<Exchange>,
+    shortcuts: Option<Shortcuts>,
 }
 
 struct Exchange(ExchangeApi);
@@ -43,7 +45,13 @@ impl Torch {
         let module = imported(intern!(py, "torch"))?;
         let class = module.getattr("Tensor").ok().filter(|class| object.is_instance(class).unwrap_or(false))?;
         let exchange = ExchangeApi::from_object(object.as_borrowed()).ok().flatten().map(Exchange);
-        Some(TORCH.get_or_init(py, || Self { module: module.unbind(), tensor_class: class.unbind(), exchange }))
+        let shortcuts = Shortcuts::find(&module).ok();
+        Some(TORCH.get_or_init(py, || Self {
+            module: module.unbind(),
+            tensor_class: class.unbind(),
+            exchange,
+            shortcuts,
+        }))
     }
 
     pub fn view(&self, tensor: &Bound<'_, PyAny>) -> PyResult<(View, Option<ImportedDlpack>)> {
@@ -56,13 +64,21 @@ impl Torch {
                 })
                 .flatten()
                 .map(|view| (view, None)),
-            None => dlpack::import(&tensor.call_method0("detach")?, Access::Read),
+            None => self.export(tensor),
         };
         let (view, export) = viewed.or_else(|cause| Err(self.explain_refusal(tensor, cause)?))?;
         if lacks_storage(tensor, view.span)? {
             return Err(PyValueError::new_err("the tensor's memory has been freed"));
         }
         Ok((view, export))
+    }
+
+    /// Unlike `__dlpack__`, this makes no stream wait for another.
+    fn export(&self, tensor: &Bound<'_, PyAny>) -> PyResult<(View, Option<ImportedDlpack>)> {
+        let py = tensor.py();
+        let capsule = self.module.bind(py).call_method1(intern!(py, "to_dlpack"), (tensor,))?;
+        let export = from_dlpack(capsule.as_borrowed(), None, None)?;
+        Ok((dlpack::view(export.validate())?, Some(export)))
     }
 
     fn check_meaning_is_in_memory(&self, tensor: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -89,8 +105,8 @@ impl Torch {
     /// Says in PyTorch's words why a tensor has no view.
     fn explain_refusal(&self, tensor: &Bound<'_, PyAny>, cause: PyErr) -> PyResult<PyErr> {
         let (layout, dtype) = (tensor.getattr("layout")?, tensor.getattr("dtype")?);
-        Ok(if !tensor.getattr("is_cpu")?.is_truthy()? {
-            not_on_cpu(tensor.getattr("device")?)
+        Ok(if !tensor.getattr("is_cpu")?.is_truthy()? && !tensor.getattr("is_cuda")?.is_truthy()? {
+            unsupported_device(tensor.getattr("device")?)
         } else if !layout.is(self.module.bind(tensor.py()).getattr("strided")?) {
             PyTypeError::new_err(format!("the tensor has layout {layout}; use .to_dense()"))
         } else if crate::arguments::dtype(&dtype).is_err() {
@@ -105,7 +121,12 @@ impl Torch {
         })
     }
 
-    pub fn allocate<'py>(&self, py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, Span)> {
+    pub fn allocate_on_cpu<'py>(
+        &self,
+        py: Python<'py>,
+        dtype: DType,
+        shape: &[usize],
+    ) -> PyResult<(Bound<'py, PyAny>, Span)> {
         let bytes = shape.iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len));
         if let Some(Exchange(api)) = &self.exchange
             && (1..=LARGEST_WRAPPED_RESULT_BYTES).contains(&bytes)
@@ -113,18 +134,52 @@ impl Torch {
             let buffer = Buffer::new(dtype, shape)?;
             return Ok((api.managed_tensor_to_py_object_no_sync(buffer.export()?, py)?, buffer.span()));
         }
+        // PyTorch's allocator fails with a RuntimeError.
+        self.empty(py, Device::Cpu, dtype, shape).map_err(|error| match error.is_instance_of::<PyRuntimeError>(py) {
+            true => PyMemoryError::new_err(error.value(py).to_string()),
+            false => error,
+        })
+    }
+
+    pub fn allocate_on_cuda<'py>(
+        &self,
+        py: Python<'py>,
+        device: usize,
+        dtype: DType,
+        shape: &[usize],
+    ) -> PyResult<(Bound<'py, PyAny>, Span)> {
+        match &self.shortcuts {
+            Some(shortcuts) if shortcuts.current_device(py)? == device => {
+                let tensor = shortcuts.empty(&self.module.bind(py).getattr(dtype_name(dtype))?, shape)?;
+                let address = tensor.call_method0(intern!(py, "data_ptr"))?.extract()?;
+                Ok((tensor, Span::row_major(dtype, std::ptr::without_provenance_mut(address), shape)))
+            }
+            _ => self.empty(py, Device::Cuda(device), dtype, shape),
+        }
+    }
+
+    fn empty<'py>(
+        &self,
+        py: Python<'py>,
+        device: Device,
+        dtype: DType,
+        shape: &[usize],
+    ) -> PyResult<(Bound<'py, PyAny>, Span)> {
         let module = self.module.bind(py);
         let options = PyDict::new(py);
         options.set_item(intern!(py, "dtype"), module.getattr(dtype_name(dtype))?)?;
-        options.set_item(intern!(py, "device"), intern!(py, "cpu"))?;
-        let tensor = module.call_method(intern!(py, "empty"), (PyTuple::new(py, shape)?,), Some(&options));
-        // PyTorch's allocator fails with a RuntimeError.
-        let tensor = tensor.map_err(|error| match error.is_instance_of::<PyRuntimeError>(py) {
-            true => PyMemoryError::new_err(error.value(py).to_string()),
-            false => error,
-        })?;
+        options.set_item(intern!(py, "device"), device.to_string())?;
+        let tensor = module.call_method(intern!(py, "empty"), (PyTuple::new(py, shape)?,), Some(&options))?;
         let span = self.view(&tensor)?.0.span;
         Ok((tensor, span))
+    }
+
+    pub fn current_stream(&self, py: Python<'_>, device: usize) -> PyResult<usize> {
+        if let Some(shortcuts) = &self.shortcuts {
+            return shortcuts.current_stream(py, device);
+        }
+        let stream = self.module.bind(py).getattr("cuda")?.call_method1("current_stream", (device,))?;
+        stream.getattr("cuda_stream")?.extract()
     }
 
     /// Lets autograd notice that a tensor which it saved has been overwritten.

@@ -1,0 +1,78 @@
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+from cuda_support import DTYPES, LONG, OPS, assert_as_on_cpu, assert_same_bits, stall
+
+from foldsmith import reduce
+
+
+def test_work_goes_on_the_current_stream_and_is_not_waited_for():
+    x, stream = torch.zeros(LONG, device="cuda"), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        # Loading a kernel and growing the allocator may wait.
+        reduce(x.fill_(0), "sum")
+        stall()
+        total = reduce(x.fill_(1), "sum")
+        assert not stream.query()
+        assert total.item() == LONG
+
+
+def test_two_streams_at_once():
+    inputs, streams = torch.randn(2, 4 * LONG, device="cuda"), [torch.cuda.Stream(), torch.cuda.Stream()]
+    expected = [reduce(x.cpu(), "sum") for x in inputs]
+    reduce(inputs[0], "sum")
+    # Both queues fill while the gate is shut, and then run side by side.
+    stall()
+    gate = torch.cuda.current_stream().record_event()
+    found = [[], []]
+    for _ in range(50):
+        for x, stream, totals in zip(inputs, streams, found, strict=True):
+            if not totals:
+                stream.wait_event(gate)
+            with torch.cuda.stream(stream):
+                totals.append(reduce(x, "sum"))
+    torch.cuda.synchronize()
+    for totals, total in zip(found, expected, strict=True):
+        assert_same_bits(torch.stack(totals), total.repeat(50))
+
+
+def test_a_graph_replays_on_new_data():
+    x, out = torch.zeros(3, LONG, device="cuda"), torch.zeros(3, device="cuda")
+    reduce(x, "mean_var", 1)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        moments = reduce(x, "mean_var", 1)
+        # This one is compiled during the capture.
+        reduce(x, "l1", 1, out=out)
+    for _ in range(2):
+        x.normal_()
+        graph.replay()
+        assert_same_bits(moments, reduce(x.cpu(), "mean_var", 1))
+        assert_same_bits(out, reduce(x.cpu(), "l1", 1))
+
+
+def test_a_graph_outlives_the_kernel_cache():
+    x, graph = torch.zeros(777, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        total = reduce(x, "sum")
+    # More problems and more kinds of GPU kernel than the caches hold. None of these is built, as none has results.
+    for op, name, length in itertools.product(OPS, DTYPES, (1, 2, 3, 4, 5, 64, 1000, 100_000)):
+        reduce(torch.empty(0, length, dtype=getattr(torch, name)), op, 1, target="gpu-interpreter")
+    x.fill_(1)
+    graph.replay()
+    assert total.item() == 777
+
+
+def test_fresh_threads_have_no_context_yet():
+    x = torch.randn(LONG, device="cuda")
+    for call in (lambda: reduce(x, "sumsq"), lambda: reduce(x, "sumsq", out=torch.empty((), device="cuda"))):
+        with ThreadPoolExecutor(1) as thread:
+            assert_same_bits(thread.submit(call).result(), reduce(x.cpu(), "sumsq"))
+
+
+def test_each_device_keeps_its_own():
+    for device in range(torch.cuda.device_count()):
+        assert_as_on_cpu(torch.randn(LONG, device=f"cuda:{device}"), "sum")
+        assert torch.cuda.current_device() == 0
