@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
+
+from workloads import Workload
+
+
+class TensorProblem(Protocol):
+    """A workload with its input, on any device."""
+
+    @property
+    def workload(self) -> Workload: ...
+
+    def tensor(self) -> Any: ...
 
 
 class Unsupported(Exception):

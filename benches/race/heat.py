@@ -1,18 +1,16 @@
-"""Races one workload: checks every contestant, then times them in interleaved rounds."""
+"""Races one workload on any device: checks every contestant, then times them in interleaved rounds."""
 
 from __future__ import annotations
 
 import importlib
 import math
-import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import median
 
-from contestant import Contestant, Spellings, Unsupported
-from inputs import Problem
+from contestant import Contestant, Spellings, TensorProblem, Unsupported
 from reference import Reference
 from results import FOLDSMITH, LIMIT, PEERS, Outcome, Row
-from timing import TURN_SECONDS, cpu_seconds_of_others, take_turn
 
 ROUNDS = 5
 # A peer whose best sample is this many times the leading peer's median cannot win, and sits out further rounds.
@@ -26,63 +24,68 @@ class Runner:
     samples: list[float] = field(default_factory=list)
 
 
-def run_heat(problem: Problem, entrants: list[str]) -> Row:
-    reference = Reference(problem)
-    outcomes: list[Outcome] = []
-    runners = []
-    for entrant in entrants:
-        module = importlib.import_module(f"entrants.{entrant.replace('-', '_')}")
-        spellings: Spellings = module.spellings(problem)
+def spellings_of(entrant: str, problem: TensorProblem) -> Spellings:
+    spellings: Spellings = importlib.import_module(f"entrants.{entrant.replace('-', '_')}").spellings(problem)
+    return spellings
+
+
+class Heat:
+    def __init__(self, problem: TensorProblem, reference: Reference) -> None:
+        self._problem, self._reference = problem, reference
+        self._runners: list[Runner] = []
+        work = problem.workload
+        self.row = Row(
+            name=work.name, op=work.op, dtype=work.dtype, shape=list(work.shape), axes=list(work.axes), outcomes=[]
+        )
+
+    def enter(self, entrant: str, module: str | None = None) -> None:
+        """Builds an entrant's contestants, and admits those whose result is right."""
+        try:
+            spellings = spellings_of(module or entrant, self._problem)
+        except Exception as error:  # noqa: BLE001 - each library has its own exceptions, and none may end the race.
+            _note(self._add_outcome(entrant, ""), error)
+            return
         if not spellings:
-            outcomes.append(_outcome(entrant, ""))
-        for spelling in spellings:
-            outcomes.append(_outcome(entrant, spelling))
-            if contestant := _qualify(outcomes[-1], spellings, reference):
-                runners.append(Runner(outcomes[-1], contestant))
+            self._add_outcome(entrant, "")
+        for spelling, build in spellings.items():
+            outcome = self._add_outcome(entrant, spelling)
+            try:
+                self._qualify(outcome, build())
+            except Exception as error:  # noqa: BLE001 - as above.
+                _note(outcome, error)
 
-    start, others_at_start = time.perf_counter(), cpu_seconds_of_others()
-    _run_rounds(runners)
-    others = (cpu_seconds_of_others() - others_at_start) / max(time.perf_counter() - start, TURN_SECONDS)
-    traffic = 1 + reference.output_bytes(problem.storage.itemsize) / problem.storage.nbytes
-    for runner in runners:
-        runner.outcome["median_us"] = median(runner.samples) * (traffic if runner.outcome["entrant"] == LIMIT else 1)
-        runner.outcome["samples"] = len(runner.samples)
-    workload = problem.workload
-    return Row(
-        name=workload.name,
-        op=workload.op,
-        dtype=workload.dtype,
-        shape=list(workload.shape),
-        axes=list(workload.axes),
-        outcomes=outcomes,
-        cores_used_by_others=round(max(others, 0), 2),
-    )
+    def run(self, take_turn: Callable[[Contestant], list[float]]) -> None:
+        """Fills in the row's times. A turn gives samples in microseconds."""
+        peers = [runner for runner in self._runners if runner.outcome["entrant"] in PEERS]
+        for round_number in range(ROUNDS):
+            lead = min((median(peer.samples) for peer in peers if peer.samples), default=math.inf)
+            # Going back and forth gives nobody the same neighbour or the same end of the round each time.
+            for runner in reversed(self._runners) if round_number % 2 else self._runners:
+                in_reach = min(runner.samples, default=0) <= OUT_OF_REACH * lead
+                if runner.outcome["status"] == "ok" and (in_reach or runner.outcome["entrant"] not in PEERS):
+                    try:
+                        runner.samples += take_turn(runner.contestant)
+                    except Exception as error:  # noqa: BLE001 - as above.
+                        _note(runner.outcome, error)
+                        runner.samples.clear()
+        for runner in self._runners:
+            runner.outcome["median_us"] = median(runner.samples) if runner.samples else None
+            runner.outcome["samples"] = len(runner.samples)
 
+    def _add_outcome(self, entrant: str, name: str) -> Outcome:
+        outcome = Outcome(entrant=entrant, spelling=name, status="unsupported", detail="", median_us=None, samples=0)
+        self.row["outcomes"].append(outcome)
+        return outcome
 
-def _outcome(entrant: str, spelling: str) -> Outcome:
-    return Outcome(entrant=entrant, spelling=spelling, status="unsupported", detail="", median_us=None, samples=0)
-
-
-def _qualify(outcome: Outcome, spellings: Spellings, reference: Reference) -> Contestant | None:
-    """Builds a contestant and checks its result, noting in `outcome` how that went."""
-    try:
-        contestant = spellings[outcome["spelling"]]()
-        result = contestant.statistic(contestant.call())
-        fault = None if outcome["entrant"] == LIMIT else reference.fault(result, outcome["entrant"] == FOLDSMITH)
-    except Exception as error:  # noqa: BLE001 - each library has its own exceptions, and none may end the race.
-        outcome["status"] = "unsupported" if isinstance(error, (Unsupported, NotImplementedError)) else "error"
-        outcome["detail"] = f"{type(error).__name__}: {error}".splitlines()[0]
-        return None
-    outcome["status"] = "wrong" if fault else "ok"
-    outcome["detail"] = fault or ""
-    return None if fault else contestant
+    def _qualify(self, outcome: Outcome, contestant: Contestant) -> None:
+        result, entrant = contestant.statistic(contestant.call()), outcome["entrant"]
+        fault = None if entrant == LIMIT else self._reference.fault(result, strict=entrant == FOLDSMITH)
+        outcome["status"] = "wrong" if fault else "ok"
+        outcome["detail"] = fault or ""
+        if not fault:
+            self._runners.append(Runner(outcome, contestant))
 
 
-def _run_rounds(runners: list[Runner]) -> None:
-    peers = [runner for runner in runners if runner.outcome["entrant"] in PEERS]
-    for round_number in range(ROUNDS):
-        lead = min((median(peer.samples) for peer in peers if peer.samples), default=math.inf)
-        # Going back and forth gives nobody the same neighbour or the same end of the round each time.
-        for runner in reversed(runners) if round_number % 2 else runners:
-            if runner.outcome["entrant"] not in PEERS or min(runner.samples, default=0) <= OUT_OF_REACH * lead:
-                runner.samples += take_turn(runner.contestant)
+def _note(outcome: Outcome, error: Exception) -> None:
+    outcome["status"] = "unsupported" if isinstance(error, (Unsupported, NotImplementedError)) else "error"
+    outcome["detail"] = f"{type(error).__name__}: {error}".splitlines()[0]

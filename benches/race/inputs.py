@@ -15,6 +15,8 @@ from workloads import FLOAT_TYPES, Workload
 Array: TypeAlias = NDArray[Any]
 
 CACHE_LINE = 64
+# For any and all: nine lines in ten hold no deciding element, so an early exit saves little.
+DECIDING_ELEMENTS_PER_LINE = 0.1
 # NumPy has no bf16, so its bits are kept as u16.
 STORAGE_TYPES = {
     "f32": "float32",
@@ -62,16 +64,19 @@ def decode(storage: Array, dtype: str) -> Array:
     return (storage.astype(np.uint32) << 16).view(np.float32) if dtype == "bf16" else storage
 
 
+def integer_range(dtype: str) -> tuple[int, int]:
+    return (0, 2) if dtype == "bool" else (0, 256) if dtype.startswith("u") else (-100, 101)
+
+
 def _draw(workload: Workload, random: np.random.Generator) -> Array:
     shape, dtype = workload.shape, workload.dtype
     if workload.op in ("any", "all"):
-        # Nine lines in ten hold no deciding element, so an early exit saves little.
-        deciding: Array = random.random(shape, np.float32) < 0.1 / workload.reduced_count
+        deciding: Array = random.random(shape, np.float32) < DECIDING_ELEMENTS_PER_LINE / workload.reduced_count
         return deciding if workload.op == "any" else ~deciding
     if dtype in FLOAT_TYPES:
         normal: Array = random.standard_normal(shape, np.float64 if dtype == "f64" else np.float32)
         # Factors near 1 keep a long product finite.
         return 1 + normal / (4 * workload.reduced_count) if workload.op == "prod" else normal
-    low, high = (0, 2) if dtype == "bool" else (0, 256) if dtype.startswith("u") else (-100, 101)
+    low, high = integer_range(dtype)
     integers: Array = random.integers(low, high, shape, np.int16)
     return integers | 1 if workload.op == "prod" else integers

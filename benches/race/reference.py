@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from inputs import Array, Problem, decode
-from workloads import FLOAT_TYPES
+from workloads import FLOAT_TYPES, Workload
 
 # A peer is wrong only when far off: cheap accumulation is its own choice. foldsmith is held to the result's type.
 PEER_TOLERANCE = 2e-2
 STRICT_TOLERANCES = {"f32": 1e-5, "f16": 1e-3, "bf16": 8e-3}
 F64_TOLERANCE = 1e-12
+F16_OVERFLOW = 65520
 
 ROUNDED_FOR_FLOATS = ("sum", "prod", "l1", "sumsq")
 ALWAYS_ROUNDED = ("mean", "l2", "logsumexp", "var", "mean_var")
@@ -47,16 +48,29 @@ FORMULAS: dict[str, Callable[[Array], Any]] = {
 }
 
 
+def is_rounded(workload: Workload) -> bool:
+    return workload.op in ALWAYS_ROUNDED or (workload.dtype in FLOAT_TYPES and workload.op in ROUNDED_FOR_FLOATS)
+
+
+def make_reference(problem: Problem) -> Reference:
+    workload = problem.workload
+    floats = workload.dtype in FLOAT_TYPES or is_rounded(workload)
+    wide = "float64" if floats else "uint64" if workload.dtype.startswith("u") else "int64"
+    values = decode(problem.storage, workload.dtype).transpose(workload.kept_axes + workload.axes)
+    lines = values.astype(wide, order="C").reshape(workload.output_count, workload.reduced_count)
+    return Reference(workload, [FORMULAS[op](lines) for op in _statistics(workload)], _flatten)
+
+
+def _statistics(workload: Workload) -> tuple[str, ...]:
+    return ("mean", "var") if workload.op == "mean_var" else (workload.op,)
+
+
 class Reference:
-    def __init__(self, problem: Problem) -> None:
-        workload = self._workload = problem.workload
-        floats = workload.dtype in FLOAT_TYPES
-        self._rounded = workload.op in ALWAYS_ROUNDED or (floats and workload.op in ROUNDED_FOR_FLOATS)
-        wide = "float64" if floats or self._rounded else "uint64" if workload.dtype.startswith("u") else "int64"
-        values = decode(problem.storage, workload.dtype).transpose(workload.kept_axes + workload.axes)
-        lines = values.astype(wide, order="C").reshape(workload.output_count, workload.reduced_count)
-        ops = ("mean", "var") if workload.op == "mean_var" else (workload.op,)
-        self._expected: dict[str, Array] = {op: FORMULAS[op](lines) for op in ops}
+    """Compares vectors of NumPy or of PyTorch. `flatten` makes one like those of `expected` out of a result."""
+
+    def __init__(self, workload: Workload, expected: list[Any], flatten: Callable[[Any], Any]) -> None:
+        self._workload, self._flatten, self._rounded = workload, flatten, is_rounded(workload)
+        self._expected = dict(zip(_statistics(workload), expected))
 
     def output_bytes(self, element_bytes: int) -> int:
         """The size of foldsmith's result."""
@@ -73,27 +87,27 @@ class Reference:
         if len(parts) != len(self._expected):
             return f"{len(parts)} results instead of {len(self._expected)}"
         for part, (op, expected) in zip(parts, self._expected.items()):
-            actual = _flatten(part)
-            if actual.size != expected.size:
-                return f"{op} has {actual.size} elements instead of {expected.size}"
+            actual = self._flatten(part)
+            if len(actual) != len(expected):
+                return f"{op} has {len(actual)} elements instead of {len(expected)}"
             right = self._close(op, actual, expected, strict) if self._rounded else actual == expected
             if not right.all():
-                first = int(right.argmin())
+                first = int((right * 1).argmin())
                 return f"{op}[{first}] is {actual[first]} instead of {expected[first]}"
         return None
 
-    def _close(self, op: str, actual: Array, expected: Array, strict: bool) -> Any:
+    def _close(self, op: str, actual: Any, expected: Any, strict: bool) -> Any:
         tolerance = STRICT_TOLERANCES.get(self._workload.dtype, F64_TOLERANCE) if strict else PEER_TOLERANCE
         root_count = math.sqrt(self._workload.reduced_count)
         if op == "prod":
             tolerance *= root_count  # Every factor adds a rounding error, whatever the order.
         # A result that cancels to near zero is judged by the size that is usual for it.
         usual = {"sum": root_count, "mean": 1 / root_count}.get(op, 1.0)
+        close = abs(actual - expected) <= tolerance * (abs(expected) + usual)
         if self._workload.dtype == "f16":
-            with np.errstate(over="ignore"):
-                overflowed = np.isinf(actual) & (actual == expected.astype(np.float16))
-            actual = np.where(overflowed, expected, actual)
-        return np.abs(actual - expected) <= tolerance * (np.abs(expected) + usual)
+            close |= (actual == math.inf) & (expected >= F16_OVERFLOW)
+            close |= (actual == -math.inf) & (expected <= -F16_OVERFLOW)
+        return close
 
 
 def _flatten(part: Any) -> Array:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from statistics import geometric_mean
 
-from results import FOLDSMITH, LIMIT, PEERS, Race, Row
+from results import FOLDSMITH, LIMIT, PEERS, CpuRow, Race, Row
 
 DISTURBING_CORES = 0.25
+TABLE_HEAD = (
+    "| Workload | foldsmith us | Best peer us | Best peer | Ratio | Limit us | Share of limit |",
+    "|---|---:|---:|---|---:|---:|---:|",
+)
 
 
 def markdown(race: Race) -> str:
@@ -15,9 +19,9 @@ def markdown(race: Race) -> str:
     sections = [
         f"## {thread_phrase(race['threads'])}",
         f"{race['cpu']}. {versions}. Median microseconds per call.",
-        "\n".join(_table(race["rows"])),
-        "\n".join([*_summary(race["rows"]), _cached_call(race["cached_call"])]),
-        "\n".join(_untimed(race["rows"])),
+        "\n".join([*TABLE_HEAD, *map(table_line, race["rows"])]),
+        "\n".join([*summary(race["rows"]), *_disturbed(race["rows"]), cached_call(race["cached_call"])]),
+        "\n".join(untimed(race["rows"])),
     ]
     return "\n\n".join(filter(None, sections)) + "\n"
 
@@ -27,7 +31,7 @@ def thread_phrase(threads: int) -> str:
 
 
 def table_line(row: Row) -> str:
-    own, peer, limit = _best(row, [FOLDSMITH]), _best(row, PEERS), _best(row, [LIMIT])
+    own, peer, limit = best(row, [FOLDSMITH]), best(row, PEERS), best(row, [LIMIT])
     cells = [
         row["name"],
         f"{own[0]:.1f}" if own else "FAILED",
@@ -40,7 +44,7 @@ def table_line(row: Row) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _best(row: Row, entrants: Collection[str]) -> tuple[float, str] | None:
+def best(row: Row, entrants: Collection[str]) -> tuple[float, str] | None:
     """The shortest time among these entrants, and whose it is."""
     times = [
         (outcome["median_us"], outcome["entrant"])
@@ -50,18 +54,10 @@ def _best(row: Row, entrants: Collection[str]) -> tuple[float, str] | None:
     return min(times, default=None)
 
 
-def _table(rows: list[Row]) -> list[str]:
-    return [
-        "| Workload | foldsmith us | Best peer us | Best peer | Ratio | Limit us | Share of limit |",
-        "|---|---:|---:|---|---:|---:|---:|",
-        *map(table_line, rows),
-    ]
-
-
-def _summary(rows: list[Row]) -> list[str]:
+def summary(rows: Sequence[Row]) -> list[str]:
     lines = []
     for title, rivals, style in (("Against the best peer", PEERS, "{:.2f}x"), ("Share of limit", [LIMIT], "{:.0%}")):
-        pairs = {row["name"]: (_best(row, rivals), _best(row, [FOLDSMITH])) for row in rows}
+        pairs = {row["name"]: (best(row, rivals), best(row, [FOLDSMITH])) for row in rows}
         ratios = {name: rival[0] / own[0] for name, (rival, own) in pairs.items() if rival and own}
         if ratios:
             worst = min(ratios, key=ratios.__getitem__)
@@ -69,21 +65,24 @@ def _summary(rows: list[Row]) -> list[str]:
                 f"- {title}: **{style.format(geometric_mean(ratios.values()))}** in geometric mean"
                 f" ({len(ratios)} of {len(rows)} rows); worst row {worst}, {style.format(ratios[worst])}."
             )
-    if disturbed := [row["name"] for row in rows if row["cores_used_by_others"] > DISTURBING_CORES]:
-        lines.append(f"- **Other programs were busy** while these rows were timed: {', '.join(disturbed)}.")
     return lines
 
 
-def _cached_call(row: Row) -> str:
+def _disturbed(rows: list[CpuRow]) -> list[str]:
+    names = [row["name"] for row in rows if row["cores_used_by_others"] > DISTURBING_CORES]
+    return [f"- **Other programs were busy** while these rows were timed: {', '.join(names)}."] if names else []
+
+
+def cached_call(row: Row) -> str:
     times = [
-        f"{PEERS.get(entrant, entrant)} {best[0]:.2f} us"
+        f"{PEERS.get(entrant, entrant)} {time[0]:.2f} us"
         for entrant in (FOLDSMITH, *PEERS)
-        if (best := _best(row, [entrant]))
+        if (time := best(row, [entrant]))
     ]
     return f"- A cached call from Python, summing {row['shape'][0]} f32: {', '.join(times) or 'FAILED'}."
 
 
-def _untimed(rows: list[Row]) -> list[str]:
+def untimed(rows: Sequence[Row]) -> list[str]:
     """Every wrong result and error, and the rows where a peer had nothing to enter."""
     faults = []
     absences: dict[str, list[str]] = {}

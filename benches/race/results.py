@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
@@ -10,15 +11,16 @@ from workloads import Workload
 FOLDSMITH = "foldsmith"
 LIMIT = "limit"
 # Each key is a value of --peers and names a module of `entrants`.
-PEERS = {
-    "torch": "PyTorch",
-    "torch-compile": "torch.compile",
-    "torch-fused": "PyTorch fused",
+TORCH_PEERS = {"torch": "PyTorch", "torch-compile": "torch.compile", "torch-fused": "PyTorch fused"}
+CPU_PEERS = {
+    **TORCH_PEERS,
     "numpy": "NumPy",
     "onnxruntime": "ONNX Runtime",
     "onednn": "oneDNN",
     "onednn-fused": "oneDNN fused",
 }
+GPU_PEERS = {**TORCH_PEERS, "cupy": "CuPy", "cub": "CUB"}
+PEERS = {**CPU_PEERS, **GPU_PEERS}
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class Row(TypedDict):
     shape: list[int]
     axes: list[int]
     outcomes: list[Outcome]
+
+
+class CpuRow(Row):
     cores_used_by_others: float
 
 
@@ -53,5 +58,33 @@ class Race(TypedDict):
     threads: int
     cpu: str
     versions: dict[str, str]
-    rows: list[Row]
+    rows: list[CpuRow]
     cached_call: Row
+
+
+class GpuRow(Row):
+    input_bytes: int
+    first_call_ms: float | None
+
+
+class GpuLimit(TypedDict):
+    launch_us: float
+    gigabytes_per_second: float
+
+
+class GpuRace(TypedDict):
+    gpu: str
+    versions: dict[str, str]
+    limit: GpuLimit
+    rows: list[GpuRow]
+    cached_calls: list[Row]
+
+
+def foldsmith_faults(rows: Iterable[Row]) -> list[tuple[str, str]]:
+    """The names of the rows where foldsmith failed, and how."""
+    return [
+        (row["name"], outcome["detail"])
+        for row in rows
+        for outcome in row["outcomes"]
+        if outcome["entrant"] == FOLDSMITH and outcome["status"] != "ok"
+    ]

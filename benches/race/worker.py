@@ -10,14 +10,17 @@ import pickle
 import platform
 import re
 import sys
+import time
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import report
 from entrants import onednn
-from heat import run_heat
-from inputs import make_problem
-from results import FOLDSMITH, LIMIT, Job, Race
+from heat import Heat
+from inputs import Problem, make_problem
+from reference import make_reference
+from results import FOLDSMITH, LIMIT, CpuRow, Job, Race
+from timing import TURN_SECONDS, cpu_seconds_of_others, take_turn
 from workloads import Workload
 
 CACHED_CALL = Workload("cached_call", "sum", "f32", (64,), (0,))
@@ -37,6 +40,20 @@ def run_job(job: Job) -> Race:
     call_peers = [peer for peer in job.peers if peer in CACHED_CALL_PEERS]
     cached_call = run_heat(make_problem(CACHED_CALL, job.threads), [FOLDSMITH, *call_peers])
     return Race(threads=job.threads, cpu=describe_cpu(), versions=versions(), rows=rows, cached_call=cached_call)
+
+
+def run_heat(problem: Problem, entrants: list[str]) -> CpuRow:
+    reference = make_reference(problem)
+    heat = Heat(problem, reference)
+    for entrant in entrants:
+        heat.enter(entrant)
+    start, others_at_start = time.perf_counter(), cpu_seconds_of_others()
+    heat.run(take_turn)
+    others = (cpu_seconds_of_others() - others_at_start) / max(time.perf_counter() - start, TURN_SECONDS)
+    for outcome in heat.row["outcomes"]:
+        if outcome["entrant"] == LIMIT and outcome["median_us"] is not None:
+            outcome["median_us"] *= 1 + reference.output_bytes(problem.storage.itemsize) / problem.storage.nbytes
+    return {**heat.row, "cores_used_by_others": round(max(others, 0), 2)}
 
 
 def describe_cpu() -> str:

@@ -16,7 +16,6 @@ OPS = (
     *("sum", "mean", "prod", "min", "max", "absmax", "argmin", "argmax", "l1", "l2", "sumsq"),
     *("logsumexp", "var", "mean_var", "any", "all", *BITWISE_OPS),
 )
-COLUMNS = ("name", "op", "dtype", "cpu_shape", "axes")
 
 
 @dataclass(frozen=True)
@@ -61,19 +60,33 @@ class Workload:
         return math.prod(self.shape[:start]), math.prod(self.shape[start:end]), math.prod(self.shape[end:])
 
 
-def read_workloads(path: Path) -> list[Workload]:
-    rows = _read_rows(path)
+def columns(shape_column: str) -> tuple[str, ...]:
+    return ("name", "op", "dtype", shape_column, "axes")
+
+
+def parse_problem(text: str) -> Workload:
+    """A workload that is written like sum:f32:64x56x56:1,2."""
+    try:
+        if len(cells := text.split(":")) != 4:
+            raise ValueError("write OP:DTYPE:SHAPE:AXES, such as sum:f32:64x56x56:1,2")
+        return _parse_row(dict(zip(columns("shape"), [text, *cells])), "shape")
+    except ValueError as error:
+        raise RaceError(f"the problem {text!r}: {error}") from None
+
+
+def read_workloads(path: Path, shape_column: str) -> list[Workload]:
+    rows, needed = _read_rows(path), columns(shape_column)
     if len(rows) < 2:
-        raise RaceError(f"{path} has no workloads: it needs the header {','.join(COLUMNS)} and a row for each")
+        raise RaceError(f"{path} has no workloads: it needs the header {','.join(needed)} and a row for each")
     header = [cell.lower() for cell in rows[0][1]]
-    if missing := [column for column in COLUMNS if column not in header]:
-        raise RaceError(f"{path}: the header lacks {', '.join(missing)}; it needs {','.join(COLUMNS)}")
+    if missing := [column for column in needed if column not in header]:
+        raise RaceError(f"{path}: the header lacks {', '.join(missing)}; it needs {','.join(needed)}")
     workloads: dict[str, Workload] = {}
     for line, cells in rows[1:]:
         try:
             if any(cells[len(header) :]):
                 raise ValueError(f"{len(cells)} cells for {len(header)} columns; write several axes as 0 2 3")
-            workload = _parse_row(dict(zip(header, cells)))
+            workload = _parse_row(dict(zip(header, cells)), shape_column)
             if workload.name.lower() in workloads:
                 raise ValueError(f"the name {workload.name!r} is used twice")
         except ValueError as error:
@@ -95,8 +108,8 @@ def _read_rows(path: Path) -> list[tuple[int, list[str]]]:
     return [(line, cells) for line, cells in rows if any(cells)]
 
 
-def _parse_row(row: dict[str, str]) -> Workload:
-    if empty := [column for column in COLUMNS if not row.get(column)]:
+def _parse_row(row: dict[str, str], shape_column: str) -> Workload:
+    if empty := [column for column in columns(shape_column) if not row.get(column)]:
         raise ValueError(f"no value for {', '.join(empty)}")
     op, dtype = row["op"].lower(), row["dtype"].lower()
     if op not in OPS:
@@ -105,7 +118,7 @@ def _parse_row(row: dict[str, str]) -> Workload:
         raise ValueError(f"unknown dtype {dtype!r}; choose from {', '.join(ELEMENT_TYPES)}")
     if op in BITWISE_OPS and dtype in FLOAT_TYPES:
         raise ValueError(f"{op} takes integers or bool, not {dtype}")
-    shape = _parse_shape(row["cpu_shape"])
+    shape = _parse_shape(row[shape_column])
     return Workload(row["name"], op, dtype, shape, _parse_axes(row["axes"], len(shape)))
 
 

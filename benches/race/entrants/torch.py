@@ -9,14 +9,13 @@ from typing import Any
 import torch
 from torch.linalg import vector_norm
 
-from contestant import Spellings, plain_spellings
-from inputs import Problem
+from contestant import Spellings, TensorProblem, plain_spellings
 from workloads import FLOAT_TYPES, Workload
 
 Formula = Callable[[Any], Any]
 
 
-def spellings(problem: Problem) -> Spellings:
+def spellings(problem: TensorProblem) -> Spellings:
     x = problem.tensor()
     return plain_spellings({name: partial(formula, x) for name, formula in formulas(problem.workload).items()})
 

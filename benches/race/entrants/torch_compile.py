@@ -6,17 +6,16 @@ from functools import partial
 
 import torch
 
-from contestant import Contestant, Spellings
+from contestant import Contestant, Spellings, TensorProblem
 from entrants.torch import Formula, formulas
-from inputs import Problem
 
 
-def spellings(problem: Problem) -> Spellings:
+def spellings(problem: TensorProblem) -> Spellings:
     first = list(formulas(problem.workload).items())[:1]
     return {name: partial(_compile, formula, problem) for name, formula in first}
 
 
-def _compile(formula: Formula, problem: Problem) -> Contestant:
+def _compile(formula: Formula, problem: TensorProblem) -> Contestant:
     # Earlier workloads' guards would slow each call, and in the end make it fall back to eager mode.
     torch.compiler.reset()
     return Contestant(partial(torch.compile(formula, fullgraph=True, dynamic=False), problem.tensor()))

@@ -7,19 +7,20 @@ from typing import Any
 
 import torch
 
-from contestant import Contestant, Spellings, moments
-from inputs import Problem
+from contestant import Contestant, Spellings, TensorProblem, moments
 from workloads import FLOAT_TYPES
 
 EPSILON = 1e-12
 
 
-def spellings(problem: Problem) -> Spellings:
+def spellings(problem: TensorProblem) -> Spellings:
     workload, x = problem.workload, problem.tensor()
     op, floats = workload.op, workload.dtype in FLOAT_TYPES
     found: Spellings = {}
     if floats and op in ("var", "mean_var") and (channels := workload.around_kept()):
         found["batch_norm_update_stats"] = partial(_batch_norm, op, x.view(channels).squeeze(2))
+        if x.is_cuda:
+            found["batch_norm_stats"] = partial(_batch_norm_on_cuda, op, x.view(channels).squeeze(2))
     if not (shape := workload.around_reduced()):
         return found
     lines, trailing = x.view(shape).squeeze(2), shape[2] == 1
@@ -40,6 +41,13 @@ def spellings(problem: Problem) -> Spellings:
 
 def _batch_norm(op: str, x: Any) -> Contestant:
     return Contestant(lambda: torch.batch_norm_update_stats(x, None, None, 0.0), lambda stats: moments(op, *stats))
+
+
+def _batch_norm_on_cuda(op: str, x: Any) -> Contestant:
+    return Contestant(
+        lambda: torch.batch_norm_stats(x, EPSILON),
+        lambda stats: moments(op, stats[0], stats[1].double() ** -2 - EPSILON),
+    )
 
 
 def _layer_norm(op: str, rows: Any) -> Contestant:

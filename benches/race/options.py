@@ -1,0 +1,64 @@
+"""The command-line options that both races take."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from errors import RaceError
+from workloads import Workload, columns, read_workloads
+
+
+def common_parser(description: str | None, peers: Collection[str], shape_column: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", type=names, metavar="NAME,...", help="race these workloads alone")
+    parser.add_argument(
+        "--peers",
+        type=names,
+        nargs="?",
+        const=["none"],
+        default=list(peers),
+        metavar="PEER,...",
+        help=f"any of {', '.join(peers)} (default: all), or none for just foldsmith and the limit",
+    )
+    parser.add_argument(
+        "--workloads",
+        type=Path,
+        default=Path(__file__).resolve().parents[1] / "workloads.csv",
+        metavar="FILE",
+        help=f"a CSV table with the columns {', '.join(columns(shape_column))} (default: benches/workloads.csv)",
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write every contestant's time here")
+    return parser
+
+
+def names(text: str) -> list[str]:
+    words = [word.strip() for word in text.lower().split(",") if word.strip()]
+    if not words:
+        raise argparse.ArgumentTypeError("the list is empty")
+    return list(dict.fromkeys(words))
+
+
+def chosen_workloads(arguments: argparse.Namespace, shape_column: str) -> list[Workload]:
+    workloads = read_workloads(arguments.workloads, shape_column)
+    if not arguments.only:
+        return workloads
+    _require_known("workload", arguments.only, [workload.name.lower() for workload in workloads])
+    return [workload for workload in workloads if workload.name.lower() in arguments.only]
+
+
+def chosen_peers(arguments: argparse.Namespace, peers: Collection[str]) -> list[str]:
+    _require_known("peer", arguments.peers, [*peers, "none"])
+    return [peer for peer in peers if peer in arguments.peers]
+
+
+def require_writable(path: Path | None) -> None:
+    if path and (path.is_dir() or not os.access(path.parent, os.W_OK)):
+        raise RaceError(f"cannot write {path}: name a file in a writable folder")
+
+
+def _require_known(kind: str, chosen: list[str], known: Collection[str]) -> None:
+    if unknown := [name for name in chosen if name not in known]:
+        raise RaceError(f"unknown {kind} {', '.join(unknown)}; choose from {', '.join(known)}")
