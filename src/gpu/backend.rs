@@ -7,8 +7,10 @@ use foldsmith_balancer::grid::Device;
 use foldsmith_balancer::grid::tuning::PROCESSORS;
 #[cfg(feature = "cuda")]
 use foldsmith_gpu::cuda::Driver;
-use foldsmith_gpu::ir::Kernel;
-use foldsmith_gpu::{Launch, Shader, Staged, interpret, ptx};
+use foldsmith_gpu::ir::{Kernel, Subgroups};
+#[cfg(feature = "wgpu")]
+use foldsmith_gpu::webgpu;
+use foldsmith_gpu::{Launch, Shader, Staged, interpret, ptx, wgsl};
 
 use super::refusal;
 use crate::error::error;
@@ -21,6 +23,8 @@ pub(crate) fn check(target: Target) -> Result<(), Error> {
     match target {
         #[cfg(feature = "cuda")]
         Target::Cuda => Driver::get().map(drop).map_err(refusal),
+        #[cfg(feature = "wgpu")]
+        Target::Wgpu => webgpu::adapter().map(drop).map_err(refusal),
         Target::GpuInterpreter => interpreted_subgroup_size().map(drop),
         _ => Err(target.left_out()),
     }
@@ -37,7 +41,7 @@ pub(super) fn device(target: Target, alignment: [usize; 2]) -> Device {
     }
 }
 
-/// Compiles what can be compiled before the first call.
+/// Compiles what can be compiled before the first call. For wgpu that is nothing, since the call names the device.
 #[cfg_attr(not(feature = "cuda"), expect(unused_variables))]
 pub(super) fn prepare(target: Target, shader: &Shader) -> Result<(), Error> {
     match target {
@@ -49,6 +53,11 @@ pub(super) fn prepare(target: Target, shader: &Shader) -> Result<(), Error> {
 
 /// The kernel as the target would build it, and its source if it has any.
 pub(super) fn source(target: Target, shader: &Shader) -> Result<(Kernel, Option<String>), Error> {
+    if target == Target::Wgpu {
+        let kernel = shader.build(Subgroups::OfAnySize);
+        let text = wgsl::print(&kernel, &vec![wgsl::View::WHOLE; kernel.buffers.len()], wgsl::Dialect::default());
+        return Ok((kernel, Some(text)));
+    }
     let kernel = shader.build(ptx::SUBGROUPS);
     let text = (target == Target::Cuda).then(|| ptx::print(&kernel, ptx::Architecture::Sm75));
     Ok((kernel, text))
@@ -63,6 +72,8 @@ pub(super) unsafe fn run(target: Target, launches: &[Launch], memories: &[Staged
         // SAFETY: passed on.
         #[cfg(feature = "cuda")]
         Target::Cuda => Driver::get().and_then(|driver| unsafe { driver.run(launches, memories) }),
+        #[cfg(feature = "wgpu")]
+        Target::Wgpu => webgpu::run(launches, memories),
         _ => {
             let _mode = foldsmith_targets::DefaultFloatMode::enter();
             interpret::run(launches, memories, interpreted_subgroup_size()?)

@@ -1,1 +1,0 @@
-//! Runs kernels through wgpu.

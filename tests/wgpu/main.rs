@@ -1,0 +1,16 @@
+//! The wgpu target, on the adapter that wgpu's variables choose. Without one, these tests fail.
+
+#[allow(dead_code, reason = "this binary uses only a part")]
+#[path = "../tensor/case.rs"]
+mod case;
+#[allow(unused_imports, reason = "this binary uses only a part")]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod calls;
+mod conversions;
+mod export;
+mod gpu;
+mod numerics;
+mod refusals;
+mod splitting;

@@ -1,0 +1,100 @@
+//! What cannot run gives an error, and leaves the encoder fit for use.
+
+use std::process::Command;
+
+use foldsmith::{DType, Error, ErrorKind, Op, Reduce, Target};
+use wgpu::{BufferSlice, BufferUsages, Features, Limits};
+
+use crate::case::{Case, UNTOUCHED};
+use crate::gpu::{ALL_FEATURES, Gpu, USUAL};
+
+#[track_caller]
+fn assert_refused<T>(result: Result<T, Error>, kind: ErrorKind, words: &str) {
+    let error = result.err().expect("it must be refused");
+    assert!(error.kind() == kind && error.to_string().contains(words), "{error:?}");
+}
+
+fn run(gpu: &Gpu, case: &Case) -> Result<(), Error> {
+    gpu.try_run(case, &case.compile(Target::Wgpu), &case.input()).map(drop)
+}
+
+/// The largest of 7 bytes.
+fn largest(gpu: &Gpu, input: BufferSlice, output: BufferSlice) -> Result<(), Error> {
+    let kernel = Reduce::new(Op::Max, DType::U8, &[7]).target(Target::Wgpu).compile().unwrap();
+    gpu.submit(|encoder| kernel.gpu_call().input(input).output(output).encode(&gpu.handle, encoder))
+}
+
+#[test]
+fn a_missing_type_is_named() {
+    let without = |feature| Gpu::open(ALL_FEATURES - feature, Limits::default());
+    let case = |op, dtype| Case::new(op, dtype, &[9], &[0]);
+    assert_refused(run(&without(Features::SHADER_F64), &case(Op::Sum, DType::F64)), ErrorKind::Type, "f64");
+    assert_refused(run(&without(Features::SHADER_INT64), &case(Op::Sum, DType::U8)), ErrorKind::Type, "i64");
+    without(Features::SHADER_F64).check(&case(Op::ArgMax, DType::F32));
+}
+
+#[test]
+fn unfit_buffers_are_refused() {
+    let (gpu, output) = (&*USUAL, USUAL.untouched(16));
+    let refuses =
+        |input: BufferSlice, words| assert_refused(largest(gpu, input, output.slice(8..)), ErrorKind::Buffer, words);
+    refuses(gpu.upload_as(BufferUsages::UNIFORM, &[0; 8]).slice(..), "STORAGE");
+    refuses(gpu.untouched(8).slice(2..), "input");
+    refuses(output.slice(2..), "overlaps");
+    let ragged =
+        wgpu::BufferDescriptor { label: None, size: 7, usage: BufferUsages::STORAGE, mapped_at_creation: false };
+    refuses(gpu.device.create_buffer(&ragged).slice(..), "whole words");
+    refuses(Gpu::open(Features::empty(), Limits::default()).untouched(8).slice(..), "could not bind");
+    let destroyed = gpu.untouched(8);
+    destroyed.destroy();
+    refuses(destroyed.slice(..), "destroyed");
+    assert_eq!(gpu.download(&output), [UNTOUCHED; 16]);
+}
+
+#[test]
+fn a_kernel_for_another_target_is_refused() {
+    let case = Case::new(Op::Sum, DType::F32, &[9], &[0]);
+    let result = USUAL.try_run(&case, &case.compile(Target::Interpreter), &case.input());
+    assert_refused(result, ErrorKind::Target, "cannot run on wgpu");
+}
+
+#[test]
+fn scratch_that_the_device_cannot_hold_is_refused() {
+    let gpu = Gpu::open(ALL_FEATURES, Limits { max_buffer_size: 256, ..Limits::default() });
+    let kernel = Reduce::new(Op::Max, DType::F32, &[1 << 26]).strides(&[0]).target(Target::Wgpu).compile().unwrap();
+    let (input, output) = (gpu.untouched(4), gpu.untouched(4));
+    let call = kernel.gpu_call().input(input.slice(..)).output(output.slice(..));
+    assert_refused(gpu.submit(|encoder| call.encode(&gpu.handle, encoder)), ErrorKind::Memory, "its limit is 256");
+}
+
+#[test]
+fn a_lost_device_is_reported() {
+    for has_compiled in [false, true] {
+        let gpu = Gpu::open(Features::empty(), Limits::default());
+        let (input, output) = (gpu.untouched(8), gpu.untouched(4));
+        if has_compiled {
+            largest(&gpu, input.slice(..), output.slice(..)).unwrap();
+        }
+        gpu.device.destroy();
+        assert_refused(largest(&gpu, input.slice(..), output.slice(..)), ErrorKind::Target, "lost");
+    }
+}
+
+/// The adapter is chosen once in a process, so this test starts itself again.
+#[test]
+fn a_missing_adapter_is_reported() {
+    const EXPECTED: &str = "FOLDSMITH_TEST_EXPECTED_REFUSAL";
+    if let Ok(words) = std::env::var(EXPECTED) {
+        let reduce = Reduce::new(Op::Sum, DType::F32, &[9]).target(Target::Wgpu);
+        assert_refused(reduce.compile(), ErrorKind::Target, &words);
+        return assert!(reduce.export().is_ok(), "source needs no adapter");
+    }
+    for (variable, value, words) in
+        [("WGPU_ADAPTER_NAME", "abacus", "\"abacus\""), ("WGPU_BACKEND", "noop", "no wgpu adapter")]
+    {
+        let mut test = Command::new(std::env::current_exe().unwrap());
+        test.args(["--exact", "refusals::a_missing_adapter_is_reported"]).env(variable, value).env(EXPECTED, words);
+        let report = String::from_utf8(test.output().unwrap().stdout).unwrap();
+        assert!(report.contains("1 passed"), "{report}");
+    }
+}
