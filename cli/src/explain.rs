@@ -26,9 +26,10 @@ struct Explained<'a> {
 }
 
 pub fn run(arguments: &Arguments, report: &mut Report) -> Result<()> {
-    let explanation = arguments.placement.apply(arguments.problem.to_reduce()).explain()?;
+    let problem = arguments.problem.clone().sized_for(arguments.placement.target()?);
+    let explanation = arguments.placement.apply(problem.to_reduce()).explain()?;
     let explained = Explained {
-        problem: arguments.problem.to_string(),
+        problem: problem.to_string(),
         target: explanation.target().name(),
         plan: explanation.plan(),
         reasons: explanation.reasons(),

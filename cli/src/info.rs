@@ -23,7 +23,7 @@ impl Machine {
     pub fn detect() -> Self {
         let wanted = RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing());
         let system = System::new_with_specifics(wanted.with_memory(MemoryRefreshKind::nothing().with_ram())).ok();
-        let elsewhere = Target::ALL.iter().filter(|target| !Target::available().contains(target));
+        let elsewhere = Target::ALL.iter().filter(|target| !target.is_gpu() && !Target::available().contains(target));
         Self {
             version: env!("CARGO_PKG_VERSION"),
             cpu: system
@@ -41,10 +41,27 @@ impl Machine {
     }
 }
 
+#[derive(Serialize)]
+struct GpuTarget {
+    name: &'static str,
+    /// Why it does not run here.
+    error: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Info {
+    #[serde(flatten)]
+    machine: Machine,
+    /// Apart from the machine, because asking starts each driver.
+    gpu_targets: Vec<GpuTarget>,
+}
+
 pub fn run(report: &mut Report) -> Result<()> {
     let machine = Machine::detect();
+    let probe = |target: &Target| GpuTarget { name: target.name(), error: target.check().err().map(|e| e.to_string()) };
+    let gpu_targets: Vec<_> = Target::ALL.iter().filter(|target| target.is_gpu()).map(probe).collect();
     if report.json {
-        return Ok(report.object(&machine)?);
+        return Ok(report.object(&Info { machine, gpu_targets })?);
     }
     let rows = [
         ("foldsmith", machine.version.into()),
@@ -54,6 +71,8 @@ pub fn run(report: &mut Report) -> Result<()> {
         ("targets", machine.targets.join(", ")),
         ("explain only", machine.explain_only_targets.join(", ")),
     ];
-    let rows = rows.into_iter().filter(|(_, value)| !value.is_empty());
+    let verdict =
+        |GpuTarget { name, error }| (name, error.map_or("runs".into(), |cause| format!("explain only: {cause}")));
+    let rows = rows.into_iter().filter(|(_, value)| !value.is_empty()).chain(gpu_targets.into_iter().map(verdict));
     Ok(report.table(rows.map(|(label, value)| vec![label.into(), value]), &[])?)
 }

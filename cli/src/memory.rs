@@ -74,6 +74,10 @@ impl Results {
         &self.data
     }
 
+    pub fn all_mut(&mut self) -> &mut [u8] {
+        &mut self.data
+    }
+
     pub fn each(&self) -> impl Iterator<Item = &[u8]> {
         let count = self.kernel.output_count();
         let bytes = self.data.len() / count;

@@ -2,11 +2,11 @@
 
 use std::num::NonZeroUsize;
 
-use foldsmith::{Reduce, Target};
+use foldsmith::{DType, Op, Reduce, Target};
 
 #[derive(clap::Args)]
 pub struct Placement {
-    /// The instruction set, as `foldsmith info` names it [default: the best here]
+    /// An instruction set or a GPU target, as `foldsmith info` names it [default: the CPU's best]
     #[arg(long, value_name = "T")]
     target: Option<Target>,
     /// The most threads to use; it never changes a result [default: all cores]
@@ -15,6 +15,11 @@ pub struct Placement {
 }
 
 impl Placement {
+    /// The target that is asked for, by the flag or by the environment, or else the best.
+    pub fn target(&self) -> Result<Target, foldsmith::Error> {
+        self.target.map_or_else(|| Ok(Reduce::new(Op::Sum, DType::F32, &[0]).explain()?.target()), Ok)
+    }
+
     pub fn apply(&self, mut reduce: Reduce) -> Reduce {
         if let Some(target) = self.target {
             reduce = reduce.target(target);

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail};
-use foldsmith::{DType, Op, Reduce};
+use foldsmith::{DType, Op, Reduce, Target};
 
 use crate::print;
 
@@ -20,6 +20,8 @@ pub struct Problem {
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub axes: Axes,
+    /// A workload is larger on a GPU.
+    gpu_shape: Option<Vec<usize>>,
 }
 
 impl Problem {
@@ -29,16 +31,35 @@ impl Problem {
         let ["name", "op", "dtype", "cpu_shape", "gpu_shape", "axes", ..] = header[..] else {
             bail!("this build has no workload table; it needs a checkout with symbolic links");
         };
-        rows.map(|row| Self::from_fields(Some(row[0]), &[row[1], row[2], row[3], row[5]])).collect()
+        let workload = |row: Vec<&'static str>| {
+            let problem = Self::from_fields(&[row[1], row[2], row[3], row[5]])?;
+            Ok(Self { workload: Some(row[0]), gpu_shape: Some(parse_shape(row[4])?), ..problem })
+        };
+        rows.map(workload).collect()
     }
 
-    fn from_fields(workload: Option<&'static str>, fields: &[&str]) -> Result<Self> {
+    fn from_fields(fields: &[&str]) -> Result<Self> {
         let (op, dtype, shape, axes) = match *fields {
             [op, dtype, shape] => (op, dtype, shape, Axes::All),
             [op, dtype, shape, axes] => (op, dtype, shape, axes.parse()?),
             _ => bail!("{SYNTAX}"),
         };
-        Ok(Self { workload, op: op.parse()?, dtype: dtype.parse()?, shape: parse_shape(shape)?, axes })
+        Ok(Self {
+            workload: None,
+            op: op.parse()?,
+            dtype: dtype.parse()?,
+            shape: parse_shape(shape)?,
+            axes,
+            gpu_shape: None,
+        })
+    }
+
+    pub fn sized_for(mut self, target: Target) -> Self {
+        let is_device = target.is_gpu() && target != Target::GpuInterpreter;
+        if let Some(shape) = self.gpu_shape.take().filter(|_| is_device) {
+            self.shape = shape;
+        }
+        self
     }
 
     pub fn to_reduce(&self) -> Reduce {
@@ -51,7 +72,7 @@ impl FromStr for Problem {
 
     fn from_str(text: &str) -> Result<Self> {
         if text.contains(':') {
-            return Self::from_fields(None, &text.split(':').map(str::trim).collect::<Vec<_>>());
+            return Self::from_fields(&text.split(':').map(str::trim).collect::<Vec<_>>());
         }
         let name = text.trim().to_lowercase().replace(['-', ' '], "_");
         let workloads = Self::workloads()?;
@@ -150,7 +171,9 @@ mod tests {
         for problem in workloads {
             problem.to_reduce().compile().unwrap();
             assert_eq!(problem.workload.unwrap().to_uppercase().parse::<Problem>().unwrap(), problem);
-            assert_eq!(problem.to_string().parse::<Problem>().unwrap(), Problem { workload: None, ..problem });
+            for problem in [Target::Avx2, Target::Cuda].map(|target| problem.clone().sized_for(target)) {
+                assert_eq!(problem.to_string().parse::<Problem>().unwrap(), Problem { workload: None, ..problem });
+            }
         }
     }
 

@@ -2,25 +2,24 @@
 
 use anyhow::{Result, bail, ensure};
 use foldsmith::{DType, Op};
+use rayon::prelude::*;
 
 use crate::element::Element;
 use crate::memory::Results;
 use crate::problem::Problem;
+
+const ELEMENTS_PER_TASK: usize = 1 << 18;
 
 pub fn compare(problem: &Problem, input: &[u8], results: &Results) -> Result<()> {
     let (kept, reduced) = split_axes(problem);
     let dtype = results.kernel.output_dtype();
     let ops = if problem.op == Op::MeanVar { vec![Op::Mean, Op::Var] } else { vec![problem.op] };
     for (op, output) in ops.into_iter().zip(results.each()) {
-        let (mut index, mut verdict) = (0, Ok(()));
-        visit(&kept, 0, &mut |start| {
-            if verdict.is_ok() {
-                let line = Line { dtype: problem.dtype, input, axes: &reduced, start };
-                verdict = check(op, &line, dtype, Element::read(dtype, output, index).to_f64(), index);
-            }
-            index += 1;
-        });
-        verdict?;
+        let verdict = |index| {
+            let line = Line { dtype: problem.dtype, input, axes: &reduced, start: offset(&kept, index) };
+            check(op, &line, dtype, Element::read(dtype, output, index).to_f64(), index).err()
+        };
+        (0..results.kernel.output_len()).into_par_iter().find_map_first(verdict).map_or(Ok(()), Err)?;
     }
     Ok(())
 }
@@ -41,6 +40,7 @@ fn check(op: Op, line: &Line, dtype: DType, found: f64, index: usize) -> Result<
     Ok(())
 }
 
+#[derive(Clone, Copy)]
 struct Axis {
     len: usize,
     stride: usize,
@@ -54,6 +54,12 @@ fn split_axes(problem: &Problem) -> (Vec<Axis>, Vec<Axis>) {
         group.push(Axis { len, stride: problem.shape[axis + 1..].iter().product() });
     }
     (kept, reduced)
+}
+
+/// The offset of the element that is at `index` in row-major order.
+fn offset(axes: &[Axis], index: usize) -> usize {
+    let step = |(offset, rest): (usize, usize), axis: &Axis| (offset + rest % axis.len * axis.stride, rest / axis.len);
+    axes.iter().rfold((0, index), step).0
 }
 
 /// Calls `action` with each element's offset, in row-major order.
@@ -74,38 +80,63 @@ struct Line<'a> {
 }
 
 impl Line<'_> {
-    fn fold<T: Copy>(&self, mut state: T, step: impl Fn(T, f64) -> T) -> T {
-        let read = |offset| Element::read(self.dtype, self.input, offset).to_f64();
-        visit(self.axes, self.start, &mut |offset| state = step(state, read(offset)));
-        state
+    fn len(&self) -> usize {
+        self.axes.iter().map(|axis| axis.len).product()
     }
 
-    fn sum(&self, term: impl Fn(f64) -> f64) -> f64 {
-        self.fold(0.0, |sum, x| sum + term(x))
+    /// `join` must be associative, since threads share a long line.
+    fn fold<T: Copy + Send + Sync>(
+        &self,
+        identity: T,
+        term: &(impl Fn(f64) -> T + Sync),
+        join: &(impl Fn(T, T) -> T + Sync),
+    ) -> T {
+        if self.len() <= ELEMENTS_PER_TASK {
+            let (mut state, read) = (identity, |offset| Element::read(self.dtype, self.input, offset).to_f64());
+            visit(self.axes, self.start, &mut |offset| state = join(state, term(read(offset))));
+            return state;
+        }
+        let outermost = self.axes.iter().position(|axis| axis.len > 1).expect("a long line has a long axis");
+        let Axis { len, stride } = self.axes[outermost];
+        let part = |first: usize, len: usize| {
+            let axes = [&[Axis { len, stride }], &self.axes[outermost + 1..]].concat();
+            Line { axes: &axes, start: self.start + first * stride, ..*self }.fold(identity, term, join)
+        };
+        let (front, back) = rayon::join(|| part(0, len / 2), || part(len / 2, len - len / 2));
+        join(front, back)
     }
 
-    fn first_largest(&self, key: impl Fn(f64) -> f64) -> f64 {
-        let step =
-            |(best, at, index), x| if key(x) > best { (key(x), index, index + 1) } else { (best, at, index + 1) };
-        self.fold((f64::NEG_INFINITY, 0u64, 0u64), step).1 as f64
+    fn sum(&self, term: impl Fn(f64) -> f64 + Sync) -> f64 {
+        self.fold(0.0, &term, &|a, b| a + b)
+    }
+
+    fn largest(&self, key: impl Fn(f64) -> f64 + Sync) -> f64 {
+        self.fold(f64::NEG_INFINITY, &key, &f64::max)
+    }
+
+    fn first_largest(&self, key: impl Fn(f64) -> f64 + Sync) -> f64 {
+        let join = |(best, at, count): (f64, u64, u64), (other, other_at, more)| {
+            if other > best { (other, count + other_at, count + more) } else { (best, at, count + more) }
+        };
+        self.fold((f64::NEG_INFINITY, 0, 0), &|x| (key(x), 0, 1), &join).1 as f64
     }
 
     /// The result, and the magnitude to which its rounding errors are proportional.
     fn expected(&self, op: Op) -> Result<(f64, f64)> {
-        let n = self.axes.iter().map(|axis| axis.len as f64).product::<f64>();
+        let n = self.len() as f64;
         let (exact, rounded) = (|value: f64| (value, 0.0), |value: f64| (value, value.abs()));
         let cancelling = |divisor: f64| {
-            let (sum, magnitude) = self.fold((0.0, 0.0), |(sum, magnitude), x| (sum + x, magnitude + x.abs()));
+            let (sum, magnitude) = self.fold((0.0, 0.0), &|x| (x, x.abs()), &|a, b| (a.0 + b.0, a.1 + b.1));
             (sum / divisor, magnitude / divisor)
         };
-        let bits = |start, join: fn(i64, i64) -> i64| exact(self.fold(start, |bits, x| join(bits, x as i64)) as f64);
+        let bits = |start, join: fn(i64, i64) -> i64| exact(self.fold(start, &|x| x as i64, &join) as f64);
         Ok(match op {
             Op::Sum => cancelling(1.0),
             Op::Mean => cancelling(n),
-            Op::Prod => rounded(self.fold(1.0, |product, x| product * x)),
-            Op::Min => exact(self.fold(f64::INFINITY, f64::min)),
-            Op::Max => exact(self.fold(f64::NEG_INFINITY, f64::max)),
-            Op::AbsMax => exact(self.fold(0.0, |largest, x| x.abs().max(largest))),
+            Op::Prod => rounded(self.fold(1.0, &|x| x, &|a, b| a * b)),
+            Op::Min => exact(-self.largest(|x| -x)),
+            Op::Max => exact(self.largest(|x| x)),
+            Op::AbsMax => exact(self.largest(f64::abs)),
             Op::ArgMin => exact(self.first_largest(|x| -x)),
             Op::ArgMax => exact(self.first_largest(|x| x)),
             Op::L1 => rounded(self.sum(f64::abs)),
@@ -120,8 +151,8 @@ impl Line<'_> {
                 let mean = self.sum(|x| x) / n;
                 rounded(self.sum(|x| (x - mean) * (x - mean)) / n)
             }
-            Op::Any => exact(self.fold(0.0, |any, x| if x == 0.0 { any } else { 1.0 })),
-            Op::All => exact(self.fold(1.0, |all, x| if x == 0.0 { 0.0 } else { all })),
+            Op::Any => exact(self.fold(false, &|x| x != 0.0, &|a, b| a | b).into()),
+            Op::All => exact(self.fold(true, &|x| x != 0.0, &|a, b| a & b).into()),
             Op::BitAnd => bits(-1, |a, b| a & b),
             Op::BitOr => bits(0, |a, b| a | b),
             Op::BitXor => bits(0, |a, b| a ^ b),
@@ -135,6 +166,23 @@ mod tests {
     use super::*;
     use crate::bench::data;
     use crate::element;
+
+    #[test]
+    fn lines_that_threads_share_are_checked_to_their_end() {
+        for op in [Op::ArgMax, Op::Sum] {
+            let problem: Problem = format!("{op}:i32:1x3x2x{}:0,1,3", ELEMENTS_PER_TASK + 1).parse().unwrap();
+            let len: usize = problem.shape.iter().product();
+            let mut input = vec![0; len * 4];
+            data::fill(&problem, len / 2, &mut input);
+            element::write(DType::I32, &mut input, len - 9, 500.0);
+            let mut results = Results::new(problem.to_reduce().compile().unwrap()).unwrap();
+            results.compute(DType::I32, &input).unwrap();
+            compare(&problem, &input, &results).unwrap();
+
+            element::write(DType::I32, &mut input, len - 1, 1000.0);
+            assert!(compare(&problem, &input, &results).is_err(), "{problem}");
+        }
+    }
 
     #[test]
     fn every_reducer_and_type_passes_on_its_own_input_and_fails_on_another() {

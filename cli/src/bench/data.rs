@@ -1,12 +1,20 @@
 //! Inputs for which a wrong result shows, at any length: no product overflows, and `any` is not always true.
 
 use foldsmith::{DType, Op};
+use rayon::prelude::*;
 
 use crate::element;
 use crate::problem::Problem;
 
+const ELEMENTS_PER_TASK: usize = 1 << 20;
+
 /// `line_len` is the number of elements behind each result.
 pub fn fill(problem: &Problem, line_len: usize, data: &mut [u8]) {
+    let parts = data.par_chunks_mut(ELEMENTS_PER_TASK * problem.dtype.size()).enumerate();
+    parts.for_each(|(number, part)| fill_from(number * ELEMENTS_PER_TASK, problem, line_len, part));
+}
+
+fn fill_from(first: usize, problem: &Problem, line_len: usize, data: &mut [u8]) {
     let Problem { op, dtype, .. } = *problem;
     // Integers stay small, so that their sums are exact in f64. Unsigned types clamp what is negative to 0.
     let scale = if element::is_float(dtype) || dtype == DType::Bool { 1.0 } else { 40.0 };
@@ -15,7 +23,7 @@ pub fn fill(problem: &Problem, line_len: usize, data: &mut [u8]) {
     let minus_one =
         if matches!(dtype, DType::U8 | DType::U16 | DType::U32 | DType::U64 | DType::Bool) { 1.0 } else { -1.0 };
     for index in 0..data.len() / dtype.size() {
-        let (uniform, chance) = random_pair(index as u64);
+        let (uniform, chance) = random_pair((first + index) as u64);
         let value = match (op, chance < rare_share) {
             (Op::Prod, true) => 2.0,
             (Op::Prod, false) if uniform < 0.5 => minus_one,

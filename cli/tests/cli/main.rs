@@ -1,6 +1,7 @@
 //! The command as users run it, on files written here byte by byte.
 
 mod bad_files;
+mod gpu;
 mod reduce;
 mod reports;
 mod saving;

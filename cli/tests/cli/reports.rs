@@ -51,7 +51,9 @@ fn explain_works_for_every_target_and_needs_no_memory() {
         let arguments = format!("explain sum:f32:1000000x1000000:0 --target {target} --threads 64");
         let (report, text) = (folder.json(&arguments), folder.text(&arguments));
         assert_eq!(report["target"], target.name());
-        assert_eq!(report["disassembly"].is_null(), *target == Target::Interpreter);
+        let is_left_out = *target == Target::Cranelift && !cfg!(feature = "cranelift");
+        let is_interpreter = matches!(target, Target::Interpreter | Target::GpuInterpreter);
+        assert!(is_left_out || report["disassembly"].is_null() == is_interpreter, "{target}");
         for part in [&report["plan"], &report["reasons"][0], &report["ir"]] {
             let part = part.as_str().unwrap().trim();
             assert!(!part.is_empty() && text.contains(part));

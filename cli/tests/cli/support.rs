@@ -36,6 +36,8 @@ impl Folder {
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_foldsmith"));
         command.args(arguments.split(' ')).current_dir(self.0.path());
+        // These tests mean the same on a machine with a GPU.
+        command.env("CUDA_VISIBLE_DEVICES", "-1");
         command
     }
 
