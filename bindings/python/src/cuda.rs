@@ -1,11 +1,7 @@
 //! Runs a kernel on arrays in CUDA memory, in the order of their library's stream.
 
-use std::collections::HashMap;
-use std::sync::{LazyLock, Mutex, PoisonError};
-
-use cudarc::driver::sys::{CUstreamCaptureStatus, cuStreamIsCapturing};
 use foldsmith::cuda::{Memory, Stream};
-use foldsmith::{DType, ErrorKind, Kernel, Reduce};
+use foldsmith::{DType, ErrorKind, Kernel};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
@@ -13,22 +9,13 @@ use crate::error::exception;
 use crate::library::Array;
 use crate::view::Span;
 
-/// Queues `kernel`, which `problem` was compiled to, and does not wait for it.
+/// Queues `kernel`, and does not wait for it.
 ///
 /// # Safety
 /// `input` and `outputs` must be on `device`, and the arrays behind `outputs` be writable and outlive the call.
-pub unsafe fn launch(
-    problem: &Reduce,
-    kernel: &Kernel,
-    input: &Array<'_>,
-    outputs: &[Span],
-    device: usize,
-) -> PyResult<()> {
+pub unsafe fn launch(kernel: &Kernel, input: &Array<'_>, outputs: &[Span], device: usize) -> PyResult<()> {
     let (py, library) = (input.object.py(), input.library);
     let handle = library.current_stream(py, device)?;
-    // SAFETY: the library keeps its current stream alive, and the driver has compiled the kernel.
-    let captured = unsafe { is_capturing(handle) }.then(|| keep_for_ever(problem, kernel));
-    let kernel = captured.as_ref().unwrap_or(kernel);
     // It may be freed before the kernel has run: both libraries reuse memory only in the order of its stream.
     let scratch = match kernel.scratch_bytes() {
         0 => None,
@@ -53,22 +40,4 @@ pub unsafe fn launch(
 
 fn memory(span: Span) -> Memory {
     Memory::new(span.start.addr() as u64, span.bytes)
-}
-
-/// # Safety
-/// The driver must be loaded, and `handle` be null or a stream.
-unsafe fn is_capturing(handle: usize) -> bool {
-    let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-    if handle != 0 {
-        // SAFETY: the caller's promise. A stream that fails here fails the launch too.
-        let _ = unsafe { cuStreamIsCapturing(std::ptr::with_exposed_provenance_mut(handle), &mut status) };
-    }
-    status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE
-}
-
-/// The kernel for a graph to capture. The cache would in time unload one that a graph still replays.
-fn keep_for_ever(problem: &Reduce, kernel: &Kernel) -> Kernel {
-    static CAPTURED: LazyLock<Mutex<HashMap<Reduce, Kernel>>> = LazyLock::new(Mutex::default);
-    let mut captured = CAPTURED.lock().unwrap_or_else(PoisonError::into_inner);
-    captured.entry(problem.clone()).or_insert_with(|| kernel.clone()).clone()
 }

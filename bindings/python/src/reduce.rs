@@ -80,18 +80,18 @@ pub fn reduce<'py>(
     let Some(out) = out else {
         return match library {
             // NumPy's own reductions give scalars in place of arrays without axes.
-            Library::NumPy if kernel.output_shape().is_empty() => into_numpy_scalars(&problem, &kernel, &input),
-            _ => into_new_arrays(&problem, &kernel, &input),
+            Library::NumPy if kernel.output_shape().is_empty() => into_numpy_scalars(&kernel, &input),
+            _ => into_new_arrays(&kernel, &input),
         };
     };
     let outputs = arguments::destinations(out, op)?;
     let layout = &outputs[0].view;
     check_destinations(&outputs, view.device, kernel.output_shape(), dtype.unwrap_or(layout.span.dtype))?;
-    let problem = problem.output_dtype(layout.span.dtype).output_strides(&layout.strides);
-    let kernel = problem.compile().map_err(exception)?;
+    let kernel =
+        problem.output_dtype(layout.span.dtype).output_strides(&layout.strides).compile().map_err(exception)?;
     let spans: PerResult<_> = outputs.iter().map(|output| output.view.span).collect();
     // SAFETY: `outputs` hold their arrays, which were borrowed for writing and are on the input's device.
-    unsafe { run(&problem, &kernel, &input, &spans)? };
+    unsafe { run(&kernel, &input, &spans)? };
     let written: PerResult<_> = outputs.into_iter().map(Array::written).collect::<PyResult<_>>()?;
     one_or_tuple(py, written)
 }
@@ -106,13 +106,13 @@ fn target_for(device: Device, name: Option<&str>) -> PyResult<Option<Target>> {
     }
 }
 
-fn into_numpy_scalars<'py>(problem: &Reduce, kernel: &Kernel, input: &Array<'py>) -> PyResult<Bound<'py, PyAny>> {
+fn into_numpy_scalars<'py>(kernel: &Kernel, input: &Array<'py>) -> PyResult<Bound<'py, PyAny>> {
     let py = input.object.py();
     let (dtype, mut words) = (kernel.output_dtype(), [0u64; 2]);
     let spans =
         words.each_mut().map(|word| Span { dtype, start: std::ptr::from_mut(word).cast(), bytes: dtype.size() });
     // SAFETY: NumPy's arrays are in CPU memory like the words, which outlive the call.
-    unsafe { run(problem, kernel, input, &spans[..kernel.output_count()])? };
+    unsafe { run(kernel, input, &spans[..kernel.output_count()])? };
     let first = numpy::scalar(py, dtype, words[0])?;
     match kernel.output_count() {
         1 => Ok(first),
@@ -120,7 +120,7 @@ fn into_numpy_scalars<'py>(problem: &Reduce, kernel: &Kernel, input: &Array<'py>
     }
 }
 
-fn into_new_arrays<'py>(problem: &Reduce, kernel: &Kernel, input: &Array<'py>) -> PyResult<Bound<'py, PyAny>> {
+fn into_new_arrays<'py>(kernel: &Kernel, input: &Array<'py>) -> PyResult<Bound<'py, PyAny>> {
     let (py, library) = (input.object.py(), input.library);
     let (mut arrays, mut spans) = (PerResult::new(), PerResult::new());
     for _ in 0..kernel.output_count() {
@@ -129,7 +129,7 @@ fn into_new_arrays<'py>(problem: &Reduce, kernel: &Kernel, input: &Array<'py>) -
         spans.push(span);
     }
     // SAFETY: `arrays` holds the new arrays, which are on the input's device.
-    unsafe { run(problem, kernel, input, &spans)? };
+    unsafe { run(kernel, input, &spans)? };
     for array in &mut arrays {
         *array = library.present(array, &input.object)?;
     }
@@ -156,12 +156,12 @@ fn check_destinations(outputs: &[Array<'_>], device: Device, shape: &[usize], dt
 
 /// # Safety
 /// The arrays behind `outputs` must be on the input's device, be writable, and outlive the call.
-unsafe fn run(problem: &Reduce, kernel: &Kernel, input: &Array<'_>, outputs: &[Span]) -> PyResult<()> {
+unsafe fn run(kernel: &Kernel, input: &Array<'_>, outputs: &[Span]) -> PyResult<()> {
     // SAFETY: passed on. `input` holds its array.
     unsafe {
         match input.view.device {
             Device::Cpu => run_on_cpu_memory(input.object.py(), kernel, &input.view, outputs),
-            Device::Cuda(device) => cuda::launch(problem, kernel, input, outputs, device),
+            Device::Cuda(device) => cuda::launch(kernel, input, outputs, device),
         }
     }
 }
