@@ -1,5 +1,5 @@
 //! Times a kernel on data that stays on a GPU.
-#![cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only a back end has a device"))]
+#![cfg_attr(not(any(feature = "cuda", feature = "wgpu")), expect(dead_code, reason = "only a back end has a device"))]
 
 use std::time::Instant;
 
@@ -21,6 +21,8 @@ pub fn open(target: Target) -> Result<Option<Box<dyn Gpu>>> {
     match target {
         #[cfg(feature = "cuda")]
         Target::Cuda => Ok(Some(Box::new(Stopwatch::new(super::cuda::Cuda::open()?)?))),
+        #[cfg(feature = "wgpu")]
+        Target::Wgpu => Ok(Some(Box::new(Stopwatch::new(super::wgpu::Wgpu::open()?)?))),
         _ => bail!("this build of the command cannot time target {target}"),
     }
 }

@@ -7,6 +7,8 @@ mod cuda;
 mod data;
 mod gpu;
 mod read_limit;
+#[cfg(feature = "wgpu")]
+mod wgpu;
 
 use std::time::{Duration, Instant};
 

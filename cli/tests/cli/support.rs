@@ -37,7 +37,7 @@ impl Folder {
         let mut command = Command::new(env!("CARGO_BIN_EXE_foldsmith"));
         command.args(arguments.split(' ')).current_dir(self.0.path());
         // These tests mean the same on a machine with a GPU.
-        command.env("CUDA_VISIBLE_DEVICES", "-1");
+        command.env("CUDA_VISIBLE_DEVICES", "-1").env("WGPU_BACKEND", "noop");
         command
     }
 
