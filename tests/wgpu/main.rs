@@ -12,5 +12,6 @@ mod conversions;
 mod export;
 mod gpu;
 mod numerics;
+mod own_kernels;
 mod refusals;
 mod splitting;
