@@ -2,8 +2,9 @@
 
 use std::ffi::{CString, c_void};
 use std::mem::MaybeUninit;
-use std::ptr;
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::{ptr, thread};
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 use cudarc::driver::{DriverError, result};
@@ -59,12 +60,14 @@ pub(crate) struct Library {
     kernel: Shared<sys::CUkernel>,
     threads: u32,
     process: u32,
+    /// A graph may replay it at any time, so it is then never unloaded.
+    is_captured: AtomicBool,
 }
 
 impl Drop for Library {
     fn drop(&mut self) {
         // A forked child must not call its parent's driver.
-        if self.process == std::process::id() {
+        if self.process == std::process::id() && !*self.is_captured.get_mut() {
             // SAFETY: nothing else has the handle.
             let _ = unsafe { sys::cuLibraryUnload(self.library.0) };
         }
@@ -150,17 +153,30 @@ impl Driver {
         result::ctx::get_current().is_ok_and(|context| context.is_some())
     }
 
-    /// Compiles a shader for the current context if there is one, and otherwise when it is first launched.
+    /// Compiles shaders, side by side, for the current context if there is one, and otherwise when they are launched.
     ///
     /// # Errors
-    /// If the driver refuses it.
-    pub fn prepare(&self, shader: &Shader) -> Result<(), Failure> {
-        let kernel = self.library(shader)?.kernel.0;
-        if self.has_context() {
-            // SAFETY: the shader keeps the kernel loaded, and the call writes the function.
-            unsafe { fetch("compile a kernel", |function| sys::cuKernelGetFunction(function, kernel)) }?;
-        }
-        Ok(())
+    /// If the driver refuses one.
+    pub fn prepare(&self, shaders: &[Arc<Shader>]) -> Result<(), Failure> {
+        let context = result::ctx::get_current().ok().flatten().map(Shared);
+        let compile = |shader: &Shader| {
+            let kernel = self.library(shader)?.kernel.0;
+            let Some(Shared(context)) = context else { return Ok(()) };
+            // SAFETY: the calling thread keeps the context current, and the shader keeps the kernel loaded.
+            unsafe {
+                check("enter its context", sys::cuCtxSetCurrent(context))?;
+                fetch("compile a kernel", |function| sys::cuKernelGetFunction(function, kernel)).map(drop)
+            }
+        };
+        let Some((first, others)) = shaders.split_first() else { return Ok(()) };
+        thread::scope(|scope| {
+            // A shader whose thread cannot start is compiled when it is launched.
+            let start = |shader| thread::Builder::new().spawn_scoped(scope, move || compile(shader)).ok();
+            let helpers: Vec<_> =
+                others.iter().filter(|shader| shader.cuda.get().is_none()).map(Arc::as_ref).filter_map(start).collect();
+            compile(first)?;
+            helpers.into_iter().try_for_each(|helper| helper.join().expect("compiling does not panic"))
+        })
     }
 
     fn library<'a>(&self, shader: &'a Shader) -> Result<&'a Library, Failure> {
@@ -177,7 +193,13 @@ impl Driver {
                 sys::cuLibraryLoadData(library, code, ptr::null_mut(), none, 0, ptr::null_mut(), none, 0)
             })?;
             let (threads, process) = (kernel.threads as u32, std::process::id());
-            let mut loaded = Library { library: Shared(library), kernel: Shared(ptr::null_mut()), threads, process };
+            let mut loaded = Library {
+                library: Shared(library),
+                kernel: Shared(ptr::null_mut()),
+                threads,
+                process,
+                is_captured: false.into(),
+            };
             loaded.kernel.0 =
                 fetch("find a kernel", |kernel| sys::cuLibraryGetKernel(kernel, library, entry.as_ptr()))?;
             loaded
@@ -205,8 +227,13 @@ impl Driver {
     /// # Errors
     /// If the driver refuses a kernel or a launch.
     pub unsafe fn launch(&self, launches: &[Launch], memories: &[u64], stream: *mut c_void) -> Result<(), Failure> {
+        // SAFETY: the caller vouches for the stream, and the call writes the status.
+        let capture = unsafe { fetch("use the stream", |status| sys::cuStreamIsCapturing(stream.cast(), status)) }?;
         for (number, launch) in launches.iter().enumerate() {
             let library = self.library(&launch.shader)?;
+            if capture != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
+                library.is_captured.store(true, Ordering::Relaxed);
+            }
             let addresses = launch.buffers.iter().map(|binding| memories[binding.memory] + binding.offset as u64);
             let mut values: Vec<u64> = addresses.chain(launch.parameters.iter().copied()).collect();
             let mut arguments: Vec<*mut c_void> = values.iter_mut().map(|value| ptr::from_mut(value).cast()).collect();

@@ -1,7 +1,7 @@
 //! What differs among the GPU targets.
 
 use std::env;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use foldsmith_balancer::grid::Device;
 use foldsmith_balancer::grid::tuning::PROCESSORS;
@@ -43,10 +43,10 @@ pub(super) fn device(target: Target, alignment: [usize; 2]) -> Device {
 
 /// Compiles what can be compiled before the first call. For wgpu that is nothing, since the call names the device.
 #[cfg_attr(not(feature = "cuda"), expect(unused_variables))]
-pub(super) fn prepare(target: Target, shader: &Shader) -> Result<(), Error> {
+pub(super) fn prepare(target: Target, shaders: &[Arc<Shader>]) -> Result<(), Error> {
     match target {
         #[cfg(feature = "cuda")]
-        Target::Cuda => Driver::get().and_then(|driver| driver.prepare(shader)).map_err(refusal),
+        Target::Cuda => Driver::get().and_then(|driver| driver.prepare(shaders)).map_err(refusal),
         _ => check(target),
     }
 }

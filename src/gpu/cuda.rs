@@ -64,8 +64,7 @@ impl GpuCall<'_, Memory> {
     ///
     /// # Safety
     /// `stream` must be a stream. Each memory must be what it claims, on that stream's device, and until the kernel
-    /// has run no other work may write to the input or touch the results' places or the scratch. A graph that has
-    /// captured the call must not outlive the kernel.
+    /// has run no other work may write to the input or touch the results' places or the scratch.
     ///
     /// # Errors
     /// If the kernel is for another target; if a buffer is missing, too short, misaligned or overlaps another; if the

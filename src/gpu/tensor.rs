@@ -43,7 +43,7 @@ impl TensorCode {
     pub fn compile(geometry: &Geometry, order: Order, target: Target) -> Result<Self, Error> {
         backend::check(target)?;
         let code = Self::plan(geometry, order, target);
-        code.variant([0; 2])?.shaders.iter().try_for_each(|shader| backend::prepare(target, shader))?;
+        backend::prepare(target, &code.variant([0; 2])?.shaders)?;
         Ok(code)
     }
 

@@ -39,7 +39,7 @@ impl TileCode {
         backend::check(target)?;
         let code = Self { problem: problem.clone(), target, widest, variants: Arc::default() };
         let usual = code.launch(Tile { source: 0, destination: 0, rows: 1, columns: VECTOR_BYTES })?;
-        backend::prepare(target, &usual.shader)?;
+        backend::prepare(target, &[usual.shader])?;
         Ok(code)
     }
 

@@ -5,7 +5,7 @@ use foldsmith::{DType, Op, Target};
 use crate::digest::assert_recorded;
 use crate::inputs::{Elements, Random, TYPES};
 use crate::support::reference::View;
-use crate::support::settings::{targets, with_context};
+use crate::support::settings::{say, targets, with_context};
 use crate::tensor_case::{Case, Extras, Results};
 
 const RECORDS: &[(Op, u64)] = &[
@@ -128,6 +128,7 @@ fn entries(op: Op) -> impl Iterator<Item = Entry> {
 #[test]
 fn every_target_gives_the_recorded_bits() {
     let targets = targets();
+    say(format_args!("the corpus runs on {targets:?}"));
     assert_recorded(RECORDS, |op| entries(op).flat_map(|entry| entry.agreed_output(&targets)).collect());
 }
 

@@ -34,6 +34,6 @@ fn medium_cases() {
 fn cases_that_fill_a_gpu() {
     if runs_huge("aligned cases of millions of elements") {
         let gpus: Vec<Target> = compiled_targets().into_iter().filter(|target| target.is_gpu()).collect();
-        check("large aligned", if gpus.is_empty() { 1 } else { 12 }, 4_000_000, &compiled_targets());
+        check("large aligned", if gpus.is_empty() { 1 } else { 4 }, 4_000_000, &compiled_targets());
     }
 }

@@ -40,6 +40,8 @@ pub struct Layout {
     pub may_be_empty: bool,
     /// The elements in a load.
     pub load: usize,
+    /// Whether neighbours use up each sector that they load, so that no cache need keep it.
+    pub reads_once: bool,
     /// The results that may be stored at once.
     pub store: usize,
     /// Whether states are small enough for shuffles.
@@ -106,7 +108,10 @@ impl Choice<'_> {
             (MERGED_BYTES / traits.state.bytes()).min(BLOCK / LANES)
         } else {
             let held = if traits.passes > 1 { HELD_ELEMENTS } else { usize::MAX };
-            (THREAD_BYTES / traits.element.bytes()).min(THREAD_OPERATIONS / traits.element_cost.max(1)).min(held)
+            (if self.is_across() || traits.passes > 1 { FULL_THREAD_BYTES } else { THREAD_BYTES }
+                / traits.element.bytes())
+            .min(THREAD_OPERATIONS / traits.element_cost.max(1))
+            .min(held)
         });
         let mut best = self.with_budget(budget);
         while budget > 1 && self.workgroups(&best) * best.threads() < ENOUGH_THREADS * self.processors {
@@ -126,6 +131,12 @@ impl Choice<'_> {
 
     fn along(&self) -> &Dim<Term> {
         &self.run[self.run.len() - 1]
+    }
+
+    /// Whether results lie nearer to each other than the elements of one do.
+    fn is_across(&self) -> bool {
+        let [x, along] = [self.x(), self.along()].map(|dim| dim.at(self.bounds));
+        x.len > 1 && (self.len == 1 || x.distance() < along.distance())
     }
 
     fn slots(&self, layout: &Layout) -> usize {
@@ -158,11 +169,11 @@ impl Choice<'_> {
             counts: [1, self.len.min(BLOCK)],
             may_be_empty: product(self.run).known().is_none(),
             load: 1,
+            reads_once: false,
             store: 1,
             shuffles: self.traits.working.bytes() <= SHUFFLED_STATE_BYTES,
         };
-        let [x, along] = [self.x(), self.along()].map(|dim| dim.at(self.bounds));
-        let is_across = x.len > 1 && (self.len == 1 || x.distance() < along.distance());
+        let is_across = self.is_across();
         let mut layout = match (self.leaf, is_across) {
             (Leaf::Subtrees, _) => self.subtrees(plain, budget, is_across),
             (_, true) => self.narrow(plain, budget).unwrap_or_else(|| self.columns(plain, budget)),
@@ -210,10 +221,12 @@ impl Choice<'_> {
         let layout = self.with_vectors(plain, vector, budget);
         let loads = self.len.min(layout.block).div_ceil(vector);
         let sector = SECTOR_BYTES / (vector * self.traits.element.word_bytes);
-        let own = SHORT_ROW_LOADS.max(MOST_LOADS / 4 / vector).min(budget / vector).max(1);
+        let most = if self.len < layout.block { SHORT_ROW_LOADS.max(MOST_LOADS / 4 / vector) } else { MOST_LOADS };
+        let own = most.min(budget / vector).max(1);
         let team =
             if loads <= SHORT_ROW_LOADS.min(sector) { 1 } else { loads.div_ceil(own).next_power_of_two().max(sector) };
-        Layout { team: team.min(layout.team), ..layout }
+        let team = team.min(layout.team);
+        Layout { team, reads_once: vector > 1 && team >= sector, ..layout }
     }
 
     /// Packed rows of a few elements, such as points: a thread takes as many rows as make whole vectors.
@@ -252,7 +265,9 @@ impl Choice<'_> {
         let layout = self.across(plain, budget / self.steps());
         let own = (budget / layout.columns).clamp(1, MOST_LOADS);
         let team = self.len.min(BLOCK).div_ceil(own).next_power_of_two().min(layout.lanes);
-        Layout { team, across: layout.across.min(FULL_WORKGROUP.min(self.most_threads) / team), ..layout }
+        let reads_once =
+            layout.columns > 1 && layout.across * layout.columns * self.traits.element.word_bytes >= SECTOR_BYTES;
+        Layout { team, reads_once, across: layout.across.min(FULL_WORKGROUP.min(self.most_threads) / team), ..layout }
     }
 
     fn subtrees(&self, plain: Layout, budget: usize, is_across: bool) -> Layout {

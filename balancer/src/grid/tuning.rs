@@ -1,13 +1,18 @@
 //! Every constant that trades one kind of speed for another on a GPU. None of them changes a bit of any result.
+//!
+//! Measurements are from an H200, on the workload table. A constant without one changed nothing by more than 3% when it
+//! was halved or doubled, or has not been varied.
 
 /// The widest load.
 pub const VECTOR_BYTES: usize = 16;
-/// Threads side by side read this much contiguous memory if they can: a cache line.
+/// Threads side by side read this much contiguous memory if they can: a cache line. With half, columns are 1.25 times slower.
 pub const LINE_BYTES: usize = 128;
 /// The least that they should: one sector of a line.
 pub const SECTOR_BYTES: usize = 32;
-/// The input that a thread takes: 16 of the widest loads, all in flight at once.
-pub const THREAD_BYTES: usize = 256;
+/// The input that a thread takes along rows, all in flight at once. Twice as much is no faster, and slower to compile.
+pub const THREAD_BYTES: usize = 128;
+/// The same across results, or if a block is folded twice. With half, a variance of long rows is 1.14 times slower.
+pub const FULL_THREAD_BYTES: usize = 256;
 /// A thread with less input than this takes several results.
 pub const LEAST_THREAD_BYTES: usize = 128;
 /// The most results that it then takes, or groups of adjacent ones.
@@ -17,13 +22,13 @@ pub const MOST_LOADS: usize = 32;
 /// The elements that a thread keeps in registers from one pass to the next.
 pub const HELD_ELEMENTS: usize = 64;
 /// The operations on a thread's elements. More would only make a kernel slow to compile.
-pub const THREAD_OPERATIONS: usize = 1024;
+pub const THREAD_OPERATIONS: usize = 512;
 /// The loads of each thread along a short row. With fewer, shuffles outnumber them.
 pub const SHORT_ROW_LOADS: usize = 4;
 /// Odd numbers of columns, or of elements in a row, up to this are loaded whole by one thread.
 pub const NARROW: usize = 7;
-/// The threads of a usual workgroup.
-pub const WORKGROUP: usize = 256;
+/// The threads of a usual workgroup. With 256 logsumexp is 1.27 times slower, and with 64 a sum of colours 1.1 times.
+pub const WORKGROUP: usize = 128;
 /// The most threads with a full load each, if that spares a launch.
 pub const FULL_WORKGROUP: usize = 512;
 /// The multiprocessors of a large GPU. The next figures are for each of them.

@@ -6,6 +6,9 @@ use crate::ir::{Builder, Packet, Tuple, Value};
 /// The workgroup memory that every device has.
 const SHARED_WORDS: usize = 4096;
 
+/// Between threads this far apart, a join leaves whole subgroups idle, so it pays to branch around it.
+const IDLE_DISTANCE: usize = 32;
+
 /// How tuples get from thread to thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
@@ -63,8 +66,17 @@ impl Team {
                 (self.member(b) + distance).lt(self.members)
             };
             let partner = has_partner.select(b.thread() ^ (distance * self.stride), b.thread());
-            let joined = join(&own, &self.fetch(b, &own, partner, 2 * distance * self.stride));
-            own = has_partner.select_all(&joined, &own);
+            let theirs = self.fetch(b, &own, partner, 2 * distance * self.stride);
+            own = if distance * self.stride < IDLE_DISTANCE {
+                has_partner.select_all(&join(&own, &theirs), &own)
+            } else {
+                let still_counts = if pairing == Pairing::Halves {
+                    self.member(b).lt(distance)
+                } else {
+                    (self.member(b) & (2 * distance - 1)).eq(0)
+                };
+                b.either(has_partner & still_counts, &own, || join(&own, &theirs), || own.clone())
+            };
         }
         own
     }

@@ -70,7 +70,7 @@ impl Builder {
 
     fn array(&self, ty: Type, is_written: bool) -> Array<'_> {
         let buffers = &mut self.kernel.borrow_mut().buffers;
-        buffers.push(Buffer { unit: ty.size(), is_written });
+        buffers.push(Buffer { unit: ty.size(), is_written, is_streamed: false });
         Array { builder: self, buffer: buffers.len() - 1, ty }
     }
 
@@ -103,6 +103,12 @@ impl<'b> Array<'b> {
     /// The type of the elements.
     pub fn ty(self) -> Type {
         self.ty
+    }
+
+    /// Says whether each sector is used up by the load that brings it.
+    pub fn streamed(self, is_streamed: bool) -> Self {
+        self.builder.kernel.borrow_mut().buffers[self.buffer].is_streamed = is_streamed;
+        self
     }
 
     /// Where `guard` holds, loads `count` elements from `index + offset`: a power of two that divides their place, and

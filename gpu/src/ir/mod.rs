@@ -120,6 +120,8 @@ pub struct Buffer {
     pub unit: usize,
     /// If not, nothing writes to it during the launch.
     pub is_written: bool,
+    /// A hint that no cache need keep what is loaded.
+    pub is_streamed: bool,
 }
 
 /// What every thread of a launch runs.

@@ -34,7 +34,8 @@ impl Fold {
 
     fn write(&self, b: &Builder) {
         let (reducer, layout) = (&self.reducer, &self.layout);
-        let inputs: Vec<Array> = reducer.passes[0].element_types().iter().map(|&ty| b.input(ty)).collect();
+        let inputs: Vec<Array> =
+            reducer.passes[0].element_types().iter().map(|&ty| b.input(ty).streamed(layout.reads_once)).collect();
         let stored = if self.finishes { reducer.finish.result_types() } else { reducer.state_types() };
         let outputs: Vec<Array> = stored.into_iter().map(|ty| b.output(ty)).collect();
         let sizes = self.known.map(|known| match known {

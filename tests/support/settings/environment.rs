@@ -2,7 +2,7 @@
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
-//! | `FOLDSMITH_TEST_TARGETS` | Targets to test, such as `neon,sve`; one that is not available fails | the CPU's |
+//! | `FOLDSMITH_TEST_TARGETS` | Targets to test, such as `neon,sve`; one that is not available fails | `cpus`: all of the CPU's |
 //! | `FOLDSMITH_TEST_SEED` | Seed of the random cases | 0 |
 //! | `FOLDSMITH_TEST_SCALE` | Factor on the number of cases; below 1 the huge ones are dropped | 1 |
 //! | `FOLDSMITH_TEST_TRACE` | `true` prints each case before it runs, to find one that crashes | `false` |
@@ -23,10 +23,11 @@ pub fn chosen_targets<T: Copy>(by_default: &[T], available: &[T], name: impl Fn(
     let Some(chosen) = variable::<String>("FOLDSMITH_TEST_TARGETS") else { return by_default.to_vec() };
     let names: Vec<String> = available.iter().map(name).collect();
     let find = |wanted: &str| match names.iter().position(|name| name == wanted) {
-        Some(position) => available[position],
+        Some(position) => vec![available[position]],
+        None if wanted == "cpus" => by_default.to_vec(),
         None => panic!("FOLDSMITH_TEST_TARGETS names {wanted:?}, but this host has {names:?}"),
     };
-    chosen.split(',').map(str::trim).map(find).collect()
+    chosen.split(',').map(str::trim).flat_map(find).collect()
 }
 
 pub fn seed() -> u64 {
