@@ -73,7 +73,11 @@ pub(super) unsafe fn run(target: Target, launches: &[Launch], memories: &[Staged
         #[cfg(feature = "cuda")]
         Target::Cuda => Driver::get().and_then(|driver| unsafe { driver.run(launches, memories) }),
         #[cfg(feature = "wgpu")]
-        Target::Wgpu => webgpu::run(launches, memories),
+        Target::Wgpu => {
+            // A software driver's threads inherit the mode of the thread that starts them.
+            let _mode = foldsmith_targets::DefaultFloatMode::enter();
+            webgpu::run(launches, memories)
+        }
         _ => {
             let _mode = foldsmith_targets::DefaultFloatMode::enter();
             interpret::run(launches, memories, interpreted_subgroup_size()?)

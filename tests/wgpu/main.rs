@@ -10,6 +10,7 @@ mod support;
 mod calls;
 mod conversions;
 mod export;
+mod first_use;
 mod gpu;
 mod numerics;
 mod own_kernels;

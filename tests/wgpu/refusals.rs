@@ -1,7 +1,5 @@
 //! What cannot run gives an error, and leaves the encoder fit for use.
 
-use std::process::Command;
-
 use foldsmith::{DType, Error, ErrorKind, Op, Reduce, Target};
 use wgpu::{BufferSlice, BufferUsages, Features, Limits};
 
@@ -77,24 +75,5 @@ fn a_lost_device_is_reported() {
         }
         gpu.device.destroy();
         assert_refused(largest(&gpu, input.slice(..), output.slice(..)), ErrorKind::Target, "lost");
-    }
-}
-
-/// The adapter is chosen once in a process, so this test starts itself again.
-#[test]
-fn a_missing_adapter_is_reported() {
-    const EXPECTED: &str = "FOLDSMITH_TEST_EXPECTED_REFUSAL";
-    if let Ok(words) = std::env::var(EXPECTED) {
-        let reduce = Reduce::new(Op::Sum, DType::F32, &[9]).target(Target::Wgpu);
-        assert_refused(reduce.compile(), ErrorKind::Target, &words);
-        return assert!(reduce.export().is_ok(), "source needs no adapter");
-    }
-    for (variable, value, words) in
-        [("WGPU_ADAPTER_NAME", "abacus", "\"abacus\""), ("WGPU_BACKEND", "noop", "no wgpu adapter")]
-    {
-        let mut test = Command::new(std::env::current_exe().unwrap());
-        test.args(["--exact", "refusals::a_missing_adapter_is_reported"]).env(variable, value).env(EXPECTED, words);
-        let report = String::from_utf8(test.output().unwrap().stdout).unwrap();
-        assert!(report.contains("1 passed"), "{report}");
     }
 }
