@@ -100,7 +100,13 @@ impl Device for Cuda {
         Ok(self.stream.synchronize()?)
     }
 
-    fn time(&self, evicting: &Self::Buffer, work: &Work<'_, Self::Buffer>) -> Result<f64> {
+    fn time(&self, evicting: &Self::Buffer, work: &Work<'_, Self::Buffer>, samples: usize) -> Result<Vec<f64>> {
+        (0..samples).map(|_| self.sample(evicting, work)).collect()
+    }
+}
+
+impl Cuda {
+    fn sample(&self, evicting: &CudaSlice<u8>, work: &Work<'_, CudaSlice<u8>>) -> Result<f64> {
         self.queue(&Work::Read(evicting))?;
         self.start.record(&self.stream)?;
         self.queue(work)?;

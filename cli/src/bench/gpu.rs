@@ -11,6 +11,7 @@ use crate::memory::Results;
 use crate::print;
 
 const FEWEST_SAMPLES: usize = 5;
+pub const MOST_SAMPLES: usize = 100;
 
 /// The GPU of `target`, or `None` for a target that runs on the CPU.
 pub fn open(target: Target) -> Result<Option<Box<dyn Gpu>>> {
@@ -39,8 +40,8 @@ pub trait Device {
     fn allocate(&self, bytes: usize) -> Result<Self::Buffer>;
     fn upload(&self, data: &[u8]) -> Result<Self::Buffer>;
     fn download(&self, buffer: &Self::Buffer, data: &mut [u8]) -> Result<()>;
-    /// Queues a plain read of `evicting` and then `work`, and waits for the seconds that `work` takes on the device.
-    fn time(&self, evicting: &Self::Buffer, work: &Work<'_, Self::Buffer>) -> Result<f64>;
+    /// So many times, queues a plain read of `evicting` and then `work`. Waits for the seconds of each `work`.
+    fn time(&self, evicting: &Self::Buffer, work: &Work<'_, Self::Buffer>, samples: usize) -> Result<Vec<f64>>;
 }
 
 pub enum Work<'a, Buffer> {
@@ -94,12 +95,12 @@ impl<D: Device> Gpu for Stopwatch<D> {
         let reduce = Work::Reduce { kernel, input: &input, outputs: &outputs, scratch: scratch.as_ref() };
 
         // The first call may still have to compile or load the kernel.
-        device.time(evicting, &reduce)?;
-        let (start, mut calls, mut reads) = (Instant::now(), Vec::new(), Vec::new());
-        while start.elapsed() < TIME_PER_PROBLEM || calls.len() < FEWEST_SAMPLES {
-            calls.push(device.time(evicting, &reduce)?);
-            reads.push(device.time(evicting, &Work::Read(&input))?);
-        }
+        let start = device.time(evicting, &reduce, 1).map(|_| Instant::now())?;
+        let mut calls = device.time(evicting, &reduce, 1)?;
+        let affordable = TIME_PER_PROBLEM.div_duration_f64(start.elapsed()) as usize;
+        let samples = affordable.clamp(FEWEST_SAMPLES, MOST_SAMPLES);
+        calls.extend(device.time(evicting, &reduce, samples)?);
+        let reads = device.time(evicting, &Work::Read(&input), samples)?;
         for (output, data) in outputs.iter().zip(results.all_mut().chunks_mut(output_bytes)) {
             device.download(output, data)?;
         }

@@ -6,12 +6,15 @@ use anyhow::{Context, Result, anyhow, ensure};
 use pollster::block_on;
 use wgpu::{Buffer, BufferUsages, CommandEncoder, ComputePassDescriptor, ComputePassTimestampWrites, Features};
 
-use super::gpu::{Device, Work};
+use super::gpu::{Device, MOST_SAMPLES, Work};
 use crate::print;
 
 /// These are what read.wgsl is written for.
 const VECTOR_BYTES: u64 = 16;
 const WORKGROUP_BYTES: u64 = 1024 * VECTOR_BYTES;
+
+/// A driver lowers the clocks of a GPU that is mostly idle, so samples follow this many plain reads for each of them.
+const WARMING_READS: usize = 40;
 
 const USAGE: BufferUsages = BufferUsages::STORAGE.union(BufferUsages::COPY_SRC);
 
@@ -65,7 +68,7 @@ impl Wgpu {
         let timestamps = device.create_query_set(&wgpu::QuerySetDescriptor {
             label: None,
             ty: wgpu::QueryType::Timestamp,
-            count: 2,
+            count: 2 * MOST_SAMPLES as u32,
         });
         let sink = device.create_buffer(&wgpu::BufferDescriptor {
             label: None,
@@ -100,8 +103,15 @@ impl Wgpu {
         ComputePassDescriptor { label: None, timestamp_writes: number.map(at_end) }
     }
 
-    /// Records a plain read of `data`, for which the next use of `held` waits.
-    fn read(&self, encoder: &mut CommandEncoder, data: &Buffer, held: &Buffer, timestamp: Option<u32>) -> Result<()> {
+    /// Records plain reads of `data`, for which the next use of `held` waits.
+    fn read(
+        &self,
+        encoder: &mut CommandEncoder,
+        data: &Buffer,
+        held: &Buffer,
+        times: usize,
+        timestamp: Option<u32>,
+    ) -> Result<()> {
         let limits = self.device.limits();
         let most_workgroups = u64::from(limits.max_compute_workgroups_per_dimension);
         let step = (limits.max_storage_buffer_binding_size / WORKGROUP_BYTES).min(most_workgroups) * WORKGROUP_BYTES;
@@ -117,7 +127,7 @@ impl Wgpu {
             let layout = &self.read.get_bind_group_layout(0);
             let bindings = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries };
             pass.set_bind_group(0, &self.device.create_bind_group(&bindings), &[]);
-            pass.dispatch_workgroups(part.size().div_ceil(WORKGROUP_BYTES) as u32, 1, 1);
+            (0..times).for_each(|_| pass.dispatch_workgroups(part.size().div_ceil(WORKGROUP_BYTES) as u32, 1, 1));
         }
         Ok(())
     }
@@ -163,31 +173,39 @@ impl Device for Wgpu {
         self.fetch(self.device.create_command_encoder(&Default::default()), buffer, data)
     }
 
-    fn time(&self, evicting: &Buffer, work: &Work<'_, Buffer>) -> Result<f64> {
+    fn time(&self, evicting: &Buffer, work: &Work<'_, Buffer>, samples: usize) -> Result<Vec<f64>> {
         let mut encoder = self.device.create_command_encoder(&Default::default());
         let (Work::Read(input) | Work::Reduce { input, .. }) = *work;
-        self.read(&mut encoder, evicting, input, Some(0))?;
-        match *work {
-            Work::Read(_) => self.read(&mut encoder, input, evicting, None)?,
-            Work::Reduce { kernel, outputs, scratch, .. } => {
-                let mut call = kernel.gpu_call().input(input.slice(..));
-                for output in outputs {
-                    call = call.output(output.slice(..));
+        let is_software = self.device.adapter_info().device_type == wgpu::DeviceType::Cpu;
+        self.read(&mut encoder, evicting, input, if is_software { 0 } else { WARMING_READS * (samples - 1) }, None)?;
+        for sample in 0..samples as u32 {
+            self.read(&mut encoder, evicting, input, 1, Some(2 * sample))?;
+            match *work {
+                Work::Read(_) => self.read(&mut encoder, input, evicting, 1, None)?,
+                Work::Reduce { kernel, outputs, scratch, .. } => {
+                    let mut call = kernel.gpu_call().input(input.slice(..));
+                    for output in outputs {
+                        call = call.output(output.slice(..));
+                    }
+                    if let Some(scratch) = scratch {
+                        call = call.scratch(scratch.slice(..));
+                    }
+                    call.encode(&self.handle, &mut encoder)?;
                 }
-                if let Some(scratch) = scratch {
-                    call = call.scratch(scratch.slice(..));
-                }
-                call.encode(&self.handle, &mut encoder)?;
             }
+            drop(encoder.begin_compute_pass(&self.pass(Some(2 * sample + 1))));
         }
-        drop(encoder.begin_compute_pass(&self.pass(Some(1))));
 
-        let mut ticks = [[0; 8]; 2];
-        let resolved = self.buffer(size_of_val(&ticks), BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC, false)?;
-        encoder.resolve_query_set(&self.timestamps, 0..2, &resolved, 0);
+        let mut ticks = vec![[0; 8]; 2 * samples];
+        let resolved =
+            self.buffer(size_of_val(&ticks[..]), BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC, false)?;
+        encoder.resolve_query_set(&self.timestamps, 0..2 * samples as u32, &resolved, 0);
         self.fetch(encoder, &resolved, ticks.as_flattened_mut())?;
-        let [start, end] = ticks.map(u64::from_le_bytes);
-        ensure!(start < end, "the timestamps of {} do not advance", self.name);
-        Ok((end - start) as f64 * f64::from(self.queue.get_timestamp_period()) / 1e9)
+        let seconds = |pair: &[[u8; 8]; 2]| {
+            let [start, end] = pair.map(u64::from_le_bytes);
+            ensure!(start < end, "the timestamps of {} do not advance", self.name);
+            Ok((end - start) as f64 * f64::from(self.queue.get_timestamp_period()) / 1e9)
+        };
+        ticks.as_chunks().0.iter().map(seconds).collect()
     }
 }
