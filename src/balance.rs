@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldsmith_balancer::{self as search, Workload};
 
 use crate::error::ensure;
-use crate::pool::MAX_THREADS;
+use crate::pool::checked_threads;
 use crate::{Error, default_threads};
 
 /// Independent jobs of equal size, to be shared among threads.
@@ -55,11 +55,7 @@ impl Balancer {
     /// If the number of threads is out of range, or the number of results overflows.
     pub fn balance(&self) -> Result<Balance, Error> {
         let Workload { threads, jobs, job_size, .. } = self.0;
-        ensure!(
-            (1..=MAX_THREADS).contains(&threads),
-            Argument,
-            "threads must be from 1 to {MAX_THREADS}, not {threads}"
-        );
+        checked_threads(Some(threads))?;
         ensure!(jobs.checked_mul(job_size).is_some(), Shape, "the results of {jobs} jobs of size {job_size} overflow");
         Ok(Balance(self.0.balance()))
     }

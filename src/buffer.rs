@@ -31,6 +31,18 @@ impl Region {
     }
 }
 
+/// Visits the place of each element of an array with these lengths and strides, in no particular order.
+pub(crate) fn for_each_place(axes: &[(usize, Option<isize>)], mut visit: impl FnMut(usize)) {
+    for element in 0..axes.iter().map(|&(len, _)| len).product() {
+        let (mut outer, mut dense, mut place) = (element, 1, 0);
+        for &(len, stride) in axes.iter().rev() {
+            place += outer % len * stride.map_or(dense, isize::unsigned_abs);
+            (outer, dense) = (outer / len, dense * len);
+        }
+        visit(place);
+    }
+}
+
 #[cold]
 fn mismatch(found: DType, bytes: usize, len: usize, wanted: DType, what: &str) -> Error {
     if found == wanted {

@@ -10,11 +10,12 @@ use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
 use crate::error::error;
-use crate::{Error, Kernel, Reduce, Target, gpu, process};
+use crate::{Error, Fuse, FusedKernel, Kernel, Reduce, Target, gpu, process};
 
 pub(crate) struct Caches {
     /// By problem, so that a repeated call costs one look-up.
     pub kernels: Cache<Reduce, Kernel>,
+    pub fused: Cache<Fuse, FusedKernel>,
     /// By what the code is specialised on, which many problems share.
     modules: Cache<(Target, Vec<loops::Kernel>), Arc<Module>>,
     #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
@@ -23,7 +24,12 @@ pub(crate) struct Caches {
 
 impl Default for Caches {
     fn default() -> Self {
-        Self { kernels: Cache::new(1024), modules: Cache::new(512), shaders: Default::default() }
+        Self {
+            kernels: Cache::new(1024),
+            fused: Cache::new(1024),
+            modules: Cache::new(512),
+            shaders: Default::default(),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Element types.
 
-use foldsmith_jit::scalar::Type;
+use foldsmith_jit::scalar::{Scalar, Type};
 use half::{bf16, f16};
 
 use crate::names::named_enum;
@@ -13,6 +13,13 @@ pub trait Element: Copy + Send + Sync + sealed::Sealed {
 
 mod sealed {
     pub trait Sealed {}
+}
+
+pub(crate) fn scalar_of<T: Element>(value: T) -> Scalar {
+    let mut bits = 0u64;
+    // SAFETY: an element has at most 8 bytes and no padding. Every target is little-endian.
+    unsafe { std::ptr::from_mut(&mut bits).cast::<T>().write(value) };
+    Scalar::from_bits(T::DTYPE.scalar(), bits)
 }
 
 macro_rules! element_types {

@@ -12,6 +12,8 @@
 //! # Ok::<(), foldsmith::Error>(())
 //! ```
 //!
+//! [`Fuse`] puts expressions before and after reductions, and has softmax and the norms.
+//!
 //! # Features
 //! - `cranelift`: [`Target::Cranelift`], for CPUs that no other code generator suits.
 //! - `cuda`, `wgpu`: [`Target::Cuda`] and [`Target::Wgpu`], with the modules `cuda` and `webgpu`.
@@ -24,6 +26,7 @@ mod buffer;
 mod cache;
 mod dtype;
 mod error;
+mod fuse;
 #[cfg_attr(not(feature = "gpu"), path = "gpu/absent.rs")]
 mod gpu;
 mod names;
@@ -39,6 +42,7 @@ pub use balance::{Assignment, Balance, Balancer};
 pub use buffer::{Input, Output};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind};
+pub use fuse::{Expr, Fuse, FusedCall, FusedKernel, Norm, Reducer, Softmax};
 #[cfg(feature = "cuda")]
 pub use gpu::cuda;
 #[cfg(feature = "wgpu")]

@@ -18,6 +18,8 @@ pub struct Dim<T = isize> {
     pub output: T,
     /// The step in the row-major index among the reduced axes; 0 if kept, or if the reducer has no use for it.
     pub index: T,
+    /// The step in the row-major number of a point among all axes; 0 unless the problem is fused.
+    pub point: T,
 }
 
 const ZERO: Term = Term::constant(0);
@@ -31,20 +33,22 @@ impl Dim<Term> {
             input: self.input.at(shape),
             output: self.output.at(shape),
             index: self.index.at(shape),
+            point: self.point.at(shape),
         }
     }
 
     /// Whether this loop starts each iteration just where `inner` would take its next step.
     fn continues(&self, inner: &Self) -> bool {
-        [(self.input, inner.input), (self.output, inner.output), (self.index, inner.index)]
-            .into_iter()
-            .all(|(outer_step, inner_step)| outer_step == inner_step.times(inner.len))
+        self.point == ZERO
+            && [(self.input, inner.input), (self.output, inner.output), (self.index, inner.index)]
+                .into_iter()
+                .all(|(outer_step, inner_step)| outer_step == inner_step.times(inner.len))
     }
 
     /// Buffers start at their lowest address, so negating the steps is all it takes to walk a loop forwards.
     fn ascending(self) -> Self {
         if self.input.is_negative() {
-            Self { input: self.input.negated(), output: self.output.negated(), ..self }
+            Self { input: self.input.negated(), output: self.output.negated(), point: self.point.negated(), ..self }
         } else {
             self
         }
@@ -85,7 +89,7 @@ pub(crate) fn simplify(problem: &Problem, bounds: &[usize]) -> Loops {
     // A run of one state changes nothing, but a run of one element turns that element into a state.
     let innermost = runs.pop().filter(|run| !run.is_empty());
     runs.retain(|run| !run.is_empty());
-    runs.push(innermost.unwrap_or_else(|| vec![Dim { len: ONE, input: ONE, output: ZERO, index: ZERO }]));
+    runs.push(innermost.unwrap_or_else(|| vec![Dim { len: ONE, input: ONE, output: ZERO, index: ZERO, point: ZERO }]));
     Loops { kept, runs }
 }
 
@@ -93,13 +97,15 @@ pub(crate) fn simplify(problem: &Problem, bounds: &[usize]) -> Loops {
 fn dims_of_axes(problem: &Problem) -> Vec<(Dim<Term>, bool)> {
     let (mut input, mut output) = (ONE, ONE);
     let mut index = if problem.traits.positional { ONE } else { ZERO };
+    let mut point = if problem.fusion.is_some() { ONE } else { ZERO };
     let mut dims = Vec::with_capacity(problem.axes.len());
     for (position, axis) in problem.axes.iter().enumerate().rev() {
         let len = if axis.dynamic { Term::length_of(position) } else { Term::constant(axis.len as isize) };
         let given =
             |stride: Option<isize>, dense| stride.map_or(dense, |s| Term::constant(if axis.len > 1 { s } else { 0 }));
-        let mut dim = Dim { len, input: given(axis.stride, input), output: ZERO, index: ZERO };
-        input = input.times(len);
+        let mut dim = Dim { len, input: given(axis.stride, input), output: ZERO, index: ZERO, point: ZERO };
+        dim.point = point;
+        (input, point) = (input.times(len), point.times(len));
         if axis.reduced {
             dim.index = index;
             index = index.times(len);

@@ -26,7 +26,7 @@ pub use boxes::{Extent, for_each_box};
 pub use dims::{Dim, MAX_DIMS};
 pub use memory::{Columns, PADDING, StageMemory};
 pub use plan::{Phase, Plan};
-pub use problem::{Axis, Machine, Problem, Traits, Tuple};
+pub use problem::{Axis, Fusion, Machine, Problem, Traits, Tuple};
 pub use schedule::Schedule;
 pub use stage::{Access, Stage, Tile};
 pub use term::Term;

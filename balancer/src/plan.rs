@@ -39,6 +39,8 @@ pub struct Phase {
     pub may_split: bool,
     pub(crate) threads: usize,
     pub(crate) partials_bytes: usize,
+    /// For each element, beside the stages'.
+    pub(crate) fused_cycles: f64,
 }
 
 impl Plan {
@@ -55,7 +57,7 @@ impl Plan {
         let parts = [(loops, false)].into_iter().chain(outer.map(|(loops, _)| (loops, true)));
         let plan_phase = |(loops, over_states)| {
             let mut own = Ledger::default();
-            let phase = Phase::new(loops, over_states, &bounds, traits, machine, &mut own);
+            let phase = Phase::new(loops, over_states, &bounds, problem, machine, &mut own);
             own_bytes = own_bytes.max(own.bytes);
             phase
         };
@@ -101,7 +103,7 @@ fn store_inner_states(loops: &mut Loops, bounds: &[usize], traits: Traits, machi
     loops.kept.reverse();
     for run in &mut outer.runs {
         let len = run.iter().fold(Term::constant(1), |len, dim| len.times(dim.len));
-        *run = vec![Dim { len, ..run[run.len() - 1] }];
+        *run = vec![Dim { len, point: Term::constant(0), ..run[run.len() - 1] }];
     }
     Some((outer, states))
 }
@@ -111,10 +113,11 @@ impl Phase {
         loops: Loops,
         over_states: bool,
         bounds: &[usize],
-        traits: Traits,
+        problem: &Problem,
         machine: Machine,
         ledger: &mut Ledger,
     ) -> Self {
+        let (traits, fusion) = (problem.traits, problem.fusion.filter(|_| !over_states).unwrap_or_default());
         let kept = loops.kept.len();
         let mut dims = loops.kept;
         let mut runs: Vec<Range<usize>> = Vec::new();
@@ -122,7 +125,7 @@ impl Phase {
             runs.push(dims.len()..dims.len() + run.len());
             dims.extend(run);
         }
-        if runs.last().is_some_and(|innermost| innermost.len() > 1) {
+        if fusion.maps || runs.last().is_some_and(|innermost| innermost.len() > 1) {
             runs.push(dims.len()..dims.len());
         }
 
@@ -158,7 +161,8 @@ impl Phase {
             stages.push(stage);
         }
         stages.reverse();
-        Self { dims, kept, stages, may_split: true, threads: machine.threads, partials_bytes: 0 }
+        let fused_cycles = (fusion.operations * traits.lane_bytes) as f64 / (3 * machine.vector_bytes) as f64;
+        Self { dims, kept, stages, fused_cycles, may_split: true, threads: machine.threads, partials_bytes: 0 }
     }
 
     /// Narrows the threads and the partial results to what calls within the bounds can use. Returns the most that work.

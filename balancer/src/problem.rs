@@ -79,6 +79,17 @@ pub struct Problem<'a> {
     pub memory_order: bool,
     /// The reducer.
     pub traits: Traits,
+    /// Set if other arrays are read or written on the way. Loops then keep their own axes, and number their points.
+    pub fusion: Option<Fusion>,
+}
+
+/// The work around a reducer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Fusion {
+    /// Whether the reducer's elements must be computed into a buffer first.
+    pub maps: bool,
+    /// The operations for each element, beside the reducer's.
+    pub operations: usize,
 }
 
 /// What there is to run on.

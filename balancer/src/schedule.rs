@@ -113,7 +113,7 @@ impl Phase {
     /// The modelled cycles for each element of the input, which the innermost stages dominate.
     pub(crate) fn cycles_per_element(&self) -> f64 {
         let innermost = 1 + usize::from(self.stages[0].walk == Walk::Pack);
-        self.stages[..innermost].iter().map(|stage| stage.candidates[0].cycles).sum()
+        self.stages[..innermost].iter().map(|stage| stage.candidates[0].cycles).sum::<f64>() + self.fused_cycles
     }
 }
 

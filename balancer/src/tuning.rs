@@ -11,6 +11,8 @@ pub const STREAMING_TILE_BYTES: usize = 512 * KIB;
 pub const REVISITED_TILE_BYTES: usize = 128 * KIB;
 /// The same across columns.
 pub const REVISITED_COLUMNS_BYTES: usize = 256 * KIB;
+/// The most results that are finished before their rows are written.
+pub const ROW_VALUES: usize = 1024;
 /// Input for one tile of many small matrices, whose rows share cache lines but are read by separate calls.
 pub const BATCH_TILE_BYTES: usize = 32 * KIB;
 /// Blocks, or short rows, in one call along rows.

@@ -47,6 +47,7 @@ const GATHER: f64 = 1.0;
 const SCATTERED_LINE: f64 = 3.0;
 /// Cycles to start a row and fold its last vector.
 const ROW: f64 = 5.0;
+const FEW: usize = 4;
 const CACHE_LINE: usize = 64;
 
 impl Choice<'_> {
@@ -64,7 +65,13 @@ impl Choice<'_> {
     pub fn fed(&self) -> Candidate {
         let contiguous = 1.0 / self.lanes();
         match self.roomiest(None) {
-            Some(x) if self.dims[x].distance() < self.nearest(self.run.clone()) => self.across(x, contiguous, true),
+            // Rows of a few elements are laid out across, too.
+            Some(x)
+                if self.dims[x].distance() < self.nearest(self.run.clone())
+                    || (self.len() <= FEW && self.dims[x].len as usize > FEW) =>
+            {
+                self.across(x, contiguous, true)
+            }
             _ => self.along(contiguous),
         }
     }

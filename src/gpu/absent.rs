@@ -1,6 +1,7 @@
 //! Stands in for the GPU targets in a build without them.
 
 use crate::buffer::Region;
+use crate::fuse::Formula;
 use crate::partials::Tile;
 use crate::tensor::{Geometry, Listing};
 use crate::{Error, Order, Reduce2d, Target};
@@ -12,6 +13,8 @@ pub(crate) struct Shaders;
 pub(crate) enum TileCode {}
 
 pub(crate) enum TensorCode {}
+
+pub(crate) enum FusedCode {}
 
 pub(crate) fn check(target: Target) -> Result<(), Error> {
     Err(target.left_out())
@@ -41,6 +44,24 @@ impl TileCode {
     }
 
     pub unsafe fn run_on_host(&self, _: Tile) -> Result<(), Error> {
+        match *self {}
+    }
+}
+
+impl FusedCode {
+    pub fn compile(_: &Formula, target: Target) -> Result<Self, Error> {
+        Err(target.left_out())
+    }
+
+    pub fn explain(_: &Formula, target: Target) -> Result<Vec<Listing>, Error> {
+        Err(target.left_out())
+    }
+
+    pub fn scratch_bytes(&self) -> usize {
+        match *self {}
+    }
+
+    pub unsafe fn run_on_host(&self, _: &Formula, _: &[Region], _: &[u64]) -> Result<(), Error> {
         match *self {}
     }
 }

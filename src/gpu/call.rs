@@ -6,13 +6,17 @@ use std::fmt;
 
 use foldsmith_balancer::grid::SCRATCH_ALIGNMENT;
 use foldsmith_gpu::Launch;
+use foldsmith_jit::scalar::Scalar;
+use foldsmith_targets::DefaultFloatMode;
 use smallvec::SmallVec;
 
-use super::{TensorCode, TileCode};
+use super::{FusedCode, TensorCode, TileCode};
 use crate::buffer::Region;
+use crate::dtype::scalar_of;
 use crate::error::{ensure, error};
+use crate::fuse::{Code, Formula};
 use crate::partials::Tile;
-use crate::{Accumulator, DType, Error, Kernel, Reducer2d, Target};
+use crate::{Accumulator, DType, Element, Error, FusedKernel, Kernel, Reducer2d, Target};
 
 /// One run on device memory, being put together. `M` is the back end's kind of memory, and decides how the call ends:
 /// with `launch` for CUDA, or `encode` for wgpu.
@@ -26,11 +30,13 @@ pub struct GpuCall<'a, M> {
     outputs: SmallVec<[M; 2]>,
     scratch: Option<M>,
     shape: Option<&'a [usize]>,
+    scalars: SmallVec<[Scalar; 2]>,
 }
 
 #[derive(Clone, Copy)]
 enum Work<'a> {
     Tensor(&'a TensorCode),
+    Fused(&'a Formula, &'a FusedCode),
     Tile { code: &'a TileCode, rows: usize, columns: usize },
 }
 
@@ -61,6 +67,15 @@ impl Kernel {
     }
 }
 
+impl FusedKernel {
+    /// Starts a call on device memory, as [`call`](Self::call) does on the host's. For a call in place, give the same
+    /// memory as an input and as an output.
+    pub fn gpu_call<M>(&self) -> GpuCall<'_, M> {
+        let work = if let Code::Gpu(code) = &self.0.code { Some(Work::Fused(&self.0.formula, code)) } else { None };
+        GpuCall::new(self.target(), work)
+    }
+}
+
 impl Reducer2d {
     /// Starts a call on device memory, as [`run`](Self::run) is on the host's. Its input is the sources, and its
     /// output the destination.
@@ -78,10 +93,18 @@ impl Accumulator {
 
 impl<'a, M> GpuCall<'a, M> {
     fn new(target: Target, work: Option<Work<'a>>) -> Self {
-        Self { target, work, inputs: SmallVec::new(), outputs: SmallVec::new(), scratch: None, shape: None }
+        Self {
+            target,
+            work,
+            inputs: SmallVec::new(),
+            outputs: SmallVec::new(),
+            scratch: None,
+            shape: None,
+            scalars: SmallVec::new(),
+        }
     }
 
-    /// Adds the input.
+    /// Adds the next input.
     pub fn input(mut self, input: M) -> Self {
         self.inputs.push(input);
         self
@@ -90,6 +113,12 @@ impl<'a, M> GpuCall<'a, M> {
     /// Adds the next output.
     pub fn output(mut self, output: M) -> Self {
         self.outputs.push(output);
+        self
+    }
+
+    /// Adds the next scalar of a fused kernel.
+    pub fn scalar(mut self, value: impl Element) -> Self {
+        self.scalars.push(scalar_of(value));
         self
     }
 
@@ -109,70 +138,124 @@ impl<'a, M> GpuCall<'a, M> {
     pub(super) fn check(self, target: Target, place: impl Fn(&M) -> Place) -> Result<Job<'a, M>, Error> {
         let wrong_target = || error!(Target, "the kernel is for {}, and cannot run on {target}", self.target);
         let work = self.work.filter(|_| self.target == target).ok_or_else(wrong_target)?;
-        let (dtypes, spans, outputs, scratch_bytes) = match work {
+        ensure!(
+            self.shape.is_none() || matches!(work, Work::Tensor(_)),
+            Shape,
+            "only a plain tensor reduction takes a shape"
+        );
+        ensure!(
+            self.scalars.is_empty() || matches!(work, Work::Fused(..)),
+            Argument,
+            "only a fused kernel takes scalars"
+        );
+        let places: SmallVec<[Place; 4]> = self.inputs.iter().chain(&self.outputs).map(&place).collect();
+        let given = [self.inputs.len(), self.outputs.len()];
+        let (buffers, launches, [room, scratch_bytes]) = match work {
             Work::Tensor(code) => {
                 let geometry = &code.geometry;
                 let shape = self.shape.unwrap_or(&geometry.bounds);
                 geometry.check_shape(shape)?;
                 let sizes = geometry.sizes(shape);
                 geometry.check_has_a_result(sizes)?;
-                let spans = [sizes.input_span, sizes.output_span];
-                ([geometry.dtype, geometry.output_dtype], spans, code.output_count(), code.scratch_bytes())
+                let buffers = plain_buffers(
+                    &places,
+                    given,
+                    code.output_count(),
+                    [geometry.dtype, geometry.output_dtype],
+                    [sizes.input_span, sizes.output_span],
+                )?;
+                let launches = code.launches(shape, [address_bits(&buffers[..1])?, address_bits(&buffers[1..])?])?;
+                (buffers, launches, [code.scratch_bytes(), code.aligned_scratch_bytes])
             }
-            Work::Tile { code: TileCode { problem, .. }, rows, columns } => {
-                ensure!(self.shape.is_none(), Shape, "only a tensor reduction takes a shape");
+            Work::Fused(formula, code) => {
+                let dtypes = formula.inputs.iter().chain(&formula.outputs).map(|array| array.dtype);
+                let mut buffers: Buffers =
+                    places.iter().zip(dtypes).map(|(place, dtype)| place.region(dtype)).collect::<Result<_, _>>()?;
+                formula.check_buffers(given, &mut buffers)?;
+                let _mode = DefaultFloatMode::enter();
+                let launches = code.launches(formula, address_bits(&buffers)?, &formula.numbers(&self.scalars)?)?;
+                (buffers, launches, [code.scratch_bytes(), code.aligned_scratch_bytes])
+            }
+            Work::Tile { code: code @ TileCode { problem, .. }, rows, columns } => {
                 problem.check_rows_are_apart(rows, columns)?;
-                ([problem.dtype, problem.output_dtype], problem.spans(rows, columns), 1, 0)
+                let buffers = plain_buffers(
+                    &places,
+                    given,
+                    1,
+                    [problem.dtype, problem.output_dtype],
+                    problem.spans(rows, columns),
+                )?;
+                address_bits(&buffers)?;
+                let tile = Tile { source: buffers[0].1.address, destination: buffers[1].1.address, rows, columns };
+                let launch = (buffers[1].1.bytes > 0).then(|| code.launch(tile)).transpose()?;
+                (buffers, launch.into_iter().collect(), [0; 2])
             }
         };
-        let given = (self.inputs.len(), self.outputs.len());
-        ensure!(
-            given == (1, outputs),
-            Buffer,
-            "the kernel takes 1 input and {outputs} output(s), and was given {} and {}",
-            given.0,
-            given.1
-        );
-
-        let mut touched: SmallVec<[(u64, Region, &str); 4]> = SmallVec::new();
-        let mut touch = |memory: &M, len: usize, dtype: DType, what: &'static str| {
-            let Place { space, address, bytes } = place(memory);
-            let region = Region { dtype, address: address as usize, bytes }.first(len, dtype, what)?;
-            ensure!(region.address.checked_add(bytes).is_some(), Buffer, "the {what} runs past the last address");
-            let is_aligned = region.address.is_multiple_of(dtype.size());
+        let skip = |scratch: &M| {
+            let (space, scratch) = place(scratch).region(DType::U8)?;
+            let scratch = scratch.first(room, DType::U8, "scratch")?;
             ensure!(
-                is_aligned || len == 0,
+                !buffers.iter().any(|&(of, buffer)| of == space && buffer.overlaps(scratch)),
                 Buffer,
-                "the {what} does not start at a multiple of {} bytes",
-                dtype.size()
+                "the scratch overlaps a buffer"
             );
-            if let Some((.., other)) = touched.iter().find(|(of, other, _)| *of == space && other.overlaps(region)) {
-                return Err(error!(Buffer, "the {what} overlaps the {other}"));
-            }
-            touched.push((space, region, what));
-            Ok(if len == 0 { 0 } else { address })
+            Ok(if room == 0 { 0 } else { scratch.address.wrapping_neg() % SCRATCH_ALIGNMENT })
         };
-        let input = touch(&self.inputs[0], spans[0], dtypes[0], "input")?;
-        let mut outputs = self.outputs.iter().map(|output| touch(output, spans[1], dtypes[1], "output"));
-        let output = outputs.try_fold(0, |bits, address| address.map(|address| bits | address))?;
-        let scratch =
-            self.scratch.as_ref().map(|scratch| touch(scratch, scratch_bytes, DType::U8, "scratch")).transpose()?;
-
-        let (launches, scratch_bytes) = match work {
-            Work::Tensor(code) => (
-                code.launches(self.shape.unwrap_or(&code.geometry.bounds), [input, output])?,
-                code.aligned_scratch_bytes,
-            ),
-            Work::Tile { .. } if spans[1] == 0 => (Cow::default(), 0),
-            Work::Tile { code, rows, columns } => {
-                let tile = Tile { source: input as usize, destination: output as usize, rows, columns };
-                (Cow::Owned(vec![code.launch(tile)?]), 0)
-            }
-        };
-        let skip = scratch.map(|address| address.wrapping_neg() as usize % SCRATCH_ALIGNMENT);
+        let skip = self.scratch.as_ref().map(skip).transpose()?;
         let memories = self.inputs.into_iter().chain(self.outputs).collect();
         Ok(Job { launches, memories, scratch: self.scratch.zip(skip), scratch_bytes })
     }
+}
+
+/// Each with its address space.
+type Buffers = SmallVec<[(u64, Region); 4]>;
+
+impl Place {
+    fn region(self, dtype: DType) -> Result<(u64, Region), Error> {
+        let (address, bytes) = (self.address as usize, self.bytes);
+        ensure!(address.checked_add(bytes).is_some(), Buffer, "a buffer runs past the last address");
+        Ok((self.space, Region { dtype, address, bytes }))
+    }
+}
+
+/// Cuts one input and `outputs` outputs, none of which may overlap, to their spans.
+fn plain_buffers(
+    places: &[Place],
+    given: [usize; 2],
+    outputs: usize,
+    dtypes: [DType; 2],
+    spans: [usize; 2],
+) -> Result<Buffers, Error> {
+    ensure!(
+        given == [1, outputs],
+        Buffer,
+        "the kernel takes 1 input and {outputs} output(s), and was given {} and {}",
+        given[0],
+        given[1]
+    );
+    let (mut buffers, names) = (Buffers::new(), ["input", "output"]);
+    for (kind, place) in places.iter().enumerate().map(|(at, place)| (at.min(1), place)) {
+        let (space, region) = place.region(dtypes[kind])?;
+        let region = region.first(spans[kind], dtypes[kind], names[kind])?;
+        if let Some(other) = buffers.iter().position(|&(of, other)| of == space && other.overlaps(region)) {
+            return Err(error!(Buffer, "an output overlaps the {}", names[other.min(1)]));
+        }
+        buffers.push((space, region));
+    }
+    Ok(buffers)
+}
+
+/// The bits that any of the addresses has, which tell their common alignment.
+fn address_bits(buffers: &[(u64, Region)]) -> Result<u64, Error> {
+    buffers.iter().filter(|(_, buffer)| buffer.bytes > 0).try_fold(0, |bits, &(_, Region { dtype, address, .. })| {
+        ensure!(
+            address.is_multiple_of(dtype.size()),
+            Buffer,
+            "a buffer of {dtype} does not start at a multiple of {} bytes",
+            dtype.size()
+        );
+        Ok(bits | address as u64)
+    })
 }
 
 impl<M: fmt::Debug> fmt::Debug for GpuCall<'_, M> {

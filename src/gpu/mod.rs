@@ -5,6 +5,7 @@ mod call;
 #[cfg(feature = "cuda")]
 pub mod cuda;
 mod export;
+mod fused;
 mod tensor;
 mod tile;
 #[cfg(feature = "wgpu")]
@@ -19,6 +20,7 @@ use foldsmith_gpu::kernels::Recipe;
 use foldsmith_gpu::{Failure, Launch, Shader};
 use foldsmith_jit::scalar::Type;
 use foldsmith_targets::DefaultFloatMode;
+pub(crate) use fused::FusedCode;
 pub(crate) use tensor::TensorCode;
 pub(crate) use tile::TileCode;
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::{ptr, slice};
 
 use foldsmith_balancer::grid::tuning::VECTOR_BYTES;
-use foldsmith_balancer::grid::{Grid, Leaf, SCRATCH_ALIGNMENT, Sweep};
+use foldsmith_balancer::grid::{Grid, Leaf, SCRATCH_ALIGNMENT, Sizes, Sweep};
 use foldsmith_balancer::{Axis, Columns, Problem};
 use foldsmith_gpu::kernels::{Fold, Recipe};
 use foldsmith_gpu::{Binding, Launch, Shader, Staged};
@@ -13,7 +13,7 @@ use foldsmith_jit::reducer::Reducer;
 use foldsmith_targets::DefaultFloatMode;
 
 use super::{backend, check_workgroups, index_type, shader};
-use crate::buffer::Region;
+use crate::buffer::{Region, for_each_place};
 use crate::tensor::{Geometry, Listing};
 use crate::{Error, Order, Target};
 
@@ -65,14 +65,7 @@ impl TensorCode {
     pub fn explain(geometry: &Geometry, order: Order, target: Target) -> Result<Listing, Error> {
         let code = Self::plan(geometry, order, target);
         let Variant { grid, shaders, .. } = code.variant([0; 2])?;
-        let (mut ir, mut sources) = (Vec::new(), Vec::new());
-        for (number, shader) in shaders.iter().enumerate() {
-            let (kernel, source) = backend::source(target, shader)?;
-            ir.push(format!("kernel {number}, fold:\n{kernel}"));
-            sources.push(source.map(|source| format!("kernel {number}, fold:\n{source}")));
-        }
-        let code = sources.into_iter().collect::<Option<Vec<_>>>().map(|sources| sources.join("\n"));
-        Ok(Listing { plan: grid.describe(&geometry.bounds), reasons: grid.reasons(), ir: ir.join("\n"), code })
+        listing(target, grid, shaders, &geometry.bounds)
     }
 
     /// At any alignment.
@@ -96,7 +89,12 @@ impl TensorCode {
             ..*axis
         };
         let axes: Vec<Axis> = self.geometry.axes.iter().map(plannable).collect();
-        let problem = Problem { axes: &axes, memory_order: self.order == Order::Memory, traits: self.reducer.traits() };
+        let problem = Problem {
+            axes: &axes,
+            memory_order: self.order == Order::Memory,
+            traits: self.reducer.traits(),
+            fusion: None,
+        };
         Grid::new(&problem, backend::device(self.target, alignment))
     }
 
@@ -123,6 +121,7 @@ impl TensorCode {
                 known: sweep.known_sizes(),
                 index,
                 finishes: sweep.sink.is_none(),
+                fused: None,
             };
             Ok(shader(Recipe::Fold(Box::new(fold))))
         };
@@ -146,10 +145,7 @@ impl TensorCode {
         let (geometry, outputs) = (&self.geometry, self.output_count());
         let spans = geometry.sizes(shape);
         let whole = |memory, bytes| Binding { memory, offset: 0, bytes };
-        let stored = |Columns { offset, pitch }| -> Vec<Binding> {
-            let column = |word| Binding { memory: 1 + outputs, offset: offset + word * pitch, bytes: pitch };
-            (0..self.reducer.identity.len()).map(column).collect()
-        };
+        let stored = |columns| stored_columns(columns, self.reducer.identity.len(), 1 + outputs, 0);
         let launch = |(sweep, shader): (&Sweep, &Arc<Shader>)| {
             let mut buffers =
                 sweep.source.map_or_else(|| vec![whole(0, spans.input_span * geometry.dtype.size())], stored);
@@ -158,11 +154,9 @@ impl TensorCode {
             };
             buffers.extend(sweep.sink.map_or_else(results, stored));
             let sizes = sweep.sizes(shape);
-            let given =
-                sizes.to_vec().into_iter().zip(sweep.known_sizes().to_vec()).filter(|(_, known)| known.is_none());
             let totals = self.reducer.totals.iter().filter(|_| sweep.sink.is_none());
             let totals = totals.map(|total| total.value(spans.count, geometry.correction).bits);
-            let parameters = given.map(|(size, _)| size as u64).chain(totals).collect();
+            let parameters = given_sizes(sweep, &sizes).into_iter().chain(totals).collect();
             Launch { shader: shader.clone(), workgroups: sizes.workgroups(), buffers, parameters }
         };
         grid.sweeps.iter().zip(shaders).map(launch).filter(|launch| launch.workgroups > 0).collect()
@@ -184,26 +178,59 @@ impl TensorCode {
         // SAFETY: the memories are those that the launches were fitted to.
         let results = unsafe { backend::run(self.target, &launches, &memories) }?;
 
-        let size = self.geometry.output_dtype.size();
         for (output, bytes) in outputs.iter().zip(results) {
-            let copy = |bytes: &[u8], start: usize| {
-                // SAFETY: these are places of results, which the caller lets us write.
-                unsafe {
-                    ptr::with_exposed_provenance_mut::<u8>(output.address + start)
-                        .copy_from(bytes.as_ptr(), bytes.len())
-                }
-            };
-            if self.geometry.sizes(shape).results * size == bytes.len() {
-                copy(&bytes, 0);
-            } else {
-                self.geometry.for_each_result(shape, |place| copy(&bytes[place * size..][..size], place * size));
-            }
+            // SAFETY: the caller's promise.
+            unsafe { output.scatter(&self.geometry.output_axes(shape), &bytes) };
         }
         Ok(())
     }
 }
 
+pub(super) fn listing(target: Target, grid: &Grid, shaders: &[Arc<Shader>], shape: &[usize]) -> Result<Listing, Error> {
+    let (mut ir, mut sources) = (Vec::new(), Vec::new());
+    for (number, shader) in shaders.iter().enumerate() {
+        let (kernel, source) = backend::source(target, shader)?;
+        ir.push(format!("kernel {number}, fold:\n{kernel}"));
+        sources.push(source.map(|source| format!("kernel {number}, fold:\n{source}")));
+    }
+    let code = sources.into_iter().collect::<Option<Vec<_>>>().map(|sources| sources.join("\n"));
+    Ok(Listing { plan: grid.describe(shape), reasons: grid.reasons(), ir: ir.join("\n"), code })
+}
+
+/// The buffer for each word of states that lie `skip` bytes further into `memory` than planned.
+pub(super) fn stored_columns(
+    Columns { offset, pitch }: Columns,
+    words: usize,
+    memory: usize,
+    skip: usize,
+) -> Vec<Binding> {
+    (0..words).map(|word| Binding { memory, offset: skip + offset + word * pitch, bytes: pitch }).collect()
+}
+
+/// A kernel's first parameters.
+pub(super) fn given_sizes(sweep: &Sweep, sizes: &Sizes<isize>) -> Vec<u64> {
+    let all = sizes.to_vec().into_iter().zip(sweep.known_sizes().to_vec());
+    all.filter(|(_, known)| known.is_none()).map(|(size, _)| size as u64).collect()
+}
+
 impl Region {
+    /// Copies the elements of an array with these lengths and strides from `bytes`, and leaves the gaps alone.
+    ///
+    /// # Safety
+    /// Their places must be writable host memory.
+    pub(super) unsafe fn scatter(self, axes: &[(usize, Option<isize>)], bytes: &[u8]) {
+        let size = self.dtype.size();
+        // SAFETY: the caller's promise.
+        let copy = |start: usize, len: usize| unsafe {
+            ptr::with_exposed_provenance_mut::<u8>(self.address + start).copy_from(bytes[start..][..len].as_ptr(), len)
+        };
+        if axes.iter().map(|&(len, _)| len).product::<usize>() * size == bytes.len() {
+            copy(0, bytes.len())
+        } else {
+            for_each_place(axes, |place| copy(place * size, size))
+        }
+    }
+
     /// # Safety
     /// The bytes must be host memory that stays readable.
     pub(super) unsafe fn as_slice<'a>(self) -> &'a [u8] {

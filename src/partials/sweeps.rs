@@ -56,7 +56,7 @@ impl Sweeps {
             Kernel::Map(Map {
                 function: fold.function(from, sources, to),
                 inputs: from.map(operand).into_iter().chain([read]).collect(),
-                output: operand(to),
+                outputs: vec![operand(to)],
                 // The carry's rows are padded to whole lines, and no further.
                 most_lanes: CACHE_LINE / carry_size,
             })

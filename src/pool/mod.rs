@@ -10,7 +10,8 @@ use std::thread;
 use foldsmith_targets::DefaultFloatMode;
 pub(crate) use workers::Workers;
 
-use crate::process;
+use crate::error::ensure;
+use crate::{Error, process};
 
 /// The most threads that anything can be planned for.
 pub(crate) const MAX_THREADS: usize = 1 << 16;
@@ -51,6 +52,13 @@ impl Pool for rayon::ThreadPool {
 pub fn default_threads() -> usize {
     static THREADS: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZeroUsize::get));
     *THREADS
+}
+
+/// The threads that are asked for, or the default.
+pub(crate) fn checked_threads(threads: Option<usize>) -> Result<usize, Error> {
+    let threads = threads.unwrap_or_else(default_threads);
+    ensure!((1..=MAX_THREADS).contains(&threads), Argument, "threads must be from 1 to {MAX_THREADS}, not {threads}");
+    Ok(threads)
 }
 
 /// Calls `part(seat, number)` exactly once for each number below `parts`, whatever `pool` does. Calls that run at the

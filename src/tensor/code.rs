@@ -11,7 +11,7 @@ use foldsmith_targets::Module;
 use super::geometry::Geometry;
 use super::recipe::Recipe;
 use super::script::{Recorder, Script};
-use super::walk::{Callee, PhaseRun};
+use super::walk::{Callee, Operands, PhaseRun};
 use crate::Pool;
 
 /// The addresses of a call.
@@ -45,7 +45,17 @@ impl Code {
         if code.schedules.is_some() && is_small && only_calls_kernels && reducer.finish.results().len() == 1 {
             let recorder = Recorder::default();
             // SAFETY: this walk touches no memory itself, and the recorder runs no kernel.
-            unsafe { code.walk(shape, &Recorder::PLACES, Callee::Recorder(&recorder), None) };
+            unsafe {
+                walk(
+                    &code.recipe,
+                    code.schedules.as_deref(),
+                    shape,
+                    &Recorder::PLACES,
+                    Callee::Recorder(&recorder),
+                    None,
+                    None,
+                )
+            };
             code.script = recorder.finish();
         }
         code
@@ -63,40 +73,60 @@ impl Code {
         unsafe {
             match &self.script {
                 Some(script) => script.replay(&self.module, places),
-                None => self.walk(shape, places, Callee::Module(&self.module), pool),
+                None => walk(
+                    &self.recipe,
+                    self.schedules.as_deref(),
+                    shape,
+                    places,
+                    Callee::Module(&self.module),
+                    None,
+                    pool,
+                ),
             }
         }
     }
+}
 
-    /// # Safety
-    /// As for `run`.
-    #[inline(never)]
-    unsafe fn walk(&self, shape: &[usize], places: &Places, callee: Callee<'_>, pool: Option<&dyn Pool>) {
-        let plan = &self.recipe.plan;
-        let at = |base: i64, pitch: i64| Stream { base, pitch, ..Stream::default() };
-        let [first, last] = places.outputs;
-        let stored = at(places.scratch + plan.stored.offset as i64, plan.stored.pitch as i64);
-        for (number, phase) in plan.phases.iter().enumerate() {
-            let fitted;
-            let schedule = if let Some(schedules) = &self.schedules {
-                &schedules[number]
-            } else {
-                fitted = phase.schedule(shape);
-                &fitted
-            };
-            let run = PhaseRun {
-                plan,
-                phase,
-                schedule,
-                kernels: &self.recipe.phases[number],
-                callee,
-                input: if number == 0 { at(places.input, 0) } else { stored },
-                output: if number + 1 == plan.phases.len() { at(first, last - first) } else { stored },
-                totals: at(places.totals, size_of::<u64>() as i64),
-                scratch: places.scratch,
-            };
-            // SAFETY: the schedule is for the shape that the caller vouches for, and the stored states are in scratch.
-            unsafe { run.run(pool) };
-        }
+/// Runs each phase, with its schedule if there are any.
+///
+/// # Safety
+/// As for [`Code::run`], and likewise for the operands.
+#[inline(never)]
+pub(super) unsafe fn walk(
+    recipe: &Recipe,
+    schedules: Option<&[Schedule]>,
+    shape: &[usize],
+    places: &Places,
+    callee: Callee<'_>,
+    operands: Option<&Operands<'_>>,
+    pool: Option<&dyn Pool>,
+) {
+    let plan = &recipe.plan;
+    let at = |base: i64, pitch: i64| Stream { base, pitch, ..Stream::default() };
+    let [first, last] = places.outputs;
+    let stored = at(places.scratch + plan.stored.offset as i64, plan.stored.pitch as i64);
+    for (number, phase) in plan.phases.iter().enumerate() {
+        let fitted;
+        let schedule = if let Some(schedules) = schedules {
+            &schedules[number]
+        } else {
+            fitted = phase.schedule(shape);
+            &fitted
+        };
+        let run = PhaseRun {
+            plan,
+            phase,
+            schedule,
+            kernels: &recipe.phases[number],
+            operands,
+            finishes: number + 1 == plan.phases.len(),
+            callee,
+            input: if number == 0 { at(places.input, 0) } else { stored },
+            output: if number + 1 == plan.phases.len() { at(first, last - first) } else { stored },
+            totals: at(places.totals, size_of::<u64>() as i64),
+            scratch: places.scratch,
+        };
+        // SAFETY: the schedule is for the shape that the caller vouches for, and the stored states are in scratch.
+        unsafe { run.run(pool) };
     }
 }

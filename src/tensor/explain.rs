@@ -1,20 +1,20 @@
 //! What compiling a reduction would do, in words and listings.
 
-use foldsmith_balancer::Machine;
+use foldsmith_balancer::{Machine, Plan};
 use foldsmith_jit::vector::Program;
-use foldsmith_targets::DefaultFloatMode;
+use foldsmith_targets::{DefaultFloatMode, Isa};
 
 use super::Reduce;
 use super::geometry::Geometry;
-use super::recipe::Recipe;
+use super::recipe::{KernelList, Recipe, Task};
 use crate::gpu::TensorCode;
 use crate::{Error, Order, Target};
 
-/// The result of [`Reduce::explain`]. Its texts are for people, and change from release to release.
+/// The result of [`Reduce::explain`] or [`Fuse::explain`](crate::Fuse::explain). Its texts are for people, and change from release to release.
 #[derive(Clone, Debug)]
 pub struct Explanation {
-    target: Target,
-    listing: Listing,
+    pub(crate) target: Target,
+    pub(crate) listing: Listing,
 }
 
 #[derive(Clone, Debug)]
@@ -26,16 +26,37 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    fn for_cpu(geometry: &Geometry, order: Order, target: Target) -> Result<Self, Error> {
+    fn for_reduction(geometry: &Geometry, order: Order, target: Target) -> Result<Self, Error> {
         if geometry.sizes(&geometry.bounds).input_span == 0 {
-            let reasons = vec!["The input is empty, so each result is the reducer's identity.".to_owned()];
-            return Ok(Self { plan: "no loops".to_owned(), reasons, ir: String::new(), code: None });
+            return Ok(Self::joined(Vec::new()));
         }
-        let isa = target.isa()?;
+        let (isa, reducer) = (target.isa()?, geometry.op.reducer(geometry.dtype, geometry.output_dtype));
+        let (Recipe { plan, .. }, list) = Recipe::new(&Task::new(geometry, &reducer, order), isa.capabilities());
+        Ok(Self::for_cpu(&plan, &list, &geometry.bounds, geometry.threads, isa))
+    }
+
+    /// One for parts that run after each other.
+    pub fn joined(parts: Vec<Self>) -> Self {
+        let join = |earlier: Self, later: Self| Self {
+            plan: format!("{}\nthen, to write:\n{}", earlier.plan, later.plan),
+            reasons: [
+                earlier.reasons,
+                vec!["No thread or workgroup has a whole row, so rows are written in a second pass.".to_owned()],
+                later.reasons,
+            ]
+            .concat(),
+            ir: format!("{}\n{}", earlier.ir, later.ir),
+            code: earlier.code.zip(later.code).map(|(earlier, later)| format!("{earlier}\n{later}")),
+        };
+        parts.into_iter().reduce(join).unwrap_or_else(|| {
+            let reasons = vec!["The input is empty, so each result is the reducer's identity.".to_owned()];
+            Self { plan: "no loops".to_owned(), reasons, ir: String::new(), code: None }
+        })
+    }
+
+    pub(super) fn for_cpu(plan: &Plan, list: &KernelList, shape: &[usize], threads: usize, isa: Isa) -> Self {
         let capabilities = isa.capabilities();
-        let machine = Machine { threads: geometry.threads, vector_bytes: capabilities.vector_bytes };
-        let reducer = geometry.op.reducer(geometry.dtype, geometry.output_dtype);
-        let (Recipe { plan, .. }, list) = Recipe::new(geometry, &reducer, order, capabilities);
+        let machine = Machine { threads, vector_bytes: capabilities.vector_bytes };
         let programs: Vec<Program> = list.kernels.iter().map(|kernel| kernel.build(capabilities)).collect();
         let listing = |text: &dyn Fn(usize) -> String| -> String {
             let sections: Vec<_> =
@@ -46,12 +67,12 @@ impl Listing {
         let code = isa.listings(&programs).map(|kernels| listing(&|id| kernels[id].clone()));
         #[cfg(not(feature = "disassembly"))]
         let code = None;
-        Ok(Self {
-            plan: plan.describe(&geometry.bounds),
-            reasons: plan.reasons(&geometry.bounds, machine),
+        Self {
+            plan: plan.describe(shape),
+            reasons: plan.reasons(shape, machine),
             ir: listing(&|id| programs[id].to_string()),
             code,
-        })
+        }
     }
 }
 
@@ -61,7 +82,7 @@ impl Explanation {
         let geometry = Geometry::new(reduce)?;
         geometry.check_has_a_result(geometry.sizes(&geometry.bounds))?;
         let target = Target::demanded(reduce.target)?.unwrap_or(Target::available()[0]);
-        let list = if target.is_gpu() { TensorCode::explain } else { Listing::for_cpu };
+        let list = if target.is_gpu() { TensorCode::explain } else { Listing::for_reduction };
         Ok(Self { target, listing: list(&geometry, reduce.order, target)? })
     }
 

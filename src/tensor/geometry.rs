@@ -6,8 +6,8 @@ use foldsmith_jit::scalar::Scalar;
 
 use super::Reduce;
 use crate::error::{ensure, error};
-use crate::pool::MAX_THREADS;
-use crate::{DType, Error, Op, default_threads};
+use crate::pool::checked_threads;
+use crate::{DType, Error, Op};
 
 /// No machine addresses this many bytes, and below it the planner's and the kernels' arithmetic cannot overflow.
 const SIZE_LIMIT: u128 = 1 << 56;
@@ -41,12 +41,7 @@ impl Geometry {
         let (op, shape, rank) = (reduce.op, &reduce.shape, reduce.shape.len());
         ensure!(rank <= MAX_RANK, Shape, "the rank is {rank}, and the limit is {MAX_RANK}");
         let output_dtype = op.output_dtype(reduce.dtype, reduce.output_dtype)?;
-        let threads = reduce.threads.unwrap_or_else(default_threads);
-        ensure!(
-            (1..=MAX_THREADS).contains(&threads),
-            Argument,
-            "threads must be from 1 to {MAX_THREADS}, not {threads}"
-        );
+        let threads = checked_threads(reduce.threads)?;
         let correction = f64::from_bits(reduce.correction_bits);
         ensure!(correction.is_finite(), Argument, "the correction must be finite, not {correction}");
 
@@ -145,19 +140,10 @@ impl Geometry {
         }
     }
 
-    /// Visits the place of each result of a call with `shape`, in no particular order.
-    pub fn for_each_result(&self, shape: &[usize], mut visit: impl FnMut(usize)) {
+    /// The length and the stride of each axis of an output, for a call with `shape`.
+    pub fn output_axes(&self, shape: &[usize]) -> ArrayVec<(usize, Option<isize>), MAX_RANK> {
         let kept = self.axes.iter().zip(shape).filter(|(axis, _)| !axis.reduced);
-        let kept: ArrayVec<(usize, Option<isize>), MAX_RANK> =
-            kept.map(|(axis, &len)| (len, axis.output_stride)).collect();
-        for result in 0..self.sizes(shape).results {
-            let (mut outer, mut dense, mut place) = (result, 1, 0);
-            for &(len, stride) in kept.iter().rev() {
-                place += outer % len * stride.map_or(dense, isize::unsigned_abs);
-                (outer, dense) = (outer / len, dense * len);
-            }
-            visit(place);
-        }
+        kept.map(|(axis, &len)| (len, axis.output_stride)).collect()
     }
 
     pub fn is_dynamic(&self) -> bool {
@@ -215,7 +201,7 @@ fn span(axes: impl Iterator<Item = (usize, Option<isize>)>) -> u128 {
 }
 
 /// One bit for each of `axes`.
-fn axis_set(axes: &[isize], rank: usize, what: &str) -> Result<u32, Error> {
+pub(crate) fn axis_set(axes: &[isize], rank: usize, what: &str) -> Result<u32, Error> {
     axes.iter().try_fold(0, |set, &axis| {
         let position = if axis < 0 { rank.checked_add_signed(axis) } else { Some(axis as usize) };
         let position = position

@@ -9,8 +9,9 @@ use foldsmith_targets::DefaultFloatMode;
 
 use super::code::{Code, Places};
 use super::geometry::{Geometry, Sizes};
-use super::recipe::Recipe;
+use super::recipe::{Recipe, Task};
 use super::{Call, Reduce};
+use crate::buffer::for_each_place;
 use crate::gpu::TensorCode;
 use crate::target::check_this_thread;
 use crate::{DType, Element, Error, Pool, Target, cache, scratch};
@@ -51,7 +52,7 @@ impl Kernel {
             if sizes.input_span == 0 {
                 return Ok((target, None, None));
             }
-            let (recipe, list) = Recipe::new(&geometry, &reducer, reduce.order, capabilities);
+            let (recipe, list) = Recipe::new(&Task::new(&geometry, &reducer, reduce.order), capabilities);
             let module = cache::module(target, list.kernels)?;
             Ok((target, Some(Code::new(recipe, module, &geometry, &reducer)), None))
         })?;
@@ -166,7 +167,7 @@ impl Compiled {
     /// `outputs` must be writable for `shape`.
     #[cold]
     unsafe fn fill_with_identity(&self, shape: &[usize], outputs: [i64; 2]) {
-        self.geometry.for_each_result(shape, |place| {
+        for_each_place(&self.geometry.output_axes(shape), |place| {
             for (output, value) in outputs.into_iter().zip(&self.of_nothing) {
                 let size = value.ty.size();
                 // SAFETY: `place` is within the span that the output was checked for.

@@ -3,6 +3,7 @@
 mod call;
 mod code;
 mod explain;
+mod fused;
 mod geometry;
 mod kernel;
 mod recipe;
@@ -13,6 +14,7 @@ mod walk;
 pub use call::Call;
 pub use explain::Explanation;
 pub(crate) use explain::Listing;
-pub(crate) use geometry::Geometry;
+pub(crate) use fused::CpuPrograms;
+pub(crate) use geometry::{Geometry, axis_set};
 pub use kernel::Kernel;
 pub use reduce::{Order, Reduce};

@@ -222,10 +222,10 @@ fn bad_buffers_are_refused() {
         [(1 << 30, 4 << 20), (2 << 30, 4), (3 << 30, kernel.scratch_bytes())].map(|(at, bytes)| Memory::new(at, bytes));
     for (memories, complaint) in [
         ([Memory::new(1 << 30, (4 << 20) - 1), output, scratch], "input is too short"),
-        ([input, Memory::new((2 << 30) + 2, 4), scratch], "output does not start at a multiple of 4"),
+        ([input, Memory::new((2 << 30) + 2, 4), scratch], "does not start at a multiple of 4"),
         ([input, input, scratch], "output overlaps the input"),
         ([input, output, output], "scratch is too short"),
-        ([input, output, input], "scratch overlaps the input"),
+        ([input, output, input], "scratch overlaps"),
         ([Memory::new(u64::MAX - 3, 4 << 20), output, scratch], "past the last address"),
     ] {
         let call = kernel.gpu_call().input(memories[0]).output(memories[1]).scratch(memories[2]);

@@ -48,7 +48,7 @@ fn check_shapes(rng: &mut Rng, bound: &Case, targets: &[Target]) {
                 let actual = case.collect(|outputs| {
                     let count = allocations::count(|| case.call(kernel, input, outputs, extras).unwrap());
                     let may_allocate = kernel.target() == Target::Interpreter || kernel.target().is_gpu();
-assert!(count == 0 || may_allocate, "the run allocated {count} times");
+                    assert!(count == 0 || may_allocate, "the run allocated {count} times");
                 });
                 case.assert_same(kernel.target(), &actual, &expected);
             });

@@ -78,7 +78,13 @@ impl Grid {
         while let Some(mut run) = planner.outer.pop() {
             let mut covered = 1;
             while let Some((chunk, step)) = planner.add_sweep(run.clone(), covered) {
-                run = vec![Dim { len: product(&run), input: Term::constant(step as isize), output: ZERO, index: ZERO }];
+                run = vec![Dim {
+                    len: product(&run),
+                    input: Term::constant(step as isize),
+                    output: ZERO,
+                    index: ZERO,
+                    point: ZERO,
+                }];
                 covered *= chunk;
             }
         }
@@ -162,5 +168,5 @@ impl Planner<'_> {
 /// The fused dimensions, or one of length 1 with the given input step.
 fn coalesce_or_unit(dims: Vec<Dim<Term>>, input: Term) -> Vec<Dim<Term>> {
     let fused = coalesce(dims);
-    if fused.is_empty() { vec![Dim { len: ONE, input, output: ZERO, index: ZERO }] } else { fused }
+    if fused.is_empty() { vec![Dim { len: ONE, input, output: ZERO, index: ZERO, point: ZERO }] } else { fused }
 }

@@ -33,8 +33,9 @@ impl<T: Copy> Sizes<T> {
         let origins = self.origins.map(&mut change);
         let [kept, run] = [&self.kept, &self.run].map(|dims| {
             let each = dims.iter().map(|dim| {
-                let [len, input, output, index] = [dim.len, dim.input, dim.output, dim.index].map(&mut change);
-                Dim { len, input, output, index }
+                let [len, input, output, index, point] =
+                    [dim.len, dim.input, dim.output, dim.index, dim.point].map(&mut change);
+                Dim { len, input, output, index, point }
             });
             each.collect()
         });
@@ -58,6 +59,7 @@ impl Sweep {
             input: small(dim.input),
             output: small(dim.output),
             index: small(dim.index),
+            point: Some(0),
         };
         let one_slot = |len: Term| (len.known() == Some(self.layout.columns as isize)).then_some(1);
         let last = self.kept.len() - 1;
@@ -80,6 +82,16 @@ impl Sweep {
             // Each element divides by these lengths, which is much quicker if they are known.
             run: self.run.iter().enumerate().map(|(at, dim)| steps(dim, dim.len.known().filter(|_| at > 0))).collect(),
         }
+    }
+
+    /// For a fused problem, the number of the point that the sweep starts at.
+    pub fn first_point(&self) -> usize {
+        self.kept
+            .iter()
+            .chain(&self.run)
+            .map(|dim| dim.at(&[]))
+            .map(|dim| ((1 - dim.len) * dim.point.min(0)) as usize)
+            .sum()
     }
 
     /// The numbers of a call with `shape`.

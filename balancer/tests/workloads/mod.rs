@@ -17,7 +17,10 @@ impl Case {
     }
 
     pub fn plan(&self, machine: Machine) -> Plan {
-        Plan::new(&Problem { axes: &self.axes, memory_order: self.memory_order, traits: self.traits }, machine)
+        Plan::new(
+            &Problem { fusion: None, axes: &self.axes, memory_order: self.memory_order, traits: self.traits },
+            machine,
+        )
     }
 }
 

@@ -52,9 +52,11 @@ impl Builder {
         self.kernel.borrow().threads
     }
 
-    /// Adds an argument of the launch, of 32 or 64 bits.
+    /// Adds an argument of the launch. A narrow one is passed as 32 bits.
     pub fn parameter(&self, ty: Type) -> Value<'_> {
-        assert!(ty.size() >= 4, "a parameter cannot be {ty}");
+        if ty.size() < 4 {
+            return self.parameter(Type::U32).truncated(ty);
+        }
         let position = self.kernel.borrow().parameters.len();
         self.kernel.borrow_mut().parameters.push(ty);
         self.pure(Op::Parameter(position), ty, &[])

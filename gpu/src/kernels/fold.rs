@@ -3,16 +3,19 @@
 
 use foldsmith_balancer::Dim;
 use foldsmith_balancer::grid::{Layout, Leaf, Sizes};
-use foldsmith_jit::reducer::{Fact, Pass, Reducer, SAMPLES};
-use foldsmith_jit::scalar::{Function, Scalar, Type};
+use foldsmith_jit::reducer::Reducer;
+use foldsmith_jit::scalar::{Scalar, Type};
 
-use super::store_adjacent;
-use super::tile::{Block, Tile, distances, offsets};
+use super::block::{Block, Elements, join_each};
+use super::fused::{Fused, Reader};
+use super::tile::{Points, Tile, Track, coordinates, moved};
 use crate::blocks::{Form, Pairing, Team};
 use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value};
 
 /// Its buffers are the words of an element, and then those of a state or the results. Its parameters are the sizes
 /// that are not known, and then the reducer's totals if it finishes.
+///
+/// If it is fused, it has neither the input, the results nor the totals, and the arguments of that come last.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Fold {
     /// Its elements are what the sweep reads.
@@ -25,6 +28,13 @@ pub struct Fold {
     pub index: Type,
     /// Whether it stores results, not states.
     pub finishes: bool,
+    /// What takes the place of the input and the results.
+    pub fused: Option<Fused>,
+}
+
+/// One kind of step, along each dimension.
+fn track<T: Copy>(sizes: &Sizes<T>, origin: T, step: fn(&Dim<T>) -> T) -> Track<T> {
+    Track { origin, kept: sizes.kept.iter().map(step).collect(), run: sizes.run.iter().map(step).collect() }
 }
 
 impl Fold {
@@ -32,64 +42,109 @@ impl Fold {
         Builder::build(self.layout.threads(), subgroups, |b| self.write(b))
     }
 
+    /// `members` threads, the nearest of which are `stride` apart.
+    fn team(&self, members: usize, stride: usize) -> Team {
+        Team { members, stride, form: if self.layout.shuffles { Form::Shuffles } else { Form::Memory } }
+    }
+
     fn write(&self, b: &Builder) {
-        let (reducer, layout) = (&self.reducer, &self.layout);
-        let inputs: Vec<Array> =
-            reducer.passes[0].element_types().iter().map(|&ty| b.input(ty).streamed(layout.reads_once)).collect();
-        let stored = if self.finishes { reducer.finish.result_types() } else { reducer.state_types() };
+        let (reducer, layout, known, fused) = (&self.reducer, &self.layout, &self.known, self.fused.as_ref());
+        let read =
+            if fused.is_some() && layout.leaf == Leaf::Elements { &[] } else { reducer.passes[0].element_types() };
+        let inputs: Vec<Array> = read.iter().map(|&ty| b.input(ty).streamed(layout.reads_once)).collect();
+        let (stored, totals) = match (self.finishes, fused) {
+            (false, _) => (reducer.state_types(), &[][..]),
+            (true, None) => (reducer.finish.result_types(), &reducer.finish.parameters()[reducer.identity.len()..]),
+            (true, Some(_)) => Default::default(),
+        };
         let outputs: Vec<Array> = stored.into_iter().map(|ty| b.output(ty)).collect();
-        let sizes = self.known.map(|known| match known {
-            Some(value) => b.constant(Scalar::from_bits(self.index, value as u64)),
-            None => b.parameter(self.index),
-        });
-        let totals = &reducer.finish.parameters()[reducer.identity.len()..];
-        let totals: Tuple = totals.iter().filter(|_| self.finishes).map(|&ty| b.parameter(ty)).collect();
-
-        let form = if layout.shuffles { Form::Shuffles } else { Form::Memory };
-        let team = Team { members: layout.team, stride: layout.across, form };
-        let blocks = Team { members: layout.blocks, stride: layout.across * layout.team, form };
+        let size = |known: Option<isize>| {
+            known.map_or_else(
+                || b.parameter(self.index),
+                |value| b.constant(Scalar::from_bits(self.index, value as u64)),
+            )
+        };
+        let sizes = known.map(size);
+        let totals: Tuple = totals.iter().map(|&ty| b.parameter(ty)).collect();
+        let arguments = fused.map(|fused| fused.arguments(b, size));
         let (first_slot, chunk) = self.place(b, &sizes);
-        let block = self.block(b, &sizes, chunk * layout.blocks + blocks.member(b).resize(self.index), team);
+        let whole_row = self.team(layout.team * layout.blocks, layout.across);
 
-        let mut dims = sizes.kept.clone();
-        let x = dims.pop().expect("there is a kept dimension");
-        let [input, output, index] = [x.input, x.output, x.index].map(|step| step * layout.columns);
-        dims.push(Dim { len: x.len, input, output, index });
         let open = |repeat: usize| {
             let slot = first_slot + repeat * layout.across * layout.stacked;
-            let (at, is_active) = (offsets(&dims, slot), slot.lt(sizes.slots));
-            let origin = sizes.origins[0] + at.input;
-            (Tile::open(b, layout, &self.known, &sizes.run, &inputs, block, origin, is_active), at, is_active)
+            let points = self.points(b, &sizes, slot, chunk);
+            let (known, track) =
+                (track(known, None, |dim| dim.input), track(&sizes, sizes.origins[0], |dim| dim.input));
+            let tile =
+                (!inputs.is_empty()).then(|| Tile::new(&points, &known, track, layout.load).loading(inputs.clone()));
+            let results = points.results(slot.lt(sizes.slots) & whole_row.member(b).eq(0));
+            let readers = arguments.as_ref().zip(fused).map(|(arguments, fused)| {
+                let mut readers = [&points, &results].map(|points| Reader::new(arguments, points.clone()));
+                fused.map.iter().for_each(|map| readers[0].prepare(map));
+                fused.finish.iter().for_each(|finish| readers[1].prepare(&finish.function));
+                readers
+            });
+            (points, results, tile, readers)
         };
-        for (mut tile, at, is_active) in (0..layout.repeats).map(open).collect::<Vec<_>>() {
-            let folder = Folder { b, reducer, layout, block, team };
-            let index_step = sizes.run[sizes.run.len() - 1].index;
-            let first_index = |column: usize| at.index + x.index * column + block.start * index_step;
-            let states = match layout.leaf {
-                Leaf::Subtrees => folder.merge_stored(&mut tile),
-                _ => folder.fold_block(&mut tile, |column| folder.facts(first_index(column), index_step)),
-            };
-            let states = block.exists.select_all(&states, &b.constants(&reducer.identity).repeat(layout.columns));
-            let states = blocks.reduce(b, Pairing::Neighbours, states, |a, c| join_each(b, &reducer.merge, a, c));
-
-            let finish = |state: &[_]| {
-                if self.finishes { b.call(&reducer.finish, &[state, &totals].concat()) } else { state.to_vec() }
-            };
-            let results: Vec<Tuple> = states.chunks(reducer.identity.len()).map(finish).collect();
-            let guard = is_active & (team.member(b) | blocks.member(b)).eq(0);
-            let place = sizes.origins[1] + at.output + chunk * sizes.chunk_step;
-            for (word, &array) in outputs.iter().enumerate() {
-                let values: Tuple = results.iter().map(|result| result[word]).collect();
-                if layout.store > 1 {
-                    store_adjacent(array, place, &values, layout.store, guard);
-                } else {
-                    values
-                        .iter()
-                        .enumerate()
-                        .for_each(|(column, &value)| array.store(place + x.output * column, 0, &[value], guard));
+        for (points, results, tile, mut readers) in (0..layout.repeats).map(open).collect::<Vec<_>>() {
+            let states = match (tile, fused.and_then(|fused| fused.map.as_ref()).zip(readers.as_mut())) {
+                (Some(mut tile), _) => {
+                    self.reduce(&sizes, &points, &mut |distance, column| tile.element(distance, column))
                 }
+                (_, Some((map, [reader, _]))) => {
+                    self.reduce(&sizes, &points, &mut |distance, column| reader.call(map, &[], distance, column))
+                }
+                _ => vec![Tuple::new(); layout.columns],
+            };
+            if let Some((Fused { finish: Some(finish), write, .. }, [of_elements, of_results])) =
+                fused.zip(readers.as_mut())
+            {
+                let row_values = of_results.store(finish, &states);
+                if let Some(write) = write {
+                    let (words, shared) = (row_values[0].len(), whole_row.broadcast(b, row_values.concat()));
+                    of_elements.store(
+                        write,
+                        &(0..layout.columns)
+                            .map(|column| shared[column * words..][..words].to_vec())
+                            .collect::<Vec<_>>(),
+                    );
+                }
+                continue;
+            }
+            let finish =
+                |state| if self.finishes { b.call(&reducer.finish, &[state, totals.clone()].concat()) } else { state };
+            let stored: Vec<Tuple> = states.into_iter().map(finish).collect();
+            let (known, track) =
+                (track(known, None, |dim| dim.output), track(&sizes, sizes.origins[1], |dim| dim.output));
+            for (word, &array) in outputs.iter().enumerate() {
+                let tile = Tile::new(&results, &known, track.clone(), layout.store.min(16 / array.ty().size()));
+                tile.store(array, chunk * sizes.chunk_step, |_, column| stored[column][word]);
             }
         }
+    }
+
+    /// The state of the workgroup's chunk for each column, which only the first of a row's threads gets.
+    fn reduce<'b>(
+        &self,
+        sizes: &Sizes<Value<'b>>,
+        points: &Points<'b>,
+        elements: &mut Elements<'_, 'b>,
+    ) -> Vec<Tuple<'b>> {
+        let (b, reducer, layout) = (points.b, &self.reducer, &self.layout);
+        let block = Block { reducer, points, team: self.team(layout.team, layout.across) };
+        let Track { kept, run, .. } = track(sizes, sizes.len, |dim| dim.index);
+        let (across, along) = (kept[kept.len() - 1], run[run.len() - 1]);
+        let first_index = moved(points.start * along, &points.coordinates, &kept);
+        let states = match layout.leaf {
+            Leaf::Subtrees => block.merge(elements),
+            _ => block.fold(elements, |column| [first_index + across * column, along]),
+        };
+        let identity = b.constants(&reducer.identity).repeat(layout.columns);
+        let states = self.has_elements(b, sizes, points.start).select_all(&states, &identity);
+        let blocks = self.team(layout.blocks, layout.across * layout.team);
+        let states =
+            blocks.reduce(b, Pairing::Neighbours, states, |left, right| join_each(b, &reducer.merge, left, right));
+        states.chunks(reducer.identity.len()).map(<[_]>::to_vec).collect()
     }
 
     /// The thread's first slot, and its chunk. Workgroups that start together read neighbouring memory.
@@ -108,125 +163,27 @@ impl Fold {
         (tile.resize(self.index) * layout.slots() + within, chunk.resize(self.index))
     }
 
-    fn block<'b>(&self, b: &'b Builder, sizes: &Sizes<Value<'b>>, number: Value<'b>, team: Team) -> Block<'b> {
-        let layout = &self.layout;
-        let (start, [least, most]) = (number * layout.block, layout.counts);
-        Block {
+    fn has_elements<'b>(&self, b: &'b Builder, sizes: &Sizes<Value<'b>>, start: Value<'b>) -> Value<'b> {
+        if self.layout.may_be_empty { start.lt(sizes.len) } else { b.truth(true) }
+    }
+
+    fn points<'b>(&self, b: &'b Builder, sizes: &Sizes<Value<'b>>, slot: Value<'b>, chunk: Value<'b>) -> Points<'b> {
+        let layout @ Layout { counts: [least, most], .. } = self.layout;
+        let block = self.team(layout.blocks, layout.across * layout.team).member(b).resize(self.index);
+        let start = (chunk * layout.blocks + block) * layout.block;
+        let lens = |dims: &[Dim<Value<'b>>]| -> Tuple<'b> { dims.iter().map(|dim| dim.len).collect() };
+        let mut coordinates = coordinates(&lens(&sizes.kept), slot);
+        coordinates[sizes.kept.len() - 1] = coordinates[sizes.kept.len() - 1] * layout.columns;
+        Points {
+            b,
+            layout,
+            coordinates,
+            run_lens: lens(&sizes.run),
+            exist: slot.lt(sizes.slots) & self.has_elements(b, sizes, start),
             start,
-            exists: if layout.may_be_empty { start.lt(sizes.len) } else { b.truth(true) },
             count: if least == most { start.number(most) } else { (sizes.len - start).min(layout.block) }
                 .resize(Type::U32),
-            first: team.member(b) * layout.vector,
+            first: self.team(layout.team, layout.across).member(b) * layout.vector,
         }
     }
-}
-
-/// Applies a function of two tuples to two lists of such tuples.
-fn join_each<'b>(b: &'b Builder, join: &Function, left: &[Value<'b>], right: &[Value<'b>]) -> Tuple<'b> {
-    let words = join.results().len();
-    left.chunks(words)
-        .zip(right.chunks(words))
-        .flat_map(|(left, right)| b.call(join, &[left, right].concat()))
-        .collect()
-}
-
-/// Turns a block into a state. Tuples here hold one fold or state for each column, one after the other.
-struct Folder<'a, 'b> {
-    b: &'b Builder,
-    reducer: &'a Reducer,
-    layout: &'a Layout,
-    block: Block<'b>,
-    team: Team,
-}
-
-impl<'b> Folder<'_, 'b> {
-    fn facts(&self, first_index: Value<'b>, index_step: Value<'b>) -> Tuple<'b> {
-        let fact = |fact: &Fact| match *fact {
-            Fact::Count(ty) => self.block.count.bitcast(Type::I32).convert(ty),
-            Fact::FirstIndex => first_index.resize(Type::I64),
-            Fact::IndexStep => index_step.resize(Type::I64),
-        };
-        self.reducer.facts.iter().map(fact).collect()
-    }
-
-    /// Only the team's first member gets the states.
-    fn fold_block(&self, tile: &mut Tile<'_, 'b>, facts: impl Fn(usize) -> Tuple<'b>) -> Tuple<'b> {
-        let (b, passes) = (self.b, &self.reducer.passes);
-        let mut contexts = vec![Tuple::new(); self.layout.columns];
-        for (number, pass) in passes.iter().enumerate() {
-            let mut folds = self.join_lanes(&pass.join, self.step_lanes(pass, tile, &contexts));
-            if number + 1 < passes.len() {
-                folds = self.team.broadcast(b, folds);
-            }
-            for (column, (context, fold)) in contexts.iter_mut().zip(folds.chunks(pass.identity.len())).enumerate() {
-                *context = b.call(&pass.close, &[fold, context, &facts(column)].concat());
-            }
-        }
-        contexts.concat()
-    }
-
-    /// The fold of each of the thread's lanes, by rounds of the team and then by place in the vector. An exact
-    /// reducer needs only one.
-    fn step_lanes(&self, pass: &Pass, tile: &mut Tile<'_, 'b>, contexts: &[Tuple<'b>]) -> Vec<Vec<Tuple<'b>>> {
-        let (b, layout, words) = (self.b, self.layout, pass.identity.len());
-        let identity = b.constants(&pass.identity).repeat(layout.columns);
-        let sample_of = |count: usize| SAMPLES.into_iter().find(|&sample| sample <= count).unwrap_or(0);
-        let count = self.block.count;
-        let sample =
-            SAMPLES.iter().rev().fold(count.number(1), |shorter, &sample| count.lt(sample).select(shorter, sample));
-        let end = if pass.is_sampled { sample_of(layout.counts[1]) } else { usize::MAX };
-
-        let mut lanes: Vec<Vec<Tuple>> = Vec::new();
-        for distance in distances(layout).take_while(|&distance| distance < end) {
-            let lane = if self.reducer.exact { 0 } else { distance % layout.lanes };
-            let (round, place) = (lane / (layout.team * layout.vector), lane % layout.vector);
-            lanes.resize(lanes.len().max(round + 1), Vec::new());
-            if lanes[round].len() == place {
-                lanes[round].push(identity.clone());
-            }
-            let is_present = if pass.is_sampled {
-                self.block.has(b, layout, distance, sample, sample_of(layout.counts[0]))
-            } else {
-                tile.is_present(distance)
-            };
-            let position = pass.position.map(|ty| (self.block.first + distance).resize(ty));
-            for (column, fold) in lanes[round][place].chunks_mut(words).enumerate() {
-                let arguments =
-                    [fold, &contexts[column][..], position.as_slice(), &tile.element(distance, column)].concat();
-                fold.copy_from_slice(&is_present.select_all(&b.call(&pass.step, &arguments), fold));
-            }
-        }
-        lanes
-    }
-
-    /// Folds by halves: first the rounds, then the team, then the vector.
-    fn join_lanes(&self, join: &Function, lanes: Vec<Vec<Tuple<'b>>>) -> Tuple<'b> {
-        let join = |left: &[Value<'b>], right: &[Value<'b>]| join_each(self.b, join, left, right);
-        let places = lanes[0].len();
-        let of_place =
-            |place: usize| by_halves(lanes.iter().filter_map(|round| round.get(place)).cloned().collect(), join);
-        let joined = self.team.reduce(self.b, Pairing::Halves, (0..places).flat_map(of_place).collect(), join);
-        by_halves(joined.chunks(joined.len() / places).map(<[_]>::to_vec).collect(), join)
-    }
-
-    fn merge_stored(&self, tile: &mut Tile<'_, 'b>) -> Tuple<'b> {
-        let identity = self.b.constants(&self.reducer.identity).repeat(self.layout.columns);
-        let state = |distance: usize| {
-            let loaded: Tuple = (0..self.layout.columns).flat_map(|column| tile.element(distance, column)).collect();
-            tile.is_present(distance).select_all(&loaded, &identity)
-        };
-        let mut states: Vec<Tuple> = distances(self.layout).map(state).collect();
-        while states.len() > 1 {
-            states = states.chunks(2).map(|pair| join_each(self.b, &self.reducer.merge, &pair[0], &pair[1])).collect();
-        }
-        states.remove(0)
-    }
-}
-
-fn by_halves<'b>(mut folds: Vec<Tuple<'b>>, join: impl Fn(&[Value<'b>], &[Value<'b>]) -> Tuple<'b>) -> Tuple<'b> {
-    while folds.len() > 1 {
-        let upper = folds.split_off(folds.len().next_power_of_two() / 2);
-        folds.iter_mut().zip(upper).for_each(|(lower, upper)| *lower = join(lower, &upper));
-    }
-    folds.remove(0)
 }

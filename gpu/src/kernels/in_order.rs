@@ -4,7 +4,6 @@ use foldsmith_balancer::grid::tuning::WORKGROUP;
 use foldsmith_jit::in_order::{InOrder, Place};
 use foldsmith_jit::scalar::Type;
 
-use super::store_adjacent;
 use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value, Variable};
 
 /// Its buffers are the sources and the destination. Its parameters are the slots in all and in a row, the two row
@@ -98,7 +97,11 @@ impl Combine {
                 );
                 results = self.apply(b, Some(Place::Carry), &[Variable::get_all(&carry)], Place::Destination);
             }
-            store_adjacent(destination, to, &results, self.columns, guard);
+            let width = self.columns.min(16 / destination.ty().size());
+            results
+                .chunks(width)
+                .enumerate()
+                .for_each(|(number, values)| destination.store(to, number * width, values, guard));
         }
     }
 }

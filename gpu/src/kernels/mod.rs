@@ -1,14 +1,18 @@
 //! The kernels that plans ask for, written once for every reducer and device.
 
+mod block;
 mod fold;
+mod fused;
 mod in_order;
 mod tile;
 
 pub use fold::Fold;
 
+pub use fused::{Fused, Operand, Role, Stored};
 pub use in_order::Combine;
+pub use tile::Track;
 
-use crate::ir::{Array, Kernel, Subgroups, Value};
+use crate::ir::{Kernel, Subgroups};
 
 /// Everything that a kernel is specialised on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -26,10 +30,4 @@ impl Recipe {
             Self::Combine(combine) => combine.build(subgroups),
         }
     }
-}
-
-/// Stores adjacent values, at most `width` at once.
-fn store_adjacent<'b>(array: Array<'b>, index: Value<'b>, values: &[Value<'b>], width: usize, guard: Value<'b>) {
-    let width = width.min(16 / array.ty().size());
-    values.chunks(width).enumerate().for_each(|(number, values)| array.store(index, number * width, values, guard));
 }

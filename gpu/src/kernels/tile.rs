@@ -1,7 +1,6 @@
-//! One thread's elements for one slot: where they are, and their loads.
+//! One thread's elements of an array, for one slot: where they are, and their loads and stores.
 
-use foldsmith_balancer::Dim;
-use foldsmith_balancer::grid::{Layout, Leaf, Sizes};
+use foldsmith_balancer::grid::{Layout, Leaf};
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Array, Builder, Packet, Tuple, Value};
@@ -9,133 +8,182 @@ use crate::ir::{Array, Builder, Packet, Tuple, Value};
 /// Loads are issued this far ahead of their first use, so that all are in flight unless registers would run out.
 const LOADS_AHEAD: usize = 16;
 
-/// The block that a thread works on, which is the same for all its slots.
-#[derive(Clone, Copy)]
-pub(super) struct Block<'b> {
-    /// The place of its first element in the run.
+/// An array's first place, and its step along each dimension of a sweep, in elements.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Track<T> {
+    pub origin: T,
+    pub kept: Vec<T>,
+    pub run: Vec<T>,
+}
+
+impl<T: Copy> Track<T> {
+    /// Its numbers, in the order of [`map`](Self::map).
+    pub fn iter(&self) -> impl Iterator<Item = T> + '_ {
+        [&self.origin].into_iter().chain(&self.kept).chain(&self.run).copied()
+    }
+
+    /// Changes each number.
+    pub fn map<U>(&self, mut change: impl FnMut(T) -> U) -> Track<U> {
+        let origin = change(self.origin);
+        let [kept, run] = [&self.kept, &self.run].map(|steps| steps.iter().copied().map(&mut change).collect());
+        Track { origin, kept, run }
+    }
+}
+
+/// The points of one thread and slot: `columns` results, and for each some elements of one block.
+#[derive(Clone)]
+pub(super) struct Points<'b> {
+    pub b: &'b Builder,
+    pub layout: Layout,
+    /// Of the first result, along each kept dimension.
+    pub coordinates: Tuple<'b>,
+    pub run_lens: Tuple<'b>,
+    /// Whether there are any.
+    pub exist: Value<'b>,
+    /// The place of the block's first element in the run.
     pub start: Value<'b>,
-    /// Whether it has any elements.
-    pub exists: Value<'b>,
-    /// How many, as a `U32`, if it has any.
+    /// The elements of the block, as a `U32`.
     pub count: Value<'b>,
     /// The position in it of the thread's first element, as a `U32`.
     pub first: Value<'b>,
 }
 
-impl<'b> Block<'b> {
-    /// Whether the thread's element `distance` after its first is among the first `limit`, which is at least `least`.
-    pub fn has(&self, b: &'b Builder, layout: &Layout, distance: usize, limit: Value<'b>, least: usize) -> Value<'b> {
-        let is_sure = distance + (layout.team - 1) * layout.vector < least;
-        if is_sure { b.truth(true) } else { (self.first + distance).lt(limit) }
-    }
-}
-
-/// How far each of a thread's elements is from its first, in ascending order.
-pub(super) fn distances(layout: &Layout) -> impl Iterator<Item = usize> + use<> {
-    let (round, vector) = (layout.team * layout.vector, layout.vector);
-    (0..layout.counts[1]).filter(move |distance| distance % round < vector)
-}
-
-struct Load {
-    /// The distance of the first element that needs it.
-    distance: usize,
-    /// The part of that distance which is multiplied at run time.
-    moved: usize,
-    offset: usize,
-}
-
-pub(super) struct Tile<'a, 'b> {
-    b: &'b Builder,
-    layout: &'a Layout,
-    run: &'a [Dim<Value<'b>>],
-    arrays: &'a [Array<'b>],
-    block: Block<'b>,
-    /// The index of the run's first element.
-    origin: Value<'b>,
-    is_active: Value<'b>,
-    loads: Vec<Load>,
-    /// For each distance and column, its load and its place in that.
-    places: FxHashMap<(usize, usize), (usize, usize)>,
-    /// For each load so far, a packet from each array.
-    packets: Vec<Vec<Packet<'b>>>,
-}
-
-impl<'a, 'b> Tile<'a, 'b> {
-    /// Issues the first loads. Elements whose steps are known share a load wherever they lie in one vector.
-    #[expect(clippy::too_many_arguments, reason = "each is a separate fact")]
-    pub fn open(
-        b: &'b Builder,
-        layout: &'a Layout,
-        known: &Sizes<Option<isize>>,
-        run: &'a [Dim<Value<'b>>],
-        arrays: &'a [Array<'b>],
-        block: Block<'b>,
-        origin: Value<'b>,
-        is_active: Value<'b>,
-    ) -> Self {
-        let forward = |dims: &[Dim<Option<isize>>]| dims.last()?.input.and_then(|step| usize::try_from(step).ok());
-        let (along, across) = (forward(&known.run), forward(&known.kept));
-        let (mut loads, mut places, mut numbers) = (Vec::new(), FxHashMap::default(), FxHashMap::default());
-        for distance in distances(layout) {
-            let moved = match along {
-                Some(_) if run.len() == 1 => 0,
-                _ => distance - distance % layout.vector,
-            };
-            for column in 0..layout.columns {
-                let offset = (distance - moved) * along.unwrap_or(0) + column * across.unwrap_or(0);
-                let number = *numbers.entry((moved, offset / layout.load)).or_insert_with(|| {
-                    loads.push(Load { distance, moved, offset: offset - offset % layout.load });
-                    loads.len() - 1
-                });
-                places.insert((distance, column), (number, offset % layout.load));
-            }
-        }
-        let is_active = is_active & block.exists;
-        let mut tile = Self { b, layout, run, arrays, block, origin, is_active, loads, places, packets: Vec::new() };
-        tile.issue(LOADS_AHEAD);
-        tile
+impl<'b> Points<'b> {
+    /// The results alone, for the threads where `exist` holds.
+    pub fn results(&self, exist: Value<'b>) -> Self {
+        let layout = Layout { team: 1, vector: 1, counts: [1; 2], ..self.layout };
+        Self { layout, exist, start: self.start.number(0), first: self.first.number(0), ..self.clone() }
     }
 
-    fn issue(&mut self, count: usize) {
-        let Some(loads) = self.loads.get(self.packets.len()..count.min(self.loads.len())) else { return };
-        for load in loads {
-            let place = self.block.start + self.block.first.resize(self.origin.ty());
-            let index = match self.run {
-                [only] => self.origin + place * only.input + only.input * load.moved,
-                dims => self.origin + offsets(dims, place + load.moved).input,
-            };
-            let guard = self.is_active & self.is_present(load.distance);
-            self.packets.push(
-                self.arrays.iter().map(|array| array.load(index, load.offset, self.layout.load, guard)).collect(),
-            );
-        }
+    /// How far each of the thread's elements is from its first, in ascending order.
+    pub fn distances(&self) -> impl Iterator<Item = usize> + use<> {
+        let Layout { team, vector, counts, .. } = self.layout;
+        (0..counts[1]).filter(move |distance| distance % (team * vector) < vector)
     }
 
-    /// Whether the block, if it exists, has the thread's element at `distance`.
+    /// Whether the element at `distance` is among the block's first `limit`, which is at least `least`.
+    pub fn is_within(&self, distance: usize, limit: Value<'b>, least: usize) -> Value<'b> {
+        let is_sure = distance + (self.layout.team - 1) * self.layout.vector < least;
+        if is_sure { self.b.truth(true) } else { (self.first + distance).lt(limit) }
+    }
+
+    /// Whether the block, if it exists, has that element.
     pub fn is_present(&self, distance: usize) -> Value<'b> {
         // A run is whole vectors, unless it is stored with padding.
         let whole = if self.layout.leaf == Leaf::Subtrees { 1 } else { self.layout.vector };
-        self.block.has(self.b, self.layout, distance - distance % whole, self.block.count, self.layout.counts[0])
-    }
-
-    /// An element, which is unspecified if it is absent.
-    pub fn element(&mut self, distance: usize, column: usize) -> Tuple<'b> {
-        let (load, place) = self.places[&(distance, column)];
-        self.issue(load + LOADS_AHEAD);
-        self.packets[load].iter().map(|packet| packet.get(place)).collect()
+        self.is_within(distance - distance % whole, self.count, self.layout.counts[0])
     }
 }
 
-/// How far the point at row-major `position` is from the first, by each kind of step.
-pub(super) fn offsets<'b>(dims: &[Dim<Value<'b>>], mut position: Value<'b>) -> Dim<Value<'b>> {
-    let zero = position.number(0);
-    let mut sum = Dim { len: zero, input: zero, output: zero, index: zero };
-    for (number, dim) in dims.iter().enumerate().rev() {
-        let coordinate;
-        (position, coordinate) = if number == 0 { (zero, position) } else { position.div_rem(dim.len) };
-        sum.input = sum.input + coordinate * dim.input;
-        sum.output = sum.output + coordinate * dim.output;
-        sum.index = sum.index + coordinate * dim.index;
+/// The coordinates of the point at row-major `position`.
+pub(super) fn coordinates<'b>(lens: &[Value<'b>], mut position: Value<'b>) -> Tuple<'b> {
+    let mut all = vec![position; lens.len()];
+    for (coordinate, &len) in all.iter_mut().zip(lens).skip(1).rev() {
+        (position, *coordinate) = position.div_rem(len);
     }
-    sum
+    all[0] = position;
+    all
+}
+
+/// `start`, moved by so many of each step.
+pub(super) fn moved<'b>(start: Value<'b>, counts: &[Value<'b>], steps: &[Value<'b>]) -> Value<'b> {
+    counts.iter().zip(steps).fold(start, |sum, (&count, &step)| sum + count * step)
+}
+
+/// Elements that are loaded or stored at once.
+struct Group {
+    /// The distance of the first that needs it.
+    distance: usize,
+    /// The parts of a distance and a column that are multiplied at run time.
+    moved: [usize; 2],
+    offset: usize,
+}
+
+pub(super) struct Tile<'b> {
+    points: Points<'b>,
+    track: Track<Value<'b>>,
+    width: usize,
+    groups: Vec<Group>,
+    /// For each distance and column, its group and its place in that.
+    places: FxHashMap<(usize, usize), (usize, usize)>,
+    sources: Vec<Array<'b>>,
+    /// For each group that has been loaded, a packet from each source.
+    packets: Vec<Vec<Packet<'b>>>,
+}
+
+impl<'b> Tile<'b> {
+    /// Elements whose steps are known share an access wherever they lie in one aligned vector of `width`.
+    pub fn new(points: &Points<'b>, known: &Track<Option<isize>>, track: Track<Value<'b>>, width: usize) -> Self {
+        let forward =
+            |steps: &[Option<isize>]| steps.last().copied().flatten().and_then(|step| usize::try_from(step).ok());
+        let (along, across) = (forward(&known.run), forward(&known.kept));
+        let is_linear = known.run.len() == 1 || known.run.iter().all(|&step| step == Some(0));
+        let (mut groups, mut places, mut numbers) = (Vec::new(), FxHashMap::default(), FxHashMap::default());
+        for (distance, column) in
+            points.distances().flat_map(|distance| (0..points.layout.columns).map(move |column| (distance, column)))
+        {
+            let fixed = along.map_or(0, |_| if is_linear { distance } else { distance % points.layout.vector });
+            let moved = [distance - fixed, if across.is_some() { 0 } else { column }];
+            let offset = fixed * along.unwrap_or(0) + column * across.unwrap_or(0);
+            let number = *numbers.entry((moved, offset / width)).or_insert_with(|| {
+                groups.push(Group { distance, moved, offset: offset - offset % width });
+                groups.len() - 1
+            });
+            places.insert((distance, column), (number, offset % width));
+        }
+        Self { points: points.clone(), track, width, groups, places, sources: Vec::new(), packets: Vec::new() }
+    }
+
+    /// Issues the first loads from arrays that all lie on the track.
+    pub fn loading(mut self, sources: Vec<Array<'b>>) -> Self {
+        self.sources = sources;
+        self.issue(LOADS_AHEAD);
+        self
+    }
+
+    fn index(&self, group: &Group) -> Value<'b> {
+        let (Points { coordinates: kept, run_lens, start, first, .. }, track) = (&self.points, &self.track);
+        let (base, place) = (moved(track.origin, kept, &track.kept), *start + first.resize(start.ty()));
+        let index = match track.run[..] {
+            [only] => base + place * only + only * group.moved[0],
+            _ => moved(base, &coordinates(run_lens, place + group.moved[0]), &track.run),
+        };
+        index + track.kept[track.kept.len() - 1] * group.moved[1]
+    }
+
+    fn guard(&self, group: &Group) -> Value<'b> {
+        self.points.exist & self.points.is_present(group.distance)
+    }
+
+    fn issue(&mut self, count: usize) {
+        while let Some(group) = self.groups.get(self.packets.len()).filter(|_| self.packets.len() < count) {
+            let (index, guard) = (self.index(group), self.guard(group));
+            self.packets
+                .push(self.sources.iter().map(|array| array.load(index, group.offset, self.width, guard)).collect());
+        }
+    }
+
+    /// An element of each source, which is unspecified if it is absent.
+    pub fn element(&mut self, distance: usize, column: usize) -> Tuple<'b> {
+        let (group, place) = self.places[&(distance, column)];
+        self.issue(group + LOADS_AHEAD);
+        self.packets[group].iter().map(|packet| packet.get(place)).collect()
+    }
+
+    /// Where an element is.
+    pub fn place(&self, distance: usize, column: usize) -> Value<'b> {
+        let (group, place) = self.places[&(distance, column)];
+        self.index(&self.groups[group]) + (self.groups[group].offset + place)
+    }
+
+    /// Stores the value of each distance and column, `skip` elements further on.
+    pub fn store(&self, array: Array<'b>, skip: Value<'b>, value: impl Fn(usize, usize) -> Value<'b>) {
+        let mut members = vec![vec![(0, 0); self.width]; self.groups.len()];
+        self.places.iter().for_each(|(&point, &(group, place))| members[group][place] = point);
+        for (group, members) in self.groups.iter().zip(members) {
+            let values: Tuple = members.into_iter().map(|(distance, column)| value(distance, column)).collect();
+            array.store(self.index(group) + skip, group.offset, &values, self.guard(group));
+        }
+    }
 }

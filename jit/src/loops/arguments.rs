@@ -39,8 +39,12 @@ pub enum Role {
     Totals,
     /// What the kernel writes.
     Output,
+    /// One of any number that the caller puts after the [`Arguments`].
+    Further(u8),
 }
-const ROLES: usize = Role::Output as usize + 1;
+const ROLES: usize = 5;
+/// The words of [`Arguments`].
+pub const ARGUMENT_WORDS: usize = FIELDS + ROLES * STREAM_WORDS;
 
 /// An array of tuples, with each word in a column of its own.
 ///
@@ -56,9 +60,16 @@ pub struct Stream {
     pub y_step: i64,
     pub source_step: i64,
 }
-const STREAM_WORDS: usize = 6;
+/// The words of a [`Stream`].
+pub const STREAM_WORDS: usize = 6;
 
 impl Stream {
+    /// As a kernel reads it.
+    #[inline]
+    pub fn words(self) -> [i64; STREAM_WORDS] {
+        [self.base, self.pitch, self.offset, self.x_step, self.y_step, self.source_step]
+    }
+
     /// The same array, from `elements` further on.
     #[inline]
     pub fn skip(self, elements: i64) -> Self {
@@ -74,7 +85,7 @@ impl Stream {
 
 /// What a kernel is called with.
 #[derive(Clone, Debug)]
-pub struct Arguments([i64; FIELDS + ROLES * STREAM_WORDS]);
+pub struct Arguments([i64; ARGUMENT_WORDS]);
 
 impl Default for Arguments {
     #[inline]
@@ -100,8 +111,7 @@ impl Arguments {
     /// Sets an array.
     #[inline]
     pub fn stream(&mut self, role: Role, stream: Stream) -> &mut Self {
-        let Stream { base, pitch, offset, x_step, y_step, source_step } = stream;
-        self.0[first_word(role)..][..STREAM_WORDS].copy_from_slice(&[base, pitch, offset, x_step, y_step, source_step]);
+        self.0[first_word(role)..][..STREAM_WORDS].copy_from_slice(&stream.words());
         self
     }
 
@@ -120,7 +130,15 @@ impl Arguments {
 
 #[inline]
 const fn first_word(role: Role) -> usize {
-    FIELDS + role as usize * STREAM_WORDS
+    let position = match role {
+        Role::Input => 0,
+        Role::Context => 1,
+        Role::Extra => 2,
+        Role::Totals => 3,
+        Role::Output => 4,
+        Role::Further(number) => ROLES + number as usize,
+    };
+    FIELDS + position * STREAM_WORDS
 }
 
 impl Builder {

@@ -3,7 +3,7 @@
 use foldsmith_balancer::Access;
 
 use super::Role;
-use crate::scalar::Type;
+use crate::scalar::{Binary, Type};
 use crate::vector::{Address, Builder, Int, Reg, Tail, Value};
 
 /// A pointer into one column, and the column's steps in bytes.
@@ -65,6 +65,16 @@ impl Cursor {
     pub fn load(&self, b: &mut Builder, columns: impl Into<Int>, lanes: usize, tail: Option<&Tail>) -> Value {
         let at = self.beside(b, self.pointer, columns);
         b.load(at, self.x_step, self.ty, lanes, tail)
+    }
+
+    /// For a cursor that counts instead of pointing: its values as `ty`, from `columns` to the right.
+    pub fn count(&self, b: &mut Builder, columns: usize, ty: Type, lanes: usize) -> Value {
+        let further = b.mul(self.x_step, columns);
+        let first = b.add(self.pointer, further);
+        let (first, step, numbers) =
+            (b.splat(first, ty, lanes), b.splat(self.x_step, ty, lanes), b.lane_numbers(ty, lanes));
+        let steps = if self.x_step == Int::Known(0) { step } else { b.binary(Binary::Mul, numbers, step) };
+        b.binary(Binary::Add, first, steps)
     }
 
     /// Stores `value`, from `columns` to the right.

@@ -24,21 +24,23 @@ pub struct Operand {
     pub padded: bool,
     /// The `y_step` and the `source_step`, if they are compiled in. The stream's own are then not read.
     pub steps: Option<[i64; 2]>,
+    /// Whether an element's value is its number, and there is no memory.
+    pub is_coordinate: bool,
 }
 
 impl Operand {
     /// One contiguous tuple at each point, in scratch.
     pub fn scratch(role: Role, words: usize) -> Self {
-        Self { role, words, sources: 1, access: Access::CONTIGUOUS, padded: true, steps: None }
+        Self { role, words, sources: 1, access: Access::CONTIGUOUS, padded: true, steps: None, is_coordinate: false }
     }
 
     /// One tuple at each point, with nothing to spare around it.
     pub fn exact(role: Role, words: usize, access: Access) -> Self {
-        Self { role, words, sources: 1, access, padded: false, steps: None }
+        Self { role, words, sources: 1, access, padded: false, steps: None, is_coordinate: false }
     }
 
     fn open(&self, b: &mut Builder, types: &[Type]) -> Vec<Cursor> {
-        let mut cursors = Cursor::open(b, self.role, types, self.access);
+        let mut cursors = Cursor::open(b, self.role, if self.is_coordinate { &[Type::U8] } else { types }, self.access);
         if let Some(steps) = self.steps {
             for cursor in &mut cursors {
                 [cursor.y_step, cursor.source_step] = steps.map(|step| Int::Known(step * cursor.ty.size() as i64));
@@ -48,19 +50,22 @@ impl Operand {
     }
 
     fn needs_tail(&self) -> bool {
-        !self.padded && self.words > 0 && (self.access != Access::BROADCAST || self.role == Role::Output)
+        !self.padded
+            && !self.is_coordinate
+            && self.words > 0
+            && (self.access != Access::BROADCAST || self.role == Role::Output)
     }
 }
 
-/// Reads `Rows` and `Columns`. The output may be exactly an input.
+/// Reads `Rows` and `Columns`. An output may be exactly an input.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Map {
     /// Takes every word of every source of every input, in that order.
     pub function: Function,
     /// What is read.
     pub inputs: Vec<Operand>,
-    /// Where the results go.
-    pub output: Operand,
+    /// Where the results go, a tuple after another.
+    pub outputs: Vec<Operand>,
     /// The most lanes to use.
     pub most_lanes: usize,
 }
@@ -80,12 +85,16 @@ impl Map {
             cursors.extend(input.open(b, types));
         }
         let first_output = cursors.len();
-        cursors.extend(self.output.open(b, &self.function.result_types()));
+        let (result_types, mut stored) = (self.function.result_types(), Vec::<&Operand>::new());
+        for output in &self.outputs {
+            cursors.extend(output.open(b, &result_types[stored.len()..][..output.words]));
+            stored.extend(std::iter::repeat_n(output, output.words));
+        }
         let distances: Vec<Int> =
             parameters.iter().map(|&(_, column, source)| b.mul(cursors[column].source_step, source)).collect();
 
         let lanes = b.lanes_of(self.function.widest()).min(self.most_lanes);
-        let operands = || self.inputs.iter().chain([&self.output]);
+        let operands = || self.inputs.iter().chain(&self.outputs);
         let is_dense = operands().all(|operand| matches!(operand.access, Access::Step(0 | 1)));
         // Buffers in scratch are swept briefly and from L1, which is not worth more code.
         let needs_tail = operands().any(Operand::needs_tail);
@@ -101,6 +110,9 @@ impl Map {
             let results = b.call_side_by_side(&self.function, lanes, vectors, |b, vector, position| {
                 let (input, column, _) = parameters[position];
                 let cursor = cursors[column];
+                if input.is_coordinate {
+                    return cursor.count(b, vector * lanes, self.function.parameters()[position], lanes);
+                }
                 let start = *starts[position].get_or_insert_with(|| b.offset(cursor.pointer, distances[position]));
                 if vector == 0 && vectors > 1 && input.sources > 1 {
                     cursor.prefetch(b, start, COLUMN_AHEAD_BYTES.into(), vectors * lanes);
@@ -112,8 +124,8 @@ impl Map {
                 b.load(at, cursor.x_step, cursor.ty, lanes, tail.filter(|_| !input.padded))
             });
             for (vector, words) in results.iter().enumerate() {
-                for (cursor, &word) in cursors[first_output..].iter().zip(words) {
-                    cursor.store(b, vector * lanes, word, tail.filter(|_| !self.output.padded));
+                for ((cursor, &word), output) in cursors[first_output..].iter().zip(words).zip(&stored) {
+                    cursor.store(b, vector * lanes, word, tail.filter(|_| !output.padded));
                 }
             }
         });

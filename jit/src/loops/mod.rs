@@ -12,7 +12,7 @@ mod piece;
 mod sweep;
 
 pub use along::Along;
-pub use arguments::{Arguments, Field, Role, Stream};
+pub use arguments::{ARGUMENT_WORDS, Arguments, Field, Role, STREAM_WORDS, Stream};
 pub use chain::{Chain, Subtree};
 pub use map::{Map, Operand};
 

@@ -4,6 +4,7 @@
 //! next pass over the same block: the block's maximum, say, before its exponentials are summed. The last pass yields
 //! the block's *state*. States [`merge`](Reducer::merge) pairwise, and the last one is [`finish`](Reducer::finish)ed.
 
+mod compose;
 pub mod extreme;
 pub mod logic;
 pub mod logsumexp;
@@ -15,6 +16,7 @@ mod traits;
 pub mod variance;
 mod whole;
 
+pub use compose::Factor;
 pub use monoid::Monoid;
 
 use crate::scalar::{Expr, Function, Graph, Scalar, Type};

@@ -7,14 +7,13 @@ use super::{Expr, Scalar, Type};
 const KEPT_FRACTION_BITS: u8 = 13;
 
 impl Expr<'_> {
-    /// Converts to `to`: floats round once to nearest even, integers wrap, and anything but zero is true.
-    ///
-    /// # Panics
-    /// On a cast from a float to an integer.
+    /// Converts to `to`: floats round once to nearest even, integers wrap, and anything but zero is true. A float
+    /// becomes an integer as with Rust's `as`.
     pub fn cast(self, to: Type) -> Self {
         let from = self.ty();
         match (from, to) {
             (Type::Mask, Type::Bool) => self.cast(Type::U8).bitcast(to),
+            (Type::Mask, Type::F16 | Type::BF16) => self.cast(Type::F32).cast(to),
             (Type::Mask, _) => {
                 self.select(self.constant(Scalar::number(to, 1.0)), self.constant(Scalar::number(to, 0.0)))
             }
@@ -28,7 +27,8 @@ impl Expr<'_> {
                 let bits = self.magnitude_bits();
                 bits.min(bits.pattern(1)).cast(Type::U8).bitcast(to)
             }
-            _ if from.is_float() => self.float_to_float(to),
+            _ if from.is_float() && to.is_float() => self.float_to_float(to),
+            _ if from.is_float() => self.float_to_integer(to),
             _ if to.is_float() => self.integer_to_float(to),
             _ if from.size() == to.size() => self.bitcast(to),
             _ => self.convert(to),
@@ -57,7 +57,6 @@ impl Expr<'_> {
     }
 
     fn float_to_float(self, to: Type) -> Self {
-        assert!(to.is_float(), "no cast from {} to {to}", self.ty());
         match (self.ty(), to) {
             (Type::F16, _) => self.convert(Type::F32).cast(to),
             (Type::BF16, _) => (self.bitcast(Type::U16).cast(Type::U32) << 16).bitcast(Type::F32).cast(to),

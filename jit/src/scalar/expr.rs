@@ -79,7 +79,7 @@ impl<'g> Expr<'g> {
         self.constant(Scalar::from_bits(self.ty, bits))
     }
 
-    fn as_constant(self) -> Option<Scalar> {
+    pub fn as_constant(self) -> Option<Scalar> {
         match self.graph.nodes.borrow()[self.id] {
             Node::Constant(value) => Some(value),
             _ => None,

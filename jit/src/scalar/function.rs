@@ -50,8 +50,11 @@ impl Function {
             .enumerate()
             .map(|(position, &ty)| graph.intern(Node::Parameter { position, ty }))
             .collect();
-        let results = body(&graph, &arguments);
+        Self::of(&graph, parameters, &body(&graph, &arguments))
+    }
 
+    /// What `results` need of a graph.
+    pub(super) fn of(graph: &Graph, parameters: &[Type], results: &[Expr<'_>]) -> Self {
         let traced = graph.nodes.borrow();
         let mut placed = vec![None; traced.len()];
         let mut nodes = Vec::with_capacity(traced.len());

@@ -1,4 +1,4 @@
-//! Elementary functions from correctly rounded operations, so that they give the same bits everywhere.
+//! The quick exponential and logarithm of logsumexp, each for part of the range.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
@@ -43,7 +43,7 @@ pub fn log_from_one(x: Expr<'_>) -> Expr<'_> {
 }
 
 /// Horner's rule, with the constant term first in `coefficients`.
-fn polynomial<'g>(x: Expr<'g>, coefficients: &[f64]) -> Expr<'g> {
+pub(super) fn polynomial<'g>(x: Expr<'g>, coefficients: &[f64]) -> Expr<'g> {
     let terms = coefficients.iter().rev().map(|&coefficient| x.number(coefficient));
     terms.reduce(|sum, coefficient| sum.fma(x, coefficient)).expect("a polynomial has a term")
 }

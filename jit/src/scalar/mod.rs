@@ -1,12 +1,16 @@
 //! Pure functions of single elements: the language in which reducers are written.
 
+mod bound;
 mod cast;
+pub mod elementary;
 mod expr;
 mod function;
 pub mod math;
 mod ops;
+mod rounding;
 mod types;
 
+pub use bound::{Bound, Source, Tracer};
 pub use expr::{Expr, Graph};
 pub use function::{Function, Node, NodeId};
 pub use ops::{Binary, Compare, Operation, Shift, Unary};

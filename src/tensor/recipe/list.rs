@@ -6,6 +6,7 @@ use foldsmith_jit::reducer::Reducer;
 use foldsmith_jit::scalar::Function;
 
 use super::KernelId;
+use super::fused::Binder;
 
 /// The kernels of a recipe, each with what it is for.
 #[derive(Default)]
@@ -34,7 +35,12 @@ impl KernelList {
         let output = Operand::scratch(Role::Output, function.results().len());
         self.add(
             name,
-            loops::Kernel::Map(Map { function: function.clone(), inputs: scratch_operands(words), output, most_lanes }),
+            loops::Kernel::Map(Map {
+                function: function.clone(),
+                inputs: scratch_operands(words),
+                outputs: vec![output],
+                most_lanes,
+            }),
         )
     }
 }
@@ -61,13 +67,17 @@ impl Delivery {
         reducer: &Reducer,
         finishes: bool,
         access: Access,
+        binder: Option<Binder>,
     ) -> KernelId {
+        if let Some(binder) = binder.filter(|_| finishes) {
+            return list.add("finish", binder.finish(self));
+        }
         let function = if finishes { reducer.finishing(&self.to_state) } else { self.to_state };
         if finishes {
             self.inputs.push(Operand::exact(Role::Totals, reducer.totals.len(), Access::BROADCAST));
         }
         let output = Operand::exact(Role::Output, function.results().len(), access);
-        let map = Map { function, inputs: self.inputs, output, most_lanes: self.most_lanes };
+        let map = Map { function, inputs: self.inputs, outputs: vec![output], most_lanes: self.most_lanes };
         list.add(if finishes { "finish" } else { "store" }, loops::Kernel::Map(map))
     }
 }

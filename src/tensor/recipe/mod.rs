@@ -1,9 +1,10 @@
 //! A plan, and the kernels that carry it out.
 
+mod fused;
 mod list;
 mod stage;
 
-use foldsmith_balancer::{Access, Machine, PADDING, Phase, Plan, Problem, Walk};
+use foldsmith_balancer::{Access, Axis, Fusion, Machine, PADDING, Phase, Plan, Problem, Walk};
 use foldsmith_jit::loops::{Operand, Role};
 use foldsmith_jit::reducer::{Fact, Reducer};
 use foldsmith_jit::scalar::{Function, Type};
@@ -11,7 +12,11 @@ use foldsmith_jit::vector::Capabilities;
 
 use super::Order;
 use super::geometry::Geometry;
-use list::{Delivery, KernelList};
+use crate::fuse::Program;
+use fused::Binder;
+pub(super) use fused::FusedKernels;
+use list::Delivery;
+pub(super) use list::KernelList;
 use stage::StageWriter;
 
 /// A position in the list of kernels.
@@ -64,18 +69,38 @@ pub(super) struct PassKernels {
     pub is_first_look: bool,
 }
 
+/// A reduction that has elements.
+#[derive(Clone, Copy)]
+pub(super) struct Task<'a> {
+    pub axes: &'a [Axis],
+    pub reducer: &'a Reducer,
+    pub order: Order,
+    pub threads: usize,
+    pub input_bytes: usize,
+    pub fused: Option<(&'a Program, Fusion)>,
+}
+
+impl<'a> Task<'a> {
+    pub fn new(geometry: &'a Geometry, reducer: &'a Reducer, order: Order) -> Self {
+        let input_bytes = geometry.bounds.iter().product::<usize>() * geometry.dtype.size();
+        Self { axes: &geometry.axes, reducer, order, threads: geometry.threads, input_bytes, fused: None }
+    }
+}
+
 impl Recipe {
-    /// For a geometry that has elements.
-    pub fn new(geometry: &Geometry, reducer: &Reducer, order: Order, capabilities: Capabilities) -> (Self, KernelList) {
-        let machine = Machine { threads: geometry.threads, vector_bytes: capabilities.vector_bytes };
-        let problem = Problem { axes: &geometry.axes, memory_order: order == Order::Memory, traits: reducer.traits() };
+    pub fn new(task: &Task, capabilities: Capabilities) -> (Self, KernelList) {
+        let Task { axes, reducer, order, threads, input_bytes, fused } = *task;
+        let (machine, (program, fusion)) =
+            (Machine { threads, vector_bytes: capabilities.vector_bytes }, fused.unzip());
+        let bounds: Vec<usize> = axes.iter().map(|axis| axis.len).collect();
+        let problem = Problem { axes, memory_order: order == Order::Memory, traits: reducer.traits(), fusion };
         let plan = Plan::new(&problem, machine);
         // Narrower elements are compared in their own width by several passes, and so have more lanes there.
         if plan.phases[0].stages[0].walk != Walk::Along
-            && geometry.dtype.size() >= 4
+            && problem.traits.element.word_bytes >= 4
             && let Some(reducer) = reducer.with_one_pass()
         {
-            return Self::new(geometry, &reducer, order, capabilities);
+            return Self::new(&Task { reducer: &reducer, ..*task }, capabilities);
         }
         let over_states = plan.phases.iter().any(|phase| phase.outermost().over_states).then(|| reducer.over_states());
         let mut list = KernelList::default();
@@ -83,15 +108,19 @@ impl Recipe {
             let stages = phase.stages.iter().map(|stage| StageWriter {
                 stage,
                 reducer: over_states.as_ref().filter(|_| stage.over_states).unwrap_or(reducer),
-                longest: phase.dims[stage.run.clone()]
-                    .iter()
-                    .map(|dim| dim.len.at(&geometry.bounds) as usize)
-                    .product(),
+                longest: phase.dims[stage.run.clone()].iter().map(|dim| dim.len.at(&bounds) as usize).product(),
                 known_columns: stage.x.map_or(Some(1), |x| phase.dims[x].len.known()).map(|len| len as usize),
                 capabilities,
-                input_bytes: geometry.bounds.iter().product::<usize>() * geometry.dtype.size(),
+                input_bytes: if stage.fed { 0 } else { input_bytes },
+                binder: program.map(|program| Binder { program, x: stage.x.map(|x| phase.dims[x]) }),
             });
-            phase_kernels(&mut list, phase, stages.collect(), number + 1 == plan.phases.len(), geometry.is_dynamic())
+            phase_kernels(
+                &mut list,
+                phase,
+                stages.collect(),
+                number + 1 == plan.phases.len(),
+                axes.iter().any(|axis| axis.dynamic),
+            )
         });
         let phases = phases.collect();
         (Self { plan, phases }, list)
@@ -120,9 +149,15 @@ fn phase_kernels(
             most_lanes,
         };
         SplitKernels {
-            store: outermost.delivery().kernel(list, reducer, false, access),
+            store: outermost.delivery().kernel(list, reducer, false, access, None),
             merge: list.in_scratch("merge", &reducer.merge, &[words, words], PADDING),
-            emit: states.kernel(list, reducer, is_last, output),
+            emit: states.kernel(
+                list,
+                reducer,
+                is_last,
+                output,
+                outermost.binder.map(|binder| Binder { x: last_kept.map(|dim| phase.dims[dim]), ..binder }),
+            ),
         }
     });
     PhaseKernels { stages, split }

@@ -7,6 +7,7 @@ use foldsmith_jit::reducer::{Pass, Reducer};
 use foldsmith_jit::scalar::Function;
 use foldsmith_jit::vector::Capabilities;
 
+use super::fused::Binder;
 use super::list::{Delivery, KernelList, scratch_operands};
 use super::{PassKernels, StageKernels};
 
@@ -19,6 +20,8 @@ pub(super) struct StageWriter<'a> {
     pub known_columns: Option<usize>,
     pub input_bytes: usize,
     pub capabilities: Capabilities,
+    /// For a fused reduction.
+    pub binder: Option<Binder<'a>>,
 }
 
 impl StageWriter<'_> {
@@ -49,12 +52,19 @@ impl StageWriter<'_> {
                     loops::Kernel::Map(Map {
                         function: reducer.merge.clone(),
                         inputs: vec![a, b],
-                        output,
+                        outputs: vec![output],
                         most_lanes: 1,
                     }),
                 )
             }),
-            emit: finishes.map(|finishes| self.delivery().kernel(list, reducer, finishes, stage.output)),
+            emit: finishes.map(|finishes| {
+                match self.binder.and_then(|binder| Some((binder, binder.program.map.as_ref()?))) {
+                    Some((binder, map)) if stage.walk == Walk::Pack => {
+                        list.add("map", binder.map(map, stage.output, stage.memory.vector_lanes))
+                    }
+                    _ => self.delivery().kernel(list, reducer, finishes, stage.output, self.binder),
+                }
+            }),
             facts: reducer.facts.clone(),
             is_exact: reducer.exact,
             element_bytes: reducer.passes[0].element_types()[0].size(),

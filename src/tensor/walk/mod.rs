@@ -5,6 +5,7 @@
 
 mod along;
 mod facts;
+mod fused;
 mod narrow;
 mod stage;
 mod tiles;
@@ -21,6 +22,7 @@ use super::recipe::{KernelId, PhaseKernels, SplitKernels};
 use super::script::Recorder;
 use crate::Pool;
 use crate::pool::run_parts;
+pub(super) use fused::Operands;
 use stage::Sink;
 use tiles::{Origin, for_each_region, for_each_tile, row_major};
 
@@ -38,6 +40,10 @@ pub(super) struct PhaseRun<'a> {
     pub schedule: &'a Schedule,
     pub kernels: &'a PhaseKernels,
     pub callee: Callee<'a>,
+    /// For a fused reduction.
+    pub operands: Option<&'a Operands<'a>>,
+    /// Whether this is the last phase.
+    pub finishes: bool,
     pub input: Stream,
     pub output: Stream,
     pub totals: Stream,
@@ -50,6 +56,7 @@ struct Task<'a> {
     run: &'a PhaseRun<'a>,
     /// The address of the task's own buffers.
     own: i64,
+    seat: usize,
 }
 
 impl PhaseRun<'_> {
@@ -87,7 +94,7 @@ impl PhaseRun<'_> {
 
     #[inline]
     fn task(&self, seat: usize) -> Task<'_> {
-        Task { run: self, own: self.scratch + (self.plan.threads_offset + seat * self.plan.thread_bytes) as i64 }
+        Task { run: self, seat, own: self.scratch + (self.plan.threads_offset + seat * self.plan.thread_bytes) as i64 }
     }
 
     fn kept(&self) -> &[Dim] {
@@ -142,6 +149,7 @@ impl Task<'_> {
         let sink = Sink {
             kernel: outermost.kernels.emit.expect("a call that is not split has its own emit"),
             stream: run.output,
+            finishes: run.finishes,
         };
         for_each_region(run.kept(), 0, results, Origin::of(&run.schedule.dims), |region, origin| {
             outermost.produce(region, origin, 0..run.schedule.run_len, sink);
@@ -150,7 +158,11 @@ impl Task<'_> {
 
     fn reduce_unit(&self, split: &SplitKernels, results: Range<usize>, unit: usize) {
         let (run, schedule) = (self.run, self.run.schedule);
-        let sink = Sink { kernel: split.store, stream: run.partials().skip((unit * schedule.partials_step) as i64) };
+        let sink = Sink {
+            kernel: split.store,
+            finishes: false,
+            stream: run.partials().skip((unit * schedule.partials_step) as i64),
+        };
         let elements = unit * schedule.unit..schedule.run_len.min((unit + 1) * schedule.unit);
         let kept = row_major(run.kept(), 1, |dim, output| Dim { output, ..dim });
         for_each_region(&kept, 0, results, Origin { output: 0, ..Origin::of(&schedule.dims) }, |region, origin| {
@@ -178,7 +190,11 @@ impl Task<'_> {
                     .tile(tile.rows(), tile.columns())
                     .stream(Role::Input, tile.in_input(states))
                     .stream(Role::Totals, run.totals);
-                self.call(split.emit, arguments.stream(Role::Output, tile.in_output(run.output)));
+                self.deliver(
+                    Sink { kernel: split.emit, stream: run.output, finishes: run.finishes },
+                    tile,
+                    &mut arguments,
+                );
             });
         });
     }

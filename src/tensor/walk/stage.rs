@@ -8,7 +8,7 @@ use foldsmith_jit::loops::{Arguments, Role, Stream};
 
 use super::Task;
 use super::facts::Blocks;
-use super::tiles::{Origin, Span, Tile, for_each_region, for_each_tile, row_major};
+use super::tiles::{Origin, POINT, Span, Tile, for_each_region, for_each_tile, row_major};
 use crate::tensor::recipe::{KernelId, StageKernels};
 
 /// Where results go, and the kernel that puts them there.
@@ -16,6 +16,8 @@ use crate::tensor::recipe::{KernelId, StageKernels};
 pub(super) struct Sink {
     pub kernel: KernelId,
     pub stream: Stream,
+    /// Whether these are the reduction's results.
+    pub finishes: bool,
 }
 
 /// One stage, in one task.
@@ -43,6 +45,17 @@ pub(super) struct Chunk<'a> {
 }
 
 impl Task<'_> {
+    /// Calls the sink's kernel for a tile.
+    #[inline]
+    pub(super) fn deliver(&self, sink: Sink, tile: &Tile, arguments: &mut Arguments) {
+        arguments.stream(Role::Output, tile.in_output(sink.stream));
+        match self.run.operands {
+            Some(operands) if sink.finishes => self.finish_fused(operands, sink.kernel, tile, arguments),
+            Some(operands) => self.call_fused(operands, sink.kernel, tile, arguments),
+            None => self.call(sink.kernel, arguments),
+        }
+    }
+
     #[inline]
     pub(super) fn stage(&self, number: usize) -> Stage<'_> {
         let run = self.run;
@@ -60,7 +73,9 @@ impl Task<'_> {
 impl Stage<'_> {
     /// Reduces `range` of the run, which is a subtree of its order, for every point of `region`.
     pub fn produce(&self, region: &[Span], origin: Origin, range: Range<usize>, sink: Sink) {
-        for_each_tile(region, [self.plan.x, self.plan.y], [self.limits.x, self.limits.y], origin, &mut |tile| {
+        let limits = [self.limits.x, self.limits.y];
+        let limits = if sink.finishes { self.task.finishing_limits(limits) } else { limits };
+        for_each_tile(region, [self.plan.x, self.plan.y], limits, origin, &mut |tile| {
             // Holds the context and facts of the last pass, for a sink that also does the closing.
             let mut arguments = Arguments::default();
             let states = self.reduce(tile, range.clone(), 0, &mut arguments);
@@ -68,7 +83,7 @@ impl Stage<'_> {
                 .tile(tile.rows(), tile.columns())
                 .stream(Role::Input, states)
                 .stream(Role::Totals, self.task.run.totals);
-            self.task.call(sink.kernel, arguments.stream(Role::Output, tile.in_output(sink.stream)));
+            self.task.deliver(sink, tile, &mut arguments);
         });
     }
 
@@ -82,7 +97,7 @@ impl Stage<'_> {
             self.task.combine(self.merge(), tile.rows(), tile.columns(), earlier, later);
             return earlier;
         }
-        let run = self.run().first().copied().unwrap_or(Dim { len: 1, input: 0, output: 0, index: 0 });
+        let run = self.run().last().copied().unwrap_or(POINT);
         let (start, index_step) = (range.start as i64, run.index as i64);
         let chunk = Chunk {
             tile,
@@ -123,7 +138,8 @@ impl Stage<'_> {
         let buffer = self.task.buffer(self.plan.memory.feed);
 
         let inner = self.task.stage(self.number - 1);
-        let sink = Sink { kernel: inner.kernels.emit.expect("an inner stage has an emit"), stream: buffer };
+        let sink =
+            Sink { kernel: inner.kernels.emit.expect("an inner stage has an emit"), stream: buffer, finishes: false };
         let inner_len = inner.plan.run_len(&self.task.run.schedule.dims);
         let run = row_major(self.run(), step, |dim, output| Dim { output, ..dim });
         let origin = Origin { output: -(range.start as i64) * step as i64, ..tile.origin };

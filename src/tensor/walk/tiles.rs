@@ -6,6 +6,9 @@ use arrayvec::ArrayVec;
 use foldsmith_balancer::{Dim, MAX_DIMS, for_each_box};
 use foldsmith_jit::loops::Stream;
 
+/// A loop of one iteration.
+pub(super) const POINT: Dim = Dim { len: 1, input: 0, output: 0, index: 0, point: 0 };
+
 /// Where a point is, in elements.
 #[derive(Clone, Copy)]
 pub(super) struct Origin {
@@ -13,6 +16,8 @@ pub(super) struct Origin {
     pub output: i64,
     /// Among the reduced axes, in row-major order.
     pub index: i64,
+    /// Its row-major number among all axes, if the problem is fused.
+    pub point: i64,
 }
 
 impl Origin {
@@ -20,7 +25,7 @@ impl Origin {
     #[inline]
     pub fn of(dims: &[Dim]) -> Self {
         let below = |step: fn(&Dim) -> isize| dims.iter().map(|dim| (step(dim).min(0) * (1 - dim.len)) as i64).sum();
-        Self { input: below(|dim| dim.input), output: below(|dim| dim.output), index: 0 }
+        Self { input: below(|dim| dim.input), output: below(|dim| dim.output), index: 0, point: below(|dim| dim.point) }
     }
 
     #[inline]
@@ -30,6 +35,7 @@ impl Origin {
             input: self.input + by(dim.input),
             output: self.output + by(dim.output),
             index: self.index + by(dim.index),
+            point: self.point + by(dim.point),
         }
     }
 }
@@ -119,7 +125,6 @@ pub(super) fn for_each_tile(
     origin: Origin,
     visit: &mut impl FnMut(&Tile),
 ) {
-    const POINT: Dim = Dim { len: 1, input: 0, output: 0, index: 0 };
     let side = |id: Option<usize>| region.iter().find(|span| Some(span.id) == id).map_or(POINT, |span| span.dim);
     let (x, y) = (side(ids[0]), side(ids[1]));
     let mut others: ArrayVec<(&Dim, isize), MAX_DIMS> = ArrayVec::new();

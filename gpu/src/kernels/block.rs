@@ -1,0 +1,117 @@
+//! Turns a block into a state. Tuples here hold one fold or state for each column, one after the other.
+
+use foldsmith_jit::reducer::{Fact, Pass, Reducer, SAMPLES};
+use foldsmith_jit::scalar::{Function, Type};
+
+use super::tile::Points;
+use crate::blocks::{Pairing, Team};
+use crate::ir::{Builder, Tuple, Value};
+
+/// Yields the thread's element at a distance, for a column.
+pub(super) type Elements<'a, 'b> = dyn FnMut(usize, usize) -> Tuple<'b> + 'a;
+
+/// Applies a function of two tuples to two lists of such tuples.
+pub(super) fn join_each<'b>(b: &'b Builder, join: &Function, left: &[Value<'b>], right: &[Value<'b>]) -> Tuple<'b> {
+    let words = join.results().len();
+    left.chunks(words)
+        .zip(right.chunks(words))
+        .flat_map(|(left, right)| b.call(join, &[left, right].concat()))
+        .collect()
+}
+
+pub(super) struct Block<'a, 'b> {
+    pub reducer: &'a Reducer,
+    pub points: &'a Points<'b>,
+    pub team: Team,
+}
+
+impl<'b> Block<'_, 'b> {
+    /// `indices` gives a column's first index among the reduced axes, and the step to the next. Only the team's first
+    /// member gets the states.
+    pub fn fold(&self, elements: &mut Elements<'_, 'b>, indices: impl Fn(usize) -> [Value<'b>; 2]) -> Tuple<'b> {
+        let (b, passes) = (self.points.b, &self.reducer.passes);
+        let mut contexts = vec![Tuple::new(); self.points.layout.columns];
+        for (number, pass) in passes.iter().enumerate() {
+            let mut folds = self.join_lanes(&pass.join, self.step_lanes(pass, elements, &contexts));
+            if number + 1 < passes.len() {
+                folds = self.team.broadcast(b, folds);
+            }
+            for (column, (context, fold)) in contexts.iter_mut().zip(folds.chunks(pass.identity.len())).enumerate() {
+                let facts = self.reducer.facts.iter().map(|fact| match *fact {
+                    Fact::Count(ty) => self.points.count.bitcast(Type::I32).convert(ty),
+                    Fact::FirstIndex => indices(column)[0].resize(Type::I64),
+                    Fact::IndexStep => indices(column)[1].resize(Type::I64),
+                });
+                *context = b.call(&pass.close, &[fold, context, &facts.collect::<Tuple>()].concat());
+            }
+        }
+        contexts.concat()
+    }
+
+    /// The fold of each of the thread's lanes, by rounds of the team and then by place in the vector. An exact
+    /// reducer needs only one.
+    fn step_lanes(&self, pass: &Pass, elements: &mut Elements<'_, 'b>, contexts: &[Tuple<'b>]) -> Vec<Vec<Tuple<'b>>> {
+        let (points @ &Points { b, layout, count, .. }, words) = (self.points, pass.identity.len());
+        let identity = b.constants(&pass.identity).repeat(layout.columns);
+        let sample_of = |count: usize| SAMPLES.into_iter().find(|&sample| sample <= count).unwrap_or(0);
+        let sample =
+            SAMPLES.iter().rev().fold(count.number(1), |shorter, &sample| count.lt(sample).select(shorter, sample));
+        let end = if pass.is_sampled { sample_of(layout.counts[1]) } else { usize::MAX };
+
+        let mut lanes: Vec<Vec<Tuple>> = Vec::new();
+        for distance in points.distances().take_while(|&distance| distance < end) {
+            let lane = if self.reducer.exact { 0 } else { distance % layout.lanes };
+            let (round, place) = (lane / (layout.team * layout.vector), lane % layout.vector);
+            lanes.resize(lanes.len().max(round + 1), Vec::new());
+            if lanes[round].len() == place {
+                lanes[round].push(identity.clone());
+            }
+            let is_present = if pass.is_sampled {
+                points.is_within(distance, sample, sample_of(layout.counts[0]))
+            } else {
+                points.is_present(distance)
+            };
+            let position = pass.position.map(|ty| (points.first + distance).resize(ty));
+            for (column, fold) in lanes[round][place].chunks_mut(words).enumerate() {
+                let arguments =
+                    [fold, &contexts[column][..], position.as_slice(), &elements(distance, column)].concat();
+                fold.copy_from_slice(&is_present.select_all(&b.call(&pass.step, &arguments), fold));
+            }
+        }
+        lanes
+    }
+
+    /// Folds by halves: first the rounds, then the team, then the vector.
+    fn join_lanes(&self, join: &Function, lanes: Vec<Vec<Tuple<'b>>>) -> Tuple<'b> {
+        let b = self.points.b;
+        let join = |left: &[Value<'b>], right: &[Value<'b>]| join_each(b, join, left, right);
+        let places = lanes[0].len();
+        let of_place =
+            |place: usize| by_halves(lanes.iter().filter_map(|round| round.get(place)).cloned().collect(), join);
+        let joined = self.team.reduce(b, Pairing::Halves, (0..places).flat_map(of_place).collect(), join);
+        by_halves(joined.chunks(joined.len() / places).map(<[_]>::to_vec).collect(), join)
+    }
+
+    /// For a thread whose elements are the states of neighbouring subtrees.
+    pub fn merge(&self, elements: &mut Elements<'_, 'b>) -> Tuple<'b> {
+        let points @ &Points { b, layout, .. } = self.points;
+        let identity = b.constants(&self.reducer.identity).repeat(layout.columns);
+        let state = |distance: usize| {
+            let loaded: Tuple = (0..layout.columns).flat_map(|column| elements(distance, column)).collect();
+            points.is_present(distance).select_all(&loaded, &identity)
+        };
+        let mut states: Vec<Tuple> = points.distances().map(state).collect();
+        while states.len() > 1 {
+            states = states.chunks(2).map(|pair| join_each(b, &self.reducer.merge, &pair[0], &pair[1])).collect();
+        }
+        states.remove(0)
+    }
+}
+
+fn by_halves<'b>(mut folds: Vec<Tuple<'b>>, join: impl Fn(&[Value<'b>], &[Value<'b>]) -> Tuple<'b>) -> Tuple<'b> {
+    while folds.len() > 1 {
+        let upper = folds.split_off(folds.len().next_power_of_two() / 2);
+        folds.iter_mut().zip(upper).for_each(|(lower, upper)| *lower = join(lower, &upper));
+    }
+    folds.remove(0)
+}

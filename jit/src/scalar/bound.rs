@@ -1,0 +1,153 @@
+//! Functions whose parameters have names, so that they can be cut apart and put together.
+
+use super::{Expr, Function, Graph, Node, Scalar, Type};
+
+/// Where an argument comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    /// An element of this array, or this coordinate, at the point in hand.
+    Operand(usize),
+    /// What the caller passes as this scalar.
+    Scalar(usize),
+    /// This one of the values that are the same for a whole call.
+    Number(usize),
+    /// This word of what the step before has left.
+    Held(usize),
+}
+
+/// A function, and the source of each of its parameters, all of which it uses.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Bound {
+    pub function: Function,
+    pub sources: Vec<Source>,
+}
+
+/// Hands out the parameters of a [`Bound`] that is being traced.
+#[derive(Clone, Copy)]
+pub struct Tracer<'g> {
+    /// The graph that it is traced in.
+    pub graph: &'g Graph,
+    sources: &'g std::cell::RefCell<Vec<(Source, Type)>>,
+}
+
+impl<'g> Tracer<'g> {
+    /// The value from `source`.
+    pub fn get(self, source: Source, ty: Type) -> Expr<'g> {
+        let mut sources = self.sources.borrow_mut();
+        let position = sources.iter().position(|&known| known == (source, ty)).unwrap_or_else(|| {
+            sources.push((source, ty));
+            sources.len() - 1
+        });
+        self.graph.intern(Node::Parameter { position, ty })
+    }
+}
+
+impl Bound {
+    /// Traces `body`.
+    pub fn new(body: impl for<'g> FnOnce(Tracer<'g>) -> Vec<Expr<'g>>) -> Self {
+        let (graph, sources) = (Graph::default(), std::cell::RefCell::default());
+        let results = body(Tracer { graph: &graph, sources: &sources });
+        let sources = sources.borrow();
+        let types: Vec<Type> = sources.iter().map(|&(_, ty)| ty).collect();
+        let traced = Function::of(&graph, &types, &results);
+
+        let mut used: Vec<usize> = (0..types.len()).filter(|&position| traced.uses(position)).collect();
+        used.sort_by_key(|&position| match sources[position].0 {
+            Source::Held(number) => (0, number),
+            Source::Operand(number) => (1, number),
+            Source::Scalar(number) | Source::Number(number) => (2, number),
+        });
+        let function =
+            Function::new(&used.iter().map(|&position| types[position]).collect::<Vec<_>>(), |graph, given| {
+                let parameter = |position| given[used.iter().position(|&own| own == position).expect("it is used")];
+                traced.fold(parameter, |value| graph.constant(value), |op, ty, operands| graph.apply(op, ty, operands))
+            });
+        Self { function, sources: used.iter().map(|&position| sources[position].0).collect() }
+    }
+
+    /// Each source, with its type.
+    pub fn parameters(&self) -> impl Iterator<Item = (Source, Type)> + '_ {
+        self.sources.iter().copied().zip(self.function.parameters().iter().copied())
+    }
+
+    /// The operands that it reads.
+    pub fn operands(&self) -> impl Iterator<Item = usize> + '_ {
+        self.sources.iter().filter_map(|source| if let Source::Operand(number) = source { Some(*number) } else { None })
+    }
+
+    /// Inlines a call, with `held` for the words that are held if there are any.
+    pub fn call<'g>(&self, tracer: Tracer<'g>, held: Option<&[Expr<'g>]>) -> Vec<Expr<'g>> {
+        let argument = |(source, ty)| match (source, held) {
+            (Source::Held(word), Some(held)) => held[word],
+            _ => tracer.get(source, ty),
+        };
+        self.function.call(tracer.graph, &self.parameters().map(argument).collect::<Vec<_>>())
+    }
+
+    /// The same function of other sources.
+    pub fn renamed(&self, rename: impl Fn(Source) -> Source) -> Self {
+        Self::new(|tracer| {
+            let arguments: Vec<_> = self.parameters().map(|(source, ty)| tracer.get(rename(source), ty)).collect();
+            self.function.call(tracer.graph, &arguments)
+        })
+    }
+
+    /// Computes the results.
+    pub fn evaluate(&self, argument: impl Fn(Source) -> Scalar) -> Vec<Scalar> {
+        self.function.evaluate(&self.sources.iter().map(|&source| argument(source)).collect::<Vec<_>>())
+    }
+
+    /// Cuts out what need not be computed so often. A value's level is the highest of its sources'; those of exactly
+    /// `level` that others need become the results of the first function, and the second finds each at `place`.
+    pub fn hoist(&self, level_of: impl Fn(Source) -> u8, level: u8, place: impl Fn(usize) -> Source) -> (Self, Self) {
+        let nodes = self.function.nodes();
+        let mut levels: Vec<u8> = Vec::with_capacity(nodes.len());
+        for node in nodes {
+            levels.push(match node {
+                Node::Parameter { position, .. } => level_of(self.sources[*position]),
+                _ => node.operands().iter().map(|&operand| levels[operand]).max().unwrap_or(0),
+            });
+        }
+        let higher = nodes.iter().zip(&levels).filter(|&(_, &own)| own > level).flat_map(|(node, _)| node.operands());
+        let mut crossing: Vec<usize> =
+            higher.chain(self.function.results()).copied().filter(|&id| levels[id] == level).collect();
+        crossing.sort_unstable();
+        crossing.dedup();
+
+        // A mask has no form in memory, so it crosses as a number.
+        let stored = |ty: Type| if ty == Type::Mask { Type::I32 } else { ty };
+        let early = Self::new(|tracer| {
+            let values = self.replay(tracer, |_| None);
+            crossing
+                .iter()
+                .map(|&id| values[id])
+                .map(|value| if value.ty() == Type::Mask { value.cast(Type::I32) } else { value })
+                .collect()
+        });
+        let late = Self::new(|tracer| {
+            let values = self.replay(tracer, |id| {
+                let (ty, position) = (nodes[id].ty(), crossing.binary_search(&id).ok()?);
+                let value = tracer.get(place(position), stored(ty));
+                Some(if ty == Type::Mask { value.ne(value.pattern(0)) } else { value })
+            });
+            self.function.results().iter().map(|&id| values[id]).collect()
+        });
+        (early, late)
+    }
+
+    /// The value of each node, unless `replaced` gives another.
+    fn replay<'g>(&self, tracer: Tracer<'g>, replaced: impl Fn(usize) -> Option<Expr<'g>>) -> Vec<Expr<'g>> {
+        let mut values: Vec<Expr> = Vec::new();
+        for (id, node) in self.function.nodes().iter().enumerate() {
+            values.push(replaced(id).unwrap_or_else(|| match node {
+                Node::Parameter { position, ty } => tracer.get(self.sources[*position], *ty),
+                Node::Constant(value) => tracer.graph.constant(*value),
+                Node::Apply { operation, ty, operands } => {
+                    tracer.graph.apply(*operation, *ty, &operands.iter().map(|&id| values[id]).collect::<Vec<_>>())
+                }
+            }));
+        }
+        values
+    }
+}

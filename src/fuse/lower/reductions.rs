@@ -1,0 +1,178 @@
+//! Turns the reductions in expressions into reducers over the words of one map.
+
+use foldsmith_jit::reducer::{Factor, Reducer, Signature, logsumexp};
+use foldsmith_jit::scalar::{Bound, Function, Scalar, Source, Type};
+
+use super::types::{Typed, widened};
+use super::{Lowering, Place, Scope};
+use crate::error::{ensure, error};
+use crate::fuse::expr::{Kind, Reduction};
+use crate::fuse::reducer::Definition;
+use crate::fuse::space::Space;
+use crate::fuse::{Expr, limits};
+use crate::{DType, Error, Op};
+
+/// A reducer, the types of its element and of its results, and the correction for its totals.
+struct Typing {
+    reducer: Reducer,
+    element: Vec<DType>,
+    results: Vec<DType>,
+    correction: f64,
+}
+
+impl Scope<'_> {
+    /// Returns the map, the factors and their totals, and notes where each reduction's results are.
+    pub(super) fn reduce(
+        &mut self,
+        reductions: &[&Expr],
+        space: &Space,
+    ) -> Result<(Bound, Vec<Factor>, Vec<Scalar>), Error> {
+        let (mut factors, mut totals, mut typings, count) = (Vec::new(), Vec::new(), Vec::new(), space.points(true));
+        let map = self.trace(Place::Element, |lowering| {
+            let (mut words, mut known, mut state_words) = (Vec::new(), Vec::new(), 0);
+            for reduction in reductions {
+                let Kind::Reduction(what) = &reduction.0.kind else { unreachable!("only reductions are listed") };
+                let element: Vec<Typed> =
+                    reduction.0.operands.iter().map(|word| lowering.value(word)).collect::<Result<_, _>>()?;
+                let Typing { reducer, element: dtypes, results, correction } = match what {
+                    &Reduction::Builtin { op, correction_bits, dtype } => {
+                        builtin(op, element[0].dtype, dtype, f64::from_bits(correction_bits), space)?
+                    }
+                    Reduction::MaxAndExponentials => max_and_exponentials(element[0].dtype),
+                    Reduction::Own(definition) => self.own(definition, &element)?,
+                };
+                state_words += reducer.identity.len();
+                ensure!(
+                    state_words <= limits::WORDS,
+                    Argument,
+                    "the states have more words than the limit of {}",
+                    limits::WORDS
+                );
+                let own = reduction.0.operands.iter().zip(element).zip(dtypes).map(|((expr, value), dtype)| {
+                    known.iter().position(|&word| word == (expr, dtype)).unwrap_or_else(|| {
+                        known.push((expr, dtype));
+                        words.push(value.cast(dtype).stored());
+                        words.len() - 1
+                    })
+                });
+                totals.extend(reducer.totals.iter().map(|total| total.value(count, correction)));
+                factors.push(Factor { words: own.collect(), reducer });
+                typings.push(results);
+            }
+            Ok(words)
+        })?;
+        let mut first = 0;
+        for (&reduction, results) in reductions.iter().zip(typings) {
+            let count = results.len();
+            self.reduced.insert(reduction.clone(), (first, results));
+            first += count;
+        }
+        Ok((map, factors, totals))
+    }
+
+    fn own(&self, definition: &Definition, element: &[Typed]) -> Result<Typing, Error> {
+        let Definition { init, join, step, in_any_order } = definition;
+        let (words, limit) = (init.len(), limits::WORDS);
+        let wanted = step.as_ref().map_or(words, |(wanted, _)| *wanted);
+        for (what, count) in [("state", words), ("element", wanted)] {
+            ensure!((1..=limit).contains(&count), Argument, "a reducer's {what} must have 1 to {limit} words");
+        }
+        ensure!(
+            element.len() == wanted,
+            Argument,
+            "the reducer takes {wanted} value(s) for each element, and was given {}",
+            element.len()
+        );
+
+        let mut state = Vec::new();
+        let identity = self.trace(Place::Reducer(&[]), |lowering| {
+            let start = |(word, init)| {
+                let init = lowering.value(init)?;
+                let dtype = state_type(init, if step.is_some() { None } else { Some(element[word]) }, element);
+                state.push(dtype);
+                init.operand(dtype).map(|_| init.cast(dtype).stored())
+            };
+            init.iter().enumerate().map(start).collect()
+        })?;
+        for (word, (value, &dtype)) in element.iter().zip(&state).enumerate().filter(|_| step.is_none()) {
+            ensure!(
+                value.suits(dtype),
+                Type,
+                "word {word} of the reducer's state is {dtype}, but its element is {}",
+                value.dtype
+            );
+        }
+        let element: Vec<DType> =
+            if step.is_some() { element.iter().map(|value| value.dtype).collect() } else { state.clone() };
+        let join = self.transition("join", join, &state, &state)?;
+        let step =
+            step.as_ref().map_or(Ok(join.clone()), |(_, step)| self.transition("step", step, &state, &element))?;
+        let reducer = Reducer::folding(identity.function.evaluate(&[]), step, join, *in_any_order);
+        Ok(Typing { reducer, element, results: state, correction: 0.0 })
+    }
+
+    /// `(state, other) -> state`
+    fn transition(&self, what: &str, words: &[Expr], state: &[DType], other: &[DType]) -> Result<Function, Error> {
+        let (given, wanted, slots) = (words.len(), state.len(), [state, other].concat());
+        ensure!(given == wanted, Argument, "the reducer's {what} gives {given} value(s), but its state has {wanted}");
+        let bound = self.trace(Place::Reducer(&slots), |lowering: &mut Lowering| {
+            let word = |(word, (expr, &dtype)): (usize, (&Expr, &DType))| {
+                let value = lowering.value(expr)?;
+                let fits = widened(value.dtype) == widened(dtype) || (value.is_weak && value.suits(dtype));
+                let mismatch = || {
+                    error!(
+                        Type,
+                        "the reducer's {what} gives {} for word {word}, but that of its state is {dtype}", value.dtype
+                    )
+                };
+                fits.then(|| value.cast(dtype).stored()).ok_or_else(mismatch)
+            };
+            words.iter().zip(state).enumerate().map(word).collect()
+        })?;
+        Ok(Function::new(&slots.iter().map(|dtype| dtype.scalar()).collect::<Vec<Type>>(), |graph, slots| {
+            let slot = |source: &Source| {
+                if let Source::Held(slot) = source { slots[*slot] } else { unreachable!("a reducer has only slots") }
+            };
+            bound.function.call(graph, &bound.sources.iter().map(slot).collect::<Vec<_>>())
+        }))
+    }
+}
+
+/// A plain number takes the type of its own word of the element. With a step there is none: a float then takes the
+/// element's widest float type, and an integer is an i64.
+fn state_type(init: Typed, own: Option<Typed>, element: &[Typed]) -> DType {
+    let floats =
+        element.iter().filter(|value| value.dtype.is_float() && !value.is_weak).map(|value| widened(value.dtype));
+    let widest_float = floats.max_by_key(|dtype| dtype.size()).unwrap_or(DType::F64);
+    match own {
+        _ if !init.is_weak => init.dtype,
+        Some(own) if init.suits(own.dtype) && !(own.is_weak && own.dtype.is_float()) => widened(own.dtype),
+        _ if init.dtype.is_float() || own.is_some_and(|own| own.dtype.is_float()) => widest_float,
+        _ => init.dtype,
+    }
+}
+
+fn builtin(op: Op, input: DType, named: Option<DType>, correction: f64, space: &Space) -> Result<Typing, Error> {
+    ensure!(correction.is_finite(), Argument, "the correction must be finite, not {correction}");
+    let output = op.output_dtype(input, named)?;
+    let output = if named.is_some() { output } else { widened(output) };
+    if op.gives_an_index() {
+        let count = space.points(true);
+        ensure!(count > 0 || space.points(false) == 0, Shape, "{op} of an empty axis has no result");
+        ensure!(
+            count as i128 - 1 <= Scalar::highest(output.scalar()).integer(),
+            Type,
+            "{output} cannot hold the index {}",
+            count - 1
+        );
+    }
+    let reducer = op.reducer(input, output);
+    Ok(Typing { element: vec![input], results: vec![output; reducer.finish.results().len()], reducer, correction })
+}
+
+fn max_and_exponentials(input: DType) -> Typing {
+    let output = if input.is_float() { widened(input) } else { DType::F64 };
+    let reducer = logsumexp::logsumexp(Signature { input: input.scalar(), output: output.scalar() });
+    let reducer = Reducer { finish: Function::identity(&reducer.state_types()), ..reducer };
+    Typing { reducer, element: vec![input], results: vec![output; 2], correction: 0.0 }
+}

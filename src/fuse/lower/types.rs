@@ -1,0 +1,109 @@
+//! Values with the types that users see, and the rules by which those combine.
+
+use foldsmith_jit::scalar::{Expr, Graph, Scalar, Type};
+
+use crate::error::{ensure, error};
+use crate::{DType, Error};
+
+#[derive(Clone, Copy)]
+pub(super) struct Typed<'g> {
+    /// Of type `dtype`, or a mask for a bool, or an `I32` for an index that fits one.
+    pub value: Expr<'g>,
+    pub dtype: DType,
+    /// Whether it comes from plain numbers and scalars alone, and so takes the type of what it meets.
+    pub is_weak: bool,
+    /// Its value, if it is an integer as written.
+    literal: Option<i128>,
+}
+
+/// Bools, integers and floats, in that order.
+fn kind(dtype: DType) -> u8 {
+    u8::from(dtype != DType::Bool) + u8::from(dtype.is_float())
+}
+
+/// The type in which values of `dtype` are computed with.
+pub(super) fn widened(dtype: DType) -> DType {
+    if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
+}
+
+impl<'g> Typed<'g> {
+    pub fn new(value: Expr<'g>, dtype: DType) -> Self {
+        Self { value, dtype, is_weak: false, literal: None }
+    }
+
+    pub fn integer(graph: &'g Graph, value: i128) -> Self {
+        let dtype = if value > i64::MAX.into() { DType::U64 } else { DType::I64 };
+        Self {
+            literal: Some(value),
+            ..Self::new(graph.constant(Scalar::from_bits(dtype.scalar(), value as u64)), dtype)
+        }
+        .weakened()
+    }
+
+    pub fn weakened(self) -> Self {
+        Self { is_weak: true, ..self }
+    }
+
+    pub fn cast(self, dtype: DType) -> Self {
+        match dtype {
+            _ if dtype == self.dtype => Self::new(self.value, dtype),
+            DType::Bool if self.dtype.is_float() => {
+                let value = self.value.cast(widened(self.dtype).scalar());
+                Self::new(value.ne(value.number(0.0)), dtype)
+            }
+            DType::Bool => Self::new(self.value.ne(self.value.pattern(0)), dtype),
+            _ => Self::new(self.value.cast(dtype.scalar()), dtype),
+        }
+    }
+
+    /// As it is in memory.
+    pub fn stored(self) -> Expr<'g> {
+        if self.value.ty() == self.dtype.scalar() { self.value } else { self.value.cast(self.dtype.scalar()) }
+    }
+
+    /// A bool as a mask.
+    pub fn mask(self) -> Expr<'g> {
+        if self.value.ty() == Type::Mask {
+            return self.value;
+        }
+        let byte = self.value.bitcast(Type::U8);
+        byte.ne(byte.pattern(0))
+    }
+
+    /// As an operand of type `dtype`, which is a mask for a bool.
+    pub fn operand(self, dtype: DType) -> Result<Expr<'g>, Error> {
+        if let Some(value) = self.literal.filter(|_| kind(dtype) == 1) {
+            let fits =
+                (Scalar::lowest(dtype.scalar()).integer()..=Scalar::highest(dtype.scalar()).integer()).contains(&value);
+            ensure!(fits, Type, "the number {value} does not fit {dtype}; cast the other side first");
+        }
+        Ok(if dtype == DType::Bool { self.mask() } else { self.cast(dtype).stored() })
+    }
+
+    /// Whether it may become a `dtype` without a cast: nothing changes kind downwards.
+    pub fn suits(self, dtype: DType) -> bool {
+        kind(self.dtype) <= kind(dtype)
+    }
+}
+
+/// The type in which these are combined.
+pub(super) fn common(values: &[Typed]) -> Result<DType, Error> {
+    let of =
+        |is_weak: bool| values.iter().filter(move |value| value.is_weak == is_weak).map(|value| widened(value.dtype));
+    let strong = of(false).try_fold(DType::Bool, promoted)?;
+    if of(false).next().is_some() && of(true).all(|weak| kind(weak) <= kind(strong)) {
+        return Ok(strong);
+    }
+    of(true).try_fold(strong, promoted)
+}
+
+fn promoted(a: DType, b: DType) -> Result<DType, Error> {
+    let is_signed = |dtype: DType| dtype.scalar().is_signed();
+    if kind(a) != kind(b) || is_signed(a) == is_signed(b) {
+        return Ok(if (kind(a), a.size()) >= (kind(b), b.size()) { a } else { b });
+    }
+    let (signed, unsigned) = if is_signed(a) { (a, b) } else { (b, a) };
+    let holds_both = |dtype: &DType| dtype.size() >= signed.size().max(2 * unsigned.size());
+    let wider = [DType::I16, DType::I32, DType::I64].into_iter().find(holds_both);
+    wider.ok_or_else(|| error!(Type, "no integer type holds both {a} and {b}; cast one of them"))
+}
