@@ -148,7 +148,7 @@ impl Formula {
 
     /// The bits of the numbers for a call's scalars. The thread must be in the default floating-point mode.
     #[inline]
-    pub fn numbers(&self, scalars: &[Scalar]) -> Result<SmallVec<[u64; 8]>, Error> {
+    pub fn numbers(&self, scalars: &[Scalar]) -> Result<SmallVec<[u64; 16]>, Error> {
         let (wanted, given) = (self.scalars.len(), scalars.len());
         ensure!(wanted == given, Argument, "the kernel takes {wanted} scalar(s), and was given {given}");
         for (number, (dtype, scalar)) in self.scalars.iter().zip(scalars).enumerate() {
@@ -166,13 +166,9 @@ impl Formula {
                 unreachable!()
             }
         };
-        Ok(self
-            .fixed_numbers
-            .iter()
-            .copied()
-            .chain(self.from_scalars.evaluate(scalar))
-            .map(|number| number.bits)
-            .collect())
+        let mut numbers: SmallVec<_> = self.fixed_numbers.iter().map(|number| number.bits).collect();
+        self.from_scalars.evaluate(scalar, |number| numbers.push(number.bits));
+        Ok(numbers)
     }
 
     /// Cuts each of a call's buffers, inputs first, to what it touches. Each is given with its address space.

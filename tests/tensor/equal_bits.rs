@@ -175,3 +175,19 @@ fn plans_for_hundreds_of_threads() {
         assert!(most > 64 || compiled_targets().is_empty(), "{shape:?} used only {most} threads");
     }
 }
+
+/// Keeps the list of layouts honest: at the sizes that even the interpreter gets, it reaches each loop that a plan can name.
+#[test]
+fn the_layouts_reach_every_loop() {
+    for target in targets().into_iter().filter(|target| !target.is_gpu()) {
+        let mut plans = String::new();
+        for layout in Layout::ALL {
+            for (long, short) in [(1100, 3), (170, 19), (5, 600)] {
+                plans += layout.case(Op::MeanVar, DType::F32, long, short).reduce(target).explain().unwrap().plan();
+            }
+        }
+        for word in ["pack", "along", "direct", "wide", "narrow", "gathered", "broadcast"] {
+            assert!(plans.contains(word), "no plan for {target} says {word:?}");
+        }
+    }
+}

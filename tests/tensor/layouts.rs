@@ -1,8 +1,10 @@
 //! The layouts that call for different loops. Random shapes meet some of them too rarely.
 
+use fastrand::Rng;
 use foldsmith::{DType, Op};
 
 use crate::case::Case;
+use crate::random::{self, length, pick, vary};
 use crate::support::reference::{View, row_major};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,6 +58,17 @@ impl Layout {
         Self::NoAxes,
     ];
 
+    /// A random case of about `elements`, whose lengths are mostly multiples of a vector.
+    pub fn aligned_case(self, rng: &mut Rng, elements: usize) -> Case {
+        let ((op, dtype), [long_unit, short_unit]) =
+            (random::op_and_dtype(rng), [(); 2].map(|()| pick(rng, &[1, 2, 4, 16, 16])));
+        let limit = pick(rng, &[4, 40, 1200, elements / 16]);
+        let short = length(rng, limit).next_multiple_of(short_unit);
+        let long = rng.usize(elements / short / 2..=elements / short).max(1).next_multiple_of(long_unit);
+        let case = vary(rng, self.case(op, dtype, long, short));
+        if rng.u8(..4) == 0 { case } else { Case { misalignment: 0, output_strides: None, ..case } }
+    }
+
     /// A case of about `long * short` elements. Both are at least 1.
     pub fn case(self, op: Op, dtype: DType, long: usize, short: usize) -> Case {
         let strided = |shape: &[usize], strides: &[isize]| View { shape: shape.to_vec(), strides: strides.to_vec() };
@@ -84,21 +97,5 @@ impl Layout {
         let mut case = Case::new(op, dtype, &[], axes);
         case.problem.input = input;
         case
-    }
-}
-
-/// Keeps this list honest: at the sizes that even the interpreter gets, it reaches each loop that a plan can name.
-#[test]
-fn the_layouts_reach_every_loop() {
-    for target in crate::support::settings::targets() {
-        let mut plans = String::new();
-        for layout in Layout::ALL {
-            for (long, short) in [(1100, 3), (170, 19), (5, 600)] {
-                plans += layout.case(Op::MeanVar, DType::F32, long, short).reduce(target).explain().unwrap().plan();
-            }
-        }
-        for word in ["pack", "along", "direct", "wide", "narrow", "gathered", "broadcast"] {
-            assert!(plans.contains(word), "no plan for {target} says {word:?}");
-        }
     }
 }

@@ -1,5 +1,8 @@
 //! Functions whose parameters have names, so that they can be cut apart and put together.
 
+use arrayvec::ArrayVec;
+use smallvec::SmallVec;
+
 use super::{Expr, Function, Graph, Node, Scalar, Type};
 
 /// Where an argument comes from.
@@ -93,9 +96,20 @@ impl Bound {
         })
     }
 
-    /// Computes the results.
-    pub fn evaluate(&self, argument: impl Fn(Source) -> Scalar) -> Vec<Scalar> {
-        self.function.evaluate(&self.sources.iter().map(|&source| argument(source)).collect::<Vec<_>>())
+    /// Computes each result in turn. It allocates nothing for a short function.
+    #[inline]
+    pub fn evaluate(&self, argument: impl Fn(Source) -> Scalar, mut result: impl FnMut(Scalar)) {
+        let mut values: SmallVec<[Scalar; 64]> = SmallVec::new();
+        for node in self.function.nodes() {
+            values.push(match node {
+                Node::Parameter { position, .. } => argument(self.sources[*position]),
+                Node::Constant(value) => *value,
+                Node::Apply { operation, ty, operands } => {
+                    operation.evaluate(*ty, &operands.iter().map(|&id| values[id]).collect::<ArrayVec<_, 3>>())
+                }
+            });
+        }
+        self.function.results().iter().for_each(|&id| result(values[id]));
     }
 
     /// Cuts out what need not be computed so often. A value's level is the highest of its sources'; those of exactly

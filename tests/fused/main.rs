@@ -1,0 +1,69 @@
+//! Fused reductions in every layout. Their expressions only choose among values, so the plain reference has their bits.
+
+#[allow(dead_code, reason = "this binary uses only a part")]
+#[path = "../tensor/case.rs"]
+mod case;
+#[allow(dead_code, reason = "this binary uses only a part")]
+#[path = "../tensor/random.rs"]
+mod random;
+#[allow(unused_imports, reason = "this binary uses only a part")]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod array;
+#[path = "../tensor/layouts.rs"]
+mod layouts;
+mod scenario;
+
+use foldsmith::{DType, Expr, Fuse, Norm, Softmax};
+use layouts::Layout;
+use scenario::Scenario;
+use support::allocations;
+use support::pools::Serial;
+use support::settings::{compiled_targets, rng, runs_huge, sample, scaled, targets};
+
+#[test]
+fn random_shapes() {
+    let mut rng = rng("fused");
+    for _ in 0..scaled(1500) {
+        let elements = random::pick(&mut rng, &[8, 100, 700, 3000]);
+        let case = random::case(&mut rng, elements);
+        Scenario::new(&mut rng, case).check(&targets());
+    }
+}
+
+#[test]
+fn every_layout() {
+    let mut rng = rng("fused layouts");
+    for layout in sample(&mut rng, Layout::ALL.repeat(12)) {
+        let case = layout.aligned_case(&mut rng, 30_000);
+        Scenario::new(&mut rng, case).check(&targets());
+    }
+}
+
+#[test]
+fn enough_for_several_threads_or_a_whole_gpu() {
+    if !runs_huge("fused cases of a million elements") {
+        return;
+    }
+    let mut rng = rng("large fused");
+    for layout in sample(&mut rng, Layout::ALL.repeat(2)) {
+        let case = layout.aligned_case(&mut rng, 1_000_000);
+        Scenario::new(&mut rng, case).check(&compiled_targets());
+    }
+}
+
+#[test]
+fn a_call_with_scratch_allocates_nothing() {
+    let softmax = Softmax::new(Expr::input(0)).scale(Expr::scalar(0)).probabilities();
+    for (value, shape) in [(softmax, [300, 100]), (Norm::layer(Expr::input(0), Expr::scalar(0)).output(), [1, 30_000])]
+    {
+        for target in compiled_targets().into_iter().filter(|target| !target.is_gpu()) {
+            let fuse = Fuse::new().input(DType::F32, &shape).scalar(DType::F64).axes(&[1]).write(&value);
+            let kernel = fuse.threads(4).target(target).compile().unwrap();
+            let (mut x, mut scratch, pool) = (vec![1f32; 30_000], vec![0; kernel.scratch_bytes()], Serial::new());
+            let call = kernel.call().in_place(&mut x).scalar(0.5).scratch(&mut scratch).pool(&pool);
+            assert_eq!(allocations::count(|| call.run().unwrap()), 0);
+        }
+    }
+}
