@@ -234,11 +234,11 @@ impl Region {
     /// # Safety
     /// The bytes must be host memory that stays readable.
     pub(super) unsafe fn as_slice<'a>(self) -> &'a [u8] {
-        // SAFETY: the caller's promise. An empty buffer may have any address.
+        // An empty buffer may have any address.
         if self.bytes == 0 {
-            &[]
-        } else {
-            unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(self.address), self.bytes) }
+            return &[];
         }
+        // SAFETY: the caller's promise.
+        unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(self.address), self.bytes) }
     }
 }
