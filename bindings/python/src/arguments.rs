@@ -1,6 +1,6 @@
-//! Python's spellings of axes, types, thread counts and destinations.
+//! Python's spellings of axes, types, thread counts, targets and destinations.
 
-use foldsmith::{DType, Op};
+use foldsmith::{DType, Op, Target};
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyString, PyTuple};
@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::error::{exception, unsupported_dtype};
 use crate::library::{self, Access, Array, Library};
-use crate::view::PerAxis;
+use crate::view::{Device, PerAxis};
 
 /// One value for each result of a reducer.
 pub type PerResult<T> = SmallVec<[T; 2]>;
@@ -23,7 +23,7 @@ pub fn axes(axis: &Bound<'_, PyAny>) -> PyResult<PerAxis<isize>> {
     }
 }
 
-fn one_axis(axis: &Bound<'_, PyAny>) -> PyResult<isize> {
+pub fn one_axis(axis: &Bound<'_, PyAny>) -> PyResult<isize> {
     match axis.extract() {
         // `reduce(x, "sum", True)` is a misplaced `keepdims`.
         Ok(index) if !axis.is_instance_of::<PyBool>() => Ok(index),
@@ -56,10 +56,24 @@ pub fn dtype(dtype: &Bound<'_, PyAny>) -> PyResult<DType> {
     name.parse().map_err(|_| unsupported_dtype(&printed))
 }
 
+pub fn is_float(dtype: DType) -> bool {
+    matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
+}
+
 pub fn threads(threads: isize) -> PyResult<usize> {
     match usize::try_from(threads) {
         Ok(count @ 1..) => Ok(count),
         _ => Err(PyValueError::new_err(format!("threads must be at least 1, or None for all; got {threads}"))),
+    }
+}
+
+pub fn target_for(device: Device, named: Option<Target>) -> PyResult<Option<Target>> {
+    match (device, named) {
+        (Device::Cpu, target) => Ok(target),
+        (Device::Cuda(_), None | Some(Target::Cuda)) => Ok(Some(Target::Cuda)),
+        (Device::Cuda(_), Some(target)) => Err(PyValueError::new_err(format!(
+            "the array is on {device}, which target {target} cannot read; leave out target, or copy the array to the CPU"
+        ))),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Runs a kernel on arrays in CUDA memory, in the order of their library's stream.
 
 use foldsmith::cuda::{Memory, Stream};
-use foldsmith::{DType, ErrorKind, Kernel};
+use foldsmith::{DType, ErrorKind, GpuCall};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
@@ -9,20 +9,28 @@ use crate::error::exception;
 use crate::library::Array;
 use crate::view::Span;
 
-/// Queues `kernel`, and does not wait for it.
+/// Queues `call` with these inputs and outputs, on the stream of `first`'s library, and does not wait for it.
 ///
 /// # Safety
-/// `input` and `outputs` must be on `device`, and the arrays behind `outputs` be writable and outlive the call.
-pub unsafe fn launch(kernel: &Kernel, input: &Array<'_>, outputs: &[Span], device: usize) -> PyResult<()> {
-    let (py, library) = (input.object.py(), input.library);
+/// `first` and the spans must be on `device` and outlive the call, and the outputs be writable.
+pub unsafe fn launch(
+    mut call: GpuCall<'_, Memory>,
+    scratch_bytes: usize,
+    first: &Array<'_>,
+    [inputs, outputs]: [&[Span]; 2],
+    device: usize,
+) -> PyResult<()> {
+    let (py, library) = (first.object.py(), first.library);
     let handle = library.current_stream(py, device)?;
     // It may be freed before the kernel has run: both libraries reuse memory only in the order of its stream.
-    let scratch = match kernel.scratch_bytes() {
+    let scratch = match scratch_bytes {
         0 => None,
-        bytes => Some(library.allocate(py, input.view.device, DType::U8, &[bytes])?),
+        bytes => Some(library.allocate(py, first.view.device, DType::U8, &[bytes])?),
     };
 
-    let mut call = kernel.gpu_call().input(memory(input.view.span));
+    for &span in inputs {
+        call = call.input(memory(span));
+    }
     for &span in outputs {
         call = call.output(memory(span));
     }

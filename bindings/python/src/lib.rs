@@ -3,6 +3,7 @@
 mod arguments;
 mod cuda;
 mod error;
+mod fused;
 mod library;
 mod reduce;
 mod view;
@@ -19,5 +20,12 @@ fn targets() -> Vec<&'static str> {
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(reduce::reduce, module)?)?;
+    module.add_function(wrap_pyfunction!(fused::compiled::compile, module)?)?;
+    module.add_function(wrap_pyfunction!(fused::layers::softmax, module)?)?;
+    module.add_function(wrap_pyfunction!(fused::layers::log_softmax, module)?)?;
+    module.add_function(wrap_pyfunction!(fused::layers::rms_norm, module)?)?;
+    module.add_function(wrap_pyfunction!(fused::layers::layer_norm, module)?)?;
+    module.add_class::<fused::compiled::Compiled>()?;
+    module.add_class::<fused::node::Node>()?;
     module.add_function(wrap_pyfunction!(targets, module)?)
 }

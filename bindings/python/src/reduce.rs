@@ -1,29 +1,35 @@
 //! `foldsmith.reduce`.
 
-use foldsmith::{Kernel, Op, Reduce, Target};
+use foldsmith::{Kernel, Op, Reduce};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyString, PyTuple};
 
 use crate::arguments::{self, PerResult};
 use crate::cuda;
 use crate::error::exception;
+use crate::fused::compiled::compile;
 use crate::library::{Access, Array, Library, numpy};
 use crate::view::{Device, Span, View};
 
 /// Work on fewer elements ends within microseconds, while winning the GIL back from a busy thread takes milliseconds.
-const ELEMENTS_WORTH_RELEASING_THE_GIL: usize = 4096;
+pub const ELEMENTS_WORTH_RELEASING_THE_GIL: usize = 4096;
 
 /// Reduce `x` over `axis` with the reducer named `op`, and return the same kind of array.
 ///
 /// x: a NumPy array, a PyTorch tensor, a CuPy array or another DLPack object. It is read in place. A CUDA array is
-///     reduced on its library's current stream, and the call does not wait for the result.
+///     reduced on its library's current stream, and the call does not wait for the result. Or a tuple of
+///     items: up to 8 arrays, which broadcast, and numbers, which are passed at run time.
 /// op: sum, mean, prod, min, max, absmax, argmin, argmax, l1, l2, sumsq, logsumexp, var, any, all, bitand, bitor,
-///     bitxor, or mean_var, which returns (mean, var).
+///     bitxor, or mean_var, which returns (mean, var). Or a `Reducer`, or a list of either, which returns a tuple.
 /// axis: an int, a sequence of ints, or None for all axes.
+/// map: takes an `Expr` for each item, and returns what is reduced.
+/// after: takes the results, and then the items if it requires more arguments, and returns the final results.
+/// write: takes the items and then the results. What it returns is computed for every element, and returned instead.
+/// accumulate: add to `out`.
 /// keepdims: keep the reduced axes, with length 1.
 /// dtype: the result's type, as a name or a library's dtype.
-/// out: the array to write to and return; a pair for mean_var.
+/// out: the array to write to and return; a tuple for several results.
 /// correction: var divides by n - correction.
 /// order: "logical" gives the same bits for every memory layout; "memory" may be faster.
 /// threads: the most threads to use; None for all cores. It never changes the result.
@@ -31,17 +37,21 @@ const ELEMENTS_WORTH_RELEASING_THE_GIL: usize = 4096;
 #[pyfunction]
 #[pyo3(
     signature = (
-        x, op, axis=None, *, keepdims=false, dtype=None, out=None, correction=0.0, order="logical", threads=None,
-        target=None
+        x, op, axis=None, *, map=None, after=None, write=None, accumulate=false, keepdims=false, dtype=None, out=None,
+        correction=0.0, order="logical", threads=None, target=None
     ),
-    text_signature = "(x, op, axis=None, *, keepdims=False, dtype=None, out=None, correction=0, order='logical', \
-                      threads=None, target=None)"
+    text_signature = "(x, op, axis=None, *, map=None, after=None, write=None, accumulate=False, keepdims=False, \
+                      dtype=None, out=None, correction=0, order='logical', threads=None, target=None)"
 )]
 #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
 pub fn reduce<'py>(
     x: &Bound<'py, PyAny>,
-    op: &str,
+    op: &Bound<'py, PyAny>,
     axis: Option<&Bound<'py, PyAny>>,
+    map: Option<&Bound<'py, PyAny>>,
+    after: Option<&Bound<'py, PyAny>>,
+    write: Option<&Bound<'py, PyAny>>,
+    accumulate: bool,
     keepdims: bool,
     dtype: Option<&Bound<'py, PyAny>>,
     out: Option<&Bound<'py, PyAny>>,
@@ -51,7 +61,14 @@ pub fn reduce<'py>(
     target: Option<&str>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = x.py();
-    let op: Op = arguments::name(op)?;
+    let is_plain = map.or(after).or(write).is_none() && !accumulate && !x.is_instance_of::<PyTuple>();
+    let Some(name) = op.cast::<PyString>().ok().filter(|_| is_plain) else {
+        let items = x.cast::<PyTuple>().cloned().or_else(|_| PyTuple::new(py, [x]))?;
+        let compiled =
+            compile(op, axis, map, after, write, accumulate, keepdims, dtype, correction, order, threads, target)?;
+        return compiled.__call__(&items, out);
+    };
+    let op: Op = arguments::name(name.to_str()?)?;
     let axes = axis.map(arguments::axes).transpose()?;
     let dtype = dtype.map(arguments::dtype).transpose()?;
     let library = Library::of(x);
@@ -72,7 +89,7 @@ pub fn reduce<'py>(
     if let Some(threads) = threads {
         problem = problem.threads(arguments::threads(threads)?);
     }
-    if let Some(target) = target_for(view.device, target)? {
+    if let Some(target) = arguments::target_for(view.device, target.map(arguments::name).transpose()?)? {
         problem = problem.target(target);
     }
     let kernel = problem.compile().map_err(exception)?;
@@ -92,18 +109,8 @@ pub fn reduce<'py>(
     let spans: PerResult<_> = outputs.iter().map(|output| output.view.span).collect();
     // SAFETY: `outputs` hold their arrays, which were borrowed for writing and are on the input's device.
     unsafe { run(&kernel, &input, &spans)? };
-    let written: PerResult<_> = outputs.into_iter().map(Array::written).collect::<PyResult<_>>()?;
+    let written: PerResult<_> = outputs.iter().map(Array::written).collect::<PyResult<_>>()?;
     one_or_tuple(py, written)
-}
-
-fn target_for(device: Device, name: Option<&str>) -> PyResult<Option<Target>> {
-    match (device, name.map(arguments::name).transpose()?) {
-        (Device::Cpu, target) => Ok(target),
-        (Device::Cuda(_), None | Some(Target::Cuda)) => Ok(Some(Target::Cuda)),
-        (Device::Cuda(_), Some(target)) => Err(PyValueError::new_err(format!(
-            "the array is on {device}, which target {target} cannot read; leave out target, or copy the array to the CPU"
-        ))),
-    }
 }
 
 fn into_numpy_scalars<'py>(kernel: &Kernel, input: &Array<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -161,7 +168,10 @@ unsafe fn run(kernel: &Kernel, input: &Array<'_>, outputs: &[Span]) -> PyResult<
     unsafe {
         match input.view.device {
             Device::Cpu => run_on_cpu_memory(input.object.py(), kernel, &input.view, outputs),
-            Device::Cuda(device) => cuda::launch(kernel, input, outputs, device),
+            Device::Cuda(device) => {
+                let (call, spans) = (kernel.gpu_call(), [&[input.view.span], outputs]);
+                cuda::launch(call, kernel.scratch_bytes(), input, spans, device)
+            }
         }
     }
 }

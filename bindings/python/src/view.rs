@@ -57,6 +57,7 @@ impl Span {
     }
 }
 
+#[derive(Clone)]
 pub struct View {
     pub device: Device,
     pub shape: PerAxis<usize>,
@@ -92,6 +93,15 @@ impl View {
 
     pub fn element_count(&self) -> usize {
         self.shape.iter().fold(1, |count, &len| count.saturating_mul(len))
+    }
+
+    pub fn is_row_major(&self) -> bool {
+        let mut dense = 1isize;
+        self.shape.iter().zip(&self.strides).rev().all(|(&len, &stride)| {
+            let fits = len == 1 || stride == dense;
+            dense = dense.wrapping_mul(len as isize);
+            fits
+        })
     }
 
     /// Libraries put any stride on an axis that is never stepped along.

@@ -16,8 +16,8 @@ X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 
 def test_module():
     assert str(inspect.signature(reduce)) == (
-        "(x, op, axis=None, *, keepdims=False, dtype=None, out=None, correction=0, order='logical', threads=None, "
-        "target=None)"
+        "(x, op, axis=None, *, map=None, after=None, write=None, accumulate=False, keepdims=False, dtype=None, "
+        "out=None, correction=0, order='logical', threads=None, target=None)"
     )
     assert inspect.isbuiltin(reduce)
     assert foldsmith.targets()[-1] == "interpreter"

@@ -35,11 +35,11 @@ pub struct Array<'py> {
 
 impl<'py> Array<'py> {
     /// Tells the array's library that its elements have changed.
-    pub fn written(self) -> PyResult<Bound<'py, PyAny>> {
+    pub fn written(&self) -> PyResult<Bound<'py, PyAny>> {
         if let Library::Torch(torch) = self.library {
             torch.mark_changed(&self.object)?;
         }
-        Ok(self.object)
+        Ok(self.object.clone())
     }
 }
 

@@ -93,7 +93,7 @@ impl Torch {
             && self.module.bind(py).call_method0(intern!(py, "is_grad_enabled"))?.is_truthy()?
         {
             return Err(PyValueError::new_err(
-                "the tensor requires grad, which foldsmith.reduce does not record; use .detach() or torch.no_grad()",
+                "the tensor requires grad, which foldsmith does not record; use .detach() or torch.no_grad()",
             ));
         }
         if tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()? {

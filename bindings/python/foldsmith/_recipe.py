@@ -1,0 +1,128 @@
+"""Traces the functions of a fused `reduce` into the expressions of its outputs."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from foldsmith._native import Node
+from foldsmith._reducer import Reducer, check_functions
+from foldsmith._traced import Expr, node_of
+
+HALF_TYPES = ("f16", "bf16")
+FLOAT_TYPES = (*HALF_TYPES, "f32", "f64")
+OPS_WITHOUT_FLOAT_RESULTS = ("argmin", "argmax", "any", "all")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    op: Any
+    map: Callable[..., object] | None
+    after: Callable[..., object] | None
+    write: Callable[..., object] | None
+    accumulate: bool
+    dtype: str | None
+    correction: float
+
+    def __post_init__(self) -> None:
+        check_functions(map=self.map, after=self.after, write=self.write)
+        if not self._ops or not all(isinstance(op, (str, Reducer)) for op in self._ops):
+            raise TypeError(f"op must be a str, a foldsmith.Reducer or a list of those; got {self.op!r}")
+
+    @property
+    def _has_op_list(self) -> bool:
+        return isinstance(self.op, (list, tuple))
+
+    @property
+    def _ops(self) -> Any:
+        return self.op if self._has_op_list else [self.op]
+
+    def trace(
+        self, nodes: list[Node], first_dtype: str | None, destinations: list[str | None]
+    ) -> tuple[list[Node | list[Node]], bool, bool]:
+        """The outputs, whether they have a value for every element, and whether they are returned in a tuple."""
+        items = [Expr(node) for node in nodes]
+        traced = self._reduce(items, first_dtype, destinations)
+        if self.after is not None:
+            results = _spread(traced)
+            traced = self.after(*results, *(items if _required_arguments(self.after) > len(results) else ()))
+        if self.write is not None:
+            traced = self.write(*items, *_spread(traced))
+            if any(isinstance(output, list) for output in _spread(traced)):
+                raise TypeError("write must return a value or a tuple of values, not a list")
+        outputs = [self._cast(output, _at(destinations, at)) for at, output in enumerate(_spread(traced))]
+        return outputs, self.write is not None, isinstance(traced, tuple)
+
+    def _reduce(self, items: list[Expr], first_dtype: str | None, destinations: list[str | None]) -> object:
+        results: list[object] = []
+        is_tuple = self._has_op_list
+        for op, element in zip(self._ops, self._elements(items), strict=True):
+            if isinstance(op, Reducer):
+                result = op._over(element)
+            elif isinstance(element, (tuple, list)):
+                raise TypeError(f"{op} reduces one value, but map returns {len(element)}; give a list of as many ops")
+            else:
+                dtype = self._result_dtype(op, first_dtype, destinations[len(results) :])
+                values = tuple(map(Expr, node_of(element).reduce(op, dtype, self.correction)))
+                result = values if len(values) > 1 else values[0]
+            results += _spread(result)
+            is_tuple |= isinstance(result, tuple)
+        return tuple(results) if is_tuple else results[0]
+
+    def _elements(self, items: list[Expr]) -> list[object]:
+        """What each op reduces."""
+        if self.map is None:
+            whole = tuple(items) if len(items) > 1 else items[0]
+            elements: list[object] = [whole if isinstance(op, Reducer) else items[0] for op in self._ops]
+            if self.after is None and self.write is None and not any(element is whole for element in elements):
+                raise TypeError(f"there are {len(items)} items, but no map to combine them")
+            return elements
+        mapped = self.map(*items)
+        if not self._has_op_list or not isinstance(mapped, tuple):
+            return [mapped] * len(self._ops)
+        if len(mapped) != len(self._ops):
+            raise TypeError(f"map returns {len(mapped)} values for {len(self._ops)} ops; return one, or one for each")
+        return list(mapped)
+
+    def _result_dtype(self, op: str, first_dtype: str | None, destinations: list[str | None]) -> str | None:
+        """A result that is returned as it is gets the type, and so the bits, of a plain reduction."""
+        if self.after is not None or self.write is not None:
+            return None
+        name = op.strip().lower()
+        if self.dtype is not None:
+            return self.dtype
+        if (named := _at(destinations, 0)) is not None:
+            # A half is rounded once, after the addition.
+            is_rounded_later = named in HALF_TYPES and self.accumulate
+            if name == "mean_var":
+                return "f64" if "f64" in destinations[:2] else None
+            return None if is_rounded_later else named
+        keeps_half = self.map is None and first_dtype in HALF_TYPES and name not in OPS_WITHOUT_FLOAT_RESULTS
+        return first_dtype if keeps_half else None
+
+    def _cast(self, output: object, destination: str | None) -> Node | list[Node]:
+        dtype = self.dtype or (destination if destination in FLOAT_TYPES and not self.accumulate else None)
+
+        def cast(value: object) -> Node:
+            return node_of(value) if dtype is None else node_of(value).cast(dtype)
+
+        return [cast(value) for value in output] if isinstance(output, list) else cast(output)
+
+
+def _spread(traced: object) -> tuple[object, ...]:
+    return traced if isinstance(traced, tuple) else (traced,)
+
+
+def _at(destinations: list[str | None], position: int) -> str | None:
+    return destinations[position] if position < len(destinations) else None
+
+
+def _required_arguments(function: Callable[..., object]) -> int:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # Some native functions have no signature.
+        return 0
+    positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    return sum(parameter.kind in positional and parameter.default is parameter.empty for parameter in parameters)

@@ -1,0 +1,281 @@
+//! Compiles expressions for the arrays of one call, and runs them.
+
+use foldsmith::{Expr, Fuse, FusedKernel, Order, Target};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
+use smallvec::SmallVec;
+
+use super::number::{Number, with_scalar};
+use crate::error::exception;
+use crate::library::{Access, Array, Library};
+use crate::reduce::ELEMENTS_WORTH_RELEASING_THE_GIL;
+use crate::view::{Device, PerAxis, Span, View};
+use crate::{arguments, cuda};
+
+pub type Few<T> = SmallVec<[T; 4]>;
+
+pub enum Output {
+    Result(Expr),
+    ResultArray(Vec<Expr>),
+    Write(Expr),
+}
+
+pub struct Outputs {
+    pub each: Vec<Output>,
+    /// Whether even a single one is returned in a tuple.
+    pub is_tuple: bool,
+}
+
+/// What a call takes besides its arrays and expressions.
+pub struct Settings {
+    pub axes: Option<PerAxis<isize>>,
+    pub keepdims: bool,
+    pub accumulate: bool,
+    pub order: Order,
+    pub threads: Option<usize>,
+    pub target: Option<Target>,
+}
+
+impl Settings {
+    pub fn new(
+        axes: Option<PerAxis<isize>>,
+        order: &str,
+        threads: Option<isize>,
+        target: Option<&str>,
+    ) -> PyResult<Self> {
+        Ok(Self {
+            axes,
+            keepdims: false,
+            accumulate: false,
+            order: arguments::name(order)?,
+            threads: threads.map(arguments::threads).transpose()?,
+            target: target.map(arguments::name).transpose()?,
+        })
+    }
+
+    pub fn reduces(&self, axis: usize, rank: usize) -> bool {
+        let (from_start, from_end) = (axis as isize, axis as isize - rank as isize);
+        self.axes.as_ref().is_none_or(|axes| axes.contains(&from_start) || axes.contains(&from_end))
+    }
+
+    /// Gives an array with one element for each result the reduced axes, with length 1, so that it broadcasts.
+    pub fn insert_reduced_axes(&self, view: &mut View, rank: usize) {
+        for (behind, axis) in (0..rank).rev().enumerate() {
+            if self.reduces(axis, rank)
+                && let Some(position) = view.shape.len().checked_sub(behind)
+            {
+                view.shape.insert(position, 1);
+                view.strides.insert(position, 0);
+            }
+        }
+    }
+}
+
+/// The operands of one call. The first array decides its library, its device and its stream.
+#[derive(Default)]
+pub struct Call<'py> {
+    pub arrays: Few<Array<'py>>,
+    pub scalars: Few<Number>,
+    /// Empty, or one for each output, with `None` for those to allocate.
+    pub destinations: Vec<Option<Array<'py>>>,
+}
+
+impl<'py> Call<'py> {
+    pub fn read(&mut self, object: &Bound<'py, PyAny>) -> PyResult<&mut View> {
+        let array = Library::of(object).borrow(object, Access::Read)?;
+        self.check_device(&array.view)?;
+        self.arrays.push(array);
+        Ok(&mut self.arrays.last_mut().expect("it was just added").view)
+    }
+
+    /// Takes the argument `out`, after the inputs.
+    pub fn write_to(&mut self, out: Option<&Bound<'py, PyAny>>) -> PyResult<()> {
+        let Some(out) = out else { return Ok(()) };
+        if !out.is_instance_of::<PyTuple>() && !out.is_instance_of::<PyList>() {
+            return self.add_destination(out);
+        }
+        if out.is_empty()? {
+            return Err(PyTypeError::new_err("out is empty; leave it out to get new arrays"));
+        }
+        out.try_iter()?.try_for_each(|object| self.add_destination(&object?))
+    }
+
+    fn add_destination(&mut self, object: &Bound<'py, PyAny>) -> PyResult<()> {
+        let array = (!object.is_none()).then(|| Library::of(object).borrow(object, Access::Write)).transpose()?;
+        array.iter().try_for_each(|array| self.check_device(&array.view))?;
+        self.destinations.push(array);
+        Ok(())
+    }
+
+    fn check_device(&self, view: &View) -> PyResult<()> {
+        match self.arrays.first().map(|first| first.view.device) {
+            Some(first) if first != view.device => Err(PyValueError::new_err(format!(
+                "the first array is on {first}, but another is on {}; all must be on one device",
+                view.device
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// There must be an array.
+    pub fn run(&self, settings: &Settings, outputs: &Outputs) -> PyResult<Bound<'py, PyAny>> {
+        let first = &self.arrays[0];
+        let (py, library) = (first.object.py(), first.library);
+        let mut kernel = self.compile(settings, outputs, &[], &[])?;
+        let mut inputs: Few<Span> = self.arrays.iter().map(|array| array.view.span).collect();
+        self.check_destinations(&kernel, settings)?;
+        if settings.accumulate || self.destinations.iter().flatten().any(|array| !array.view.is_row_major()) {
+            let addends = if settings.accumulate { self.addends(settings, outputs)? } else { Vec::new() };
+            kernel = self.compile(settings, outputs, &self.destinations, &addends)?;
+            inputs.extend(addends.iter().map(|addend| addend.span));
+        }
+
+        let (mut results, mut spans) = (Few::new(), Few::new());
+        for position in 0..kernel.output_count() {
+            let (dtype, shape) = (kernel.output_dtype(position), kernel.output_shape(position));
+            let (result, span) = match self.destination(position) {
+                Some(array) => (array.object.clone(), array.view.span),
+                None => library.allocate(py, first.view.device, dtype, shape)?,
+            };
+            results.push(result);
+            spans.push(span);
+        }
+        // SAFETY: `self` and `results` hold the arrays. All are on one device, and the outputs are writable.
+        unsafe { self.launch(&kernel, &inputs, &spans)? };
+
+        for (position, result) in results.iter_mut().enumerate() {
+            *result = match (self.destination(position), library) {
+                (Some(array), _) => array.written()?,
+                (None, Library::NumPy) if kernel.output_shape(position).is_empty() => result.get_item(())?,
+                (None, _) => library.present(result, &first.object)?,
+            };
+        }
+        if outputs.is_tuple { Ok(PyTuple::new(py, results)?.into_any()) } else { Ok(results.swap_remove(0)) }
+    }
+
+    fn destination(&self, position: usize) -> Option<&Array<'py>> {
+        self.destinations.get(position)?.as_ref()
+    }
+
+    /// Outputs without a destination are row-major. `addends` are further inputs, one for each output or none.
+    fn compile(
+        &self,
+        settings: &Settings,
+        outputs: &Outputs,
+        destinations: &[Option<Array<'_>>],
+        addends: &[View],
+    ) -> PyResult<FusedKernel> {
+        let mut fuse = Fuse::new().keepdims(settings.keepdims).order(settings.order);
+        for view in self.arrays.iter().map(|array| &array.view).chain(addends) {
+            fuse = fuse.input(view.span.dtype, &view.shape);
+            if !view.is_row_major() {
+                fuse = fuse.strides(&view.strides);
+            }
+        }
+        for scalar in &self.scalars {
+            fuse = fuse.scalar(scalar.dtype());
+        }
+        for (position, output) in outputs.each.iter().enumerate() {
+            let stored = |value: &Expr| match addends.get(position) {
+                Some(addend) => (Expr::input(self.arrays.len() + position) + value).cast(addend.span.dtype),
+                None => value.clone(),
+            };
+            fuse = match output {
+                Output::Result(value) => fuse.result(stored(value)),
+                Output::ResultArray(values) => fuse.result_array(values),
+                Output::Write(value) => fuse.write(stored(value)),
+            };
+            if let Some(Some(array)) = destinations.get(position) {
+                fuse = fuse.output_strides(&array.view.strides);
+            }
+        }
+        if let Some(axes) = &settings.axes {
+            fuse = fuse.axes(axes);
+        }
+        if let Some(threads) = settings.threads {
+            fuse = fuse.threads(threads);
+        }
+        if let Some(target) = arguments::target_for(self.arrays[0].view.device, settings.target)? {
+            fuse = fuse.target(target);
+        }
+        fuse.compile().map_err(exception)
+    }
+
+    fn check_destinations(&self, kernel: &FusedKernel, settings: &Settings) -> PyResult<()> {
+        let (given, wanted) = (self.destinations.len(), kernel.output_count());
+        if given != 0 && given != wanted {
+            let message = format!("out must have {wanted} array(s), or None for each new one; got {given}");
+            return Err(PyTypeError::new_err(message));
+        }
+        for position in 0..given {
+            let Some(Array { view, .. }) = self.destination(position) else { continue };
+            let (shape, dtype) = (kernel.output_shape(position), kernel.output_dtype(position));
+            if *view.shape != *shape {
+                let message = format!("out has shape {:?}, but the result has {shape:?}", view.shape);
+                return Err(PyValueError::new_err(message));
+            }
+            // A sum is rounded to the destination's type once, after the addition.
+            if view.span.dtype != dtype && !(settings.accumulate && arguments::is_float(view.span.dtype)) {
+                return Err(PyTypeError::new_err(format!("out holds {}, but the result is {dtype}", view.span.dtype)));
+            }
+        }
+        Ok(())
+    }
+
+    /// The destinations as inputs.
+    fn addends(&self, settings: &Settings, outputs: &Outputs) -> PyResult<Vec<View>> {
+        let addend = |(position, output): (usize, &Output)| {
+            let missing = || PyTypeError::new_err("accumulate=True needs an array in out for each result");
+            let mut view = self.destination(position).ok_or_else(missing)?.view.clone();
+            match output {
+                Output::ResultArray(_) => {
+                    return Err(PyTypeError::new_err(
+                        "accumulate=True cannot add a list result; add it to out yourself",
+                    ));
+                }
+                Output::Result(_) if !settings.keepdims => settings.insert_reduced_axes(&mut view, self.rank()),
+                _ => {}
+            }
+            Ok(view)
+        };
+        outputs.each.iter().enumerate().map(addend).collect()
+    }
+
+    fn rank(&self) -> usize {
+        self.arrays.iter().map(|array| array.view.shape.len()).fold(0, usize::max)
+    }
+
+    /// Of the broadcast shape, with an empty axis counted as 1.
+    fn element_count(&self) -> usize {
+        let len = |behind: usize| {
+            self.arrays.iter().filter_map(|array| array.view.shape.iter().nth_back(behind)).fold(1, |a, &b| b.max(a))
+        };
+        (0..self.rank()).map(len).fold(1, usize::saturating_mul)
+    }
+
+    /// # Safety
+    /// The spans must be on the first array's device and outlive the call, and `outputs` be writable.
+    unsafe fn launch(&self, kernel: &FusedKernel, inputs: &[Span], outputs: &[Span]) -> PyResult<()> {
+        let (first, scalars) = (&self.arrays[0], &self.scalars[..]);
+        if let Device::Cuda(device) = first.view.device {
+            let call = scalars.iter().fold(kernel.gpu_call(), |call, &scalar| with_scalar!(call, scalar));
+            // SAFETY: the caller's promise.
+            return unsafe { cuda::launch(call, kernel.scratch_bytes(), first, [inputs, outputs], device) };
+        }
+        let work = || {
+            let mut call = kernel.call();
+            for span in inputs {
+                // SAFETY: the caller's promise.
+                call = call.input(unsafe { span.input() });
+            }
+            for span in outputs {
+                // SAFETY: the caller's promise.
+                call = call.output(unsafe { span.output() });
+            }
+            scalars.iter().fold(call, |call, &scalar| with_scalar!(call, scalar)).run()
+        };
+        let is_brief = self.element_count() < ELEMENTS_WORTH_RELEASING_THE_GIL && !kernel.target().is_gpu();
+        if is_brief { work() } else { first.object.py().detach(work) }.map_err(exception)
+    }
+}

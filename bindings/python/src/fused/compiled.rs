@@ -1,0 +1,139 @@
+//! `foldsmith.compile`, and the object that keeps what was traced.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use foldsmith::{DType, Expr};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyList, PyTuple};
+use pyo3::{PyTraverseError, PyVisit, intern};
+use smallvec::SmallVec;
+
+use super::call::{Call, Output, Outputs, Settings};
+use super::node::{Node, expressions};
+use super::number::Number;
+use crate::arguments;
+
+/// A reduction that is traced once for each combination of types. Call it with the items, and perhaps `out`.
+#[pyclass(frozen, module = "foldsmith")]
+pub struct Compiled {
+    /// A `foldsmith._recipe.Recipe`.
+    recipe: Py<PyAny>,
+    settings: Settings,
+    /// No Python code runs under this lock.
+    traces: Mutex<Vec<(Signature, Arc<Outputs>)>>,
+}
+
+/// All that a trace depends on.
+#[derive(Default, PartialEq)]
+struct Signature {
+    items: SmallVec<[Item; 8]>,
+    destinations: SmallVec<[Option<DType>; 8]>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Item {
+    Array(DType),
+    Scalar,
+}
+
+/// Keep a fused reduction, so that calls skip tracing. The arguments are those of `reduce`, without `x` and `out`.
+///
+/// The result is called with the items, as `compiled(a, b, 0.5, out=None)`, of any shapes and types.
+#[pyfunction]
+#[pyo3(
+    signature = (
+        op, axis=None, *, map=None, after=None, write=None, accumulate=false, keepdims=false, dtype=None,
+        correction=0.0, order="logical", threads=None, target=None
+    ),
+    text_signature = "(op, axis=None, *, map=None, after=None, write=None, accumulate=False, keepdims=False, \
+                      dtype=None, correction=0, order='logical', threads=None, target=None)"
+)]
+#[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
+pub fn compile(
+    op: &Bound<'_, PyAny>,
+    axis: Option<&Bound<'_, PyAny>>,
+    map: Option<&Bound<'_, PyAny>>,
+    after: Option<&Bound<'_, PyAny>>,
+    write: Option<&Bound<'_, PyAny>>,
+    accumulate: bool,
+    keepdims: bool,
+    dtype: Option<&Bound<'_, PyAny>>,
+    correction: f64,
+    order: &str,
+    threads: Option<isize>,
+    target: Option<&str>,
+) -> PyResult<Compiled> {
+    static RECIPE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let axes = axis.map(arguments::axes).transpose()?;
+    let settings = Settings { keepdims, accumulate, ..Settings::new(axes, order, threads, target)? };
+    let dtype = dtype.map(arguments::dtype).transpose()?.map(DType::name);
+    let class = RECIPE.import(op.py(), "foldsmith._recipe", "Recipe")?;
+    let recipe = class.call1((op, map, after, write, accumulate, dtype, correction))?.unbind();
+    Ok(Compiled { recipe, settings, traces: Mutex::default() })
+}
+
+#[pymethods]
+impl Compiled {
+    #[pyo3(signature = (*items, out=None))]
+    pub fn __call__<'py>(
+        &self,
+        items: &Bound<'py, PyTuple>,
+        out: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (mut call, mut signature) = (Call::default(), Signature::default());
+        for item in items {
+            // Alone, a NumPy scalar is an array, as it is for a plain reduction.
+            signature.items.push(match if items.len() > 1 { Number::of(&item)? } else { None } {
+                Some(number) => {
+                    call.scalars.push(number);
+                    Item::Scalar
+                }
+                None => Item::Array(call.read(&item)?.span.dtype),
+            });
+        }
+        if call.arrays.is_empty() {
+            return Err(PyTypeError::new_err("expected an array among the items; a tuple of numbers is not one"));
+        }
+        call.write_to(out)?;
+        signature.destinations = call.destinations.iter().map(|array| Some(array.as_ref()?.view.span.dtype)).collect();
+        call.run(&self.settings, &*self.outputs(items.py(), signature)?)
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.recipe)
+    }
+}
+
+impl Compiled {
+    fn outputs(&self, py: Python<'_>, signature: Signature) -> PyResult<Arc<Outputs>> {
+        let traces = || self.traces.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, outputs)) = traces().iter().find(|(known, _)| *known == signature) {
+            return Ok(Arc::clone(outputs));
+        }
+        let outputs = Arc::new(self.trace(py, &signature)?);
+        traces().push((signature, Arc::clone(&outputs)));
+        Ok(outputs)
+    }
+
+    fn trace(&self, py: Python<'_>, signature: &Signature) -> PyResult<Outputs> {
+        let (mut items, mut arrays) = (Vec::new(), 0);
+        for (position, item) in signature.items.iter().enumerate() {
+            items.push(Node(if *item == Item::Scalar { Expr::scalar(position - arrays) } else { Expr::input(arrays) }));
+            arrays += usize::from(*item != Item::Scalar);
+        }
+        let first_dtype = if let Item::Array(dtype) = signature.items[0] { Some(dtype.name()) } else { None };
+        let destinations: Vec<_> = signature.destinations.iter().map(|dtype| dtype.map(DType::name)).collect();
+        let traced = self.recipe.bind(py).call_method1(intern!(py, "trace"), (items, first_dtype, destinations))?;
+        let (values, is_write, is_tuple): (Vec<Bound<'_, PyAny>>, bool, bool) = traced.extract()?;
+        let output = |value: &Bound<'_, PyAny>| {
+            if value.is_instance_of::<PyList>() {
+                return Ok(Output::ResultArray(expressions(value.extract()?)));
+            }
+            let Node(value) = value.extract()?;
+            Ok(if is_write { Output::Write(value) } else { Output::Result(value) })
+        };
+        Ok(Outputs { each: values.iter().map(output).collect::<PyResult<_>>()?, is_tuple })
+    }
+}

@@ -1,0 +1,279 @@
+//! `softmax`, `log_softmax`, `rms_norm` and `layer_norm`. The expressions for each choice of options are built once.
+#![expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
+
+use std::sync::OnceLock;
+
+use foldsmith::{DType, Expr, Norm, Softmax};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use smallvec::smallvec;
+
+use super::call::{Call, Output, Outputs, Settings};
+use super::number::Number;
+use crate::arguments;
+use crate::view::{PerAxis, View};
+
+type Object<'a, 'py> = &'a Bound<'py, PyAny>;
+
+/// The argument `axis`, whose default is not `None`.
+pub struct Axes(Option<PerAxis<isize>>);
+
+impl Axes {
+    fn last() -> Self {
+        Self(Some(smallvec![-1]))
+    }
+}
+
+impl<'py> FromPyObject<'_, 'py> for Axes {
+    type Error = PyErr;
+
+    fn extract(axis: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        (!axis.is_none()).then(|| arguments::axes(&axis)).transpose().map(Self)
+    }
+}
+
+macro_rules! softmax_function {
+    ($(#[$doc:meta])* $name:ident, logarithms: $logarithms:literal) => {
+        $(#[$doc])*
+        ///
+        /// scale: multiplies x first.
+        /// mask: broadcasts to x. One of bools keeps the elements where it is true; one of floats is added.
+        /// lengths: an int, or integers that broadcast to x's shape without `axis`. Each row keeps that many elements.
+        /// zeros_if_masked: a row with nothing left has probabilities of 0, in place of NaN.
+        /// out: the array to write to and return, which may be x.
+        /// order, threads, target: as for `reduce`.
+        #[pyfunction]
+        #[pyo3(
+            signature = (
+                x, axis=Axes::last(), *, scale=None, mask=None, lengths=None, zeros_if_masked=false, out=None,
+                order="logical", threads=None, target=None
+            ),
+            text_signature = "(x, axis=-1, *, scale=None, mask=None, lengths=None, zeros_if_masked=False, out=None, \
+                              order='logical', threads=None, target=None)"
+        )]
+        pub fn $name<'py>(
+            x: Object<'_, 'py>,
+            axis: Axes,
+            scale: Option<f64>,
+            mask: Option<Object<'_, 'py>>,
+            lengths: Option<Object<'_, 'py>>,
+            zeros_if_masked: bool,
+            out: Option<Object<'_, 'py>>,
+            order: &str,
+            threads: Option<isize>,
+            target: Option<&str>,
+        ) -> PyResult<Bound<'py, PyAny>> {
+            let settings = Settings::new(axis.0, order, threads, target)?;
+            run_softmax($logarithms, x, scale, mask, lengths, zeros_if_masked, out, &settings)
+        }
+    };
+}
+softmax_function! {
+    /// `exp(x) / sum(exp(x))` over `axis`, in x's type.
+    softmax, logarithms: false
+}
+softmax_function! {
+    /// `x - log(sum(exp(x)))` over `axis`, in x's type.
+    log_softmax, logarithms: true
+}
+
+fn run_softmax<'py>(
+    logarithms: bool,
+    x: Object<'_, 'py>,
+    scale: Option<f64>,
+    mask: Option<Object<'_, 'py>>,
+    lengths: Option<Object<'_, 'py>>,
+    zeros_if_masked: bool,
+    out: Option<Object<'_, 'py>>,
+    settings: &Settings,
+) -> PyResult<Bound<'py, PyAny>> {
+    let mut call = Call::default();
+    read_floats(&mut call, x)?;
+    call.scalars.extend(scale.map(Number::Float));
+    let mask = mask.map(|mask| read_beside_x(&mut call, "mask", mask)).transpose()?;
+    let (keeps, adds) = (mask == Some(DType::Bool), mask.is_some_and(arguments::is_float));
+    if let Some(dtype) = mask.filter(|_| !keeps && !adds) {
+        return Err(PyTypeError::new_err(format!("mask must hold bools to keep by, or floats to add; got {dtype}")));
+    }
+    let arrays_before = call.arrays.len();
+    lengths.map(|lengths| read_lengths(&mut call, lengths, settings)).transpose()?;
+    let has_lengths = call.arrays.len() > arrays_before;
+    let has_one_length = lengths.is_some() && !has_lengths;
+    call.write_to(out)?;
+
+    static VARIANTS: Variants = Variants::new();
+    let options = [logarithms, scale.is_some(), keeps, adds, has_lengths, has_one_length, zeros_if_masked];
+    let outputs = VARIANTS.get(options, || {
+        let x = Expr::input(0);
+        let mut softmax = Softmax::new(&x).zeros_if_masked(zeros_if_masked);
+        if scale.is_some() {
+            softmax = softmax.scale(Expr::scalar(0));
+        }
+        if mask.is_some() {
+            softmax = if keeps { softmax.mask(Expr::input(1)) } else { softmax.bias(Expr::input(1)) };
+        }
+        if has_lengths {
+            softmax = softmax.lengths(Expr::input(arrays_before));
+        } else if has_one_length {
+            softmax = softmax.lengths(Expr::scalar(scale.is_some().into()));
+        }
+        let y = if logarithms { softmax.logarithms() } else { softmax.probabilities() };
+        vec![Output::Write(y.cast_like(&x))]
+    });
+    call.run(settings, outputs)
+}
+
+fn read_lengths<'py>(call: &mut Call<'py>, lengths: Object<'_, 'py>, settings: &Settings) -> PyResult<()> {
+    let dtype = if let Some(number) = Number::of(lengths)? {
+        call.scalars.push(number);
+        number.dtype()
+    } else {
+        let shape = call.arrays[0].view.shape.clone();
+        let kept = (0..shape.len()).filter(|&axis| !settings.reduces(axis, shape.len()));
+        let rows: PerAxis<usize> = kept.map(|axis| shape[axis]).collect();
+        let view = call.read(lengths)?;
+        check_broadcasts("lengths", view, "that of the rows", &rows)?;
+        settings.insert_reduced_axes(view, shape.len());
+        view.span.dtype
+    };
+    if arguments::is_float(dtype) || dtype == DType::Bool {
+        return Err(PyTypeError::new_err(format!("lengths must be integers; got {dtype}")));
+    }
+    Ok(())
+}
+
+/// `x / sqrt(mean(x * x) + eps) * weight + bias` over `axis`, in x's type.
+///
+/// weight, bias, residual: arrays that broadcast to x.
+/// residual: `x + residual`, rounded to x's type, is normalised in place of x, and returned second.
+/// return_stats: also return each row's `1 / sqrt(mean(x * x) + eps)`, last.
+/// out: the array to write to, which may be x; a tuple if several are returned, with None for a new one.
+/// order, threads, target: as for `reduce`.
+#[pyfunction]
+#[pyo3(
+    signature = (
+        x, weight=None, eps=1e-6, *, bias=None, residual=None, return_stats=false, axis=Axes::last(), out=None,
+        order="logical", threads=None, target=None
+    ),
+    text_signature = "(x, weight=None, eps=1e-6, *, bias=None, residual=None, return_stats=False, axis=-1, out=None, \
+                      order='logical', threads=None, target=None)"
+)]
+pub fn rms_norm<'py>(
+    x: Object<'_, 'py>,
+    weight: Option<Object<'_, 'py>>,
+    eps: f64,
+    bias: Option<Object<'_, 'py>>,
+    residual: Option<Object<'_, 'py>>,
+    return_stats: bool,
+    axis: Axes,
+    out: Option<Object<'_, 'py>>,
+    order: &str,
+    threads: Option<isize>,
+    target: Option<&str>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let settings = Settings::new(axis.0, order, threads, target)?;
+    run_norm(false, x, [weight, bias, residual], eps, return_stats, out, &settings)
+}
+
+/// `(x - mean(x)) / sqrt(var(x) + eps) * weight + bias` over `axis`, in x's type.
+///
+/// The arguments are those of `rms_norm`. `return_stats` adds each row's mean, and then its `1 / sqrt(var(x) + eps)`.
+#[pyfunction]
+#[pyo3(
+    signature = (
+        x, weight=None, bias=None, eps=1e-5, *, residual=None, return_stats=false, axis=Axes::last(), out=None,
+        order="logical", threads=None, target=None
+    ),
+    text_signature = "(x, weight=None, bias=None, eps=1e-5, *, residual=None, return_stats=False, axis=-1, out=None, \
+                      order='logical', threads=None, target=None)"
+)]
+pub fn layer_norm<'py>(
+    x: Object<'_, 'py>,
+    weight: Option<Object<'_, 'py>>,
+    bias: Option<Object<'_, 'py>>,
+    eps: f64,
+    residual: Option<Object<'_, 'py>>,
+    return_stats: bool,
+    axis: Axes,
+    out: Option<Object<'_, 'py>>,
+    order: &str,
+    threads: Option<isize>,
+    target: Option<&str>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let settings = Settings::new(axis.0, order, threads, target)?;
+    run_norm(true, x, [weight, bias, residual], eps, return_stats, out, &settings)
+}
+
+fn run_norm<'py>(
+    is_centred: bool,
+    x: Object<'_, 'py>,
+    operands: [Option<Object<'_, 'py>>; 3],
+    eps: f64,
+    return_stats: bool,
+    out: Option<Object<'_, 'py>>,
+    settings: &Settings,
+) -> PyResult<Bound<'py, PyAny>> {
+    let mut call = Call::default();
+    read_floats(&mut call, x)?;
+    for (name, operand) in ["weight", "bias", "residual"].into_iter().zip(operands) {
+        operand.map(|operand| read_beside_x(&mut call, name, operand)).transpose()?;
+    }
+    call.scalars.push(Number::Float(eps));
+    call.write_to(out)?;
+
+    static VARIANTS: Variants = Variants::new();
+    let given = operands.map(|operand| operand.is_some());
+    let outputs = VARIANTS.get([is_centred, return_stats, given[0], given[1], given[2]], || {
+        let (x, mut others) = (Expr::input(0), (1..).map(Expr::input));
+        let [weight, bias, residual] = given.map(|is_given| is_given.then(|| others.next()).flatten());
+        let sum = residual.map(|residual| (&x + residual).cast_like(&x));
+        let (input, eps) = (sum.as_ref().unwrap_or(&x), Expr::scalar(0));
+        let norm = if is_centred { Norm::layer(input, eps) } else { Norm::rms(input, eps) };
+        let norm = bias.into_iter().fold(weight.into_iter().fold(norm, Norm::weight), Norm::bias);
+        let writes = [Some(norm.output().cast_like(&x)), sum].into_iter().flatten().map(Output::Write);
+        let stats = [(return_stats && is_centred).then(|| norm.mean()), return_stats.then(|| norm.rstd())];
+        writes.chain(stats.into_iter().flatten().map(Output::Result)).collect()
+    });
+    call.run(settings, outputs)
+}
+
+fn read_floats<'py>(call: &mut Call<'py>, x: Object<'_, 'py>) -> PyResult<()> {
+    match call.read(x)?.span.dtype {
+        dtype if arguments::is_float(dtype) => Ok(()),
+        dtype => Err(PyTypeError::new_err(format!("x must hold floats, as the result has its type; got {dtype}"))),
+    }
+}
+
+fn read_beside_x<'py>(call: &mut Call<'py>, name: &str, array: Object<'_, 'py>) -> PyResult<DType> {
+    call.read(array)?;
+    let (x, view) = (&call.arrays[0].view, &call.arrays[call.arrays.len() - 1].view);
+    check_broadcasts(name, view, "that of x", &x.shape).map(|()| view.span.dtype)
+}
+
+fn check_broadcasts(name: &str, view: &View, whose: &str, shape: &[usize]) -> PyResult<()> {
+    let fits = |(&own, &len): (&usize, &usize)| own == len || own == 1;
+    if view.shape.len() <= shape.len() && view.shape.iter().rev().zip(shape.iter().rev()).all(fits) {
+        return Ok(());
+    }
+    let own = &view.shape;
+    Err(PyValueError::new_err(format!("{name} has shape {own:?}, which does not broadcast to {whose}, {shape:?}")))
+}
+
+/// A layer's outputs for each choice of its options.
+struct Variants([OnceLock<Outputs>; 1 << Self::OPTIONS]);
+
+impl Variants {
+    const OPTIONS: usize = 7;
+
+    const fn new() -> Self {
+        Self([const { OnceLock::new() }; _])
+    }
+
+    fn get<const N: usize>(&self, options: [bool; N], build: impl FnOnce() -> Vec<Output>) -> &Outputs {
+        const { assert!(N <= Self::OPTIONS) };
+        self.0[options.iter().fold(0, |bits, &option| 2 * bits + usize::from(option))].get_or_init(|| {
+            let each = build();
+            Outputs { is_tuple: each.len() > 1, each }
+        })
+    }
+}
