@@ -17,6 +17,8 @@ class TensorProblem(Protocol):
 
     def tensor(self) -> Any: ...
 
+    def tensors(self) -> list[Any]: ...
+
 
 class Unsupported(Exception):
     """The library cannot compute this workload in this way."""

@@ -12,7 +12,6 @@ import torch
 
 import gpu_report
 import options
-import report
 from errors import RaceError
 from gpu_heat import race_on_gpu, race_on_host
 from gpu_precompile import configure_torch_compile, precompile
@@ -78,7 +77,7 @@ def main() -> None:
             # No room for the input, or a fault that has left the GPU unusable.
             print(gpu_report.conclusion(race), flush=True)
             raise RaceError(f"cannot set up {workload.name}: {error}") from None
-        print(report.table_line(race["rows"][-1]), flush=True)
+        print(gpu_report.last_row(race["rows"]), flush=True)
         if arguments.json:
             arguments.json.write_text(json.dumps(race, indent=1) + "\n")
     print(gpu_report.conclusion(race), flush=True)

@@ -17,6 +17,10 @@ DEVICE = "cuda"
 class GpuProblem:
     workload: Workload
     values: torch.Tensor
+    further: list[torch.Tensor]
+
+    def tensors(self) -> list[torch.Tensor]:
+        return [self.values, *self.further]
 
     def tensor(self) -> torch.Tensor:
         return self.values
@@ -25,7 +29,11 @@ class GpuProblem:
 def make_problem(workload: Workload) -> GpuProblem:
     random = torch.Generator(DEVICE).manual_seed(zlib.crc32(workload.name.encode()))
     dtype = torch.bfloat16 if workload.dtype == "bf16" else getattr(torch, STORAGE_TYPES[workload.dtype])
-    return GpuProblem(workload, _draw(workload, random).to(dtype))
+    values, further = _draw(workload, random).to(dtype), []
+    for shape, name in workload.further_inputs:
+        normal = torch.randn(shape, generator=random, device=DEVICE)
+        further.append(normal > 0 if name == "bool" else normal.to(dtype))
+    return GpuProblem(workload, values, further)
 
 
 def _draw(workload: Workload, random: torch.Generator) -> torch.Tensor:

@@ -12,6 +12,7 @@ import torch
 
 from gpu_inputs import make_problem
 from heat import spellings_of
+from results import peers_for
 from workloads import Workload
 
 COMPILING_PEERS = ("torch-compile", "cupy")
@@ -20,7 +21,9 @@ TIMEOUT_SECONDS = 90
 
 
 def precompile(workloads: list[Workload], peers: list[str]) -> None:
-    tasks = [(peer, workload) for peer in COMPILING_PEERS if peer in peers for workload in workloads]
+    tasks = [
+        (peer, workload) for peer in COMPILING_PEERS for workload in workloads if peer in peers_for(workload, peers)
+    ]
     room = torch.cuda.mem_get_info()[0] // GPU_BYTES_PER_PROCESS
     processes = min(len(os.sched_getaffinity(0)), room, len(tasks) // 2)
     if processes < 2:

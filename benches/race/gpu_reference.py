@@ -10,11 +10,14 @@ import torch
 from entrants.torch import formulas
 from gpu_inputs import GpuProblem
 from reference import Reference, is_rounded
-from workloads import BITWISE_OPS, FLOAT_TYPES
+from workloads import BITWISE_OPS, FLOAT_TYPES, Workload
 
 
 def make_reference(problem: GpuProblem) -> Reference:
     workload = problem.workload
+    if workload.table == "fused":
+        formula, *_ = formulas(workload).values()
+        return _reference(workload, formula(*(x.double() if x.is_floating_point() else x for x in problem.tensors())))
     floats = workload.dtype in FLOAT_TYPES or is_rounded(workload)
     values = problem.values.permute(workload.kept_axes + workload.axes).to(torch.float64 if floats else torch.int64)
     lines = values.reshape(workload.output_count, workload.reduced_count)
@@ -23,6 +26,10 @@ def make_reference(problem: GpuProblem) -> Reference:
     else:
         formula, *_ = formulas(replace(workload, shape=tuple(lines.shape), axes=(1,))).values()
         expected = formula(lines)
+    return _reference(workload, expected)
+
+
+def _reference(workload: Workload, expected: Any) -> Reference:
     parts = expected if isinstance(expected, tuple) else (expected,)
     return Reference(workload, [_flatten(part) for part in parts], _flatten)
 

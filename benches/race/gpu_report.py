@@ -15,7 +15,14 @@ def heading(race: GpuRace) -> str:
         f"{versions}. Median microseconds per call, by CUDA events, with L2 emptied. The limit is an empty launch"
         f" ({limit['launch_us']:.1f} us) plus the bytes at {limit['gigabytes_per_second']:.0f} GB/s."
     )
-    return "\n".join([f"## {race['gpu']}", "", method, "", *report.TABLE_HEAD])
+    return "\n".join([f"## {race['gpu']}", "", method])
+
+
+def last_row(rows: list[GpuRow]) -> str:
+    """With its table's head, if it is the first of that table."""
+    table = rows[-1]["table"]
+    head = ["", *report.TABLE_HEADS[table]] if len(rows) == 1 or rows[-2]["table"] != table else []
+    return "\n".join([*head, report.table_line(rows[-1])])
 
 
 def conclusion(race: GpuRace) -> str:
@@ -23,7 +30,8 @@ def conclusion(race: GpuRace) -> str:
     lines = [
         *report.summary(rows),
         *_totals_against_cub(rows),
-        *_first_calls(rows),
+        *_first_calls([row for row in rows if row["table"] == "plain"], "kernel"),
+        *_first_calls([row for row in rows if row["table"] != "plain"], "fused kernel"),
         *map(report.cached_call, race["cached_calls"]),
     ]
     return "\n".join(["", *lines, "", *report.untimed(rows)])
@@ -39,10 +47,10 @@ def _totals_against_cub(rows: list[GpuRow]) -> list[str]:
     ]
 
 
-def _first_calls(rows: list[GpuRow]) -> list[str]:
+def _first_calls(rows: list[GpuRow], what: str) -> list[str]:
     times = {row["name"]: row["first_call_ms"] for row in rows if row["first_call_ms"] is not None}
     if not times:
         return []
     worst = max(times, key=times.__getitem__)
     usual = f"**{median(times.values()):.1f} ms** (median of first calls, with the driver's cache off)"
-    return [f"- A new kernel is ready in {usual}; worst row {worst}, {times[worst]:.1f} ms."]
+    return [f"- A new {what} is ready in {usual}; worst row {worst}, {times[worst]:.1f} ms."]

@@ -35,7 +35,13 @@ class Heat:
         self._runners: list[Runner] = []
         work = problem.workload
         self.row = Row(
-            name=work.name, op=work.op, dtype=work.dtype, shape=list(work.shape), axes=list(work.axes), outcomes=[]
+            name=work.name,
+            table=work.table,
+            op=work.op,
+            dtype=work.dtype,
+            shape=list(work.shape),
+            axes=list(work.axes),
+            outcomes=[],
         )
 
     def enter(self, entrant: str, module: str | None = None) -> None:

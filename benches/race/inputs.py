@@ -1,4 +1,4 @@
-"""Seeded random input, in one buffer that every contestant reads."""
+"""Seeded random input, in buffers that every contestant reads."""
 
 from __future__ import annotations
 
@@ -32,22 +32,43 @@ STORAGE_TYPES = {
 @dataclass(frozen=True)
 class Problem:
     workload: Workload
-    storage: Array
+    arrays: list[Array]
     threads: int
 
+    @property
+    def storage(self) -> Array:
+        return self.arrays[0]
+
     def tensor(self) -> Any:
-        """The buffer as a PyTorch tensor."""
+        return self.tensors()[0]
+
+    def tensors(self) -> list[Any]:
+        """The buffers as PyTorch tensors."""
         import torch  # It takes seconds to load, and a race without peers seldom needs it.
 
-        tensor = torch.from_numpy(self.storage)
-        return tensor.view(torch.bfloat16) if self.workload.dtype == "bf16" else tensor
+        tensors = [torch.from_numpy(array) for array in self.arrays]
+        return [
+            tensor.view(torch.bfloat16) if dtype == "bf16" else tensor for tensor, dtype in zip(tensors, self.dtypes)
+        ]
+
+    @property
+    def dtypes(self) -> list[str]:
+        return [self.workload.dtype, *(dtype for _, dtype in self.workload.further_inputs)]
 
 
 def make_problem(workload: Workload, threads: int) -> Problem:
-    values = _draw(workload, np.random.default_rng(zlib.crc32(workload.name.encode())))
-    storage = allocate(workload.shape, workload.dtype)
-    storage[...] = values.astype(np.float32).view(np.uint32) >> 16 if workload.dtype == "bf16" else values
-    return Problem(workload, storage, threads)
+    random = np.random.default_rng(zlib.crc32(workload.name.encode()))
+    arrays = [_store(_draw(workload, random), workload.dtype)]
+    for shape, dtype in workload.further_inputs:
+        normal = random.standard_normal(shape, np.float32)
+        arrays.append(_store(normal > 0 if dtype == "bool" else normal, dtype))
+    return Problem(workload, arrays, threads)
+
+
+def _store(values: Array, dtype: str) -> Array:
+    storage = allocate(values.shape, dtype)
+    storage[...] = values.astype(np.float32).view(np.uint32) >> 16 if dtype == "bf16" else values
+    return storage
 
 
 def allocate(shape: tuple[int, ...], dtype: str) -> Array:

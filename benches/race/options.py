@@ -10,6 +10,9 @@ from pathlib import Path
 from errors import RaceError
 from workloads import Workload, columns, read_workloads
 
+PLAIN_TABLE = Path(__file__).resolve().parents[1] / "workloads.csv"
+FUSED_TABLE = PLAIN_TABLE.with_name("fused_workloads.csv")
+
 
 def common_parser(description: str | None, peers: Collection[str], shape_column: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
@@ -23,12 +26,16 @@ def common_parser(description: str | None, peers: Collection[str], shape_column:
         metavar="PEER,...",
         help=f"any of {', '.join(peers)} (default: all), or none for just foldsmith and the limit",
     )
-    parser.add_argument(
+    tables = parser.add_mutually_exclusive_group()
+    tables.add_argument(
+        "--fused", action="store_const", const=FUSED_TABLE, dest="workloads", help="race the fused table alone"
+    )
+    tables.add_argument(
         "--workloads",
         type=Path,
-        default=Path(__file__).resolve().parents[1] / "workloads.csv",
         metavar="FILE",
-        help=f"a CSV table with the columns {', '.join(columns(shape_column))} (default: benches/workloads.csv)",
+        help=f"a CSV table with the columns {', '.join(columns(shape_column))}"
+        " (default: benches/workloads.csv, then benches/fused_workloads.csv)",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every contestant's time here")
     return parser
@@ -42,7 +49,8 @@ def names(text: str) -> list[str]:
 
 
 def chosen_workloads(arguments: argparse.Namespace, shape_column: str) -> list[Workload]:
-    workloads = read_workloads(arguments.workloads, shape_column)
+    paths = [arguments.workloads] if arguments.workloads else [PLAIN_TABLE, FUSED_TABLE]
+    workloads = [workload for path in paths for workload in read_workloads(path, shape_column)]
     if not arguments.only:
         return workloads
     _require_known("workload", arguments.only, [workload.name.lower() for workload in workloads])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from inputs import Array, Problem, decode
-from workloads import FLOAT_TYPES, Workload
+from workloads import EPSILON, FLOAT_TYPES, FUSED_OPS, Workload
 
 # A peer is wrong only when far off: cheap accumulation is its own choice. foldsmith is held to the result's type.
 PEER_TOLERANCE = 2e-2
@@ -18,7 +18,8 @@ F64_TOLERANCE = 1e-12
 F16_OVERFLOW = 65520
 
 ROUNDED_FOR_FLOATS = ("sum", "prod", "l1", "sumsq")
-ALWAYS_ROUNDED = ("mean", "l2", "logsumexp", "var", "mean_var")
+ALWAYS_ROUNDED = ("mean", "l2", "logsumexp", "var", "mean_var", *FUSED_OPS)
+STATISTICS = {"mean_var": ("mean", "var"), "min_max_sum": ("min", "max", "sum")}
 
 
 def _logsumexp(lines: Array) -> Any:
@@ -26,7 +27,11 @@ def _logsumexp(lines: Array) -> Any:
     return peak[:, 0] + np.log(np.exp(lines - peak).sum(1))
 
 
-FORMULAS: dict[str, Callable[[Array], Any]] = {
+def _rms_norm(lines: Array, weight: Array) -> Any:
+    return lines / np.sqrt(np.square(lines).mean(1, keepdims=True) + EPSILON) * weight
+
+
+FORMULAS: dict[str, Callable[..., Any]] = {
     "sum": lambda lines: lines.sum(1),
     "mean": lambda lines: lines.mean(1),
     "prod": lambda lines: lines.prod(1),
@@ -45,6 +50,11 @@ FORMULAS: dict[str, Callable[[Array], Any]] = {
     "bitand": lambda lines: np.bitwise_and.reduce(lines, 1),
     "bitor": lambda lines: np.bitwise_or.reduce(lines, 1),
     "bitxor": lambda lines: np.bitwise_xor.reduce(lines, 1),
+    "squared_error": lambda lines, others: np.square(lines - others).sum(1),
+    "masked_mean": lambda lines, keep: (lines * keep).sum(1) / keep.sum(1),
+    "softmax": lambda lines: np.exp(lines - _logsumexp(lines)[:, None]),
+    "rms_norm": _rms_norm,
+    "layer_norm": lambda lines, weight, bias: _rms_norm(lines - lines.mean(1, keepdims=True), weight) + bias,
 }
 
 
@@ -56,13 +66,17 @@ def make_reference(problem: Problem) -> Reference:
     workload = problem.workload
     floats = workload.dtype in FLOAT_TYPES or is_rounded(workload)
     wide = "float64" if floats else "uint64" if workload.dtype.startswith("u") else "int64"
-    values = decode(problem.storage, workload.dtype).transpose(workload.kept_axes + workload.axes)
-    lines = values.astype(wide, order="C").reshape(workload.output_count, workload.reduced_count)
-    return Reference(workload, [FORMULAS[op](lines) for op in _statistics(workload)], _flatten)
+
+    def lines(array: Array, dtype: str) -> Array:
+        values = np.broadcast_to(decode(array, dtype), workload.shape).transpose(workload.kept_axes + workload.axes)
+        return values.astype(wide, order="C").reshape(workload.output_count, workload.reduced_count)
+
+    inputs = list(map(lines, problem.arrays, problem.dtypes))
+    return Reference(workload, [FORMULAS[op](*inputs).reshape(-1) for op in _statistics(workload)], _flatten)
 
 
 def _statistics(workload: Workload) -> tuple[str, ...]:
-    return ("mean", "var") if workload.op == "mean_var" else (workload.op,)
+    return STATISTICS.get(workload.op, (workload.op,))
 
 
 class Reference:
@@ -79,7 +93,7 @@ class Reference:
             element_bytes = 1
         elif op in ("argmin", "argmax") or (not floats and op in ROUNDED_FOR_FLOATS + ALWAYS_ROUNDED):
             element_bytes = 8
-        return element_bytes * self._workload.output_count * len(self._expected)
+        return element_bytes * sum(map(len, self._expected.values()))
 
     def fault(self, result: Any, strict: bool) -> str | None:
         """What is wrong with a result, if anything."""
@@ -90,7 +104,8 @@ class Reference:
             actual = self._flatten(part)
             if len(actual) != len(expected):
                 return f"{op} has {len(actual)} elements instead of {len(expected)}"
-            right = self._close(op, actual, expected, strict) if self._rounded else actual == expected
+            may_round = self._rounded and op not in ("min", "max")
+            right = self._close(op, actual, expected, strict) if may_round else actual == expected
             if not right.all():
                 first = int((right * 1).argmin())
                 return f"{op}[{first}] is {actual[first]} instead of {expected[first]}"
@@ -102,7 +117,8 @@ class Reference:
         if op == "prod":
             tolerance *= root_count  # Every factor adds a rounding error, whatever the order.
         # A result that cancels to near zero is judged by the size that is usual for it.
-        usual = {"sum": root_count, "mean": 1 / root_count}.get(op, 1.0)
+        usuals = {"sum": root_count, "mean": 1 / root_count, "masked_mean": 1 / root_count, "softmax": root_count**-2}
+        usual = usuals.get(op, 1.0)
         close = abs(actual - expected) <= tolerance * (abs(expected) + usual)
         if self._workload.dtype == "f16":
             close |= (actual == math.inf) & (expected >= F16_OVERFLOW)

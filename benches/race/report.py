@@ -5,13 +5,19 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from statistics import geometric_mean
 
-from results import FOLDSMITH, LIMIT, PEERS, CpuRow, Race, Row
+from results import BUILT_IN, FOLDSMITH, LIMIT, OWN_REDUCER, PEERS, CpuRow, Race, Row
+from workloads import Table
 
 DISTURBING_CORES = 0.25
 TABLE_HEAD = (
     "| Workload | foldsmith us | Best peer us | Best peer | Ratio | Limit us | Share of limit |",
     "|---|---:|---:|---|---:|---:|---:|",
 )
+TABLE_HEADS: dict[Table, tuple[str, ...]] = {
+    "plain": TABLE_HEAD,
+    "fused": (TABLE_HEAD[0].replace("Workload", "Fused workload"), TABLE_HEAD[1]),
+    "own": ("| Own reducer | Built-in us | Reducer us | Difference |", "|---|---:|---:|---:|"),
+}
 
 
 def markdown(race: Race) -> str:
@@ -19,7 +25,7 @@ def markdown(race: Race) -> str:
     sections = [
         f"## {thread_phrase(race['threads'])}",
         f"{race['cpu']}. {versions}. Median microseconds per call.",
-        "\n".join([*TABLE_HEAD, *map(table_line, race["rows"])]),
+        *("\n".join([*TABLE_HEADS[table], *map(table_line, rows)]) for table, rows in by_table(race["rows"]).items()),
         "\n".join([*summary(race["rows"]), *_disturbed(race["rows"]), cached_call(race["cached_call"])]),
         "\n".join(untimed(race["rows"])),
     ]
@@ -30,7 +36,20 @@ def thread_phrase(threads: int) -> str:
     return "1 thread" if threads == 1 else f"{threads} threads"
 
 
+def by_table(rows: Sequence[Row]) -> dict[Table, list[Row]]:
+    return {table: found for table in TABLE_HEADS if (found := [row for row in rows if row["table"] == table])}
+
+
+def _own_reducer_line(row: Row) -> str:
+    times = {outcome["spelling"]: outcome["median_us"] for outcome in row["outcomes"]}
+    built_in, own = times.get(BUILT_IN), times.get(OWN_REDUCER)
+    cells = [row["name"], *(f"{time:.2f}" if time else "FAILED" for time in (built_in, own))]
+    return f"| {' | '.join(cells)} | {f'{own / built_in - 1:+.1%}' if own and built_in else '-'} |"
+
+
 def table_line(row: Row) -> str:
+    if row["table"] == "own":
+        return _own_reducer_line(row)
     own, peer, limit = best(row, [FOLDSMITH]), best(row, PEERS), best(row, [LIMIT])
     cells = [
         row["name"],
@@ -55,6 +74,11 @@ def best(row: Row, entrants: Collection[str]) -> tuple[float, str] | None:
 
 
 def summary(rows: Sequence[Row]) -> list[str]:
+    tables = by_table(rows)
+    return [*_means(tables.get("plain", []), ""), *_means(tables.get("fused", []), " of the fused table")]
+
+
+def _means(rows: Sequence[Row], whose: str) -> list[str]:
     lines = []
     for title, rivals, style in (("Against the best peer", PEERS, "{:.2f}x"), ("Share of limit", [LIMIT], "{:.0%}")):
         pairs = {row["name"]: (best(row, rivals), best(row, [FOLDSMITH])) for row in rows}
@@ -62,7 +86,7 @@ def summary(rows: Sequence[Row]) -> list[str]:
         if ratios:
             worst = min(ratios, key=ratios.__getitem__)
             lines.append(
-                f"- {title}: **{style.format(geometric_mean(ratios.values()))}** in geometric mean"
+                f"- {title}: **{style.format(geometric_mean(ratios.values()))}** in geometric mean{whose}"
                 f" ({len(ratios)} of {len(rows)} rows); worst row {worst}, {style.format(ratios[worst])}."
             )
     return lines

@@ -6,10 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
-from workloads import Workload
+from workloads import Table, Workload
 
 FOLDSMITH = "foldsmith"
 LIMIT = "limit"
+# foldsmith's spellings in the table of own reducers.
+BUILT_IN = "reduce"
+OWN_REDUCER = "Reducer"
 # Each key is a value of --peers and names a module of `entrants`.
 TORCH_PEERS = {"torch": "PyTorch", "torch-compile": "torch.compile", "torch-fused": "PyTorch fused"}
 CPU_PEERS = {
@@ -21,6 +24,7 @@ CPU_PEERS = {
 }
 GPU_PEERS = {**TORCH_PEERS, "cupy": "CuPy", "cub": "CUB"}
 PEERS = {**CPU_PEERS, **GPU_PEERS}
+FUSED_PEERS = ("torch", "torch-compile", "onnxruntime", "onednn")
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Outcome(TypedDict):
 
 class Row(TypedDict):
     name: str
+    table: Table
     op: str
     dtype: str
     shape: list[int]
@@ -78,6 +83,10 @@ class GpuRace(TypedDict):
     limit: GpuLimit
     rows: list[GpuRow]
     cached_calls: list[Row]
+
+
+def peers_for(workload: Workload, chosen: Iterable[str]) -> list[str]:
+    return [peer for peer in chosen if workload.table == "plain" or (workload.table == "fused" and peer in FUSED_PEERS)]
 
 
 def foldsmith_faults(rows: Iterable[Row]) -> list[tuple[str, str]]:

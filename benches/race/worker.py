@@ -19,7 +19,7 @@ from entrants import onednn
 from heat import Heat
 from inputs import Problem, make_problem
 from reference import make_reference
-from results import FOLDSMITH, LIMIT, CpuRow, Job, Race
+from results import FOLDSMITH, LIMIT, CpuRow, Job, Race, peers_for
 from timing import TURN_SECONDS, cpu_seconds_of_others, take_turn
 from workloads import Workload
 
@@ -32,8 +32,9 @@ def run_job(job: Job) -> Race:
     rows = []
     for number, workload in enumerate(job.workloads, 1):
         print(f"[{report.thread_phrase(job.threads)}, {number}/{len(job.workloads)}]", end=" ", flush=True)
+        entrants = [FOLDSMITH] if workload.table == "own" else [FOLDSMITH, LIMIT, *peers_for(workload, job.peers)]
         try:
-            rows.append(run_heat(make_problem(workload, job.threads), [FOLDSMITH, LIMIT, *job.peers]))
+            rows.append(run_heat(make_problem(workload, job.threads), entrants))
         except (MemoryError, ValueError) as error:
             sys.exit(f"cannot set up {workload.name}: {error}")
         print(report.table_line(rows[-1]), flush=True)
@@ -52,7 +53,8 @@ def run_heat(problem: Problem, entrants: list[str]) -> CpuRow:
     others = (cpu_seconds_of_others() - others_at_start) / max(time.perf_counter() - start, TURN_SECONDS)
     for outcome in heat.row["outcomes"]:
         if outcome["entrant"] == LIMIT and outcome["median_us"] is not None:
-            outcome["median_us"] *= 1 + reference.output_bytes(problem.storage.itemsize) / problem.storage.nbytes
+            traffic = sum(array.nbytes for array in problem.arrays) + reference.output_bytes(problem.storage.itemsize)
+            outcome["median_us"] *= traffic / problem.storage.nbytes
     return {**heat.row, "cores_used_by_others": round(max(others, 0), 2)}
 
 

@@ -6,6 +6,7 @@ import csv
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from errors import RaceError
 
@@ -16,6 +17,14 @@ OPS = (
     *("sum", "mean", "prod", "min", "max", "absmax", "argmin", "argmax", "l1", "l2", "sumsq"),
     *("logsumexp", "var", "mean_var", "any", "all", *BITWISE_OPS),
 )
+# These work along the last axis, and return an array of the input's shape.
+LAYER_OPS = ("softmax", "rms_norm", "layer_norm")
+FUSED_OPS = ("squared_error", "masked_mean", "min_max_sum", *LAYER_OPS)
+# A built-in reducer against the same one written as a foldsmith.Reducer.
+OWN_OPS = ("own_sum", "own_sumsq", "own_max")
+EPSILON = 1e-5
+
+Table = Literal["plain", "fused", "own"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,18 @@ class Workload:
     dtype: str
     shape: tuple[int, ...]
     axes: tuple[int, ...]
+    table: Table = "plain"
+
+    @property
+    def further_inputs(self) -> list[tuple[tuple[int, ...], str]]:
+        """The shapes and types of the inputs after the first."""
+        per_column = (self.shape[-1:], self.dtype)
+        return {
+            "squared_error": [(self.shape, self.dtype)],
+            "masked_mean": [(self.shape, "bool")],
+            "rms_norm": [per_column],
+            "layer_norm": [per_column, per_column],
+        }.get(self.op, [])
 
     @property
     def axis(self) -> int | tuple[int, ...] | None:
@@ -112,14 +133,20 @@ def _parse_row(row: dict[str, str], shape_column: str) -> Workload:
     if empty := [column for column in columns(shape_column) if not row.get(column)]:
         raise ValueError(f"no value for {', '.join(empty)}")
     op, dtype = row["op"].lower(), row["dtype"].lower()
-    if op not in OPS:
-        raise ValueError(f"unknown op {op!r}; choose from {', '.join(OPS)}")
+    if op not in (known := OPS + FUSED_OPS + OWN_OPS):
+        raise ValueError(f"unknown op {op!r}; choose from {', '.join(known)}")
     if dtype not in ELEMENT_TYPES:
         raise ValueError(f"unknown dtype {dtype!r}; choose from {', '.join(ELEMENT_TYPES)}")
     if op in BITWISE_OPS and dtype in FLOAT_TYPES:
         raise ValueError(f"{op} takes integers or bool, not {dtype}")
     shape = _parse_shape(row[shape_column])
-    return Workload(row["name"], op, dtype, shape, _parse_axes(row["axes"], len(shape)))
+    axes = _parse_axes(row["axes"], len(shape))
+    table: Table = "fused" if op in FUSED_OPS else "own" if op in OWN_OPS else "plain"
+    if table != "plain" and dtype not in FLOAT_TYPES:
+        raise ValueError(f"{op} takes floats, not {dtype}")
+    if op in LAYER_OPS and axes != (len(shape) - 1,):
+        raise ValueError(f"{op} is raced along the last axis only")
+    return Workload(row["name"], op.removeprefix("own_"), dtype, shape, axes, table)
 
 
 def _parse_shape(text: str) -> tuple[int, ...]:

@@ -1,10 +1,8 @@
-"""foldsmith on a CUDA tensor, called as a user would call it."""
-
-import foldsmith
+"""foldsmith on CUDA tensors, called as a user would call it."""
 
 from contestant import Spellings, TensorProblem, plain_spellings
+from entrants.foldsmith_calls import calls
 
 
 def spellings(problem: TensorProblem) -> Spellings:
-    x, op, axis = problem.tensor(), problem.workload.op, problem.workload.axis
-    return plain_spellings({"reduce": lambda: foldsmith.reduce(x, op, axis)})
+    return plain_spellings(calls(problem.workload, problem.tensors(), None))

@@ -13,7 +13,7 @@ from typing import Any
 from contestant import Contestant, Spellings, Unsupported
 from environment import shim_path
 from inputs import Array, Problem, allocate, decode
-from workloads import FLOAT_TYPES
+from workloads import FLOAT_TYPES, LAYER_OPS
 
 _shim = ctypes.CDLL(str(shim_path("onednn")))
 _shim.create.restype = ctypes.c_void_p
@@ -22,6 +22,8 @@ _shim.execute.argtypes = _shim.destroy.argtypes = [ctypes.c_void_p]
 
 
 def spellings(problem: Problem) -> Spellings:
+    if problem.workload.table == "fused":
+        return {problem.workload.op: partial(_layer, problem)} if problem.workload.op in LAYER_OPS else {}
     return {"reduction": partial(_reduction, problem)}
 
 
@@ -44,6 +46,16 @@ def primitive(kind: str, types: tuple[str, str], dims: Sequence[int], buffers: S
     # The finaliser holds the buffers, so they live as long as the call.
     weakref.finalize(call, lambda _buffers: _shim.destroy(handle), buffers)
     return call
+
+
+def _layer(problem: Problem) -> Contestant:
+    workload, dtype = problem.workload, problem.workload.dtype
+    result = allocate(workload.shape, dtype)
+    parameters = [decode(array, dtype).astype("float32") for array in problem.arrays[1:]]
+    kind = f"weighted_{workload.op}" if parameters else workload.op
+    dims = (workload.output_count, workload.reduced_count, 1)
+    call = primitive(kind, (dtype, dtype), dims, [problem.storage, result, *parameters])
+    return Contestant(call, lambda _: decode(result, dtype))
 
 
 def _reduction(problem: Problem) -> Contestant:

@@ -1,4 +1,4 @@
-"""A workload as ONNX graphs, whose input is named x."""
+"""A workload as ONNX graphs, whose inputs have the names in INPUTS."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from contestant import moments
+from workloads import EPSILON as NORM_EPSILON
 from workloads import FLOAT_TYPES, Workload
 
+INPUTS = ("x", "y", "z")
 ONNX_TYPES = {
     "f32": TensorProto.FLOAT,
     "f64": TensorProto.DOUBLE,
@@ -46,6 +48,7 @@ class Graph:
     nodes: list[Any] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     statistic: Callable[[tuple[Any, ...]], Any] = lambda outputs: outputs
+    opset: int = 20
 
     def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
         """Appends a node, and returns the name of its result."""
@@ -62,7 +65,9 @@ def graphs(workload: Workload) -> dict[str, Graph]:
     found = {}
     for working_type in _working_types(workload):
         name = "reduce" if working_type == dtype else f"cast to {working_type}, reduce"
-        if op in SEARCHES and shape:
+        if workload.table == "fused":
+            found[name] = _fused(workload, working_type)
+        elif op in SEARCHES and shape:
             found[name] = _search(workload, shape, working_type)
         elif op in OPERATORS or op in VARIANCES:
             found[name] = _reduction(workload, working_type)
@@ -106,6 +111,35 @@ def _reduction(workload: Workload, working_type: str) -> Graph:
         graph.outputs = [mean, variance] if workload.op == "mean_var" else [variance]
     else:
         graph.outputs = [graph.add(OPERATORS[workload.op], graph.add("Abs", x) if workload.op == "absmax" else x, axes)]
+    return graph
+
+
+def _fused(workload: Workload, working_type: str) -> Graph:
+    graph, op = Graph(workload.shape, working_type), workload.op
+    dtypes = [workload.dtype, *(dtype for _, dtype in workload.further_inputs)]
+    x, *others = (
+        name if dtype == working_type else graph.add("Cast", name, to=ONNX_TYPES[working_type])
+        for name, dtype in zip(INPUTS, dtypes)
+    )
+
+    def reduce(operator: str, value: str) -> str:
+        return graph.add(operator, value, graph.constant(np.array(workload.axes, np.int64)))
+
+    if op == "squared_error":
+        graph.outputs = [reduce("ReduceSumSquare", graph.add("Sub", x, *others))]
+    elif op == "masked_mean":
+        graph.outputs = [
+            graph.add("Div", reduce("ReduceSum", graph.add("Mul", x, *others)), reduce("ReduceSum", *others))
+        ]
+    elif op == "min_max_sum":
+        graph.outputs = [reduce(operator, x) for operator in ("ReduceMin", "ReduceMax", "ReduceSum")]
+    elif op == "softmax":
+        graph.outputs = [graph.add("Softmax", x)]
+    elif op == "layer_norm":
+        graph.outputs = [graph.add("LayerNormalization", x, *others, epsilon=NORM_EPSILON)]
+    else:
+        graph.opset = 23  # The first with this operator.
+        graph.outputs = [graph.add("RMSNormalization", x, *others, epsilon=NORM_EPSILON)]
     return graph
 
 

@@ -8,22 +8,25 @@ from typing import Any
 
 import torch
 from torch.linalg import vector_norm
+from torch.nn import functional
 
 from contestant import Spellings, TensorProblem, plain_spellings
-from workloads import FLOAT_TYPES, Workload
+from workloads import EPSILON, FLOAT_TYPES, Workload
 
-Formula = Callable[[Any], Any]
+Formula = Callable[..., Any]
 
 
 def spellings(problem: TensorProblem) -> Spellings:
-    x = problem.tensor()
-    return plain_spellings({name: partial(formula, x) for name, formula in formulas(problem.workload).items()})
+    inputs = problem.tensors()
+    return plain_spellings({name: partial(formula, *inputs) for name, formula in formulas(problem.workload).items()})
 
 
 def formulas(workload: Workload) -> dict[str, Formula]:
-    """The workload as functions of a tensor. The first is the one that suits torch.compile."""
+    """The workload as functions of its tensors. The first is the one that suits torch.compile."""
     op, dims = workload.op, workload.axes
     floats = workload.dtype in FLOAT_TYPES
+    if workload.table == "fused":
+        return _fused(workload)
     if op in ("argmin", "argmax", "prod"):
         return _along_one_dim(workload)
 
@@ -55,6 +58,27 @@ def formulas(workload: Workload) -> dict[str, Formula]:
     if workload.output_count == 1 and op in ("sum", "min", "max", "any", "all"):
         table[op]["whole tensor"] = getattr(torch, op)
     return table.get(op, {})
+
+
+def _fused(workload: Workload) -> dict[str, Formula]:
+    dims, width = workload.axes, workload.shape[-1:]
+    table: dict[str, dict[str, Formula]] = {
+        "squared_error": {"sub, square, sum": lambda a, b: (a - b).square().sum(dims)},
+        "masked_mean": {
+            "where, sum": lambda x, keep: x.where(keep, 0).sum(dims) / keep.sum(dims),
+            "mul, sum": lambda x, keep: (x * keep).sum(dims) / keep.count_nonzero(dims),
+        },
+        "min_max_sum": {"amin, amax, sum": lambda x: (x.amin(dims), x.amax(dims), x.sum(dims))},
+        "softmax": {"softmax": lambda x: x.softmax(-1)},
+        "rms_norm": {"rms_norm": lambda x, weight: torch.rms_norm(x, width, weight, EPSILON)},
+        "layer_norm": {"layer_norm": lambda x, weight, bias: torch.layer_norm(x, width, weight, bias, EPSILON)},
+    }
+    if workload.output_count == 1:
+        table["squared_error"]["mse_loss"] = lambda a, b: functional.mse_loss(a, b, reduction="sum")
+        table["squared_error"]["dist"] = lambda a, b: torch.dist(a, b).square()
+    if len(dims) == 1:
+        table["min_max_sum"]["aminmax, sum"] = lambda x: (*x.aminmax(dim=dims[0]), x.sum(dims))
+    return table[workload.op]
 
 
 def _along_one_dim(workload: Workload) -> dict[str, Formula]:

@@ -18,4 +18,4 @@ def spellings(problem: TensorProblem) -> Spellings:
 def _compile(formula: Formula, problem: TensorProblem) -> Contestant:
     # Earlier workloads' guards would slow each call, and in the end make it fall back to eager mode.
     torch.compiler.reset()
-    return Contestant(partial(torch.compile(formula, fullgraph=True, dynamic=False), problem.tensor()))
+    return Contestant(partial(torch.compile(formula, fullgraph=True, dynamic=False), *problem.tensors()))

@@ -13,7 +13,7 @@ using dnnl::prop_kind;
 using Type = memory::data_type;
 using Tag = memory::format_tag;
 
-constexpr float kEpsilon = 1e-5f;
+constexpr float kEpsilon = 1e-5f;  // As EPSILON in workloads.py.
 
 const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
 std::string error_text;
@@ -21,7 +21,7 @@ std::string error_text;
 struct Request {
     Type source_type, result_type;
     memory::dims dims;
-    void* const* buffers;  // The source, the result, and for the norms the mean and the variance.
+    void* const* buffers;  // The source, the result, and then the further arguments of `bind_buffers`.
 };
 
 struct Bound {
@@ -49,10 +49,10 @@ memory::desc row_major(const memory::dims& dims, Type type) {
     return {dims, type, strides};
 }
 
-Bound* bind(const dnnl::primitive_desc& plan, const Request& request, bool with_statistics = false) {
+Bound* bind_buffers(const dnnl::primitive_desc& plan, const Request& request, std::vector<int> roles = {}) {
     auto* bound = new Bound{dnnl::primitive(plan)};
-    const int roles[] = {DNNL_ARG_SRC, DNNL_ARG_DST, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE};
-    for (int i = 0; i < (with_statistics ? 4 : 2); ++i) {
+    roles.insert(roles.begin(), {DNNL_ARG_SRC, DNNL_ARG_DST});
+    for (size_t i = 0; i < roles.size(); ++i) {
         bound->memories.emplace_back(plan.query_md(dnnl::query::exec_arg_md, roles[i]), engine, request.buffers[i]);
         bound->arguments.push_back({roles[i], bound->memories.back().get()});
     }
@@ -74,7 +74,7 @@ Bound* reduction(const std::string& op, const Request& request) {
     const auto middle = request.dims.begin() + request.dims.size() / 2;
     const auto source = row_major({request.dims.begin(), middle}, request.source_type);
     const auto result = row_major({middle, request.dims.end()}, request.result_type);
-    return bind(dnnl::reduction::primitive_desc(engine, kind, source, result, power, 0), request);
+    return bind_buffers(dnnl::reduction::primitive_desc(engine, kind, source, result, power, 0), request);
 }
 
 // dims: rows, width, 1.
@@ -82,7 +82,18 @@ Bound* layer_norm(const Request& request) {
     const auto data = row_major({request.dims[0], request.dims[1]}, request.source_type);
     const dnnl::layer_normalization_forward::primitive_desc plan(
         engine, prop_kind::forward_training, data, data, kEpsilon, dnnl::normalization_flags::none);
-    return bind(plan, request, true);
+    return bind_buffers(plan, request, {DNNL_ARG_MEAN, DNNL_ARG_VARIANCE});
+}
+
+// dims: rows, width, 1. The weight, and a layer norm's bias, are f32.
+Bound* weighted_norm(const Request& request, bool is_rms) {
+    using Flags = dnnl::normalization_flags;
+    const auto data = row_major({request.dims[0], request.dims[1]}, request.source_type);
+    const auto flags = Flags::use_scale | (is_rms ? Flags::rms_norm : Flags::use_shift);
+    const dnnl::layer_normalization_forward::primitive_desc plan(engine, prop_kind::forward_inference, data, data,
+                                                                 kEpsilon, flags);
+    if (is_rms) return bind_buffers(plan, request, {DNNL_ARG_SCALE});
+    return bind_buffers(plan, request, {DNNL_ARG_SCALE, DNNL_ARG_SHIFT});
 }
 
 // dims: batch, channels, inner. With no inner length, the batch is the width of one channels-last image.
@@ -92,7 +103,7 @@ Bound* batch_norm(const Request& request) {
                                  : memory::desc({batch, channels, 1, inner}, request.source_type, Tag::nchw);
     const dnnl::batch_normalization_forward::primitive_desc plan(
         engine, prop_kind::forward_training, data, data, kEpsilon, dnnl::normalization_flags::none);
-    return bind(plan, request, true);
+    return bind_buffers(plan, request, {DNNL_ARG_MEAN, DNNL_ARG_VARIANCE});
 }
 
 // dims: outer, reduced, inner. Trailing axes make a channels-first image, the others a channels-last one.
@@ -106,15 +117,14 @@ Bound* average_pool(const Request& request) {
     const dnnl::pooling_forward::primitive_desc plan(engine, prop_kind::forward_inference,
                                                      algorithm::pooling_avg_include_padding, image(reduced), image(1),
                                                      window, window, none, none, none);
-    return bind(plan, request);
+    return bind_buffers(plan, request);
 }
 
 // dims: outer, reduced, inner.
-Bound* log_softmax(const Request& request) {
+Bound* softmax(const Request& request, algorithm kind) {
     const auto data = row_major(request.dims, request.source_type);
-    return bind(dnnl::softmax_forward::primitive_desc(engine, prop_kind::forward_inference, algorithm::softmax_log,
-                                                      data, data, 1),
-                request);
+    const dnnl::softmax_forward::primitive_desc plan(engine, prop_kind::forward_inference, kind, data, data, 1);
+    return bind_buffers(plan, request);
 }
 
 }  // namespace
@@ -127,7 +137,10 @@ extern "C" Bound* create(const char* kind, const char* source_type, const char* 
     if (name == "layer_norm") return layer_norm(request);
     if (name == "batch_norm") return batch_norm(request);
     if (name == "average_pool") return average_pool(request);
-    if (name == "log_softmax") return log_softmax(request);
+    if (name == "log_softmax") return softmax(request, algorithm::softmax_log);
+    if (name == "softmax") return softmax(request, algorithm::softmax_accurate);
+    if (name == "weighted_rms_norm") return weighted_norm(request, true);
+    if (name == "weighted_layer_norm") return weighted_norm(request, false);
     return reduction(name, request);
 } catch (const std::exception& error) {
     error_text = error.what();
