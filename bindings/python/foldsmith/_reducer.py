@@ -47,7 +47,7 @@ class Reducer:
         return state if self._finish is None else self._finish(state)
 
 
-def check_functions(**functions: object) -> None:
+def check_functions(**functions: Callable[..., object] | None) -> None:
     for name, function in functions.items():
         if function is not None and not callable(function):
             raise TypeError(f"{name} must be a function or None; got {type(function).__name__}")

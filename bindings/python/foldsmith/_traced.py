@@ -7,8 +7,6 @@ from typing import Any, NoReturn, TypeAlias
 
 from foldsmith._native import Node
 
-Value: TypeAlias = "Expr | float"
-
 _UFUNC_SYNONYMS = {"fabs": "absolute", "true_divide": "divide"}
 _LOGICAL_UFUNCS = {
     "logical_and": "bitwise_and",
@@ -122,6 +120,9 @@ class Expr:
 
     def __repr__(self) -> str:
         return "<foldsmith.Expr>"
+
+
+Value: TypeAlias = Expr | float
 
 
 def clip(x: Value, low: Value | None, high: Value | None) -> Expr:
