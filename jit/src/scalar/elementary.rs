@@ -1,13 +1,74 @@
 //! Elementary functions over the whole range of f32 and f64, from correctly rounded operations alone, so that they give
 //! the same bits everywhere. `docs/fusion.md` has their measured errors.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::ops::RangeInclusive;
 
 use super::math::polynomial;
 use super::{Binary, Expr, Scalar, Type};
 
 /// ln 2 beyond the precision of an f64.
 const LN_2_REST: f64 = 2.319_046_813_846_299_6e-17;
+
+/// 2/3 beyond the precision of an f64.
+const TWO_THIRDS_REST: f64 = 3.700_743_415_417_188e-17;
+
+/// Least-squares fits of `erf(x) / x - 1` as a polynomial in `x * x`, from 0 to 1.
+const ERF_NEAR_F32: &[f64] = &[
+    1.28379166e-01,
+    -3.76126289e-01,
+    1.12836182e-01,
+    -2.68551242e-02,
+    5.19072590e-03,
+    -8.03065428e-04,
+    7.91990169e-05,
+];
+const ERF_NEAR_F64: &[f64] = &[
+    0.1283791670955126,
+    -0.37612638903183876,
+    0.11283791670958783,
+    -0.026866170645631897,
+    0.00522397762924565,
+    -0.0008548327199358272,
+    0.00012055338161400656,
+    -1.4925748180206354e-05,
+    1.6463247307130268e-06,
+    -1.6372371891698225e-07,
+    1.4798357234369911e-08,
+    -1.1876555591839105e-09,
+    6.762801638832501e-11,
+];
+/// Those of `ln(erfc(x)) + x * x` in `x - 1`, from 1 to where erf rounds to 1, weighted by `erfc(x)`.
+const ERF_FAR_F32: &[f64] = &[
+    -8.49605501e-01,
+    -6.38966680e-01,
+    1.56875297e-01,
+    -4.14625816e-02,
+    9.80842579e-03,
+    -1.75339181e-03,
+    1.63526871e-04,
+];
+const ERF_FAR_F64: &[f64] = &[
+    -0.8496055099332482,
+    -0.6389675142347893,
+    0.1568927436413114,
+    -0.041561098040826694,
+    0.010033825358144826,
+    -0.001977902433171531,
+    0.00023732180660479785,
+    2.6280106522852844e-05,
+    -2.716423742356101e-05,
+    9.61734059255219e-06,
+    -2.069934850695995e-06,
+    1.519172167104139e-07,
+    9.158773537001633e-08,
+    -4.914394898729273e-08,
+    1.3892188487737183e-08,
+    -2.611391136209355e-09,
+    3.265482878879259e-10,
+    -2.470936905890018e-11,
+    8.569084167892962e-13,
+];
 
 fn by_type<T>(x: Expr<'_>, single: T, double: T) -> T {
     if x.ty() == Type::F32 { single } else { double }
@@ -46,6 +107,12 @@ fn exp_parts<'g>(x: Expr<'g>, rest: Option<Expr<'g>>) -> (Expr<'g>, Expr<'g>) {
     (bits & bits.pattern(0xfff), (r * r).fma(polynomial(r, &series), r))
 }
 
+/// `2^k` and `q`, where `exp(x)` is a normal number.
+fn moderate_exp_parts(x: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
+    let (exponent, q) = exp_parts(x, None);
+    (power_of_two(exponent - exponent.pattern(bias(x)), x.ty()), q)
+}
+
 fn exp_of_sum<'g>(x: Expr<'g>, rest: Option<Expr<'g>>) -> Expr<'g> {
     let (lowest, highest) = by_type(x, (-104.0, 89.0), (-746.0, 710.0));
     let (exponent, q) = exp_parts(within(x, lowest, highest), rest);
@@ -73,10 +140,9 @@ fn log_parts(x: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
     (biased - is_subnormal.select(x.number(offset + f64::from(digits)), x.number(offset)), near_one - x.number(1.0))
 }
 
-/// `2 atanh(s) / s - 2`, for `z = s * s`.
-fn atanh_tail(z: Expr<'_>) -> Expr<'_> {
-    let series: Vec<f64> = (1..=by_type(z, 4, 11)).map(|n| 2.0 / f64::from(2 * n + 1)).collect();
-    z * polynomial(z, &series)
+/// Coefficients of `2 atanh(s) / s`, as a series in `s * s`.
+fn atanh_series(terms: RangeInclusive<i32>) -> Vec<f64> {
+    terms.map(|n| 2.0 / f64::from(2 * n + 1)).collect()
 }
 
 /// `regular` where `x` is positive and finite, and otherwise what its logarithm is.
@@ -90,7 +156,8 @@ pub fn log(x: Expr<'_>) -> Expr<'_> {
     let ((k, f), [high, low]) = (log_parts(x), ln_2(x));
     // ln(1 + f) = 2 atanh(s) = f - s (f - tail), whose leading term is exact.
     let s = f / (f + x.number(2.0));
-    let small = s.fma(atanh_tail(s * s) - f, k * low);
+    let tail = s * s * polynomial(s * s, &atanh_series(1..=by_type(x, 4, 11)));
+    let small = s.fma(tail - f, k * low);
     with_log_limits(x, k.fma(high, f + small))
 }
 
@@ -102,20 +169,17 @@ pub(super) fn with_sign_of<'g>(x: Expr<'g>, magnitude: Expr<'g>) -> Expr<'g> {
 /// The hyperbolic tangent.
 pub fn tanh(x: Expr<'_>) -> Expr<'_> {
     let doubled = x.number(by_type(x, 20.0, 40.0)).binary(Binary::Smaller, x.abs() + x.abs());
-    let (exponent, q) = exp_parts(doubled, None);
-    let scale = power_of_two(exponent - exponent.pattern(bias(x)), x.ty());
+    let (scale, q) = moderate_exp_parts(doubled);
     let exp_less_one = scale.fma(q, scale - x.number(1.0));
     with_sign_of(x, exp_less_one / (exp_less_one + x.number(2.0)))
 }
 
-/// The error function, from a series whose terms are all positive. It takes over a hundred operations.
+/// The error function.
 pub fn erf(x: Expr<'_>) -> Expr<'_> {
-    let (saturated, terms, one) = (by_type(x, 3.92, 5.93), by_type(x, 44, 100), x.number(1.0));
-    let a = x.number(saturated).binary(Binary::Smaller, x.abs());
-    let square = a * a;
-    let series = (1..=terms).rev().fold(one, |sum, n| (square * x.number(2.0 / f64::from(2 * n + 1))).fma(sum, one));
-    let value = one.binary(Binary::Smaller, a * (x.number(FRAC_2_SQRT_PI) * (exp(-square) * series)));
-    with_sign_of(x, a.eq(x.number(saturated)).select(one, value))
+    let (a, one) = (x.number(by_type(x, 4.0, 6.0)).binary(Binary::Smaller, x.abs()), x.number(1.0));
+    let near = a.fma(polynomial(a * a, by_type(x, ERF_NEAR_F32, ERF_NEAR_F64)), a);
+    let (scale, q) = moderate_exp_parts((-a).fma(a, polynomial(a - one, by_type(x, ERF_FAR_F32, ERF_FAR_F64))));
+    with_sign_of(x, one.le(a).select(one - scale.fma(q, scale), near))
 }
 
 /// `x` to the power of `y`, with C's special cases. An f32 is computed as an f64.
@@ -137,8 +201,19 @@ fn power_of_positive<'g>(x: Expr<'g>, y: Expr<'g>) -> Expr<'g> {
     let divisor = f + two;
     let s = f / divisor;
     let s_rest = (-s).fma(f - (divisor - two), (-s).fma(divisor, f)) / divisor;
-    let leading = k.fma(high, s + s);
-    let rest = (k.fma(high, -leading) + (s + s)) + s.fma(atanh_tail(s * s), s_rest.fma((s * s).fma(two, two), k * low));
+
+    // 2 atanh(s) = 2 s + 2/3 s^3 + ..., where the first two terms need both words.
+    let (z, two_thirds) = (s * s, x.number(2.0 / 3.0));
+    let cube = z * s;
+    let cube_rest = s.fma(s.fma(s, -z), z.fma(s, -cube));
+    let cubic = cube * two_thirds;
+    let cubic_rest = cube_rest.fma(two_thirds, cube.fma(x.number(TWO_THIRDS_REST), cube.fma(two_thirds, -cubic)));
+    let tail = (cube * z).fma(polynomial(z, &atanh_series(2..=12)), cubic_rest);
+    let linear = k.fma(high, s + s);
+    let leading = linear + cubic;
+    let lost = (k.fma(high, -linear) + (s + s)) + ((linear - leading) + cubic);
+    let rest = tail + (lost + s_rest.fma(z.fma(z, z).fma(two, two), k * low));
+
     let log = leading + rest;
     let product = y * with_log_limits(x, log);
     let error = y.fma(rest - (log - leading), y.fma(log, -product));
