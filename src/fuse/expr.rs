@@ -75,6 +75,7 @@ pub(super) enum Function {
     Pow,
     Round,
     Floor,
+    Ceil,
     Equal,
     NotEqual,
     Less,
@@ -178,6 +179,8 @@ impl Expr {
         round() = Round;
         /// The largest whole number that is not above.
         floor() = Floor;
+        /// The smallest whole number that is not below.
+        ceil() = Ceil;
         /// `self == other`, which no NaN is.
         equal(other) = Equal;
         /// `self != other`, which every NaN is.
@@ -213,11 +216,6 @@ impl Expr {
     /// `1 / self.sqrt()`, rounded twice.
     pub fn rsqrt(&self) -> Self {
         1.0 / self.sqrt()
-    }
-
-    /// The smallest whole number that is not below.
-    pub fn ceil(&self) -> Self {
-        -(-self).floor()
     }
 
     /// `self.max(low).min(high)`

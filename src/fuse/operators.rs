@@ -20,7 +20,8 @@ macro_rules! literals {
         }
     )*};
 }
-literals!(f32 f64, value => Kind::Float(f64::from(value).to_bits()));
+literals!(f32, value => Kind::Float(f64::from(value).to_bits()));
+literals!(f64, value => Kind::Float(value.to_bits()));
 literals!(i32 i64 u64, value => Kind::Integer(value.into()));
 literals!(bool, value => Kind::Truth(value));
 
