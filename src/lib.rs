@@ -63,4 +63,6 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/rust.md")]
     struct Rust;
+    #[doc = include_str!("../docs/fusion.md")]
+    struct Fusion;
 }

@@ -1,0 +1,220 @@
+//! What is refused, and with which message.
+
+use std::fmt::Debug;
+
+use foldsmith::DType::{F32, F64, I8, I32, U8, U64};
+use foldsmith::ErrorKind::{Argument, Axis, Buffer, Shape, Type};
+use foldsmith::{DType, Error, ErrorKind, Expr, Fuse, Input, Op, Output, Reducer, Softmax};
+
+use crate::harness::{Tensor, assert_values, inputs, map, run};
+use crate::support::settings::targets;
+
+#[track_caller]
+fn assert_error(outcome: Result<impl Debug, Error>, kind: ErrorKind, words: &str) {
+    let error = outcome.expect_err(words);
+    assert!(error.kind() == kind && error.to_string().contains(words), "{error:?} is not {kind:?} with {words:?}");
+}
+
+#[track_caller]
+fn assert_refused(fuse: Fuse, kind: ErrorKind, words: &str) {
+    for target in targets() {
+        assert_error(fuse.clone().target(target).compile(), kind, words);
+    }
+    assert_error(fuse.explain().map(drop), kind, words);
+}
+
+fn rows(dtype: DType) -> Fuse {
+    Fuse::new().input(dtype, &[2, 300]).axes(&[1])
+}
+
+fn add(a: &[Expr], b: &[Expr]) -> Vec<Expr> {
+    a.iter().zip(b).map(|(a, b)| a + b).collect()
+}
+
+/// A sum that is not deep.
+fn total(terms: &[Expr]) -> Expr {
+    if let [term] = terms { term.clone() } else { total(&terms[..terms.len() / 2]) + total(&terms[terms.len() / 2..]) }
+}
+
+#[test]
+fn types_that_do_not_go_together() {
+    let [x, y] = inputs();
+    assert_refused(rows(F32).write(&x & 1), Type, "integers or bools, not f32");
+    assert_refused(rows(F32).write(!&x), Type, "integers or bools, not f32");
+    assert_refused(rows(F32).write(x.select(1, 2)), Type, "is a bool, not f32");
+    assert_refused(rows(F32).write(Softmax::new(&x).mask(&x).probabilities()), Type, "is a bool, not f32");
+    assert_refused(rows(U64).input(I8, &[1]).write(&x + y), Type, "both u64 and i8");
+    assert_refused(rows(U8).write(&x + 256), Type, "256 does not fit u8");
+    assert_refused(rows(U8).write(x.gt(-1)), Type, "-1 does not fit u8");
+    assert_refused(rows(F32).result(x.reduce(Op::BitOr)), Type, "f32");
+    assert_refused(rows(F32).result(x.reduce_as(Op::Sum, I32)), Type, "i32");
+    assert_refused(rows(F32).result(x.reduce_as(Op::ArgMax, U8)), Type, "cannot hold the index 299");
+    assert_refused(rows(F32).result_array([x.reduce(Op::Max), x.reduce(Op::ArgMax)]), Type, "mixes f32 and i64");
+}
+
+#[test]
+fn shapes_and_axes_that_do_not_fit() {
+    let [x, y] = inputs();
+    assert_refused(rows(F32).input(F32, &[2]).write(&x + y), Shape, "input 1 has shape [2], which does not broadcast");
+    assert_refused(rows(F32).result(&x - x.reduce(Op::Max)), Shape, "uses input 0 outside a reduction");
+    assert_refused(rows(F32).result(Expr::index()), Shape, "uses an index outside a reduction");
+    assert_refused(rows(F32).axes(&[2]).result(x.reduce(Op::Sum)), Axis, "2");
+    assert_refused(rows(F32).write(Expr::index_along(-3)), Axis, "-3");
+    assert_refused(rows(F32).strides(&[1]).write(&x), Shape, "strides");
+    assert_refused(Fuse::new().strides(&[1]).input(F32, &[2]).write(&x), Argument, "strides were given before");
+    assert_refused(Fuse::new().input(F32, &[0]).result(x.reduce(Op::ArgMin)), Shape, "empty axis");
+}
+
+#[test]
+fn expressions_that_mean_nothing() {
+    let [x, y] = inputs();
+    assert_refused(rows(F32).result((&x - x.reduce(Op::Mean)).reduce(Op::SumSq)), Argument, "within another");
+    assert_refused(rows(F32).result(Softmax::new(&x).probabilities().reduce(Op::Max)), Argument, "within another");
+    assert_refused(rows(F32).write(y), Argument, "input 1 is used, but there are 1");
+    assert_refused(rows(F32).write(&x * Expr::scalar(0)), Argument, "scalar 0 is used, but there are 0");
+    assert_refused(rows(F32).result(x.reduce(Op::MeanVar)), Argument, "two results");
+    assert_refused(rows(F32).result(&x.mean_var(f64::NAN)[1]), Argument, "finite");
+    assert_refused(rows(F32).result_array([0.0; 0]), Argument, "no values");
+    assert_refused(rows(F32), Argument, "outputs, not 0");
+    assert_refused(Fuse::new().write(1), Argument, "inputs, not 0");
+}
+
+#[test]
+fn faulty_reducers() {
+    let [x] = inputs();
+    let with = |reducer: Reducer| rows(F32).result_array(reducer.over([&x]));
+    assert_refused(with(Reducer::new([0.0; 2], add)), Argument, "takes 2 value(s) for each element, and was given 1");
+    assert_refused(with(Reducer::new([0.0; 0], add)), Argument, "1 to 256 words");
+    assert_refused(with(Reducer::new([0.0], |_, _| vec![])), Argument, "join gives 0 value(s)");
+    assert_refused(with(Reducer::new([0.0], |a, b| vec![a[0].lt(&b[0])])), Type, "join gives bool for word 0");
+    assert_refused(with(Reducer::new([0], add).step(1, add)), Type, "step gives f32 for word 0");
+    assert_refused(with(Reducer::new([Expr::from(0).cast(I32)], add)), Type, "state is i32, but its element is f32");
+    assert_refused(with(Reducer::new([0.0], |a, _| vec![&a[0] + &x])), Argument, "only use their arguments");
+    assert_refused(with(Reducer::new([&x], add)), Argument, "only use their arguments");
+
+    let mut leaked = Vec::new();
+    let _reducer = Reducer::new([0.0], |a, b| {
+        leaked = add(a, b);
+        leaked.clone()
+    });
+    assert_refused(rows(F32).write(&leaked[0]), Argument, "outside its step or join");
+}
+
+#[test]
+fn counts_past_their_limits() {
+    let ([x], sum) = (inputs(), Expr::input(0).reduce(Op::Sum));
+    assert_refused((0..8).fold(rows(F32), |fuse, _| fuse.input(F32, &[1])).write(&x), Argument, "8 inputs, not 9");
+    assert_refused((0..9).fold(rows(F32), |fuse, _| fuse.write(&x)), Argument, "8 outputs, not 9");
+    assert_refused((0..33).fold(rows(F32), |fuse, _| fuse.scalar(F32)).write(&x), Argument, "32 scalars, not 33");
+    assert_refused(Fuse::new().input(F32, &[1; 17]).write(&x), Shape, "the limit is 16");
+    assert_refused(rows(F32).result_array(vec![&sum; 257]), Argument, "the limit is 256");
+
+    let state = |words: usize, x: &Expr| Reducer::new(vec![0.0; words], add).over(vec![x; words]).remove(0);
+    assert_refused(rows(F32).result(state(257, &x)), Argument, "1 to 256 words");
+    assert_refused(rows(F32).result(state(200, &x) + state(57, &x)), Argument, "limit of 256");
+    assert_refused(
+        rows(F32).result(&Reducer::new(std::iter::repeat(0.0), add).over([&x])[0]),
+        Argument,
+        "1 to 256 words",
+    );
+    assert_refused(
+        rows(F32).result(&Reducer::new([0.0], add).step(usize::MAX, add).over([&x])[0]),
+        Argument,
+        "1 to 256 words",
+    );
+
+    let handed_on = |value: &Expr| total(&(1..=65).map(|n| &x * (value + n)).collect::<Vec<_>>());
+    assert_refused(rows(F32).write(handed_on(&sum)), Argument, "whole row, and the limit is 64");
+    assert_refused(
+        rows(F32).scalar(F32).write(handed_on(&Expr::scalar(0))),
+        Argument,
+        "whole call, and the limit is 64",
+    );
+}
+
+#[test]
+fn counts_at_their_limits_run() {
+    let (one, sum) = (Tensor::line(F32, &[1., 2.]), total(&inputs::<8>()));
+    let outputs = run((0..8).fold(Fuse::new(), |fuse, n| fuse.write(&sum + n)), &[&one; 8]);
+    assert_values(&outputs[7], &[15., 23.]);
+    let [x] = inputs();
+    assert_values(
+        &map(total(&(1..=64).map(|n| &x * (x.reduce(Op::Sum) + n)).collect::<Vec<_>>()), &[&one]),
+        &[2272., 4544.],
+    );
+    assert_values(&map((1..512).fold(x, |x, _| x + 1), &[&one]), &[512., 513.]);
+}
+
+#[test]
+fn expressions_past_their_limits() {
+    let [x] = inputs();
+    for depth in [512, 1_000_000] {
+        assert_refused(rows(F32).write((0..depth).fold(x.clone(), |x, _| -x)), Argument, "limit of 512");
+    }
+    let wide = total(&(0..5000).map(|n| &x * n).collect::<Vec<_>>());
+    assert_refused(rows(F32).write(&wide), Argument, "limit of 4096");
+    assert_refused(rows(F32).result(wide.reduce(Op::Sum)), Argument, "limit of 4096");
+    // Short as it is written, but each function is many operations.
+    assert_refused(rows(F64).write((0..400).fold(x.clone(), |power, _| power.pow(&x))), Argument, "limit of 4096");
+    assert_refused(rows(F32).write((0..10_000).fold(x, |x, _| &x + &x)), Argument, "limit of 512");
+}
+
+#[test]
+fn a_shared_part_counts_once() {
+    let doubled = (0..500).fold(Expr::input(0), |x, _| &x + &x);
+    assert_values(&map(doubled, &[&Tensor::line(F64, &[3.])]), &[libm::scalbn(3., 500)]);
+}
+
+#[test]
+fn calls_that_do_not_fit_write_nothing() {
+    let fuse = Fuse::new().input(F32, &[4]).scalar(F32).write(Expr::input(0) * Expr::scalar(0));
+    for target in targets() {
+        let (kernel, x, mut y) = (fuse.clone().target(target).compile().unwrap(), [1f32; 4], [7f32; 4]);
+        let call = || kernel.call().scalar(2f32);
+        assert_error(kernel.call().input(&x).output(&mut y).run(), Argument, "takes 1 scalar(s), and was given 0");
+        assert_error(call().scalar(2f32).input(&x).output(&mut y).run(), Argument, "and was given 2");
+        assert_error(kernel.call().scalar(2f64).input(&x).output(&mut y).run(), Type, "scalar 0 has type f64");
+        assert_error(call().output(&mut y).run(), Buffer, "was given 0 and 1");
+        assert_error(call().input(&x).run(), Buffer, "was given 1 and 0");
+        assert_error(call().input(&x[..3]).output(&mut y).run(), Buffer, "input 0 is too short");
+        assert_error(call().input(&x).output(&mut y[..3]).run(), Buffer, "output 0 is too short");
+        assert_error(call().input(&[1i32; 4]).output(&mut y).run(), Type, "input 0 has type i32");
+        assert_eq!(y, [7.; 4]);
+    }
+}
+
+#[test]
+fn overlapping_buffers_are_refused() {
+    let ([x], mut memory) = (inputs(), [1f32; 12]);
+    let start = memory.as_mut_ptr().cast::<u8>();
+    // SAFETY: every span lies in `memory`, and a refused call touches none.
+    let (input, output) =
+        unsafe { (Input::from_raw(F32, start, 16), |at: usize| Output::from_raw(F32, start.add(4 * at), 16)) };
+    for target in targets() {
+        let square = Fuse::new().input(F32, &[2, 2]).axes(&[1]).target(target);
+        let twice = square.clone().write(&x + 1).write(&x + 2).compile().unwrap();
+        assert_error(
+            twice.call().input(input).output(output(1)).output(output(8)).run(),
+            Buffer,
+            "output 0 overlaps input 0",
+        );
+        assert_error(
+            twice.call().input(input).output(output(4)).output(output(7)).run(),
+            Buffer,
+            "output 1 overlaps output 0",
+        );
+        assert_error(
+            twice.call().input(input).output(output(0)).output(output(0)).run(),
+            Buffer,
+            "output 1 overlaps output 0",
+        );
+        for fuse in [square.clone().write(&x + 1).output_strides(&[1, 2]), square.result(x.reduce(Op::Sum))] {
+            assert_error(
+                fuse.compile().unwrap().call().input(input).output(output(0)).run(),
+                Buffer,
+                "overlaps input 0",
+            );
+        }
+    }
+    assert_eq!(memory, [1.; 12]);
+}

@@ -1,0 +1,20 @@
+//! Fused expressions as a user writes them, against plain formulas, with equal bits on every target.
+
+#[path = "../corpus/digest.rs"]
+mod digest;
+#[path = "../../examples/own_reducers.rs"]
+mod example;
+#[allow(unused_imports, reason = "this binary uses only a part")]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod casts;
+mod errors;
+mod functions;
+mod harness;
+mod layers;
+mod onednn;
+mod own_reducers;
+mod recipes;
+mod types;
+mod wide;
