@@ -32,7 +32,8 @@ fn only_a_cuda_kernel_is_launched() {
 fn source_needs_no_gpu() {
     let export = sum(Target::Cuda).export().unwrap();
     let [first, last] = &export.launches[..] else { panic!("{export:?}") };
-    assert!(first.source.contains(&format!(".entry {}", first.entry)) && first.source.contains("ld.global.v4"));
+    assert!(first.source.contains(&format!(".entry {}", first.entry)));
+    assert!(first.source.lines().any(|line| line.contains("ld.global") && line.contains(".v4.")));
     assert_eq!((first.arguments[0], last.arguments[1]), (Argument::Input(0), Argument::Output(0)));
     assert!(matches!(first.arguments[1], Argument::Scratch { offset: 0, bytes } if bytes <= export.scratch_bytes));
     assert!(sum(Target::Cuda).explain().unwrap().disassembly().unwrap().contains(&first.source));

@@ -208,7 +208,8 @@ impl Stage {
                 Tile { x, y: y_len.min(rows), chunk: self.block }
             }
             Walk::Direct | Walk::Pack => {
-                let buffered = if self.traits.positional && self.walk == Walk::Direct { room.working } else { usize::MAX };
+                let buffered =
+                    if self.traits.positional && self.walk == Walk::Direct { room.working } else { usize::MAX };
                 let x = even_tile(x_limit, buffered.min(fit(fed(usize::MAX), in_block)));
                 let rows = fit(buffered, self.row_pitch(x)).min(fit(fed(usize::MAX), x * in_block));
                 Tile { x, y: y_len.min(rows), chunk: self.block }

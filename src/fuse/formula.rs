@@ -141,7 +141,8 @@ impl Formula {
         })
     }
 
-    /// A value of each number's type.
+    /// The type of each number.
+    #[cfg(feature = "gpu")]
     pub fn number_types(&self) -> Vec<foldsmith_jit::scalar::Type> {
         self.fixed_numbers.iter().map(|number| number.ty).chain(self.from_scalars.function.result_types()).collect()
     }

@@ -125,7 +125,9 @@ fn parts(formula: &Formula, target: Target, is_aligned: bool) -> Vec<Part> {
                 program.operands[operand].streamed_bytes(program.leader == operand, &program.operands[program.leader])
             })
             .sum();
-        traits.element = Tuple { words: (bytes / leader).max(1), word_bytes: leader };
+        // Two passes hold the elements and what is made of them, and a write needs room besides.
+        let crowding = if program.write.is_some() && traits.passes > 1 { 2 } else { 1 };
+        traits.element = Tuple { words: crowding * (bytes / leader).max(1), word_bytes: leader };
         traits.element_cost += function.function.cost();
         let problem = Problem {
             axes: &program.axes,

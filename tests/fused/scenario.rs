@@ -9,7 +9,7 @@ use crate::random::pick;
 use crate::support::data::Data;
 use crate::support::guarded::Edge;
 use crate::support::reference::{self, Problem, View, row_major};
-use crate::support::settings::with_context;
+use crate::support::settings::{targets, with_context};
 
 /// What decides between the first input and the second.
 #[derive(Clone, Copy, Debug)]
@@ -38,12 +38,18 @@ pub struct Scenario {
 impl Scenario {
     pub fn new(rng: &mut Rng, mut case: Case) -> Self {
         (case.problem.named_result, case.problem.correction) = (None, 0.0);
+        // A wgpu driver may flush subnormals, and split an fma.
+        let is_loose = targets().contains(&Target::Wgpu);
+        if is_loose {
+            case.data = Data::Ordinary;
+        }
         let (problem, shape) = (&case.problem, &case.problem.input.shape);
         let result_type = |op| Problem { op, ..problem.clone() }.result_type();
         let mut ops: Vec<Op> =
             [problem.op].into_iter().chain((0..pick(rng, &[0, 0, 1, 3])).map(|_| pick(rng, Op::ALL))).collect();
         ops.iter_mut().filter(|op| **op == Op::MeanVar).for_each(|op| *op = Op::Var);
         ops.retain(|&op| result_type(op).is_some());
+        ops.retain(|op| !is_loose || !matches!(op, Op::Prod | Op::L2 | Op::SumSq | Op::LogSumExp | Op::Var));
         if ops.is_empty() {
             ops.push(Op::Max);
         }

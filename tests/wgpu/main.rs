@@ -11,6 +11,7 @@ mod calls;
 mod conversions;
 mod export;
 mod first_use;
+mod fused;
 mod gpu;
 mod numerics;
 mod own_kernels;

@@ -8,9 +8,12 @@ use foldsmith_jit::scalar::{Scalar, Type};
 
 use super::block::{Block, Elements, join_each};
 use super::fused::{Fused, Reader};
-use super::tile::{Points, Tile, Track, coordinates, moved};
+use super::tile::{LOADS_AHEAD, Points, Tile, Track, coordinates, moved};
 use crate::blocks::{Form, Pairing, Team};
 use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value};
+
+/// The elements of an array that only the write needs, such as weights, that wait in registers at a time.
+const WAITING_ELEMENTS: usize = 16;
 
 /// Its buffers are the words of an element, and then those of a state or the results. Its parameters are the sizes
 /// that are not known, and then the reducer's totals if it finishes.
@@ -75,13 +78,14 @@ impl Fold {
             let points = self.points(b, &sizes, slot, chunk);
             let (known, track) =
                 (track(known, None, |dim| dim.input), track(&sizes, sizes.origins[0], |dim| dim.input));
-            let tile =
-                (!inputs.is_empty()).then(|| Tile::new(&points, &known, track, layout.load).loading(inputs.clone()));
+            let tile = (!inputs.is_empty())
+                .then(|| Tile::new(&points, &known, track, layout.load).loading(inputs.clone(), LOADS_AHEAD));
             let results = points.results(slot.lt(sizes.slots) & whole_row.member(b).eq(0));
             let readers = arguments.as_ref().zip(fused).map(|(arguments, fused)| {
                 let mut readers = [&points, &results].map(|points| Reader::new(arguments, points.clone()));
-                fused.map.iter().for_each(|map| readers[0].prepare(map));
-                fused.finish.iter().for_each(|finish| readers[1].prepare(&finish.function));
+                fused.map.iter().for_each(|map| readers[0].prepare(map, usize::MAX));
+                fused.finish.iter().for_each(|finish| readers[1].prepare(&finish.function, usize::MAX));
+                fused.write.iter().for_each(|write| readers[0].prepare(&write.function, WAITING_ELEMENTS));
                 readers
             });
             (points, results, tile, readers)

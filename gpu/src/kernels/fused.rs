@@ -3,7 +3,7 @@
 use foldsmith_jit::scalar::{Bound, Source, Type};
 use rustc_hash::FxHashMap;
 
-use super::tile::{Points, Tile, Track};
+use super::tile::{LOADS_AHEAD, Points, Tile, Track};
 use crate::ir::{Array, Builder, Tuple, Value};
 
 /// A sweep's part of a fused reduction.
@@ -54,9 +54,12 @@ pub enum Role {
 /// The arguments of a kernel for its [`Fused`].
 pub(super) struct Arguments<'a, 'b> {
     b: &'b Builder,
-    operands: Vec<Option<(&'a Operand, Option<Array<'b>>, Track<Value<'b>>)>>,
+    operands: Vec<Option<Opened<'a, 'b>>>,
     numbers: Tuple<'b>,
 }
+
+/// An operand, its buffer unless it is a coordinate, and its steps.
+type Opened<'a, 'b> = (&'a Operand, Option<Array<'b>>, Track<Value<'b>>);
 
 impl Fused {
     /// Adds a buffer for each operand but coordinates; parameters for each one's unknown steps; and the numbers.
@@ -91,11 +94,14 @@ impl<'a, 'b> Reader<'a, 'b> {
         (operand, *array, Tile::new(&self.points, &operand.known, track.clone(), operand.width))
     }
 
-    /// Issues the first loads for `function`.
-    pub fn prepare(&mut self, function: &Bound) {
+    /// Issues the first loads for `function`, which then stay up to `elements` ahead.
+    pub fn prepare(&mut self, function: &Bound, elements: usize) {
         for number in function.operands().filter(|number| !self.tiles.contains_key(number)).collect::<Vec<_>>() {
-            let (_, array, tile) = self.operand(number);
-            self.tiles.insert(number, tile.loading(array.into_iter().collect()));
+            let (operand, array, tile) = self.operand(number);
+            self.tiles.insert(
+                number,
+                tile.loading(array.into_iter().collect(), (elements / operand.width).clamp(1, LOADS_AHEAD)),
+            );
         }
     }
 
@@ -112,15 +118,17 @@ impl<'a, 'b> Reader<'a, 'b> {
         self.arguments.b.call(&function.function, &function.parameters().map(argument).collect::<Tuple>())
     }
 
-    /// Computes and stores at every point, with `held` for each column. Returns what else is yielded for each column.
+    /// Computes a function that has been prepared and stores at every point, with `held` for each column. Returns what
+    /// else is yielded for each column.
     pub fn store(&mut self, stored: &Stored, held: &[Tuple<'b>]) -> Vec<Tuple<'b>> {
-        self.prepare(&stored.function);
-        let mut results = FxHashMap::default();
-        for (distance, (column, held)) in
-            self.points.distances().flat_map(|distance| held.iter().enumerate().map(move |held| (distance, held)))
-        {
-            results.insert((distance, column), self.call(&stored.function, held, distance, column));
-        }
+        // Each value is computed just before its first store, so that few wait in registers.
+        let mut results: FxHashMap<(usize, usize), Tuple<'b>> = FxHashMap::default();
+        let mut result = |reader: &mut Self, distance: usize, column: usize| {
+            results
+                .entry((distance, column))
+                .or_insert_with(|| reader.call(&stored.function, &held[column], distance, column))
+                .clone()
+        };
         let mut first = 0;
         for &number in &stored.outputs {
             let (&Operand { role: Role::Output { words, word_step }, .. }, Some(array), tile) = self.operand(number)
@@ -129,10 +137,10 @@ impl<'a, 'b> Reader<'a, 'b> {
             };
             for word in 0..words {
                 let skip = self.points.start.number((word as isize * word_step) as usize);
-                tile.store(array, skip, |distance, column| results[&(distance, column)][first + word]);
+                tile.store(array, skip, |distance, column| result(self, distance, column)[first + word]);
             }
             first += words;
         }
-        (0..held.len()).map(|column| results[&(0, column)][first..].to_vec()).collect()
+        (0..held.len()).map(|column| result(self, 0, column).split_off(first)).collect()
     }
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use crate::ir::{Array, Builder, Packet, Tuple, Value};
 
 /// Loads are issued this far ahead of their first use, so that all are in flight unless registers would run out.
-const LOADS_AHEAD: usize = 16;
+pub(super) const LOADS_AHEAD: usize = 16;
 
 /// An array's first place, and its step along each dimension of a sweep, in elements.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -108,6 +108,7 @@ pub(super) struct Tile<'b> {
     /// For each distance and column, its group and its place in that.
     places: FxHashMap<(usize, usize), (usize, usize)>,
     sources: Vec<Array<'b>>,
+    ahead: usize,
     /// For each group that has been loaded, a packet from each source.
     packets: Vec<Vec<Packet<'b>>>,
 }
@@ -132,13 +133,22 @@ impl<'b> Tile<'b> {
             });
             places.insert((distance, column), (number, offset % width));
         }
-        Self { points: points.clone(), track, width, groups, places, sources: Vec::new(), packets: Vec::new() }
+        Self {
+            points: points.clone(),
+            track,
+            width,
+            groups,
+            places,
+            sources: Vec::new(),
+            ahead: 0,
+            packets: Vec::new(),
+        }
     }
 
     /// Issues the first loads from arrays that all lie on the track.
-    pub fn loading(mut self, sources: Vec<Array<'b>>) -> Self {
-        self.sources = sources;
-        self.issue(LOADS_AHEAD);
+    pub fn loading(mut self, sources: Vec<Array<'b>>, ahead: usize) -> Self {
+        (self.sources, self.ahead) = (sources, ahead);
+        self.issue(ahead);
         self
     }
 
@@ -167,7 +177,7 @@ impl<'b> Tile<'b> {
     /// An element of each source, which is unspecified if it is absent.
     pub fn element(&mut self, distance: usize, column: usize) -> Tuple<'b> {
         let (group, place) = self.places[&(distance, column)];
-        self.issue(group + LOADS_AHEAD);
+        self.issue(group + self.ahead);
         self.packets[group].iter().map(|packet| packet.get(place)).collect()
     }
 
@@ -178,7 +188,7 @@ impl<'b> Tile<'b> {
     }
 
     /// Stores the value of each distance and column, `skip` elements further on.
-    pub fn store(&self, array: Array<'b>, skip: Value<'b>, value: impl Fn(usize, usize) -> Value<'b>) {
+    pub fn store(&self, array: Array<'b>, skip: Value<'b>, mut value: impl FnMut(usize, usize) -> Value<'b>) {
         let mut members = vec![vec![(0, 0); self.width]; self.groups.len()];
         self.places.iter().for_each(|(&point, &(group, place))| members[group][place] = point);
         for (group, members) in self.groups.iter().zip(members) {

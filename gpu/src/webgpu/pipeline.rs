@@ -68,6 +68,7 @@ impl Pipeline {
 fn dialect(adapter: &wgpu::AdapterInfo, features: Features) -> Dialect {
     Dialect {
         unpacks_halves: matches!(adapter.vendor, NVIDIA | LAVAPIPE),
+        compares_specials: adapter.vendor == NVIDIA,
         fuses_in_f64: adapter.vendor == LAVAPIPE && features.contains(Features::SHADER_F64),
     }
 }

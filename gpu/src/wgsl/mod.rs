@@ -20,6 +20,8 @@ pub use crate::ptx::ENTRY;
 pub struct Dialect {
     /// `unpack2x16float` keeps subnormals, infinities and NaN, which WGSL does not promise.
     pub unpacks_halves: bool,
+    /// Comparisons treat NaN and the infinities as IEEE 754 does, which WGSL does not promise either.
+    pub compares_specials: bool,
     /// `fma` rounds twice, as WGSL allows, and f64 is fast enough to stand in for it on f32.
     pub fuses_in_f64: bool,
 }

@@ -96,7 +96,13 @@ impl Printer<'_> {
             };
             typed(from, &if is_exposed { hidden(from, &bits) } else { bits })
         };
+        // Beside a normal number, it does not matter whether the other side is flushed.
+        let is_normal =
+            |&reg: &Reg| matches!(self.sources[reg].op, Some(Op::Constant(bits)) if bits & from.infinity() != 0);
         match operation {
+            Operation::Compare(Compare::Lt) if self.dialect.compares_specials && args.iter().any(is_normal) => {
+                format!("{} < {}", operand(0), operand(1))
+            }
             Operation::Unary(Unary::Neg) => format!("r{a} ^ {}", literal(ty, ty.sign_bit())),
             Operation::Unary(Unary::Abs) => format!("r{a} & {}", literal(ty, ty.sign_bit() - 1)),
             Operation::Unary(Unary::Sqrt) if ty == Type::F32 => self.call("root", ty, args),

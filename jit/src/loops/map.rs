@@ -1,13 +1,15 @@
 //! A function of each point of a tile. This merges, closes, finishes, packs, and reduces a few sources outright.
 
+use std::iter::repeat_n;
+
 use foldsmith_balancer::Access;
 use foldsmith_balancer::tuning::{COLUMN_AHEAD_BYTES, GATHER_AHEAD_BYTES};
 
 use super::cursor::Cursor;
 use super::sweep::Sweep;
-use super::{Role, power_of_two_within};
+use super::{Field, Role, power_of_two_within};
 use crate::scalar::{Function, Type};
-use crate::vector::{Address, Builder, Int};
+use crate::vector::{Address, Builder, Int, Value};
 
 /// How a kernel reads or writes one stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,17 +28,28 @@ pub struct Operand {
     pub steps: Option<[i64; 2]>,
     /// Whether an element's value is its number, and there is no memory.
     pub is_coordinate: bool,
+    /// Whether the tile that lies `Rows` rows further is prefetched meanwhile.
+    pub prefetches_next_tile: bool,
 }
 
 impl Operand {
     /// One contiguous tuple at each point, in scratch.
     pub fn scratch(role: Role, words: usize) -> Self {
-        Self { role, words, sources: 1, access: Access::CONTIGUOUS, padded: true, steps: None, is_coordinate: false }
+        Self { padded: true, ..Self::exact(role, words, Access::CONTIGUOUS) }
     }
 
     /// One tuple at each point, with nothing to spare around it.
     pub fn exact(role: Role, words: usize, access: Access) -> Self {
-        Self { role, words, sources: 1, access, padded: false, steps: None, is_coordinate: false }
+        Self {
+            role,
+            words,
+            sources: 1,
+            access,
+            padded: false,
+            steps: None,
+            is_coordinate: false,
+            prefetches_next_tile: false,
+        }
     }
 
     fn open(&self, b: &mut Builder, types: &[Type]) -> Vec<Cursor> {
@@ -88,10 +101,16 @@ impl Map {
         let (result_types, mut stored) = (self.function.result_types(), Vec::<&Operand>::new());
         for output in &self.outputs {
             cursors.extend(output.open(b, &result_types[stored.len()..][..output.words]));
-            stored.extend(std::iter::repeat_n(output, output.words));
+            stored.extend(repeat_n(output, output.words));
         }
         let distances: Vec<Int> =
             parameters.iter().map(|&(_, column, source)| b.mul(cursors[column].source_step, source)).collect();
+
+        let rows = b.field(Field::Rows);
+        let columns = self.inputs.iter().chain(&self.outputs).flat_map(|operand| repeat_n(operand, operand.words));
+        let next_tiles: Vec<(usize, Int)> = (columns.enumerate().filter(|(_, operand)| operand.prefetches_next_tile))
+            .map(|(column, _)| (column, b.mul(cursors[column].y_step, rows)))
+            .collect();
 
         let lanes = b.lanes_of(self.function.widest()).min(self.most_lanes);
         let operands = || self.inputs.iter().chain(&self.outputs);
@@ -106,12 +125,19 @@ impl Map {
         };
 
         Sweep { lanes, unroll, needs_tail }.build(b, &cursors, |b, cursors, vectors, tail| {
+            for &(column, ahead) in next_tiles.iter().filter(|_| vectors == unroll && tail.is_none()) {
+                cursors[column].prefetch(b, cursors[column].pointer, ahead, vectors * lanes);
+            }
             let mut starts: Vec<Option<Address>> = vec![None; parameters.len()];
+            let mut shared: Vec<Option<Value>> = vec![None; parameters.len()];
             let results = b.call_side_by_side(&self.function, lanes, vectors, |b, vector, position| {
                 let (input, column, _) = parameters[position];
                 let cursor = cursors[column];
                 if input.is_coordinate {
                     return cursor.count(b, vector * lanes, self.function.parameters()[position], lanes);
+                }
+                if let Some(value) = shared[position] {
+                    return value;
                 }
                 let start = *starts[position].get_or_insert_with(|| b.offset(cursor.pointer, distances[position]));
                 if vector == 0 && vectors > 1 && input.sources > 1 {
@@ -121,7 +147,9 @@ impl Map {
                     cursor.prefetch(b, start, GATHER_AHEAD_BYTES.into(), lanes);
                 }
                 let at = cursor.beside(b, start, vector * lanes);
-                b.load(at, cursor.x_step, cursor.ty, lanes, tail.filter(|_| !input.padded))
+                let value = b.load(at, cursor.x_step, cursor.ty, lanes, tail.filter(|_| !input.padded));
+                shared[position] = (input.access == Access::BROADCAST).then_some(value);
+                value
             });
             for (vector, words) in results.iter().enumerate() {
                 for ((cursor, &word), output) in cursors[first_output..].iter().zip(words).zip(&stored) {

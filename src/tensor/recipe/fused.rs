@@ -23,6 +23,8 @@ pub(in crate::tensor) struct FusedKernels {
 pub(super) struct Binder<'a> {
     pub program: &'a Program,
     pub x: Option<Dim<Term>>,
+    /// The dimension along which the next tile is prefetched, if any.
+    pub ahead: Option<Dim<Term>>,
 }
 
 impl Binder<'_> {
@@ -33,6 +35,9 @@ impl Binder<'_> {
         let access = if step == 0 && is_output { Access::CONTIGUOUS } else { Access::of(Term::constant(step)) };
         Operand {
             is_coordinate: !operand.is_array(),
+            prefetches_next_tile: operand.is_array()
+                && !is_output
+                && self.ahead.is_some_and(|y| operand.step(&self.program.axes, y.point.at(&[])) != 0),
             ..Operand::exact(Role::Further(number as u8), operand.words, access)
         }
     }
@@ -110,7 +115,9 @@ impl FusedKernels {
             _ if x == stage.x => Access::CONTIGUOUS,
             _ => Access::Strided,
         };
-        let binder = Binder { program, x: x.map(|x| phase.dims[x]) };
+        // Reading and writing would otherwise take turns: a layer norm from memory is then 1.25 times slower.
+        let ahead = y.filter(|&y| is_along && y < phase.kept);
+        let binder = Binder { program, x: x.map(|x| phase.dims[x]), ahead: ahead.map(|y| phase.dims[y]) };
         let outputs = write.outputs.iter().map(|&number| binder.operand(number, true)).collect();
         let held = vec![Operand::exact(Role::Input, row_values.len(), access)];
         let kernel = binder.kernel(&Function::identity(&row_values), held, &write.function, outputs, PADDING);

@@ -112,7 +112,7 @@ impl Recipe {
                 known_columns: stage.x.map_or(Some(1), |x| phase.dims[x].len.known()).map(|len| len as usize),
                 capabilities,
                 input_bytes: if stage.fed { 0 } else { input_bytes },
-                binder: program.map(|program| Binder { program, x: stage.x.map(|x| phase.dims[x]) }),
+                binder: program.map(|program| Binder { program, x: stage.x.map(|x| phase.dims[x]), ahead: None }),
             });
             phase_kernels(
                 &mut list,
