@@ -121,7 +121,8 @@ impl Printer<'_> {
             }
             Inst::Store { words, access } => {
                 let (guard, form, address, words) = self.access(access, words);
-                emit!(self, "{guard}st.global.{form} {address}, {words}");
+                let name = if self.kernel.buffers[access.buffer].keeps_least { "red.global.min" } else { "st.global" };
+                emit!(self, "{guard}{name}.{form} {address}, {words}");
             }
             Inst::LoadShared { dst, index, offset } => {
                 let address = self.shared_address(*index, *offset);
@@ -132,6 +133,8 @@ impl Printer<'_> {
                 emit!(self, "st.shared.b32 {address}, %r{word}");
             }
             Inst::Barrier => emit!(self, "bar.sync 0"),
+            // To save registers, ptxas moves loads down to their uses, past barriers too, but not past a trap.
+            Inst::Issue => emit!(self, "mov.u32 %word, %ctaid.y; setp.ne.u32 %nan, %word, 0; @%nan trap"),
             Inst::If { condition, then, otherwise } => {
                 let (other, end) = (self.label(), self.label());
                 emit!(self, "@!%p{condition} bra {other}");

@@ -67,7 +67,11 @@ impl<'a> Workgroup<'a> {
                 for &thread in active {
                     let bits =
                         words.iter().rev().fold(0, |bits, &word| bits << 32 | u128::from(self.get(word, thread)));
-                    if let Some(place) = self.touch(access, thread, true)? {
+                    let keeps_least = self.kernel.buffers[access.buffer].keeps_least;
+                    if let Some(place) = self.touch(access, thread, true)?
+                        && (!keeps_least
+                            || place.first_chunk().is_some_and(|&held| bits < u32::from_le_bytes(held).into()))
+                    {
                         place.copy_from_slice(&bits.to_le_bytes()[..access.bytes]);
                     }
                 }
@@ -85,6 +89,7 @@ impl<'a> Workgroup<'a> {
             }
             Inst::Barrier if active.len() < self.kernel.threads => return Err("a barrier is divergent".to_owned()),
             Inst::Barrier => self.shared.iter_mut().for_each(|(_, history)| *history = History::default()),
+            Inst::Issue => {}
             Inst::If { condition, then, otherwise } => {
                 let (taken, others): (Vec<_>, Vec<_>) =
                     active.iter().partition(|&&thread| self.get(*condition, thread) != 0);
@@ -154,7 +159,8 @@ impl<'a> Workgroup<'a> {
             return Ok(None);
         }
         let start = (u128::from(self.get(access.index, thread)) + u128::from(access.offset)) * buffer.unit as u128;
-        let user = buffer.is_written.then_some((self.group * self.kernel.threads + thread, writes));
+        let user =
+            (buffer.is_written && !buffer.keeps_least).then_some((self.group * self.kernel.threads + thread, writes));
         self.device.touch(self.launch.buffers[access.buffer], start, access.bytes, user).map(Some)
     }
 

@@ -68,9 +68,16 @@ impl Builder {
         self.array(ty, true)
     }
 
+    /// Adds a buffer of `U32`s, each of which keeps the least value that is stored to it.
+    pub fn minima(&self) -> Array<'_> {
+        let array = self.output(U32);
+        self.kernel.borrow_mut().buffers[array.buffer].keeps_least = true;
+        array
+    }
+
     fn array(&self, ty: Type, is_written: bool) -> Array<'_> {
         let buffers = &mut self.kernel.borrow_mut().buffers;
-        buffers.push(Buffer { unit: ty.size(), is_written, is_streamed: false });
+        buffers.push(Buffer { unit: ty.size(), is_written, is_streamed: false, keeps_least: false });
         Array { builder: self, buffer: buffers.len() - 1, ty }
     }
 
@@ -91,6 +98,11 @@ impl Builder {
     pub fn store_shared(&self, index: Value<'_>, offset: usize, word: Value<'_>) {
         assert_eq!(word.ty, U32, "workgroup memory holds words");
         self.push(Inst::StoreShared { word: word.reg, index: index.reg, offset: offset as u32 });
+    }
+
+    /// See [`Inst::Issue`].
+    pub fn issue_loads(&self) {
+        self.push(Inst::Issue);
     }
 
     /// Waits for the whole workgroup.

@@ -100,6 +100,8 @@ pub enum Inst {
     },
     /// Waits for the workgroup, and orders its accesses to workgroup memory.
     Barrier,
+    /// A hint that the loads so far should all be under way before any is waited for.
+    Issue,
     If {
         condition: Reg,
         then: Vec<Inst>,
@@ -122,6 +124,8 @@ pub struct Buffer {
     pub is_written: bool,
     /// A hint that no cache need keep what is loaded.
     pub is_streamed: bool,
+    /// Whether a store, of one `U32`, takes effect only if it is less than what is there. Such stores never race.
+    pub keeps_least: bool,
 }
 
 /// What every thread of a launch runs.

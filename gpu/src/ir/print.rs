@@ -35,6 +35,7 @@ impl Kernel {
                 Inst::Store { words, access } => writeln!(f, "store {} to {access}", list(words))?,
                 Inst::LoadShared { dst, index, offset } => writeln!(f, "r{dst} = shared[r{index} + {offset}]")?,
                 Inst::StoreShared { word, index, offset } => writeln!(f, "shared[r{index} + {offset}] = r{word}")?,
+                Inst::Issue => writeln!(f, "issue")?,
                 Inst::Barrier => writeln!(f, "barrier")?,
                 Inst::If { condition, then, otherwise } => {
                     writeln!(f, "if r{condition}")?;

@@ -34,7 +34,7 @@ fn mark(body: &[Inst], is_read: &mut [bool]) -> bool {
             }
             Inst::LoadShared { index, .. } => read(&[*index]),
             Inst::StoreShared { word, index, .. } => read(&[*word, *index]),
-            Inst::Barrier => {}
+            Inst::Barrier | Inst::Issue => {}
             Inst::If { condition, then: first, otherwise: second }
             | Inst::While { head: first, condition, body: second } => {
                 read(&[*condition]);

@@ -90,7 +90,12 @@ impl Fold {
             });
             (points, results, tile, readers)
         };
-        for (points, results, tile, mut readers) in (0..layout.repeats).map(open).collect::<Vec<_>>() {
+        let opened: Vec<_> = (0..layout.repeats).map(open).collect();
+        // These keep their elements in registers anyway.
+        if reducer.passes.len() > 1 || fused.is_some_and(|fused| fused.write.is_some()) {
+            b.issue_loads();
+        }
+        for (points, results, tile, mut readers) in opened {
             let states = match (tile, fused.and_then(|fused| fused.map.as_ref()).zip(readers.as_mut())) {
                 (Some(mut tile), _) => {
                     self.reduce(&sizes, &points, &mut |distance, column| tile.element(distance, column))

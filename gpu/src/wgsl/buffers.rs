@@ -38,7 +38,7 @@ impl Printer<'_> {
     /// Declares each buffer, with functions that reach an element in the right window. Returns the number of
     /// bindings, and statements that keep the unused ones in an automatic layout.
     pub(super) fn declare_buffers(&self, text: &mut String) -> (usize, String) {
-        let mut is_atomic = vec![false; self.views.len()];
+        let mut is_atomic: Vec<bool> = self.kernel.buffers.iter().map(|buffer| buffer.keeps_least).collect();
         self.kernel.visit(|inst| {
             if let Inst::Store { access, .. } = inst {
                 is_atomic[access.buffer] |= access.bytes < 4;
@@ -69,7 +69,11 @@ impl Printer<'_> {
             };
             define("load", &format!(") -> {value}"), if is_atomic { "return atomicLoad(&#);" } else { "return #;" });
             if self.kernel.buffers[buffer].is_written {
-                let store = if is_atomic { "atomicStore(&#, value); return;" } else { "# = value; return;" };
+                let store = match (self.kernel.buffers[buffer].keeps_least, is_atomic) {
+                    (true, _) => "atomicMin(&#, value); return;",
+                    (_, true) => "atomicStore(&#, value); return;",
+                    _ => "# = value; return;",
+                };
                 define("store", &format!(", value: {value})"), store);
             }
             if is_atomic {
