@@ -21,7 +21,7 @@ PYTHON = PREFIX / "bin" / "python"
 
 # conda-forge has a PyTorch without gigabytes of CUDA, and a oneDNN that shares its OpenMP runtime.
 CONDA_PACKAGES = ("python=3.13", "pip", "pytorch-cpu", "onednn=3.*=omp*", "numpy")
-PIP_PACKAGES = ("onnxruntime", "onnx")
+PIP_PACKAGES = ("onnxruntime", "onnx", "scipy")
 PIP_INSTALL = (str(PYTHON), "-I", "-m", "pip", "install", "--quiet", "--root-user-action=ignore")
 SHIM_LIBRARIES = {"read_limit": (), "onednn": ("-ldnnl",)}
 
@@ -62,17 +62,22 @@ def worker_variables(threads: int) -> dict[str, str]:
 
 def _install_peers() -> None:
     stamp = PREFIX / "race-packages.txt"
-    wanted = "\n".join(CONDA_PACKAGES + PIP_PACKAGES)
-    if stamp.exists() and stamp.read_text() == wanted:
+    installed = tuple(stamp.read_text().splitlines()) if stamp.exists() else ()
+    if installed == CONDA_PACKAGES + PIP_PACKAGES:
         return
+    if installed[: len(CONDA_PACKAGES)] != CONDA_PACKAGES:
+        _create_environment()
+    _run("installing ONNX Runtime and SciPy", [*PIP_INSTALL, *PIP_PACKAGES])
+    stamp.write_text("\n".join(CONDA_PACKAGES + PIP_PACKAGES))
+
+
+def _create_environment() -> None:
     conda = _find_tool(["micromamba", "mamba", "conda"], "the peers come from conda-forge")
     shutil.rmtree(PREFIX, ignore_errors=True)
     HOME.mkdir(parents=True, exist_ok=True)
     (HOME / ".gitignore").write_text("*\n")
     create = [conda, "create", "--yes", "--quiet", "--prefix", str(PREFIX), "--override-channels", "-c", "conda-forge"]
     _run(f"installing PyTorch, NumPy and oneDNN into {PREFIX} (once, 2 GB)", [*create, *CONDA_PACKAGES])
-    _run("installing ONNX Runtime", [*PIP_INSTALL, *PIP_PACKAGES])
-    stamp.write_text(wanted)
 
 
 def _compile_shim(compiler: str, name: str) -> None:

@@ -45,9 +45,12 @@ class Heat:
         )
 
     def enter(self, entrant: str, module: str | None = None) -> None:
+        self.admit(entrant, lambda: spellings_of(module or entrant, self._problem))
+
+    def admit(self, entrant: str, find_spellings: Callable[[], Spellings]) -> None:
         """Builds an entrant's contestants, and admits those whose result is right."""
         try:
-            spellings = spellings_of(module or entrant, self._problem)
+            spellings = find_spellings()
         except Exception as error:  # noqa: BLE001 - each library has its own exceptions, and none may end the race.
             _note(self._add_outcome(entrant, ""), error)
             return

@@ -23,7 +23,7 @@ CPU_PEERS = {
     "onednn-fused": "oneDNN fused",
 }
 GPU_PEERS = {**TORCH_PEERS, "cupy": "CuPy", "cub": "CUB"}
-PEERS = {**CPU_PEERS, **GPU_PEERS}
+PEERS = {**CPU_PEERS, **GPU_PEERS, "scipy": "SciPy"}
 FUSED_PEERS = ("torch", "torch-compile", "onnxruntime", "onednn")
 
 

@@ -5,19 +5,17 @@ from __future__ import annotations
 import faulthandler
 import importlib.util
 import json
-import os
 import pickle
 import platform
-import re
 import sys
 import time
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import report
 from entrants import onednn
 from heat import Heat
 from inputs import Problem, make_problem
+from machine import describe_cpu, package_version
 from reference import make_reference
 from results import FOLDSMITH, LIMIT, CpuRow, Job, Race, peers_for
 from timing import TURN_SECONDS, cpu_seconds_of_others, take_turn
@@ -58,21 +56,9 @@ def run_heat(problem: Problem, entrants: list[str]) -> CpuRow:
     return {**heat.row, "cores_used_by_others": round(max(others, 0), 2)}
 
 
-def describe_cpu() -> str:
-    model = re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} CPUs"
-
-
 def versions() -> dict[str, str]:
     installed = {title: package_version(package) for title, package in PACKAGES.items()}
     return {**installed, "oneDNN": onednn.version(), "Python": platform.python_version()}
-
-
-def package_version(package: str) -> str:
-    try:
-        return version(package)
-    except PackageNotFoundError:  # Imported from PYTHONPATH.
-        return "(not installed)"
 
 
 if __name__ == "__main__":
