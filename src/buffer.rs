@@ -1,8 +1,9 @@
 //! Borrowed memory whose element type is known only at run time.
 
 use std::marker::PhantomData;
+use std::{ptr, slice};
 
-use crate::error::error;
+use crate::error::{ensure, error};
 use crate::{DType, Element, Error};
 
 /// Bytes that kernels reach by address.
@@ -25,10 +26,49 @@ impl Region {
         }
     }
 
+    /// # Safety
+    /// The bytes must be host memory that stays readable.
+    pub unsafe fn as_slice<'a>(self) -> &'a [u8] {
+        // An empty buffer may have any address.
+        if self.bytes == 0 {
+            return &[];
+        }
+        // SAFETY: the caller's promise.
+        unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(self.address), self.bytes) }
+    }
+
     #[inline]
     pub fn overlaps(self, other: Self) -> bool {
         self.address.max(other.address) < (self.address + self.bytes).min(other.address + other.bytes)
     }
+}
+
+/// A buffer's name, type and length.
+pub(crate) type Wanted = (&'static str, DType, usize);
+
+/// Cuts a call's buffers, each with its address space, to those that are wanted. The last `outputs` of those may overlap
+/// no other. `given` counts the call's inputs and its outputs.
+pub(crate) fn fit_apart(
+    buffers: &mut [(u64, Region)],
+    given: [usize; 2],
+    wanted: &[Wanted],
+    outputs: usize,
+) -> Result<(), Error> {
+    let (inputs, [given_inputs, given_outputs]) = (wanted.len() - outputs, given);
+    ensure!(
+        given == [inputs, outputs],
+        Buffer,
+        "the kernel takes {inputs} input(s) and {outputs} output(s), and was given {given_inputs} and {given_outputs}"
+    );
+    for (at, &(name, dtype, len)) in wanted.iter().enumerate() {
+        let (space, region) = (buffers[at].0, buffers[at].1.first(len, dtype, name)?);
+        buffers[at].1 = region;
+        let overlaps = |&(of, other): &(u64, Region)| at >= inputs && of == space && other.overlaps(region);
+        if let Some(other) = buffers[..at].iter().position(overlaps) {
+            return Err(error!(Buffer, "an output overlaps the {}", wanted[other].0));
+        }
+    }
+    Ok(())
 }
 
 /// Visits the place of each element of an array with these lengths and strides, in no particular order.
@@ -64,6 +104,12 @@ pub struct Input<'a>(pub(crate) Region, PhantomData<&'a [u8]>);
 pub struct Output<'a>(pub(crate) Region, PhantomData<&'a mut [u8]>);
 
 impl<'a> Input<'a> {
+    /// For callers whose elements are all of its bytes.
+    pub(crate) fn bytes(self) -> &'a [u8] {
+        // SAFETY: whoever made it vouched for the bytes, for `'a`.
+        unsafe { self.0.as_slice() }
+    }
+
     /// Elements of `dtype` in native byte order.
     #[inline]
     pub fn from_bytes(dtype: DType, bytes: &'a [u8]) -> Self {

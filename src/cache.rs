@@ -10,12 +10,13 @@ use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
 use crate::error::error;
-use crate::{Error, Fuse, FusedKernel, Kernel, Reduce, Target, gpu, process};
+use crate::{Error, Fuse, FusedKernel, Kernel, Reduce, SegmentKernel, Target, gpu, process, segments};
 
 pub(crate) struct Caches {
     /// By problem, so that a repeated call costs one look-up.
     pub kernels: Cache<Reduce, Kernel>,
     pub fused: Cache<Fuse, FusedKernel>,
+    pub segmented: Cache<segments::Description, SegmentKernel>,
     /// By what the code is specialised on, which many problems share.
     modules: Cache<(Target, Vec<loops::Kernel>), Arc<Module>>,
     #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
@@ -27,6 +28,7 @@ impl Default for Caches {
         Self {
             kernels: Cache::new(1024),
             fused: Cache::new(1024),
+            segmented: Cache::new(1024),
             modules: Cache::new(512),
             shaders: Default::default(),
         }

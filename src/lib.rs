@@ -12,7 +12,8 @@
 //! # Ok::<(), foldsmith::Error>(())
 //! ```
 //!
-//! [`Fuse`] puts expressions before and after reductions, and has softmax and the norms.
+//! [`Fuse`] puts expressions before and after reductions, and has softmax and the norms. [`SegmentReduce`] and [`Spmv`]
+//! take rows of unequal length.
 //!
 //! # Features
 //! - `cranelift`: [`Target::Cranelift`], for CPUs that no other code generator suits.
@@ -35,6 +36,7 @@ mod partials;
 mod pool;
 mod process;
 mod scratch;
+mod segments;
 mod target;
 mod tensor;
 
@@ -48,11 +50,12 @@ pub use gpu::cuda;
 #[cfg(feature = "wgpu")]
 pub use gpu::webgpu;
 #[cfg(feature = "gpu")]
-pub use gpu::{Argument, Export, ExportedLaunch, GpuCall};
+pub use gpu::{Argument, DeviceSegments, Export, ExportedLaunch, GpuCall};
 pub use half::{bf16, f16};
 pub use op::Op;
 pub use partials::{Accumulate, Accumulator, GroupReduce, GroupReducer, GroupRun, Reduce2d, Reducer2d, Tiling};
 pub use pool::{Pool, default_threads};
+pub use segments::{SegmentCall, SegmentKernel, SegmentReduce, Segments, Spmv};
 pub use target::Target;
 pub use tensor::{Call, Explanation, Kernel, Order, Reduce};
 

@@ -3,7 +3,7 @@
 //!
 //! [`Workload::balance`] shares equal jobs among threads. [`Plan::new`] simplifies a tensor [`Problem`] and picks its
 //! loops; [`Phase::schedule`] then fits those to the lengths of one call and balances them, without allocating.
-//! [`grid`] plans the same problem for a GPU.
+//! [`grid`] plans the same problem for a GPU, and [`segments`] cuts up rows of unequal length for either.
 
 #![forbid(unsafe_code)]
 
@@ -16,6 +16,7 @@ mod memory;
 mod plan;
 mod problem;
 mod schedule;
+pub mod segments;
 mod stage;
 mod term;
 pub mod tuning;

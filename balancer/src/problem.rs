@@ -25,7 +25,8 @@ pub struct Tuple {
 }
 
 impl Tuple {
-    pub(crate) fn bytes(self) -> usize {
+    /// The size of them all.
+    pub fn bytes(self) -> usize {
         self.words * self.word_bytes
     }
 }

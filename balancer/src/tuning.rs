@@ -70,6 +70,17 @@ pub const EXACT_ROWS: usize = 128;
 /// The same if it looks at them twice.
 pub const REVISITED_ROWS: usize = 64;
 
+/// How far ahead the values and the indices of ragged rows are prefetched, in entries.
+pub const ENTRIES_AHEAD: usize = 512;
+/// The same for the rows of features that indices name.
+pub const GATHERED_ROWS_AHEAD: usize = 8;
+/// The most features in one call across them.
+pub const FEATURE_TILE: usize = 1024;
+/// The least entries and rows, times features, for each thread, and in all to pay for waking one.
+pub const THREAD_ENTRIES: usize = 8 * KIB;
+/// See [`THREAD_ENTRIES`].
+pub const WAKING_ENTRIES: usize = 64 * KIB;
+
 /// A thread's buffers for all stages together.
 pub const THREAD_SCRATCH_BYTES: usize = 600 * KIB;
 /// Partial results of a split reduction, for each thread.

@@ -6,6 +6,7 @@
 
 pub mod in_order;
 pub mod loops;
+pub mod ragged;
 pub mod reducer;
 pub mod scalar;
 pub mod vector;

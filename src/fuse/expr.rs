@@ -249,7 +249,13 @@ impl Expr {
         if op == Op::MeanVar {
             return Self::invalid("mean_var has two results, which `Expr::mean_var` gives".to_owned());
         }
-        Self::words(Reduction::Builtin { op, correction_bits: 0, dtype }, vec![self.clone()], 1).remove(0)
+        self.results(op, 0.0, dtype).remove(0)
+    }
+
+    /// Every result of a built-in reducer.
+    pub(crate) fn results(&self, op: Op, correction: f64, dtype: Option<DType>) -> Vec<Self> {
+        let reduction = Reduction::Builtin { op, correction_bits: correction.to_bits(), dtype };
+        Self::words(reduction, vec![self.clone()], 1 + usize::from(op == Op::MeanVar))
     }
 
     /// The mean and the variance, with a [correction](crate::Reduce::correction).

@@ -127,18 +127,9 @@ impl Formula {
             let (axes, map, results) = (axes.clone(), Some(map), result_operands);
             Some(Program { axes, operands, leader, map, reducer, finish, results, write }.simplified())
         };
+        let fixed_numbers = totals.iter().map(|&(total, correction)| total.value(count, correction)).collect();
         let (scalars, count) = (fuse.scalars.to_vec(), Scalar::from_bits(DType::I64.scalar(), count as u64));
-        Ok(Self {
-            inputs,
-            outputs,
-            scalars,
-            order: fuse.order,
-            program,
-            fixed_numbers: totals,
-            from_scalars,
-            count,
-            twins,
-        })
+        Ok(Self { inputs, outputs, scalars, order: fuse.order, program, fixed_numbers, from_scalars, count, twins })
     }
 
     /// The type of each number.

@@ -9,6 +9,7 @@ mod layers;
 mod lower;
 mod operators;
 mod program;
+mod ragged;
 mod reducer;
 mod space;
 
@@ -23,6 +24,7 @@ pub use layers::{Norm, Softmax};
 pub(crate) use program::Program;
 #[cfg(feature = "gpu")]
 pub(crate) use program::{Operand, Storage};
+pub(crate) use ragged::ragged;
 pub use reducer::Reducer;
 
 /// The stated limits. `docs/fusion.md` lists them.
@@ -40,4 +42,4 @@ mod limits {
     /// Inputs, outputs, coordinates along each axis and among the reduced ones, and values handed on.
     pub const OPERANDS: usize = INPUTS + OUTPUTS + foldsmith_balancer::MAX_RANK + 1 + HANDED_ON;
 }
-pub(crate) use limits::OPERANDS;
+pub(crate) use limits::{OPERANDS, OUTPUTS};

@@ -3,8 +3,9 @@
 use crate::buffer::Region;
 use crate::fuse::Formula;
 use crate::partials::Tile;
+use crate::segments::{Definition, Numbers};
 use crate::tensor::{Geometry, Listing};
-use crate::{Error, Order, Reduce2d, Target};
+use crate::{Error, Order, Reduce2d, Segments, Target};
 
 #[derive(Default)]
 pub(crate) struct Shaders;
@@ -15,6 +16,8 @@ pub(crate) enum TileCode {}
 pub(crate) enum TensorCode {}
 
 pub(crate) enum FusedCode {}
+
+pub(crate) enum SegmentCode {}
 
 pub(crate) fn check(target: Target) -> Result<(), Error> {
     Err(target.left_out())
@@ -62,6 +65,26 @@ impl FusedCode {
     }
 
     pub unsafe fn run_on_host(&self, _: &Formula, _: &[Region], _: &[u64]) -> Result<(), Error> {
+        match *self {}
+    }
+}
+
+impl SegmentCode {
+    pub fn new(target: Target) -> Result<Self, Error> {
+        Err(target.left_out())
+    }
+
+    pub fn explain(_: &Definition, _: &Segments, target: Target) -> Result<Listing, Error> {
+        Err(target.left_out())
+    }
+
+    pub unsafe fn run_on_host(
+        &self,
+        _: &Definition,
+        _: &Segments,
+        _: &[Region],
+        _: (usize, Numbers),
+    ) -> Result<(), Error> {
         match *self {}
     }
 }

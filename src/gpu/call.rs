@@ -10,13 +10,14 @@ use foldsmith_jit::scalar::Scalar;
 use foldsmith_targets::DefaultFloatMode;
 use smallvec::SmallVec;
 
-use super::{FusedCode, TensorCode, TileCode};
-use crate::buffer::Region;
+use super::{DeviceSegments, FusedCode, SegmentCode, TensorCode, TileCode, segments};
+use crate::buffer::{Region, fit_apart};
 use crate::dtype::scalar_of;
 use crate::error::{ensure, error};
 use crate::fuse::{Code, Formula};
 use crate::partials::Tile;
-use crate::{Accumulator, DType, Element, Error, FusedKernel, Kernel, Reducer2d, Target};
+use crate::segments::Definition;
+use crate::{Accumulator, DType, Element, Error, FusedKernel, Kernel, Reducer2d, SegmentKernel, Target};
 
 /// One run on device memory, being put together. `M` is the back end's kind of memory, and decides how the call ends:
 /// with `launch` for CUDA, or `encode` for wgpu.
@@ -37,6 +38,7 @@ pub struct GpuCall<'a, M> {
 enum Work<'a> {
     Tensor(&'a TensorCode),
     Fused(&'a Formula, &'a FusedCode),
+    Segments(&'a Definition, &'a SegmentCode, &'a DeviceSegments),
     Tile { code: &'a TileCode, rows: usize, columns: usize },
 }
 
@@ -73,6 +75,20 @@ impl FusedKernel {
     pub fn gpu_call<M>(&self) -> GpuCall<'_, M> {
         let work = if let Code::Gpu(code) = &self.0.code { Some(Work::Fused(&self.0.formula, code)) } else { None };
         GpuCall::new(self.target(), work)
+    }
+}
+
+impl SegmentKernel {
+    /// Starts a call on device memory, as [`call`](Self::call) does on the host's. Its first inputs are those that
+    /// `segments` stands for. Complex numbers start at a multiple of their whole size.
+    pub fn gpu_call<'a, M>(&'a self, segments: &'a DeviceSegments) -> GpuCall<'a, M> {
+        let (definition, code) = self.parts();
+        GpuCall::new(self.target(), code.map(|code| Work::Segments(definition, code, segments)))
+    }
+
+    /// The working memory for such a call, at any alignment.
+    pub fn gpu_scratch_bytes(&self, segments: &DeviceSegments) -> usize {
+        segments::scratch_bytes(self.parts().0, segments)[0]
     }
 }
 
@@ -116,7 +132,7 @@ impl<'a, M> GpuCall<'a, M> {
         self
     }
 
-    /// Adds the next scalar of a fused kernel.
+    /// Adds the next scalar of a fused kernel or of a [`Spmv`](crate::Spmv).
     pub fn scalar(mut self, value: impl Element) -> Self {
         self.scalars.push(scalar_of(value));
         self
@@ -144,9 +160,9 @@ impl<'a, M> GpuCall<'a, M> {
             "only a plain tensor reduction takes a shape"
         );
         ensure!(
-            self.scalars.is_empty() || matches!(work, Work::Fused(..)),
+            self.scalars.is_empty() || matches!(work, Work::Fused(..) | Work::Segments(..)),
             Argument,
-            "only a fused kernel takes scalars"
+            "only a fused kernel or a matrix product takes scalars"
         );
         let places: SmallVec<[Place; 4]> = self.inputs.iter().chain(&self.outputs).map(&place).collect();
         let given = [self.inputs.len(), self.outputs.len()];
@@ -175,6 +191,12 @@ impl<'a, M> GpuCall<'a, M> {
                 let _mode = DefaultFloatMode::enter();
                 let launches = code.launches(formula, address_bits(&buffers)?, &formula.numbers(&self.scalars)?)?;
                 (buffers, launches, [code.scratch_bytes(), code.aligned_scratch_bytes])
+            }
+            Work::Segments(definition, code, rows) => {
+                let bytes: Buffers = places.iter().map(|place| place.region(DType::U8)).collect::<Result<_, _>>()?;
+                let _mode = DefaultFloatMode::enter();
+                let (buffers, launches) = code.checked_launches(definition, rows, given, &bytes, &self.scalars)?;
+                (buffers, launches.into(), segments::scratch_bytes(definition, rows))
             }
             Work::Tile { code: code @ TileCode { problem, .. }, rows, columns } => {
                 problem.check_rows_are_apart(rows, columns)?;
@@ -226,22 +248,11 @@ fn plain_buffers(
     dtypes: [DType; 2],
     spans: [usize; 2],
 ) -> Result<Buffers, Error> {
-    ensure!(
-        given == [1, outputs],
-        Buffer,
-        "the kernel takes 1 input and {outputs} output(s), and was given {} and {}",
-        given[0],
-        given[1]
-    );
-    let (mut buffers, names) = (Buffers::new(), ["input", "output"]);
-    for (kind, place) in places.iter().enumerate().map(|(at, place)| (at.min(1), place)) {
-        let (space, region) = place.region(dtypes[kind])?;
-        let region = region.first(spans[kind], dtypes[kind], names[kind])?;
-        if let Some(other) = buffers.iter().position(|&(of, other)| of == space && other.overlaps(region)) {
-            return Err(error!(Buffer, "an output overlaps the {}", names[other.min(1)]));
-        }
-        buffers.push((space, region));
-    }
+    let kinds = (0..=outputs).map(|at| at.min(1));
+    let wanted: SmallVec<[_; 4]> = kinds.map(|kind| (["input", "output"][kind], dtypes[kind], spans[kind])).collect();
+    let typed = places.iter().enumerate().map(|(at, place)| place.region(dtypes[at.min(1)]));
+    let mut buffers: Buffers = typed.collect::<Result<_, _>>()?;
+    fit_apart(&mut buffers, given, &wanted, outputs)?;
     Ok(buffers)
 }
 

@@ -4,8 +4,10 @@ mod backend;
 mod call;
 #[cfg(feature = "cuda")]
 pub mod cuda;
+
 mod export;
 mod fused;
+mod segments;
 mod tensor;
 mod tile;
 #[cfg(feature = "wgpu")]
@@ -21,6 +23,8 @@ use foldsmith_gpu::{Failure, Launch, Shader};
 use foldsmith_jit::scalar::Type;
 use foldsmith_targets::DefaultFloatMode;
 pub(crate) use fused::FusedCode;
+pub use segments::DeviceSegments;
+pub(crate) use segments::SegmentCode;
 pub(crate) use tensor::TensorCode;
 pub(crate) use tile::TileCode;
 

@@ -1,8 +1,8 @@
 //! A tensor reduction as launches.
 
 use std::borrow::Cow;
+use std::ptr;
 use std::sync::{Arc, OnceLock};
-use std::{ptr, slice};
 
 use foldsmith_balancer::grid::tuning::VECTOR_BYTES;
 use foldsmith_balancer::grid::{Grid, Leaf, SCRATCH_ALIGNMENT, Sizes, Sweep};
@@ -187,6 +187,11 @@ impl TensorCode {
 }
 
 pub(super) fn listing(target: Target, grid: &Grid, shaders: &[Arc<Shader>], shape: &[usize]) -> Result<Listing, Error> {
+    Ok(Listing { plan: grid.describe(shape), reasons: grid.reasons(), ..listing_of(target, shaders)? })
+}
+
+/// With no plan and no reasons.
+pub(super) fn listing_of(target: Target, shaders: &[Arc<Shader>]) -> Result<Listing, Error> {
     let (mut ir, mut sources) = (Vec::new(), Vec::new());
     for (number, shader) in shaders.iter().enumerate() {
         let (kernel, source) = backend::source(target, shader)?;
@@ -194,7 +199,7 @@ pub(super) fn listing(target: Target, grid: &Grid, shaders: &[Arc<Shader>], shap
         sources.push(source.map(|source| format!("kernel {number}, fold:\n{source}")));
     }
     let code = sources.into_iter().collect::<Option<Vec<_>>>().map(|sources| sources.join("\n"));
-    Ok(Listing { plan: grid.describe(shape), reasons: grid.reasons(), ir: ir.join("\n"), code })
+    Ok(Listing { ir: ir.join("\n"), code, ..Listing::default() })
 }
 
 /// The buffer for each word of states that lie `skip` bytes further into `memory` than planned.
@@ -229,16 +234,5 @@ impl Region {
         } else {
             for_each_place(axes, |place| copy(place * size, size))
         }
-    }
-
-    /// # Safety
-    /// The bytes must be host memory that stays readable.
-    pub(super) unsafe fn as_slice<'a>(self) -> &'a [u8] {
-        // An empty buffer may have any address.
-        if self.bytes == 0 {
-            return &[];
-        }
-        // SAFETY: the caller's promise.
-        unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(self.address), self.bytes) }
     }
 }

@@ -87,7 +87,7 @@ impl Sweeps {
             // SAFETY: the contract is the same.
             return unsafe { self.run_in_pieces(problem, tile) };
         }
-        let mut arguments = Arguments::default();
+        let mut arguments = <Arguments>::default();
         arguments.tile(tile.rows, tile.columns);
         arguments.stream(Role::Input, at(tile.source)).stream(Role::Output, at(tile.destination));
         // SAFETY: the kernel touches only the tile's elements, for which the caller vouches.
@@ -102,7 +102,7 @@ impl Sweeps {
         let capacity = CARRY_BYTES / self.carry_size;
         let width = tile.columns.min(capacity).next_multiple_of(CACHE_LINE / self.carry_size);
         let height = capacity / width;
-        let mut arguments = Arguments::default();
+        let mut arguments = <Arguments>::default();
         arguments.stream(Role::Extra, at(carry.0.as_mut_ptr().expose_provenance()).stepping(1, width as i64));
 
         for row in (0..tile.rows).step_by(height) {

@@ -17,7 +17,7 @@ pub struct Explanation {
     pub(crate) listing: Listing,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Listing {
     pub plan: String,
     pub reasons: Vec<String>,
@@ -55,8 +55,13 @@ impl Listing {
     }
 
     pub(super) fn for_cpu(plan: &Plan, list: &KernelList, shape: &[usize], threads: usize, isa: Isa) -> Self {
+        let machine = Machine { threads, vector_bytes: isa.capabilities().vector_bytes };
+        Self { plan: plan.describe(shape), reasons: plan.reasons(shape, machine), ..Self::of_kernels(list, isa) }
+    }
+
+    /// With no plan and no reasons.
+    pub fn of_kernels(list: &KernelList, isa: Isa) -> Self {
         let capabilities = isa.capabilities();
-        let machine = Machine { threads, vector_bytes: capabilities.vector_bytes };
         let programs: Vec<Program> = list.kernels.iter().map(|kernel| kernel.build(capabilities)).collect();
         let listing = |text: &dyn Fn(usize) -> String| -> String {
             let sections: Vec<_> =
@@ -67,12 +72,7 @@ impl Listing {
         let code = isa.listings(&programs).map(|kernels| listing(&|id| kernels[id].clone()));
         #[cfg(not(feature = "disassembly"))]
         let code = None;
-        Self {
-            plan: plan.describe(shape),
-            reasons: plan.reasons(shape, machine),
-            ir: listing(&|id| programs[id].to_string()),
-            code,
-        }
+        Self { ir: listing(&|id| programs[id].to_string()), code, ..Self::default() }
     }
 }
 

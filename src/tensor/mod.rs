@@ -17,4 +17,5 @@ pub(crate) use explain::Listing;
 pub(crate) use fused::CpuPrograms;
 pub(crate) use geometry::{Geometry, axis_set};
 pub use kernel::Kernel;
+pub(crate) use recipe::{KernelId, KernelList};
 pub use reduce::{Order, Reduce};

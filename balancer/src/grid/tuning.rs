@@ -35,6 +35,8 @@ pub const FULL_WORKGROUP: usize = 512;
 pub const PROCESSORS: usize = 128;
 /// Workgroups shrink, down to `SMALLEST_WORKGROUP`, while there are fewer than this.
 pub const ENOUGH_WORKGROUPS: usize = 2;
+/// The rows of features in a stream block are shared among workgroups while there are fewer than this.
+pub const SPLIT_WORKGROUPS: usize = 64;
 /// See [`ENOUGH_WORKGROUPS`].
 pub const SMALLEST_WORKGROUP: usize = 64;
 /// Threads take less each while there are fewer than this, since latency is then all that counts.

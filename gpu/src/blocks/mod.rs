@@ -4,4 +4,5 @@ mod shuffle;
 mod tree;
 
 pub use shuffle::Lanes;
+pub(crate) use tree::exchanged_words;
 pub use tree::{Form, Pairing, Team};

@@ -98,12 +98,17 @@ impl Team {
     }
 }
 
+/// How much of the start of workgroup memory teams use for tuples of `words`.
+pub(crate) fn exchanged_words(words: usize, threads: usize) -> usize {
+    words.min(SHARED_WORDS / threads) * threads
+}
+
 /// A large tuple goes in several rounds.
 fn through_memory<'b>(b: &'b Builder, words: &[Value<'b>], source: Value<'b>) -> Tuple<'b> {
     let threads = b.threads();
     let mut fetched = Tuple::new();
     for round in words.chunks(SHARED_WORDS / threads) {
-        b.reserve_shared(round.len() * threads);
+        b.reserve_shared(exchanged_words(round.len(), threads));
         // The first barrier waits for those who still read what an earlier round left.
         b.barrier();
         round.iter().enumerate().for_each(|(row, &word)| b.store_shared(b.thread(), row * threads, word));

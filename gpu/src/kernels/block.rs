@@ -108,7 +108,10 @@ impl<'b> Block<'_, 'b> {
     }
 }
 
-fn by_halves<'b>(mut folds: Vec<Tuple<'b>>, join: impl Fn(&[Value<'b>], &[Value<'b>]) -> Tuple<'b>) -> Tuple<'b> {
+pub(super) fn by_halves<'b>(
+    mut folds: Vec<Tuple<'b>>,
+    join: impl Fn(&[Value<'b>], &[Value<'b>]) -> Tuple<'b>,
+) -> Tuple<'b> {
     while folds.len() > 1 {
         let upper = folds.split_off(folds.len().next_power_of_two() / 2);
         folds.iter_mut().zip(upper).for_each(|(lower, upper)| *lower = join(lower, &upper));

@@ -4,12 +4,14 @@ mod block;
 mod fold;
 mod fused;
 mod in_order;
+mod ragged;
 mod tile;
 
 pub use fold::Fold;
 
 pub use fused::{Fused, Operand, Role, Stored};
 pub use in_order::Combine;
+pub use ragged::{ENTRIES_PER_SLOT, RaggedFold, RaggedSizes, RaggedVariant, Stage, block_table};
 pub use tile::Track;
 
 use crate::ir::{Kernel, Subgroups};
@@ -19,6 +21,8 @@ use crate::ir::{Kernel, Subgroups};
 #[allow(missing_docs)]
 pub enum Recipe {
     Fold(Box<Fold>),
+    Ragged(Box<RaggedFold>),
+    ResetStatus,
     Combine(Combine),
 }
 
@@ -27,6 +31,8 @@ impl Recipe {
     pub fn build(&self, subgroups: Subgroups) -> Kernel {
         match self {
             Self::Fold(fold) => fold.build(subgroups),
+            Self::Ragged(fold) => fold.build(subgroups),
+            Self::ResetStatus => ragged::reset_status(subgroups),
             Self::Combine(combine) => combine.build(subgroups),
         }
     }

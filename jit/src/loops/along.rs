@@ -4,9 +4,10 @@ use foldsmith_balancer::{Access, LANES};
 
 use super::cursor::Cursor;
 use super::piece::{PieceFolder, Place};
-use super::{Field, Role, power_of_two_within};
+use super::{Field, Role, Tuple, power_of_two_within};
 use crate::reducer::{Pass, SAMPLES};
-use crate::vector::{Builder, Condition, Int, IntOp, Value};
+use crate::scalar::Function;
+use crate::vector::{Builder, Condition, Int, IntOp};
 
 /// Cuts each of `Rows` rows of `Columns` elements of `Input` into *pieces* of a block or less, and stores each piece's
 /// fold in the padded `Output`, row after row. `Context` has a tuple for each piece, in the same order.
@@ -46,32 +47,14 @@ impl Along {
 
         let rows = Cursor::open(b, Role::Input, pass.element_types(), self.access);
         let context = Cursor::open(b, Role::Context, &pass.context, Access::CONTIGUOUS);
-        let staging = Cursor::open(b, Role::Extra, &pass.fold_types(), Access::CONTIGUOUS);
-        let output = Cursor::open(b, Role::Output, &pass.fold_types(), Access::CONTIGUOUS);
         let len = self.known_len.map_or_else(|| b.field(Field::Columns), Int::from);
         let rounded_up = b.add(len, self.block - 1);
         let pieces_per_row = b.int(IntOp::ShiftRight, rounded_up, self.block.ilog2() as usize);
 
-        // As many rows at a time as there are lanes, so that their pieces fill whole vectors of folds.
-        let all_rows = b.field(Field::Rows);
-        let rows_left = b.counter(all_rows);
-        b.count_down(rows_left, 1, lanes, |b| {
-            let batch = b.int(IntOp::Min, rows_left, lanes);
-            let slots = Cursor::fork(b, &staging);
-            b.repeat(batch, |b| {
-                let place = Place { elements: Cursor::fork(b, &rows), context: context.clone(), slot: slots.clone() };
-                self.fold_row(b, &folder, &place, len);
-                Cursor::next_row(b, &rows);
-            });
-            let staged = Cursor::fork(b, &staging);
-            let pieces = b.mul(batch, pieces_per_row);
-            let pieces_left = b.counter(pieces);
-            b.count_down(pieces_left, 1, lanes, |b| {
-                let folds = self.fold_staged(b, &staged, lanes, 0, 1);
-                output.iter().zip(folds).for_each(|(cursor, word)| cursor.store(b, 0, word, None));
-                Cursor::advance(b, &output, lanes);
-                Cursor::advance(b, &staged, lanes * lanes);
-            });
+        fold_in_batches(b, pass, lanes, pieces_per_row, |b, slots| {
+            let place = Place { elements: Cursor::fork(b, &rows), context: context.clone(), slot: slots.to_vec() };
+            self.fold_row(b, &folder, &place, len);
+            Cursor::next_row(b, &rows);
         });
     }
 
@@ -136,15 +119,45 @@ impl Along {
             });
         }
     }
+}
 
-    /// Folds the staged vectors `first`, `first + step`, ... by halves, down to `step` lanes each, in one vector.
-    fn fold_staged(&self, b: &mut Builder, staged: &[Cursor], lanes: usize, first: usize, step: usize) -> Vec<Value> {
-        if step == lanes {
-            return staged.iter().map(|cursor| cursor.load(b, first * lanes, lanes, None)).collect();
-        }
-        let [even, odd] = [first, first + step].map(|first| self.fold_staged(b, staged, lanes, first, 2 * step));
-        let (lower, upper): (Vec<_>, Vec<_>) =
-            even.into_iter().zip(odd).map(|(even, odd)| b.transpose(even, odd, step).into()).unzip();
-        b.call(&self.pass.join, &[lower, upper].concat())
+/// For each of `Rows` rows, `stage_row` leaves a vector for each piece at the cursors, and moves them on. Those vectors
+/// are folded into `Output`.
+pub(super) fn fold_in_batches(
+    b: &mut Builder,
+    pass: &Pass,
+    lanes: usize,
+    pieces_per_row: Int,
+    stage_row: impl FnOnce(&mut Builder, &[Cursor]),
+) {
+    let staging = Cursor::open(b, Role::Extra, &pass.fold_types(), Access::CONTIGUOUS);
+    let output = Cursor::open(b, Role::Output, &pass.fold_types(), Access::CONTIGUOUS);
+    // As many rows at a time as there are lanes, so that their pieces fill whole vectors of folds.
+    let all_rows = b.field(Field::Rows);
+    let rows_left = b.counter(all_rows);
+    b.count_down(rows_left, 1, lanes, |b| {
+        let batch = b.int(IntOp::Min, rows_left, lanes);
+        let slots = Cursor::fork(b, &staging);
+        b.repeat(batch, |b| stage_row(b, &slots));
+        let staged = Cursor::fork(b, &staging);
+        let pieces = b.mul(batch, pieces_per_row);
+        let pieces_left = b.counter(pieces);
+        b.count_down(pieces_left, 1, lanes, |b| {
+            let folds = fold_staged(b, &pass.join, &staged, lanes, 0, 1);
+            output.iter().zip(folds).for_each(|(cursor, word)| cursor.store(b, 0, word, None));
+            Cursor::advance(b, &output, lanes);
+            Cursor::advance(b, &staged, lanes * lanes);
+        });
+    });
+}
+
+/// Folds the staged vectors `first`, `first + step`, ... by halves, down to `step` lanes each, in one vector.
+fn fold_staged(b: &mut Builder, join: &Function, staged: &[Cursor], lanes: usize, first: usize, step: usize) -> Tuple {
+    if step == lanes {
+        return staged.iter().map(|cursor| cursor.load(b, first * lanes, lanes, None)).collect();
     }
+    let [even, odd] = [first, first + step].map(|first| fold_staged(b, join, staged, lanes, first, 2 * step));
+    let (lower, upper): (Vec<_>, Vec<_>) =
+        even.into_iter().zip(odd).map(|(even, odd)| b.transpose(even, odd, step).into()).unzip();
+    b.call(join, &[lower, upper].concat())
 }

@@ -44,7 +44,12 @@ pub enum Role {
 }
 const ROLES: usize = 5;
 /// The words of [`Arguments`].
-pub const ARGUMENT_WORDS: usize = FIELDS + ROLES * STREAM_WORDS;
+pub const ARGUMENT_WORDS: usize = argument_words(0);
+
+/// The same with room for further streams.
+pub const fn argument_words(further: usize) -> usize {
+    FIELDS + (ROLES + further) * STREAM_WORDS
+}
 
 /// An array of tuples, with each word in a column of its own.
 ///
@@ -85,16 +90,16 @@ impl Stream {
 
 /// What a kernel is called with.
 #[derive(Clone, Debug)]
-pub struct Arguments([i64; ARGUMENT_WORDS]);
+pub struct Arguments<const WORDS: usize = ARGUMENT_WORDS>([i64; WORDS]);
 
-impl Default for Arguments {
+impl<const WORDS: usize> Default for Arguments<WORDS> {
     #[inline]
     fn default() -> Self {
         Self([0; _])
     }
 }
 
-impl Arguments {
+impl<const WORDS: usize> Arguments<WORDS> {
     /// Sets the numbers of rows and columns.
     #[inline]
     pub fn tile(&mut self, rows: usize, columns: usize) -> &mut Self {

@@ -9,12 +9,14 @@ mod chain;
 mod cursor;
 mod map;
 mod piece;
+mod ragged;
 mod sweep;
 
 pub use along::Along;
-pub use arguments::{ARGUMENT_WORDS, Arguments, Field, Role, STREAM_WORDS, Stream};
+pub use arguments::{ARGUMENT_WORDS, Arguments, Field, Role, STREAM_WORDS, Stream, argument_words};
 pub use chain::{Chain, Subtree};
 pub use map::{Map, Operand};
+pub use ragged::{Gather, OVERREAD, RaggedAcross, RaggedAlong};
 
 use crate::scalar::Function;
 use crate::vector::{Builder, Capabilities, Program, Value};
@@ -26,6 +28,9 @@ pub enum Kernel {
     Along(Along),
     Chain(Chain),
     Map(Map),
+    Gather(Gather),
+    RaggedAlong(RaggedAlong),
+    RaggedAcross(RaggedAcross),
 }
 
 impl Kernel {
@@ -36,6 +41,9 @@ impl Kernel {
             Self::Along(along) => along.build(&mut builder),
             Self::Chain(chain) => chain.build(&mut builder),
             Self::Map(map) => map.build(&mut builder),
+            Self::Gather(gather) => gather.build(&mut builder),
+            Self::RaggedAlong(along) => along.build(&mut builder),
+            Self::RaggedAcross(across) => across.build(&mut builder),
         }
         builder.finish()
     }

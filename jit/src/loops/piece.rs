@@ -247,7 +247,7 @@ fn by_parity<T: Clone>(items: &[T]) -> [Vec<T>; 2] {
     [0, 1].map(|first| items.iter().skip(first).step_by(2).cloned().collect())
 }
 
-fn join_by_halves(b: &mut Builder, join: &Function, folds: &[Tuple]) -> Tuple {
+pub(super) fn join_by_halves(b: &mut Builder, join: &Function, folds: &[Tuple]) -> Tuple {
     if let [only] = folds {
         return only.clone();
     }

@@ -105,6 +105,10 @@ pub enum Op {
     IntOp(IntOp),
     /// `[a]`, with an immediate for `b`.
     IntOpImm(IntOp, i32),
+    /// `[base, index]`: `base + (index << shift)`, for a shift of up to 3.
+    Index(u8),
+    /// `[base]`: a `U16`, `U32` or `U64`, which is the instruction's type.
+    LoadInt(i32),
     /// `[source]`, of any class.
     Move,
 

@@ -106,6 +106,8 @@ fn compute(
         Op::Int(value) => all(value as u64),
         Op::IntOp(op) => all(op.evaluate(args[0].int(), args[1].int()) as u64),
         Op::IntOpImm(op, immediate) => all(op.evaluate(args[0].int(), immediate.into()) as u64),
+        Op::Index(shift) => all(args[0].int().wrapping_add(args[1].int() << shift) as u64),
+        Op::LoadInt(offset) => load(Register([0; _]), offset, 0..size),
         Op::Move => *args[0],
         Op::Constant(bits) => all(bits),
         Op::LaneNumbers => Register::from_lanes(ty, inst.lanes, |lane| lane as u64),

@@ -1,6 +1,6 @@
 //! Loads and stores at any step between lanes, whole or in part. None touches a byte outside its elements' span.
 
-use super::{Builder, Condition, Int, IntOp, Op, Reg, Value};
+use super::{Builder, Class, Condition, Int, IntOp, Op, Reg, Value};
 use crate::scalar::{Scalar, Type};
 
 /// The widest vector whose lanes can be loaded and stored one by one.
@@ -38,6 +38,59 @@ impl Builder {
         }
         let base = self.add(address.base, bytes);
         Address { base: self.in_register(base), ..address }
+    }
+
+    /// The address of element `index`, where each has `size` bytes.
+    pub fn index(&mut self, base: Reg, index: Int, size: usize) -> Reg {
+        let scale = (1 << size.trailing_zeros()).min(8);
+        let scaled = self.mul(index, size / scale);
+        let scaled = self.in_register(scaled);
+        self.define(Class::Int, Op::Index(scale.ilog2() as u8), Type::I64, 1, &[base, scaled]).reg
+    }
+
+    /// Loads a `U16`, a `U32` or a `U64`.
+    pub fn load_int(&mut self, at: impl Into<Address>, ty: Type) -> Int {
+        let at = at.into();
+        self.define(Class::Int, Op::LoadInt(at.offset), ty, 1, &[at.base]).reg.into()
+    }
+
+    /// For values of `words` elements each, loads a vector of each word of those that the next indices name.
+    pub fn load_indexed(
+        &mut self,
+        base: Reg,
+        indices: Address,
+        index: Type,
+        ty: Type,
+        words: usize,
+        lanes: usize,
+    ) -> Vec<Value> {
+        let width = lanes.min(LANE_ACCESS_BYTES / ty.size());
+        let mut parts = vec![Vec::<Value>::new(); words];
+        for lane in 0..lanes {
+            let at = self.offset(indices, lane * index.size());
+            let number = self.load_int(at, index);
+            let value = self.index(base, number, words * ty.size());
+            for (word, parts) in parts.iter_mut().enumerate() {
+                let (at, so_far) = (self.offset(value, word * ty.size()), parts.pop_if(|_| lane % width > 0));
+                parts.push(self.load_lane(at, ty, width, lane % width, so_far));
+            }
+        }
+        parts.into_iter().map(|parts| self.concat_all(parts)).collect()
+    }
+
+    /// Fills a lane of a narrow vector whose lower lanes are those of `so_far`.
+    fn load_lane(&mut self, at: Address, ty: Type, lanes: usize, lane: usize, so_far: Option<Value>) -> Value {
+        match so_far.filter(|_| lane > 0) {
+            Some(part) => self.vector(Op::LoadLane(at.offset, lane as u8), ty, lanes, &[at.base, part.reg]),
+            None => Value { lanes, ..self.load_whole(at, ty, 1) },
+        }
+    }
+
+    fn concat_all(&mut self, mut parts: Vec<Value>) -> Value {
+        while parts.len() > 1 {
+            parts = parts.chunks(2).map(|pair| self.concat(pair[0], pair[1])).collect();
+        }
+        parts[0]
     }
 
     /// Prepares for accesses to the first `count` of `lanes`.
@@ -196,16 +249,10 @@ impl Builder {
         }
         self.each_lane(at, step, lanes, count, |b, lane, at| {
             let part = &mut parts[lane / width];
-            let filled = match lane % width {
-                0 => Value { lanes: width, ..b.load_whole(at, ty, 1) },
-                within => b.vector(Op::LoadLane(at.offset, within as u8), ty, width, &[at.base, part.reg]),
-            };
+            let filled = b.load_lane(at, ty, width, lane % width, Some(*part));
             if is_branchy { b.assign(&[*part], &[filled]) } else { *part = filled }
         });
-        while parts.len() > 1 {
-            parts = parts.chunks(2).map(|pair| self.concat(pair[0], pair[1])).collect();
-        }
-        parts[0]
+        self.concat_all(parts)
     }
 
     fn scatter(&mut self, at: Address, step: Int, value: Value, count: Int) {

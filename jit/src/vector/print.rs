@@ -48,6 +48,8 @@ impl Program {
             Op::Int(value) => return value.to_string(),
             Op::IntOp(op) => (word(&op), None),
             Op::IntOpImm(op, immediate) => (word(&op), Some(immediate.to_string())),
+            Op::Index(shift) => ("index".to_owned(), Some((1 << shift).to_string())),
+            Op::LoadInt(offset) => (access(&format!("load.{}", inst.ty), offset), None),
             Op::Branch(condition, bound, to) => {
                 return format!("if {} {} {bound} goto {to}", inst.args[0], word(&condition));
             }

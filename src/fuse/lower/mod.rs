@@ -4,7 +4,7 @@ mod functions;
 mod reductions;
 mod types;
 
-use foldsmith_jit::reducer::Factor;
+use foldsmith_jit::reducer::{Factor, Total};
 use foldsmith_jit::scalar::{self, Bound, Scalar, Source, Tracer, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use types::Typed;
@@ -23,8 +23,8 @@ pub(super) struct Lowered {
     /// Yields the words that the factors take.
     pub map: Bound,
     pub factors: Vec<Factor>,
-    /// The values of their totals.
-    pub totals: Vec<Scalar>,
+    /// Their totals, each with its correction.
+    pub totals: Vec<(Total, f64)>,
     pub results: Bound,
     pub writes: Bound,
     /// Of each output.
@@ -115,7 +115,7 @@ pub(super) fn lower(fuse: &Fuse, space: &Space, operands: &mut Vec<Operand>) -> 
 }
 
 /// Each part of the expressions once, in the order in which they are written.
-fn distinct<'a>(roots: impl DoubleEndedIterator<Item = &'a Expr>) -> Result<Vec<&'a Expr>, Error> {
+pub(super) fn distinct<'a>(roots: impl DoubleEndedIterator<Item = &'a Expr>) -> Result<Vec<&'a Expr>, Error> {
     let (mut pending, mut seen, mut found): (Vec<&Expr>, _, _) =
         (roots.rev().collect(), FxHashSet::default(), Vec::new());
     while let Some(expr) = pending.pop() {

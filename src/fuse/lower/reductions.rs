@@ -1,6 +1,6 @@
 //! Turns the reductions in expressions into reducers over the words of one map.
 
-use foldsmith_jit::reducer::{Factor, Reducer, Signature, logsumexp};
+use foldsmith_jit::reducer::{Factor, Reducer, Signature, Total, logsumexp};
 use foldsmith_jit::scalar::{Bound, Function, Scalar, Source, Type};
 
 use super::types::{Typed, widened};
@@ -20,14 +20,13 @@ struct Typing {
     correction: f64,
 }
 
+/// The map, the factors and their totals.
+type Reduced = (Bound, Vec<Factor>, Vec<(Total, f64)>);
+
 impl Scope<'_> {
-    /// Returns the map, the factors and their totals, and notes where each reduction's results are.
-    pub(super) fn reduce(
-        &mut self,
-        reductions: &[&Expr],
-        space: &Space,
-    ) -> Result<(Bound, Vec<Factor>, Vec<Scalar>), Error> {
-        let (mut factors, mut totals, mut typings, count) = (Vec::new(), Vec::new(), Vec::new(), space.points(true));
+    /// Also notes where each reduction's results are.
+    pub(super) fn reduce(&mut self, reductions: &[&Expr], space: &Space) -> Result<Reduced, Error> {
+        let (mut factors, mut totals, mut typings) = (Vec::new(), Vec::new(), Vec::new());
         let map = self.trace(Place::Element, |lowering| {
             let (mut words, mut known, mut state_words) = (Vec::new(), Vec::new(), 0);
             for reduction in reductions {
@@ -55,7 +54,7 @@ impl Scope<'_> {
                         words.len() - 1
                     })
                 });
-                totals.extend(reducer.totals.iter().map(|total| total.value(count, correction)));
+                totals.extend(reducer.totals.iter().map(|&total| (total, correction)));
                 factors.push(Factor { words: own.collect(), reducer });
                 typings.push(results);
             }

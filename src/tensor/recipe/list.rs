@@ -10,13 +10,13 @@ use super::fused::Binder;
 
 /// The kernels of a recipe, each with what it is for.
 #[derive(Default)]
-pub(in crate::tensor) struct KernelList {
+pub(crate) struct KernelList {
     pub kernels: Vec<loops::Kernel>,
     pub names: Vec<&'static str>,
 }
 
 impl KernelList {
-    pub(super) fn add(&mut self, name: &'static str, kernel: loops::Kernel) -> KernelId {
+    pub fn add(&mut self, name: &'static str, kernel: loops::Kernel) -> KernelId {
         self.kernels.iter().position(|known| *known == kernel).unwrap_or_else(|| {
             self.kernels.push(kernel);
             self.names.push(name);

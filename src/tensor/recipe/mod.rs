@@ -16,11 +16,11 @@ use crate::fuse::Program;
 use fused::Binder;
 pub(super) use fused::FusedKernels;
 use list::Delivery;
-pub(super) use list::KernelList;
+pub(crate) use list::KernelList;
 use stage::StageWriter;
 
 /// A position in the list of kernels.
-pub(super) type KernelId = usize;
+pub(crate) type KernelId = usize;
 
 pub(super) struct Recipe {
     pub plan: Plan,

@@ -25,6 +25,15 @@ pub(super) fn emit(asm: &mut Assembler, inst: &Inst, labels: &[DynamicLabel]) {
             asm.mov_immediate(TEMPORARIES[0], immediate.into());
             with_register(asm, op, dst(), arg(0), TEMPORARIES[0]);
         }
+        Op::Index(shift) => a64!(asm; add X(dst()), X(arg(0)), X(arg(1)), LSL u32::from(shift)),
+        Op::LoadInt(offset) => {
+            let (base, offset) = asm.scaled_address(arg(0), offset, inst.ty.size());
+            match inst.ty.size() {
+                2 => a64!(asm; ldrh W(dst()), [XSP(base), offset]),
+                4 => a64!(asm; ldr W(dst()), [XSP(base), offset]),
+                _ => a64!(asm; ldr X(dst()), [XSP(base), offset]),
+            }
+        }
         Op::Move if dst() == arg(0) => {}
         Op::Move => a64!(asm; mov X(dst()), X(arg(0))),
         Op::Prefetch(offset) => {

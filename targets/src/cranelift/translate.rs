@@ -147,6 +147,18 @@ impl Translator<'_> {
         let (op, b) = match inst.op {
             Op::Argument(word) => return self.b.ins().load(types::I64, ACCESS, self.arguments, 8 * word as i32),
             Op::Int(value) => return self.b.ins().iconst(types::I64, value),
+            Op::LoadInt(offset) => {
+                let base = self.read(inst.args[0]);
+                return match inst.ty.size() {
+                    2 => self.b.ins().uload16(types::I64, ACCESS, base, offset),
+                    4 => self.b.ins().uload32(ACCESS, base, offset),
+                    _ => self.b.ins().load(types::I64, ACCESS, base, offset),
+                };
+            }
+            Op::Index(shift) => {
+                let (index, shift) = (self.read(inst.args[1]), self.b.ins().iconst(types::I64, i64::from(shift)));
+                (IntOp::Add, self.b.ins().ishl(index, shift))
+            }
             Op::IntOp(op) => (op, self.read(inst.args[1])),
             Op::IntOpImm(op, immediate) => (op, self.b.ins().iconst(types::I64, i64::from(immediate))),
             op => unreachable!("{op:?} yields no integer"),

@@ -16,6 +16,17 @@ pub(super) fn emit(asm: &mut Assembler, inst: &Inst, labels: &[DynamicLabel]) {
         },
         Op::IntOp(op) => with_register(asm, op, dst, arg(0), arg(1)),
         Op::IntOpImm(op, immediate) => with_immediate(asm, op, dst, arg(0), immediate),
+        Op::Index(shift) => match shift {
+            0 => x64!(asm; lea Rq(dst), [Rq(arg(0)) + Rq(arg(1)) * 1]),
+            1 => x64!(asm; lea Rq(dst), [Rq(arg(0)) + Rq(arg(1)) * 2]),
+            2 => x64!(asm; lea Rq(dst), [Rq(arg(0)) + Rq(arg(1)) * 4]),
+            _ => x64!(asm; lea Rq(dst), [Rq(arg(0)) + Rq(arg(1)) * 8]),
+        },
+        Op::LoadInt(offset) => match inst.ty.size() {
+            2 => x64!(asm; movzx Rd(dst), WORD [Rq(arg(0)) + offset]),
+            4 => x64!(asm; mov Rd(dst), [Rq(arg(0)) + offset]),
+            _ => x64!(asm; mov Rq(dst), [Rq(arg(0)) + offset]),
+        },
         Op::Move => copy(asm, dst, arg(0)),
         Op::Spill(offset) => x64!(asm; mov [rsp + offset as i32], Rq(arg(0))),
         Op::Reload(offset) => x64!(asm; mov Rq(dst), [rsp + offset as i32]),

@@ -1,0 +1,197 @@
+//! Cuts rows of unequal length into blocks of about equal work, for CPUs and GPUs alike.
+
+mod describe;
+mod teams;
+
+use std::ops::Range;
+
+pub use teams::{SHORT_SPANS, THREADS, WIDE_MEAN, slice_width};
+
+use crate::BLOCK;
+
+/// The most entries in a block: a whole subtree of the documented order.
+pub const BLOCK_ENTRIES: usize = 4 * BLOCK;
+/// The most rows in a block. With the end of the last, their starts are a power of two.
+pub const BLOCK_ROWS: usize = 511;
+/// The most partial results that one block merges: a power of two.
+pub const FAN_IN: usize = 512;
+/// The zeros after the last start, so that vectors may be read there.
+const SPARE_STARTS: usize = 64;
+/// Offsets that are checked at once, while they are in cache.
+const CHECKED_TOGETHER: usize = 4096;
+
+/// What is done with a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Whole rows of up to [`BLOCK`] entries each. `extent` is the longest's length.
+    Stream,
+    /// One longer row. `extent` is its length.
+    Vector,
+    /// A part of a row, whose state goes to a slot. `extent` is the entries of the row before it.
+    Long,
+    /// Slots that are merged into a further one.
+    Merge,
+    /// Slots that are merged into a row's result. `extent` is the row's length.
+    LastMerge,
+}
+
+/// What one workgroup does, and the least that a CPU thread takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    /// What is done.
+    pub kind: Kind,
+    /// The first entry, or slot, that is read.
+    pub first: usize,
+    /// How many are.
+    pub count: usize,
+    /// The first row, or the slot, that is written.
+    pub target: usize,
+    /// The rows that are written.
+    pub rows: usize,
+    /// See [`Kind`].
+    pub extent: usize,
+}
+
+/// Why offsets were refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// This row ends before it starts.
+    Decreases(usize),
+    /// There is no room for the analysis.
+    Memory,
+}
+
+/// The blocks of some rows.
+#[derive(Debug, Default)]
+pub struct Analysis {
+    /// Those that read entries, in their order.
+    pub blocks: Vec<Block>,
+    /// Those that merge, by levels. Each level reads what those before it wrote.
+    pub merges: Vec<Vec<Block>>,
+    /// The low bits of each row's first entry, and of the end. Within a block they say all.
+    pub starts: Vec<u16>,
+    /// The number of rows.
+    pub rows: usize,
+    /// The entries of all rows.
+    pub entries: Range<usize>,
+    /// The length of the longest row.
+    pub longest: usize,
+    /// The partial results.
+    pub slots: usize,
+}
+
+impl Analysis {
+    /// `entry` gives an offset's value, which for the first must not be negative.
+    ///
+    /// # Errors
+    /// See [`Fault`].
+    pub fn new<T: Copy>(offsets: &[T], entry: impl Fn(T) -> i64 + Copy) -> Result<Self, Fault> {
+        let (rows, at) = (offsets.len() - 1, |row: usize| entry(offsets[row]) as usize);
+        let starts = checked_starts(offsets, entry)?;
+        let mut analysis = Self { starts, rows, entries: at(0)..at(rows), ..Self::default() };
+        // No two neighbours would fit in one, unless one of them is a long row or the end of one.
+        let most_blocks = 3 * (analysis.entries.len() / BLOCK_ENTRIES) + rows / BLOCK_ROWS + 1;
+        analysis.blocks.try_reserve(most_blocks).map_err(|_| Fault::Memory)?;
+        let mut row = 0;
+        while row < rows {
+            let (first, len) = (at(row), at(row + 1) - at(row));
+            if len > BLOCK {
+                analysis.add_long_row(row, first, len);
+                row += 1;
+                continue;
+            }
+            let ends = &offsets[row + 1..=rows.min(row + BLOCK_ROWS)];
+            let fitting = ends.partition_point(|&end| entry(end) as usize - first <= BLOCK_ENTRIES);
+            let (taken, extent) = short_rows(&analysis.starts[row..=row + fitting]);
+            let count = at(row + taken) - first;
+            analysis.blocks.push(Block { kind: Kind::Stream, first, count, target: row, rows: taken, extent });
+            analysis.longest = analysis.longest.max(extent);
+            row += taken;
+        }
+        Ok(analysis)
+    }
+
+    fn add_long_row(&mut self, row: usize, first: usize, len: usize) {
+        self.longest = self.longest.max(len);
+        let whole = Block { kind: Kind::Vector, first, count: len, target: row, rows: 1, extent: len };
+        if len <= BLOCK_ENTRIES {
+            return self.blocks.push(whole);
+        }
+        let mut slots = cut(first..first + len, BLOCK_ENTRIES, Kind::Long, &mut self.slots, &mut self.blocks);
+        for level in 0.. {
+            self.merges.resize(self.merges.len().max(level + 1), Vec::new());
+            if slots.len() <= FAN_IN {
+                let last = Block { kind: Kind::LastMerge, first: slots.start, count: slots.len(), ..whole };
+                return self.merges[level].push(last);
+            }
+            slots = cut(slots, FAN_IN, Kind::Merge, &mut self.slots, &mut self.merges[level]);
+        }
+    }
+
+    /// Visits the entries of each row, in order.
+    pub fn for_each_row(&self, mut visit: impl FnMut(Range<usize>)) {
+        for row in self.blocks.chunk_by(|_, next| next.kind == Kind::Long && next.extent > 0) {
+            let (block, last) = (row[0], row[row.len() - 1]);
+            if block.kind != Kind::Stream {
+                visit(block.first..last.first + last.count);
+                continue;
+            }
+            let entry = |start: u16| block.first + usize::from(start.wrapping_sub(block.first as u16));
+            let starts = &self.starts[block.target..=block.target + block.rows];
+            starts.windows(2).for_each(|pair| visit(entry(pair[0])..entry(pair[1])));
+        }
+    }
+
+    /// The blocks of part `number` of `parts`, which have about as many entries and rows each.
+    pub fn share(&self, number: usize, parts: usize) -> &[Block] {
+        // A block's rows are not at hand, so each counts as a few entries more.
+        let work = |position: usize| (self.blocks[position].first - self.entries.start + position * BLOCK) as u128;
+        let total = (self.entries.len() + self.blocks.len() * BLOCK) as u128;
+        let [start, end] = [number, number + 1].map(|number| {
+            self.blocks.partition_point(|block| {
+                let position = self.blocks.element_offset(block).expect("it is one of them");
+                work(position) * (parts as u128) < total * number as u128
+            })
+        });
+        &self.blocks[start..end]
+    }
+}
+
+fn checked_starts<T: Copy>(offsets: &[T], entry: impl Fn(T) -> i64) -> Result<Vec<u16>, Fault> {
+    let mut starts = Vec::new();
+    starts.try_reserve_exact(offsets.len() + SPARE_STARTS).map_err(|_| Fault::Memory)?;
+    for (own, first) in offsets.chunks(CHECKED_TOGETHER).zip((0..).step_by(CHECKED_TOGETHER)) {
+        let mut decreases = own.iter().zip(&offsets[first + 1..]).map(|(&start, &end)| entry(end) < entry(start));
+        // Without an early exit, the usual case is vector code.
+        if decreases.clone().fold(false, |any, one| any | one) {
+            return Err(Fault::Decreases(first + decreases.position(|one| one).expect("one does")));
+        }
+        starts.extend(own.iter().map(|&offset| entry(offset) as u16));
+    }
+    starts.resize(offsets.len() + SPARE_STARTS, 0);
+    Ok(starts)
+}
+
+/// How many rows come before the first that is too long for a stream, and the longest of those.
+fn short_rows(starts: &[u16]) -> (usize, usize) {
+    let mut lens = starts.iter().zip(&starts[1..]).map(|(start, end)| end.wrapping_sub(*start) as i16);
+    match lens.clone().fold(0, i16::max) as usize {
+        longest @ ..=BLOCK => (lens.len(), longest),
+        _ => short_rows(&starts[..=lens.position(|len| len as usize > BLOCK).expect("one is longer")]),
+    }
+}
+
+/// Adds a block for each `size` of `range`, and returns their new slots.
+fn cut(range: Range<usize>, size: usize, kind: Kind, slots: &mut usize, blocks: &mut Vec<Block>) -> Range<usize> {
+    let own = *slots..*slots + range.len().div_ceil(size);
+    blocks.extend(range.clone().step_by(size).zip(own.clone()).map(|(first, target)| Block {
+        kind,
+        first,
+        count: size.min(range.end - first),
+        target,
+        rows: 0,
+        extent: first - range.start,
+    }));
+    *slots = own.end;
+    own
+}

@@ -1,0 +1,73 @@
+//! A workgroup for each block of an analysis.
+
+use foldsmith_balancer::segments::{FAN_IN, Kind, THREADS};
+use foldsmith_balancer::{BLOCK, LANES};
+use foldsmith_jit::scalar::Type;
+
+use super::Writer;
+use super::entries::Entries;
+use super::piece::{Deal, Piece};
+use super::table::Block;
+use crate::blocks::Pairing;
+use crate::ir::{Array, Tuple, Value};
+
+impl<'b> Writer<'_, 'b> {
+    pub(super) fn block(&self, table: Array<'b>, starts: Array<'b>, entries: &Entries<'b>) {
+        let b = self.b;
+        let (number, split) = self.group.div_rem(self.sizes.splits.resize(Type::U32));
+        let block = Block::load(b, table, self.as_index(number));
+        b.branch(
+            block.is(Kind::Stream),
+            || match self.fold.across {
+                1 => self.stream_scalars(block, starts, entries),
+                _ => self.stream_features(block, starts, entries, split),
+            },
+            || b.when(split.eq(0), || self.part_of_a_row(block, entries)),
+        );
+    }
+
+    /// Each 32 threads take one block of the order, straight from device memory.
+    fn part_of_a_row(&self, block: Block<'b>, entries: &Entries<'b>) {
+        let (b, across) = (self.b, self.fold.across);
+        let pieces = self.team(THREADS / LANES, LANES);
+        let start = (pieces.member(b) * BLOCK).min(block.count);
+        let piece = Piece {
+            len: (block.count - start).min(BLOCK),
+            before: (!block.is(Kind::Long)).select(block.extent.number(0), block.extent) + self.as_index(start),
+            fetch: &|position, wanted| entries.load(self, block.first + self.as_index(start + position), wanted).0,
+        };
+        let state = self.fold_piece(Deal::new(self.team(LANES / across, across), BLOCK, BLOCK / LANES), &piece);
+        let state = piece.len.eq(0).select_all(&self.identity(), &state);
+        let state = pieces.reduce(b, Pairing::Neighbours, state, |earlier, later| self.merged(earlier, later));
+        self.deliver(block, &state, b.thread().lt(across));
+    }
+
+    pub(super) fn merge(&self, table: Array<'b>) {
+        let (b, each) = (self.b, FAN_IN / THREADS);
+        let block = Block::load(b, table, self.sizes.first_block + self.as_index(self.group));
+        let state = |further: usize| {
+            let slot = b.thread() * each + further;
+            let exists = slot.lt(block.count);
+            exists.select_all(&self.load_slot(block.first + self.as_index(slot), exists), &self.identity())
+        };
+        let mut states: Vec<Tuple> = (0..each).map(state).collect();
+        while states.len() > 1 {
+            states = states.chunks(2).map(|pair| self.merged(&pair[0], &pair[1])).collect();
+        }
+        let all = self.team(THREADS, 1);
+        let state = all.reduce(b, Pairing::Neighbours, states.remove(0), |earlier, later| self.merged(earlier, later));
+        self.deliver(block, &state, b.thread().eq(0));
+    }
+
+    /// Takes a state to the block's slot, or to its row's results.
+    fn deliver(&self, block: Block<'b>, state: &[Value<'b>], has_it: Value<'b>) {
+        let (b, always) = (self.b, self.b.truth(true));
+        b.when(has_it, || {
+            b.branch(
+                block.rows.eq(0),
+                || self.store_slot(block.target, state, always),
+                || self.finish(block.target, block.extent, state, always),
+            );
+        });
+    }
+}

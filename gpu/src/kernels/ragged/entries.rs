@@ -1,0 +1,76 @@
+//! Loads entries from device memory, and maps them to elements.
+
+use foldsmith_jit::scalar::Type;
+
+use super::{RaggedFold, Writer};
+use crate::ir::{Array, Builder, Packet, Tuple, Value};
+
+/// An entry that is so many further than some other, and whether it exists.
+pub(super) type Wanted<'b> = (usize, Value<'b>);
+
+/// Each input's indices, if it has any, and its values.
+pub(super) struct Entries<'b>(Vec<(Option<Array<'b>>, Array<'b>)>);
+
+impl<'b> Entries<'b> {
+    pub fn open(b: &'b Builder, fold: &RaggedFold) -> Self {
+        let lookups = &fold.variant.lookups[2 - fold.ragged.inputs()..];
+        Self(lookups.iter().map(|lookup| (lookup.map(|ty| b.input(ty)), b.input(fold.ragged.input))).collect())
+    }
+
+    /// The elements of entries from `first` on, and whether any of them has an index that is out of range. The elements
+    /// of those, and of those that do not exist, are unspecified.
+    pub fn load(
+        &self,
+        writer: &Writer<'_, 'b>,
+        first: Value<'b>,
+        wanted: &[Wanted<'b>],
+    ) -> (Vec<Tuple<'b>>, Value<'b>) {
+        let (b, ragged, words) = (writer.b, &writer.fold.ragged, writer.fold.ragged.words);
+        let value = |values: Array<'b>, row: Value<'b>, further: usize, guard: Value<'b>| {
+            let (row, further) = if writer.fold.across > 1 { (row + further, 0) } else { (row, further) };
+            values.load(writer.place(row) * words, further * words, words, guard & writer.has_feature)
+        };
+        let direct = |&(indices, values): &(Option<Array<'b>>, Array<'b>)| -> Vec<Packet<'b>> {
+            let load = |&(further, exists): &Wanted<'b>| match indices {
+                Some(indices) => indices.load(first, further, 1, exists),
+                None => value(values, first, further, exists),
+            };
+            wanted.iter().map(load).collect()
+        };
+        let mut loaded: Vec<Vec<Packet>> = self.0.iter().map(direct).collect();
+        b.issue_loads();
+
+        let mut is_bad = b.truth(false);
+        for (number, (&(_, values), packets)) in
+            self.0.iter().zip(&mut loaded).enumerate().filter(|(_, (input, _))| input.0.is_some())
+        {
+            for (packet, &(_, exists)) in packets.iter_mut().zip(wanted) {
+                // Only the sources' indices can be the caller's own.
+                let (row, is_within) = if number + 1 == self.0.len() {
+                    writer.rebased(packet.get(0), writer.sizes.sources)
+                } else {
+                    (writer.as_index(packet.get(0)), b.truth(true))
+                };
+                is_bad = is_bad | (exists & !is_within);
+                *packet = value(values, row, 0, exists & is_within);
+            }
+        }
+        if self.0.iter().any(|(indices, _)| indices.is_some()) {
+            b.issue_loads();
+        }
+        let element = |entry: usize| {
+            let values = loaded.iter().flat_map(|packets| (0..words).map(|word| packets[entry].get(word)));
+            b.call(&ragged.map, &values.collect::<Tuple>())
+        };
+        ((0..wanted.len()).map(element).collect(), is_bad)
+    }
+}
+
+impl<'b> Writer<'_, 'b> {
+    /// A caller's offset or index, counted from 0, and whether that is from 0 to below `limit`.
+    pub(super) fn rebased(&self, given: Value<'b>, limit: Value<'b>) -> (Value<'b>, Value<'b>) {
+        let wide = if given.ty().size() == 8 { Type::U64 } else { limit.ty() };
+        let number = given.resize(wide) - self.sizes.base.resize(wide);
+        (self.as_index(number), number.lt(limit.resize(wide)))
+    }
+}

@@ -1,0 +1,262 @@
+//! Segments as launches. A call's memories are the tables or the offsets, any indices of the caller's, the inputs, the
+//! outputs, any status word, and the scratch.
+
+mod rows;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use foldsmith_balancer::LANES;
+use foldsmith_balancer::grid::SCRATCH_ALIGNMENT;
+use foldsmith_balancer::grid::tuning::{PROCESSORS, SPLIT_WORKGROUPS, VECTOR_BYTES};
+use foldsmith_balancer::segments::{BLOCK_ROWS, THREADS, slice_width};
+use foldsmith_gpu::kernels::{ENTRIES_PER_SLOT, RaggedFold, RaggedSizes, RaggedVariant, Recipe, Stage};
+use foldsmith_gpu::{Binding, Launch, Shader, Staged};
+use foldsmith_jit::scalar::Scalar;
+pub use rows::DeviceSegments;
+use rows::Rows;
+use smallvec::SmallVec;
+
+use super::{backend, check_workgroups, index_type, shader};
+use crate::buffer::{Region, Wanted, fit_apart};
+use crate::error::ensure;
+use crate::segments::{Definition, Numbers};
+use crate::tensor::Listing;
+use crate::{DType, Error, Segments, Target};
+
+/// Kernels are built, and compiled, at the first call that needs them.
+pub(crate) struct SegmentCode {
+    target: Target,
+    /// Each with the definition's variant.
+    shaders: Mutex<Vec<((usize, RaggedVariant), Arc<Shader>)>>,
+}
+
+/// The threads across features.
+fn across(definition: &Definition) -> usize {
+    definition.features.next_power_of_two().min(LANES)
+}
+
+/// The bytes of each word's column of slots, and the words.
+fn slot_columns(definition: &Definition, segments: &DeviceSegments) -> (usize, usize) {
+    let slots = match &segments.rows {
+        Rows::Analysed(segments) => segments.analysis().slots,
+        &Rows::Offsets { entries, .. } => entries / ENTRIES_PER_SLOT,
+    };
+    let state = &definition.variants[0].reducer.identity;
+    let widest = state.iter().map(|word| word.ty.size()).fold(1, usize::max);
+    let bytes = slots.saturating_mul(definition.features * widest).min(usize::MAX >> 16);
+    (bytes.next_multiple_of(SCRATCH_ALIGNMENT), state.len())
+}
+
+/// At any alignment, and from an aligned start.
+pub(super) fn scratch_bytes(definition: &Definition, segments: &DeviceSegments) -> [usize; 2] {
+    let (pitch, words) = slot_columns(definition, segments);
+    [if pitch > 0 { pitch * words + SCRATCH_ALIGNMENT } else { 0 }, pitch * words]
+}
+
+/// A call's buffers, but for the scratch.
+fn wanted_buffers(
+    definition: &Definition,
+    segments: &DeviceSegments,
+    reports: bool,
+) -> Result<SmallVec<[Wanted; 8]>, Error> {
+    let mut wanted = segments.buffers()?;
+    definition.check_is_suited(segments.extents())?;
+    wanted.extend(definition.buffers(segments.extents()));
+    wanted.extend(reports.then_some(("status word", DType::U32, 1)));
+    Ok(wanted)
+}
+
+impl SegmentCode {
+    pub fn new(target: Target) -> Result<Self, Error> {
+        backend::check(target).map(|()| Self { target, shaders: Mutex::default() })
+    }
+
+    pub fn explain(definition: &Definition, segments: &Segments, target: Target) -> Result<Listing, Error> {
+        let (code, on_device) = (Self { target, shaders: Mutex::default() }, DeviceSegments::analysed(segments));
+        let launches =
+            code.launches(definition, &on_device, &wanted_buffers(definition, &on_device, false)?, (0, [0; _]))?;
+        let mut shaders: Vec<_> = launches.iter().map(|launch| launch.shader.clone()).collect();
+        shaders.dedup_by_key(|shader| shader.id);
+        let described = launches.iter().enumerate().map(|(number, launch)| {
+            format!("launch {number}: {} workgroups of {THREADS} threads\n", launch.workgroups)
+        });
+        let [scratch, _] = scratch_bytes(definition, &on_device);
+        Ok(Listing {
+            plan: format!("{}{}scratch: {scratch} bytes", segments.explain(), described.collect::<String>()),
+            reasons: vec!["Each block has a workgroup, and each level of merges a launch.".to_owned()],
+            ..super::tensor::listing_of(target, &shaders)?
+        })
+    }
+
+    /// Cuts a call's buffers, each with its address space, to what it touches, and returns its launches.
+    pub(super) fn checked_launches(
+        &self,
+        definition: &Definition,
+        segments: &DeviceSegments,
+        given: [usize; 2],
+        places: &[(u64, Region)],
+        scalars: &[Scalar],
+    ) -> Result<(SmallVec<[(u64, Region); 4]>, Vec<Launch>), Error> {
+        let reports = matches!(segments.rows, Rows::Offsets { .. }) && given[1] > definition.outputs.len();
+        let (wanted, outputs) =
+            (wanted_buffers(definition, segments, reports)?, definition.outputs.len() + usize::from(reports));
+        let first_input = wanted.len() - outputs - definition.variants[0].inputs();
+        let typed = |(at, &(space, region)): (usize, &(u64, Region))| {
+            (space, Region { dtype: wanted.get(at).map_or(DType::U8, |&(_, dtype, _)| dtype), ..region })
+        };
+        let mut buffers: SmallVec<_> = places.iter().enumerate().map(typed).collect();
+        if let (Rows::Analysed(rows), Some(&(_, values))) = (&segments.rows, buffers.get(first_input)) {
+            definition.check_has_results(rows)?;
+            if segments.indices.is_none() || definition.is_product() {
+                definition.check_rows_are_within(rows, values)?;
+            }
+        }
+        if let Rows::Offsets { entries, .. } = segments.rows {
+            definition.check_indices_fit(entries)?;
+        }
+        fit_apart(&mut buffers, given, &wanted, outputs)?;
+        for (at, (&(_, region), &(name, dtype, _))) in buffers.iter().zip(&wanted).enumerate() {
+            let is_value = (first_input..wanted.len() - usize::from(reports)).contains(&at);
+            let alignment = match dtype.size() {
+                size if is_value => size * definition.variants[0].words,
+                1 => VECTOR_BYTES,
+                size => size,
+            };
+            let is_aligned = region.bytes == 0 || region.address.is_multiple_of(alignment);
+            ensure!(is_aligned, Buffer, "the {name} does not start at a multiple of {alignment} bytes");
+        }
+        Ok((buffers, self.launches(definition, segments, &wanted, definition.variant(scalars)?)?))
+    }
+
+    fn shader(&self, definition: &Definition, key: (usize, RaggedVariant)) -> Arc<Shader> {
+        let mut shaders = self.shaders.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, known)) = shaders.iter().find(|(known, _)| *known == key) {
+            return known.clone();
+        }
+        let fold =
+            RaggedFold { ragged: definition.variants[key.0].clone(), across: across(definition), variant: key.1 };
+        let new = shader(Recipe::Ragged(fold.into()));
+        shaders.push((key, new.clone()));
+        new
+    }
+
+    fn launches(
+        &self,
+        definition: &Definition,
+        segments: &DeviceSegments,
+        wanted: &[Wanted],
+        (variant, numbers): (usize, Numbers),
+    ) -> Result<Vec<Launch>, Error> {
+        let (ragged, extents, features) = (&definition.variants[variant], segments.extents(), definition.features);
+        let whole = |memory: usize| Binding { memory, offset: 0, bytes: wanted[memory].2 * wanted[memory].1.size() };
+        let lookups = segments.lookups();
+        let of_rows = if let Rows::Analysed(_) = segments.rows { 2 } else { 1 };
+        let first_input = of_rows + lookups.iter().flatten().count();
+        let outputs = first_input + ragged.inputs()..first_input + ragged.inputs() + definition.outputs.len();
+        let indices = [lookups[0].map(|_| of_rows), lookups[1].map(|_| first_input - 1)];
+        let entries = definition
+            .own(&indices)
+            .iter()
+            .zip(first_input..)
+            .flat_map(|(&indices, values)| indices.into_iter().chain([values]));
+        let (pitch, words) = slot_columns(definition, segments);
+        let slots = (0..words).map(|word| Binding { memory: wanted.len(), offset: word * pitch, bytes: pitch });
+        let index = index_type(wanted.iter().map(|&(_, _, len)| len).fold(pitch.max(extents.values), usize::max));
+
+        let launch = |stage, own: Vec<Binding>, workgroups: usize, sizes: RaggedSizes<usize>| {
+            check_workgroups(workgroups)?;
+            let lookups = if stage == Stage::Merge { [None; 2] } else { lookups };
+            let sizes = RaggedSizes {
+                features,
+                base: segments.base_in_kernels(),
+                sources: extents.sources.unwrap_or(0),
+                ..sizes
+            };
+            Ok(Launch {
+                shader: self.shader(definition, (variant, RaggedVariant { stage, lookups, index })),
+                workgroups,
+                buffers: own.into_iter().chain(slots.clone()).chain(outputs.clone().map(whole)).collect(),
+                parameters: sizes
+                    .to_array()
+                    .map(|size| size as u64)
+                    .iter()
+                    .chain(&numbers[..ragged.numbers])
+                    .copied()
+                    .collect(),
+            })
+        };
+        let tiles = features.div_ceil(across(definition));
+        let mut launches = Vec::new();
+        match &segments.rows {
+            Rows::Analysed(rows) => {
+                let (analysis, own) = (rows.analysis(), [0, 1].into_iter().chain(entries).map(whole).collect());
+                let (mut first_block, groups) = (analysis.blocks.len(), analysis.blocks.len().saturating_mul(tiles));
+                let most_splits =
+                    if features > 1 { analysis.rows.min(BLOCK_ROWS).div_ceil(THREADS / LANES) } else { 1 };
+                let splits = (SPLIT_WORKGROUPS * PROCESSORS / groups.max(1)).min(most_splits).max(1);
+                launches.push(launch(
+                    Stage::Blocks,
+                    own,
+                    groups * splits,
+                    RaggedSizes { splits, ..Default::default() },
+                )?);
+                for level in &analysis.merges {
+                    let sizes = RaggedSizes { first_block, ..Default::default() };
+                    launches.push(launch(Stage::Merge, vec![whole(0)], level.len().saturating_mul(features), sizes)?);
+                    first_block += level.len();
+                }
+            }
+            &Rows::Offsets { dtype, rows, entries: count } => {
+                let status = (outputs.end < wanted.len()).then(|| whole(outputs.end));
+                let reset = |status| Launch {
+                    shader: shader(Recipe::ResetStatus),
+                    workgroups: 1,
+                    buffers: vec![status],
+                    parameters: Vec::new(),
+                };
+                launches.extend(status.map(reset));
+                let width = slice_width(rows, count).min(LANES / across(definition));
+                let own = [whole(0), status.unwrap_or(Binding { bytes: 0, ..whole(outputs.start) })];
+                let workgroups = rows.div_ceil(THREADS / (width * across(definition))).saturating_mul(tiles);
+                let sizes =
+                    RaggedSizes { rows, entries: count, reports: status.is_some().into(), ..Default::default() };
+                let stage = Stage::Slices { offsets: dtype.scalar(), width };
+                launches.push(launch(stage, own.into_iter().chain(entries.map(whole)).collect(), workgroups, sizes)?);
+            }
+        }
+        launches.retain(|launch| launch.workgroups > 0);
+        Ok(launches)
+    }
+
+    /// # Safety
+    /// The buffers must be those that the definition wants, in host memory that others leave alone meanwhile.
+    pub unsafe fn run_on_host(
+        &self,
+        definition: &Definition,
+        segments: &Segments,
+        buffers: &[Region],
+        variant: (usize, Numbers),
+    ) -> Result<(), Error> {
+        let on_device = DeviceSegments::analysed(segments);
+        let launches =
+            self.launches(definition, &on_device, &wanted_buffers(definition, &on_device, false)?, variant)?;
+        let (inputs, outputs) = buffers.split_at(definition.variants[0].inputs());
+        let accumulates = definition.variants[variant.0].accumulated() > 0;
+        // SAFETY: the caller's promise. The memories are those that the launches were fitted to.
+        unsafe {
+            let inputs =
+                segments.tables().into_iter().chain(inputs.iter().map(|input| input.as_slice())).map(Staged::Input);
+            let staged = |output: &Region| {
+                if accumulates { Staged::Updated(output.as_slice()) } else { Staged::Output(output.bytes) }
+            };
+            let scratch = Staged::Scratch(scratch_bytes(definition, &on_device)[1]);
+            let memories: Vec<Staged> = inputs.chain(outputs.iter().map(staged)).chain([scratch]).collect();
+            for (output, bytes) in outputs.iter().zip(backend::run(self.target, &launches, &memories)?) {
+                output.scatter(&[(bytes.len() / output.dtype.size(), None)], &bytes);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! Offsets and indices in device memory, which no host call has, in the interpreter. It refuses any stray access.
+
+use foldsmith_gpu::interpret;
+
+use super::*;
+use crate::{Input, Op, Output, SegmentKernel, SegmentReduce, Spmv};
+
+const SUBGROUP_SIZES: [usize; 4] = [1, 4, 32, 64];
+const SOURCES: usize = 50;
+
+/// The first output's bytes and, if the rows are not analysed, the status word.
+fn interpreted(kernel: &SegmentKernel, rows: &DeviceSegments, inputs: &[&[u8]], size: usize) -> (Vec<u8>, Option<u32>) {
+    let ((definition, code), reports) = (kernel.parts(), matches!(rows.rows, Rows::Offsets { .. }));
+    let outputs = wanted_buffers(definition, rows, reports).unwrap().into_iter().skip(inputs.len());
+    let mut memories: Vec<Staged> = inputs.iter().map(|bytes| Staged::Input(bytes)).collect();
+    memories.extend(outputs.map(|(_, dtype, len)| Staged::Output(len * dtype.size())));
+    let place =
+        |(staged, space): (&Staged, u64)| (space, Region { dtype: DType::U8, address: 0, bytes: staged.bytes() });
+    let (places, given): (Vec<_>, _) =
+        (memories.iter().zip(0..).map(place).collect(), [inputs.len(), memories.len() - inputs.len()]);
+    let (_, launches) = code.unwrap().checked_launches(definition, rows, given, &places, &[]).unwrap();
+    memories.push(Staged::Scratch(scratch_bytes(definition, rows)[1]));
+    let mut results = interpret::run(&launches, &memories, size).unwrap();
+    let status = results.pop_if(|_| reports).map(|bytes| u32::from_le_bytes(bytes.try_into().unwrap()));
+    (results.remove(0), status)
+}
+
+fn offsets_of(lengths: &[i64], base: i64) -> Vec<i64> {
+    (0..=lengths.len()).map(|row| base + lengths[..row].iter().sum::<i64>()).collect()
+}
+
+fn random_values(len: usize) -> Vec<f32> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    (0..len).map(|_| rng.f32() - 0.3).collect()
+}
+
+#[test]
+fn slices_have_the_bits_of_blocks() {
+    let few = [3, 9, 1, 513, 40, 3600, 2, 1024, 255, 1537];
+    let many: Vec<i64> = (0..300).map(|row| 1 + row % 11).chain([700]).collect();
+    let cases = [(Op::Sum, 1, &few[..]), (Op::Var, 1, &many), (Op::ArgMax, 3, &few[..6]), (Op::Sum, 35, &few[..4])];
+    for ((op, features, lengths), size) in cases.into_iter().flat_map(|case| SUBGROUP_SIZES.map(|size| (case, size))) {
+        let (offsets, described) = (offsets_of(lengths, 1), SegmentReduce::new(op, DType::F32).features(features));
+        let (segments, on_cpu) = (Segments::with_base(&offsets, 1).unwrap(), described.compile().unwrap());
+        let (values, dtype) = (random_values(segments.entries() * features), on_cpu.output_dtype(0));
+        let mut expected = vec![0; lengths.len() * features * dtype.size()];
+        on_cpu.run(&segments, &values, Output::from_bytes(dtype, &mut expected)).unwrap();
+
+        let kernel = described.target(Target::GpuInterpreter).compile().unwrap();
+        let rows = DeviceSegments::unanalysed(DType::I64, lengths.len(), segments.entries()).base(1);
+        let actual = interpreted(&kernel, &rows, &[Input::from(&offsets).bytes(), Input::from(&values).bytes()], size);
+        assert!(actual == (expected, Some(u32::MAX)), "{op} of {features} features, in subgroups of {size}");
+    }
+}
+
+#[test]
+fn a_product_with_the_callers_indices() {
+    let (offsets, spmv) = (offsets_of(&[4, 0, 30, 600, 7], 0), Spmv::new(DType::F32).complex(true));
+    let columns: Vec<i32> = (0..641).map(|entry| entry * 7 % SOURCES as i32).collect();
+    let (segments, values, x, mut y) =
+        (Segments::new(&offsets).unwrap(), random_values(2 * 641), random_values(2 * SOURCES), [0f32; 10]);
+    let pattern = segments.clone().gathering(&columns, SOURCES).unwrap();
+    spmv.compile().unwrap().call(&pattern).input(&values).input(&x).output(&mut y).run().unwrap();
+
+    let kernel = spmv.target(Target::GpuInterpreter).compile().unwrap();
+    let rest = [Input::from(&columns), (&values).into(), (&x).into()].map(Input::bytes);
+    let analysed = (DeviceSegments::analysed(&segments), segments.tables());
+    for (rows, first) in
+        [analysed, (DeviceSegments::unanalysed(DType::I64, 5, 641), vec![Input::from(&offsets).bytes()])]
+    {
+        let (rows, inputs) = (rows.gathering(DType::I32, SOURCES), [&first[..], &rest].concat());
+        assert_eq!(interpreted(&kernel, &rows, &inputs, 32).0, Input::from(&y).bytes());
+        // Every index is then too low or too high, but for a few.
+        interpreted(&kernel, &rows.base(1).gathering(DType::I32, 2), &inputs, 32);
+    }
+}
+
+#[test]
+fn the_first_bad_row_is_reported_and_no_access_strays() {
+    let good: Vec<i32> = (0..=200).map(|row| 3 * row).collect();
+    let (columns, values) = (vec![1u64; 600], random_values(SOURCES));
+    let changed = |at: usize, offset: i32| [&good[..at], &[offset], &good[at + 1..]].concat();
+    let bad_columns: Vec<u64> = (0..600)
+        .map(|entry| [1, 1 << 32, SOURCES as u64][usize::from(entry == 500) + 2 * usize::from(entry == 431)])
+        .collect();
+    for (op, offsets, columns, row) in [
+        (Op::Sum, changed(0, -1), &columns, 0),
+        (Op::Sum, changed(150, 10), &columns, 149),
+        (Op::Sum, changed(70, i32::MIN), &columns, 69),
+        (Op::Sum, changed(200, 601), &columns, 199),
+        (Op::Sum, changed(100, 599), &columns, 100),
+        (Op::Sum, good.clone(), &bad_columns, 143),
+        (Op::Sum, changed(9, 24), &columns, u32::MAX),
+        (Op::ArgMin, changed(9, 24), &columns, 8),
+    ] {
+        let kernel = SegmentReduce::new(op, DType::F32).target(Target::GpuInterpreter).compile().unwrap();
+        let rows = DeviceSegments::unanalysed(DType::I32, 200, 600).gathering(DType::U64, SOURCES);
+        let inputs = [Input::from(&offsets), columns.into(), (&values).into()].map(Input::bytes);
+        SUBGROUP_SIZES.iter().for_each(|&size| assert_eq!(interpreted(&kernel, &rows, &inputs, size).1, Some(row)));
+    }
+}

@@ -1,0 +1,113 @@
+//! Checks a call's buffers, so that generated code can trust them.
+
+use std::fmt;
+
+use foldsmith_jit::scalar::Scalar;
+use foldsmith_targets::DefaultFloatMode;
+use smallvec::SmallVec;
+
+use super::Segments;
+use super::cpu::Memory;
+use super::kernel::Compiled;
+use crate::buffer::{Region, fit_apart};
+use crate::dtype::scalar_of;
+use crate::error::ensure;
+use crate::{DType, Element, Error, Input, Output, Pool, scratch};
+
+/// One run of a [`SegmentKernel`](crate::SegmentKernel), being put together.
+#[must_use = "nothing happens before `run`"]
+pub struct SegmentCall<'a> {
+    kernel: &'a Compiled,
+    segments: &'a Segments,
+    inputs: SmallVec<[Region; 2]>,
+    outputs: SmallVec<[Region; 2]>,
+    scalars: SmallVec<[Scalar; 4]>,
+    scratch: Option<&'a mut [u8]>,
+    pool: Option<&'a dyn Pool>,
+}
+
+impl<'a> SegmentCall<'a> {
+    pub(super) fn new(kernel: &'a Compiled, segments: &'a Segments) -> Self {
+        let (inputs, outputs, scalars) = Default::default();
+        Self { kernel, segments, inputs, outputs, scalars, scratch: None, pool: None }
+    }
+
+    /// Adds the next input.
+    pub fn input(mut self, input: impl Into<Input<'a>>) -> Self {
+        self.inputs.push(input.into().0);
+        self
+    }
+
+    /// Adds the next output.
+    pub fn output(mut self, output: impl Into<Output<'a>>) -> Self {
+        self.outputs.push(output.into().0);
+        self
+    }
+
+    /// Adds the next scalar of a [`Spmv`](crate::Spmv).
+    pub fn scalar(mut self, value: impl Element) -> Self {
+        self.scalars.push(scalar_of(value));
+        self
+    }
+
+    /// As [`Call::scratch`](crate::Call::scratch), for [`SegmentKernel::scratch_bytes`](crate::SegmentKernel::scratch_bytes).
+    pub fn scratch(mut self, scratch: &'a mut [u8]) -> Self {
+        self.scratch = Some(scratch);
+        self
+    }
+
+    /// Threads to run on, in place of the default pool.
+    pub fn pool(mut self, pool: &'a dyn Pool) -> Self {
+        self.pool = Some(pool);
+        self
+    }
+
+    /// Runs the kernel. One for a GPU copies the buffers there and back, and uses neither the scratch nor the pool.
+    ///
+    /// # Errors
+    /// If a buffer or a scalar is missing or of the wrong type; if a buffer is too short or overlaps an output; if a row
+    /// has no result; or if there is no memory for scratch or code. No output has then been written to.
+    pub fn run(self) -> Result<(), Error> {
+        let (Self { kernel, segments, .. }, definition) = (&self, &self.kernel.definition);
+        definition.check_is_suited(segments.extents())?;
+        let (variant, numbers) = definition.variant(&self.scalars)?;
+        self.inputs.iter().take(1).try_for_each(|&values| definition.check_rows_are_within(segments, values))?;
+        let mut buffers: SmallVec<[_; 4]> =
+            self.inputs.iter().chain(&self.outputs).map(|&region| (0, region)).collect();
+        let (given, wanted) = ([self.inputs.len(), self.outputs.len()], definition.buffers(segments.extents()));
+        fit_apart(&mut buffers, given, &wanted, definition.outputs.len())?;
+        definition.check_has_results(segments)?;
+        let buffers: SmallVec<[Region; 4]> = buffers.into_iter().map(|(_, region)| region).collect();
+        if segments.is_empty() || definition.features == 0 {
+            return Ok(());
+        }
+
+        let _mode = DefaultFloatMode::enter();
+        if let Some(gpu) = &kernel.gpu {
+            // SAFETY: the buffers were checked, and are borrowed for the whole call.
+            return unsafe { gpu.run_on_host(definition, segments, &buffers, (variant, numbers)) };
+        }
+        let (code, memory) = (kernel.cpu(variant, segments.lookup_types())?, Memory::new(definition, segments));
+        let mut kept = None;
+        let scratch = match self.scratch {
+            Some(given) => given,
+            None => kept.insert(scratch::Kept::take(memory.bytes())?).bytes(),
+        };
+        let scratch =
+            Region { dtype: DType::U8, address: scratch.as_mut_ptr().expose_provenance(), bytes: scratch.len() };
+        let scratch = scratch.first(memory.bytes(), DType::U8, "scratch")?;
+        ensure!(!buffers.iter().any(|buffer| buffer.overlaps(scratch)), Buffer, "the scratch overlaps a buffer");
+        // SAFETY: as above, and so was the scratch.
+        unsafe { code.run(definition, self.segments, &buffers, &numbers, memory.at(scratch.address), self.pool) }
+    }
+}
+
+impl fmt::Debug for SegmentCall<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SegmentCall")
+            .field("segments", self.segments)
+            .field("inputs", &self.inputs)
+            .field("outputs", &self.outputs)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,95 @@
+//! The threads of a call, and its scratch.
+
+use foldsmith_balancer::BLOCK;
+use foldsmith_balancer::segments::{BLOCK_ENTRIES, BLOCK_ROWS};
+use foldsmith_balancer::tuning::{FEATURE_TILE, THREAD_ENTRIES};
+use foldsmith_jit::loops::{OVERREAD, RaggedAcross, Stream};
+use foldsmith_jit::scalar::Type;
+
+use crate::scratch::ALIGNMENT;
+use crate::segments::{Definition, Segments};
+
+/// The partial results of long rows, and then each thread's buffers.
+#[derive(Clone, Copy)]
+pub(in crate::segments) struct Memory {
+    pub threads: usize,
+    /// Entries and rows, times features.
+    pub work: usize,
+    /// As if the scratch were at 0, and for the first thread.
+    room: Room,
+    thread_bytes: usize,
+    slot_bytes: usize,
+}
+
+/// What one thread works in.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    pub slots: Stream,
+    pub elements: Stream,
+    /// Where a kernel's vectors wait.
+    pub waiting: Stream,
+    pub folds: Stream,
+    /// Passes take turns to read one and write the other.
+    pub contexts: [Stream; 2],
+    /// The tuples that the last two kinds have room for.
+    pub points: usize,
+}
+
+impl Memory {
+    pub fn new(definition: &Definition, segments: &Segments) -> Self {
+        let (ragged, features, analysis) = (&definition.variants[0], definition.features, segments.analysis());
+        let (reducer, mut end) = (&ragged.reducer, 0usize);
+        let mut columns = |words: usize, bytes: usize| {
+            // The spare line keeps columns out of each other's cache sets.
+            let (base, pitch) = (end, (bytes / ALIGNMENT * ALIGNMENT).saturating_add(2 * ALIGNMENT));
+            end = end.saturating_add(words.saturating_mul(pitch));
+            Stream { base: base as i64, pitch: pitch as i64, ..Stream::default() }
+        };
+        let widest_word = reducer.identity.iter().map(|word| word.ty.size()).fold(1, usize::max);
+        let slots = columns(reducer.identity.len(), analysis.slots.saturating_mul(features * widest_word));
+
+        let points = (BLOCK_ROWS + 1).max(BLOCK_ENTRIES / BLOCK * features.min(FEATURE_TILE));
+        let tuple_bytes = (points + OVERREAD) * Type::U64.size();
+        let fold_words = reducer.passes.iter().map(|pass| pass.identity.len()).fold(0, usize::max);
+        let context_words = reducer.passes.iter().map(|pass| pass.close.results().len()).fold(0, usize::max);
+        let room = Room {
+            slots,
+            elements: columns(ragged.words, (BLOCK_ENTRIES + OVERREAD) * ragged.input.size()),
+            waiting: columns(fold_words, RaggedAcross::LANE_BYTES),
+            folds: columns(fold_words, tuple_bytes),
+            contexts: [(); 2].map(|()| columns(context_words, tuple_bytes)),
+            points,
+        };
+        let work = (analysis.entries.len() + analysis.rows).saturating_mul(features);
+        let threads = (work / THREAD_ENTRIES).clamp(1, definition.threads);
+        let slot_bytes = room.elements.base as usize;
+        Self { threads, work, room, thread_bytes: end - slot_bytes, slot_bytes }
+    }
+
+    /// At any alignment.
+    pub fn bytes(&self) -> usize {
+        self.slot_bytes.saturating_add(self.threads * self.thread_bytes + ALIGNMENT)
+    }
+
+    /// In scratch that starts at `address`.
+    pub fn at(self, address: usize) -> Self {
+        let start = address.next_multiple_of(ALIGNMENT);
+        Self { room: Room { slots: moved(self.room.slots, start), ..self.room.moved(start) }, ..self }
+    }
+
+    pub(super) fn of_seat(&self, seat: usize) -> Room {
+        self.room.moved(seat * self.thread_bytes)
+    }
+}
+
+impl Room {
+    /// With a thread's own buffers further on.
+    fn moved(self, bytes: usize) -> Self {
+        let [elements, waiting, folds] = [self.elements, self.waiting, self.folds].map(|own| moved(own, bytes));
+        Self { elements, waiting, folds, contexts: self.contexts.map(|own| moved(own, bytes)), ..self }
+    }
+}
+
+fn moved(stream: Stream, bytes: usize) -> Stream {
+    Stream { base: stream.base + bytes as i64, ..stream }
+}

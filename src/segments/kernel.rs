@@ -1,0 +1,230 @@
+//! A description that makes sense, and its code.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use foldsmith_jit::ragged::Ragged;
+use foldsmith_jit::scalar::{Scalar, Type};
+use foldsmith_targets::DefaultFloatMode;
+use smallvec::SmallVec;
+
+use super::cpu::CpuCode;
+use super::describe::{Description, Work};
+use super::structure::Extents;
+use super::{LIMIT, SegmentCall, Segments};
+use crate::buffer::{Region, Wanted};
+use crate::error::ensure;
+use crate::gpu::SegmentCode;
+use crate::pool::checked_threads;
+use crate::{DType, Error, Explanation, Expr, Input, Output, Target, fuse};
+
+/// The code for a [`SegmentReduce`](crate::SegmentReduce) or a [`Spmv`](crate::Spmv), for any [`Segments`].
+///
+/// For a CPU, `compile` generates the code for the usual call. The first with indices where that has none, with a transpose, with
+/// a `beta`, or with 2^32 sources or more generates its own. For a GPU, each kind of call does.
+#[derive(Clone)]
+pub struct SegmentKernel(pub(super) Arc<Compiled>);
+
+pub(super) struct Compiled {
+    pub definition: Definition,
+    pub target: Target,
+    pub gpu: Option<SegmentCode>,
+    /// By whether it accumulates, and by each of the two lookups: none, narrow or wide.
+    cpu: [[[OnceLock<CpuCode>; 3]; 3]; 2],
+}
+
+pub(crate) struct Definition {
+    /// A product has a second, which accumulates.
+    pub variants: Vec<Ragged>,
+    pub dtype: DType,
+    pub outputs: Vec<DType>,
+    pub features: usize,
+    pub threads: usize,
+}
+
+/// The bits of a call's numbers.
+pub(crate) type Numbers = [u64; 4];
+
+impl Definition {
+    fn new(description: &Description) -> Result<Self, Error> {
+        let &Description { dtype, output_dtype, features, correction_bits, .. } = description;
+        ensure!(features <= LIMIT, Shape, "there are {features} features, and the limit is {LIMIT}");
+        let of_results = |results: &[Expr]| fuse::ragged(dtype, results).map(|(only, outputs)| (vec![only], outputs));
+        let (variants, outputs) = match &description.work {
+            &Work::Builtin(op) => {
+                let (output, correction) = (op.output_dtype(dtype, output_dtype)?, correction_bits.unwrap_or(0));
+                of_results(&Expr::input(0).results(op, f64::from_bits(correction), Some(output)))?
+            }
+            Work::Fused(results) => {
+                let is_plain = output_dtype.is_none() && correction_bits.is_none();
+                ensure!(is_plain, Argument, "fused results have their types and corrections in their expressions");
+                of_results(results)?
+            }
+            Work::Product => {
+                ensure!(matches!(dtype, DType::F32 | DType::F64), Type, "a matrix must be of f32 or f64, not {dtype}");
+                let words = 1 + usize::from(description.complex);
+                let variant = |accumulates| Ragged::product(dtype.scalar(), words, description.conjugate, accumulates);
+                ([false, true].map(variant).into(), vec![dtype])
+            }
+        };
+        Ok(Self { variants, dtype, outputs, features, threads: checked_threads(description.threads)? })
+    }
+
+    pub fn is_product(&self) -> bool {
+        self.variants.len() > 1
+    }
+
+    /// Of the two lookups of some segments, those for the inputs.
+    pub fn own<'a, T>(&self, lookups: &'a [T; 2]) -> &'a [T] {
+        &lookups[usize::from(!self.is_product())..]
+    }
+
+    /// The variant for a call's scalars, and its numbers.
+    pub fn variant(&self, scalars: &[Scalar]) -> Result<(usize, Numbers), Error> {
+        let (ty, wanted, given) = (self.dtype.scalar(), self.variants[0].numbers, scalars.len());
+        ensure!(given == 0 || wanted > 0, Argument, "a segmented reduction takes no scalars");
+        ensure!(given == 0 || given == wanted, Argument, "alpha and beta are {wanted} scalars, and {given} were given");
+        let mut numbers = [if wanted > 0 { Scalar::number(ty, 1.0).bits } else { 0 }, 0, 0, 0];
+        for (number, scalar) in scalars.iter().enumerate() {
+            ensure!(scalar.ty == ty, Type, "scalar {number} has type {}, but the kernel is for {ty}", scalar.ty);
+            numbers[number] = scalar.bits;
+        }
+        Ok((numbers[wanted / 2..wanted].iter().any(|bits| bits & !ty.sign_bit() != 0).into(), numbers))
+    }
+
+    pub fn check_is_suited(&self, extents: Extents) -> Result<(), Error> {
+        ensure!(
+            extents.sources.is_some() || !self.is_product(),
+            Argument,
+            "a matrix's pattern needs its column indices"
+        );
+        Ok(())
+    }
+
+    pub fn check_has_results(&self, segments: &Segments) -> Result<(), Error> {
+        self.check_indices_fit(segments.analysis().longest)?;
+        if self.variants[0].position.is_some() && self.features > 0 { segments.check_no_row_is_empty() } else { Ok(()) }
+    }
+
+    pub fn check_indices_fit(&self, longest_row: usize) -> Result<(), Error> {
+        let (Some(ty), last) = (self.variants[0].position, longest_row as i128 - 1) else { return Ok(()) };
+        ensure!(last <= Scalar::highest(ty).integer(), Type, "{ty} cannot hold the index {last}");
+        Ok(())
+    }
+
+    /// Each input, and then each output.
+    pub fn buffers(&self, extents: Extents) -> SmallVec<[Wanted; 4]> {
+        let len = |values: usize| values.saturating_mul(self.features * self.variants[0].words);
+        let sources = len(extents.sources.unwrap_or(extents.values));
+        let (inputs, name) = match self.is_product() {
+            true => (&[("matrix", len(extents.values)), ("vector x", sources)][..], "vector y"),
+            false => (&[("input", sources)][..], "output"),
+        };
+        let inputs = inputs.iter().map(|&(name, len)| (name, self.dtype, len));
+        inputs.chain(self.outputs.iter().map(|&dtype| (name, dtype, len(extents.rows)))).collect()
+    }
+
+    /// Names the row that runs past the values, if one does.
+    pub fn check_rows_are_within(&self, segments: &Segments, values: Region) -> Result<(), Error> {
+        let size = self.dtype.size() * self.features * self.variants[0].words;
+        match values.bytes.checked_div(size) {
+            Some(len) if values.dtype == self.dtype && self.own(&segments.lookups())[0].is_none() => {
+                segments.check_entries_are_within(len, "values")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The lookups of the usual call.
+    fn usual_lookups(&self) -> [Option<Type>; 2] {
+        [None, self.is_product().then_some(Type::U32)]
+    }
+}
+
+impl Compiled {
+    pub fn cpu(&self, variant: usize, lookups: [Option<Type>; 2]) -> Result<&CpuCode, Error> {
+        let [values, sources] = lookups.map(|lookup| lookup.map_or(0, |ty| ty.size() / 4));
+        let place = &self.cpu[variant][values][sources];
+        if let Some(code) = place.get() {
+            return Ok(code);
+        }
+        let code = CpuCode::compile(&self.definition, variant, lookups, self.target)?;
+        Ok(place.get_or_init(|| code))
+    }
+}
+
+impl SegmentKernel {
+    pub(super) fn new(description: &Description) -> Result<Self, Error> {
+        let _mode = DefaultFloatMode::enter();
+        Target::compile_with(description.target, |target| {
+            let definition = Definition::new(description)?;
+            let gpu = target.is_gpu().then(|| SegmentCode::new(target)).transpose()?;
+            let compiled = Compiled { definition, target, gpu, cpu: Default::default() };
+            if compiled.gpu.is_none() {
+                compiled.cpu(0, compiled.definition.usual_lookups())?;
+            }
+            Ok(Self(Arc::new(compiled)))
+        })
+    }
+
+    /// Runs a reduction with one output. See [`SegmentCall::run`].
+    ///
+    /// # Errors
+    /// As for that.
+    pub fn run<'a>(
+        &'a self,
+        segments: &'a Segments,
+        values: impl Into<Input<'a>>,
+        output: impl Into<Output<'a>>,
+    ) -> Result<(), Error> {
+        self.call(segments).input(values).output(output).run()
+    }
+
+    /// Starts a call with more buffers, with scalars, or with the caller's scratch or pool.
+    pub fn call<'a>(&'a self, segments: &'a Segments) -> SegmentCall<'a> {
+        SegmentCall::new(&self.0, segments)
+    }
+
+    /// What the code was generated for.
+    pub fn target(&self) -> Target {
+        self.0.target
+    }
+
+    /// The number of outputs. Each has a result for every row and feature.
+    pub fn output_count(&self) -> usize {
+        self.0.definition.outputs.len()
+    }
+
+    /// The type of an output.
+    ///
+    /// # Panics
+    /// If there is no such output.
+    pub fn output_dtype(&self, output: usize) -> DType {
+        self.0.definition.outputs[output]
+    }
+
+    /// The working memory for [`SegmentCall::scratch`], at any alignment.
+    pub fn scratch_bytes(&self, segments: &Segments) -> usize {
+        if self.0.gpu.is_some() { 0 } else { super::cpu::Memory::new(&self.0.definition, segments).bytes() }
+    }
+
+    #[cfg(feature = "gpu")]
+    pub(crate) fn parts(&self) -> (&Definition, Option<&SegmentCode>) {
+        (&self.0.definition, self.0.gpu.as_ref())
+    }
+}
+
+pub(super) fn explain(description: &Description, segments: &Segments) -> Result<Explanation, Error> {
+    let _mode = DefaultFloatMode::enter();
+    let definition = Definition::new(description)?;
+    definition.check_is_suited(segments.extents())?;
+    let target = Target::demanded(description.target)?.unwrap_or(Target::available()[0]);
+    let list = if target.is_gpu() { SegmentCode::explain } else { CpuCode::explain };
+    Ok(Explanation { target, listing: list(&definition, segments, target)? })
+}
+
+impl fmt::Debug for SegmentKernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SegmentKernel").field("target", &self.target()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,22 @@
+//! Rows of unequal length: segmented reductions and sparse matrix-vector products.
+
+mod call;
+mod cpu;
+mod describe;
+mod indices;
+mod kernel;
+mod structure;
+
+pub use call::SegmentCall;
+pub(crate) use describe::Description;
+pub use describe::{SegmentReduce, Spmv};
+#[cfg(feature = "gpu")]
+pub(crate) use indices::entry_type;
+pub use kernel::SegmentKernel;
+pub(crate) use kernel::{Definition, Numbers};
+pub use structure::Segments;
+#[cfg(feature = "gpu")]
+pub(crate) use structure::{Extents, check_base};
+
+/// The most entries, sources or features.
+pub(crate) const LIMIT: usize = 1 << 38;
