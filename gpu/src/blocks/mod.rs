@@ -1,8 +1,12 @@
 //! What kernels are made of, written once for every subgroup size.
 
+mod coalesce;
 mod shuffle;
+mod spread;
 mod tree;
 
+pub use coalesce::Request;
 pub use shuffle::Lanes;
 pub(crate) use tree::exchanged_words;
+pub use spread::{Item, Spread};
 pub use tree::{Form, Pairing, Team};

@@ -5,6 +5,7 @@ mod fold;
 mod fused;
 mod in_order;
 mod ragged;
+mod ranges;
 mod tile;
 
 pub use fold::Fold;
@@ -12,6 +13,7 @@ pub use fold::Fold;
 pub use fused::{Fused, Operand, Role, Stored};
 pub use in_order::Combine;
 pub use ragged::{ENTRIES_PER_SLOT, RaggedFold, RaggedSizes, RaggedVariant, Stage, block_table};
+pub use ranges::{MoveRanges, RangeBatch};
 pub use tile::Track;
 
 use crate::ir::{Kernel, Subgroups};
@@ -24,6 +26,7 @@ pub enum Recipe {
     Ragged(Box<RaggedFold>),
     ResetStatus,
     Combine(Combine),
+    Ranges(MoveRanges),
 }
 
 impl Recipe {
@@ -34,6 +37,7 @@ impl Recipe {
             Self::Ragged(fold) => fold.build(subgroups),
             Self::ResetStatus => ragged::reset_status(subgroups),
             Self::Combine(combine) => combine.build(subgroups),
+            Self::Ranges(ranges) => ranges.build(subgroups),
         }
     }
 }

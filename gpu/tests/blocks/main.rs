@@ -1,6 +1,8 @@
 //! The building blocks, against plain loops on the host. `FOLDSMITH_TEST_TARGETS=cuda` runs them on a GPU.
 
+mod coalescing;
 mod faults;
+mod range_tables;
 mod shuffles;
 mod trees;
 
@@ -34,6 +36,16 @@ impl Device {
         }
     }
 
+    fn launch(self, launch: Launch, memories: &[Staged<'_>]) -> Vec<Vec<u8>> {
+        match self {
+            Self::Interpreter(size) => interpret::run(&[launch], memories, size),
+            // SAFETY: the interpreter shows that the kernels of these tests stay in their buffers.
+            #[cfg(feature = "cuda")]
+            Self::Cuda => unsafe { foldsmith_gpu::cuda::Driver::get().unwrap().run(&[launch], memories) },
+        }
+        .unwrap()
+    }
+
     /// Gives each thread of one workgroup its tuple, and returns the tuple of `results` that `body` makes of it.
     fn run(
         self,
@@ -57,14 +69,8 @@ impl Device {
         });
         let buffers =
             memories.iter().enumerate().map(|(memory, staged)| Binding { memory, offset: 0, bytes: staged.bytes() });
-        let launches = [Launch { shader, workgroups: 1, buffers: buffers.collect(), parameters: Vec::new() }];
-        let written = match self {
-            Self::Interpreter(size) => interpret::run(&launches, &memories, size),
-            // SAFETY: each thread touches its own element of each buffer.
-            #[cfg(feature = "cuda")]
-            Self::Cuda => unsafe { foldsmith_gpu::cuda::Driver::get().unwrap().run(&launches, &memories) },
-        }
-        .unwrap();
+        let launch = Launch { shader, workgroups: 1, buffers: buffers.collect(), parameters: Vec::new() };
+        let written = self.launch(launch, &memories);
         let value = |thread: usize, (&ty, bytes): (&Type, &Vec<u8>)| {
             let bits = bytes[thread * ty.size()..][..ty.size()]
                 .iter()
