@@ -35,6 +35,7 @@ mod op;
 mod partials;
 mod pool;
 mod process;
+mod ranges;
 mod scratch;
 mod segments;
 mod target;
@@ -55,6 +56,7 @@ pub use half::{bf16, f16};
 pub use op::Op;
 pub use partials::{Accumulate, Accumulator, GroupReduce, GroupReducer, GroupRun, Reduce2d, Reducer2d, Tiling};
 pub use pool::{Pool, default_threads};
+pub use ranges::{CopyRanges, RangeCall, RangeCopier, RangeRequest, Ranges};
 pub use segments::{SegmentCall, SegmentKernel, SegmentReduce, Segments, Spmv};
 pub use target::Target;
 pub use tensor::{Call, Explanation, Kernel, Order, Reduce};
@@ -68,4 +70,6 @@ mod manual {
     struct Rust;
     #[doc = include_str!("../docs/fusion.md")]
     struct Fusion;
+    #[doc = include_str!("../docs/ranges.md")]
+    struct Ranges;
 }

@@ -12,7 +12,7 @@ use std::process::Command;
 use case::{Case, ops_and_dtypes};
 use foldsmith::{DType, Op, Target};
 use foldsmith_gpu::ir::Kernel;
-use foldsmith_gpu::kernels::{Combine, Recipe};
+use foldsmith_gpu::kernels::{Combine, MoveRanges, Recipe};
 use foldsmith_gpu::ptx::{self, Architecture};
 use foldsmith_jit::in_order::InOrder;
 use foldsmith_jit::reducer::extreme::End;
@@ -70,5 +70,18 @@ fn the_2d_reducer_for_each_architecture() {
         let fold = InOrder { end, source, destination: source };
         let combine = Combine { fold, accumulates: true, first_sources: 3, loops: true, columns: 2, index: Type::U64 };
         assemble_for_each(&Recipe::Combine(combine).build(ptx::SUBGROUPS));
+    }
+}
+
+#[test]
+fn batched_ranges() {
+    for (source, destination, accumulates, peers, index) in [
+        (Type::U8, Type::U8, false, 1, Type::U32),
+        (Type::BF16, Type::F32, true, 16, Type::U64),
+        (Type::F64, Type::F64, true, 128, Type::U64),
+    ] {
+        let fold = InOrder { end: None, source, destination };
+        let kernel = MoveRanges { fold, accumulates, keeps_bits: !accumulates, coalesces: true, peers, index };
+        assemble_for_each(&Recipe::Ranges(kernel).build(ptx::SUBGROUPS));
     }
 }

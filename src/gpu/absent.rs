@@ -5,13 +5,16 @@ use crate::fuse::Formula;
 use crate::partials::Tile;
 use crate::segments::{Definition, Numbers};
 use crate::tensor::{Geometry, Listing};
-use crate::{Error, Order, Reduce2d, Segments, Target};
+use crate::{CopyRanges, Error, Order, Ranges, Reduce2d, Segments, Target};
 
 #[derive(Default)]
 pub(crate) struct Shaders;
 
 #[derive(Clone)]
 pub(crate) enum TileCode {}
+
+#[derive(Clone)]
+pub(crate) enum RangeCode {}
 
 pub(crate) enum TensorCode {}
 
@@ -47,6 +50,16 @@ impl TileCode {
     }
 
     pub unsafe fn run_on_host(&self, _: Tile) -> Result<(), Error> {
+        match *self {}
+    }
+}
+
+impl RangeCode {
+    pub fn compile(_: &CopyRanges, target: Target) -> Result<Self, Error> {
+        Err(target.left_out())
+    }
+
+    pub unsafe fn run_on_host(&self, _: &Ranges, _: &[Region], _: Region) -> Result<(), Error> {
         match *self {}
     }
 }

@@ -10,14 +10,16 @@ use foldsmith_jit::scalar::Scalar;
 use foldsmith_targets::DefaultFloatMode;
 use smallvec::SmallVec;
 
-use super::{DeviceSegments, FusedCode, SegmentCode, TensorCode, TileCode, segments};
+use super::{DeviceSegments, FusedCode, RangeCode, SegmentCode, TensorCode, TileCode, segments};
 use crate::buffer::{Region, fit_apart};
 use crate::dtype::scalar_of;
 use crate::error::{ensure, error};
 use crate::fuse::{Code, Formula};
 use crate::partials::Tile;
 use crate::segments::Definition;
-use crate::{Accumulator, DType, Element, Error, FusedKernel, Kernel, Reducer2d, SegmentKernel, Target};
+use crate::{
+    Accumulator, DType, Element, Error, FusedKernel, Kernel, RangeCopier, Ranges, Reducer2d, SegmentKernel, Target,
+};
 
 /// One run on device memory, being put together. `M` is the back end's kind of memory, and decides how the call ends:
 /// with `launch` for CUDA, or `encode` for wgpu.
@@ -40,6 +42,7 @@ enum Work<'a> {
     Fused(&'a Formula, &'a FusedCode),
     Segments(&'a Definition, &'a SegmentCode, &'a DeviceSegments),
     Tile { code: &'a TileCode, rows: usize, columns: usize },
+    Ranges(&'a RangeCode, &'a Ranges),
 }
 
 /// Where some device memory is.
@@ -104,6 +107,14 @@ impl Accumulator {
     /// Starts a call on `len` elements of device memory. Its input is the source, and its output the destination.
     pub fn gpu_call<M>(&self, len: usize) -> GpuCall<'_, M> {
         self.0.gpu_call(1, len)
+    }
+}
+
+impl RangeCopier {
+    /// Starts a call on device memory. Its inputs are a copy of [`Ranges::table`] and then the sources, and its output
+    /// is the destination.
+    pub fn gpu_call<'a, M>(&'a self, ranges: &'a Ranges) -> GpuCall<'a, M> {
+        GpuCall::new(self.target(), self.gpu_code().map(|code| Work::Ranges(code, ranges)))
     }
 }
 
@@ -212,6 +223,12 @@ impl<'a, M> GpuCall<'a, M> {
                 let launch = (buffers[1].1.bytes > 0).then(|| code.launch(tile)).transpose()?;
                 (buffers, launch.into_iter().collect(), [0; 2])
             }
+            Work::Ranges(code, ranges) => {
+                let buffers = code.check_buffers(ranges, &places, given)?;
+                address_bits(&buffers)?;
+                let launches = code.launches_on_device(ranges, &buffers)?;
+                (buffers.into(), launches.into(), [0; 2])
+            }
         };
         let skip = |scratch: &M| {
             let (space, scratch) = place(scratch).region(DType::U8)?;
@@ -233,7 +250,7 @@ impl<'a, M> GpuCall<'a, M> {
 type Buffers = SmallVec<[(u64, Region); 4]>;
 
 impl Place {
-    fn region(self, dtype: DType) -> Result<(u64, Region), Error> {
+    pub(super) fn region(self, dtype: DType) -> Result<(u64, Region), Error> {
         let (address, bytes) = (self.address as usize, self.bytes);
         ensure!(address.checked_add(bytes).is_some(), Buffer, "a buffer runs past the last address");
         Ok((self.space, Region { dtype, address, bytes }))

@@ -7,6 +7,7 @@ pub mod cuda;
 
 mod export;
 mod fused;
+mod ranges;
 mod segments;
 mod tensor;
 mod tile;
@@ -23,6 +24,7 @@ use foldsmith_gpu::{Failure, Launch, Shader};
 use foldsmith_jit::scalar::Type;
 use foldsmith_targets::DefaultFloatMode;
 pub(crate) use fused::FusedCode;
+pub(crate) use ranges::RangeCode;
 pub use segments::DeviceSegments;
 pub(crate) use segments::SegmentCode;
 pub(crate) use tensor::TensorCode;

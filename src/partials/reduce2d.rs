@@ -210,14 +210,14 @@ impl Reducer2d {
     }
 
     #[inline]
-    pub(super) fn check_this_thread(&self) -> Result<(), Error> {
+    pub(crate) fn check_this_thread(&self) -> Result<(), Error> {
         if let Code::Cpu(sweeps) = &self.code { crate::target::check_this_thread(&sweeps.module) } else { Ok(()) }
     }
 
     /// # Safety
     /// As for [`Sweeps::run`], but the tile may be empty, and any thread may call.
     #[inline]
-    pub(super) unsafe fn run_checked(&self, tile: Tile) -> Result<(), Error> {
+    pub(crate) unsafe fn run_checked(&self, tile: Tile) -> Result<(), Error> {
         self.check_this_thread()?;
         // SAFETY: the code was compiled for this problem, and the caller vouches for the tile.
         unsafe {

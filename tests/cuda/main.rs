@@ -13,7 +13,9 @@ use std::sync::Arc;
 use case::{Case, Results};
 use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, result, sys};
 use foldsmith::cuda::{Memory, Stream};
-use foldsmith::{Accumulate, Argument, DType, Error, ErrorKind, Kernel, Op, Reduce, Target};
+use foldsmith::{
+    Accumulate, Argument, CopyRanges, DType, Error, ErrorKind, Kernel, Op, RangeRequest, Ranges, Reduce, Target,
+};
 use support::reference::load;
 
 fn new_stream() -> Arc<CudaStream> {
@@ -197,6 +199,28 @@ fn the_accumulator_at_every_alignment() {
         let expected: Vec<u8> =
             bytes.iter().enumerate().map(|(at, &byte)| if at < skip { byte } else { 2 * byte }).collect();
         assert_eq!(stream.clone_dtoh(&destination).unwrap(), expected);
+    }
+}
+
+#[test]
+fn ranges_of_separate_allocations_at_every_alignment() {
+    let (stream, bytes) = (new_stream(), |seed: usize| (0..5000).map(move |at| ((at + seed) % 101) as u8));
+    let copier = CopyRanges::new(DType::U8).accumulate(true).target(Target::Cuda).compile().unwrap();
+    let request = |peer: usize| RangeRequest { peer, source: peer, destination: 1500 * peer, size: 1499 };
+    let ranges = Ranges::new(&[4000; 3], 4500, (0..3).map(request)).unwrap();
+    let table = stream.clone_htod(ranges.table().unwrap()).unwrap();
+    for skips in [[0; 4], [3, 0, 5, 0], [1, 2, 3, 7]] {
+        let buffers = [0, 1, 2, 3].map(|seed| stream.clone_htod(&bytes(seed).collect::<Vec<_>>()).unwrap());
+        let [a, b, c, destination] = [0, 1, 2, 3].map(|at| memory(&buffers[at], skips[at]));
+        let call = copier.gpu_call(&ranges).input(memory(&table, 0)).input(a).input(b).input(c).output(destination);
+        // SAFETY: all buffers outlive the copy below.
+        unsafe { call.launch(Stream::new(stream.cu_stream().cast()).on_device(0)) }.unwrap();
+        let mut expected: Vec<u8> = bytes(3).collect();
+        for RangeRequest { peer, source, destination, size } in (0..3).map(request) {
+            let terms = bytes(peer).skip(skips[peer] + source).take(size);
+            expected[skips[3] + destination..].iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+        }
+        assert_eq!(stream.clone_dtoh(&buffers[3]).unwrap(), expected);
     }
 }
 

@@ -10,6 +10,7 @@ mod balancer;
 mod errors;
 mod groups;
 mod misuse;
+mod ranges;
 mod reduce2d;
 #[cfg(all(target_arch = "aarch64", target_os = "linux"))]
 mod vector_length;

@@ -15,5 +15,6 @@ mod fused;
 mod gpu;
 mod numerics;
 mod own_kernels;
+mod ranges;
 mod refusals;
 mod splitting;

@@ -1,0 +1,143 @@
+//! The description of what happens to each range, and its compiled form.
+
+use std::fmt;
+
+use super::{RangeCall, Ranges};
+use crate::gpu::RangeCode;
+use crate::pool::checked_threads;
+use crate::{DType, Error, Input, Op, Output, Reduce2d, Reducer2d, Target};
+
+/// Describes a copy of [`Ranges`] from several sources into one destination, or their addition to it.
+///
+/// ```
+/// use foldsmith::{CopyRanges, DType, RangeRequest, Ranges};
+///
+/// // Pages 2 and 0 of a pool, of two elements each.
+/// let page = |from: usize, to: usize| RangeRequest { peer: 0, source: 2 * from, destination: 2 * to, size: 2 };
+/// let ranges = Ranges::new(&[6], 4, [page(2, 0), page(0, 1)])?;
+/// let mut gathered = [0; 4];
+/// CopyRanges::new(DType::I32).compile()?.run(&ranges, [&[1, 2, 3, 4, 5, 6]], &mut gathered)?;
+/// assert_eq!(gathered, [5, 6, 1, 2]);
+/// # Ok::<(), foldsmith::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[must_use]
+pub struct CopyRanges {
+    /// What happens to one range.
+    pub(crate) each: Reduce2d,
+    pub(crate) coalesce: bool,
+    threads: Option<usize>,
+    target: Option<Target>,
+}
+
+impl CopyRanges {
+    /// For sources of this type.
+    pub fn new(dtype: DType) -> Self {
+        Self { each: Reduce2d::new(Op::Sum, dtype), coalesce: true, threads: None, target: None }
+    }
+
+    /// Whether each range is added to the destination, as by an [`Accumulator`](crate::Accumulator). By default it
+    /// overwrites.
+    pub fn accumulate(self, accumulate: bool) -> Self {
+        Self { each: self.each.accumulate(accumulate), ..self }
+    }
+
+    /// The type of the destination: that of the sources, as by default, or `F32` for `F16` and `BF16`.
+    pub fn output_dtype(self, dtype: DType) -> Self {
+        Self { each: self.each.output_dtype(dtype), ..self }
+    }
+
+    /// Whether adjacent requests are merged, as by default. The result is the same.
+    pub fn coalesce(self, coalesce: bool) -> Self {
+        Self { coalesce, ..self }
+    }
+
+    /// The most threads of a call on a CPU. The default is [`default_threads`](crate::default_threads).
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// The target, as for [`Reduce::target`](crate::Reduce::target).
+    pub fn target(self, target: Target) -> Self {
+        Self { target: Some(target), ..self }
+    }
+
+    /// Generates the code, or finds it in the cache.
+    ///
+    /// # Errors
+    /// If the types do not go together, the threads are out of range, or the target does not run here.
+    pub fn compile(&self) -> Result<RangeCopier, Error> {
+        self.each.fold()?;
+        let threads = checked_threads(self.threads)?;
+        Target::compile_with(self.target, |target| {
+            let code = if target.is_gpu() {
+                Code::Gpu(RangeCode::compile(self, target)?)
+            } else if self.keeps_bits() {
+                target.check().map(|()| Code::Cpu(None))?
+            } else {
+                Code::Cpu(Some(self.each.clone().target(target).compile()?))
+            };
+            Ok(RangeCopier { problem: self.clone(), threads, target, code })
+        })
+    }
+
+    /// Whether bytes are copied as they are. Those of bools are not, since an output may hold only 0 and 1.
+    pub(crate) fn keeps_bits(&self) -> bool {
+        !self.each.accumulate && self.each.dtype == self.each.output_dtype && self.each.dtype != DType::Bool
+    }
+}
+
+/// A compiled [`CopyRanges`]. It is cheap to clone, and any number of threads may run it at once.
+#[derive(Clone)]
+pub struct RangeCopier {
+    pub(super) problem: CopyRanges,
+    pub(super) threads: usize,
+    target: Target,
+    pub(super) code: Code,
+}
+
+#[derive(Clone)]
+pub(super) enum Code {
+    /// A copy of bytes needs none.
+    Cpu(Option<Reducer2d>),
+    Gpu(RangeCode),
+}
+
+impl RangeCopier {
+    /// Moves `ranges` from the sources, in the order of their peers, into `destination`.
+    ///
+    /// # Errors
+    /// As for [`RangeCall::run`].
+    pub fn run<'a>(
+        &'a self,
+        ranges: &'a Ranges,
+        sources: impl IntoIterator<Item: Into<Input<'a>>>,
+        destination: impl Into<Output<'a>>,
+    ) -> Result<(), Error> {
+        sources.into_iter().fold(self.call(ranges), RangeCall::input).output(destination).run()
+    }
+
+    /// Starts a call, which can also name a pool.
+    pub fn call<'a>(&'a self, ranges: &'a Ranges) -> RangeCall<'a> {
+        RangeCall::new(self, ranges)
+    }
+
+    /// The target that the code was generated for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    #[cfg(feature = "gpu")]
+    pub(crate) fn gpu_code(&self) -> Option<&RangeCode> {
+        if let Code::Gpu(code) = &self.code { Some(code) } else { None }
+    }
+}
+
+impl fmt::Debug for RangeCopier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RangeCopier")
+            .field("problem", &self.problem)
+            .field("target", &self.target)
+            .finish_non_exhaustive()
+    }
+}
