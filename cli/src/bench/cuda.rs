@@ -45,6 +45,14 @@ impl Cuda {
         })
     }
 
+    fn sample(&self, evicting: &CudaSlice<u8>, work: &Work<'_, CudaSlice<u8>>) -> Result<f64> {
+        self.queue(&Work::Read(evicting))?;
+        self.start.record(&self.stream)?;
+        self.queue(work)?;
+        self.end.record(&self.stream)?;
+        Ok(f64::from(self.start.elapsed_ms(&self.end)?) / 1e3)
+    }
+
     fn queue(&self, work: &Work<'_, CudaSlice<u8>>) -> Result<()> {
         match *work {
             Work::Read(buffer) => {
@@ -102,16 +110,6 @@ impl Device for Cuda {
 
     fn time(&self, evicting: &Self::Buffer, work: &Work<'_, Self::Buffer>, samples: usize) -> Result<Vec<f64>> {
         (0..samples).map(|_| self.sample(evicting, work)).collect()
-    }
-}
-
-impl Cuda {
-    fn sample(&self, evicting: &CudaSlice<u8>, work: &Work<'_, CudaSlice<u8>>) -> Result<f64> {
-        self.queue(&Work::Read(evicting))?;
-        self.start.record(&self.stream)?;
-        self.queue(work)?;
-        self.end.record(&self.stream)?;
-        Ok(f64::from(self.start.elapsed_ms(&self.end)?) / 1e3)
     }
 }
 
