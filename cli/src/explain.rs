@@ -1,6 +1,7 @@
 //! `foldsmith explain`.
 
 use anyhow::Result;
+use foldsmith::Explanation;
 use serde::Serialize;
 
 use crate::options::Placement;
@@ -28,8 +29,12 @@ struct Explained<'a> {
 pub fn run(arguments: &Arguments, report: &mut Report) -> Result<()> {
     let problem = arguments.problem.clone().sized_for(arguments.placement.target()?);
     let explanation = arguments.placement.apply(problem.to_reduce()).explain()?;
+    show(problem.to_string(), &explanation, report)
+}
+
+pub fn show(problem: String, explanation: &Explanation, report: &mut Report) -> Result<()> {
     let explained = Explained {
-        problem: problem.to_string(),
+        problem,
         target: explanation.target().name(),
         plan: explanation.plan(),
         reasons: explanation.reasons(),

@@ -1,6 +1,8 @@
 //! The `foldsmith` command.
 
 mod bench;
+mod csr;
+mod doubles;
 mod element;
 mod explain;
 mod file;
@@ -10,6 +12,7 @@ mod options;
 mod print;
 mod problem;
 mod reduce;
+mod spmv;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -33,6 +36,8 @@ struct Arguments {
 enum Command {
     /// Reduce a .npy file, or the tensors of a .safetensors checkpoint
     Reduce(reduce::Arguments),
+    /// Multiply the sparse matrix of a Matrix Market file by a vector
+    Spmv(spmv::Arguments),
     /// Check and time the built-in workloads, or your own problems
     Bench(bench::Arguments),
     /// Show a problem's plan, the reasons for it, its IR and its machine code
@@ -46,6 +51,7 @@ fn main() -> ExitCode {
     let mut report = Report { out: BufWriter::new(io::stdout().lock()), json };
     let outcome = match command {
         Command::Reduce(arguments) => reduce::run(&arguments, &mut report),
+        Command::Spmv(arguments) => spmv::run(&arguments, &mut report),
         Command::Bench(arguments) => bench::run(&arguments, &mut report),
         Command::Explain(arguments) => explain::run(&arguments, &mut report),
         Command::Info => info::run(&mut report),

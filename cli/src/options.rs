@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use foldsmith::{DType, Op, Reduce, Target};
+use foldsmith::{DType, Op, Reduce, Spmv, Target};
 
 #[derive(clap::Args)]
 pub struct Placement {
@@ -28,6 +28,16 @@ impl Placement {
             reduce = reduce.threads(threads.get());
         }
         reduce
+    }
+
+    pub fn apply_to_spmv(&self, mut spmv: Spmv) -> Spmv {
+        if let Some(target) = self.target {
+            spmv = spmv.target(target);
+        }
+        if let Some(threads) = self.threads {
+            spmv = spmv.threads(threads.get());
+        }
+        spmv
     }
 }
 

@@ -1,10 +1,15 @@
-//! Tables, JSON and notes.
+//! Tables, arrays, JSON and notes.
 
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::{self, BufWriter, StdoutLock, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
 use serde::{Serialize, Serializer};
+
+/// A longer result shows only the ends of each axis.
+const MOST_VALUES_IN_FULL: usize = 1000;
+const SHOWN_AT_EACH_END: usize = 3;
 
 /// Where a command's findings go, and in which form.
 pub struct Report {
@@ -59,6 +64,26 @@ pub fn shape(shape: &[usize]) -> String {
     if shape.is_empty() { "scalar".into() } else { join(shape, "x") }
 }
 
+/// Nested brackets around `element` of each row-major index.
+pub fn array(shape: &[usize], element: &dyn Fn(usize) -> String) -> String {
+    if shape.contains(&0) {
+        return "[]".into();
+    }
+    nested(shape, element, 0, 1, shape.iter().product::<usize>() > MOST_VALUES_IN_FULL)
+}
+
+fn nested(shape: &[usize], element: &dyn Fn(usize) -> String, outer: usize, depth: usize, shortened: bool) -> String {
+    let Some((&len, inner)) = shape.split_first() else { return element(outer) };
+    let item = |index: usize| nested(inner, element, outer * len + index, depth + 1, shortened);
+    let items: Vec<_> = if shortened && len > 2 * SHOWN_AT_EACH_END {
+        (0..SHOWN_AT_EACH_END).map(item).chain(["...".into()]).chain((len - SHOWN_AT_EACH_END..len).map(item)).collect()
+    } else {
+        (0..len).map(item).collect()
+    };
+    let separator = if inner.is_empty() { ", ".into() } else { format!(",\n{:depth$}", "") };
+    format!("[{}]", items.join(&separator))
+}
+
 pub fn bytes(count: u64) -> String {
     let power = (count.max(1).ilog2() / 10).min(6);
     let unit = ["bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize];
@@ -68,4 +93,15 @@ pub fn bytes(count: u64) -> String {
 /// For `#[serde(serialize_with)]`.
 pub fn as_text<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(value)
+}
+
+/// Writes an iterator as a JSON array, so that its items are never held together.
+pub fn streamed(items: impl Iterator<Item: Serialize>) -> impl Serialize {
+    struct Streamed<I>(RefCell<I>);
+    impl<I: Iterator<Item: Serialize>> Serialize for Streamed<I> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_seq(&mut *self.0.borrow_mut())
+        }
+    }
+    Streamed(RefCell::new(items))
 }

@@ -1,10 +1,11 @@
-//! Tensor files. Their kind is told from their first bytes, whatever their name.
+//! Tensor and matrix files. Their kind is told from their first bytes, whatever their name.
 
 mod checkpoint;
+pub mod matrix_market;
 pub mod npy;
 pub mod replace;
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
@@ -25,8 +26,13 @@ pub struct Tensor<'a> {
     pub data: &'a [u8],
 }
 
-/// Maps a file, or reads a pipe.
+/// Opens a file of tensors.
 pub fn open(path: &Path) -> Result<Contents> {
+    map_or_read(path, |start| Format::of(start).map(drop))
+}
+
+/// Maps a file, or reads a pipe whose first bytes pass `check_start`.
+fn map_or_read(path: &Path, check_start: fn(&[u8]) -> Result<()>) -> Result<Contents> {
     let mut file = File::open(path)?;
     if file.metadata()?.is_file() {
         // SAFETY: the map is only read. As with any mapping, other programs must leave the file alone meanwhile.
@@ -35,9 +41,13 @@ pub fn open(path: &Path) -> Result<Contents> {
     // Looking first keeps an endless stream of something else from filling memory.
     let mut contents = Vec::new();
     file.by_ref().take(SIGNATURE_BYTES).read_to_end(&mut contents)?;
-    Format::of(&contents)?;
+    check_start(&contents)?;
     file.read_to_end(&mut contents)?;
     Ok(Box::new(contents))
+}
+
+pub fn is_same(a: &Path, b: &Path) -> bool {
+    fs::canonicalize(a).is_ok_and(|a| fs::canonicalize(b).is_ok_and(|b| a == b))
 }
 
 pub fn tensors(contents: &[u8]) -> Result<Vec<Tensor<'_>>> {

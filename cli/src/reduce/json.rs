@@ -1,6 +1,5 @@
 //! The results of `reduce`, for programs. Values stream out, so a large result is never held twice.
 
-use std::cell::RefCell;
 use std::io;
 
 use anyhow::Result;
@@ -11,7 +10,7 @@ use super::{Arguments, result_names, type_name};
 use crate::element::Element;
 use crate::file::Tensor;
 use crate::memory::Results;
-use crate::print::Report;
+use crate::print::{self, Report};
 
 pub fn report<'a>(
     report: &mut Report,
@@ -24,7 +23,7 @@ pub fn report<'a>(
         tensors: T,
     }
     let tensors = outcomes.map(|(tensor, outcome)| Entry { arguments, tensor, outcome });
-    report.object(&Whole { op: arguments.op.name(), tensors: Streamed(RefCell::new(tensors)) })
+    report.object(&Whole { op: arguments.op.name(), tensors: print::streamed(tensors) })
 }
 
 struct Entry<'a> {
@@ -68,14 +67,5 @@ impl Serialize for Entry<'_> {
 }
 
 fn values(dtype: DType, data: &[u8]) -> impl Serialize {
-    Streamed(RefCell::new((0..data.len() / dtype.size()).map(move |index| Element::read(dtype, data, index))))
-}
-
-/// An iterator that is written as an array.
-struct Streamed<I>(RefCell<I>);
-
-impl<I: Iterator<Item: Serialize>> Serialize for Streamed<I> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(&mut *self.0.borrow_mut())
-    }
+    print::streamed((0..data.len() / dtype.size()).map(move |index| Element::read(dtype, data, index)))
 }

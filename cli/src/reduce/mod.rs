@@ -3,7 +3,6 @@
 mod json;
 mod text;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -132,7 +131,7 @@ fn column_major_strides(shape: &[usize]) -> Vec<isize> {
 }
 
 fn save(arguments: &Arguments, tensor: &Tensor, results: &Results, path: &Path) -> Result<()> {
-    let is_input = fs::canonicalize(path).is_ok_and(|path| fs::canonicalize(&arguments.file).is_ok_and(|p| p == path));
+    let is_input = file::is_same(path, &arguments.file);
     ensure!(!(is_input && tensor.name.is_some()), "a .npy file would replace the checkpoint itself");
     let kernel = &results.kernel;
     let mut shape = kernel.output_shape().to_vec();

@@ -3,7 +3,7 @@
 use std::io;
 
 use anyhow::Result;
-use foldsmith::{DType, Op};
+use foldsmith::Op;
 
 use super::{result_names, type_name};
 use crate::element::Element;
@@ -11,16 +11,12 @@ use crate::file::Tensor;
 use crate::memory::Results;
 use crate::print::{self, Report};
 
-/// A longer result shows only the ends of each axis.
-const MOST_VALUES_IN_FULL: usize = 1000;
-const SHOWN_AT_EACH_END: usize = 3;
 const MOST_VALUES_IN_A_CELL: usize = 3;
 
 pub fn values(report: &mut Report, op: Op, results: &Results) -> io::Result<()> {
     let (dtype, shape) = (results.kernel.output_dtype(), results.kernel.output_shape());
-    let shortened = results.kernel.output_len() > MOST_VALUES_IN_FULL;
     for (name, data) in result_names(op).into_iter().zip(results.each()) {
-        let values = nested(dtype, data, shape, 1, shortened);
+        let values = print::array(shape, &|index| Element::read(dtype, data, index).to_string());
         match (shape, results.kernel.output_count()) {
             ([], 1) => report.line(values)?,
             ([], _) => report.line(format_args!("{name}: {values}"))?,
@@ -28,22 +24,6 @@ pub fn values(report: &mut Report, op: Op, results: &Results) -> io::Result<()> 
         }
     }
     Ok(())
-}
-
-fn nested(dtype: DType, data: &[u8], shape: &[usize], depth: usize, shortened: bool) -> String {
-    let Some((&len, inner)) = shape.split_first() else { return Element::read(dtype, data, 0).to_string() };
-    if data.is_empty() {
-        return "[]".into();
-    }
-    let step = data.len() / len;
-    let item = |index: usize| nested(dtype, &data[index * step..][..step], inner, depth + 1, shortened);
-    let items: Vec<_> = if shortened && len > 2 * SHOWN_AT_EACH_END {
-        (0..SHOWN_AT_EACH_END).map(item).chain(["...".into()]).chain((len - SHOWN_AT_EACH_END..len).map(item)).collect()
-    } else {
-        (0..len).map(item).collect()
-    };
-    let separator = if inner.is_empty() { ", ".into() } else { format!(",\n{:depth$}", "") };
-    format!("[{}]", items.join(&separator))
 }
 
 pub fn table<'a>(

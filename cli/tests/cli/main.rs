@@ -2,7 +2,9 @@
 
 mod bad_files;
 mod gpu;
+mod matrix_market;
 mod reduce;
 mod reports;
 mod saving;
+mod spmv;
 mod support;

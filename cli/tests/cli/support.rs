@@ -65,6 +65,11 @@ impl Folder {
     }
 
     #[track_caller]
+    pub fn product(&self, arguments: &str) -> Value {
+        self.json(&format!("spmv {arguments}"))["result"]["values"].take()
+    }
+
+    #[track_caller]
     pub fn assert_refused(&self, arguments: &str, cause: &str) {
         let run = self.run(arguments);
         assert!(matches!(run.code, Some(1 | 2)), "{arguments}: {:?}, {}", run.code, run.stderr);
@@ -75,6 +80,15 @@ impl Folder {
 
 pub fn f32s(values: &[f32]) -> Vec<u8> {
     values.iter().flat_map(|value| value.to_le_bytes()).collect()
+}
+
+pub fn f64s(values: &[f64]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+}
+
+/// `rest` starts with the banner's format.
+pub fn mtx(rest: &str) -> Vec<u8> {
+    format!("%%MatrixMarket matrix {rest}\n").into()
 }
 
 pub fn matrix() -> Vec<u8> {
