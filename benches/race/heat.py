@@ -88,7 +88,7 @@ class Heat:
 
     def _qualify(self, outcome: Outcome, contestant: Contestant) -> None:
         result, entrant = contestant.statistic(contestant.call()), outcome["entrant"]
-        fault = None if entrant == LIMIT else self._reference.fault(result, strict=entrant == FOLDSMITH)
+        fault = None if entrant == LIMIT else self._reference.fault(result, strict=entrant.startswith(FOLDSMITH))
         outcome["status"] = "wrong" if fault else "ok"
         outcome["detail"] = fault or ""
         if not fault:

@@ -10,6 +10,7 @@ from typing import Any
 import foldsmith
 import numpy as np
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from contestant import Contestant, Spellings, Unsupported, plain_spellings
 from sparse_inputs import Ragged
@@ -62,7 +63,7 @@ def cupy_product(problem: Ragged) -> Spellings:
     matrix = csr_matrix((values, indices, offsets), shape=(problem.rows, len(x)))
     matrix.has_canonical_format = True
     y = cupy.from_dlpack(problem.values.new_zeros(problem.rows))
-    return {"spmv into y": lambda: Contestant(lambda: cusparse.spmv(matrix, x, y), torch.from_dlpack)}
+    return {"spmv into y": lambda: Contestant(lambda: cusparse.spmv(matrix, x, y), from_dlpack)}
 
 
 def foldsmith_sums(problem: Ragged, threads: int | None) -> Spellings:

@@ -54,7 +54,7 @@ def cpu_track(threads: int, shrink: int) -> Track:
     limit = GpuLimit(launch_us=0, gigabytes_per_second=read.storage.nbytes / least / 1e3)
     heading = (
         f"## {report.thread_phrase(threads)}\n\n{describe_cpu()}. {_versions('scipy', 'numpy')}; PyTorch"
-        f" {'has' if torch.backends.mkl.is_available() else 'LACKS'} MKL. Median microseconds per call."
+        f" {'has' if torch._C.has_mkl else 'LACKS'} MKL. Median microseconds per call."
         f" The limit is every array's bytes once, at the {limit['gigabytes_per_second']:.1f} GB/s of a long read."
     )
     products: Field = {

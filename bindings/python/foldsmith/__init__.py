@@ -1,6 +1,7 @@
 """Reductions at memory speed, with the same bits for every CPU, NVIDIA GPU, thread count and memory layout."""
 
 from foldsmith import expr
+from foldsmith._csr import Csr
 from foldsmith._native import (
     Compiled,
     __version__,
@@ -13,12 +14,16 @@ from foldsmith._native import (
     targets,
 )
 from foldsmith._reducer import Reducer
+from foldsmith._segment_reduce import segment_reduce
+from foldsmith._segments import Segments
 from foldsmith._traced import Expr
 
 __all__ = [
     "Compiled",
+    "Csr",
     "Expr",
     "Reducer",
+    "Segments",
     "__version__",
     "compile",
     "expr",
@@ -26,6 +31,7 @@ __all__ = [
     "log_softmax",
     "reduce",
     "rms_norm",
+    "segment_reduce",
     "softmax",
     "targets",
 ]

@@ -4,13 +4,18 @@ from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, final, over
 from foldsmith._reducer import Reducer
 
 __all__ = [
+    "Analysis",
     "Compiled",
+    "DeviceRows",
     "Node",
     "__version__",
     "compile",
+    "describe",
     "layer_norm",
     "log_softmax",
+    "multiply",
     "reduce",
+    "reduce_segments",
     "rms_norm",
     "softmax",
     "targets",
@@ -159,3 +164,51 @@ class Node:
     def fold(
         init: list[Node], join: _Transition, step: _Transition | None, exact: bool, element: list[Node]
     ) -> list[Node]: ...
+
+@final
+class Analysis:
+    def __new__(cls, offsets: _SupportsDLPack | list[int]) -> Analysis: ...
+    def gathering(self, indices: _SupportsDLPack | list[int], sources: int) -> Analysis: ...
+    def transposed(self) -> Analysis: ...
+    @property
+    def rows(self) -> int: ...
+    @property
+    def entries(self) -> int: ...
+    def explain(self) -> str: ...
+    def tables(self) -> list[tuple[int, int]]: ...
+
+@final
+class DeviceRows:
+    @staticmethod
+    def analysed(
+        device: int, analysis: Analysis, tables: list[_SupportsDLPack], gather: tuple[_SupportsDLPack, int] | None
+    ) -> DeviceRows: ...
+    @staticmethod
+    def unanalysed(
+        device: int,
+        offsets: _SupportsDLPack,
+        entries: int,
+        gather: tuple[_SupportsDLPack, int] | None,
+        status: _SupportsDLPack | None,
+    ) -> DeviceRows: ...
+
+def describe(array: _Array) -> tuple[str, tuple[int, ...], int | None, bool]: ...
+def multiply(
+    rows: Analysis | DeviceRows,
+    values: _SupportsDLPack,
+    x: _SupportsDLPack,
+    y: _SupportsDLPack | None,
+    scalars: list[float],
+    conjugate: bool,
+    threads: int | None,
+) -> Any: ...
+def reduce_segments(
+    rows: Analysis | DeviceRows,
+    values: _SupportsDLPack,
+    op: object,
+    dtype: object,
+    out: _Out,
+    correction: float,
+    threads: int | None,
+    target: str | None,
+) -> Any: ...

@@ -3,13 +3,14 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import cupy
+import cupyx.scipy.sparse
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
 from cuda_support import LONG, stall
 
-from foldsmith import reduce
+from foldsmith import Csr, Segments, reduce, segment_reduce
 
 X = np.random.default_rng(0).standard_normal((6, 30, 500), np.float32)
 
@@ -72,6 +73,31 @@ def test_a_graph_replays_on_new_data():
 def test_a_fresh_thread():
     with ThreadPoolExecutor(1) as thread:
         assert_same(thread.submit(reduce, cupy.asarray(X), "argmax").result(), reduce(X, "argmax"))
+
+
+@pytest.mark.parametrize("lengths", [[3, 0, 40, 7], [3, 0, 80_000, 7]])
+def test_segments(lengths):
+    values, offsets = X.ravel(), np.cumsum([0, *lengths])
+    indices = np.random.default_rng(1).integers(len(values), size=offsets[-1])
+    on_gpu, expected = cupy.asarray(values), segment_reduce(values, offsets, "sum", indices=indices)
+    for move in (np.asarray, cupy.asarray, lambda array: torch.from_numpy(array).cuda()):
+        assert_same(segment_reduce(on_gpu, move(offsets), "sum", indices=move(indices)), expected)
+        segments = Segments(move(offsets), indices=move(indices), sources=len(values))
+        with cupy.cuda.Stream(non_blocking=True):
+            assert_same(segment_reduce(on_gpu, segments, "sum"), expected)
+    status = cupy.zeros(1, np.uint32)
+    found = segment_reduce(on_gpu[::-1], cupy.asarray(offsets), "max", status=status)
+    assert_same(found, segment_reduce(values[::-1], offsets, "max"))
+    assert status.get().tolist() == [2**32 - 1]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_a_sparse_matrix(dtype):
+    values, x = X.ravel().view(dtype)[:4], X[1].ravel().view(dtype)[:3]
+    arrays = values, np.array([0, 2, 1, 2], np.int32), np.array([0, 2, 2, 4], np.int32)
+    matrix = Csr(cupyx.scipy.sparse.csr_matrix(tuple(map(cupy.asarray, arrays)), shape=(3, 3)))
+    for op in "nh":
+        assert_same(matrix.matvec(cupy.asarray(x), op=op), matrix.with_values(values).matvec(x, op=op))
 
 
 def test_errors():

@@ -6,6 +6,7 @@ mod error;
 mod fused;
 mod library;
 mod reduce;
+mod segments;
 mod view;
 
 use pyo3::prelude::*;
@@ -25,6 +26,11 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(fused::layers::log_softmax, module)?)?;
     module.add_function(wrap_pyfunction!(fused::layers::rms_norm, module)?)?;
     module.add_function(wrap_pyfunction!(fused::layers::layer_norm, module)?)?;
+    module.add_function(wrap_pyfunction!(segments::describe, module)?)?;
+    module.add_function(wrap_pyfunction!(segments::product::multiply, module)?)?;
+    module.add_function(wrap_pyfunction!(segments::reduce::reduce_segments, module)?)?;
+    module.add_class::<segments::analysis::Analysis>()?;
+    module.add_class::<segments::device_rows::DeviceRows>()?;
     module.add_class::<fused::compiled::Compiled>()?;
     module.add_class::<fused::node::Node>()?;
     module.add_function(wrap_pyfunction!(targets, module)?)

@@ -5,11 +5,13 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
+import scipy.sparse
 
-from foldsmith import reduce
+from foldsmith import Csr, Segments, reduce, segment_reduce
 
 
 def run(program):
@@ -23,10 +25,16 @@ try:
     foldsmith.reduce([1], "sum", dtype=float)
 except TypeError:
     pass
+assert len(foldsmith.Segments([0, 1, 3])) == 2
+try:
+    foldsmith.Csr([[1]])
+except TypeError:
+    pass
 assert not {"numpy", "torch"} & sys.modules.keys()
 import numpy
 assert foldsmith.reduce(numpy.ones(3), "sum", dtype=numpy.float32) == 3
-assert not {"torch", "ml_dtypes"} & sys.modules.keys()
+assert foldsmith.segment_reduce(numpy.ones(3), [0, 1, 3], "sum").tolist() == [1, 2]
+assert not {"torch", "ml_dtypes", "scipy"} & sys.modules.keys()
 """)
 
 
@@ -60,16 +68,22 @@ assert type(result) is torch.Tensor and result.tolist() == [3, 3]
 """)
 
 
-def test_the_gil_is_released():
-    x = np.ones(1 << 22, np.float32)
-    reduce(x, "sum", threads=1)
+@pytest.mark.parametrize("kind", ["dense", "segments", "matrix"])
+def test_the_gil_is_released(kind):
+    x = np.ones(1 << 20, np.float32)
+    call = {
+        "dense": partial(reduce, x, "sum"),
+        "segments": partial(segment_reduce, x, Segments([0, 5, len(x)]), "sum"),
+        "matrix": partial(Csr(scipy.sparse.eye_array(len(x), dtype=x.dtype, format="csr")).matvec, x),
+    }[kind]
+    call(threads=1)
     gate, seen = threading.Lock(), []
 
     def witness():
         with gate:
             seen.append(True)
 
-    # With this interval no thread is ever made to give the GIL up, so the witness can run only inside `reduce`.
+    # With this interval no thread is ever made to give the GIL up, so the witness can run only inside the call.
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1000)
     try:
@@ -78,7 +92,7 @@ def test_the_gil_is_released():
             thread.start()
         for _ in range(10_000):
             if not seen:
-                reduce(x, "sum", threads=1)
+                call(threads=1)
         assert seen
         thread.join()
     finally:

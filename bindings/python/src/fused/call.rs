@@ -21,6 +21,15 @@ pub enum Output {
     Write(Expr),
 }
 
+impl Output {
+    pub fn expressions(&self) -> &[Expr] {
+        match self {
+            Self::Result(value) | Self::Write(value) => std::slice::from_ref(value),
+            Self::ResultArray(values) => values,
+        }
+    }
+}
+
 pub struct Outputs {
     pub each: Vec<Output>,
     /// Whether even a single one is returned in a tuple.

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyList, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::call::{Call, Output, Outputs, Settings};
 use super::node::{Node, expressions};
@@ -107,6 +107,15 @@ impl Compiled {
 }
 
 impl Compiled {
+    pub fn outputs_of_one_array(
+        &self,
+        py: Python<'_>,
+        dtype: DType,
+        destinations: impl Iterator<Item = Option<DType>>,
+    ) -> PyResult<Arc<Outputs>> {
+        self.outputs(py, Signature { items: smallvec![Item::Array(dtype)], destinations: destinations.collect() })
+    }
+
     fn outputs(&self, py: Python<'_>, signature: Signature) -> PyResult<Arc<Outputs>> {
         let traces = || self.traces.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, outputs)) = traces().iter().find(|(known, _)| *known == signature) {

@@ -14,6 +14,7 @@ pub enum Number {
     Signed(i64),
     Unsigned(u64),
     Float(f64),
+    Single(f32),
 }
 
 /// Adds a number to a call on the host or on a device, which share no trait.
@@ -24,10 +25,11 @@ macro_rules! with_scalar {
             Number::Signed(value) => $call.scalar(value),
             Number::Unsigned(value) => $call.scalar(value),
             Number::Float(value) => $call.scalar(value),
+            Number::Single(value) => $call.scalar(value),
         }
     };
 }
-pub(super) use with_scalar;
+pub(crate) use with_scalar;
 
 impl Number {
     /// `None` for anything but a bool, an int or a float, of Python or of NumPy.
@@ -57,6 +59,7 @@ impl Number {
             Self::Signed(_) => DType::I64,
             Self::Unsigned(_) => DType::U64,
             Self::Float(_) => DType::F64,
+            Self::Single(_) => DType::F32,
         }
     }
 
@@ -66,6 +69,7 @@ impl Number {
             Self::Signed(value) => value.into(),
             Self::Unsigned(value) => value.into(),
             Self::Float(value) => value.into(),
+            Self::Single(value) => value.into(),
         }
     }
 }

@@ -1,0 +1,159 @@
+"""What segments need of each array library, beyond reading and allocating. None of them is imported here."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+Table = tuple[int, int]
+"""An address in CPU memory, and a number of bytes."""
+
+# An empty array has no address, and a kernel's tables need one.
+LEAST_TABLE_BYTES = 16
+# Page-locked memory makes a copy several times faster, but PyTorch never gives it back.
+MOST_PINNED_BYTES = 64 << 20
+CAPTURE_ADVICE = "segments cannot be copied to a GPU while a graph is captured; make one call before the capture"
+
+
+class Library:
+    """Any library that speaks DLPack, with its arrays in CPU memory."""
+
+    def contiguous(self, array: Any) -> Any:
+        return array
+
+    def stack(self, arrays: Sequence[Any]) -> Any:
+        if not hasattr(arrays[0], "__array_namespace__"):
+            raise TypeError("a list result needs an array library that can stack; return a tuple")
+        return arrays[0].__array_namespace__().stack(arrays, axis=-1)
+
+    def to_host(self, array: Any) -> Any:
+        return array
+
+    def upload(self, tables: Sequence[Table], device: int) -> list[Any]:
+        """Copies that any stream may read. It does not wait for the work on the current one."""
+        raise ValueError(f"expected a PyTorch tensor or a CuPy array on cuda:{device}, but got an array on cpu")
+
+    def guard(self, arrays: Sequence[Any], device: int) -> Callable[[], None]:
+        """What to call before each use of `upload`'s arrays, so that freeing them is safe on the current stream."""
+        return lambda: None
+
+
+class NumPy(Library):
+    def __init__(self, module: Any) -> None:
+        self._module = module
+
+    def contiguous(self, array: Any) -> Any:
+        return array if array.flags.c_contiguous else array.copy()
+
+    def stack(self, arrays: Sequence[Any]) -> Any:
+        return self._module.stack(arrays, axis=-1)
+
+    def as_pairs(self, vector: Any) -> Any:
+        """A contiguous complex vector as reals, in the same memory."""
+        return vector.reshape(-1, 1).view(vector.real.dtype)
+
+    def as_complex(self, pairs: Any) -> Any:
+        return pairs.view(f"c{2 * pairs.itemsize}").reshape(-1)
+
+
+class CuPy(NumPy):
+    def contiguous(self, array: Any) -> Any:
+        if array.flags.c_contiguous:
+            return array
+        with array.device:
+            return array.copy()
+
+    def stack(self, arrays: Sequence[Any]) -> Any:
+        with arrays[0].device:
+            return super().stack(arrays)
+
+    def to_host(self, array: Any) -> Any:
+        with array.device:
+            return array.get()
+
+    def upload(self, tables: Sequence[Table], device: int) -> list[Any]:
+        cuda, copies = self._module.cuda, []
+        with cuda.Device(device):
+            current = cuda.get_current_stream()
+            if current.ptr and current.is_capturing():
+                raise RuntimeError(CAPTURE_ADVICE)
+            stream = cuda.Stream(non_blocking=True)
+            for address, size in tables:
+                # Not from the pool, which would hand the memory out again while another stream still reads it.
+                room = max(size, LEAST_TABLE_BYTES)
+                pointer = cuda.MemoryPointer(cuda.Memory(room), 0)
+                pointer.copy_from_host_async(address, size, stream)
+                copies.append(self._module.ndarray((room,), "uint8", pointer))
+            stream.synchronize()
+        return copies
+
+
+class Torch(Library):
+    def __init__(self, module: Any) -> None:
+        self._module = module
+        self._upload_streams: dict[int, Any] = {}
+
+    def contiguous(self, array: Any) -> Any:
+        return array.contiguous().resolve_conj()
+
+    def stack(self, arrays: Sequence[Any]) -> Any:
+        return self._module.stack(arrays, dim=-1)
+
+    def as_pairs(self, vector: Any) -> Any:
+        # The values of a sparse tensor refuse this view while they are attached to it.
+        return self._module.view_as_real(vector.detach().requires_grad_(vector.requires_grad))
+
+    def as_complex(self, pairs: Any) -> Any:
+        return self._module.view_as_complex(pairs)
+
+    def to_host(self, array: Any) -> Any:
+        if not array.is_cuda or array.nbytes > MOST_PINNED_BYTES:
+            return array.cpu()
+        return self._module.empty(array.shape, dtype=array.dtype, device="cpu", pin_memory=True).copy_(array)
+
+    def upload(self, tables: Sequence[Table], device: int) -> list[Any]:
+        torch, copies = self._module, []
+        with torch.cuda.device(device):
+            if torch.cuda.is_current_stream_capturing():
+                raise RuntimeError(CAPTURE_ADVICE)
+            # The allocator caches by stream, so there is just one. Few programs use those of high priority.
+            if device not in self._upload_streams:
+                self._upload_streams[device] = torch.cuda.Stream(device, priority=-1)
+            with torch.cuda.stream(self._upload_streams[device]):
+                for address, size in tables:
+                    copies.append(torch.empty(max(size, LEAST_TABLE_BYTES), dtype=torch.uint8, device=f"cuda:{device}"))
+                    if size:
+                        table = torch.frombuffer((ctypes.c_uint8 * size).from_address(address), dtype=torch.uint8)
+                        copies[-1][:size].copy_(table)  # This waits for the copy.
+        return copies
+
+    def guard(self, arrays: Sequence[Any], device: int) -> Callable[[], None]:
+        torch, known = self._module, set()
+        tensors = [array for array in arrays if isinstance(array, torch.Tensor)]
+        # The public way takes microseconds.
+        find_stream = getattr(torch._C, "_cuda_getCurrentRawStream", torch.cuda.current_stream)
+
+        def record_stream() -> None:
+            if (stream := find_stream(device)) not in known:
+                for tensor in tensors:
+                    tensor.record_stream(torch.cuda.current_stream(device))
+                known.add(stream)
+
+        return record_stream
+
+
+_KINDS = (("numpy", "ndarray", NumPy), ("torch", "Tensor", Torch), ("cupy", "ndarray", CuPy))
+_BY_CLASS: dict[type, Library] = {}
+_OTHER = Library()
+
+
+def library_of(array: object) -> Library:
+    if (known := _BY_CLASS.get(type(array))) is not None:
+        return known
+    for name, class_name, library in _KINDS:
+        base = getattr(sys.modules.get(name), class_name, None)
+        if base is not None and isinstance(array, base):
+            return _BY_CLASS.setdefault(base, library(sys.modules[name]))
+    return _OTHER

@@ -1,0 +1,121 @@
+//! The native half of `foldsmith.segment_reduce`.
+
+use foldsmith::{DType, SegmentKernel, SegmentReduce};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyString, PyTuple};
+
+use super::rows::Rows;
+use super::{check_dense, check_device};
+use crate::arguments;
+use crate::error::exception;
+use crate::fused::call::{Call, Few, Output, Outputs};
+use crate::fused::compiled::Compiled;
+use crate::library::Array;
+use crate::view::{PerAxis, Span};
+
+/// The results of one kernel. A longer list takes several passes.
+const MOST_OUTPUTS: usize = 8;
+
+/// `op` is a name or a `Compiled`. A list result comes as a list of arrays, for the caller to stack.
+#[pyfunction]
+#[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
+pub fn reduce_segments<'py>(
+    rows: &Bound<'py, PyAny>,
+    values: &Bound<'py, PyAny>,
+    op: &Bound<'py, PyAny>,
+    dtype: Option<&Bound<'py, PyAny>>,
+    out: Option<&Bound<'py, PyAny>>,
+    correction: f64,
+    threads: Option<isize>,
+    target: Option<&str>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, rows, mut call) = (values.py(), Rows::of(rows)?, Call::default());
+    call.read(values)?;
+    call.write_to(out)?;
+    let (values, destinations) = (&call.arrays[0], &call.destinations[..]);
+    check_device(values, rows.device(), "values")?;
+    check_dense(values, "values")?;
+    let shape: PerAxis<usize> = [rows.count()].into_iter().chain(values.view.shape.iter().skip(1).copied()).collect();
+    let (input, features) = (values.view.span.dtype, shape[1..].iter().product());
+
+    let threads = threads.map(arguments::threads).transpose()?;
+    let target = arguments::target_for(rows.device(), target.map(arguments::name).transpose()?)?;
+    let compile = |problem: SegmentReduce| {
+        let problem = threads.into_iter().fold(problem.features(features), SegmentReduce::threads);
+        target.into_iter().fold(problem, SegmentReduce::target).compile().map_err(exception)
+    };
+    let wanted = destinations.iter().map(|array| Some(array.as_ref()?.view.span.dtype));
+    let (kernels, traced): (Few<SegmentKernel>, _) = if let Ok(name) = op.cast::<PyString>() {
+        let problem = SegmentReduce::new(arguments::name(name.to_str()?)?, input).correction(correction);
+        let dtype = dtype.map(arguments::dtype).transpose()?.or(wanted.flatten().next());
+        ([compile(dtype.into_iter().fold(problem, SegmentReduce::output_dtype))?].into_iter().collect(), None)
+    } else {
+        let traced = op.cast::<Compiled>()?.get().outputs_of_one_array(py, input, wanted)?;
+        if out.is_some() && traced.each.iter().any(|output| matches!(output, Output::ResultArray(_))) {
+            return Err(PyTypeError::new_err("out cannot take a list result here; return a tuple instead"));
+        }
+        let results: Vec<_> = traced.each.iter().flat_map(Output::expressions).cloned().collect();
+        let kernels = results.chunks(MOST_OUTPUTS).map(|some| compile(SegmentReduce::fused(input, some.to_vec())));
+        (kernels.collect::<PyResult<_>>()?, Some(traced))
+    };
+
+    let dtypes: Few<_> =
+        kernels.iter().flat_map(|kernel| (0..kernel.output_count()).map(|index| kernel.output_dtype(index))).collect();
+    check_destinations(destinations, &dtypes, &shape)?;
+    let destination = |position: usize| destinations.get(position)?.as_ref();
+    let (mut results, mut spans) = (Few::new(), Few::<Span>::new());
+    for (position, &dtype) in dtypes.iter().enumerate() {
+        let (result, span) = match destination(position) {
+            Some(array) => (array.object.clone(), array.view.span),
+            None => values.library.allocate(py, rows.device(), dtype, &shape)?,
+        };
+        results.push(result);
+        spans.push(span);
+    }
+    for (kernel, outputs) in kernels.iter().zip(spans.chunks(MOST_OUTPUTS)) {
+        // SAFETY: `call` and `results` hold the arrays. All are on the rows' device, and the outputs are writable.
+        unsafe { rows.run(kernel, values, [&[values.view.span], outputs], &[])? };
+    }
+    for (position, result) in results.iter_mut().enumerate() {
+        *result =
+            destination(position).map_or_else(|| values.library.present(result, &values.object), Array::written)?;
+    }
+    grouped(py, results, traced.as_deref())
+}
+
+fn check_destinations(destinations: &[Option<Array<'_>>], dtypes: &[DType], shape: &[usize]) -> PyResult<()> {
+    let (given, wanted) = (destinations.len(), dtypes.len());
+    if given != 0 && given != wanted {
+        let message = format!("out must have {wanted} array(s), or None for each new one; got {given}");
+        return Err(PyTypeError::new_err(message));
+    }
+    for (array, &dtype) in destinations.iter().zip(dtypes) {
+        let Some(array @ Array { view, .. }) = array else { continue };
+        if *view.shape != *shape {
+            return Err(PyValueError::new_err(format!("out has shape {:?}, but the result has {shape:?}", view.shape)));
+        }
+        if view.span.dtype != dtype {
+            return Err(PyTypeError::new_err(format!("out holds {}, but the result is {dtype}", view.span.dtype)));
+        }
+        check_dense(array, "out")?;
+    }
+    Ok(())
+}
+
+fn grouped<'py>(
+    py: Python<'py>,
+    mut results: Few<Bound<'py, PyAny>>,
+    traced: Option<&Outputs>,
+) -> PyResult<Bound<'py, PyAny>> {
+    if let Some(traced) = traced {
+        let mut flat = results.into_iter();
+        let group = |output: &Output| match output {
+            Output::ResultArray(list) => Ok(PyList::new(py, flat.by_ref().take(list.len()))?.into_any()),
+            _ => Ok(flat.next().expect("each expression has a result")),
+        };
+        results = traced.each.iter().map(group).collect::<PyResult<_>>()?;
+    }
+    let is_tuple = traced.map_or(results.len() > 1, |traced| traced.is_tuple);
+    if is_tuple { Ok(PyTuple::new(py, results)?.into_any()) } else { Ok(results.swap_remove(0)) }
+}
