@@ -70,6 +70,8 @@ mod manual {
     struct Rust;
     #[doc = include_str!("../docs/fusion.md")]
     struct Fusion;
+    #[doc = include_str!("../docs/segments.md")]
+    struct Segments;
     #[doc = include_str!("../docs/ranges.md")]
     struct Ranges;
 }

@@ -10,11 +10,12 @@ mod support;
 use std::process::Command;
 
 use case::{Case, ops_and_dtypes};
-use foldsmith::{DType, Op, Target};
+use foldsmith::{DType, Op, SegmentReduce, Segments, Target};
 use foldsmith_gpu::ir::Kernel;
-use foldsmith_gpu::kernels::{Combine, MoveRanges, Recipe};
+use foldsmith_gpu::kernels::{Combine, MoveRanges, RaggedFold, RaggedVariant, Recipe, Stage};
 use foldsmith_gpu::ptx::{self, Architecture};
 use foldsmith_jit::in_order::InOrder;
+use foldsmith_jit::ragged::Ragged;
 use foldsmith_jit::reducer::extreme::End;
 use foldsmith_jit::scalar::Type;
 use support::settings::{rng, sample};
@@ -83,5 +84,22 @@ fn batched_ranges() {
         let fold = InOrder { end: None, source, destination };
         let kernel = MoveRanges { fold, accumulates, keeps_bits: !accumulates, coalesces: true, peers, index };
         assemble_for_each(&Recipe::Ranges(kernel).build(ptx::SUBGROUPS));
+    }
+}
+
+#[test]
+fn segments_and_products() {
+    let (mut rng, segments) = (rng("ptxas segments"), Segments::new(&[0, 5000]).unwrap());
+    for (op, dtype) in sample(&mut rng, ops_and_dtypes().into_iter().step_by(19)) {
+        let described = SegmentReduce::new(op, dtype).features(*rng.choice(&[1, 3, 64]).unwrap()).target(Target::Cuda);
+        let explanation = described.explain(&segments).unwrap();
+        let sources: Vec<&str> = explanation.disassembly().unwrap().split("kernel ").skip(1).collect();
+        assert_eq!(sources.len(), 2);
+        sources.iter().for_each(|source| assemble(source.split_once('\n').unwrap().1, "sm_75"));
+    }
+    for stage in [Stage::Blocks, Stage::Slices { offsets: Type::I64, width: 4 }] {
+        let variant = RaggedVariant { stage, lookups: [Some(Type::U32), Some(Type::I64)], index: Type::U64 };
+        let fold = RaggedFold { ragged: Ragged::product(Type::F64, 2, true, true), across: 1, variant };
+        assemble_for_each(&Recipe::Ragged(fold.into()).build(ptx::SUBGROUPS));
     }
 }

@@ -134,7 +134,11 @@ impl Printer<'_> {
             }
             Inst::Barrier => emit!(self, "bar.sync 0"),
             // To save registers, ptxas moves loads down to their uses, past barriers too, but not past a trap.
-            Inst::Issue => emit!(self, "mov.u32 %word, %ctaid.y; setp.ne.u32 %nan, %word, 0; @%nan trap"),
+            Inst::Issue => {
+                // Each has a condition of its own, which no earlier one rules out.
+                self.labels += 1;
+                emit!(self, "mov.u32 %word, %ctaid.y; setp.eq.u32 %nan, %word, {}; @%nan trap", self.labels);
+            }
             Inst::If { condition, then, otherwise } => {
                 let (other, end) = (self.label(), self.label());
                 emit!(self, "@!%p{condition} bra {other}");

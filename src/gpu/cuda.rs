@@ -82,7 +82,9 @@ impl GpuCall<'_, Memory> {
                 .transpose()?;
             let scratch =
                 scratch.map(|(memory, skip)| memory.address + skip as u64).or(own.as_ref().map(|own| own.address));
-            let addresses: SmallVec<[u64; 4]> = memories.iter().map(|memory| memory.address).chain(scratch).collect();
+            // Segments without partial results still bind the scratch, with no bytes.
+            let addresses: SmallVec<[u64; 4]> =
+                memories.iter().map(|memory| memory.address).chain([scratch.unwrap_or(0)]).collect();
             // SAFETY: the memories were checked to be large enough, and the caller vouches that they are real.
             unsafe { driver.launch(&launches, &addresses, handle) }
         };

@@ -7,6 +7,8 @@ mod case;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod segments;
+
 use std::ffi::{CString, c_void};
 use std::sync::Arc;
 

@@ -132,6 +132,31 @@ fn enough_for_threads_tiles_and_levels_of_merges() {
 }
 
 #[test]
+fn entries_and_sources_past_32_bits() {
+    if !runs_huge("segments past 2^32") {
+        return;
+    }
+    let (first, len) = ((1 << 32) - 10, (1 << 32) + 6000);
+    let mut pages = Guarded::new(len);
+    let values = pages.at(Edge::End, len);
+    values[first..].iter_mut().zip((0..200).cycle()).for_each(|(value, number)| *value = number);
+    let far = Rows { index_type: DType::I64, ..Rows::of_lengths(first, [4, 20, 0, 5000, 986]) };
+    let named = Rows {
+        indices: Some(((first..len).collect(), len)),
+        offsets: far.offsets.iter().map(|at| at - first).collect(),
+        ..far
+    };
+    let sum = |row: std::ops::Range<usize>| values[row].iter().map(|&value| u64::from(value)).sum();
+    let expected: Vec<u64> = far.ranges().map(sum).collect();
+    for target in compiled_targets() {
+        let kernel = SegmentReduce::new(Op::Sum, DType::U8).target(target).compile().unwrap();
+        for rows in [&far, &named] {
+            assert_eq!(run(&kernel, &rows.analyse(), 1, (&*values).into(), Edge::End)[0], expected, "{target}");
+        }
+    }
+}
+
+#[test]
 fn expressions_and_own_reducers_have_the_bits_of_fuse() {
     let (mut rng, x) = (rng("fused segments"), Expr::input(0));
     let top_two =

@@ -17,4 +17,5 @@ mod numerics;
 mod own_kernels;
 mod ranges;
 mod refusals;
+mod segments;
 mod splitting;

@@ -87,8 +87,8 @@ const WITH_SUBGROUPS: (&str, &str) = (
   @builtin(subgroup_size) lanes: u32,
   @builtin(subgroup_invocation_id) lane: u32,",
     "
-  // Unless all subgroups are full, each thread acts as one of its own.
-  let are_full = subgroups * lanes == THREADS;
+  // Unless all subgroups are full, and fit a ballot, each thread acts as one of its own.
+  let are_full = subgroups * lanes == THREADS && lanes <= 64u;
   let thread = select(local_index, subgroup * lanes + lane, are_full);",
 );
 const WITHOUT_SUBGROUPS: (&str, &str) = ("", "\n  let thread = local_index;");

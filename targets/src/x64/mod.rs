@@ -8,6 +8,7 @@ pub(crate) mod avx2;
 pub(crate) mod avx512;
 pub(crate) mod detect;
 mod frame;
+mod indexed;
 mod integer;
 #[cfg(feature = "disassembly")]
 mod listing;
@@ -66,6 +67,9 @@ fn emit_kernel<E: Extension>(asm: &mut Assembler, program: &Program, convention:
     let mut insts = allocation.insts.iter().zip(&allocation.feeds_next).peekable();
     while let Some((inst, &feeds_next)) = insts.next() {
         let is_integer = inst.dst.iter().chain(&inst.args).all(|reg| reg.class == Class::Int);
+        if insts.next_if(|&(next, _)| feeds_next && indexed::emit(asm, inst, next)).is_some() {
+            continue;
+        }
         if is_integer {
             integer::emit(asm, inst, &labels);
         } else {

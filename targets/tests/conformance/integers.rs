@@ -1,5 +1,6 @@
 //! Integer registers, with values at the edges of what fits an immediate.
 
+use foldsmith_jit::scalar::Type;
 use foldsmith_jit::vector::{Int, IntOp, MAX_VECTOR_BYTES};
 
 use crate::pressure::Pressure;
@@ -51,6 +52,40 @@ fn arithmetic() {
                 // SAFETY: the kernel stores up to three integers.
                 unsafe { kernel.run(&[pointer(&mut found), x, y]) };
                 assert_eq!(found, [op.evaluate(x, y), x, y]);
+            }
+        }
+    });
+}
+
+#[test]
+fn indexed_loads() {
+    for_each_subject("indexed loads", |subject, rng| {
+        let shapes = values::number_types().flat_map(|ty| subject.lane_counts(ty.size()).map(move |lanes| (ty, lanes)));
+        let grid = shapes.flat_map(|shape| [Type::U16, Type::U32, Type::U64].map(|index| (shape, index)));
+        for ((ty, lanes), index) in settings::sample(rng, grid.collect::<Vec<_>>()) {
+            let (words, offset) = (rng.usize(1..=3), *rng.choice(&[0, 1, -8, 1 << 20]).unwrap());
+            let kernel = subject.compile((ty, lanes, index, words), Pressure::random(subject, rng), |b| {
+                let (to, base, indices) = (address(b, 0, 0), b.argument(1), b.argument(2));
+                let (base, indices) = (b.in_register(base), b.in_register(indices));
+                let indices = b.offset(indices, Int::Known(offset));
+                for (word, vector) in b.load_indexed(base, indices, index, ty, words, lanes).into_iter().enumerate() {
+                    let at = b.offset(to, word * MAX_VECTOR_BYTES);
+                    b.store_whole(at, vector);
+                }
+            });
+            // With the top bit of 16 or 32 set, which must not be taken for a sign.
+            let (first, size) = (1i64 << (index.bits().min(40) - 1), ty.size());
+            let mut source: Vec<u8> = (0..100 * words * size).map(|_| rng.u8(..)).collect();
+            let picks: Vec<usize> = (0..lanes).map(|_| rng.usize(..100)).collect();
+            let mut indices: Vec<u8> =
+                picks.iter().flat_map(|&pick| (first + pick as i64).to_le_bytes()[..index.size()].to_vec()).collect();
+            let (mut found, base) =
+                ([[0u8; MAX_VECTOR_BYTES]; 3], pointer(&mut source) - first * (words * size) as i64);
+            // SAFETY: each index leads into the source, and the kernel stores up to three vectors.
+            unsafe { kernel.run(&[pointer(&mut found), base, pointer(&mut indices) - offset]) };
+            for (word, found) in found[..words].iter().enumerate() {
+                let expected = picks.iter().flat_map(|pick| &source[(pick * words + word) * size..][..size]);
+                assert!(expected.eq(&found[..lanes * size]), "word {word}");
             }
         }
     });

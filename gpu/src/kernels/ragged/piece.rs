@@ -12,7 +12,7 @@ use crate::ir::{Tuple, Value, Variable};
 use crate::kernels::block::by_halves;
 
 /// The words of the folds that a thread works on at once. It takes further lanes in further rounds.
-const HELD_WORDS: usize = 16;
+const HELD_WORDS: usize = 8;
 
 /// Yields the elements that are wanted, from a position in the piece on.
 pub(super) type Fetch<'a, 'b> = dyn Fn(Value<'b>, &[Wanted<'b>]) -> Vec<Tuple<'b>> + 'a;

@@ -1,0 +1,68 @@
+//! Segments and sparse products on the caller's buffers, with and without an analysis.
+
+use foldsmith::{DType, DeviceSegments, Op, Output, SegmentKernel, SegmentReduce, Segments, Spmv, Target};
+use wgpu::{Features, Limits};
+
+use crate::gpu::{Gpu, USUAL};
+
+const SOURCES: usize = 90;
+
+fn bytes<const N: usize, T>(numbers: impl IntoIterator<Item = T>, of: fn(T) -> [u8; N]) -> Vec<u8> {
+    numbers.into_iter().flat_map(of).collect()
+}
+
+fn values(len: usize) -> Vec<f32> {
+    (0..len).map(|at| 1.0 / (1 + at % 977) as f32).collect()
+}
+
+/// The bytes of outputs of these sizes.
+fn run(gpu: &Gpu, kernel: &SegmentKernel, rows: &DeviceSegments, inputs: &[&[u8]], outputs: &[usize]) -> Vec<Vec<u8>> {
+    let inputs: Vec<_> = inputs.iter().map(|input| gpu.upload(input)).collect();
+    let outputs: Vec<_> = outputs.iter().map(|&bytes| gpu.untouched(bytes)).collect();
+    let call = inputs.iter().fold(kernel.gpu_call(rows), |call, input| call.input(input.slice(..)));
+    let call = outputs.iter().fold(call, |call, output| call.output(output.slice(..)));
+    gpu.submit(|encoder| call.encode(&gpu.handle, encoder)).unwrap();
+    outputs.iter().map(|output| gpu.download(output)).collect()
+}
+
+#[test]
+fn every_kind_of_block_and_no_analysis() {
+    let lengths = [[3, 0, 8].repeat(200), vec![600], vec![12; 40], vec![5000], vec![40; 9], vec![700], vec![300; 3]];
+    let ends = lengths.concat().into_iter().scan(0, |end, len| Some(*end + len).inspect(|next| *end = *next));
+    let offsets: Vec<i32> = [0].into_iter().chain(ends).collect();
+    let (rows, entries) = (offsets.len() - 1, offsets[offsets.len() - 1]);
+    let columns: Vec<i32> = (0..entries).map(|entry| entry * 7 % SOURCES as i32).collect();
+    let pattern = Segments::new(&offsets).unwrap().gathering(&columns, SOURCES).unwrap();
+    let bag = |target| SegmentReduce::new(Op::Sum, DType::F32).features(3).target(target).compile().unwrap();
+    let product = |target| Spmv::new(DType::F32).target(target).compile().unwrap();
+    let cases: [(&dyn Fn(Target) -> SegmentKernel, _, _); 2] =
+        [(&product, vec![values(entries as usize), values(SOURCES)], 1), (&bag, vec![values(3 * SOURCES)], 3)];
+
+    let plain = Gpu::open(Features::empty(), Limits::default());
+    for ((compile, inputs, features), gpu) in cases.iter().flat_map(|case| [(case, &*USUAL), (case, &plain)]) {
+        let (on_cpu, kernel, size) = (compile(Target::available()[0]), compile(Target::Wgpu), 4 * rows * features);
+        let mut expected = vec![0; size];
+        let call = inputs.iter().fold(on_cpu.call(&pattern), |call, input| call.input(input));
+        call.output(Output::from_bytes(DType::F32, &mut expected)).run().unwrap();
+        let inputs: Vec<Vec<u8>> = inputs.iter().map(|input| bytes(input.clone(), f32::to_le_bytes)).collect();
+        let inputs: Vec<&[u8]> = inputs.iter().map(Vec::as_slice).collect();
+        let analysed = run(
+            gpu,
+            &kernel,
+            &DeviceSegments::analysed(&pattern),
+            &[pattern.tables(), inputs.clone()].concat(),
+            &[size],
+        );
+        assert!(analysed[0] == expected);
+
+        let unanalysed = |sources: usize| {
+            let described =
+                DeviceSegments::unanalysed(DType::I32, rows, entries as usize).gathering(DType::I32, sources);
+            let [offsets, columns] = [&offsets, &columns].map(|numbers| bytes(numbers.clone(), i32::to_le_bytes));
+            run(gpu, &kernel, &described, &[&[&offsets[..], &columns], &inputs[..]].concat(), &[size, 4])
+        };
+        assert!(unanalysed(SOURCES) == [expected, vec![0xff; 4]]);
+        // Row 3 has the columns 77, 84 and 1.
+        assert_eq!(unanalysed(80)[1], 3u32.to_le_bytes());
+    }
+}
