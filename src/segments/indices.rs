@@ -34,6 +34,20 @@ pub(super) fn no_memory(what: &str) -> Error {
     error!(Memory, "no memory for {what}")
 }
 
+/// Filling fresh pages of 4 KiB takes longer than several products do.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+fn advise_huge_pages<T>(room: &mut [T]) {
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let skip = room.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+        if let whole @ 1.. = size_of_val(room).saturating_sub(skip) / HUGE_PAGE {
+            // SAFETY: the pages are within `room`, and the advice changes none of their contents. It may be refused.
+            unsafe { libc::madvise(room.as_mut_ptr().byte_add(skip).cast(), whole * HUGE_PAGE, libc::MADV_HUGEPAGE) };
+        }
+    }
+}
+
 /// Numbers from 0, as narrow as they can be, with zeros after them for kernels that read ahead.
 #[derive(Debug)]
 pub(crate) enum Indices {
@@ -47,6 +61,7 @@ impl Indices {
         fn padded<T: Copy + Default>(skipped: usize, own: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>, Error> {
             let (mut all, len) = (Vec::new(), skipped + own.len() + OVERREAD);
             all.try_reserve_exact(len).map_err(|_| no_memory("the indices"))?;
+            advise_huge_pages(all.spare_capacity_mut());
             all.resize(skipped, T::default());
             all.extend(own);
             all.resize(len, T::default());

@@ -100,13 +100,16 @@ impl Segments {
             self.check_entries_are_within(integers.len(), "indices")?;
             let own = if entries.is_empty() { &[] } else { &integers[entries.clone()] };
             let numbers = own.iter().map(|&index| (value(index) as u64).wrapping_sub(base as u64));
-            if let Some(bad) = numbers.clone().position(|number| number >= sources as u64) {
-                let entry = entries.start + bad;
+            let mut is_within = true;
+            let seen = numbers.clone().inspect(|&number| is_within &= number < sources as u64);
+            let indices = Indices::new(sources, if self.is_empty() { 0 } else { entries.start }, seen)?;
+            if !is_within {
+                let entry = entries.start + numbers.take_while(|&number| number < sources as u64).count();
                 let row = self.first_row(|row| row.contains(&entry)).expect("each entry is in a row");
                 let (index, valid) = (shown(value(integers[entry]), given.0.dtype), base..base + sources);
                 return Err(error!(Shape, "row {row} has the index {index}, which is not in {valid:?}"));
             }
-            Indices::new(sources, if self.is_empty() { 0 } else { entries.start }, numbers)?
+            indices
         });
         Ok(Self { gather: Some(Arc::new(Gather { sources, indices, positions: None })), ..self })
     }

@@ -28,6 +28,7 @@ pub enum Type {
 
 impl Type {
     /// The size of an element in bytes.
+    #[inline]
     pub const fn size(self) -> usize {
         match self {
             Self::I8 | Self::U8 | Self::Bool | Self::Mask => 1,

@@ -179,6 +179,10 @@ impl Builder {
             (Mul, Int::Known(factor)) if factor.count_ones() == 1 => {
                 return self.int(ShiftLeft, a, factor.trailing_zeros() as usize);
             }
+            (And, Int::Known(0xffff_ffff)) => {
+                let a = self.in_register(a);
+                return self.define(Class::Int, Op::LowHalf, Type::I64, 1, &[a]).reg.into();
+            }
             (Sub, Int::Known(amount)) => return self.int(Add, a, Int::Known(amount.wrapping_neg())),
             _ => {}
         }

@@ -39,6 +39,8 @@ pub enum IntOp {
     ShiftLeft,
     /// Only by an immediate. It copies the sign.
     ShiftRight,
+    /// Only by an immediate.
+    ShiftRightUnsigned,
 }
 
 impl IntOp {
@@ -52,6 +54,7 @@ impl IntOp {
             Self::Min => a.min(b),
             Self::ShiftLeft => a << b,
             Self::ShiftRight => a >> b,
+            Self::ShiftRightUnsigned => (a as u64 >> b) as i64,
         }
     }
 }
@@ -107,6 +110,8 @@ pub enum Op {
     IntOpImm(IntOp, i32),
     /// `[base, index]`: `base + (index << shift)`, for a shift of up to 3.
     Index(u8),
+    /// `[a]`: its low 32 bits.
+    LowHalf,
     /// `[base]`: a `U16`, `U32` or `U64`, which is the instruction's type.
     LoadInt(i32),
     /// `[source]`, of any class.

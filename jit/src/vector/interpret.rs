@@ -107,6 +107,7 @@ fn compute(
         Op::IntOp(op) => all(op.evaluate(args[0].int(), args[1].int()) as u64),
         Op::IntOpImm(op, immediate) => all(op.evaluate(args[0].int(), immediate.into()) as u64),
         Op::Index(shift) => all(args[0].int().wrapping_add(args[1].int() << shift) as u64),
+        Op::LowHalf => all(args[0].lane(Type::U32, 0).bits),
         Op::LoadInt(offset) => load(Register([0; _]), offset, 0..size),
         Op::Move => *args[0],
         Op::Constant(bits) => all(bits),

@@ -21,11 +21,13 @@ pub(super) fn emit(asm: &mut Assembler, inst: &Inst, labels: &[DynamicLabel]) {
         Op::IntOpImm(IntOp::Add, amount) => asm.add_immediate(dst(), arg(0), amount.into()),
         Op::IntOpImm(IntOp::ShiftLeft, amount) => a64!(asm; lsl X(dst()), X(arg(0)), amount as u32),
         Op::IntOpImm(IntOp::ShiftRight, amount) => a64!(asm; asr X(dst()), X(arg(0)), amount as u32),
+        Op::IntOpImm(IntOp::ShiftRightUnsigned, amount) => a64!(asm; lsr X(dst()), X(arg(0)), amount as u32),
         Op::IntOpImm(op, immediate) => {
             asm.mov_immediate(TEMPORARIES[0], immediate.into());
             with_register(asm, op, dst(), arg(0), TEMPORARIES[0]);
         }
         Op::Index(shift) => a64!(asm; add X(dst()), X(arg(0)), X(arg(1)), LSL u32::from(shift)),
+        Op::LowHalf => a64!(asm; mov W(dst()), W(arg(0))),
         Op::LoadInt(offset) => {
             let (base, offset) = asm.scaled_address(arg(0), offset, inst.ty.size());
             match inst.ty.size() {
@@ -59,7 +61,7 @@ fn with_register(asm: &mut Assembler, op: IntOp, dst: u8, a: u8, b: u8) {
         IntOp::Mul => a64!(asm; mul X(dst), X(a), X(b)),
         IntOp::And => a64!(asm; and X(dst), X(a), X(b)),
         IntOp::Min => a64!(asm; cmp X(a), X(b); csel X(dst), X(a), X(b), lt),
-        IntOp::ShiftLeft | IntOp::ShiftRight => unreachable!("shifts are by an immediate"),
+        IntOp::ShiftLeft | IntOp::ShiftRight | IntOp::ShiftRightUnsigned => unreachable!("shifts are by an immediate"),
     }
 }
 

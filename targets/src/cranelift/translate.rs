@@ -147,6 +147,7 @@ impl Translator<'_> {
         let (op, b) = match inst.op {
             Op::Argument(word) => return self.b.ins().load(types::I64, ACCESS, self.arguments, 8 * word as i32),
             Op::Int(value) => return self.b.ins().iconst(types::I64, value),
+            Op::LowHalf => (IntOp::And, self.b.ins().iconst(types::I64, i64::from(u32::MAX))),
             Op::LoadInt(offset) => {
                 let base = self.read(inst.args[0]);
                 return match inst.ty.size() {
@@ -173,6 +174,7 @@ impl Translator<'_> {
             IntOp::Min => ins.smin(a, b),
             IntOp::ShiftLeft => ins.ishl(a, b),
             IntOp::ShiftRight => ins.sshr(a, b),
+            IntOp::ShiftRightUnsigned => ins.ushr(a, b),
         }
     }
 }

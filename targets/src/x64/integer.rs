@@ -22,6 +22,7 @@ pub(super) fn emit(asm: &mut Assembler, inst: &Inst, labels: &[DynamicLabel]) {
             2 => x64!(asm; lea Rq(dst), [Rq(arg(0)) + Rq(arg(1)) * 4]),
             _ => x64!(asm; lea Rq(dst), [Rq(arg(0)) + Rq(arg(1)) * 8]),
         },
+        Op::LowHalf => x64!(asm; mov Rd(dst), Rd(arg(0))),
         Op::LoadInt(offset) => match inst.ty.size() {
             2 => x64!(asm; movzx Rd(dst), WORD [Rq(arg(0)) + offset]),
             4 => x64!(asm; mov Rd(dst), [Rq(arg(0)) + offset]),
@@ -65,7 +66,7 @@ fn with_register(asm: &mut Assembler, op: IntOp, dst: u8, a: u8, b: u8) {
         IntOp::Mul => x64!(asm; imul Rq(dst), Rq(b)),
         IntOp::And => x64!(asm; and Rq(dst), Rq(b)),
         IntOp::Min => x64!(asm; cmp Rq(dst), Rq(b); cmovg Rq(dst), Rq(b)),
-        IntOp::ShiftLeft | IntOp::ShiftRight => unreachable!("shifts are by an immediate"),
+        IntOp::ShiftLeft | IntOp::ShiftRight | IntOp::ShiftRightUnsigned => unreachable!("shifts are by an immediate"),
     }
 }
 
@@ -79,6 +80,7 @@ fn with_immediate(asm: &mut Assembler, op: IntOp, dst: u8, a: u8, immediate: i32
         IntOp::And => x64!(asm; and Rq(dst), DWORD immediate),
         IntOp::ShiftLeft => x64!(asm; shl Rq(dst), BYTE immediate as i8),
         IntOp::ShiftRight => x64!(asm; sar Rq(dst), BYTE immediate as i8),
+        IntOp::ShiftRightUnsigned => x64!(asm; shr Rq(dst), BYTE immediate as i8),
         _ => {
             x64!(asm; mov Rq(TEMPORARY), DWORD immediate);
             with_register(asm, op, dst, dst, TEMPORARY);

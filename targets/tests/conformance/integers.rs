@@ -21,8 +21,9 @@ fn arithmetic() {
     let immediates = edges.iter().flat_map(|&edge| [Operands::ImmediateFirst(edge), Operands::ImmediateSecond(edge)]);
     let forms = immediates.chain([Operands::Registers, Operands::SameRegister].repeat(16));
     let ops = [IntOp::Add, IntOp::Sub, IntOp::Mul, IntOp::And, IntOp::Min];
-    let shifts =
-        (0..64).flat_map(|by| [IntOp::ShiftLeft, IntOp::ShiftRight].map(|op| (op, Operands::ImmediateSecond(by))));
+    let shifts = (0..64).flat_map(|by| {
+        [IntOp::ShiftLeft, IntOp::ShiftRight, IntOp::ShiftRightUnsigned].map(|op| (op, Operands::ImmediateSecond(by)))
+    });
     let grid = forms.flat_map(|operands| ops.map(|op| (op, operands))).chain(shifts);
 
     for_each_subject("integer arithmetic", |subject, rng| {
