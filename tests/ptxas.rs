@@ -12,7 +12,7 @@ use std::process::Command;
 use case::{Case, ops_and_dtypes};
 use foldsmith::{DType, Op, SegmentReduce, Segments, Target};
 use foldsmith_gpu::ir::Kernel;
-use foldsmith_gpu::kernels::{Combine, MoveRanges, RaggedFold, RaggedVariant, Recipe, Stage};
+use foldsmith_gpu::kernels::{Analyse, Combine, MoveRanges, RaggedFold, RaggedVariant, Recipe, Stage};
 use foldsmith_gpu::ptx::{self, Architecture};
 use foldsmith_jit::in_order::InOrder;
 use foldsmith_jit::ragged::Ragged;
@@ -97,6 +97,7 @@ fn segments_and_products() {
         assert_eq!(sources.len(), 2);
         sources.iter().for_each(|source| assemble(source.split_once('\n').unwrap().1, "sm_75"));
     }
+    assemble_for_each(&Recipe::Analyse(Analyse { offsets: Type::I32, index: Type::U64 }).build(ptx::SUBGROUPS));
     for stage in [Stage::Blocks, Stage::Slices { offsets: Type::I64, width: 4 }] {
         let variant = RaggedVariant { stage, lookups: [Some(Type::U32), Some(Type::I64)], index: Type::U64 };
         let fold = RaggedFold { ragged: Ragged::product(Type::F64, 2, true, true), across: 1, variant };

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use foldsmith_jit::scalar::{Binary, Compare, Operation, Shift, Type, Unary};
 
-use crate::ir::{Access, Inst, Kernel, Op, Reg, Subgroups};
+use crate::ir::{Access, Atomic, Inst, Kernel, Op, Reg, Subgroups};
 
 /// The name of the kernel in its module.
 pub const ENTRY: &str = "foldsmith";
@@ -114,6 +114,9 @@ impl Printer<'_> {
             Inst::Set { dst, op, args } => self.set(*dst, *op, args),
             Inst::Load { words, access } => {
                 let (guard, form, address, words) = self.access(access, words);
+                if self.kernel.buffers[access.buffer].atomic == Some(Atomic::Counts) {
+                    return emit!(self, "atom.global.add.u32 {words}, {address}, 1");
+                }
                 // Up to 3% faster on an H200. Without the second part, rows of bf16 are 1.2 times slower.
                 let hint =
                     if self.kernel.buffers[access.buffer].is_streamed { ".L1::no_allocate.L2::128B" } else { "" };
@@ -121,7 +124,11 @@ impl Printer<'_> {
             }
             Inst::Store { words, access } => {
                 let (guard, form, address, words) = self.access(access, words);
-                let name = if self.kernel.buffers[access.buffer].keeps_least { "red.global.min" } else { "st.global" };
+                let name = if self.kernel.buffers[access.buffer].atomic == Some(Atomic::KeepsLeast) {
+                    "red.global.min"
+                } else {
+                    "st.global"
+                };
                 emit!(self, "{guard}{name}.{form} {address}, {words}");
             }
             Inst::LoadShared { dst, index, offset } => {

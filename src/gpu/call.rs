@@ -41,6 +41,7 @@ enum Work<'a> {
     Tensor(&'a TensorCode),
     Fused(&'a Formula, &'a FusedCode),
     Segments(&'a Definition, &'a SegmentCode, &'a DeviceSegments),
+    Analysis(&'a DeviceSegments),
     Tile { code: &'a TileCode, rows: usize, columns: usize },
     Ranges(&'a RangeCode, &'a Ranges),
 }
@@ -92,6 +93,15 @@ impl SegmentKernel {
     /// The working memory for such a call, at any alignment.
     pub fn gpu_scratch_bytes(&self, segments: &DeviceSegments) -> usize {
         segments::scratch_bytes(self.parts().0, segments)[0]
+    }
+}
+
+impl DeviceSegments {
+    /// Starts the analysis of [`unanalysed`](Self::unanalysed) offsets on their own device. Its input is the offsets.
+    /// Its outputs are a table, at a multiple of 16 bytes, and a summary, of the [sizes](Self::analysis_bytes) that they
+    /// need. [`with_analysis`](Self::with_analysis) then takes the summary.
+    pub fn analyse<M>(&self, target: Target) -> GpuCall<'_, M> {
+        GpuCall::new(target, Some(Work::Analysis(self)))
     }
 }
 
@@ -177,6 +187,7 @@ impl<'a, M> GpuCall<'a, M> {
         );
         let places: SmallVec<[Place; 4]> = self.inputs.iter().chain(&self.outputs).map(&place).collect();
         let given = [self.inputs.len(), self.outputs.len()];
+        let untyped = || places.iter().map(|place| place.region(DType::U8)).collect::<Result<Buffers, _>>();
         let (buffers, launches, [room, scratch_bytes]) = match work {
             Work::Tensor(code) => {
                 let geometry = &code.geometry;
@@ -204,10 +215,12 @@ impl<'a, M> GpuCall<'a, M> {
                 (buffers, launches, [code.scratch_bytes(), code.aligned_scratch_bytes])
             }
             Work::Segments(definition, code, rows) => {
-                let bytes: Buffers = places.iter().map(|place| place.region(DType::U8)).collect::<Result<_, _>>()?;
-                let _mode = DefaultFloatMode::enter();
-                let (buffers, launches) = code.checked_launches(definition, rows, given, &bytes, &self.scalars)?;
+                let (buffers, launches) = code.checked_launches(definition, rows, given, &untyped()?, &self.scalars)?;
                 (buffers, launches.into(), segments::scratch_bytes(definition, rows))
+            }
+            Work::Analysis(rows) => {
+                let (buffers, launches) = rows.analysis_launches(given, &untyped()?)?;
+                (buffers, launches.into(), [0; 2])
             }
             Work::Tile { code: code @ TileCode { problem, .. }, rows, columns } => {
                 problem.check_rows_are_apart(rows, columns)?;

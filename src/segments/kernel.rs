@@ -13,7 +13,7 @@ use super::describe::{Description, Work};
 use super::structure::Extents;
 use super::{LIMIT, SegmentCall, Segments};
 use crate::buffer::{Region, Wanted};
-use crate::error::ensure;
+use crate::error::{ensure, error};
 use crate::gpu::SegmentCode;
 use crate::pool::checked_threads;
 use crate::{DType, Error, Explanation, Expr, Input, Output, Target, fuse};
@@ -102,14 +102,15 @@ impl Definition {
     }
 
     pub fn check_has_results(&self, segments: &Segments) -> Result<(), Error> {
-        self.check_indices_fit(segments.analysis().longest)?;
-        if self.variants[0].position.is_some() && self.features > 0 { segments.check_no_row_is_empty() } else { Ok(()) }
+        self.check_positions(segments.analysis().longest, || segments.first_empty_row())
     }
 
-    pub fn check_indices_fit(&self, longest_row: usize) -> Result<(), Error> {
-        let (Some(ty), last) = (self.variants[0].position, longest_row as i128 - 1) else { return Ok(()) };
+    /// For `argmin` and `argmax`.
+    pub fn check_positions(&self, longest_row: usize, empty_row: impl FnOnce() -> Option<usize>) -> Result<(), Error> {
+        let Some(ty) = self.variants[0].position.filter(|_| self.features > 0) else { return Ok(()) };
+        let last = longest_row as i128 - 1;
         ensure!(last <= Scalar::highest(ty).integer(), Type, "{ty} cannot hold the index {last}");
-        Ok(())
+        empty_row().map_or(Ok(()), |row| Err(error!(Shape, "row {row} is empty, so it has no argmin or argmax")))
     }
 
     /// Each input, and then each output.

@@ -211,11 +211,8 @@ impl Segments {
         Err(error!(Buffer, "row {row} runs past the {len} {what}: the rows have {}", self.entries()))
     }
 
-    pub(crate) fn check_no_row_is_empty(&self) -> Result<(), Error> {
-        match self.rows.first_empty.get_or_init(|| self.first_row(|row| row.is_empty())) {
-            Some(row) => Err(error!(Shape, "row {row} is empty, so it has no argmin or argmax")),
-            None => Ok(()),
-        }
+    pub(crate) fn first_empty_row(&self) -> Option<usize> {
+        *self.rows.first_empty.get_or_init(|| self.first_row(|row| row.is_empty()))
     }
 
     fn first_row(&self, is_wanted: impl Fn(&Range<usize>) -> bool) -> Option<usize> {

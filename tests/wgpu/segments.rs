@@ -7,10 +7,6 @@ use crate::gpu::{Gpu, USUAL};
 
 const SOURCES: usize = 90;
 
-fn bytes<const N: usize, T>(numbers: impl IntoIterator<Item = T>, of: fn(T) -> [u8; N]) -> Vec<u8> {
-    numbers.into_iter().flat_map(of).collect()
-}
-
 fn values(len: usize) -> Vec<f32> {
     (0..len).map(|at| 1.0 / (1 + at % 977) as f32).collect()
 }
@@ -44,8 +40,7 @@ fn every_kind_of_block_and_no_analysis() {
         let mut expected = vec![0; size];
         let call = inputs.iter().fold(on_cpu.call(&pattern), |call, input| call.input(input));
         call.output(Output::from_bytes(DType::F32, &mut expected)).run().unwrap();
-        let inputs: Vec<Vec<u8>> = inputs.iter().map(|input| bytes(input.clone(), f32::to_le_bytes)).collect();
-        let inputs: Vec<&[u8]> = inputs.iter().map(Vec::as_slice).collect();
+        let inputs: Vec<&[u8]> = inputs.iter().map(|input| bytemuck::cast_slice(input)).collect();
         let analysed = run(
             gpu,
             &kernel,
@@ -58,9 +53,28 @@ fn every_kind_of_block_and_no_analysis() {
         let unanalysed = |sources: usize| {
             let described =
                 DeviceSegments::unanalysed(DType::I32, rows, entries as usize).gathering(DType::I32, sources);
-            let [offsets, columns] = [&offsets, &columns].map(|numbers| bytes(numbers.clone(), i32::to_le_bytes));
-            run(gpu, &kernel, &described, &[&[&offsets[..], &columns], &inputs[..]].concat(), &[size, 4])
+            let [offsets, columns]: [&[u8]; 2] = [&offsets, &columns].map(|numbers| bytemuck::cast_slice(numbers));
+            run(gpu, &kernel, &described, &[&[offsets, columns], &inputs[..]].concat(), &[size, 4])
         };
+        let described = DeviceSegments::unanalysed(DType::I32, rows, entries as usize).gathering(DType::I32, SOURCES);
+        let ([table, summary], given) = (
+            described.analysis_bytes().unwrap().map(|size| gpu.untouched(size)),
+            gpu.upload(bytemuck::cast_slice(&offsets)),
+        );
+        let call =
+            described.analyse(Target::Wgpu).input(given.slice(..)).output(table.slice(..)).output(summary.slice(..));
+        gpu.submit(|encoder| call.encode(&gpu.handle, encoder)).unwrap();
+        let (described, table) = (described.with_analysis(&gpu.download(&summary)).unwrap(), gpu.download(&table));
+        assert!(
+            run(
+                gpu,
+                &kernel,
+                &described,
+                &[&[&table[..], bytemuck::cast_slice(&columns)], &inputs[..]].concat(),
+                &[size]
+            ) == analysed
+        );
+
         assert!(unanalysed(SOURCES) == [expected, vec![0xff; 4]]);
         // Row 3 has the columns 77, 84 and 1.
         assert_eq!(unanalysed(80)[1], 3u32.to_le_bytes());

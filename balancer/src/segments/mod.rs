@@ -1,10 +1,12 @@
 //! Cuts rows of unequal length into blocks of about equal work, for CPUs and GPUs alike.
 
 mod describe;
+mod regions;
 mod teams;
 
 use std::ops::Range;
 
+pub use regions::{LEVELS, Regions, slot_entries};
 pub use teams::{SHORT_SPANS, THREADS, WIDE_MEAN, slice_width};
 
 use crate::BLOCK;
@@ -23,7 +25,7 @@ const CHECKED_TOGETHER: usize = 4096;
 /// What is done with a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// Whole rows of up to [`BLOCK`] entries each. `extent` is the longest's length.
+    /// Whole rows of up to [`BLOCK`] entries each. None is longer than `extent`.
     Stream,
     /// One longer row. `extent` is its length.
     Vector,
@@ -89,9 +91,8 @@ impl Analysis {
         let (rows, at) = (offsets.len() - 1, |row: usize| entry(offsets[row]) as usize);
         let starts = checked_starts(offsets, entry)?;
         let mut analysis = Self { starts, rows, entries: at(0)..at(rows), ..Self::default() };
-        // No two neighbours would fit in one, unless one of them is a long row or the end of one.
-        let most_blocks = 3 * (analysis.entries.len() / BLOCK_ENTRIES) + rows / BLOCK_ROWS + 1;
-        analysis.blocks.try_reserve(most_blocks).map_err(|_| Fault::Memory)?;
+        let usual_blocks = analysis.entries.len() / (BLOCK_ENTRIES - BLOCK) + rows / BLOCK_ROWS + 1;
+        analysis.blocks.try_reserve(usual_blocks).map_err(|_| Fault::Memory)?;
         let mut row = 0;
         while row < rows {
             let (first, len) = (at(row), at(row + 1) - at(row));

@@ -6,9 +6,9 @@ use crate::{BLOCK, LANES};
 /// The threads of a workgroup: one for each lane of each block of the order.
 pub const THREADS: usize = BLOCK_ENTRIES / BLOCK * LANES;
 /// If no row of a stream block is longer than one of these, each gets a thread for every `SHORT_SPANS[0]` of that.
-pub const SHORT_SPANS: [usize; 2] = [8, 16];
+pub const SHORT_SPANS: [usize; 3] = [8, 16, LANES];
 /// From this mean length on, each row of a stream block gets a thread for every lane.
-pub const WIDE_MEAN: usize = 96;
+pub const WIDE_MEAN: usize = 64;
 
 /// The threads for each row where there is no analysis: about one for every four entries of the mean row.
 pub fn slice_width(rows: usize, entries: usize) -> usize {

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from foldsmith import expr
 from foldsmith._libraries import library_of
 from foldsmith._native import compile, describe, reduce
-from foldsmith._traced import Expr
 
 WIDE_TYPES = ("i32", "u32", "i64", "u64")
 NARROW_TYPES = ("i8", "u8", "i16", "u16")
@@ -23,14 +21,9 @@ class Integers(NamedTuple):
     def on_host(self) -> Any:
         return library_of(self.data).to_host(self.data)
 
-
-class Lengths(NamedTuple):
-    """What offsets say of their segments."""
-
-    shortest: int
-    longest: int
-    first: int
-    end: int
+    def copied(self, dtype: str | None = None) -> Integers:
+        """Of an array. A reduction over no axes is a copy, in any library."""
+        return self._replace(data=reduce(self.data, "max", (), dtype=dtype))
 
 
 def integers(given: Any, name: str) -> Integers:
@@ -43,10 +36,8 @@ def integers(given: Any, name: str) -> Integers:
         raise TypeError(f"{name} must hold integers; got {dtype}")
     if len(shape) != 1:
         raise ValueError(f"{name} must have one axis; got shape {shape}")
-    if dtype in NARROW_TYPES or not is_contiguous:
-        # A sum over no axes is a copy, in any library.
-        given = reduce(given, "sum", (), dtype="u64" if dtype == "u64" else "i64")
-    return Integers(given, shape[0], device)
+    found = Integers(given, shape[0], device)
+    return found if is_contiguous and dtype in WIDE_TYPES else found.copied("i64" if dtype in NARROW_TYPES else None)
 
 
 def all_below(indices: Integers, sources: int) -> bool:
@@ -57,16 +48,5 @@ def all_below(indices: Integers, sources: int) -> bool:
     return bool(0 <= least <= most < sources)
 
 
-def measure(offsets: Integers) -> Lengths:
-    """Of an array with two offsets or more. They ascend if neither `shortest` nor `first` is negative."""
-    return Lengths(*_LENGTHS(offsets.data[:-1], offsets.data[1:]).tolist())
-
-
-def _length_terms(start: Expr, end: Expr) -> tuple[Expr, ...]:
-    start, end = start.astype("i64"), end.astype("i64")
-    return end - start, end - start, expr.minimum(start, end), end
-
-
 # A list result is one array, and so one copy to the host.
 _EXTREMES = compile(["min", "max"], after=lambda *results: list(results), dtype="i64")
-_LENGTHS = compile(["min", "max", "min", "max"], map=_length_terms, after=lambda *results: list(results))

@@ -14,7 +14,9 @@ Table = tuple[int, int]
 LEAST_TABLE_BYTES = 16
 # Page-locked memory makes a copy several times faster, but PyTorch never gives it back.
 MOST_PINNED_BYTES = 64 << 20
-CAPTURE_ADVICE = "segments cannot be copied to a GPU while a graph is captured; make one call before the capture"
+CAPTURE_ADVICE = (
+    "segments cannot be analysed or copied while a graph is captured; use Segments, once before the capture"
+)
 
 
 class Library:
@@ -30,6 +32,13 @@ class Library:
 
     def to_host(self, array: Any) -> Any:
         return array
+
+    def to_list(self, array: Any) -> list[int]:
+        return list(array.tolist())
+
+    def words(self, count: int, device: int, is_shared: bool) -> Any:
+        """Room for int32 on a GPU. If it `is_shared`, it may be used on any stream, with `guard`."""
+        raise ValueError(f"expected a PyTorch tensor or a CuPy array on cuda:{device}")
 
     def upload(self, tables: Sequence[Table], device: int) -> list[Any]:
         """Copies that any stream may read. It does not wait for the work on the current one."""
@@ -73,19 +82,26 @@ class CuPy(NumPy):
         with array.device:
             return array.get()
 
-    def upload(self, tables: Sequence[Table], device: int) -> list[Any]:
-        cuda, copies = self._module.cuda, []
+    def to_list(self, array: Any) -> list[int]:
+        return super().to_list(self.to_host(array))
+
+    def words(self, count: int, device: int, is_shared: bool) -> Any:
+        cuda = self._module.cuda
         with cuda.Device(device):
             current = cuda.get_current_stream()
             if current.ptr and current.is_capturing():
                 raise RuntimeError(CAPTURE_ADVICE)
+            # The pool would hand the memory out again while another stream still reads it.
+            pointer = cuda.MemoryPointer(cuda.Memory(4 * count), 0) if is_shared else None
+            return self._module.ndarray((count,), "int32", pointer)
+
+    def upload(self, tables: Sequence[Table], device: int) -> list[Any]:
+        cuda = self._module.cuda
+        with cuda.Device(device):
+            copies = [self.words(max(size, LEAST_TABLE_BYTES) // 4, device, True) for _, size in tables]
             stream = cuda.Stream(non_blocking=True)
-            for address, size in tables:
-                # Not from the pool, which would hand the memory out again while another stream still reads it.
-                room = max(size, LEAST_TABLE_BYTES)
-                pointer = cuda.MemoryPointer(cuda.Memory(room), 0)
-                pointer.copy_from_host_async(address, size, stream)
-                copies.append(self._module.ndarray((room,), "uint8", pointer))
+            for copy, (address, size) in zip(copies, tables, strict=True):
+                copy.data.copy_from_host_async(address, size, stream)
             stream.synchronize()
         return copies
 
@@ -112,6 +128,11 @@ class Torch(Library):
         if not array.is_cuda or array.nbytes > MOST_PINNED_BYTES:
             return array.cpu()
         return self._module.empty(array.shape, dtype=array.dtype, device="cpu", pin_memory=True).copy_(array)
+
+    def words(self, count: int, device: int, is_shared: bool) -> Any:
+        if self._module.cuda.is_current_stream_capturing():
+            raise RuntimeError(CAPTURE_ADVICE)
+        return self._module.empty(count, dtype=self._module.int32, device=device)
 
     def upload(self, tables: Sequence[Table], device: int) -> list[Any]:
         torch, copies = self._module, []

@@ -5,18 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from foldsmith._integers import Integers, all_below, integers, measure
+from foldsmith._device_analysis import analyse_on_device
+from foldsmith._integers import Integers, all_below, integers
 from foldsmith._libraries import Library, library_of
 from foldsmith._native import Analysis, DeviceRows, compile, describe, reduce_segments
 from foldsmith._reducer import Reducer
 from foldsmith._segments import Segments
-
-OPS_THAT_NEED_AN_ELEMENT = ("argmin", "argmax")
-# Without an analysis, the lanes of a row take about as many entries at a step as the mean row has, up to this many.
-WIDEST_STEP = 64
-# An analysis takes about as long as this many such steps, and one more for this many rows.
-STEPS_OF_ANY_ANALYSIS = 256
-ROWS_ANALYSED_IN_A_STEP = 512
 
 
 def segment_reduce(
@@ -63,15 +57,8 @@ def segment_reduce(
         is_on_one_gpu = device is not None and given.device == device and (gather is None or gather.device == device)
         if status is not None and not is_on_one_gpu:
             raise ValueError("status needs values, offsets and indices on one GPU; elsewhere, errors are raised")
-        if (
-            device is not None
-            and is_on_one_gpu
-            and (status is not None or _needs_no_analysis(given, gather, shape[0], op))
-        ):
-            entries, pair = (shape[0], None) if gather is None else (gather.length, (gather.data, shape[0]))
-            rows = DeviceRows.unanalysed(device, given.data, entries, pair, status)
-        else:
-            rows = _analysed(Segments._of(Analysis(given.on_host())), gather, shape[0], library, device)
+        found = _on_device(given, gather, shape[0], status) if is_on_one_gpu else None
+        rows = found or _analysed(Segments._of(Analysis(given.on_host())), gather, shape[0], library, device)
 
     results = reduce_segments(rows, values, work, dtype, out, correction, threads, target)
     if is_plain:
@@ -88,24 +75,25 @@ def _analysed(
         segments = segments._gathering(indices, sources)
     elif segments._sources not in (None, sources):
         raise ValueError(f"the Segments gather from {segments._sources} rows, but values has {sources}")
+    elif segments._sources is None and segments._offsets.entries > sources:
+        # The host's analysis can name the row that runs past the values.
+        segments = Segments._of(segments._offsets.on_host())
     return segments._rows(library, device)
 
 
-def _needs_no_analysis(offsets: Integers, indices: Integers | None, sources: int, op: object) -> bool:
-    """Whether all is sound and no row is too long, found on the arrays' device. The analysis names what is unsound."""
-    if (rows := offsets.length - 1) < 1:
-        return False
-    lengths, entries = measure(offsets), sources if indices is None else indices.length
-    names = [each.strip().lower() for each in (op if isinstance(op, (list, tuple)) else [op]) if isinstance(each, str)]
-    least = 1 if any(name in OPS_THAT_NEED_AN_ELEMENT for name in names) else 0
-    step = min(max(entries // rows, 4), WIDEST_STEP)
-    return (
-        lengths.first >= 0
-        and lengths.shortest >= least
-        and lengths.end <= entries
-        and lengths.longest <= step * (STEPS_OF_ANY_ANALYSIS + rows // ROWS_ANALYSED_IN_A_STEP)
-        and (indices is None or all_below(indices, sources))
-    )
+def _on_device(offsets: Integers, indices: Integers | None, sources: int, status: Any) -> DeviceRows | None:
+    """None if something is unsound, which the host's analysis then names."""
+    assert offsets.device is not None
+    entries = sources if indices is None else indices.length
+    if status is not None:
+        rows = DeviceRows.unanalysed(offsets.device, offsets.data, entries, status)
+    elif (found := analyse_on_device(offsets, entries, is_shared=False)) and (
+        indices is None or all_below(indices, sources)
+    ):
+        rows = found.rows
+    else:
+        return None
+    return rows if indices is None else rows.gathering(indices.data, sources)
 
 
 def _stacked(result: Any, library: Library) -> Any:

@@ -87,6 +87,18 @@ def test_a_bad_row_is_named(offsets, indices, op, row):
     assert status.item() == row
 
 
+def test_offsets_are_analysed_on_their_device_and_may_then_change():
+    offsets, values = offsets_of(RAGGED).cuda(), torch.ones(sum(RAGGED), device="cuda")
+    segments = Segments(offsets)
+    offsets.zero_()
+    assert segment_reduce(values, segments, "sum").tolist() == RAGGED
+    assert segments.explain() == Segments(offsets_of(RAGGED)).explain()
+    with pytest.raises(ValueError, match=f"row {len(RAGGED) - 1} runs past"):
+        segment_reduce(values[:-1], segments, "sum")
+    with pytest.raises(ValueError, match="row 1 starts at 3"):
+        Segments(torch.tensor([0, 3, 2, 4]).cuda())
+
+
 def test_errors():
     values, offsets = torch.ones(4, device="cuda"), offsets_of([4]).cuda()
     with pytest.raises(TypeError, match="status must be"):

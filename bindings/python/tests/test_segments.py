@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import foldsmith
-from foldsmith import Reducer, Segments, _integers, _segment_reduce, expr, reduce, segment_reduce
+from foldsmith import Reducer, Segments, _integers, expr, reduce, segment_reduce
 
 OPS = "sum mean prod min max absmax argmin argmax l1 l2 sumsq logsumexp var mean_var any all".split()  # noqa: SIM905
 # Every kind of block, and a first offset above 0.
@@ -204,27 +204,6 @@ def test_errors_of_values_and_segments():
 
 
 @pytest.mark.parametrize("dtype", [torch.int32, torch.int64, torch.uint32, torch.uint64])
-@pytest.mark.parametrize(
-    ("offsets", "indices", "op", "is_unanalysed"),
-    [
-        ([1, 3, 3, 9], None, "sum", True),
-        ([1, 3, 3, 9], None, ["sum", " ArgMax"], False),
-        ([1, 3, 4, 9], None, "argmax", True),
-        ([0, 5, 4, 9], None, "sum", False),
-        ([-1, 3], None, "sum", False),
-        ([0, -1], None, "sum", False),
-        ([99_999, 100_001], None, "sum", False),
-        ([0, 100_000], None, "sum", False),
-        ([*range(1000), 50_000], None, "sum", False),
-        ([0], None, "sum", False),
-        ([0, 2], [0, 99_999], "sum", True),
-        ([0, 2], [0, 100_000], "sum", False),
-        ([0, 2], [0, -1], "sum", False),
-        ([0, 3], [0, 1], "sum", False),
-    ],
-)
-def test_a_gpu_skips_the_analysis_only_for_sound_and_short_rows(dtype, offsets, indices, op, is_unanalysed):
-    def vector(numbers):
-        return None if numbers is None else _integers.integers(torch.tensor(numbers).to(dtype), "numbers")
-
-    assert _segment_reduce._needs_no_analysis(vector(offsets), vector(indices), 100_000, op) is is_unanalysed
+@pytest.mark.parametrize(("indices", "are_valid"), [([], True), ([0, 99], True), ([0, 100], False), ([0, -1], False)])
+def test_the_check_of_indices_that_a_gpu_makes(dtype, indices, are_valid):
+    assert _integers.all_below(_integers.integers(torch.tensor(indices).to(dtype), "indices"), 100) is are_valid

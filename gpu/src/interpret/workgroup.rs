@@ -6,7 +6,7 @@ use foldsmith_jit::scalar::{Operation, Scalar, Type};
 use super::memory::{Device, History};
 use super::{Fault, JUNK};
 use crate::Launch;
-use crate::ir::{Access, Inst, Kernel, Op, Reg};
+use crate::ir::{Access, Atomic, Inst, Kernel, Op, Reg};
 
 pub(super) struct Workgroup<'a> {
     kernel: &'a Kernel,
@@ -60,6 +60,11 @@ impl<'a> Workgroup<'a> {
                     let loaded = self.touch(access, thread, false)?.map_or(&junk[..access.bytes], |loaded| loaded);
                     bytes[..access.bytes].copy_from_slice(loaded);
                     let bits = u128::from_le_bytes(bytes);
+                    if self.kernel.buffers[access.buffer].atomic == Some(Atomic::Counts)
+                        && let Some(counter) = self.touch(access, thread, true)?
+                    {
+                        counter.copy_from_slice(&(bits as u32).wrapping_add(1).to_le_bytes());
+                    }
                     words.iter().enumerate().for_each(|(at, &word)| self.set(word, thread, (bits >> (32 * at)) as u64));
                 }
             }
@@ -67,7 +72,7 @@ impl<'a> Workgroup<'a> {
                 for &thread in active {
                     let bits =
                         words.iter().rev().fold(0, |bits, &word| bits << 32 | u128::from(self.get(word, thread)));
-                    let keeps_least = self.kernel.buffers[access.buffer].keeps_least;
+                    let keeps_least = self.kernel.buffers[access.buffer].atomic == Some(Atomic::KeepsLeast);
                     if let Some(place) = self.touch(access, thread, true)?
                         && (!keeps_least
                             || place.first_chunk().is_some_and(|&held| bits < u32::from_le_bytes(held).into()))
@@ -159,8 +164,8 @@ impl<'a> Workgroup<'a> {
             return Ok(None);
         }
         let start = (u128::from(self.get(access.index, thread)) + u128::from(access.offset)) * buffer.unit as u128;
-        let user =
-            (buffer.is_written && !buffer.keeps_least).then_some((self.group * self.kernel.threads + thread, writes));
+        let user = (buffer.is_written && buffer.atomic.is_none())
+            .then_some((self.group * self.kernel.threads + thread, writes));
         self.device.touch(self.launch.buffers[access.buffer], start, access.bytes, user).map(Some)
     }
 

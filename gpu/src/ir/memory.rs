@@ -2,7 +2,7 @@
 
 use foldsmith_jit::scalar::Type::{self, U32, U64};
 
-use super::{Access, Buffer, Builder, Inst, Op, Tuple, Value};
+use super::{Access, Atomic, Buffer, Builder, Inst, Op, Tuple, Value};
 
 /// A buffer of elements.
 #[derive(Clone, Copy)]
@@ -70,14 +70,23 @@ impl Builder {
 
     /// Adds a buffer of `U32`s, each of which keeps the least value that is stored to it.
     pub fn minima(&self) -> Array<'_> {
+        self.atomic(Atomic::KeepsLeast)
+    }
+
+    /// Adds a buffer of `U32`s, each of which is 1 more after every load.
+    pub fn counters(&self) -> Array<'_> {
+        self.atomic(Atomic::Counts)
+    }
+
+    fn atomic(&self, atomic: Atomic) -> Array<'_> {
         let array = self.output(U32);
-        self.kernel.borrow_mut().buffers[array.buffer].keeps_least = true;
+        self.kernel.borrow_mut().buffers[array.buffer].atomic = Some(atomic);
         array
     }
 
     fn array(&self, ty: Type, is_written: bool) -> Array<'_> {
         let buffers = &mut self.kernel.borrow_mut().buffers;
-        buffers.push(Buffer { unit: ty.size(), is_written, is_streamed: false, keeps_least: false });
+        buffers.push(Buffer { unit: ty.size(), is_written, is_streamed: false, atomic: None });
         Array { builder: self, buffer: buffers.len() - 1, ty }
     }
 

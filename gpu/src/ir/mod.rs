@@ -124,8 +124,17 @@ pub struct Buffer {
     pub is_written: bool,
     /// A hint that no cache need keep what is loaded.
     pub is_streamed: bool,
-    /// Whether a store, of one `U32`, takes effect only if it is less than what is there. Such stores never race.
-    pub keeps_least: bool,
+    /// What accesses do instead, if they are atomic. Each is then of one `U32`, and none races.
+    pub atomic: Option<Atomic>,
+}
+
+/// An access that no other can come between.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Atomic {
+    /// A store takes effect only if it is less than what is there.
+    KeepsLeast,
+    /// A load adds 1 to what it has read. It has no guard, and is dropped if nothing uses it.
+    Counts,
 }
 
 /// What every thread of a launch runs.

@@ -12,7 +12,9 @@ pub use fold::Fold;
 
 pub use fused::{Fused, Operand, Role, Stored};
 pub use in_order::Combine;
-pub use ragged::{ENTRIES_PER_SLOT, RaggedFold, RaggedSizes, RaggedVariant, Stage, block_table};
+pub use ragged::{
+    Analyse, BLOCK_BYTES, ENTRIES_PER_SLOT, RaggedFold, RaggedSizes, RaggedVariant, Stage, Summary, block_table,
+};
 pub use ranges::{MoveRanges, RangeBatch};
 pub use tile::Track;
 
@@ -24,7 +26,8 @@ use crate::ir::{Kernel, Subgroups};
 pub enum Recipe {
     Fold(Box<Fold>),
     Ragged(Box<RaggedFold>),
-    ResetStatus,
+    Analyse(Analyse),
+    SetWords,
     Combine(Combine),
     Ranges(MoveRanges),
 }
@@ -35,7 +38,8 @@ impl Recipe {
         match self {
             Self::Fold(fold) => fold.build(subgroups),
             Self::Ragged(fold) => fold.build(subgroups),
-            Self::ResetStatus => ragged::reset_status(subgroups),
+            Self::Analyse(analyse) => analyse.build(subgroups),
+            Self::SetWords => ragged::set_words(subgroups),
             Self::Combine(combine) => combine.build(subgroups),
             Self::Ranges(ranges) => ranges.build(subgroups),
         }

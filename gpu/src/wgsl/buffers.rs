@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{Printer, emit, number};
-use crate::ir::{Access, Inst, Kernel, Reg};
+use crate::ir::{Access, Atomic, Inst, Kernel, Reg};
 
 /// How one of a kernel's buffers is bound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +38,7 @@ impl Printer<'_> {
     /// Declares each buffer, with functions that reach an element in the right window. Returns the number of
     /// bindings, and statements that keep the unused ones in an automatic layout.
     pub(super) fn declare_buffers(&self, text: &mut String) -> (usize, String) {
-        let mut is_atomic: Vec<bool> = self.kernel.buffers.iter().map(|buffer| buffer.keeps_least).collect();
+        let mut is_atomic: Vec<bool> = self.kernel.buffers.iter().map(|buffer| buffer.atomic.is_some()).collect();
         self.kernel.visit(|inst| {
             if let Inst::Store { access, .. } = inst {
                 is_atomic[access.buffer] |= access.bytes < 4;
@@ -67,13 +67,14 @@ impl Printer<'_> {
                     };
                 }
             };
-            define("load", &format!(") -> {value}"), if is_atomic { "return atomicLoad(&#);" } else { "return #;" });
+            let (load, store) = match self.kernel.buffers[buffer].atomic {
+                Some(Atomic::Counts) => ("return atomicAdd(&#, 1u);", "return;"),
+                Some(Atomic::KeepsLeast) => ("return atomicLoad(&#);", "atomicMin(&#, value); return;"),
+                None if is_atomic => ("return atomicLoad(&#);", "atomicStore(&#, value); return;"),
+                None => ("return #;", "# = value; return;"),
+            };
+            define("load", &format!(") -> {value}"), load);
             if self.kernel.buffers[buffer].is_written {
-                let store = match (self.kernel.buffers[buffer].keeps_least, is_atomic) {
-                    (true, _) => "atomicMin(&#, value); return;",
-                    (_, true) => "atomicStore(&#, value); return;",
-                    _ => "# = value; return;",
-                };
                 define("store", &format!(", value: {value})"), store);
             }
             if is_atomic {

@@ -1,16 +1,18 @@
 //! Segments as launches. A call's memories are the tables or the offsets, any indices of the caller's, the inputs, the
 //! outputs, any status word, and the scratch.
 
+mod analysis;
 mod rows;
 #[cfg(test)]
 mod tests;
 
 use std::sync::{Arc, Mutex, PoisonError};
+use std::{array, iter, mem};
 
 use foldsmith_balancer::LANES;
 use foldsmith_balancer::grid::SCRATCH_ALIGNMENT;
 use foldsmith_balancer::grid::tuning::{PROCESSORS, SPLIT_WORKGROUPS, VECTOR_BYTES};
-use foldsmith_balancer::segments::{BLOCK_ROWS, THREADS, slice_width};
+use foldsmith_balancer::segments::{BLOCK_ROWS, LEVELS, Regions, THREADS, slice_width};
 use foldsmith_gpu::kernels::{ENTRIES_PER_SLOT, RaggedFold, RaggedSizes, RaggedVariant, Recipe, Stage};
 use foldsmith_gpu::{Binding, Launch, Shader, Staged};
 use foldsmith_jit::scalar::Scalar;
@@ -42,6 +44,8 @@ fn slot_columns(definition: &Definition, segments: &DeviceSegments) -> (usize, u
     let slots = match &segments.rows {
         Rows::Analysed(segments) => segments.analysis().slots,
         &Rows::Offsets { entries, .. } => entries / ENTRIES_PER_SLOT,
+        Rows::Table { summary, .. } if summary.blocks[1] == 0 => 0,
+        &Rows::Table { rows, entries, .. } => Regions::new(rows, entries).slots[LEVELS],
     };
     let state = &definition.variants[0].reducer.identity;
     let widest = state.iter().map(|word| word.ty.size()).fold(1, usize::max);
@@ -66,6 +70,24 @@ fn wanted_buffers(
     wanted.extend(definition.buffers(segments.extents()));
     wanted.extend(reports.then_some(("status word", DType::U32, 1)));
     Ok(wanted)
+}
+
+/// Each place with the type that is wanted there.
+fn typed(places: &[(u64, Region)], wanted: &[Wanted]) -> SmallVec<[(u64, Region); 4]> {
+    let dtypes = wanted.iter().map(|&(_, dtype, _)| dtype).chain(iter::repeat(DType::U8));
+    places.iter().zip(dtypes).map(|(&(space, region), dtype)| (space, Region { dtype, ..region })).collect()
+}
+
+fn check_alignment(region: Region, name: &str, alignment: usize) -> Result<(), Error> {
+    let is_aligned = region.bytes == 0 || region.address.is_multiple_of(alignment);
+    ensure!(is_aligned, Buffer, "the {name} does not start at a multiple of {alignment} bytes");
+    Ok(())
+}
+
+/// Sets every bit of a few words.
+fn reset(words: Binding) -> Launch {
+    let workgroups = words.bytes / DType::U32.size();
+    Launch { shader: shader(Recipe::SetWords), workgroups, buffers: vec![words], parameters: Vec::new() }
 }
 
 impl SegmentCode {
@@ -103,18 +125,17 @@ impl SegmentCode {
         let (wanted, outputs) =
             (wanted_buffers(definition, segments, reports)?, definition.outputs.len() + usize::from(reports));
         let first_input = wanted.len() - outputs - definition.variants[0].inputs();
-        let typed = |(at, &(space, region)): (usize, &(u64, Region))| {
-            (space, Region { dtype: wanted.get(at).map_or(DType::U8, |&(_, dtype, _)| dtype), ..region })
-        };
-        let mut buffers: SmallVec<_> = places.iter().enumerate().map(typed).collect();
-        if let (Rows::Analysed(rows), Some(&(_, values))) = (&segments.rows, buffers.get(first_input)) {
-            definition.check_has_results(rows)?;
-            if segments.indices.is_none() || definition.is_product() {
-                definition.check_rows_are_within(rows, values)?;
+        let mut buffers = typed(places, &wanted);
+        match segments.rows {
+            Rows::Analysed(ref rows) => {
+                let values = buffers.get(first_input).filter(|_| segments.indices.is_none() || definition.is_product());
+                values.iter().try_for_each(|(_, values)| definition.check_rows_are_within(rows, *values))?;
+                definition.check_has_results(rows)?;
             }
-        }
-        if let Rows::Offsets { entries, .. } = segments.rows {
-            definition.check_indices_fit(entries)?;
+            Rows::Offsets { entries, .. } => definition.check_positions(entries, || None)?,
+            Rows::Table { entries, summary, .. } => {
+                definition.check_positions(summary.longest.unwrap_or(entries), || summary.empty_row)?
+            }
         }
         fit_apart(&mut buffers, given, &wanted, outputs)?;
         for (at, (&(_, region), &(name, dtype, _))) in buffers.iter().zip(&wanted).enumerate() {
@@ -124,8 +145,7 @@ impl SegmentCode {
                 1 => VECTOR_BYTES,
                 size => size,
             };
-            let is_aligned = region.bytes == 0 || region.address.is_multiple_of(alignment);
-            ensure!(is_aligned, Buffer, "the {name} does not start at a multiple of {alignment} bytes");
+            check_alignment(region, name, alignment)?;
         }
         Ok((buffers, self.launches(definition, segments, &wanted, definition.variant(scalars)?)?))
     }
@@ -189,33 +209,32 @@ impl SegmentCode {
         };
         let tiles = features.div_ceil(across(definition));
         let mut launches = Vec::new();
+        // The table's regions are the blocks that read entries and each level of merges, each with its start and length.
+        let mut of_table = |[table, starts]: [Binding; 2], regions: &[[usize; 2]]| {
+            let groups = regions[0][1].saturating_mul(tiles);
+            let most_splits = if features > 1 { extents.rows.min(BLOCK_ROWS).div_ceil(THREADS / LANES) } else { 1 };
+            let splits = (SPLIT_WORKGROUPS * PROCESSORS / groups.max(1)).min(most_splits).max(1);
+            let own = [table, starts].into_iter().chain(entries.clone().map(whole)).collect();
+            launches.push(launch(Stage::Blocks, own, groups * splits, RaggedSizes { splits, ..Default::default() })?);
+            for &[first_block, blocks] in &regions[1..] {
+                let sizes = RaggedSizes { first_block, ..Default::default() };
+                launches.push(launch(Stage::Merge, vec![table], blocks.saturating_mul(features), sizes)?);
+            }
+            Ok::<_, Error>(())
+        };
         match &segments.rows {
             Rows::Analysed(rows) => {
-                let (analysis, own) = (rows.analysis(), [0, 1].into_iter().chain(entries).map(whole).collect());
-                let (mut first_block, groups) = (analysis.blocks.len(), analysis.blocks.len().saturating_mul(tiles));
-                let most_splits =
-                    if features > 1 { analysis.rows.min(BLOCK_ROWS).div_ceil(THREADS / LANES) } else { 1 };
-                let splits = (SPLIT_WORKGROUPS * PROCESSORS / groups.max(1)).min(most_splits).max(1);
-                launches.push(launch(
-                    Stage::Blocks,
-                    own,
-                    groups * splits,
-                    RaggedSizes { splits, ..Default::default() },
-                )?);
-                for level in &analysis.merges {
-                    let sizes = RaggedSizes { first_block, ..Default::default() };
-                    launches.push(launch(Stage::Merge, vec![whole(0)], level.len().saturating_mul(features), sizes)?);
-                    first_block += level.len();
-                }
+                let lens = iter::once(&rows.analysis().blocks).chain(&rows.analysis().merges).map(Vec::len);
+                let regions = lens.scan(0, |end, len| Some([mem::replace(end, *end + len), len]));
+                of_table([0, 1].map(whole), &regions.collect::<SmallVec<[_; 4]>>())?;
+            }
+            &Rows::Table { rows, entries, summary } => {
+                let starts = Regions::new(rows, entries).blocks;
+                let regions: [_; LEVELS + 1] = array::from_fn(|region| [starts[region], summary.blocks[region]]);
+                of_table(analysis::table_parts(rows, entries), &regions)?;
             }
             &Rows::Offsets { dtype, rows, entries: count } => {
                 let status = (outputs.end < wanted.len()).then(|| whole(outputs.end));
-                let reset = |status| Launch {
-                    shader: shader(Recipe::ResetStatus),
-                    workgroups: 1,
-                    buffers: vec![status],
-                    parameters: Vec::new(),
-                };
                 launches.extend(status.map(reset));
                 let width = slice_width(rows, count).min(LANES / across(definition));
                 let own = [whole(0), status.unwrap_or(Binding { bytes: 0, ..whole(outputs.start) })];

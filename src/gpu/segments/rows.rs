@@ -1,8 +1,10 @@
 //! What a call on a GPU is told of its rows.
 
+use foldsmith_gpu::kernels::Summary;
 use foldsmith_jit::scalar::Type;
 use smallvec::SmallVec;
 
+use super::analysis::table_parts;
 use crate::buffer::Wanted;
 use crate::error::ensure;
 use crate::segments::{Extents, LIMIT, check_base, entry_type};
@@ -16,13 +18,23 @@ pub struct DeviceSegments {
     pub(super) rows: Rows,
     /// Their type, and the number of sources.
     pub(super) indices: Option<(DType, usize)>,
-    base: usize,
+    pub(super) base: usize,
 }
 
 #[derive(Clone, Debug)]
 pub(super) enum Rows {
     Analysed(Segments),
-    Offsets { dtype: DType, rows: usize, entries: usize },
+    Offsets {
+        dtype: DType,
+        rows: usize,
+        entries: usize,
+    },
+    /// Analysed on the device.
+    Table {
+        rows: usize,
+        entries: usize,
+        summary: Summary,
+    },
 }
 
 impl DeviceSegments {
@@ -33,7 +45,7 @@ impl DeviceSegments {
     }
 
     /// The first input is `rows + 1` offsets of `dtype` into `entries`, which may differ in every call. Each row gets
-    /// at most 32 threads, so a very long one is slow.
+    /// at most 32 threads, so a very long one is slow, unless they are first [analysed there](Self::analyse).
     ///
     /// Whatever the offsets and the indices hold, no access leaves its buffer. If any row is bad, the results are
     /// unspecified. To learn of it, add one more output, a u32: it gets the first row that ends before it starts or
@@ -61,7 +73,9 @@ impl DeviceSegments {
     pub(super) fn extents(&self) -> Extents {
         let own = match &self.rows {
             Rows::Analysed(segments) => segments.extents(),
-            &Rows::Offsets { rows, entries, .. } => Extents { rows, values: entries, sources: None },
+            &(Rows::Offsets { rows, entries, .. } | Rows::Table { rows, entries, .. }) => {
+                Extents { rows, values: entries, sources: None }
+            }
         };
         Extents { sources: self.indices.map(|(_, sources)| sources).or(own.sources), ..own }
     }
@@ -88,6 +102,9 @@ impl DeviceSegments {
                     "the segments have indices already"
                 );
                 buffers.extend(segments.tables().into_iter().map(|table| ("table", DType::U8, table.len())));
+            }
+            Rows::Table { .. } => {
+                buffers.push(("table", DType::U8, table_parts(rows, values).iter().map(|part| part.bytes).sum()))
             }
             &Rows::Offsets { dtype, .. } => {
                 buffers.push(entry_type(dtype, "offsets").map(|_| ("array of offsets", dtype, rows + 1))?)

@@ -14,15 +14,24 @@ fn interpreted(kernel: &SegmentKernel, rows: &DeviceSegments, inputs: &[&[u8]], 
     let outputs = wanted_buffers(definition, rows, reports).unwrap().into_iter().skip(inputs.len());
     let mut memories: Vec<Staged> = inputs.iter().map(|bytes| Staged::Input(bytes)).collect();
     memories.extend(outputs.map(|(_, dtype, len)| Staged::Output(len * dtype.size())));
-    let place =
-        |(staged, space): (&Staged, u64)| (space, Region { dtype: DType::U8, address: 0, bytes: staged.bytes() });
-    let (places, given): (Vec<_>, _) =
-        (memories.iter().zip(0..).map(place).collect(), [inputs.len(), memories.len() - inputs.len()]);
-    let (_, launches) = code.unwrap().checked_launches(definition, rows, given, &places, &[]).unwrap();
+    let given = [inputs.len(), memories.len() - inputs.len()];
+    let (_, launches) = code.unwrap().checked_launches(definition, rows, given, &places(&memories), &[]).unwrap();
     memories.push(Staged::Scratch(scratch_bytes(definition, rows)[1]));
     let mut results = interpret::run(&launches, &memories, size).unwrap();
     let status = results.pop_if(|_| reports).map(|bytes| u32::from_le_bytes(bytes.try_into().unwrap()));
     (results.remove(0), status)
+}
+
+/// The rows with the device's own analysis, and its table.
+fn analysed_there(rows: &DeviceSegments, offsets: &[u8], size: usize) -> Result<(DeviceSegments, Vec<u8>), Error> {
+    let [table, summary] = rows.analysis_bytes()?.map(Staged::Output);
+    let memories = [Staged::Input(offsets), table, summary];
+    let mut results = interpret::run(&rows.analysis_launches([1, 2], &places(&memories))?.1, &memories, size).unwrap();
+    Ok((rows.clone().with_analysis(&results[1])?, results.remove(0)))
+}
+
+fn places(memories: &[Staged]) -> Vec<(u64, Region)> {
+    (0..).zip(memories.iter().map(|staged| Region { dtype: DType::U8, address: 0, bytes: staged.bytes() })).collect()
 }
 
 fn offsets_of(lengths: &[i64], base: i64) -> Vec<i64> {
@@ -35,7 +44,7 @@ fn random_values(len: usize) -> Vec<f32> {
 }
 
 #[test]
-fn slices_have_the_bits_of_blocks() {
+fn slices_and_the_devices_own_analysis_have_the_hosts_bits() {
     let few = [3, 9, 1, 513, 40, 3600, 2, 1024, 255, 1537];
     let many: Vec<i64> = (0..300).map(|row| 1 + row % 11).chain([700]).collect();
     let cases = [(Op::Sum, 1, &few[..]), (Op::Var, 1, &many), (Op::ArgMax, 3, &few[..6]), (Op::Sum, 35, &few[..4])];
@@ -50,7 +59,61 @@ fn slices_have_the_bits_of_blocks() {
         let rows = DeviceSegments::unanalysed(DType::I64, lengths.len(), segments.entries()).base(1);
         let actual = interpreted(&kernel, &rows, &[Input::from(&offsets).bytes(), Input::from(&values).bytes()], size);
         assert!(actual == (expected, Some(u32::MAX)), "{op} of {features} features, in subgroups of {size}");
+        let (rows, table) = analysed_there(&rows, Input::from(&offsets).bytes(), size).unwrap();
+        assert!(
+            interpreted(&kernel, &rows, &[&table, Input::from(&values).bytes()], size).0 == actual.0,
+            "{op}, {size}"
+        );
     }
+}
+
+#[test]
+fn the_devices_analysis_covers_any_rows() {
+    let (mut rng, sum) = (fastrand::Rng::with_seed(2), SegmentReduce::new(Op::Sum, DType::F32));
+    let mut cases: Vec<Vec<i64>> =
+        vec![vec![], vec![0; 511], vec![4; 1022], [513, 0].repeat(30), vec![5, 2048 * 513, 2048, 2049]];
+    for longest in [1, 5, 9, 40, 512, 600, 5000] {
+        cases.push((0..(20_000 / longest).min(1200)).map(|_| rng.i64(0..=longest)).collect());
+    }
+    for lengths in cases {
+        let offsets = offsets_of(&lengths, rng.i64(0..3000));
+        let (segments, mut expected) = (Segments::new(&offsets).unwrap(), vec![0f32; lengths.len()]);
+        let values = random_values(segments.entries() + 9);
+        sum.compile().unwrap().run(&segments, &values, &mut expected).unwrap();
+        let rows = DeviceSegments::unanalysed(DType::I64, lengths.len(), values.len());
+        let (rows, table) = analysed_there(&rows, Input::from(&offsets).bytes(), 32).unwrap();
+        let kernel = sum.clone().target(Target::GpuInterpreter).compile().unwrap();
+        let (actual, _) = interpreted(&kernel, &rows, &[&table, Input::from(&values).bytes()], 32);
+        assert!(actual == Input::from(&expected).bytes(), "{lengths:?}");
+    }
+}
+
+#[test]
+fn the_devices_analysis_names_a_bad_row_whatever_the_others_hold() {
+    let (mut rng, rows) = (fastrand::Rng::with_seed(3), DeviceSegments::unanalysed(DType::I32, 3000, 9000));
+    let wild: Vec<i32> = (0..=3000)
+        .map(|row| {
+            if row <= 700 {
+                row
+            } else if row == 701 {
+                5
+            } else {
+                rng.i32(-9..20_000)
+            }
+        })
+        .collect();
+    // Each chunk of rows is sound by itself, or all but one row of it.
+    let repeating: Vec<i32> = (0..=3000).map(|row| row % 1022 / 100 * 900).collect();
+    for (offsets, row) in [(wild, 700), (repeating, 1021)] {
+        let message = analysed_there(&rows, Input::from(&offsets).bytes(), 32).unwrap_err().to_string();
+        assert!(message.starts_with(&format!("row {row} ends before")), "{message}");
+    }
+    let rows = DeviceSegments::unanalysed(DType::I32, 3, 9);
+    let (rows, _) = analysed_there(&rows, Input::from(&[0, 2, 9, 9]).bytes(), 32).unwrap();
+    let kernel = SegmentReduce::new(Op::ArgMax, DType::F32).target(Target::GpuInterpreter).compile().unwrap();
+    let (definition, code) = kernel.parts();
+    let refusal = code.unwrap().checked_launches(definition, &rows, [2, 1], &[], &[]).err().unwrap();
+    assert!(refusal.to_string().contains("row 2 is empty"), "{refusal}");
 }
 
 #[test]

@@ -69,8 +69,16 @@ impl Kernels {
         });
         let passes = reducer.passes.iter().enumerate().map(|(number, pass)| {
             let folds = if features == 1 {
-                LONGEST
-                    .map(|longest| list.add("fold", Kernel::RaggedAlong(RaggedAlong { pass: pass.clone(), longest })))
+                LONGEST.map(|longest| {
+                    list.add(
+                        "fold",
+                        Kernel::RaggedAlong(RaggedAlong {
+                            pass: pass.clone(),
+                            longest,
+                            prefetches: gather.is_none() && number == last,
+                        }),
+                    )
+                })
             } else {
                 let across = RaggedAcross { pass: pass.clone(), index: lookups[0], most_lanes: feature_lanes };
                 [list.add("fold", Kernel::RaggedAcross(across)); _]

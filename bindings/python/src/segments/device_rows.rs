@@ -1,11 +1,15 @@
 //! Segments whose tables, or whose plain offsets, are in CUDA memory.
 
-use foldsmith::{DType, DeviceSegments};
+use std::sync::Arc;
+
+use foldsmith::{DType, DeviceSegments, Target};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
 use super::analysis::Analysis;
 use super::{borrow_dense, check_device};
+use crate::cuda;
+use crate::error::exception;
 use crate::library::{Access, Array};
 use crate::view::{Device, Span};
 
@@ -19,9 +23,10 @@ pub struct DeviceRows {
     pub(super) status: Option<Held>,
 }
 
+#[derive(Clone)]
 pub(super) struct Held {
     pub span: Span,
-    _owner: Py<PyAny>,
+    _owner: Arc<Py<PyAny>>,
 }
 
 // SAFETY: the span is an address on a device, which the host never follows.
@@ -29,14 +34,9 @@ unsafe impl Send for Held {}
 
 #[pymethods]
 impl DeviceRows {
-    /// `tables` are copies of the analysis's, perhaps longer. `gather` is the indices and the number of sources.
+    /// `tables` are copies of the analysis's, perhaps longer.
     #[staticmethod]
-    fn analysed(
-        device: usize,
-        analysis: &Analysis,
-        tables: Vec<Bound<'_, PyAny>>,
-        gather: Option<(Bound<'_, PyAny>, usize)>,
-    ) -> PyResult<Self> {
+    fn analysed(device: usize, analysis: &Analysis, tables: Vec<Bound<'_, PyAny>>) -> PyResult<Self> {
         let mut inputs = Vec::new();
         for (copy, table) in tables.iter().zip(analysis.0.tables()) {
             let mut copy = hold(copy, Access::Read, device, "the tables")?;
@@ -44,7 +44,7 @@ impl DeviceRows {
             inputs.push(copy);
         }
         let segments = DeviceSegments::analysed(&analysis.0);
-        Self { segments, rows: analysis.0.len(), device, inputs, status: None }.gathering(gather)
+        Ok(Self { segments, rows: analysis.0.len(), device, inputs, status: None })
     }
 
     #[staticmethod]
@@ -52,7 +52,6 @@ impl DeviceRows {
         device: usize,
         offsets: &Bound<'_, PyAny>,
         entries: usize,
-        gather: Option<(Bound<'_, PyAny>, usize)>,
         status: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Self> {
         let offsets = hold(offsets, Access::Read, device, "offsets")?;
@@ -64,18 +63,37 @@ impl DeviceRows {
             return Err(PyTypeError::new_err("status must be an array of one int32 or uint32"));
         }
         let segments = DeviceSegments::unanalysed(dtype, rows, entries);
-        Self { segments, rows, device, inputs: vec![offsets], status }.gathering(gather)
+        Ok(Self { segments, rows, device, inputs: vec![offsets], status })
     }
-}
 
-impl DeviceRows {
-    fn gathering(mut self, gather: Option<(Bound<'_, PyAny>, usize)>) -> PyResult<Self> {
-        if let Some((indices, sources)) = gather {
-            let indices = hold(&indices, Access::Read, self.device, "indices")?;
-            self.segments = self.segments.gathering(indices.span.dtype, sources);
-            self.inputs.push(indices);
-        }
-        Ok(self)
+    fn gathering(&self, indices: &Bound<'_, PyAny>, sources: usize) -> PyResult<Self> {
+        let indices = hold(indices, Access::Read, self.device, "indices")?;
+        let segments = self.segments.clone().gathering(indices.span.dtype, sources);
+        let inputs = self.inputs.iter().cloned().chain([indices]).collect();
+        Ok(Self { segments, inputs, status: self.status.clone(), ..*self })
+    }
+
+    fn analysis_bytes(&self) -> PyResult<[usize; 2]> {
+        self.segments.analysis_bytes().map_err(exception)
+    }
+
+    fn analyse(&self, table: &Bound<'_, PyAny>, summary: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (first, summary) = (
+            borrow_dense(table, Access::Write, "the table")?,
+            hold(summary, Access::Write, self.device, "the summary")?,
+        );
+        check_device(&first, Device::Cuda(self.device), "the table")?;
+        let (call, outputs) = (self.segments.analyse(Target::Cuda), [first.view.span, summary.span]);
+        // SAFETY: all three arrays are held, and on the device.
+        unsafe { cuda::launch(call, 0, &first, [&[self.inputs[0].span], &outputs], self.device) }
+    }
+
+    /// `None` if a row is bad.
+    fn with_analysis(&self, table: &Bound<'_, PyAny>, summary: Vec<i32>) -> PyResult<Option<Self>> {
+        let summary: Vec<u8> = summary.into_iter().flat_map(i32::to_ne_bytes).collect();
+        let inputs = vec![hold(table, Access::Read, self.device, "the table")?];
+        let segments = self.segments.clone().with_analysis(&summary).ok();
+        Ok(segments.map(|segments| Self { segments, inputs, status: None, ..*self }))
     }
 }
 
@@ -83,5 +101,5 @@ fn hold(object: &Bound<'_, PyAny>, access: Access, device: usize, name: &str) ->
     let array = borrow_dense(object, access, name)?;
     check_device(&array, Device::Cuda(device), name)?;
     let Array { object, view, .. } = array;
-    Ok(Held { span: view.span, _owner: object.unbind() })
+    Ok(Held { span: view.span, _owner: object.unbind().into() })
 }

@@ -47,7 +47,7 @@ impl<'b> Entries<'b> {
             for (packet, &(_, exists)) in packets.iter_mut().zip(wanted) {
                 // Only the sources' indices can be the caller's own.
                 let (row, is_within) = if number + 1 == self.0.len() {
-                    writer.rebased(packet.get(0), writer.sizes.sources)
+                    rebased(packet.get(0), writer.sizes.base, writer.sizes.sources)
                 } else {
                     (writer.as_index(packet.get(0)), b.truth(true))
                 };
@@ -66,11 +66,9 @@ impl<'b> Entries<'b> {
     }
 }
 
-impl<'b> Writer<'_, 'b> {
-    /// A caller's offset or index, counted from 0, and whether that is from 0 to below `limit`.
-    pub(super) fn rebased(&self, given: Value<'b>, limit: Value<'b>) -> (Value<'b>, Value<'b>) {
-        let wide = if given.ty().size() == 8 { Type::U64 } else { limit.ty() };
-        let number = given.resize(wide) - self.sizes.base.resize(wide);
-        (self.as_index(number), number.lt(limit.resize(wide)))
-    }
+/// A caller's offset or index, counted from 0, and whether that is from 0 to below `limit`, whose type it has.
+pub(super) fn rebased<'b>(given: Value<'b>, base: Value<'b>, limit: Value<'b>) -> (Value<'b>, Value<'b>) {
+    let wide = if given.ty().size() == 8 { Type::U64 } else { limit.ty() };
+    let number = given.resize(wide) - base.resize(wide);
+    (number.resize(limit.ty()), number.lt(limit.resize(wide)))
 }

@@ -1,5 +1,6 @@
 //! Kernels for rows of unequal length.
 
+mod analysis;
 mod blocks;
 mod entries;
 mod piece;
@@ -7,14 +8,15 @@ mod slices;
 mod stream;
 mod table;
 
+pub use analysis::{Analyse, Summary};
 use entries::Entries;
 use foldsmith_balancer::LANES;
 use foldsmith_balancer::grid::tuning::SHUFFLED_STATE_BYTES;
 use foldsmith_balancer::segments::THREADS;
 use foldsmith_jit::ragged::Ragged;
 use foldsmith_jit::scalar::Type;
-pub use slices::{ENTRIES_PER_SLOT, reset_status};
-pub use table::block_table;
+pub use slices::ENTRIES_PER_SLOT;
+pub use table::{BLOCK_BYTES, block_table};
 
 use crate::blocks::{Form, Team};
 use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value};
@@ -95,6 +97,11 @@ struct Writer<'a, 'b> {
     has_feature: Value<'b>,
     /// The workgroup's number among those for its features.
     group: Value<'b>,
+}
+
+/// The kernel that sets all bits of a word of its one buffer with each workgroup.
+pub(super) fn set_words(subgroups: Subgroups) -> Kernel {
+    Builder::build(1, subgroups, |b| b.output(Type::U32).store(b.group(), 0, &[!b.group().number(0)], b.truth(true)))
 }
 
 impl RaggedFold {

@@ -25,12 +25,19 @@ pub(super) struct Deal {
     pub longest: usize,
     /// The elements that are taken in between two branches: a power of two, and at least one for each lane in use.
     pub stride: usize,
+    /// Whether a short piece takes a branch that leaves out the lanes without an element. Those change no bit.
+    pub has_short_path: bool,
 }
 
 impl Deal {
     /// For threads that take about `elements` between two branches.
     pub fn new(team: Team, longest: usize, elements: usize) -> Self {
-        Self { team, longest, stride: (team.members * elements).max(LANES).min(longest) }
+        Self {
+            team,
+            longest,
+            stride: (team.members * elements).max(LANES).min(longest),
+            has_short_path: longest == BLOCK,
+        }
     }
 }
 
@@ -56,10 +63,9 @@ impl<'b> Writer<'_, 'b> {
             }
             let own =
                 |longest: usize| self.fold_lanes(pass, Deal { longest, ..deal }, &context, &Piece { len, ..*piece });
-            // Lanes without an element change no bit, so a short piece can leave them out.
             let short = SHORT_SPANS[0].max(team.members);
-            let own = if deal.longest == BLOCK && short < LANES {
-                b.either(len.le(short), &b.constants(&pass.identity), || own(short), || own(BLOCK))
+            let own = if deal.has_short_path && short < LANES {
+                b.either(len.le(short), &b.constants(&pass.identity), || own(short), || own(deal.longest))
             } else {
                 own(deal.longest)
             };

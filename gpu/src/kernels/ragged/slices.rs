@@ -5,30 +5,24 @@ use foldsmith_balancer::segments::{SHORT_SPANS, THREADS};
 use foldsmith_jit::scalar::Type;
 
 use super::Writer;
-use super::entries::{Entries, Wanted};
+use super::entries::{Entries, Wanted, rebased};
 use super::piece::{Deal, Piece};
 use crate::blocks::{Lanes, Pairing};
-use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value, Variable};
+use crate::ir::{Array, Tuple, Value, Variable};
 
 /// A row of several blocks keeps a stack of states in the slots of its own entries, which are always enough.
 pub const ENTRIES_PER_SLOT: usize = BLOCK / 2;
 /// The status word when no row is bad.
 const ALL_IS_WELL: usize = u32::MAX as usize;
 
-/// The kernel that readies its one buffer, a status word.
-pub fn reset_status(subgroups: Subgroups) -> Kernel {
-    Builder::build(1, subgroups, |b| {
-        b.output(Type::U32).store(b.thread(), 0, &[b.thread().number(ALL_IS_WELL)], b.truth(true));
-    })
-}
-
 impl<'b> Writer<'_, 'b> {
     pub(super) fn slices(&self, offsets: Array<'b>, status: Array<'b>, entries: &Entries<'b>, width: usize) {
         let (b, team, threads) = (self.b, self.team(width, self.fold.across), width * self.fold.across);
         let row = self.as_index(self.group) * (THREADS / threads) + self.as_index(b.thread().div_rem(threads).0);
         let (exists, is_first) = (row.lt(self.sizes.rows), team.member(b).eq(0));
-        let [(start, start_is_within), (end, end_is_within)] =
-            [0, 1].map(|further| self.rebased(offsets.load(row, further, 1, exists).get(0), self.sizes.entries + 1));
+        let [(start, start_is_within), (end, end_is_within)] = [0, 1].map(|further| {
+            rebased(offsets.load(row, further, 1, exists).get(0), self.sizes.base, self.sizes.entries + 1)
+        });
         let is_sound = exists & start_is_within & end_is_within & start.le(end);
         let len = is_sound.select(end - start, 0);
         let is_bad = b.variable(!is_sound | (b.truth(self.fold.ragged.position.is_some()) & len.eq(0)));

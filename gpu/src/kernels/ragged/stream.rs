@@ -13,6 +13,7 @@ use crate::ir::{Array, Packet, Tuple, Value};
 /// The elements that a thread reads from workgroup memory between two branches, if it has only one lane.
 const STAGED_STEPS: usize = 4;
 /// Workgroup memory has this many banks. A gap after each round of them keeps rows of 8, 16 or 32 out of the same ones.
+/// It doubles the instructions for an element, so blocks with longer rows go without.
 const BANKS: usize = 32;
 /// The words for one word of each element, and of those that are read past the last.
 const STAGED_WORDS: usize = (BLOCK_ENTRIES + STAGED_STEPS * LANES) / BANKS * (BANKS + 1);
@@ -50,9 +51,17 @@ impl<'b> Writer<'_, 'b> {
         let first_start = if self.only_shuffles() { 0 } else { self.exchanged_words() };
         let first_element = first_start + BLOCK_ROWS + 1;
         b.reserve_shared(first_element + packets[0].words.len() * STAGED_WORDS);
-        let place = |position: Value<'b>, further: usize, word: usize| {
-            let near = position + further % BANKS;
-            (near + near.div_rem(BANKS).0, first_element + word * STAGED_WORDS + further / BANKS * (BANKS + 1))
+        let has_gaps = block.extent.le(LANES);
+        let place = |has_gaps: Value<'b>, position: Value<'b>, further: usize, word: usize| {
+            let first = first_element + word * STAGED_WORDS;
+            match has_gaps.as_truth() {
+                Some(false) => (position, first + further),
+                _ => {
+                    let near = position + further % BANKS;
+                    let gaps = has_gaps.select(near.div_rem(BANKS).0 + further / BANKS, 0);
+                    (near + gaps, first + further / BANKS * BANKS)
+                }
+            }
         };
         loaded
             .iter()
@@ -60,34 +69,36 @@ impl<'b> Writer<'_, 'b> {
             .for_each(|(round, &start)| b.store_shared(thread, first_start + round * THREADS, start));
         for (packet, &(further, _)) in packets.iter().zip(&wanted) {
             for (word, &bits) in packet.words.iter().enumerate() {
-                let (index, offset) = place(thread, further, word);
+                let (index, offset) = place(has_gaps, thread, further, word);
                 b.store_shared(index, offset, bits);
             }
         }
         b.barrier();
 
-        let staged = |position: Value<'b>, further: usize| {
-            let places = (0..packets[0].words.len()).map(|word| place(position, further, word));
-            packets[0].clone().through(|_| places.map(|(index, offset)| b.load_shared(index, offset)).collect())
-        };
-        let rows = Rows {
-            block,
-            start: &|row| b.load_shared(row, first_start),
-            elements: &|position, wanted| wanted.iter().map(|&(further, _)| staged(position, further)).collect(),
-            split: thread.number(0),
-        };
         let with = |members: usize, longest: usize| {
-            self.each_row(&rows, Deal::new(self.team(members, 1), longest, STAGED_STEPS))
+            let staged = |position: Value<'b>, further: usize| {
+                let places =
+                    (0..packets[0].words.len()).map(|word| place(b.truth(longest <= LANES), position, further, word));
+                packets[0].clone().through(|_| places.map(|(index, offset)| b.load_shared(index, offset)).collect())
+            };
+            let rows = Rows {
+                block,
+                start: &|row| b.load_shared(row, first_start),
+                elements: &|position, wanted| wanted.iter().map(|&(further, _)| staged(position, further)).collect(),
+                split: thread.number(0),
+            };
+            self.each_row(
+                &rows,
+                Deal { has_short_path: false, ..Deal::new(self.team(members, 1), longest, STAGED_STEPS) },
+            );
         };
-        let [shortest, short] = SHORT_SPANS;
-        let long = || {
-            b.branch(block.count.lt(block.rows * WIDE_MEAN), || with(LANES / shortest, BLOCK), || with(LANES, BLOCK))
-        };
-        b.branch(
-            block.extent.le(shortest),
-            || with(1, shortest),
-            || b.branch(block.extent.le(short), || with(short / shortest, short), long),
-        );
+        let [one, two, four] = SHORT_SPANS.map(|span| move || with(span / SHORT_SPANS[0], span));
+        let short =
+            || b.branch(block.extent.le(SHORT_SPANS[0]), one, || b.branch(block.extent.le(SHORT_SPANS[1]), two, four));
+        let is_narrow = block.count.lt(block.rows * WIDE_MEAN);
+        b.branch(has_gaps, short, || {
+            b.branch(is_narrow, || with(LANES / SHORT_SPANS[0], BLOCK), || with(LANES, BLOCK))
+        });
     }
 
     /// Neighbouring threads read neighbouring features, so nothing needs staging.

@@ -7,6 +7,8 @@ use crate::ir::{Array, Builder, Packet, Value};
 
 /// The low halves of a block's three large numbers and its small ones, and then the high halves.
 const WORDS: usize = 8;
+/// The size of a block in the table.
+pub const BLOCK_BYTES: usize = WORDS * size_of::<u32>();
 const ROWS_SHIFT: u8 = BLOCK_ENTRIES.ilog2() as u8 + 1;
 const KIND_SHIFT: u8 = ROWS_SHIFT + BLOCK_ROWS.ilog2() as u8 + 1;
 
@@ -24,7 +26,7 @@ pub fn block_table(analysis: &Analysis) -> Vec<u32> {
 /// A [`Block`](foldsmith_balancer::segments::Block) in a kernel. `count` and `rows` are `U32`s.
 #[derive(Clone, Copy)]
 pub(super) struct Block<'b> {
-    kind: Value<'b>,
+    pub kind: Value<'b>,
     pub first: Value<'b>,
     pub count: Value<'b>,
     pub target: Value<'b>,
@@ -48,6 +50,16 @@ impl<'b> Block<'b> {
             target: large(1),
             rows: (small & ((1 << KIND_SHIFT) - 1)) >> ROWS_SHIFT,
             extent: large(2),
+        }
+    }
+
+    pub fn store(self, table: Array<'b>, number: Value<'b>, guard: Value<'b>) {
+        let (large, small) =
+            ([self.first, self.target, self.extent], self.count | self.rows << ROWS_SHIFT | self.kind << KIND_SHIFT);
+        let high = |number: Value<'b>| if number.ty() == Type::U64 { number >> 32 } else { number.number(0) };
+        for (half, numbers) in [large, large.map(high)].into_iter().enumerate() {
+            let [first, target, extent] = numbers.map(|number| number.resize(Type::U32));
+            table.store(number * WORDS, half * WORDS / 2, &[first, target, extent, small], guard);
         }
     }
 

@@ -1,5 +1,6 @@
 //! One pass over rows of scalars, with vectors lying along them.
 
+use foldsmith_balancer::tuning::ROW_AHEAD_BYTES;
 use foldsmith_balancer::{Access, LANES};
 
 use super::{looked_at, open_starts, row_len};
@@ -19,6 +20,8 @@ pub struct RaggedAlong {
     pub pass: Pass,
     /// A power of two that no row is longer than.
     pub longest: usize,
+    /// Whether `Input` may be far from the core.
+    pub prefetches: bool,
 }
 
 impl RaggedAlong {
@@ -47,11 +50,17 @@ impl RaggedAlong {
             };
             let (mut folds, mut positions) = (vec![identity.clone(); span / lanes], positions.clone());
             let (mut from, mut left) = (rows.clone(), len);
+            let prefetch = |b: &mut Builder, from: &[Cursor]| {
+                from.iter()
+                    .filter(|_| self.prefetches)
+                    .for_each(|at| at.prefetch(b, at.pointer, ROW_AHEAD_BYTES.into(), span));
+            };
             if self.longest > span {
                 folds = folds.iter().map(|fold| b.variables(fold)).collect();
                 (positions, from) = (b.variables(&positions), Cursor::fork(b, &rows));
                 let counter = b.counter(len);
                 b.count_down(counter, span + 1, span, |b| {
+                    prefetch(b, &from);
                     for (vector, fold) in folds.iter().enumerate() {
                         let stepped = step(b, fold, &positions, &from, vector);
                         b.assign(fold, &stepped);
@@ -62,6 +71,7 @@ impl RaggedAlong {
                 });
                 left = counter.into();
             }
+            prefetch(b, &from);
             let left = b.splat(left, numbers[0].ty, lanes);
             for (vector, fold) in folds.iter_mut().enumerate() {
                 let stepped = step(b, fold, &positions, &from, vector);
