@@ -30,6 +30,7 @@ mod error;
 mod fuse;
 #[cfg_attr(not(feature = "gpu"), path = "gpu/absent.rs")]
 mod gpu;
+mod inspect;
 mod names;
 mod op;
 mod partials;
@@ -38,11 +39,13 @@ mod process;
 mod ranges;
 mod scratch;
 mod segments;
+mod settings;
 mod target;
 mod tensor;
 
 pub use balance::{Assignment, Balance, Balancer};
 pub use buffer::{Input, Output};
+pub use cache::{CacheStats, cache_stats, set_cache_capacity};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind};
 pub use fuse::{Expr, Fuse, FusedCall, FusedKernel, Norm, Reducer, Softmax};

@@ -2,15 +2,17 @@
 //!
 //! A child has none of its parent's threads, and a lock that one of them held would stay locked for ever.
 
-use std::ptr;
+use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::{ptr, thread};
 
 use crate::cache::Caches;
 use crate::pool::Workers;
 
-#[derive(Default)]
 pub(crate) struct Process {
     pub caches: Caches,
+    /// The CPUs that affinity and the cgroup's quota allow. A child may have been given fewer than its parent.
+    pub threads: usize,
     pub workers: Workers,
 }
 
@@ -26,7 +28,8 @@ pub(crate) fn current() -> &'static Process {
 fn start() -> &'static Process {
     forget_on_fork();
     // A thread that loses this race leaks one empty `Process`.
-    let fresh = Box::leak(Box::<Process>::default());
+    let threads = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let fresh = Box::leak(Box::new(Process { caches: Caches::default(), threads, workers: Workers::new(threads) }));
     let _ = CURRENT.compare_exchange(ptr::null_mut(), fresh, Ordering::AcqRel, Ordering::Acquire);
     current()
 }

@@ -1,12 +1,16 @@
 //! What kernels are generated for, and which of those run here.
 
 use std::env;
-use std::sync::{LazyLock, Once};
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
 
 use foldsmith_targets::{Isa, Module, Runnable, VectorLength};
 
-use crate::error::error;
+use crate::error::{ensure, error};
+use crate::inspect::{self, Subject, is_first};
 use crate::names::named_enum;
+use crate::settings::{self, SETTINGS};
 use crate::{Error, ErrorKind};
 
 named_enum! {
@@ -81,7 +85,7 @@ impl Target {
         if let Ok(runnable) = self.runnable() {
             return Ok(runnable.isa());
         }
-        let text = env::var_os(SVE_BITS).unwrap_or_default().to_string_lossy().trim().to_owned();
+        let text = settings::word(SVE_BITS);
         if self != Self::Sve || text.is_empty() {
             return Ok(self.isa_of_this_thread().expect("the target is a CPU"));
         }
@@ -128,11 +132,21 @@ impl Target {
     pub(crate) fn compile_with<T>(
         by_caller: Option<Self>,
         compile: impl Fn(Self) -> Result<T, Error>,
+        describe: impl Fn(&T) -> Subject,
     ) -> Result<T, Error> {
+        let compile = |target: Self| {
+            let (started, result) = (Instant::now(), compile(target));
+            match &result {
+                Ok(compiled) => inspect::compiled(started, || describe(compiled)),
+                Err(refusal) if refusal.kind() == ErrorKind::Target => inspect::declined(target, refusal),
+                Err(_) => {}
+            }
+            result
+        };
         if let Some(target) = Self::demanded(by_caller)? {
             return compile(target);
         }
-        let cause = match Self::available()[0] {
+        let cause = match Self::best() {
             Self::Interpreter if cfg!(feature = "cranelift") => "no code generator suits this CPU".to_owned(),
             Self::Interpreter => "no code generator suits this CPU without the Cargo feature `cranelift`".to_owned(),
             best => match compile(best) {
@@ -140,11 +154,30 @@ impl Target {
                 result => return result,
             },
         };
-        static WARNING: Once = Once::new();
-        WARNING.call_once(|| eprintln!("foldsmith: {cause}; using the slow interpreter"));
+        ensure!(SETTINGS.fallback, Target, "{cause}, and FOLDSMITH_FALLBACK forbids the slow interpreter");
+        if is_first(&HAS_WARNED) {
+            inspect::warn(format_args!("{cause}; using the slow interpreter"));
+        }
         compile(Self::Interpreter)
     }
+
+    /// The first time, it also says why each that would be preferred is passed over.
+    fn best() -> Self {
+        let best = Self::available()[0];
+        if is_first(&HAS_CHOSEN) {
+            for &target in Self::ALL.iter().take_while(|&&target| target != best) {
+                match target.runnable() {
+                    Ok(_) => inspect::declined(target, format_args!("it is no wider than {best}")),
+                    Err(reason) => inspect::declined(target, reason),
+                }
+            }
+        }
+        best
+    }
 }
+
+static HAS_CHOSEN: AtomicBool = AtomicBool::new(false);
+static HAS_WARNED: AtomicBool = AtomicBool::new(false);
 
 /// Refuses a thread that has another SVE vector length than `module` was generated for.
 #[inline]

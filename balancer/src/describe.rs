@@ -45,6 +45,15 @@ impl Plan {
         lines.join("\n")
     }
 
+    /// The same in a few words: the walks and threads of each phase.
+    pub fn summary(&self, shape: &[usize]) -> String {
+        let phase = |phase: &Phase| {
+            let walks: Vec<String> = phase.stages.iter().map(|stage| word(stage.walk)).collect();
+            format!("{} on {} thread(s)", walks.join(" + "), phase.schedule(shape).balance.threads())
+        };
+        self.phases.iter().map(phase).collect::<Vec<_>>().join(", then ")
+    }
+
     /// Why the plan is as it is, a sentence for each decision.
     pub fn reasons(&self, shape: &[usize], machine: Machine) -> Vec<String> {
         let mut reasons = Vec::new();

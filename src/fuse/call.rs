@@ -10,6 +10,7 @@ use super::FusedKernel;
 use super::kernel::Code;
 use crate::buffer::Region;
 use crate::error::ensure;
+use crate::inspect::RunTimer;
 use crate::{DType, Element, Error, Input, Output, Pool};
 
 /// One run of a [`FusedKernel`], being put together. Inputs, scalars and outputs each come in the order of the
@@ -90,6 +91,7 @@ impl<'a> FusedCall<'a> {
         formula.check_buffers([self.inputs, self.buffers.len() - self.inputs], &mut self.buffers)?;
         let numbers = formula.numbers(&self.scalars)?;
         let buffers: SmallVec<[Region; 6]> = self.buffers.iter().map(|&(_, region)| region).collect();
+        let timer = RunTimer::start();
         // SAFETY: the buffers and the scratch are checked, and borrowed for the whole call.
         unsafe {
             match &self.kernel.0.code {
@@ -108,7 +110,9 @@ impl<'a> FusedCall<'a> {
                     code.run(&buffers, &numbers, self.scratch, self.pool)
                 }
             }
-        }
+        }?;
+        timer.report("run", || self.kernel.0.code.subject(formula, self.kernel.target()));
+        Ok(())
     }
 }
 

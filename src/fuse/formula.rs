@@ -12,6 +12,7 @@ use super::space::{Array, Space};
 use super::{Fuse, limits};
 use crate::buffer::Region;
 use crate::error::ensure;
+use crate::inspect::joined;
 use crate::{DType, Error, Order};
 
 /// How often a value changes.
@@ -37,6 +38,14 @@ pub(crate) struct Formula {
 }
 
 impl Formula {
+    /// For a log.
+    pub fn problem(&self) -> String {
+        let list = |arrays: &[Array]| {
+            joined(arrays.iter().map(|array| format!("{}:{}", array.dtype, joined(&array.shape, "x"))), " ")
+        };
+        format!("fused {} to {}", list(&self.inputs), list(&self.outputs))
+    }
+
     pub fn new(fuse: &Fuse) -> Result<Self, Error> {
         let space = Space::new(fuse)?;
         let inputs = fuse.inputs.iter().enumerate().map(|(memory, input)| space.input(memory, input));

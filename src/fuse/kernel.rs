@@ -8,6 +8,7 @@ use foldsmith_targets::DefaultFloatMode;
 use super::formula::Formula;
 use super::{Fuse, FusedCall};
 use crate::gpu::FusedCode;
+use crate::inspect::Subject;
 use crate::pool::checked_threads;
 use crate::tensor::{CpuPrograms, Listing};
 use crate::{DType, Error, Explanation, Target};
@@ -27,15 +28,27 @@ pub(crate) enum Code {
     Gpu(Box<FusedCode>),
 }
 
+impl Code {
+    pub fn subject(&self, formula: &Formula, target: Target) -> Subject {
+        let plan = match self {
+            Self::Cpu(code) => code.summary(),
+            Self::Gpu(code) => code.summary(),
+        };
+        Subject { problem: formula.problem(), target, plan }
+    }
+}
+
 impl FusedKernel {
     pub(super) fn new(fuse: &Fuse) -> Result<Self, Error> {
         // Constants are computed while kernels are built.
         let _mode = DefaultFloatMode::enter();
         let (formula, threads) = (Formula::new(fuse)?, checked_threads(fuse.threads)?);
-        let (target, code) = Target::compile_with(fuse.target, |target| match target.is_gpu() {
+        let compile = |target: Target| match target.is_gpu() {
             true => Ok((target, Code::Gpu(Box::new(FusedCode::compile(&formula, target)?)))),
             false => Ok((target, Code::Cpu(CpuPrograms::compile(&formula, threads, target)?))),
-        })?;
+        };
+        let (target, code) =
+            Target::compile_with(fuse.target, compile, |(target, code)| code.subject(&formula, *target))?;
         Ok(Self(Arc::new(Compiled { formula, target, code })))
     }
 

@@ -7,8 +7,7 @@ use crate::segments::{Definition, Numbers};
 use crate::tensor::{Geometry, Listing};
 use crate::{CopyRanges, Error, Order, Ranges, Reduce2d, Segments, Target};
 
-#[derive(Default)]
-pub(crate) struct Shaders;
+pub(crate) type Shaders = crate::cache::Cache<(), ()>;
 
 #[derive(Clone)]
 pub(crate) enum TileCode {}
@@ -36,6 +35,10 @@ impl TensorCode {
     }
 
     pub fn scratch_bytes(&self) -> usize {
+        match *self {}
+    }
+
+    pub fn summary(&self) -> String {
         match *self {}
     }
 
@@ -74,6 +77,10 @@ impl FusedCode {
     }
 
     pub fn scratch_bytes(&self) -> usize {
+        match *self {}
+    }
+
+    pub fn summary(&self) -> String {
         match *self {}
     }
 

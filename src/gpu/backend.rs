@@ -1,6 +1,6 @@
 //! What differs among the GPU targets.
 
-use std::env;
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use foldsmith_balancer::grid::Device;
@@ -14,7 +14,7 @@ use foldsmith_gpu::{Launch, Shader, Staged, interpret, ptx, wgsl};
 
 use super::refusal;
 use crate::error::error;
-use crate::{Error, Target};
+use crate::{Error, Target, inspect, settings};
 
 const SUBGROUP_SIZE: &str = "FOLDSMITH_SUBGROUP_SIZE";
 
@@ -55,12 +55,33 @@ pub(super) fn prepare(target: Target, shaders: &[Arc<Shader>]) -> Result<(), Err
 pub(super) fn source(target: Target, shader: &Shader) -> Result<(Kernel, Option<String>), Error> {
     if target == Target::Wgpu {
         let kernel = shader.build(Subgroups::OfAnySize);
-        let text = wgsl::print(&kernel, &vec![wgsl::View::WHOLE; kernel.buffers.len()], wgsl::Dialect::default());
+        let text = portable_wgsl(&kernel);
         return Ok((kernel, Some(text)));
     }
     let kernel = shader.build(ptx::SUBGROUPS);
-    let text = (target == Target::Cuda).then(|| ptx::print(&kernel, ptx::Architecture::Sm75));
+    let text = (target == Target::Cuda).then(|| portable_ptx(&kernel));
     Ok((kernel, text))
+}
+
+fn portable_wgsl(kernel: &Kernel) -> String {
+    wgsl::print(kernel, &vec![wgsl::View::WHOLE; kernel.buffers.len()], wgsl::Dialect::default())
+}
+
+fn portable_ptx(kernel: &Kernel) -> String {
+    ptx::print(kernel, ptx::Architecture::Sm75)
+}
+
+/// Writes a kernel's IR, and its source for the back end that has such subgroups.
+pub(super) fn dump(folder: &Path, kernel: &Kernel, subgroups: Subgroups) {
+    let name = inspect::code_name("gpu");
+    inspect::dump(folder, &name, "ir", kernel.to_string().as_bytes());
+    match subgroups {
+        ptx::SUBGROUPS => inspect::dump(folder, &name, "ptx", portable_ptx(kernel).as_bytes()),
+        Subgroups::Of(_) => {}
+        Subgroups::Absent | Subgroups::OfAnySize => {
+            inspect::dump(folder, &name, "wgsl", portable_wgsl(kernel).as_bytes())
+        }
+    }
 }
 
 /// Runs `launches` on copies of host memory, and hands back those that they write.
@@ -88,7 +109,7 @@ pub(super) unsafe fn run(target: Target, launches: &[Launch], memories: &[Staged
 
 fn interpreted_subgroup_size() -> Result<usize, Error> {
     static SIZE: LazyLock<Result<usize, Error>> = LazyLock::new(|| {
-        let text = env::var_os(SUBGROUP_SIZE).unwrap_or_default().to_string_lossy().trim().to_owned();
+        let text = settings::word(SUBGROUP_SIZE);
         let size = if text.is_empty() { Some(32) } else { text.parse().ok() };
         size.filter(|size: &usize| size.is_power_of_two() && *size <= 64)
             .ok_or_else(|| error!(Target, "{SUBGROUP_SIZE} must be a power of two from 1 to 64, not {text:?}"))

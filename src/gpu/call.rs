@@ -10,11 +10,12 @@ use foldsmith_jit::scalar::Scalar;
 use foldsmith_targets::DefaultFloatMode;
 use smallvec::SmallVec;
 
-use super::{DeviceSegments, FusedCode, RangeCode, SegmentCode, TensorCode, TileCode, segments};
+use super::{DeviceSegments, FusedCode, RangeCode, SegmentCode, TensorCode, TileCode, segments, summary};
 use crate::buffer::{Region, fit_apart};
 use crate::dtype::scalar_of;
 use crate::error::{ensure, error};
 use crate::fuse::{Code, Formula};
+use crate::inspect::{RunTimer, Subject};
 use crate::partials::Tile;
 use crate::segments::Definition;
 use crate::{
@@ -64,6 +65,29 @@ pub(super) struct Job<'a, M> {
     pub scratch: Option<(M, usize)>,
     /// What is needed from there on.
     pub scratch_bytes: usize,
+    pub report: Report<'a>,
+}
+
+/// Tells the log of a job, once it has been handed over.
+pub(super) struct Report<'a> {
+    timer: RunTimer,
+    target: Target,
+    work: Work<'a>,
+    shape: Option<&'a [usize]>,
+}
+
+impl Report<'_> {
+    pub fn send(self, launches: &[Launch]) {
+        let problem = || match self.work {
+            Work::Tensor(TensorCode { geometry, .. }) => geometry.problem(self.shape.unwrap_or(&geometry.bounds)),
+            Work::Fused(formula, _) => formula.problem(),
+            Work::Segments(definition, ..) => definition.problem(),
+            Work::Analysis(_) => "analysis of offsets".to_owned(),
+            Work::Tile { code, rows, columns } => format!("{}, {rows}x{columns}", code.problem.problem()),
+            Work::Ranges(..) => "ranges".to_owned(),
+        };
+        self.timer.report("launch", || Subject { problem: problem(), target: self.target, plan: summary(launches) });
+    }
 }
 
 impl Kernel {
@@ -173,6 +197,7 @@ impl<'a, M> GpuCall<'a, M> {
     }
 
     pub(super) fn check(self, target: Target, place: impl Fn(&M) -> Place) -> Result<Job<'a, M>, Error> {
+        let timer = RunTimer::start();
         let wrong_target = || error!(Target, "the kernel is for {}, and cannot run on {target}", self.target);
         let work = self.work.filter(|_| self.target == target).ok_or_else(wrong_target)?;
         ensure!(
@@ -255,7 +280,8 @@ impl<'a, M> GpuCall<'a, M> {
         };
         let skip = self.scratch.as_ref().map(skip).transpose()?;
         let memories = self.inputs.into_iter().chain(self.outputs).collect();
-        Ok(Job { launches, memories, scratch: self.scratch.zip(skip), scratch_bytes })
+        let report = Report { timer, target, work, shape: self.shape };
+        Ok(Job { launches, memories, scratch: self.scratch.zip(skip), scratch_bytes, report })
     }
 }
 

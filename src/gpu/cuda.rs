@@ -70,7 +70,7 @@ impl GpuCall<'_, Memory> {
     /// If the kernel is for another target; if a buffer is missing, too short, misaligned or overlaps another; if the
     /// shape does not fit; or if the driver refuses.
     pub unsafe fn launch(self, stream: Stream) -> Result<(), Error> {
-        let Job { launches, memories, scratch, scratch_bytes } =
+        let Job { launches, memories, scratch, scratch_bytes, report } =
             self.check(Target::Cuda, |memory| Place { space: 0, address: memory.address, bytes: memory.bytes })?;
         let handle = std::ptr::with_exposed_provenance_mut(stream.handle);
         let launch = || {
@@ -88,6 +88,6 @@ impl GpuCall<'_, Memory> {
             // SAFETY: the memories were checked to be large enough, and the caller vouches that they are real.
             unsafe { driver.launch(&launches, &addresses, handle) }
         };
-        launch().map_err(refusal)
+        launch().map(|()| report.send(&launches)).map_err(refusal)
     }
 }

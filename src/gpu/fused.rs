@@ -46,6 +46,11 @@ impl FusedCode {
         Ok(code)
     }
 
+    /// For a log: the launches on aligned buffers.
+    pub fn summary(&self) -> String {
+        self.variants.iter().find_map(OnceLock::get).map(|launches| super::summary(launches)).unwrap_or_default()
+    }
+
     pub fn explain(formula: &Formula, target: Target) -> Result<Vec<Listing>, Error> {
         let explain = |part: &Part| {
             let shaders: Vec<_> = part.launches(formula)?.into_iter().map(|launch| launch.shader).collect();

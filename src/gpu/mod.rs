@@ -32,19 +32,14 @@ pub(crate) use tile::TileCode;
 
 use crate::cache::Cache;
 use crate::error::{ensure, error};
-use crate::{Error, process};
+use crate::settings::SETTINGS;
+use crate::{Error, inspect, process};
 
 /// Kernels by what they are specialised on, which many problems share.
-pub(crate) struct Shaders(Cache<Recipe, Arc<Shader>>);
-
-impl Default for Shaders {
-    fn default() -> Self {
-        Self(Cache::new(512))
-    }
-}
+pub(crate) type Shaders = Cache<Recipe, Arc<Shader>>;
 
 fn shader(recipe: Recipe) -> Arc<Shader> {
-    let Shaders(cache) = &process::current().caches.shaders;
+    let cache = &process::current().caches.shaders;
     if let Some(shader) = cache.get(&recipe) {
         return shader;
     }
@@ -52,9 +47,16 @@ fn shader(recipe: Recipe) -> Arc<Shader> {
     let build = move |subgroups| {
         // Constants are computed while kernels are built.
         let _mode = DefaultFloatMode::enter();
-        recipe.build(subgroups)
+        let kernel = recipe.build(subgroups);
+        SETTINGS.dump.iter().for_each(|folder| backend::dump(folder, &kernel, subgroups));
+        kernel
     };
     cache.insert(key, Shader::new(build))
+}
+
+/// For a log.
+fn summary(launches: &[Launch]) -> String {
+    format!("launches of [{}] workgroups", inspect::joined(launches.iter().map(|launch| launch.workgroups), ", "))
 }
 
 /// The type of indices that stay below `limit`, with room for idle threads beyond.

@@ -47,6 +47,16 @@ impl TensorCode {
         Ok(code)
     }
 
+    /// For a log: the launches at the bounds, on aligned buffers.
+    pub fn summary(&self) -> String {
+        self.variants
+            .iter()
+            .flatten()
+            .find_map(OnceLock::get)
+            .map(|variant| super::summary(&variant.at_bounds))
+            .unwrap_or_default()
+    }
+
     pub(super) fn plan(geometry: &Geometry, order: Order, target: Target) -> Self {
         let reducer = geometry.op.reducer(geometry.dtype, geometry.output_dtype);
         let mut code = Self {

@@ -61,13 +61,13 @@ impl<'b> GpuCall<'_, BufferSlice<'b>> {
             let space = seen.iter().take_while(|&&buffer| buffer != slice.buffer()).count() as u64;
             Place { space, address: slice.offset(), bytes: usize::try_from(slice.size()).unwrap_or(usize::MAX) }
         };
-        let Job { launches, memories, scratch, scratch_bytes } = self.check(Target::Wgpu, place)?;
+        let Job { launches, memories, scratch, scratch_bytes, report } = self.check(Target::Wgpu, place)?;
         let own = (scratch.is_none() && scratch_bytes > 0).then(|| device.0.allocate(scratch_bytes));
         let own = own.transpose().map_err(refusal)?;
         let scratch = scratch.map(|(slice, skip)| (slice.buffer(), slice.offset() + skip as u64));
         let scratch = scratch.or(own.as_ref().map(|buffer| (buffer, 0)));
         let memories: SmallVec<[Memory; 4]> =
             memories.iter().map(|slice| (slice.buffer(), slice.offset())).chain(scratch).collect();
-        device.0.encode(&launches, &memories, encoder).map_err(refusal)
+        device.0.encode(&launches, &memories, encoder).map(|()| report.send(&launches)).map_err(refusal)
     }
 }

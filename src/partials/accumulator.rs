@@ -67,7 +67,7 @@ impl Accumulator {
 
         // SAFETY: both buffers are borrowed for the call, hold the one row, and do not overlap.
         unsafe {
-            self.0.run_checked(Tile { source: source.address, destination: destination.address, rows: 1, columns })
+            self.0.run_logged(Tile { source: source.address, destination: destination.address, rows: 1, columns })
         }
     }
 

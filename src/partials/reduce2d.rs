@@ -9,6 +9,7 @@ use foldsmith_targets::DefaultFloatMode;
 use super::sweeps::{Sweeps, Tile};
 use crate::error::{ensure, error};
 use crate::gpu::TileCode;
+use crate::inspect::{RunTimer, Subject};
 use crate::pool::MAX_THREADS;
 use crate::{DType, Error, Input, Op, Output, Target};
 
@@ -33,7 +34,7 @@ const STEP_LIMIT: u128 = 1 << 56;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Reduce2d {
-    op: Op,
+    pub(super) op: Op,
     pub(crate) dtype: DType,
     pub(crate) output_dtype: DType,
     pub(crate) sources: usize,
@@ -90,17 +91,23 @@ impl Reduce2d {
     /// # Errors
     /// If the reducer or the types are not supported, a number is past its limit, or the target does not run here.
     pub fn compile(&self) -> Result<Reducer2d, Error> {
-        let _mode = DefaultFloatMode::enter();
-        let fold = self.fold()?;
+        self.fold()?;
         self.check_limits()?;
-        Target::compile_with(self.target, |target| {
-            let code = if target.is_gpu() {
-                Code::Gpu(TileCode::compile(self, target)?)
-            } else {
-                Code::Cpu(Sweeps::compile(self, fold, target)?)
-            };
-            Ok(Reducer2d { problem: self.clone(), target, code })
-        })
+        Target::compile_with(self.target, |target| self.compile_for(target), Reducer2d::subject)
+    }
+
+    pub(crate) fn compile_for(&self, target: Target) -> Result<Reducer2d, Error> {
+        let _mode = DefaultFloatMode::enter();
+        let code = match target.is_gpu() {
+            true => Code::Gpu(TileCode::compile(self, target)?),
+            false => Code::Cpu(Sweeps::compile(self, self.fold()?, target)?),
+        };
+        Ok(Reducer2d { problem: self.clone(), target, code })
+    }
+
+    /// For a log.
+    pub(crate) fn problem(&self) -> String {
+        format!("2d {} of {} {} source(s) into {}", self.op, self.sources, self.dtype, self.output_dtype)
     }
 
     /// The elements that a tile reaches in the sources, and in the destination.
@@ -196,7 +203,7 @@ impl Reducer2d {
         ensure!(!sources.overlaps(destination), Buffer, "the destination overlaps the sources");
 
         // SAFETY: both buffers are borrowed for the call, hold the tile, and do not overlap.
-        unsafe { self.run_checked(Tile { source: sources.address, destination: destination.address, rows, columns }) }
+        unsafe { self.run_logged(Tile { source: sources.address, destination: destination.address, rows, columns }) }
     }
 
     /// The target that the code was generated for.
@@ -212,6 +219,25 @@ impl Reducer2d {
     #[inline]
     pub(crate) fn check_this_thread(&self) -> Result<(), Error> {
         if let Code::Cpu(sweeps) = &self.code { crate::target::check_this_thread(&sweeps.module) } else { Ok(()) }
+    }
+
+    fn subject(&self) -> Subject {
+        let sweeps = if let Code::Cpu(sweeps) = &self.code { sweeps.count } else { 1 };
+        Subject { problem: self.problem.problem(), target: self.target, plan: format!("{sweeps} sweep(s)") }
+    }
+
+    /// A whole call, where [`run_checked`](Self::run_checked) may be a piece of one.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline]
+    pub(super) unsafe fn run_logged(&self, tile: Tile) -> Result<(), Error> {
+        let timer = RunTimer::start();
+        // SAFETY: passed on.
+        unsafe { self.run_checked(tile) }?;
+        let problem = || format!("{}, {}x{}", self.problem.problem(), tile.rows, tile.columns);
+        timer.report("run", || Subject { problem: problem(), ..self.subject() });
+        Ok(())
     }
 
     /// # Safety

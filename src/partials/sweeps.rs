@@ -9,6 +9,7 @@ use foldsmith_jit::loops::{Arguments, Kernel, Map, Operand, Role, Stream};
 use foldsmith_targets::{DefaultFloatMode, Module};
 
 use super::{CACHE_LINE, Reduce2d};
+use crate::tensor::KernelList;
 use crate::{Error, Target, cache};
 
 /// Sources that lie a multiple of 4 KiB apart fall in one set of the L1 cache, which holds about this many lines.
@@ -36,7 +37,7 @@ pub(crate) struct Tile {
 #[derive(Clone)]
 pub(super) struct Sweeps {
     pub module: Arc<Module>,
-    count: usize,
+    pub count: usize,
     carry_size: usize,
 }
 
@@ -73,7 +74,12 @@ impl Sweeps {
             let middle = (count > 2).then(|| sweep(Some(Place::Carry), SOURCES_PER_SWEEP, Place::Carry));
             ends.into_iter().chain(middle).collect()
         };
-        Ok(Self { module: cache::module(target, kernels)?, count, carry_size })
+        let list = KernelList { names: vec!["sweep"; kernels.len()], kernels };
+        Ok(Self {
+            module: cache::module(target, format_args!("2d_{}_{}", problem.op, problem.dtype), list)?,
+            count,
+            carry_size,
+        })
     }
 
     /// # Safety

@@ -2,10 +2,7 @@
 
 mod workers;
 
-use std::num::NonZeroUsize;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 
 use foldsmith_targets::DefaultFloatMode;
 pub(crate) use workers::Workers;
@@ -48,10 +45,10 @@ impl Pool for rayon::ThreadPool {
     }
 }
 
-/// The threads that a reduction may use unless it is told otherwise: the CPUs that this process may run on.
+/// The threads that a reduction may use unless it is told otherwise: the CPUs that this process may run on, as far as
+/// its cgroup's quota pays for them. Each process, a forked one too, finds that out when it first uses the library.
 pub fn default_threads() -> usize {
-    static THREADS: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZeroUsize::get));
-    *THREADS
+    process::current().threads
 }
 
 /// The threads that are asked for, or the default.

@@ -10,8 +10,6 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 use std::{hint, process, ptr};
 
-use super::default_threads;
-
 /// How long a thread waits for more work before it sleeps. Waking it again takes about as long.
 const SPIN: Duration = Duration::from_micros(100);
 const SPINS_PER_CLOCK_READING: usize = 64;
@@ -52,9 +50,9 @@ struct Worker {
     is_awake: AtomicBool,
 }
 
-impl Default for Workers {
-    fn default() -> Self {
-        let workers = (1..default_threads()).map(|_| Worker::default()).collect();
+impl Workers {
+    pub fn new(threads: usize) -> Self {
+        let workers = (1..threads).map(|_| Worker::default()).collect();
         Self {
             workers,
             started: Instant::now(),
@@ -63,9 +61,7 @@ impl Default for Workers {
             finished: Line::default(),
         }
     }
-}
 
-impl Workers {
     /// Calls `task` on this thread, and on up to `tasks - 1` others if they arrive before that call returns.
     pub fn run(&'static self, tasks: usize, worth_waking: bool, task: Task<'_>) {
         let helpers = &self.workers[..self.workers.len().min(tasks - 1)];

@@ -8,6 +8,7 @@ use super::copier::Code;
 use super::{CopyRanges, RangeCopier, Ranges};
 use crate::buffer::Region;
 use crate::error::ensure;
+use crate::inspect::RunTimer;
 use crate::{Error, Input, Output, Pool};
 
 /// One run of a [`RangeCopier`] on host memory, being put together.
@@ -63,13 +64,16 @@ impl<'a> RangeCall<'a> {
             *source = problem.source(ranges, peer, *source, Some(destination))?;
         }
         let work = if problem.coalesce { &ranges.0.runs } else { &ranges.0.requests };
+        let timer = RunTimer::start();
         // SAFETY: the buffers hold the ranges, are borrowed for the whole call, and none overlaps the destination.
         unsafe {
             match code {
                 Code::Cpu(reducer) => work.run(reducer.as_ref(), &self.inputs, destination, *threads, self.pool),
                 Code::Gpu(code) => code.run_on_host(ranges, &self.inputs, destination),
             }
-        }
+        }?;
+        timer.report("run", || self.copier.subject());
+        Ok(())
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::{RangeCall, Ranges};
 use crate::gpu::RangeCode;
+use crate::inspect::Subject;
 use crate::pool::checked_threads;
 use crate::{DType, Error, Input, Op, Output, Reduce2d, Reducer2d, Target};
 
@@ -69,16 +70,17 @@ impl CopyRanges {
     pub fn compile(&self) -> Result<RangeCopier, Error> {
         self.each.fold()?;
         let threads = checked_threads(self.threads)?;
-        Target::compile_with(self.target, |target| {
+        let compile = |target: Target| {
             let code = if target.is_gpu() {
                 Code::Gpu(RangeCode::compile(self, target)?)
             } else if self.keeps_bits() {
                 target.check().map(|()| Code::Cpu(None))?
             } else {
-                Code::Cpu(Some(self.each.clone().target(target).compile()?))
+                Code::Cpu(Some(self.each.compile_for(target)?))
             };
             Ok(RangeCopier { problem: self.clone(), threads, target, code })
-        })
+        };
+        Target::compile_with(self.target, compile, RangeCopier::subject)
     }
 
     /// Whether bytes are copied as they are. Those of bools are not, since an output may hold only 0 and 1.
@@ -125,6 +127,13 @@ impl RangeCopier {
     /// The target that the code was generated for.
     pub fn target(&self) -> Target {
         self.target
+    }
+
+    pub(super) fn subject(&self) -> Subject {
+        let CopyRanges { each, coalesce, .. } = &self.problem;
+        let verb = if each.accumulate { "add" } else { "copy" };
+        let problem = format!("{verb} ranges of {} to {}", each.dtype, each.output_dtype);
+        Subject { problem, target: self.target, plan: if *coalesce { "coalesced" } else { "one by one" }.to_owned() }
     }
 
     #[cfg(feature = "gpu")]

@@ -12,7 +12,8 @@ use super::kernel::Compiled;
 use crate::buffer::{Region, fit_apart};
 use crate::dtype::scalar_of;
 use crate::error::ensure;
-use crate::{DType, Element, Error, Input, Output, Pool, scratch};
+use crate::inspect::{RunTimer, Subject};
+use crate::{DType, Element, Error, Input, Output, Pool, Target, scratch};
 
 /// One run of a [`SegmentKernel`](crate::SegmentKernel), being put together.
 #[must_use = "nothing happens before `run`"]
@@ -82,10 +83,19 @@ impl<'a> SegmentCall<'a> {
             return Ok(());
         }
 
-        let _mode = DefaultFloatMode::enter();
+        let (timer, _mode) = (RunTimer::start(), DefaultFloatMode::enter());
+        let report = |target: Target, threads: usize| {
+            timer.report("run", || Subject {
+                problem: format!("{}, {} rows, {} entries", definition.problem(), segments.len(), segments.entries()),
+                target,
+                plan: format!("{} block(s) on {threads} thread(s)", segments.analysis().blocks.len()),
+            })
+        };
         if let Some(gpu) = &kernel.gpu {
             // SAFETY: the buffers were checked, and are borrowed for the whole call.
-            return unsafe { gpu.run_on_host(definition, segments, &buffers, (variant, numbers)) };
+            unsafe { gpu.run_on_host(definition, segments, &buffers, (variant, numbers)) }?;
+            report(kernel.target, 1);
+            return Ok(());
         }
         let (code, memory) = (kernel.cpu(variant, segments.lookup_types())?, Memory::new(definition, segments));
         let mut kept = None;
@@ -97,8 +107,11 @@ impl<'a> SegmentCall<'a> {
             Region { dtype: DType::U8, address: scratch.as_mut_ptr().expose_provenance(), bytes: scratch.len() };
         let scratch = scratch.first(memory.bytes(), DType::U8, "scratch")?;
         ensure!(!buffers.iter().any(|buffer| buffer.overlaps(scratch)), Buffer, "the scratch overlaps a buffer");
+        let threads = memory.threads;
         // SAFETY: as above, and so was the scratch.
-        unsafe { code.run(definition, self.segments, &buffers, &numbers, memory.at(scratch.address), self.pool) }
+        unsafe { code.run(definition, self.segments, &buffers, &numbers, memory.at(scratch.address), self.pool) }?;
+        report(code.target(), threads);
+        Ok(())
     }
 }
 

@@ -15,6 +15,7 @@ use super::{LIMIT, SegmentCall, Segments};
 use crate::buffer::{Region, Wanted};
 use crate::error::{ensure, error};
 use crate::gpu::SegmentCode;
+use crate::inspect::Subject;
 use crate::pool::checked_threads;
 use crate::{DType, Error, Explanation, Expr, Input, Output, Target, fuse};
 
@@ -29,11 +30,15 @@ pub(super) struct Compiled {
     pub definition: Definition,
     pub target: Target,
     pub gpu: Option<SegmentCode>,
+    /// What the caller asked for, which later code must keep to.
+    demanded: Option<Target>,
     /// By whether it accumulates, and by each of the two lookups: none, narrow or wide.
     cpu: [[[OnceLock<CpuCode>; 3]; 3]; 2],
 }
 
 pub(crate) struct Definition {
+    /// Names the code.
+    pub label: String,
     /// A product has a second, which accumulates.
     pub variants: Vec<Ragged>,
     pub dtype: DType,
@@ -67,7 +72,21 @@ impl Definition {
                 ([false, true].map(variant).into(), vec![dtype])
             }
         };
-        Ok(Self { variants, dtype, outputs, features, threads: checked_threads(description.threads)? })
+        let label = match description.work {
+            Work::Builtin(op) => format!("segments_{op}_{dtype}"),
+            Work::Fused(_) => format!("segments_fused_{dtype}"),
+            Work::Product => format!("spmv_{}{dtype}", if description.complex { "complex_" } else { "" }),
+        };
+        Ok(Self { label, variants, dtype, outputs, features, threads: checked_threads(description.threads)? })
+    }
+
+    /// For a log.
+    pub fn problem(&self) -> String {
+        if self.features == 1 { self.label.clone() } else { format!("{}, {} features", self.label, self.features) }
+    }
+
+    fn subject(&self, target: Target) -> Subject {
+        Subject { problem: self.problem(), target, plan: "made for each call".to_owned() }
     }
 
     pub fn is_product(&self) -> bool {
@@ -143,13 +162,18 @@ impl Definition {
 }
 
 impl Compiled {
-    pub fn cpu(&self, variant: usize, lookups: [Option<Type>; 2]) -> Result<&CpuCode, Error> {
+    fn place(&self, variant: usize, lookups: [Option<Type>; 2]) -> &OnceLock<CpuCode> {
         let [values, sources] = lookups.map(|lookup| lookup.map_or(0, |ty| ty.size() / 4));
-        let place = &self.cpu[variant][values][sources];
+        &self.cpu[variant][values][sources]
+    }
+
+    pub fn cpu(&self, variant: usize, lookups: [Option<Type>; 2]) -> Result<&CpuCode, Error> {
+        let place = self.place(variant, lookups);
         if let Some(code) = place.get() {
             return Ok(code);
         }
-        let code = CpuCode::compile(&self.definition, variant, lookups, self.target)?;
+        let compile = |target| CpuCode::compile(&self.definition, variant, lookups, target);
+        let code = Target::compile_with(self.demanded, compile, |code| self.definition.subject(code.target()))?;
         Ok(place.get_or_init(|| code))
     }
 }
@@ -157,15 +181,18 @@ impl Compiled {
 impl SegmentKernel {
     pub(super) fn new(description: &Description) -> Result<Self, Error> {
         let _mode = DefaultFloatMode::enter();
-        Target::compile_with(description.target, |target| {
+        let compile = |target: Target| {
             let definition = Definition::new(description)?;
             let gpu = target.is_gpu().then(|| SegmentCode::new(target)).transpose()?;
-            let compiled = Compiled { definition, target, gpu, cpu: Default::default() };
+            let compiled = Compiled { definition, target, gpu, demanded: description.target, cpu: Default::default() };
             if compiled.gpu.is_none() {
-                compiled.cpu(0, compiled.definition.usual_lookups())?;
+                let lookups = compiled.definition.usual_lookups();
+                let code = CpuCode::compile(&compiled.definition, 0, lookups, target)?;
+                compiled.place(0, lookups).get_or_init(|| code);
             }
             Ok(Self(Arc::new(compiled)))
-        })
+        };
+        Target::compile_with(description.target, compile, |kernel| kernel.0.definition.subject(kernel.target()))
     }
 
     /// Runs a reduction with one output. See [`SegmentCall::run`].

@@ -9,6 +9,7 @@ use super::geometry::Sizes;
 use super::kernel::Compiled;
 use crate::buffer::Region;
 use crate::error::ensure;
+use crate::inspect::RunTimer;
 use crate::{DType, Error, Input, Output, Pool};
 
 const MOST_OUTPUTS: usize = 2;
@@ -108,18 +109,18 @@ impl<'a> Call<'a> {
         geometry.check_has_a_result(sizes)?;
         let input = self.check_buffers(sizes)?;
 
-        if let Some(gpu) = &kernel.gpu {
-            // SAFETY: the shape and the buffers were checked, and those are borrowed for the whole call.
-            return unsafe { gpu.run_on_host(shape, input, &self.outputs) };
-        }
-        let places = Places {
-            input: input.address as i64,
-            outputs: [self.outputs[0].address as i64, self.outputs[self.outputs.len() - 1].address as i64],
-            totals: 0,
-            scratch: 0,
-        };
+        let timer = RunTimer::start();
+        let outputs = [self.outputs[0].address as i64, self.outputs[self.outputs.len() - 1].address as i64];
+        let places = Places { input: input.address as i64, outputs, totals: 0, scratch: 0 };
         // SAFETY: the shape and the buffers were checked, and those are borrowed for the whole call.
-        unsafe { kernel.run(shape, sizes, places, self.scratch, self.pool) }
+        unsafe {
+            match &kernel.gpu {
+                Some(gpu) => gpu.run_on_host(shape, input, &self.outputs)?,
+                None => kernel.run(shape, sizes, places, self.scratch, self.pool)?,
+            }
+        }
+        timer.report("run", || kernel.subject(shape));
+        Ok(())
     }
 
     /// Cuts each buffer to what the call touches, and returns the input.

@@ -103,7 +103,7 @@ impl Part {
 impl CpuPrograms {
     pub fn compile(formula: &Formula, threads: usize, target: Target) -> Result<Self, Error> {
         let (parts, handed_bytes) = Part::all(formula, threads, target.runnable()?.isa().capabilities());
-        let parts = parts.into_iter().map(|(part, list)| Ok((part, cache::module(target, list.kernels)?)));
+        let parts = parts.into_iter().map(|(part, list)| Ok((part, cache::module(target, "fused", list)?)));
         Ok(Self { parts: parts.collect::<Result<_, Error>>()?, handed_bytes })
     }
 
@@ -111,6 +111,14 @@ impl CpuPrograms {
         let isa = target.isa()?;
         let (parts, _) = Part::all(formula, threads, isa.capabilities());
         Ok(parts.iter().map(|(part, list)| Listing::for_cpu(&part.recipe.plan, list, &[], threads, isa)).collect())
+    }
+
+    /// For a log.
+    pub fn summary(&self) -> String {
+        let parts = self.parts.iter().map(|(part, _)| part.recipe.plan.summary(&[]));
+        parts
+            .reduce(|first, second| format!("{first}, then to write {second}"))
+            .unwrap_or_else(|| "no loops".to_owned())
     }
 
     /// At any alignment.

@@ -6,6 +6,7 @@ use foldsmith_jit::scalar::Scalar;
 
 use super::Reduce;
 use crate::error::{ensure, error};
+use crate::inspect::joined;
 use crate::pool::checked_threads;
 use crate::{DType, Error, Op};
 
@@ -144,6 +145,15 @@ impl Geometry {
     pub fn output_axes(&self, shape: &[usize]) -> ArrayVec<(usize, Option<isize>), MAX_RANK> {
         let kept = self.axes.iter().zip(shape).filter(|(axis, _)| !axis.reduced);
         kept.map(|(axis, &len)| (len, axis.output_stride)).collect()
+    }
+
+    /// For a log, as the command line spells it, with any strides after that.
+    pub fn problem(&self, shape: &[usize]) -> String {
+        let axes = joined((0..shape.len()).filter(|&axis| self.axes[axis].reduced), ",");
+        let axes = if axes.is_empty() { "none" } else { &axes };
+        let problem = format!("{}:{}:{}:{axes}", self.op, self.dtype, joined(shape, "x"));
+        let strides = joined(self.axes.iter().filter_map(|axis| axis.stride), ",");
+        if strides.is_empty() { problem } else { format!("{problem} strides {strides}") }
     }
 
     pub fn is_dynamic(&self) -> bool {

@@ -13,6 +13,7 @@ use super::recipe::{Recipe, Task};
 use super::{Call, Reduce};
 use crate::buffer::for_each_place;
 use crate::gpu::TensorCode;
+use crate::inspect::Subject;
 use crate::target::check_this_thread;
 use crate::{DType, Element, Error, Pool, Target, cache, scratch};
 
@@ -44,22 +45,27 @@ impl Kernel {
             geometry.check_has_a_result(sizes)?;
         }
         let reducer = geometry.op.reducer(geometry.dtype, geometry.output_dtype);
-        let (target, code, gpu) = Target::compile_with(reduce.target, |target| {
-            if target.is_gpu() {
-                return Ok((target, None, Some(Box::new(TensorCode::compile(&geometry, reduce.order, target)?))));
-            }
-            let capabilities = target.runnable()?.isa().capabilities();
-            if sizes.input_span == 0 {
-                return Ok((target, None, None));
-            }
-            let (recipe, list) = Recipe::new(&Task::new(&geometry, &reducer, reduce.order), capabilities);
-            let module = cache::module(target, list.kernels)?;
-            Ok((target, Some(Code::new(recipe, module, &geometry, &reducer)), None))
-        })?;
         let no_totals = reducer.totals.iter().map(|total| total.value(0, geometry.correction));
         let of_nothing =
             reducer.finish.evaluate(&reducer.identity.iter().copied().chain(no_totals).collect::<Vec<_>>());
-        Ok(Self(Arc::new(Compiled { geometry, sizes, totals: reducer.totals, of_nothing, target, code, gpu })))
+        let for_cpu = |target: Target| {
+            let capabilities = target.runnable()?.isa().capabilities();
+            if sizes.input_span == 0 {
+                return Ok(None);
+            }
+            let (recipe, list) = Recipe::new(&Task::new(&geometry, &reducer, reduce.order), capabilities);
+            let module = cache::module(target, format_args!("{}_{}", geometry.op, geometry.dtype), list)?;
+            Ok::<_, Error>(Some(Code::new(recipe, module, &geometry, &reducer)))
+        };
+        let compile = |target: Target| {
+            let (code, gpu) = match target.is_gpu() {
+                true => (None, Some(Box::new(TensorCode::compile(&geometry, reduce.order, target)?))),
+                false => (for_cpu(target)?, None),
+            };
+            let (geometry, totals, of_nothing) = (geometry.clone(), reducer.totals.clone(), of_nothing.clone());
+            Ok(Self(Arc::new(Compiled { geometry, sizes, totals, of_nothing, target, code, gpu })))
+        };
+        Target::compile_with(reduce.target, compile, |kernel| kernel.0.subject(&geometry.bounds))
     }
 
     /// Reduces `input` into `output`. [`call`](Self::call) has the other options.
@@ -122,6 +128,15 @@ impl Compiled {
     #[inline]
     pub fn scratch_bytes(&self) -> usize {
         self.code.as_ref().map_or(0, |code| code.recipe.plan.scratch_bytes() + scratch::ALIGNMENT)
+    }
+
+    pub fn subject(&self, shape: &[usize]) -> Subject {
+        let plan = match (&self.code, &self.gpu) {
+            (_, Some(gpu)) => gpu.summary(),
+            (Some(code), _) if !shape.contains(&0) => code.recipe.plan.summary(shape),
+            _ => "no loops".to_owned(),
+        };
+        Subject { problem: self.geometry.problem(shape), target: self.target, plan }
     }
 
     /// Fills in the totals and the scratch of `places`, and runs.

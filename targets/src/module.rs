@@ -1,6 +1,6 @@
 //! Kernels that are ready to be called.
 
-use std::{io, mem, ptr};
+use std::{io, mem, ptr, slice};
 
 use foldsmith_jit::vector::{Memory, Program, interpret};
 
@@ -13,6 +13,8 @@ type Entry = unsafe extern "C" fn(*const i64);
 pub struct Module {
     target: Runnable,
     form: Form,
+    /// The bytes of each kernel's instructions.
+    sizes: Vec<usize>,
 }
 
 enum Form {
@@ -36,13 +38,18 @@ impl Module {
     pub fn new(target: Runnable, programs: Vec<Program>) -> io::Result<Self> {
         #[cfg(feature = "cranelift")]
         if target.isa() == crate::Isa::Cranelift {
-            let (code, starts) = crate::cranelift::Compiled::new(&programs)?;
+            let (code, kernels) = crate::cranelift::Compiled::new(&programs)?;
             // SAFETY: each is a function of the type `Entry`, and the code lives as long as the pointers.
-            let entries = starts.into_iter().map(|start| unsafe { mem::transmute::<*const u8, Entry>(start) });
-            return Ok(Self { target, form: Form::Cranelift { entries: entries.collect(), _code: code.into() } });
+            let entries = kernels.iter().map(|&(start, _)| unsafe { mem::transmute::<*const u8, Entry>(start) });
+            let sizes = kernels.iter().map(|&(_, size)| size).collect();
+            return Ok(Self {
+                target,
+                form: Form::Cranelift { entries: entries.collect(), _code: code.into() },
+                sizes,
+            });
         }
         let Some(code) = target.isa().emit(&programs) else {
-            return Ok(Self { target, form: Form::Interpreted(programs) });
+            return Ok(Self { target, form: Form::Interpreted(programs), sizes: Vec::new() });
         };
         let pages = Pages::new(&code.bytes)?;
         // SAFETY: each kernel starts a function of the type `Entry`, and the pages live as long as the pointers.
@@ -50,7 +57,21 @@ impl Module {
             .kernels
             .iter()
             .map(|kernel| unsafe { mem::transmute::<*const u8, Entry>(pages.address(kernel.start)) });
-        Ok(Self { target, form: Form::Native { entries: entries.collect(), pages } })
+        let sizes = code.kernels.iter().map(|kernel| kernel.len()).collect();
+        Ok(Self { target, form: Form::Native { entries: entries.collect(), pages }, sizes })
+    }
+
+    /// Each kernel's instructions, where they run. The interpreter has none.
+    pub fn machine_code(&self) -> Vec<&[u8]> {
+        let entries = match &self.form {
+            Form::Native { entries, .. } => entries,
+            #[cfg(feature = "cranelift")]
+            Form::Cranelift { entries, .. } => entries,
+            Form::Interpreted(_) => return Vec::new(),
+        };
+        // SAFETY: the pages are readable and never written again, and live as long as `self`.
+        let bytes = |(&entry, &size): (&Entry, _)| unsafe { slice::from_raw_parts(entry as *const u8, size) };
+        entries.iter().zip(&self.sizes).map(bytes).collect()
     }
 
     /// What the kernels were compiled for.

@@ -5,11 +5,13 @@ from foldsmith._csr import Csr
 from foldsmith._native import (
     Compiled,
     __version__,
+    cache_stats,
     compile,
     layer_norm,
     log_softmax,
     reduce,
     rms_norm,
+    set_cache_capacity,
     softmax,
     targets,
 )
@@ -25,6 +27,7 @@ __all__ = [
     "Reducer",
     "Segments",
     "__version__",
+    "cache_stats",
     "compile",
     "expr",
     "layer_norm",
@@ -32,6 +35,7 @@ __all__ = [
     "reduce",
     "rms_norm",
     "segment_reduce",
+    "set_cache_capacity",
     "softmax",
     "targets",
 ]

@@ -9,6 +9,7 @@ __all__ = [
     "DeviceRows",
     "Node",
     "__version__",
+    "cache_stats",
     "compile",
     "describe",
     "layer_norm",
@@ -17,6 +18,7 @@ __all__ = [
     "reduce",
     "reduce_segments",
     "rms_norm",
+    "set_cache_capacity",
     "softmax",
     "targets",
 ]
@@ -75,6 +77,8 @@ def reduce(
     threads: int | None = None,
     target: str | None = None,
 ) -> Any: ...
+def cache_stats() -> dict[str, int]: ...
+def set_cache_capacity(entries: int) -> None: ...
 def targets() -> list[str]: ...  # of the CPU only, though `reduce` also takes "cuda"
 def compile(
     op: _Ops,

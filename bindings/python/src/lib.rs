@@ -1,6 +1,7 @@
 //! The native module behind `import foldsmith`.
 
 mod arguments;
+mod cache;
 mod cuda;
 mod error;
 mod fused;
@@ -29,6 +30,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(segments::describe, module)?)?;
     module.add_function(wrap_pyfunction!(segments::product::multiply, module)?)?;
     module.add_function(wrap_pyfunction!(segments::reduce::reduce_segments, module)?)?;
+    module.add_function(wrap_pyfunction!(cache::cache_stats, module)?)?;
+    module.add_function(wrap_pyfunction!(cache::set_cache_capacity, module)?)?;
     module.add_class::<segments::analysis::Analysis>()?;
     module.add_class::<segments::device_rows::DeviceRows>()?;
     module.add_class::<fused::compiled::Compiled>()?;

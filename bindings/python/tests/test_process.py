@@ -7,11 +7,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import array_api_strict as xp
 import numpy as np
 import pytest
 import scipy.sparse
+import torch
 
-from foldsmith import Csr, Segments, reduce, segment_reduce
+from foldsmith import Csr, Segments, reduce, segment_reduce, softmax
 
 
 def run(program):
@@ -118,6 +120,32 @@ def test_children_of_a_process_whose_pool_has_started(method):
     with multiprocessing.get_context(method).Pool(2) as pool:
         assert pool.map_async(total_of_ones, COUNTS).get(timeout=300) == COUNTS
     assert total_of_ones(COUNTS[1]) == COUNTS[1]
+
+
+def test_the_caches_can_be_seen_and_resized():
+    run("""
+import foldsmith, numpy
+for _ in range(3):
+    foldsmith.reduce(numpy.ones(5), "sum")
+stats = foldsmith.cache_stats()
+assert stats == dict(capacity=1024, problems=1, code=1, hits=2, misses=1, compiles=1, evictions=0), stats
+foldsmith.set_cache_capacity(0)
+assert foldsmith.reduce(numpy.ones(5), "sum") == 5 and foldsmith.cache_stats()["code"] == 0
+""")
+
+
+HUGE = (1 << 45, 2)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [np.broadcast_to(np.float32(1), HUGE), torch.ones(1).expand(HUGE), xp.broadcast_to(xp.ones(1), HUGE)],
+    ids=["numpy", "torch", "dlpack"],
+)
+@pytest.mark.parametrize("call", [partial(reduce, op="sum", axis=1), softmax], ids=["reduce", "softmax"])
+def test_no_memory_for_the_output_is_an_exception(x, call):
+    with pytest.raises((MemoryError, RuntimeError), match=r"allocate|memory"):
+        call(x)
 
 
 def test_references_are_not_leaked():

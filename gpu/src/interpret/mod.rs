@@ -18,7 +18,12 @@ pub fn run(launches: &[Launch], memories: &[Staged<'_>], size: usize) -> Result<
     assert!(size.is_power_of_two() && size <= 64, "no subgroup has {size} threads");
     let mut device = Device::new(memories)?;
     for (number, launch) in launches.iter().enumerate() {
-        let kernel = launch.shader.build(if size == 1 { Subgroups::Absent } else { Subgroups::OfAnySize });
+        let kernel = launch.shader.build(match Subgroups::Of(size) {
+            Subgroups::Of(1) => Subgroups::Absent,
+            // The very kernels that CUDA gets.
+            crate::ptx::SUBGROUPS => crate::ptx::SUBGROUPS,
+            _ => Subgroups::OfAnySize,
+        });
         assert_eq!((kernel.buffers.len(), kernel.parameters.len()), (launch.buffers.len(), launch.parameters.len()));
         device.start_launch();
         let mut workgroup = Workgroup::new(&kernel, launch, size, &mut device);

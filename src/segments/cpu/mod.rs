@@ -24,6 +24,7 @@ use crate::{Error, Pool, Target, cache};
 pub(super) struct CpuCode {
     kernels: Kernels,
     module: Arc<Module>,
+    target: Target,
 }
 
 impl CpuCode {
@@ -35,7 +36,11 @@ impl CpuCode {
     ) -> Result<Self, Error> {
         let (kernels, list) =
             Kernels::new(&definition.variants[variant], definition.own(&lookups), definition.features);
-        Ok(Self { kernels, module: cache::module(target, list.kernels)? })
+        Ok(Self { kernels, module: cache::module(target, &definition.label, list)?, target })
+    }
+
+    pub fn target(&self) -> Target {
+        self.target
     }
 
     pub fn explain(definition: &Definition, segments: &Segments, target: Target) -> Result<Listing, Error> {

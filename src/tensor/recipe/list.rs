@@ -9,7 +9,7 @@ use super::KernelId;
 use super::fused::Binder;
 
 /// The kernels of a recipe, each with what it is for.
-#[derive(Default)]
+#[derive(Default, PartialEq, Eq, Hash)]
 pub(crate) struct KernelList {
     pub kernels: Vec<loops::Kernel>,
     pub names: Vec<&'static str>,

@@ -54,8 +54,8 @@ pub(crate) struct Compiled(
 );
 
 impl Compiled {
-    /// Also returns the address of each kernel.
-    pub fn new(programs: &[Program]) -> io::Result<(Self, Vec<*const u8>)> {
+    /// Also returns the address and the size of each kernel.
+    pub fn new(programs: &[Program]) -> io::Result<(Self, Vec<(*const u8, usize)>)> {
         let isa = HOST.clone().ok_or_else(|| io::Error::other("Cranelift has no vector code for this CPU"))?;
         let mut builder = JITBuilder::with_isa(isa, default_libcall_names());
         builder.symbols(libcalls::symbols());
@@ -72,16 +72,16 @@ impl Compiled {
     }
 }
 
-fn define(module: &mut JITModule, programs: &[Program]) -> io::Result<Vec<*const u8>> {
+fn define(module: &mut JITModule, programs: &[Program]) -> io::Result<Vec<(*const u8, usize)>> {
     let mut kernels = Vec::with_capacity(programs.len());
     for program in programs {
         let mut context = context(module.isa(), program);
         let kernel = module.declare_anonymous_function(&context.func.signature).map_err(io::Error::other)?;
         module.define_function(kernel, &mut context).map_err(io::Error::other)?;
-        kernels.push(kernel);
+        kernels.push((kernel, context.compiled_code().map_or(0, |code| code.code_buffer().len())));
     }
     module.finalize_definitions().map_err(io::Error::other)?;
-    Ok(kernels.into_iter().map(|kernel| module.get_finalized_function(kernel)).collect())
+    Ok(kernels.into_iter().map(|(kernel, size)| (module.get_finalized_function(kernel), size)).collect())
 }
 
 impl Drop for Compiled {

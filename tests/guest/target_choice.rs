@@ -1,11 +1,9 @@
-//! How a target is chosen. A process reads `FOLDSMITH_TARGET` once, so each value gets a copy of this one.
-
-use std::env;
-use std::process::Command;
+//! How a target is chosen.
 
 use foldsmith::{Accumulate, DType, Error, ErrorKind, Op, Reduce, Reduce2d, Target};
 
-const IS_COPY: &str = "FOLDSMITH_TEST_IS_COPY";
+use crate::alone::alone;
+
 const MARK: &str = "chosen: ";
 
 /// Prints what each kind of kernel chooses, and then one whose caller asks for the interpreter.
@@ -28,10 +26,7 @@ fn report() {
 
 /// The name of the target that is chosen with this value, or the error.
 fn choice_with(value: &str) -> String {
-    let mut copy = Command::new(env::current_exe().unwrap());
-    let output = copy.arg("--nocapture").env(IS_COPY, "1").env("FOLDSMITH_TARGET", value).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    let text = String::from_utf8(output.stdout).unwrap();
+    let text = alone(&[("FOLDSMITH_TARGET", &value)], report).output;
     let choices: Vec<&str> = text.lines().filter_map(|line| line.strip_prefix(MARK)).collect();
     assert_eq!(choices, [choices[0], choices[0], choices[0], "interpreter"], "with {value:?}");
     choices[0].to_owned()
@@ -39,9 +34,6 @@ fn choice_with(value: &str) -> String {
 
 #[test]
 fn the_caller_comes_first_then_the_environment_then_the_best_target() {
-    if env::var_os(IS_COPY).is_some() {
-        return report();
-    }
     let available = Target::available();
     assert_eq!(choice_with(""), available[0].name());
     assert_eq!(choice_with(" Interpreter\r\n"), "interpreter");
