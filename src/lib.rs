@@ -77,4 +77,6 @@ mod manual {
     struct Segments;
     #[doc = include_str!("../docs/ranges.md")]
     struct Ranges;
+    #[doc = include_str!("../docs/embedding.md")]
+    struct Embedding;
 }
