@@ -12,11 +12,12 @@ import torch
 
 import gpu_report
 import options
+import sweep_report
 from errors import RaceError
 from gpu_heat import race_on_gpu, race_on_host
 from gpu_precompile import configure_torch_compile, precompile
 from gpu_timing import Stopwatch
-from results import GPU_PEERS, GpuRace, foldsmith_faults
+from results import GPU_PEERS, SWEEP_PEERS, GpuRace, foldsmith_faults
 from workloads import Workload, parse_problem
 
 SHAPE_COLUMN = "gpu_shape"
@@ -57,6 +58,8 @@ def main() -> None:
     os.environ.update(CUDA_CACHE_DISABLE="1", CUPY_ACCELERATORS="cub")
     if not torch.cuda.is_available():
         raise RaceError("PyTorch finds no NVIDIA GPU")
+    is_sweep = arguments.sweep is not None
+    peers = [peer for peer in peers if peer in SWEEP_PEERS or not is_sweep]
     precompile(workloads, peers)
     if "torch-compile" in peers:
         configure_torch_compile()
@@ -77,10 +80,10 @@ def main() -> None:
             # No room for the input, or a fault that has left the GPU unusable.
             print(gpu_report.conclusion(race), flush=True)
             raise RaceError(f"cannot set up {workload.name}: {error}") from None
-        print(gpu_report.last_row(race["rows"]), flush=True)
+        print(sweep_report.table_line(race["rows"][-1]) if is_sweep else gpu_report.last_row(race["rows"]), flush=True)
         if arguments.json:
             arguments.json.write_text(json.dumps(race, indent=1) + "\n")
-    print(gpu_report.conclusion(race), flush=True)
+    print(sweep_report.markdown("", race["rows"]) if is_sweep else gpu_report.conclusion(race), flush=True)
     if faults := foldsmith_faults([*race["rows"], *race["cached_calls"]]):
         raise RaceError("\n  ".join(["foldsmith failed on", *(f"{name}: {detail}" for name, detail in faults)]))
 

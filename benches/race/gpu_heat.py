@@ -8,7 +8,7 @@ from gpu_inputs import GpuProblem, make_problem
 from gpu_reference import make_reference
 from gpu_timing import Stopwatch, host_microseconds, take_turn_on_host
 from heat import Heat, spellings_of
-from results import FOLDSMITH, LIMIT, GpuLimit, GpuRow, Outcome, Row, peers_for
+from results import FOLDSMITH, LIMIT, MEMORY_ORDER, GpuLimit, GpuRow, Outcome, Row, peers_for
 from workloads import Workload
 
 FOLDSMITH_MODULE = "foldsmith_cuda"
@@ -20,6 +20,8 @@ def race_on_gpu(workload: Workload, peers: list[str], stopwatch: Stopwatch, limi
     first_call_ms = _time_first_call(problem)
     heat = Heat(problem, reference)
     heat.enter(FOLDSMITH, FOLDSMITH_MODULE)
+    if workload.view:
+        heat.enter(MEMORY_ORDER)
     for peer in peers_for(workload, peers):
         heat.enter(peer)
     heat.run(stopwatch.take_turn)

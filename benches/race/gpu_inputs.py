@@ -30,6 +30,8 @@ def make_problem(workload: Workload) -> GpuProblem:
     random = torch.Generator(DEVICE).manual_seed(zlib.crc32(workload.name.encode()))
     dtype = torch.bfloat16 if workload.dtype == "bf16" else getattr(torch, STORAGE_TYPES[workload.dtype])
     values, further = _draw(workload, random).to(dtype), []
+    if view := workload.view:
+        values = values.as_strided(workload.shape, view.strides, view.offset)
     for shape, name in workload.further_inputs:
         normal = torch.randn(shape, generator=random, device=DEVICE)
         further.append(normal > 0 if name == "bool" else normal.to(dtype))
@@ -37,7 +39,7 @@ def make_problem(workload: Workload) -> GpuProblem:
 
 
 def _draw(workload: Workload, random: torch.Generator) -> torch.Tensor:
-    shape, dtype = workload.shape, workload.dtype
+    shape, dtype = workload.stored_shape, workload.dtype
     if workload.op in ("any", "all"):
         chance = DECIDING_ELEMENTS_PER_LINE / workload.reduced_count
         deciding = torch.rand(shape, generator=random, device=DEVICE) < chance

@@ -13,6 +13,7 @@ from reference import Reference
 from results import FOLDSMITH, LIMIT, PEERS, Outcome, Row
 
 ROUNDS = 5
+SWEEP_ROUNDS = 3
 # A peer whose best sample is this many times the leading peer's median cannot win, and sits out further rounds.
 OUT_OF_REACH = 2.0
 
@@ -41,6 +42,7 @@ class Heat:
             dtype=work.dtype,
             shape=list(work.shape),
             axes=list(work.axes),
+            view=str(work.view or "plain"),
             outcomes=[],
         )
 
@@ -66,7 +68,7 @@ class Heat:
     def run(self, take_turn: Callable[[Contestant], list[float]]) -> None:
         """Fills in the row's times. A turn gives samples in microseconds."""
         peers = [runner for runner in self._runners if runner.outcome["entrant"] in PEERS]
-        for round_number in range(ROUNDS):
+        for round_number in range(SWEEP_ROUNDS if self._problem.workload.view else ROUNDS):
             lead = min((median(peer.samples) for peer in peers if peer.samples), default=math.inf)
             # Going back and forth gives nobody the same neighbour or the same end of the round each time.
             for runner in reversed(self._runners) if round_number % 2 else self._runners:

@@ -59,6 +59,9 @@ class Problem:
 def make_problem(workload: Workload, threads: int) -> Problem:
     random = np.random.default_rng(zlib.crc32(workload.name.encode()))
     arrays = [_store(_draw(workload, random), workload.dtype)]
+    if view := workload.view:
+        strides = [stride * arrays[0].itemsize for stride in view.strides]
+        arrays[0] = np.lib.stride_tricks.as_strided(arrays[0][view.offset :], workload.shape, strides)
     for shape, dtype in workload.further_inputs:
         normal = random.standard_normal(shape, np.float32)
         arrays.append(_store(normal > 0 if dtype == "bool" else normal, dtype))
@@ -90,7 +93,7 @@ def integer_range(dtype: str) -> tuple[int, int]:
 
 
 def _draw(workload: Workload, random: np.random.Generator) -> Array:
-    shape, dtype = workload.shape, workload.dtype
+    shape, dtype = workload.stored_shape, workload.dtype
     if workload.op in ("any", "all"):
         deciding: Array = random.random(shape, np.float32) < DECIDING_ELEMENTS_PER_LINE / workload.reduced_count
         return deciding if workload.op == "any" else ~deciding

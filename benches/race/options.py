@@ -7,6 +7,7 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
+import sweep
 from errors import RaceError
 from workloads import Workload, columns, read_workloads
 
@@ -37,6 +38,9 @@ def common_parser(description: str | None, peers: Collection[str], shape_column:
         help=f"a CSV table with the columns {', '.join(columns(shape_column))}"
         " (default: benches/workloads.csv, then benches/fused_workloads.csv)",
     )
+    tables.add_argument(
+        "--sweep", type=int, metavar="SEED", help=f"race {sweep.PROBLEMS} random problems and views, named s0, s1, ..."
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every contestant's time here")
     return parser
 
@@ -51,6 +55,8 @@ def names(text: str) -> list[str]:
 def chosen_workloads(arguments: argparse.Namespace, shape_column: str) -> list[Workload]:
     paths = [arguments.workloads] if arguments.workloads else [PLAIN_TABLE, FUSED_TABLE]
     workloads = [workload for path in paths for workload in read_workloads(path, shape_column)]
+    if arguments.sweep is not None:
+        workloads = sweep.draw(arguments.sweep)
     if not arguments.only:
         return workloads
     _require_known("workload", arguments.only, [workload.name.lower() for workload in workloads])

@@ -20,11 +20,14 @@ TABLE_HEADS: dict[Table, tuple[str, ...]] = {
 }
 
 
-def markdown(race: Race) -> str:
+def heading(race: Race) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in race["versions"].items())
+    return f"## {thread_phrase(race['threads'])}\n\n{race['cpu']}. {versions}. Median microseconds per call."
+
+
+def markdown(race: Race) -> str:
     sections = [
-        f"## {thread_phrase(race['threads'])}",
-        f"{race['cpu']}. {versions}. Median microseconds per call.",
+        heading(race),
         *("\n".join([*TABLE_HEADS[table], *map(table_line, rows)]) for table, rows in by_table(race["rows"]).items()),
         "\n".join([*summary(race["rows"]), *_disturbed(race["rows"]), cached_call(race["cached_call"])]),
         "\n".join(untimed(race["rows"])),

@@ -9,6 +9,7 @@ from typing import Literal, TypedDict
 from workloads import Table, Workload
 
 FOLDSMITH = "foldsmith"
+MEMORY_ORDER = "foldsmith-memory"
 LIMIT = "limit"
 # foldsmith's spellings in the table of own reducers.
 BUILT_IN = "reduce"
@@ -24,6 +25,7 @@ CPU_PEERS = {
 }
 GPU_PEERS = {**TORCH_PEERS, "cupy": "CuPy", "cub": "CUB"}
 PEERS = {**CPU_PEERS, **GPU_PEERS, "scipy": "SciPy"}
+SWEEP_PEERS = ("torch", "numpy", "cupy")
 FUSED_PEERS = ("torch", "torch-compile", "onnxruntime", "onednn")
 
 
@@ -52,6 +54,7 @@ class Row(TypedDict):
     dtype: str
     shape: list[int]
     axes: list[int]
+    view: str
     outcomes: list[Outcome]
 
 
@@ -86,6 +89,8 @@ class GpuRace(TypedDict):
 
 
 def peers_for(workload: Workload, chosen: Iterable[str]) -> list[str]:
+    if workload.view:
+        return [peer for peer in chosen if peer in SWEEP_PEERS]
     return [peer for peer in chosen if workload.table == "plain" or (workload.table == "fused" and peer in FUSED_PEERS)]
 
 
@@ -95,5 +100,6 @@ def foldsmith_faults(rows: Iterable[Row]) -> list[tuple[str, str]]:
         (row["name"], outcome["detail"])
         for row in rows
         for outcome in row["outcomes"]
-        if outcome["entrant"] == FOLDSMITH and outcome["status"] != "ok"
+        if (outcome["entrant"] == FOLDSMITH and outcome["status"] != "ok")
+        or (outcome["entrant"] == MEMORY_ORDER and outcome["status"] in ("wrong", "error"))
     ]

@@ -14,6 +14,7 @@ from pathlib import Path
 import environment
 import options
 import report
+import sweep_report
 from errors import RaceError
 from results import CPU_PEERS, Job, Race, foldsmith_faults
 
@@ -75,7 +76,10 @@ def main() -> None:
     races = []
     for job in jobs:
         races.append(run_worker(job))
-        print(report.markdown(races[-1]), flush=True)
+        if arguments.sweep is None:
+            print(report.markdown(races[-1]), flush=True)
+        else:
+            print(sweep_report.markdown(report.heading(races[-1]), races[-1]["rows"]), flush=True)
         if arguments.json:
             arguments.json.write_text(json.dumps(races, indent=1) + "\n")
     if failures := foldsmith_failures(races):

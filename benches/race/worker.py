@@ -12,12 +12,13 @@ import time
 from pathlib import Path
 
 import report
+import sweep_report
 from entrants import onednn
 from heat import Heat
 from inputs import Problem, make_problem
 from machine import describe_cpu, package_version
 from reference import make_reference
-from results import FOLDSMITH, LIMIT, CpuRow, Job, Race, peers_for
+from results import FOLDSMITH, LIMIT, MEMORY_ORDER, CpuRow, Job, Race, peers_for
 from timing import TURN_SECONDS, cpu_seconds_of_others, take_turn
 from workloads import Workload
 
@@ -30,12 +31,13 @@ def run_job(job: Job) -> Race:
     rows = []
     for number, workload in enumerate(job.workloads, 1):
         print(f"[{report.thread_phrase(job.threads)}, {number}/{len(job.workloads)}]", end=" ", flush=True)
-        entrants = [FOLDSMITH] if workload.table == "own" else [FOLDSMITH, LIMIT, *peers_for(workload, job.peers)]
+        beside = [MEMORY_ORDER] if workload.view else [] if workload.table == "own" else [LIMIT]
+        entrants = [FOLDSMITH, *beside, *peers_for(workload, job.peers)]
         try:
             rows.append(run_heat(make_problem(workload, job.threads), entrants))
         except (MemoryError, ValueError) as error:
             sys.exit(f"cannot set up {workload.name}: {error}")
-        print(report.table_line(rows[-1]), flush=True)
+        print((sweep_report if workload.view else report).table_line(rows[-1]), flush=True)
     call_peers = [peer for peer in job.peers if peer in CACHED_CALL_PEERS]
     cached_call = run_heat(make_problem(CACHED_CALL, job.threads), [FOLDSMITH, *call_peers])
     return Race(threads=job.threads, cpu=describe_cpu(), versions=versions(), rows=rows, cached_call=cached_call)

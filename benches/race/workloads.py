@@ -12,6 +12,7 @@ from errors import RaceError
 
 FLOAT_TYPES = ("f32", "f64", "f16", "bf16")
 ELEMENT_TYPES = (*FLOAT_TYPES, "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "bool")
+ELEMENT_BYTES = {name: 1 if name == "bool" else int(name.lstrip("bfiu")) // 8 for name in ELEMENT_TYPES}
 BITWISE_OPS = ("bitand", "bitor", "bitxor")
 OPS = (
     *("sum", "mean", "prod", "min", "max", "absmax", "argmin", "argmax", "l1", "l2", "sumsq"),
@@ -28,6 +29,21 @@ Table = Literal["plain", "fused", "own"]
 
 
 @dataclass(frozen=True)
+class View:
+    """Where an input lies in its buffer, in elements."""
+
+    kind: str
+    strides: tuple[int, ...]
+    offset: int
+
+    def buffer_length(self, shape: tuple[int, ...]) -> int:
+        return self.offset + 1 + sum((length - 1) * stride for length, stride in zip(shape, self.strides))
+
+    def __str__(self) -> str:
+        return self.kind if self.kind in ("plain", "misaligned") else f"{self.kind} {','.join(map(str, self.strides))}"
+
+
+@dataclass(frozen=True)
 class Workload:
     name: str
     op: str
@@ -35,6 +51,12 @@ class Workload:
     shape: tuple[int, ...]
     axes: tuple[int, ...]
     table: Table = "plain"
+    # Only the problems of a sweep have one.
+    view: View | None = None
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        return (self.view.buffer_length(self.shape),) if self.view else self.shape
 
     @property
     def further_inputs(self) -> list[tuple[tuple[int, ...], str]]:

@@ -57,8 +57,10 @@ def from_torch(problem: TensorProblem) -> Any:
         import ml_dtypes  # CuPy needs it for nothing else.
 
         dtype = ml_dtypes.bfloat16
-    memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), tensor.nbytes, tensor, tensor.device.index)
-    return cupy.ndarray(problem.workload.shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
+    span = tensor.untyped_storage().nbytes() - tensor.storage_offset() * tensor.itemsize
+    memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), span, tensor, tensor.device.index)
+    strides = tuple(stride * tensor.itemsize for stride in tensor.stride())
+    return cupy.ndarray(problem.workload.shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
 
 
 def to_torch(result: Any) -> Any:

@@ -40,6 +40,9 @@ def _direct(problem: Problem) -> dict[str, Callable[[], Any]]:
         reduce = getattr(np, UFUNCS[op]).reduce
         return {f"{UFUNCS[op]}.reduce": lambda: reduce(x, axis)}
     if op in ("argmin", "argmax"):
+        if not isinstance(axis, tuple):
+            method = getattr(x, op)
+            return {op: lambda: method(axis)}
         if not (shape := workload.around_reduced()):
             return {}
         search = getattr(x.reshape(shape), op)
@@ -82,7 +85,7 @@ def _contractions(problem: Problem) -> dict[str, Callable[[], Any]]:
         "l2": lambda: np.sqrt(np.einsum(squares, x, x)),
     }
     calls = {"einsum": einsums[op]} if op in einsums else {}
-    if op in ("sumsq", "l2") and (shape := workload.around_reduced()) and shape[2] == 1:
+    if op in ("sumsq", "l2") and (shape := workload.around_reduced()) and shape[2] == 1 and x.flags.c_contiguous:
         rows = x.reshape(shape[:2])
         calls["vecdot"] = (lambda: np.vecdot(rows, rows)) if op == "sumsq" else lambda: np.sqrt(np.vecdot(rows, rows))
     return calls

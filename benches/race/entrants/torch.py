@@ -85,4 +85,6 @@ def _along_one_dim(workload: Workload) -> dict[str, Formula]:
     function, dim, shape = getattr(torch, workload.op), workload.axes[0], workload.around_reduced()
     if len(workload.axes) == 1:
         return {workload.op: lambda x: function(x, dim)}
+    if len(workload.axes) == len(workload.shape):
+        return {workload.op: function}
     return {workload.op: lambda x: function(x.view(shape), 1)} if shape else {}
