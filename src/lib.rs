@@ -58,7 +58,7 @@ pub use gpu::{Argument, DeviceSegments, Export, ExportedLaunch, GpuCall};
 pub use half::{bf16, f16};
 pub use op::Op;
 pub use partials::{Accumulate, Accumulator, GroupReduce, GroupReducer, GroupRun, Reduce2d, Reducer2d, Tiling};
-pub use pool::{Pool, default_threads};
+pub use pool::{Crew, Pool, default_threads};
 pub use ranges::{CopyRanges, RangeCall, RangeCopier, RangeRequest, Ranges};
 pub use segments::{SegmentCall, SegmentKernel, SegmentReduce, Segments, Spmv};
 pub use target::Target;

@@ -1,9 +1,11 @@
 //! Threads.
 
+mod crew;
 mod workers;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+pub use crew::Crew;
 use foldsmith_targets::DefaultFloatMode;
 pub(crate) use workers::Workers;
 
@@ -33,6 +35,11 @@ pub trait Pool: Sync {
     /// Each call takes whatever work is left and never waits for another. So any schedule gives the same result: one
     /// call after another, fewer calls, or more.
     fn run(&self, tasks: usize, task: &(dyn Fn() + Sync));
+
+    /// Whether its threads are spinning for work just now. If not, as by default, it gets no job of a few microseconds.
+    fn is_awake(&self) -> bool {
+        false
+    }
 }
 
 #[cfg(feature = "rayon")]
@@ -88,7 +95,7 @@ pub(crate) fn run_parts(
     };
     match pool {
         Some(pool) => {
-            if worth_waking {
+            if worth_waking || pool.is_awake() {
                 pool.run(threads, &task);
             }
             task();

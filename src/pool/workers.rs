@@ -131,7 +131,7 @@ impl Drop for Job<'_> {
 }
 
 /// Returns whether `condition` came to hold within `SPIN`.
-fn spin_until(condition: impl Fn() -> bool) -> bool {
+pub(super) fn spin_until(condition: impl Fn() -> bool) -> bool {
     let mut deadline = None;
     loop {
         for _ in 0..SPINS_PER_CLOCK_READING {

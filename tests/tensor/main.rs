@@ -9,6 +9,7 @@ mod layouts;
 mod random;
 
 mod accuracy;
+mod crew;
 mod dynamic;
 mod equal_bits;
 mod errors;
