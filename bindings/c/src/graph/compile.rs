@@ -1,0 +1,94 @@
+//! A graph's outputs, and its kernel.
+
+use foldsmith::Fuse;
+
+use super::{Contents, ExprId, Graph, MAX_WORDS, Output, edit};
+use crate::arguments::{MAX_TENSORS, axis_list, create, list, required};
+use crate::dtype::real;
+use crate::kernel::{Code, Kernel};
+use crate::layout::{Layout, check_outputs, common_device};
+use crate::options::{FOLDSMITH_OPTION_MEMORY_ORDER, FOLDSMITH_OPTION_THREADS, Options, Setting};
+use crate::status::{Result, Status, ensure};
+use crate::tensor::{Tensor, View};
+
+fn add_output(graph: &Graph, words: &[ExprId], view: View, is_written: bool) -> Result {
+    ensure!(!words.is_empty(), FOLDSMITH_ERROR_ARGUMENT, "an output needs a value");
+    let words = graph.all(words)?;
+    let outputs = &mut graph.contents().outputs;
+    ensure!(outputs.len() < MAX_TENSORS, FOLDSMITH_ERROR_ARGUMENT, "the graph has more outputs than any kernel takes");
+    outputs.push(Output { view, words, is_written });
+    Ok(())
+}
+
+/// Adds the next output, with a value for each result; with a `count` above 1, those lie along a further, last axis. It
+/// has the values' type. Either all of a graph's results have the reduced axes, with length 1, or none does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn foldsmith_graph_result(
+    graph: Option<&Graph>,
+    values: *const ExprId,
+    count: usize,
+    layout: Option<&Tensor>,
+) -> Status {
+    // SAFETY: the rule for pointers.
+    edit(graph, |graph| unsafe {
+        add_output(graph, list(values, count, MAX_WORDS, "values")?, View::of(layout, "layout")?, false)
+    })
+}
+
+/// Adds the next output, with the inputs' broadcast shape and the value's type.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn foldsmith_graph_write(
+    graph: Option<&Graph>,
+    value: ExprId,
+    layout: Option<&Tensor>,
+) -> Status {
+    // SAFETY: the rule for pointers.
+    edit(graph, |graph| add_output(graph, &[value], unsafe { View::of(layout, "layout") }?, true))
+}
+
+/// Compiles a graph whose reductions are over `axes` of the inputs' broadcast shape. In a call, an output may be exactly
+/// an input of the same type and layout.
+///
+/// Options: THREADS, TARGET, CURRENT_CONTEXT, MEMORY_ORDER.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn foldsmith_compile_fused(
+    graph: Option<&Graph>,
+    axes: *const i64,
+    axis_count: usize,
+    options: *const Setting,
+    kernel: Option<&mut *mut Kernel>,
+) -> Status {
+    create(kernel, "kernel", || {
+        let own = [FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_MEMORY_ORDER];
+        // SAFETY: the rule for pointers.
+        let (axes, options) = unsafe { (axis_list(axes, axis_count)?, Options::of_kernel(options, &own)?) };
+        compile(&*required(graph, "graph")?.finished()?, &axes, &options)
+    })
+}
+
+fn compile(graph: &Contents, axes: &[isize], options: &Options) -> Result<Kernel> {
+    let arrays = || graph.inputs.iter().filter(|input| !input.is_scalar).map(|input| &input.view);
+    let outputs: Vec<View> = graph.outputs.iter().map(|output| output.view.clone()).collect();
+    let (device, rank) =
+        (common_device(arrays().chain(&outputs))?, arrays().map(|view| view.shape.len()).fold(0, usize::max));
+    let keeps_axes = |output: &Output| output.view.shape.len() == rank + usize::from(output.words.len() > 1);
+    let keepdims = graph.outputs.iter().find(|output| !output.is_written).is_some_and(keeps_axes);
+
+    let mut fuse = Fuse::new().axes(axes).keepdims(keepdims).order(options.order()?).threads(options.threads()?);
+    for Layout { view, is_scalar, .. } in &graph.inputs {
+        fuse = if *is_scalar { fuse.scalar(real(view.dtype)?) } else { fuse.input(real(view.dtype)?, &view.shape) };
+        fuse = view.strides.iter().fold(fuse, |fuse, strides| fuse.strides(strides));
+    }
+    for Output { view, words, is_written } in &graph.outputs {
+        fuse = match &words[..] {
+            [value] if *is_written => fuse.write(value),
+            [value] => fuse.result(value),
+            values => fuse.result_array(values),
+        };
+        fuse = view.strides.iter().fold(fuse, |fuse, strides| fuse.output_strides(strides));
+    }
+    let code = options.targeted(device, fuse, Fuse::target)?.compile()?;
+    check_outputs(&outputs, (0..code.output_count()).map(|at| (code.output_dtype(at), code.output_shape(at))))?;
+    let layouts = [graph.inputs.clone(), outputs.into_iter().map(Layout::from).collect()];
+    Kernel::new(Code::Fused(code), layouts, device, options)
+}

@@ -1,0 +1,110 @@
+//! Inputs, numbers, functions and built-in reductions.
+
+use foldsmith::Expr;
+
+use super::function::{Function, apply};
+use super::{ExprId, FOLDSMITH_NONE, Graph, build};
+use crate::arguments::{MAX_TENSORS, fitting};
+use crate::dtype::{DataType, real};
+use crate::layout::Layout;
+use crate::op::{FOLDSMITH_OP_MEAN_VAR, OpCode, op_of};
+use crate::status::{Result, ensure};
+use crate::tensor::{Tensor, View};
+
+fn declare(graph: &Graph, layout: Layout) -> Result<Expr> {
+    real(layout.view.dtype)?;
+    let inputs = &mut graph.contents().inputs;
+    ensure!(inputs.len() < MAX_TENSORS, FOLDSMITH_ERROR_ARGUMENT, "the graph has more inputs than any kernel takes");
+    let position = inputs.iter().filter(|earlier| earlier.is_scalar == layout.is_scalar).count();
+    let expr = if layout.is_scalar { Expr::scalar(position) } else { Expr::input(position) };
+    inputs.push(layout);
+    Ok(expr)
+}
+
+/// Adds a call's next input, and returns its element. Inputs broadcast as in NumPy.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn foldsmith_expr_input(graph: Option<&Graph>, layout: Option<&Tensor>) -> ExprId {
+    // SAFETY: the rule for pointers.
+    build(graph, |graph| declare(graph, unsafe { View::of(layout, "layout") }?.into()))
+}
+
+/// Adds a call's next input as a number: a tensor of rank 0 on the host, which is read during the call.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_scalar(graph: Option<&Graph>, dtype: DataType) -> ExprId {
+    build(graph, |graph| declare(graph, Layout::scalar(dtype)))
+}
+
+/// A constant, which takes the type of a float that it meets.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_float(graph: Option<&Graph>, value: f64) -> ExprId {
+    build(graph, |_| Ok(value.into()))
+}
+
+/// A constant, which takes the type of an integer or a float that it meets.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_integer(graph: Option<&Graph>, value: i64) -> ExprId {
+    build(graph, |_| Ok(value.into()))
+}
+
+/// The element's row-major index among the reduced axes.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_index(graph: Option<&Graph>) -> ExprId {
+    build(graph, |_| Ok(Expr::index()))
+}
+
+/// The element's index along one axis. A negative one counts from the end.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_index_along(graph: Option<&Graph>, axis: i64) -> ExprId {
+    build(graph, |_| fitting(axis, "an axis").map(Expr::index_along))
+}
+
+/// The number of elements of each result.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_count(graph: Option<&Graph>) -> ExprId {
+    build(graph, |_| Ok(Expr::count()))
+}
+
+/// A function's value. The operands that it does not have are `FOLDSMITH_NONE`.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_apply(
+    graph: Option<&Graph>,
+    function: Function,
+    a: ExprId,
+    b: ExprId,
+    c: ExprId,
+) -> ExprId {
+    let operands = [a, b, c];
+    let count = operands.iter().rposition(|&id| id != FOLDSMITH_NONE).map_or(0, |last| last + 1);
+    build(graph, |graph| apply(function, &graph.all(&operands[..count])?))
+}
+
+/// Floats round once, integers wrap, and a float becomes an integer towards zero, saturating, with 0 for NaN.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_cast(graph: Option<&Graph>, x: ExprId, dtype: DataType) -> ExprId {
+    build(graph, |graph| Ok(graph.get(x)?.cast(real(dtype)?)))
+}
+
+/// The reduction of `x`, as a `dtype`. For 0 that is the reducer's default, but f32 in place of f16 and bf16.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_reduce(graph: Option<&Graph>, op: OpCode, x: ExprId, dtype: DataType) -> ExprId {
+    build(graph, |graph| {
+        let has_one = op != FOLDSMITH_OP_MEAN_VAR;
+        ensure!(has_one, FOLDSMITH_ERROR_ARGUMENT, "mean_var has two results, which foldsmith_expr_var gives");
+        let (x, op) = (graph.get(x)?, op_of(op)?);
+        Ok(if dtype == 0 { x.reduce(op) } else { x.reduce_as(op, real(dtype)?) })
+    })
+}
+
+/// The variance of `x`, with `correction` taken off the count. Unless `mean` is NULL, it gets the mean.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_var(
+    graph: Option<&Graph>,
+    x: ExprId,
+    correction: f64,
+    mean: Option<&mut ExprId>,
+) -> ExprId {
+    build(graph, |graph| {
+        let [average, variance] = graph.get(x)?.mean_var(correction);
+        graph.hand_out(mean, average).map(|()| variance)
+    })
+}

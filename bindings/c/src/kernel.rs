@@ -1,0 +1,82 @@
+//! The one handle for every kind of kernel.
+
+use std::ops::Range;
+
+use foldsmith::{DeviceSegments, FusedKernel, Reducer2d, SegmentKernel, Target};
+
+use crate::arguments::{answer, destroy, required};
+use crate::layout::Layout;
+use crate::options::{FOLDSMITH_OPTION_CURRENT_CONTEXT, Options};
+use crate::status::{Result, Status};
+use crate::target::{TargetCode, code_of};
+use crate::tensor::Device;
+
+/// Code for tensors of certain layouts. Any number of threads may run it at once.
+pub struct Kernel {
+    pub(crate) code: Code,
+    pub(crate) inputs: Vec<Layout>,
+    /// How many of the last inputs a call may leave out, all together.
+    pub(crate) optional_inputs: usize,
+    pub(crate) outputs: Vec<Layout>,
+    pub(crate) device: Device,
+    pub(crate) in_current_context: bool,
+}
+
+pub(crate) enum Code {
+    Reduce(foldsmith::Kernel),
+    Fused(FusedKernel),
+    Tile(Reducer2d),
+    Segments(SegmentKernel, foldsmith::Segments),
+    /// With the bytes of the first input that each table has, if the rows were analysed on the host.
+    DeviceSegments(SegmentKernel, DeviceSegments, Vec<Range<usize>>),
+}
+
+impl Kernel {
+    pub(crate) fn new(
+        code: Code,
+        [inputs, outputs]: [Vec<Layout>; 2],
+        device: Device,
+        options: &Options,
+    ) -> Result<Self> {
+        let in_current_context = options.flag(FOLDSMITH_OPTION_CURRENT_CONTEXT)?;
+        Ok(Self { code, inputs, optional_inputs: 0, outputs, device, in_current_context })
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        match &self.code {
+            Code::Reduce(kernel) => kernel.scratch_bytes(),
+            Code::Fused(kernel) => kernel.scratch_bytes(),
+            Code::Tile(_) => 0,
+            Code::Segments(kernel, rows) => kernel.scratch_bytes(rows),
+            Code::DeviceSegments(kernel, rows, _) => kernel.gpu_scratch_bytes(rows),
+        }
+    }
+
+    fn target(&self) -> Target {
+        match &self.code {
+            Code::Reduce(kernel) => kernel.target(),
+            Code::Fused(kernel) => kernel.target(),
+            Code::Tile(reducer) => reducer.target(),
+            Code::Segments(kernel, _) | Code::DeviceSegments(kernel, ..) => kernel.target(),
+        }
+    }
+}
+
+/// The working memory that any call needs, at any alignment.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_kernel_scratch_bytes(kernel: Option<&Kernel>, bytes: Option<&mut usize>) -> Status {
+    answer(bytes, "bytes", || required(kernel, "kernel").map(Kernel::scratch_bytes))
+}
+
+/// What the code was generated for.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_kernel_target(kernel: Option<&Kernel>, target: Option<&mut TargetCode>) -> Status {
+    answer(target, "target", || Ok(code_of(required(kernel, "kernel")?.target())))
+}
+
+/// Frees a kernel, or nothing for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn foldsmith_kernel_free(kernel: *mut Kernel) {
+    // SAFETY: the rule for pointers.
+    unsafe { destroy(kernel) }
+}

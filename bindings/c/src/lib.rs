@@ -1,0 +1,47 @@
+//! foldsmith for C. Doc comments become those of `include/foldsmith.h`, and `docs/c.md` is the manual.
+//!
+//! # Safety
+//! Every function has the same contract, which is called *the rule for pointers* here. A pointer is null, or points to
+//! what its type says, as many times as its count says, until the function returns. A tensor's `data` is what its other
+//! fields say, and other threads leave alone what a call writes, and do not write what it reads.
+#![expect(clippy::missing_safety_doc, reason = "all functions share one contract, which the header states once")]
+
+mod arguments;
+mod balance;
+mod crew;
+mod dtype;
+mod graph;
+mod kernel;
+mod layout;
+mod op;
+mod options;
+mod reduce;
+mod reduce2d;
+mod resources;
+mod run;
+mod segments;
+mod status;
+mod target;
+mod tensor;
+
+pub use balance::*;
+pub use crew::*;
+pub use dtype::*;
+pub use graph::*;
+pub use kernel::*;
+pub use op::*;
+pub use options::*;
+pub use reduce::*;
+pub use reduce2d::*;
+pub use resources::*;
+pub use run::*;
+pub use segments::*;
+pub use status::*;
+pub use target::*;
+pub use tensor::*;
+
+/// The library's version, such as "0.1.0".
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_version() -> *const std::ffi::c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}

@@ -1,0 +1,156 @@
+//! Compiles segmented reductions and sparse products. The code serves all segments, so new ones cost one look-up.
+
+use foldsmith::{DeviceSegments, SegmentKernel, SegmentReduce, Spmv};
+
+use super::{Rows, Segments, table_places};
+use crate::arguments::{create, required};
+use crate::dtype::{FOLDSMITH_U8, FOLDSMITH_U32, parts_of, real};
+use crate::graph::Graph;
+use crate::kernel::{Code, Kernel};
+use crate::layout::{Layout, check_dtype, check_outputs, common_device, output_views};
+use crate::op::{OpCode, op_of};
+use crate::options::{
+    FOLDSMITH_OPTION_CONJUGATE, FOLDSMITH_OPTION_CORRECTION, FOLDSMITH_OPTION_THREADS, Options, Setting,
+};
+use crate::status::{Result, Status, ensure, failure};
+use crate::tensor::{Device, Tensor, View};
+
+/// Compiles a reduction of each row. The first axis of `values` has the entries, or the sources if there are indices,
+/// and that of each output has the rows. Any further axes are features, reduced one by one. All are contiguous.
+///
+/// Options: THREADS, TARGET, CURRENT_CONTEXT, CORRECTION.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn foldsmith_compile_segment_reduce(
+    op: OpCode,
+    segments: Option<&Segments>,
+    values: Option<&Tensor>,
+    outputs: *const Tensor,
+    output_count: usize,
+    options: *const Setting,
+    kernel: Option<&mut *mut Kernel>,
+) -> Status {
+    create(kernel, "kernel", || {
+        let own = [FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_CORRECTION];
+        // SAFETY: the rule for pointers.
+        let (values, outputs, options) = unsafe {
+            (View::of(values, "values")?, output_views(outputs, output_count)?, Options::of_kernel(options, &own)?)
+        };
+        let reduce = SegmentReduce::new(op_of(op)?, real(values.dtype)?)
+            .output_dtype(real(outputs[0].dtype)?)
+            .correction(options.correction()?);
+        reduction(reduce, required(segments, "segments")?, values, outputs, &options)
+    })
+}
+
+/// The same for a graph, whose one input is the values and whose outputs are single results.
+///
+/// Options: THREADS, TARGET, CURRENT_CONTEXT.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn foldsmith_compile_segment_fused(
+    graph: Option<&Graph>,
+    segments: Option<&Segments>,
+    options: *const Setting,
+    kernel: Option<&mut *mut Kernel>,
+) -> Status {
+    create(kernel, "kernel", || {
+        // SAFETY: the rule for pointers.
+        let options = unsafe { Options::of_kernel(options, &[FOLDSMITH_OPTION_THREADS]) }?;
+        let (segments, graph) = (required(segments, "segments")?, required(graph, "graph")?.finished()?);
+        let [Layout { view: values, is_scalar: false, .. }] = &graph.inputs[..] else {
+            return Err(failure!(FOLDSMITH_ERROR_ARGUMENT, "a graph over segments has one input, and no scalars"));
+        };
+        let are_results = graph.outputs.iter().all(|output| !output.is_written && output.words.len() == 1);
+        ensure!(are_results, FOLDSMITH_ERROR_ARGUMENT, "each output of a graph over segments is a single result");
+        let reduce = SegmentReduce::fused(real(values.dtype)?, graph.outputs.iter().map(|output| &output.words[0]));
+        let outputs = graph.outputs.iter().map(|output| output.view.clone()).collect();
+        reduction(reduce, segments, values.clone(), outputs, &options)
+    })
+}
+
+/// Compiles `y = alpha * A * x + beta * y`, for contiguous vectors of one type: f32, f64 or complex. A call's inputs
+/// are `values` and `x`, and then either nothing, for 1 and 0, or `alpha` and `beta`, as host tensors of rank 0.
+///
+/// Options: THREADS, TARGET, CURRENT_CONTEXT, CONJUGATE.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn foldsmith_compile_spmv(
+    pattern: Option<&Segments>,
+    values: Option<&Tensor>,
+    x: Option<&Tensor>,
+    y: Option<&Tensor>,
+    options: *const Setting,
+    kernel: Option<&mut *mut Kernel>,
+) -> Status {
+    // SAFETY: the rule for pointers.
+    create(kernel, "kernel", || unsafe {
+        let vectors = [View::of(values, "values")?, View::of(x, "x")?, View::of(y, "y")?];
+        let options = Options::of_kernel(options, &[FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_CONJUGATE])?;
+        product(required(pattern, "pattern")?, vectors, &options)
+    })
+}
+
+fn reduction(
+    reduce: SegmentReduce,
+    segments: &Segments,
+    values: View,
+    outputs: Vec<View>,
+    options: &Options,
+) -> Result<Kernel> {
+    let device = common_device(outputs.iter().chain([&values]))?;
+    let (&len, features) =
+        values.shape.split_first().ok_or_else(|| failure!(FOLDSMITH_ERROR_SHAPE, "values: the rank is 0"))?;
+    let with_features = |len: usize| [&[len], features].concat();
+    values.check_shape(&with_features(segments.sources().unwrap_or(len))).map_err(|why| why.of("values"))?;
+    values.check_strides(None).map_err(|why| why.of("values"))?;
+    outputs.iter().try_for_each(|output| output.check_strides(None)).map_err(|why| why.of("an output"))?;
+
+    let reduce =
+        reduce.features(features.iter().fold(1, |all, &len| len.saturating_mul(all))).threads(options.threads()?);
+    let code = options.targeted(device, reduce, SegmentReduce::target)?.compile()?;
+    let shape = with_features(segments.rows());
+    check_outputs(&outputs, (0..code.output_count()).map(|at| (code.output_dtype(at), &shape[..])))?;
+    bind(code, segments, [vec![values.into()], outputs.into_iter().map(Layout::from).collect()], device, options)
+}
+
+fn product(pattern: &Segments, vectors: [View; 3], options: &Options) -> Result<Kernel> {
+    let (device, dtype) = (common_device(&vectors)?, vectors[0].dtype);
+    let columns = pattern.sources().ok_or_else(|| failure!(FOLDSMITH_ERROR_ARGUMENT, "the pattern has no indices"))?;
+    let entries = vectors[0].shape.iter().fold(1, |all, &len| len.saturating_mul(all));
+    for (view, (name, len)) in vectors.iter().zip([("values", entries), ("x", columns), ("y", pattern.rows())]) {
+        let suits = check_dtype(view, dtype).and(view.check_shape(&[len])).and_then(|()| view.check_strides(None));
+        suits.map_err(|failure| failure.of(name))?;
+    }
+    let (part, parts) = parts_of(dtype)?;
+    let spmv = Spmv::new(part).complex(parts == 2).conjugate(options.flag(FOLDSMITH_OPTION_CONJUGATE)?);
+    let code = options.targeted(device, spmv.threads(options.threads()?), Spmv::target)?.compile()?;
+    let [values, x, y] = vectors.map(Layout::from);
+    let layouts = [vec![values, x, Layout::scalar(dtype), Layout::scalar(dtype)], vec![y]];
+    Ok(Kernel { optional_inputs: 2, ..bind(code, pattern, layouts, device, options)? })
+}
+
+/// Ties code to its rows. On a GPU, those come as further tensors.
+fn bind(
+    code: SegmentKernel,
+    segments: &Segments,
+    layouts: [Vec<Layout>; 2],
+    device: Device,
+    options: &Options,
+) -> Result<Kernel> {
+    let [mut inputs, mut outputs] = layouts;
+    let code = match (&segments.0, device) {
+        (Rows::Analysed(rows), Device::Host) => Code::Segments(code, rows.clone()),
+        (Rows::Analysed(rows), _) => {
+            let (tables, bytes) = table_places(rows);
+            inputs.insert(0, View::row_major(FOLDSMITH_U8, device, &[bytes]).into());
+            Code::DeviceSegments(code, DeviceSegments::analysed(rows), tables)
+        }
+        (Rows::OnDevice(rows), _) => {
+            common_device([&rows.offsets, &inputs[0].view])?;
+            let described = rows.described(inputs[0].view.shape[0])?;
+            let first = [&rows.offsets].into_iter().chain(rows.indices.iter().map(|(view, _)| view));
+            inputs = first.map(|view| view.clone().into()).chain(inputs).collect();
+            outputs.push(View::row_major(FOLDSMITH_U32, device, &[]).into());
+            Code::DeviceSegments(code, described, Vec::new())
+        }
+    };
+    Kernel::new(code, [inputs, outputs], device, options)
+}

@@ -1,0 +1,13 @@
+//! Calls the exported functions as C would, and compares their bits with the Rust API's.
+#![allow(clippy::undocumented_unsafe_blocks, reason = "every pointer here is null or to a local")]
+
+mod support;
+
+#[path = "../../../../tests/tensor/crew.rs"]
+mod crew;
+mod errors;
+mod fused;
+mod partials;
+mod reduce;
+mod segments;
+mod threads; // TEMPORARY
