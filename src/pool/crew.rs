@@ -25,7 +25,8 @@ type Task<'a> = &'a (dyn Fn() + Sync);
 /// let kernel = Reduce::new(Op::Sum, DType::F32, &[1 << 20]).threads(4).compile()?;
 /// let (crew, ones, sum) = (Crew::new(4)?, vec![1f32; 1 << 20], Mutex::new([0f32]));
 /// let worker = |part| {
-///     crew.run_part(part, |pool| kernel.call().input(&ones).output(&mut *sum.lock().unwrap()).pool(pool).run()).unwrap();
+///     crew.run_part(part, |pool| kernel.call().input(&ones).output(&mut *sum.lock().unwrap()).pool(pool).run())
+///         .unwrap();
 ///     assert_eq!(*sum.lock().unwrap(), [1048576.]);
 /// };
 /// std::thread::scope(|scope| (0..4).for_each(|part| drop(scope.spawn(move || worker(part)))));
@@ -62,7 +63,8 @@ impl<E: Clone + From<Error>> Crew<E> {
         Ok(Self { arrivals: arrivals.into(), progress, board, failures, has_failures })
     }
 
-    /// Takes part in the next call. Every part must come to every call, in the same order: that is how they are matched.
+    /// Takes part in the next call. Every part must come to every call, in the same order: that is how they are
+    /// matched.
     ///
     /// Exactly one part's `call` runs, and should pass the pool on to its kernel. So all inputs must be ready before
     /// the first part arrives, and **the outputs are complete as soon as any part returns**. No barrier is needed after

@@ -1,5 +1,6 @@
 //! A host's workers each run their part of every kind of kernel.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Barrier, Mutex};
 use std::time::Duration;
@@ -36,8 +37,9 @@ fn steps(threads: usize) -> Result<[Step; 4], Error> {
     ])
 }
 
-/// Has `schedule` run each part of a chain of calls, with no barrier, and returns the bits that each part then saw.
-fn chain(crew: &Crew, steps: &[Step], schedule: impl FnOnce(&(dyn Fn(usize) + Sync))) -> Vec<u32> {
+/// Has `schedule` run each part of a chain of calls, with no barrier, and returns a hash of all that each part then
+/// saw.
+fn chain(crew: &Crew, steps: &[Step], schedule: impl FnOnce(&(dyn Fn(usize) + Sync))) -> Vec<u64> {
     let buffers: Vec<_> = (0..=steps.len()).map(|_| Mutex::new(vec![0f32; LEN])).collect();
     buffers[0].lock().unwrap().iter_mut().enumerate().for_each(|(at, x)| *x = (at * at % 1009) as f32 / 300.);
     let (calls, seen) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
@@ -49,7 +51,9 @@ fn chain(crew: &Crew, steps: &[Step], schedule: impl FnOnce(&(dyn Fn(usize) + Sy
             };
             crew.run_part(part, call).unwrap();
         }
-        seen.lock().unwrap().push(buffers[steps.len()].lock().unwrap()[0].to_bits());
+        let mut hasher = DefaultHasher::new();
+        buffers.iter().for_each(|buffer| buffer.lock().unwrap().iter().for_each(|x| hasher.write_u32(x.to_bits())));
+        seen.lock().unwrap().push(hasher.finish());
     });
     assert_eq!(calls.into_inner(), steps.len());
     seen.into_inner().unwrap()
@@ -62,7 +66,6 @@ fn at_once(work: &(dyn Fn(usize) + Sync)) {
 #[test]
 fn any_schedule_of_parts_gives_the_bits_of_one_thread() -> Result<(), Error> {
     let alone = chain(&Crew::new(1)?, &steps(1)?, |work| work(0))[0];
-    assert!(f32::from_bits(alone) > 0.);
     let (crew, steps) = (Crew::new(PARTS)?, steps(PARTS)?);
     for order in [[0, 1, 2], [2, 0, 1]] {
         assert_eq!(chain(&crew, &steps, |work| order.into_iter().for_each(work)), [alone; PARTS]);
