@@ -44,6 +44,7 @@ typedef struct foldsmith_balance foldsmith_balance;
 typedef struct foldsmith_crew foldsmith_crew;
 
 // Inputs, expressions over them, and outputs. It remembers its first failure, which compiling it then returns.
+// It has a lock of its own, so functions add to it through a const pointer.
 typedef struct foldsmith_graph foldsmith_graph;
 
 // Code for tensors of certain layouts. Any number of threads may run it at once.
@@ -86,11 +87,14 @@ typedef struct foldsmith_assignment {
     size_t term_end;
 } foldsmith_assignment;
 
+// A `FOLDSMITH_CACHE_*`.
+typedef int32_t foldsmith_cache_key;
+
 // An element type: the bytes of DLPack's `DLDataType`, which are `code | bits << 8 | lanes << 16`.
 typedef uint32_t foldsmith_dtype;
 
-// DLPack's `DLTensor`, byte for byte; `FOLDSMITH_DL` converts a pointer to one. Compiling reads only its *layout*, which
-// is all but `data` and `byte_offset`. No pointer to a tensor or into one is kept.
+// DLPack's `DLTensor`, byte for byte; `FOLDSMITH_DL` converts a pointer to one. Compiling reads only its *layout*,
+// which is all but `data` and `byte_offset`. No pointer to a tensor or into one is kept.
 typedef struct foldsmith_tensor {
     // Plus `byte_offset`, the element whose indices are all 0. It may be NULL if there are no elements.
     void *data;
@@ -161,6 +165,27 @@ typedef int32_t foldsmith_target;
 
 // The elements of partial results: a buffer for each job and each thread of its group but the first.
 #define FOLDSMITH_BALANCE_SCRATCH_LEN 4
+
+// The entries that each cache keeps.
+#define FOLDSMITH_CACHE_CAPACITY 1
+
+// The compiled problems that are held.
+#define FOLDSMITH_CACHE_PROBLEMS 2
+
+// The pieces of code that are held. Many problems share one.
+#define FOLDSMITH_CACHE_CODE 3
+
+// How often a problem was found compiled.
+#define FOLDSMITH_CACHE_HITS 4
+
+// How often one was not.
+#define FOLDSMITH_CACHE_MISSES 5
+
+// The pieces of code that have been generated.
+#define FOLDSMITH_CACHE_COMPILES 6
+
+// The problems and pieces of code that have been dropped for lack of room.
+#define FOLDSMITH_CACHE_EVICTIONS 7
 
 // `float`
 #define FOLDSMITH_F32 73730
@@ -470,14 +495,20 @@ foldsmith_status foldsmith_balance_assignment(const struct foldsmith_balance *ba
 // Frees a balance, or nothing for NULL.
 void foldsmith_balance_free(struct foldsmith_balance *balance);
 
+// One figure of the caches.
+foldsmith_status foldsmith_cache_get(foldsmith_cache_key key, uint64_t *value);
+
+// Sets how many entries each cache keeps: by default 1024. Kernels that the host holds stay valid.
+foldsmith_status foldsmith_cache_set_capacity(size_t entries);
+
 // Makes a crew of 1 to 65,536 parts, for any number of calls of any kernels. It starts no thread.
 foldsmith_status foldsmith_crew_new(size_t parts, struct foldsmith_crew **crew);
 
 // Runs one part of the crew's next call. Every part must come to every call, in the same order and with the same
 // arguments. They may come at once, one after another or in any order.
 //
-// The inputs must be ready before the first part arrives. As soon as any part returns, the whole call is done, as after
-// `foldsmith_run`. All parts get the same status and message. `parallel_for` is not used.
+// The inputs must be ready before the first part arrives. As soon as any part returns, the whole call is done, as
+// after `foldsmith_run`. All parts get the same status and message. `parallel_for` is not used.
 foldsmith_status foldsmith_run_part(const struct foldsmith_crew *crew,
                                     size_t part,
                                     const struct foldsmith_kernel *kernel,
@@ -508,8 +539,8 @@ foldsmith_status foldsmith_graph_write(const struct foldsmith_graph *graph,
                                        foldsmith_expr value,
                                        const struct foldsmith_tensor *layout);
 
-// Compiles a graph whose reductions are over `axes` of the inputs' broadcast shape. In a call, an output may be exactly
-// an input of the same type and layout.
+// Compiles a graph whose reductions are over `axes` of the inputs' broadcast shape. In a call, an output may be
+// exactly an input of the same type and layout.
 //
 // Options: THREADS, TARGET, CURRENT_CONTEXT, MEMORY_ORDER.
 foldsmith_status foldsmith_compile_fused(const struct foldsmith_graph *graph,
@@ -533,8 +564,8 @@ foldsmith_status foldsmith_graph_fold(const struct foldsmith_graph *graph,
                                       uint32_t flags,
                                       foldsmith_expr *state);
 
-// Softmax over the reduced axes, to be written. It leaves out the elements where the bool `keeps` is false, unless that
-// is `FOLDSMITH_NONE`. `flags` is 0, or some `FOLDSMITH_SOFTMAX_*` joined with `|`.
+// Softmax over the reduced axes, to be written. It leaves out the elements where the bool `keeps` is false, unless
+// that is `FOLDSMITH_NONE`. `flags` is 0, or some `FOLDSMITH_SOFTMAX_*` joined with `|`.
 foldsmith_expr foldsmith_expr_softmax(const struct foldsmith_graph *graph,
                                       foldsmith_expr logits,
                                       foldsmith_expr keeps,
@@ -604,7 +635,8 @@ foldsmith_status foldsmith_kernel_target(const struct foldsmith_kernel *kernel, 
 void foldsmith_kernel_free(struct foldsmith_kernel *kernel);
 
 // Compiles a reduction over `axes`; negative ones count from the end. There is one output, or two of one layout for
-// `FOLDSMITH_OP_MEAN_VAR`. Its type is that of the results, and its shape has the reduced axes with length 1 or not at all.
+// `FOLDSMITH_OP_MEAN_VAR`. Its type is that of the results, and its shape has the reduced axes with length 1 or not at
+// all.
 //
 // Options: THREADS, TARGET, CURRENT_CONTEXT, DYNAMIC_AXES, CORRECTION, MEMORY_ORDER.
 foldsmith_status foldsmith_compile_reduce(foldsmith_op op,
@@ -617,8 +649,8 @@ foldsmith_status foldsmith_compile_reduce(foldsmith_op op,
                                           struct foldsmith_kernel **kernel);
 
 // Compiles a sum, minimum or maximum of matrices, from the first to the last, which runs on the calling thread.
-// `sources` has the shape {count, rows, columns}, and `destination` {rows, columns}. Rows are contiguous, and no stride
-// is negative. Each call has these strides and this count, and any rows and columns.
+// `sources` has the shape {count, rows, columns}, and `destination` {rows, columns}. Rows are contiguous, and no
+// stride is negative. Each call has these strides and this count, and any rows and columns.
 //
 // Options: TARGET, CURRENT_CONTEXT, ACCUMULATE.
 foldsmith_status foldsmith_compile_reduce2d(foldsmith_op op,
@@ -638,10 +670,11 @@ foldsmith_status foldsmith_run(const struct foldsmith_kernel *kernel,
                                const struct foldsmith_resources *resources);
 
 // Row `i` has the entries from `offsets[i]` up to `offsets[i + 1]`. Unless `indices` is NULL, entry `e` stands for the
-// one of `sources` that `indices[e]` names; otherwise `sources` is 0. Both are contiguous vectors of 32 or 64-bit integers.
+// one of `sources` that `indices[e]` names; otherwise `sources` is 0. Both are contiguous vectors of 32 or 64-bit
+// integers.
 //
-// Host tensors are checked, analysed and copied now. Of CUDA tensors only the layouts are kept: they are then the first
-// inputs of each call, and its last output is a u32 of rank 0, which gets the first bad row or UINT32_MAX.
+// Host tensors are checked, analysed and copied now. Of CUDA tensors only the layouts are kept: they are then the
+// first inputs of each call, and its last output is a u32 of rank 0, which gets the first bad row or UINT32_MAX.
 //
 // Options: BASE.
 foldsmith_status foldsmith_segments_new(const struct foldsmith_tensor *offsets,
@@ -657,8 +690,8 @@ foldsmith_status foldsmith_segments_transposed(const struct foldsmith_segments *
 // What a GPU needs to know of segments that were made from host tensors. It sets `bytes` to the table's size and,
 // unless `table` is NULL, writes it to that host memory, which has room for `capacity` bytes.
 //
-// An exact copy on the device, at a multiple of 16 bytes, is the first input of each call on CUDA tensors, as a vector of
-// u8. Its contents change from release to release.
+// An exact copy on the device, at a multiple of 16 bytes, is the first input of each call on CUDA tensors, as a vector
+// of u8. Its contents change from release to release.
 foldsmith_status foldsmith_segments_table(const struct foldsmith_segments *segments,
                                           void *table,
                                           size_t capacity,

@@ -19,8 +19,8 @@ pub extern "C" fn foldsmith_crew_new(parts: usize, crew: Option<&mut *mut Crew>)
 /// Runs one part of the crew's next call. Every part must come to every call, in the same order and with the same
 /// arguments. They may come at once, one after another or in any order.
 ///
-/// The inputs must be ready before the first part arrives. As soon as any part returns, the whole call is done, as after
-/// `foldsmith_run`. All parts get the same status and message. `parallel_for` is not used.
+/// The inputs must be ready before the first part arrives. As soon as any part returns, the whole call is done, as
+/// after `foldsmith_run`. All parts get the same status and message. `parallel_for` is not used.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn foldsmith_run_part(
     crew: Option<&Crew>,

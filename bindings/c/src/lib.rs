@@ -8,6 +8,7 @@
 
 mod arguments;
 mod balance;
+mod cache;
 mod crew;
 mod dtype;
 mod graph;
@@ -25,6 +26,7 @@ mod target;
 mod tensor;
 
 pub use balance::*;
+pub use cache::*;
 pub use crew::*;
 pub use dtype::*;
 pub use graph::*;

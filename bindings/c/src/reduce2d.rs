@@ -12,8 +12,8 @@ use crate::status::{Result, Status, ensure};
 use crate::tensor::{Tensor, View};
 
 /// Compiles a sum, minimum or maximum of matrices, from the first to the last, which runs on the calling thread.
-/// `sources` has the shape {count, rows, columns}, and `destination` {rows, columns}. Rows are contiguous, and no stride
-/// is negative. Each call has these strides and this count, and any rows and columns.
+/// `sources` has the shape {count, rows, columns}, and `destination` {rows, columns}. Rows are contiguous, and no
+/// stride is negative. Each call has these strides and this count, and any rows and columns.
 ///
 /// Options: TARGET, CURRENT_CONTEXT, ACCUMULATE.
 #[unsafe(no_mangle)]

@@ -53,7 +53,8 @@ enum Operand {
 /// Adds each number of a scalar to one of the Rust API's calls, which share the method but no trait.
 macro_rules! with_scalar {
     ($call:expr, $memory:expr) => {
-        with_scalar!($call, $memory, F32 f32, F64 f64, F16 f16, BF16 bf16, I8 i8, U8 u8, I16 i16, U16 u16, I32 i32, U32 u32, I64 i64, U64 u64)
+        with_scalar!($call, $memory, F32 f32, F64 f64, F16 f16, BF16 bf16,
+            I8 i8, U8 u8, I16 i16, U16 u16, I32 i32, U32 u32, I64 i64, U64 u64)
     };
     ($call:expr, $memory:expr, $($variant:ident $ty:ty),*) => {
         match $memory.dtype {

@@ -17,8 +17,8 @@ pub const FOLDSMITH_DEVICE_CUDA: i32 = 2;
 const CUDA_PINNED: i32 = 3;
 const ROCM_PINNED: i32 = 11;
 
-/// DLPack's `DLTensor`, byte for byte; `FOLDSMITH_DL` converts a pointer to one. Compiling reads only its *layout*, which
-/// is all but `data` and `byte_offset`. No pointer to a tensor or into one is kept.
+/// DLPack's `DLTensor`, byte for byte; `FOLDSMITH_DL` converts a pointer to one. Compiling reads only its *layout*,
+/// which is all but `data` and `byte_offset`. No pointer to a tensor or into one is kept.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Tensor {

@@ -164,9 +164,9 @@ static void layers(void) {
         foldsmith_expr scale = foldsmith_expr_scalar(graph, FOLDSMITH_F32), none = FOLDSMITH_NONE;
         foldsmith_expr logits = foldsmith_expr_apply(graph, FOLDSMITH_FN_MUL, x, scale, none);
         foldsmith_expr epsilon = foldsmith_expr_float(graph, 1e-5);
-        foldsmith_expr normalised = foldsmith_expr_norm(graph, FOLDSMITH_NORM_LAYER, x, epsilon, none, none, NULL, NULL);
+        foldsmith_expr normed = foldsmith_expr_norm(graph, FOLDSMITH_NORM_LAYER, x, epsilon, none, none, NULL, NULL);
         foldsmith_graph_write(graph, foldsmith_expr_softmax(graph, logits, none, 0), &both[i]->outputs[0]);
-        foldsmith_graph_write(graph, normalised, &both[i]->outputs[1]);
+        foldsmith_graph_write(graph, normed, &both[i]->outputs[1]);
         OK(foldsmith_compile_fused(graph, &axis, 1, NULL, &both[i]->kernel));
         foldsmith_graph_free(graph);
     }

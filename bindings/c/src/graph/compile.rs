@@ -46,8 +46,8 @@ pub unsafe extern "C" fn foldsmith_graph_write(
     edit(graph, |graph| add_output(graph, &[value], unsafe { View::of(layout, "layout") }?, true))
 }
 
-/// Compiles a graph whose reductions are over `axes` of the inputs' broadcast shape. In a call, an output may be exactly
-/// an input of the same type and layout.
+/// Compiles a graph whose reductions are over `axes` of the inputs' broadcast shape. In a call, an output may be
+/// exactly an input of the same type and layout.
 ///
 /// Options: THREADS, TARGET, CURRENT_CONTEXT, MEMORY_ORDER.
 #[unsafe(no_mangle)]

@@ -21,8 +21,8 @@ pub const FOLDSMITH_NORM_LAYER: NormKind = 2;
 
 type Normalise = fn(Expr, Expr) -> Norm;
 
-/// Softmax over the reduced axes, to be written. It leaves out the elements where the bool `keeps` is false, unless that
-/// is `FOLDSMITH_NONE`. `flags` is 0, or some `FOLDSMITH_SOFTMAX_*` joined with `|`.
+/// Softmax over the reduced axes, to be written. It leaves out the elements where the bool `keeps` is false, unless
+/// that is `FOLDSMITH_NONE`. `flags` is 0, or some `FOLDSMITH_SOFTMAX_*` joined with `|`.
 #[unsafe(no_mangle)]
 pub extern "C" fn foldsmith_expr_softmax(graph: Option<&Graph>, logits: ExprId, keeps: ExprId, flags: u32) -> ExprId {
     build(graph, |graph| {

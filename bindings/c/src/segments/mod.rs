@@ -112,10 +112,11 @@ fn table_places(rows: &foldsmith::Segments) -> (Vec<Range<usize>>, usize) {
 }
 
 /// Row `i` has the entries from `offsets[i]` up to `offsets[i + 1]`. Unless `indices` is NULL, entry `e` stands for the
-/// one of `sources` that `indices[e]` names; otherwise `sources` is 0. Both are contiguous vectors of 32 or 64-bit integers.
+/// one of `sources` that `indices[e]` names; otherwise `sources` is 0. Both are contiguous vectors of 32 or 64-bit
+/// integers.
 ///
-/// Host tensors are checked, analysed and copied now. Of CUDA tensors only the layouts are kept: they are then the first
-/// inputs of each call, and its last output is a u32 of rank 0, which gets the first bad row or UINT32_MAX.
+/// Host tensors are checked, analysed and copied now. Of CUDA tensors only the layouts are kept: they are then the
+/// first inputs of each call, and its last output is a u32 of rank 0, which gets the first bad row or UINT32_MAX.
 ///
 /// Options: BASE.
 #[unsafe(no_mangle)]
@@ -155,8 +156,8 @@ pub extern "C" fn foldsmith_segments_transposed(
 /// What a GPU needs to know of segments that were made from host tensors. It sets `bytes` to the table's size and,
 /// unless `table` is NULL, writes it to that host memory, which has room for `capacity` bytes.
 ///
-/// An exact copy on the device, at a multiple of 16 bytes, is the first input of each call on CUDA tensors, as a vector of
-/// u8. Its contents change from release to release.
+/// An exact copy on the device, at a multiple of 16 bytes, is the first input of each call on CUDA tensors, as a vector
+/// of u8. Its contents change from release to release.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn foldsmith_segments_table(
     segments: Option<&Segments>,

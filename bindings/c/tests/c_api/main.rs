@@ -3,11 +3,9 @@
 
 mod support;
 
-#[path = "../../../../tests/tensor/crew.rs"]
-mod crew;
 mod errors;
 mod fused;
 mod partials;
 mod reduce;
 mod segments;
-mod threads; // TEMPORARY
+mod threads;
