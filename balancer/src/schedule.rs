@@ -21,7 +21,9 @@ pub struct Schedule {
     pub tiles: ArrayVec<Tile, MAX_DIMS>,
     /// The number of results.
     pub results: usize,
-    /// The length of the outermost run.
+    /// The first element of the outermost run that is reduced.
+    pub run_start: usize,
+    /// How many of them are.
     pub run_len: usize,
     /// The elements of that run in a unit.
     pub unit: usize,
@@ -40,15 +42,26 @@ pub struct Schedule {
 impl Phase {
     /// Schedules a call whose `shape` is within the plan's bounds and has no zero.
     pub fn schedule(&self, shape: &[usize]) -> Schedule {
+        self.schedule_part(shape, None)
+    }
+
+    /// The same for a call that may reduce only `part` of the outermost run, as if that were all of it. A part is not
+    /// empty, and needs a run whose length is dynamic, so that nothing is specialised on it.
+    pub fn schedule_part(&self, shape: &[usize], part: Option<Range<usize>>) -> Schedule {
         let dims: ArrayVec<Dim, MAX_DIMS> = self.dims.iter().map(|dim| dim.at(shape)).collect();
         let len = |dim: Option<usize>| dim.map_or(1, |dim| dims[dim].len as usize);
         let tiles: ArrayVec<Tile, MAX_DIMS> =
             self.stages.iter().map(|stage| stage.tile(&dims, len(stage.x), len(stage.y), stage.memory.room)).collect();
         let results: usize = dims[..self.kept].iter().map(|dim| dim.len as usize).product();
         let stage = self.outermost();
-        let run_len = stage.run_len(&dims);
+        let mut elements: f64 = dims.iter().map(|dim| dim.len as f64).product();
+        let (mut run_start, mut run_len) = (0, stage.run_len(&dims));
+        if let Some(part) = part {
+            assert!(stage.known_len.is_none() && !part.is_empty() && part.end <= run_len, "no part of a dynamic run");
+            elements *= part.len() as f64 / run_len as f64;
+            (run_start, run_len) = (part.start, part.len());
+        }
 
-        let elements: f64 = dims.iter().map(|dim| dim.len as f64).product();
         let cycles = elements * self.cycles_per_element();
         let threads = ((cycles / THREAD_CYCLES) as usize).clamp(1, self.threads);
 
@@ -99,6 +112,7 @@ impl Phase {
         Schedule {
             slices: slices.clamp(1, wanted_slices),
             results,
+            run_start,
             run_len,
             unit,
             balance: best,
@@ -118,6 +132,12 @@ impl Phase {
 }
 
 impl Schedule {
+    /// The elements of the outermost run that are reduced.
+    #[inline]
+    pub fn run(&self) -> Range<usize> {
+        self.run_start..self.run_start + self.run_len
+    }
+
     /// The number of slices of all threads.
     pub fn tasks(&self) -> usize {
         self.balance.threads() * self.slices

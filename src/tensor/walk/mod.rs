@@ -152,7 +152,7 @@ impl Task<'_> {
             finishes: run.finishes,
         };
         for_each_region(run.kept(), 0, results, Origin::of(&run.schedule.dims), |region, origin| {
-            outermost.produce(region, origin, 0..run.schedule.run_len, sink);
+            outermost.produce(region, origin, run.schedule.run(), sink);
         });
     }
 
@@ -163,7 +163,8 @@ impl Task<'_> {
             finishes: false,
             stream: run.partials().skip((unit * schedule.partials_step) as i64),
         };
-        let elements = unit * schedule.unit..schedule.run_len.min((unit + 1) * schedule.unit);
+        let first = schedule.run_start + unit * schedule.unit;
+        let elements = first..schedule.run().end.min(first + schedule.unit);
         let kept = row_major(run.kept(), 1, |dim, output| Dim { output, ..dim });
         for_each_region(&kept, 0, results, Origin { output: 0, ..Origin::of(&schedule.dims) }, |region, origin| {
             self.stage(run.phase.stages.len() - 1).produce(region, origin, elements.clone(), sink);
