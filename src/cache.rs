@@ -12,7 +12,7 @@ use rustc_hash::FxBuildHasher;
 
 use crate::error::error;
 use crate::tensor::KernelList;
-use crate::{Error, Fuse, FusedKernel, Kernel, Reduce, SegmentKernel, Target, gpu, inspect, process, segments};
+use crate::{Error, Fuse, FusedKernel, Kernel, Reduce, SegmentKernel, Target, gpu, inspect, process, segments, shards};
 
 /// Not part of the `Process`, so that a forked child keeps it.
 static CAPACITY: AtomicUsize = AtomicUsize::new(1024);
@@ -39,9 +39,11 @@ pub struct CacheStats {
 
 /// The state of the caches that all threads share.
 pub fn cache_stats() -> CacheStats {
-    let Caches { kernels, fused, segmented, modules, shaders } = &process::current().caches;
-    let (problems, code) =
-        ([kernels.counts(), fused.counts(), segmented.counts()], [modules.counts(), shaders.counts()]);
+    let Caches { kernels, fused, segmented, shards, state_arithmetic, modules, shaders } = &process::current().caches;
+    let (problems, code) = (
+        [kernels.counts(), fused.counts(), segmented.counts(), shards.counts(), state_arithmetic.counts()],
+        [modules.counts(), shaders.counts()],
+    );
     CacheStats {
         capacity: CAPACITY.load(Ordering::Relaxed),
         problems: problems.iter().map(|counts| counts.held).sum(),
@@ -54,15 +56,17 @@ pub fn cache_stats() -> CacheStats {
 }
 
 /// Sets how many entries each cache keeps, and drops the least recently used beyond that. The default is 1024, and 0
-/// keeps nothing. There is a cache each for plain, fused and segmented problems, and for CPU and GPU code.
+/// keeps nothing. There is a cache each for plain, fused, segmented and sharded problems, and for CPU and GPU code.
 ///
 /// A kernel that its user holds stays valid, and its code is freed with it.
 pub fn set_cache_capacity(entries: usize) {
     CAPACITY.store(entries, Ordering::Relaxed);
-    let Caches { kernels, fused, segmented, modules, shaders } = &process::current().caches;
+    let Caches { kernels, fused, segmented, shards, state_arithmetic, modules, shaders } = &process::current().caches;
     kernels.trim();
     fused.trim();
     segmented.trim();
+    shards.trim();
+    state_arithmetic.trim();
     modules.trim();
     shaders.trim();
 }
@@ -73,6 +77,8 @@ pub(crate) struct Caches {
     pub kernels: Cache<Reduce, Kernel>,
     pub fused: Cache<Fuse, FusedKernel>,
     pub segmented: Cache<segments::Description, SegmentKernel>,
+    pub shards: shards::KernelCache,
+    pub state_arithmetic: shards::ArithmeticCache,
     /// By what the code is specialised on, which many problems share.
     modules: Cache<(Target, KernelList), Arc<Module>>,
     pub shaders: gpu::Shaders,

@@ -13,7 +13,7 @@
 //! ```
 //!
 //! [`Fuse`] puts expressions before and after reductions, and has softmax and the norms. [`SegmentReduce`] and [`Spmv`]
-//! take rows of unequal length.
+//! take rows of unequal length. A [`Shard`] reduces a part of an array that is spread over machines, or comes as a stream.
 //!
 //! # Features
 //! - `cranelift`: [`Target::Cranelift`], for CPUs that no other code generator suits.
@@ -40,6 +40,7 @@ mod ranges;
 mod scratch;
 mod segments;
 mod settings;
+mod shards;
 mod target;
 mod tensor;
 
@@ -61,6 +62,7 @@ pub use partials::{Accumulate, Accumulator, GroupReduce, GroupReducer, GroupRun,
 pub use pool::{Crew, Pool, default_threads};
 pub use ranges::{CopyRanges, RangeCall, RangeCopier, RangeRequest, Ranges};
 pub use segments::{SegmentCall, SegmentKernel, SegmentReduce, Segments, Spmv};
+pub use shards::{Shard, ShardState};
 pub use target::Target;
 pub use tensor::{Call, Explanation, Kernel, Order, Reduce};
 
@@ -79,4 +81,6 @@ mod manual {
     struct Ranges;
     #[doc = include_str!("../docs/embedding.md")]
     struct Embedding;
+    #[doc = include_str!("../docs/shards.md")]
+    struct Shards;
 }

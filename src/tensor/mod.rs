@@ -9,6 +9,7 @@ mod kernel;
 mod recipe;
 mod reduce;
 mod script;
+mod states;
 mod walk;
 
 pub use call::Call;
@@ -19,3 +20,4 @@ pub(crate) use geometry::{Geometry, axis_set};
 pub use kernel::Kernel;
 pub(crate) use recipe::{KernelId, KernelList};
 pub use reduce::{Order, Reduce};
+pub(crate) use states::{Destination, StateKernel};

@@ -12,5 +12,6 @@ mod groups;
 mod misuse;
 mod ranges;
 mod reduce2d;
+mod shards;
 #[cfg(all(target_arch = "aarch64", target_os = "linux"))]
 mod vector_length;

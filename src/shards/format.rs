@@ -1,0 +1,210 @@
+//! The stored form of a state, as `docs/shards.md` specifies it. Every later release must open what this one writes.
+
+use std::ops::Range;
+
+use foldsmith_balancer::MAX_RANK;
+use foldsmith_targets::DefaultFloatMode;
+
+use super::ShardState;
+use super::entry::{Entry, concatenate, data_bytes, grouped, reserved};
+use super::problem::{PerAxis, Problem};
+use super::rows::Rows;
+use crate::error::{ensure, error};
+use crate::tensor::Geometry;
+use crate::{DType, Error, Op, Reduce};
+
+const MAGIC: i64 = i64::from_le_bytes(*b"FOLDSHRD");
+const VERSION: i64 = 1;
+/// The checksum's place. It covers all that follows it.
+const CHECKSUM: usize = 2;
+/// The words before the shape. The last two are the rank and the number of ranges.
+const FIXED_WORDS: usize = 12;
+const UNKNOWN_TOTAL: i64 = -1;
+
+/// A code is a place in one of these lists, which may only grow at their ends.
+const OPS: [Op; 19] = {
+    use Op::*;
+    [
+        Sum, Mean, Prod, Min, Max, AbsMax, ArgMin, ArgMax, L1, L2, SumSq, LogSumExp, Var, MeanVar, Any, All, BitAnd,
+        BitOr, BitXor,
+    ]
+};
+const DTYPES: [DType; 13] = {
+    use DType::*;
+    [F32, F64, F16, BF16, I8, U8, I16, U16, I32, U32, I64, U64, Bool]
+};
+const _: () = assert!(OPS.len() == Op::ALL.len() && DTYPES.len() == DType::ALL.len(), "every value needs a code");
+
+/// Refuses input that no release writes.
+macro_rules! intact {
+    ($condition:expr, $($message:tt)*) => {
+        ensure!($condition, Argument, "the shard state is damaged: {}", format_args!($($message)*))
+    };
+}
+
+impl ShardState {
+    /// The state as plain arrays: a header of integers, and a payload. They depend only on the problem, the rows and their
+    /// elements, and every later release opens them.
+    ///
+    /// # Errors
+    /// If there is no memory.
+    pub fn to_arrays(&self) -> Result<(Vec<i64>, Vec<u8>), Error> {
+        self.write(false)
+    }
+
+    /// The same as one string of bytes, for a file or a socket: the header, little-endian, and then the payload.
+    ///
+    /// # Errors
+    /// If there is no memory.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        let (header, mut bytes) = self.write(true)?;
+        bytes.as_chunks_mut().0.iter_mut().zip(header).for_each(|(place, word)| *place = word.to_le_bytes());
+        Ok(bytes)
+    }
+
+    /// Rebuilds a state from [`to_arrays`](Self::to_arrays). What it allocates is in proportion to what it is given.
+    ///
+    /// # Errors
+    /// If the arrays are damaged or of a later version, or if there is no memory.
+    pub fn from_arrays(header: &[i64], payload: &[u8]) -> Result<Self, Error> {
+        let _mode = DefaultFloatMode::enter();
+        let words = header_words(header)?;
+        intact!(header.len() == words, "its header has {} words, and should have {words}", header.len());
+        intact!(header[CHECKSUM] == checksum(header, payload), "its checksum does not match");
+        let (problem, rows) = read_header(header)?;
+        let entries = read_entries(&problem, &rows, payload)?;
+        Ok(Self { problem, rows, entries, target: None })
+    }
+
+    /// Rebuilds a state from [`to_bytes`](Self::to_bytes).
+    ///
+    /// # Errors
+    /// As for [`from_arrays`](Self::from_arrays).
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let first = |words: usize| -> Vec<i64> {
+            bytes.as_chunks().0.iter().take(words).copied().map(i64::from_le_bytes).collect()
+        };
+        let header = first(header_words(&first(FIXED_WORDS))?);
+        Self::from_arrays(&header, &bytes[size_of_val(&header[..])..])
+    }
+
+    /// The header, and the payload after room for it if that is wanted.
+    fn write(&self, leaves_room: bool) -> Result<(Vec<i64>, Vec<u8>), Error> {
+        let Self { problem, rows, entries, .. } = self;
+        let fixed: [i64; FIXED_WORDS] = [
+            MAGIC,
+            VERSION,
+            0,
+            code_of(&OPS, problem.typed.op),
+            code_of(&DTYPES, problem.typed.dtype),
+            code_of(&DTYPES, problem.typed.output_dtype),
+            problem.correction.to_bits() as i64,
+            problem.reduced.into(),
+            rows.total.map_or(UNKNOWN_TOTAL, |total| total as i64),
+            rows.end as i64,
+            problem.shape.len() as i64,
+            rows.ranges.len() as i64,
+        ];
+        let bounds = rows.ranges.iter().flat_map(|range| [&range.start, &range.end]);
+        let lengths = problem.shape.iter().chain(bounds).map(|&len| len as i64);
+        let mut header: Vec<i64> = fixed.into_iter().chain(lengths).collect();
+
+        let room = if leaves_room { size_of_val(&header[..]) } else { 0 };
+        let mut bytes = reserved(room + data_bytes(entries))?;
+        bytes.resize(room, 0);
+        grouped(problem, entries).for_each(|group| concatenate(problem, group, &mut bytes));
+        header[CHECKSUM] = checksum(&header, &bytes[room..]);
+        Ok((header, bytes))
+    }
+}
+
+fn code_of<T: PartialEq>(values: &[T], value: T) -> i64 {
+    values.iter().position(|known| *known == value).expect("every value has a code") as i64
+}
+
+fn value_of<T: Copy>(values: &[T], code: i64, what: &str) -> Result<T, Error> {
+    let value = usize::try_from(code).ok().and_then(|code| values.get(code));
+    value
+        .copied()
+        .ok_or_else(|| error!(Argument, "the shard state has {what} {code}, which this release does not know"))
+}
+
+fn length(word: i64) -> Result<usize, Error> {
+    intact!(usize::try_from(word).is_ok(), "{word} is not a length");
+    Ok(word as usize)
+}
+
+fn checksum(header: &[i64], payload: &[u8]) -> i64 {
+    let mut crc = crc32fast::Hasher::new();
+    header[CHECKSUM + 1..].iter().for_each(|word| crc.update(&word.to_le_bytes()));
+    crc.update(payload);
+    crc.finalize().into()
+}
+
+/// How many words a header that starts like this has.
+fn header_words(start: &[i64]) -> Result<usize, Error> {
+    ensure!(start.first() == Some(&MAGIC), Argument, "this is not a shard state: it does not start with FOLDSHRD");
+    let version = start.get(1).copied().unwrap_or(VERSION);
+    ensure!(version == VERSION, Argument, "the shard state has version {version}, and this release reads {VERSION}");
+    intact!(start.len() >= FIXED_WORDS, "its header is cut short");
+    let (rank, ranges) = (length(start[FIXED_WORDS - 2])?, length(start[FIXED_WORDS - 1])?);
+    intact!(rank <= MAX_RANK, "its rank is {rank}");
+    Ok(ranges.saturating_mul(2).saturating_add(FIXED_WORDS + rank))
+}
+
+/// For a header of the right length.
+fn read_header(header: &[i64]) -> Result<(Problem, Rows), Error> {
+    let (&[.., op, dtype, output_dtype, correction, reduced, total, end, rank, _], rest) =
+        header.split_first_chunk::<FIXED_WORDS>().expect("the length was checked");
+    let (shape, bounds) = rest.split_at(rank as usize);
+    let shape: PerAxis<usize> = shape.iter().copied().map(length).collect::<Result<_, _>>()?;
+    intact!(reduced >> rank == 0, "it reduces an axis that it does not have");
+    let axes: PerAxis<isize> = (0..rank as isize).filter(|axis| reduced >> axis & 1 == 1).collect();
+    let reduce = Reduce::new(value_of(&OPS, op, "reducer")?, value_of(&DTYPES, dtype, "element type")?, &shape)
+        .axes(&axes)
+        .output_dtype(value_of(&DTYPES, output_dtype, "result type")?)
+        .correction(f64::from_bits(correction as u64));
+    let damaged = |cause: Error| error!(Argument, "the shard state is damaged: {cause}");
+    let problem = Geometry::new(&reduce).and_then(|geometry| Problem::of(&geometry)).map_err(damaged)?;
+    intact!(problem.shape == shape, "it gives a length for the axis that is cut");
+    intact!(problem.correction.to_bits() == correction as u64, "it has a correction that it cannot have");
+
+    let range = |&[start, end]: &[i64; 2]| Ok(length(start)?..length(end)?);
+    let rows = Rows {
+        ranges: bounds.as_chunks().0.iter().map(range).collect::<Result<_, Error>>()?,
+        end: length(end)?,
+        total: (total != UNKNOWN_TOTAL).then(|| length(total)).transpose()?,
+    };
+    intact!(bounds.is_sorted_by(|a, b| a < b), "its ranges of rows are empty, touch or are out of order");
+    intact!(
+        bounds.last().is_none_or(|&last| last <= end) && rows.end <= rows.extent(),
+        "its rows reach past their end"
+    );
+    problem.check_limits(rows.extent()).map_err(damaged)?;
+    Ok((problem, rows))
+}
+
+fn read_entries(problem: &Problem, rows: &Rows, mut payload: &[u8]) -> Result<Vec<Entry>, Error> {
+    let mut entries = Vec::new();
+    for range in &rows.ranges {
+        for positions in problem.entries(range) {
+            let bytes = problem.bytes(&positions);
+            intact!(bytes <= payload.len(), "its payload ends within rows {range:?}");
+            let stored;
+            (stored, payload) = payload.split_at(bytes);
+            intact!(has_own_indices(problem, range, stored), "rows {range:?} hold an index of other rows");
+            let mut data = reserved(bytes)?;
+            data.extend_from_slice(stored);
+            entries.push(Entry::new(positions, data));
+        }
+    }
+    intact!(payload.is_empty(), "its payload has {} byte(s) too many", payload.len());
+    Ok(entries)
+}
+
+/// Callers will index their arrays with these.
+fn has_own_indices(problem: &Problem, rows: &Range<usize>, states: &[u8]) -> bool {
+    let own = (rows.start * problem.row_elements()) as i64..(rows.end * problem.row_elements()) as i64;
+    let mut indices = states[states.len() / 2..].as_chunks().0.iter();
+    !problem.typed.op.gives_an_index() || indices.all(|&index| own.contains(&i64::from_le_bytes(index)))
+}

@@ -1,0 +1,18 @@
+//! Unfinished states of parts of an array, which merge into the bits of the whole.
+//!
+//! Users cut the outermost reduced axis, and count in its *rows*. Inside, *positions* count along the outermost reduced
+//! run, of which a row may be many.
+
+mod arithmetic;
+mod code;
+mod entry;
+mod format;
+mod problem;
+mod rows;
+mod shard;
+mod state;
+mod words;
+
+pub(crate) use code::{ArithmeticCache, KernelCache};
+pub use shard::Shard;
+pub use state::ShardState;

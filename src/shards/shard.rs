@@ -1,0 +1,224 @@
+//! Reduces a shard to its entries.
+
+use std::fmt;
+use std::ops::Range;
+
+use foldsmith_balancer::for_each_box;
+use foldsmith_targets::DefaultFloatMode;
+
+use super::ShardState;
+use super::code::{self, Source};
+use super::entry::{Entry, zeroed};
+use super::problem::{PerAxis, Problem};
+use super::rows::Rows;
+use crate::error::{ensure, error};
+use crate::tensor::{Destination, Geometry};
+use crate::{DType, Error, Input, Op, Order, Pool, Reduce, Target};
+
+/// Some consecutive *rows* of a larger array: indices of its outermost reduced axis, with every other axis whole.
+///
+/// ```
+/// use foldsmith::{DType, Op, Reduce, Shard};
+///
+/// let rows = |count| Reduce::new(Op::Sum, DType::F32, &[count, 2]).axes(&[0]);
+/// let mut state = Shard::new(&rows(1), 2).total(3).reduce(&[100f32, 200.])?;
+/// state.merge(&Shard::new(&rows(2), 0).reduce(&[1f32, 2., 10., 20.])?)?;
+/// let mut sums = [0f32; 2];
+/// state.finish([&mut sums])?;
+/// assert_eq!(sums, [111., 222.]);
+/// # Ok::<(), foldsmith::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use = "nothing happens before `reduce`"]
+pub struct Shard<'a> {
+    reduce: &'a Reduce,
+    offset: usize,
+    total: Option<usize>,
+    pool: Option<&'a dyn Pool>,
+}
+
+impl<'a> Shard<'a> {
+    /// The shard that `reduce` describes, with its own shape and strides, and whose first row is row `offset` of the whole.
+    pub fn new(reduce: &'a Reduce, offset: usize) -> Self {
+        Self { reduce, offset, total: None, pool: None }
+    }
+
+    /// The rows of the whole array. Unless some shard names them, nothing can tell that the last shard is missing.
+    pub fn total(mut self, rows: usize) -> Self {
+        self.total = Some(rows);
+        self
+    }
+
+    /// Threads to run on, in place of the default pool.
+    pub fn pool(mut self, pool: &'a dyn Pool) -> Self {
+        self.pool = Some(pool);
+        self
+    }
+
+    /// Reduces the shard's elements as far as they can be without the others.
+    ///
+    /// # Errors
+    /// As for [`Reduce::compile`] and [`Call::run`](crate::Call::run), with the limits applied to the whole array. Also
+    /// if no axis is reduced, if the rows reach past the total, and for a GPU target, [`Order::Memory`], dynamic axes or
+    /// output strides.
+    pub fn reduce<'i>(self, input: impl Into<Input<'i>>) -> Result<ShardState, Error> {
+        let _mode = DefaultFloatMode::enter();
+        let (input, geometry, target) = (input.into(), self.geometry()?, self.reduce.target);
+        let problem = Problem::of(&geometry)?;
+        let (offset, len) = (self.offset, geometry.bounds[problem.run().start]);
+        let end = offset.checked_add(len).ok_or_else(|| error!(Shape, "{len} rows from {offset} on overflow"))?;
+        let rows = Rows::of_shard(offset..end, self.total)?;
+        problem.check_limits(rows.extent())?;
+        input.0.first(geometry.sizes(&geometry.bounds).input_span, geometry.dtype, "input")?;
+
+        let dense = row_major(&geometry.bounds, 0..geometry.bounds.len());
+        let strides = geometry.axes.iter().zip(dense).map(|(axis, dense)| axis.stride.unwrap_or(dense)).collect();
+        let (shape, threads) = (geometry.bounds, geometry.threads);
+        let view = View { problem: &problem, input, shape, strides, offset, threads, target, pool: self.pool };
+        let entries = view.entries(&(offset..end))?;
+        Ok(ShardState { problem, rows, entries, target })
+    }
+
+    fn geometry(&self) -> Result<Geometry, Error> {
+        let geometry = Geometry::new(self.reduce)?;
+        code::check_target(self.reduce.target)?;
+        ensure!(
+            self.reduce.order == Order::Logical,
+            Argument,
+            "shards need the logical order, which all layouts share"
+        );
+        ensure!(!geometry.is_dynamic(), Argument, "a shard has no dynamic axes: describe it with its own shape");
+        let is_dense = geometry.axes.iter().all(|axis| axis.output_stride.is_none());
+        ensure!(is_dense, Argument, "a shard takes no output strides: a state finishes into row-major outputs");
+        Ok(geometry)
+    }
+}
+
+impl fmt::Debug for Shard<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { reduce, offset, total, .. } = self;
+        f.debug_struct("Shard")
+            .field("reduce", reduce)
+            .field("offset", offset)
+            .field("total", total)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A shard that has been checked.
+struct View<'a> {
+    problem: &'a Problem,
+    input: Input<'a>,
+    shape: PerAxis<usize>,
+    strides: PerAxis<isize>,
+    offset: usize,
+    threads: usize,
+    target: Option<Target>,
+    pool: Option<&'a dyn Pool>,
+}
+
+impl View<'_> {
+    fn entries(&self, rows: &Range<usize>) -> Result<Vec<Entry>, Error> {
+        let problem = self.problem;
+        let allocate = |positions| zeroed(problem.bytes(&positions)).map(|data| (positions, data));
+        let mut entries: Vec<_> = problem.entries(rows).map(allocate).collect::<Result<_, _>>()?;
+        let first = self.offset * problem.row_positions();
+        let mut subtrees = Vec::new();
+        for (positions, data) in &mut entries {
+            let own = positions.start - first..positions.end - first;
+            if problem.typed.is_exact() {
+                self.reduce_all(data)?;
+            } else if problem.is_loose(positions) {
+                self.gather(own, data)?;
+            } else {
+                subtrees.push((own, &mut data[..]));
+            }
+        }
+        self.reduce_subtrees(subtrees)?;
+        Ok(entries.into_iter().map(|(positions, data)| Entry::new(positions, data)).collect())
+    }
+
+    /// The shape of the box with these ranges of the outermost run's first axes, and its lowest element's place.
+    fn cut(&self, ranges: &[Range<usize>]) -> (PerAxis<usize>, usize) {
+        let (mut shape, mut skip) = (self.shape.clone(), 0);
+        for (axis, range) in self.problem.run().zip(ranges) {
+            let stride = self.strides[axis];
+            skip += stride.unsigned_abs() * if stride < 0 { shape[axis] - range.end } else { range.start };
+            shape[axis] = range.len();
+        }
+        (shape, skip)
+    }
+
+    fn run(&self, reduce: Reduce, skip: usize, destinations: &mut [Destination<'_>]) -> Result<(), Error> {
+        let kernel = code::kernel(reduce.strides(&self.strides).threads(self.threads), Source::Elements, self.target)?;
+        kernel.run((self.input, skip), destinations, self.pool)
+    }
+
+    fn reduce_all(&self, states: &mut [u8]) -> Result<(), Error> {
+        let problem = self.problem;
+        let reduce = problem.reduce(&self.shape, &problem.reduced_axes());
+        self.run(reduce, 0, &mut [Destination { part: None, columns: states, skip: 0 }])?;
+        if problem.typed.op.gives_an_index() {
+            let (before, half) = ((self.offset * problem.row_elements()) as i64, states.len() / 2);
+            for index in states[half..].as_chunks_mut().0 {
+                *index = (i64::from_le_bytes(*index) + before).to_le_bytes();
+            }
+        }
+        Ok(())
+    }
+
+    /// One plan serves them all, as it does the subtrees of threads that share a run.
+    fn reduce_subtrees(&self, subtrees: Vec<(Range<usize>, &mut [u8])>) -> Result<(), Error> {
+        let (Some((first, _)), Some((last, _))) = (subtrees.first(), subtrees.last()) else { return Ok(()) };
+        let (problem, per_row) = (self.problem, self.problem.row_positions());
+        let rows = first.start / per_row..last.end.div_ceil(per_row);
+        let before = rows.start * per_row;
+        let (shape, skip) = self.cut(&[rows]);
+        // A dynamic axis of length 1 would keep its neighbours from fusing with it, and the run would be packed.
+        let dynamic = problem.run().find(|&axis| shape[axis] > 1).expect("the run holds a block");
+        let mut destinations: Vec<_> = (subtrees.into_iter())
+            .map(|(own, columns)| Destination { part: Some(own.start - before..own.end - before), columns, skip: 0 })
+            .collect();
+        self.run(problem.reduce(&shape, &problem.reduced_axes()).dynamic(&[dynamic as isize]), skip, &mut destinations)
+    }
+
+    /// Stores the elements of the outermost run at `positions`, by reducing with that run's axes kept.
+    fn gather(&self, positions: Range<usize>, elements: &mut [u8]) -> Result<(), Error> {
+        let (problem, run, axes) = (self.problem, self.problem.run(), 0..self.shape.len());
+        let inner_axes = &problem.reduced_axes()[run.len()..];
+        let kept = axes.clone().filter(|&axis| !problem.is_reduced(axis));
+        let strides = row_major(&self.shape, run.clone().chain(kept));
+        let output_strides: PerAxis<isize> =
+            axes.filter(|&axis| !inner_axes.contains(&(axis as isize))).map(|axis| strides[axis]).collect();
+
+        let (mut boxes, mut written) = (Vec::new(), 0);
+        for_each_box(&self.shape[run.clone()], positions, |ranges| boxes.push(self.cut(ranges)));
+        for (shape, skip) in boxes {
+            let reduce = if inner_axes.is_empty() {
+                copy(problem.typed.dtype, &shape)
+            } else {
+                problem.reduce(&shape, inner_axes)
+            };
+            let destination = Destination { part: None, columns: elements, skip: written };
+            self.run(reduce.output_strides(&output_strides), skip, &mut [destination])?;
+            written += shape[run.clone()].iter().product::<usize>() * problem.results();
+        }
+        Ok(())
+    }
+}
+
+/// The bitwise or of each element alone is its bits.
+fn copy(dtype: DType, shape: &[usize]) -> Reduce {
+    let bits = [DType::U8, DType::U16, DType::U32, DType::U64][dtype.size().ilog2() as usize];
+    Reduce::new(Op::BitOr, bits, shape).axes(&[])
+}
+
+/// The strides of a dense array that has the axes in `order`, outermost first. Any other axis gets 0.
+fn row_major(shape: &[usize], order: impl DoubleEndedIterator<Item = usize>) -> PerAxis<isize> {
+    let (mut strides, mut step): (PerAxis<isize>, isize) = (shape.iter().map(|_| 0).collect(), 1);
+    for axis in order.rev() {
+        strides[axis] = step;
+        step *= shape[axis] as isize;
+    }
+    strides
+}
