@@ -4,6 +4,7 @@ from foldsmith import expr
 from foldsmith._csr import Csr
 from foldsmith._native import (
     Compiled,
+    ShardState,
     __version__,
     cache_stats,
     compile,
@@ -12,12 +13,14 @@ from foldsmith._native import (
     reduce,
     rms_norm,
     set_cache_capacity,
+    shard,
     softmax,
     targets,
 )
 from foldsmith._reducer import Reducer
 from foldsmith._segment_reduce import segment_reduce
 from foldsmith._segments import Segments
+from foldsmith._stream import reduce_stream
 from foldsmith._traced import Expr
 
 __all__ = [
@@ -26,6 +29,7 @@ __all__ = [
     "Expr",
     "Reducer",
     "Segments",
+    "ShardState",
     "__version__",
     "cache_stats",
     "compile",
@@ -33,9 +37,11 @@ __all__ = [
     "layer_norm",
     "log_softmax",
     "reduce",
+    "reduce_stream",
     "rms_norm",
     "segment_reduce",
     "set_cache_capacity",
+    "shard",
     "softmax",
     "targets",
 ]

@@ -8,6 +8,7 @@ __all__ = [
     "Compiled",
     "DeviceRows",
     "Node",
+    "ShardState",
     "__version__",
     "cache_stats",
     "compile",
@@ -19,6 +20,7 @@ __all__ = [
     "reduce_segments",
     "rms_norm",
     "set_cache_capacity",
+    "shard",
     "softmax",
     "targets",
 ]
@@ -214,3 +216,31 @@ def reduce_segments(
     threads: int | None,
     target: str | None,
 ) -> Any: ...
+
+@final
+class ShardState:
+    @property
+    def rows(self) -> list[range]: ...
+    @property
+    def end(self) -> int: ...
+    def merge(self, *others: ShardState) -> None: ...
+    def finish(self, *, keepdims: bool = False, like: _Array | None = None) -> Any: ...
+    def to_arrays(self) -> tuple[Any, Any]: ...
+    @staticmethod
+    def from_arrays(header: _SupportsDLPack, payload: _SupportsDLPack) -> ShardState: ...
+    def to_bytes(self) -> bytes: ...
+    @staticmethod
+    def from_bytes(data: bytes | bytearray) -> ShardState: ...
+
+def shard(
+    x: _Array,
+    op: str,
+    axis: _Axes = None,
+    *,
+    offset: SupportsIndex,
+    total: SupportsIndex | None = None,
+    dtype: object = None,
+    correction: float = 0,
+    threads: int | None = None,
+    target: str | None = None,
+) -> ShardState: ...

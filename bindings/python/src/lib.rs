@@ -8,6 +8,7 @@ mod fused;
 mod library;
 mod reduce;
 mod segments;
+mod shards;
 mod view;
 
 use pyo3::prelude::*;
@@ -32,6 +33,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(segments::reduce::reduce_segments, module)?)?;
     module.add_function(wrap_pyfunction!(cache::cache_stats, module)?)?;
     module.add_function(wrap_pyfunction!(cache::set_cache_capacity, module)?)?;
+    module.add_function(wrap_pyfunction!(shards::shard, module)?)?;
+    module.add_class::<shards::ShardState>()?;
     module.add_class::<segments::analysis::Analysis>()?;
     module.add_class::<segments::device_rows::DeviceRows>()?;
     module.add_class::<fused::compiled::Compiled>()?;

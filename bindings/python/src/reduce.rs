@@ -193,6 +193,6 @@ unsafe fn run_on_cpu_memory(py: Python<'_>, kernel: &Kernel, input: &View, outpu
     if is_brief { work() } else { py.detach(work) }.map_err(exception)
 }
 
-fn one_or_tuple<'py>(py: Python<'py>, mut results: PerResult<Bound<'py, PyAny>>) -> PyResult<Bound<'py, PyAny>> {
+pub fn one_or_tuple<'py>(py: Python<'py>, mut results: PerResult<Bound<'py, PyAny>>) -> PyResult<Bound<'py, PyAny>> {
     if results.len() == 1 { Ok(results.swap_remove(0)) } else { Ok(PyTuple::new(py, results)?.into_any()) }
 }

@@ -1,0 +1,196 @@
+//! `foldsmith.shard` and `foldsmith.ShardState`.
+
+use foldsmith::{Reduce, Shard};
+use numpy::prelude::*;
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::{PyBytes, PyTuple};
+
+use crate::arguments::{self, PerResult};
+use crate::error::exception;
+use crate::library::{Access, Array, Library};
+use crate::reduce::one_or_tuple;
+use crate::view::Device;
+
+/// Reduce some rows of a larger array as far as they can be without the others, and return their `ShardState`.
+///
+/// Rows are the indices of the outermost reduced axis, and `x` has every other axis whole.
+///
+/// x: an array in CPU memory.
+/// offset: which row of the whole array is the first of `x`.
+/// total: the rows of the whole array. Unless some shard names them, nothing can tell that the last shard is missing.
+///
+/// The other arguments are those of `reduce`, with `op` the name of a built-in reducer.
+#[pyfunction]
+#[pyo3(
+    signature = (x, op, axis=None, *, offset, total=None, dtype=None, correction=0.0, threads=None, target=None),
+    text_signature = "(x, op, axis=None, *, offset, total=None, dtype=None, correction=0, threads=None, target=None)"
+)]
+#[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
+pub fn shard(
+    x: &Bound<'_, PyAny>,
+    op: &str,
+    axis: Option<&Bound<'_, PyAny>>,
+    offset: &Bound<'_, PyAny>,
+    total: Option<&Bound<'_, PyAny>>,
+    dtype: Option<&Bound<'_, PyAny>>,
+    correction: f64,
+    threads: Option<isize>,
+    target: Option<&str>,
+) -> PyResult<ShardState> {
+    let (offset, total) = (rows(offset, "offset")?, total.map(|total| rows(total, "total")).transpose()?);
+    let input = borrow_on_cpu(x)?;
+    let view = &input.view;
+    let mut problem =
+        Reduce::new(arguments::name(op)?, view.span.dtype, &view.shape).strides(&view.strides).correction(correction);
+    if let Some(axis) = axis {
+        problem = problem.axes(&arguments::axes(axis)?);
+    }
+    if let Some(dtype) = dtype {
+        problem = problem.output_dtype(arguments::dtype(dtype)?);
+    }
+    if let Some(threads) = threads {
+        problem = problem.threads(arguments::threads(threads)?);
+    }
+    if let Some(target) = target {
+        problem = problem.target(arguments::name(target)?);
+    }
+    let work = || {
+        let shard = total.into_iter().fold(Shard::new(&problem, offset), Shard::total);
+        // SAFETY: `input` holds its array, which is in CPU memory.
+        shard.reduce(unsafe { view.span.input() })
+    };
+    x.py().detach(work).map(ShardState).map_err(exception)
+}
+
+fn rows(number: &Bound<'_, PyAny>, name: &str) -> PyResult<usize> {
+    number.extract().map_err(|error: PyErr| match error.is_instance_of::<PyOverflowError>(number.py()) {
+        true => PyValueError::new_err(format!("{name} must be from 0 to 2**56; got {number}")),
+        false => PyTypeError::new_err(format!("{name} must be an int; got {number:?}")),
+    })
+}
+
+fn borrow_on_cpu<'py>(object: &Bound<'py, PyAny>) -> PyResult<Array<'py>> {
+    let array = Library::of(object).borrow(object, Access::Read)?;
+    match array.view.device {
+        Device::Cpu => Ok(array),
+        device => Err(PyValueError::new_err(format!(
+            "the array is on {device}, and a shard's state is computed on the CPU; copy the array there"
+        ))),
+    }
+}
+
+/// What one or more shards of an array leave. Once it holds every row, it finishes with the bits of `reduce`.
+#[pyclass(module = "foldsmith")]
+pub struct ShardState(foldsmith::ShardState);
+
+#[pymethods]
+impl ShardState {
+    /// The rows that the state holds, as a list of ranges, with neighbours joined.
+    #[getter]
+    fn rows<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let range = py.import("builtins")?.getattr("range")?;
+        self.0.rows().iter().map(|rows| range.call1((rows.start, rows.end))).collect()
+    }
+
+    /// Where the furthest of its shards ends: the offset of a stream's next chunk.
+    #[getter]
+    fn end(&self) -> usize {
+        self.0.end()
+    }
+
+    /// Take in the rows of other states, in place. If that fails, no state has changed.
+    #[pyo3(signature = (*others))]
+    fn merge(slf: &Bound<'_, Self>, others: &Bound<'_, PyTuple>) -> PyResult<()> {
+        let copy = |other: Bound<'_, PyAny>| Ok(other.cast::<Self>()?.try_borrow()?.0.clone());
+        let others: Vec<_> = others.iter().map(copy).collect::<PyResult<_>>()?;
+        // Borrowed throughout, so that a second thread gets an error where its rows would be lost.
+        let mut this = slf.try_borrow_mut()?;
+        let mut merged = this.0.clone();
+        slf.py().detach(|| others.iter().try_for_each(|other| merged.merge(other))).map_err(exception)?;
+        this.0 = merged;
+        Ok(())
+    }
+
+    /// Return the result, or (mean, var) for mean_var. The state can go on.
+    ///
+    /// keepdims: keep the reduced axes, with length 1.
+    /// like: an array of the library that the result is to belong to; None for NumPy.
+    #[pyo3(signature = (*, keepdims=false, like=None))]
+    fn finish<'py>(
+        &self,
+        py: Python<'py>,
+        keepdims: bool,
+        like: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let library = match like {
+            Some(like) => borrow_on_cpu(like)?.library,
+            None => py.import("numpy").map(|_| Library::NumPy)?,
+        };
+        let (state, shape) = (&self.0, self.0.output_shape(keepdims));
+        let (mut arrays, mut spans) = (PerResult::new(), PerResult::new());
+        for _ in 0..state.output_count() {
+            let (array, span) = library.allocate(py, Device::Cpu, state.output_dtype(), &shape)?;
+            arrays.push(array);
+            spans.push(span);
+        }
+        let spans = &spans[..];
+        // SAFETY: `arrays` holds the new arrays, which are in CPU memory.
+        py.detach(|| state.finish(spans.iter().map(|span| unsafe { span.output() }))).map_err(exception)?;
+        for array in &mut arrays {
+            *array = match library {
+                // As from `reduce`, which gives NumPy's scalars in place of arrays without axes.
+                Library::NumPy if shape.is_empty() => array.get_item(())?,
+                _ => library.present(array, like.unwrap_or(array))?,
+            };
+        }
+        one_or_tuple(py, arrays)
+    }
+
+    /// Return the state as two NumPy arrays: a header of int64, and a payload of uint8. Every later release opens them.
+    fn to_arrays<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        py.import("numpy")?;
+        let (header, payload) = py.detach(|| self.0.to_arrays()).map_err(exception)?;
+        (PyArray1::from_vec(py, header), PyArray1::from_vec(py, payload)).into_pyobject(py)
+    }
+
+    /// Rebuild a state from `to_arrays`. They may have become anything that NumPy converts, such as tensors.
+    #[staticmethod]
+    fn from_arrays(header: &Bound<'_, PyAny>, payload: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let (header, payload) = (vector::<i64>(header, "header")?, vector::<u8>(payload, "payload")?);
+        foldsmith::ShardState::from_arrays(header.as_slice()?, payload.as_slice()?).map(Self).map_err(exception)
+    }
+
+    /// Return the header and the payload as one string of bytes.
+    fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        let bytes = py.detach(|| self.0.to_bytes()).map_err(exception)?;
+        PyBytes::new_with(py, bytes.len(), |room| {
+            room.copy_from_slice(&bytes);
+            Ok(())
+        })
+    }
+
+    /// Rebuild a state from `to_bytes`.
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, data: PyBackedBytes) -> PyResult<Self> {
+        py.detach(|| foldsmith::ShardState::from_bytes(&data)).map(Self).map_err(exception)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        (py.get_type::<Self>().getattr("from_bytes")?, (self.to_bytes(py)?,)).into_pyobject(py)
+    }
+
+    fn __repr__(&self) -> String {
+        format!("{:?}", self.0)
+    }
+}
+
+fn vector<'py, T: numpy::Element>(object: &Bound<'py, PyAny>, name: &str) -> PyResult<PyReadonlyArray1<'py, T>> {
+    let py = object.py();
+    // Contiguous and aligned.
+    let array = py.import("numpy")?.call_method1("require", (object, py.None(), "CA"))?;
+    let refusal = |_| PyTypeError::new_err(format!("{name} must be a 1-D array of {}", numpy::dtype::<T>(py)));
+    Ok(array.cast::<PyArray1<T>>().map_err(refusal)?.try_readonly()?)
+}
