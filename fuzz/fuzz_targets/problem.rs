@@ -1,0 +1,17 @@
+//! Any text is a problem or an error, and a problem's own text means the same again.
+#![no_main]
+#![allow(dead_code, reason = "the command line's files have other uses too")]
+
+#[path = "../../cli/src/print.rs"]
+mod print;
+#[path = "../../cli/src/problem.rs"]
+mod problem;
+
+use problem::Problem;
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let Ok(problem) = text.parse::<Problem>() else { return };
+    let again: Problem = problem.to_string().parse().unwrap();
+    assert_eq!(again.to_reduce(), problem.to_reduce());
+    let _ = problem.to_reduce().compile();
+});
