@@ -19,9 +19,12 @@
 //! - `cranelift`: [`Target::Cranelift`], for CPUs that no other code generator suits.
 //! - `cuda`, `wgpu`: [`Target::Cuda`] and [`Target::Wgpu`], with the modules `cuda` and `webgpu`.
 //! - `gpu`: GPU kernels as source, and [`Target::GpuInterpreter`], with no driver. Either of those two implies it.
+//! - `ndarray`: `ArrayReduce`, for the arrays and views of ndarray 0.17.
 //! - `rayon`: `rayon::ThreadPool` implements [`Pool`].
 //! - `disassembly`: [`Explanation::disassembly`] has the machine code.
 
+#[cfg(feature = "ndarray")]
+mod arrays;
 mod balance;
 mod buffer;
 mod cache;
@@ -44,6 +47,8 @@ mod shards;
 mod target;
 mod tensor;
 
+#[cfg(feature = "ndarray")]
+pub use arrays::ArrayReduce;
 pub use balance::{Assignment, Balance, Balancer};
 pub use buffer::{Input, Output};
 pub use cache::{CacheStats, cache_stats, set_cache_capacity};

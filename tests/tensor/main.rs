@@ -9,6 +9,8 @@ mod layouts;
 mod random;
 
 mod accuracy;
+#[cfg(feature = "ndarray")]
+mod arrays;
 mod crew;
 mod dynamic;
 mod equal_bits;
