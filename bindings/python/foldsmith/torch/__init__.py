@@ -1,0 +1,48 @@
+"""PyTorch's reductions, softmax and norms as foldsmith's custom operators, with PyTorch's signatures and types."""
+
+from foldsmith.torch._layers import layer_norm, log_softmax, rms_norm, softmax
+from foldsmith.torch._reductions import (
+    all,
+    amax,
+    amin,
+    any,
+    argmax,
+    argmin,
+    logsumexp,
+    max,
+    mean,
+    min,
+    prod,
+    std,
+    std_mean,
+    sum,
+    var,
+    var_mean,
+    vector_norm,
+)
+from foldsmith.torch._swap import swap_norms
+
+__all__ = [
+    "all",
+    "amax",
+    "amin",
+    "any",
+    "argmax",
+    "argmin",
+    "layer_norm",
+    "log_softmax",
+    "logsumexp",
+    "max",
+    "mean",
+    "min",
+    "prod",
+    "rms_norm",
+    "softmax",
+    "std",
+    "std_mean",
+    "sum",
+    "swap_norms",
+    "var",
+    "var_mean",
+    "vector_norm",
+]

@@ -1,0 +1,65 @@
+"""PyTorch's rules for the types of results."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+HALVES = (torch.float16, torch.bfloat16)
+FLOATS = (torch.float32, *HALVES, torch.float64)
+
+_ATEN_NAMES = {
+    "sum": "sum.dim_IntList",
+    "mean": "mean.dim",
+    "prod": "prod.dim_int",
+    "logsumexp": "logsumexp",
+    "vector_norm": "linalg_vector_norm",
+    "softmax": "softmax.int",
+    "log_softmax": "log_softmax.int",
+    "rms_norm": "rms_norm",
+    "layer_norm": "layer_norm",
+}
+# Autocast runs these in float32 or leaves them alone. Which, depends on the device and on PyTorch's version.
+_AUTOCAST_DEVICES = {
+    name: tuple(
+        device
+        for device in ("cpu", "cuda")
+        if torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{aten_name}", f"Autocast{device.upper()}")
+    )
+    for name, aten_name in _ATEN_NAMES.items()
+}
+
+
+def float_result(name: str, input: Tensor, dtype: torch.dtype | None = None) -> torch.dtype:
+    """`dtype`, or else the type that PyTorch's function of this name gives."""
+    if dtype is None:
+        dtype = input.dtype
+        if dtype in HALVES:
+            device = "cuda" if input.is_cuda else "cpu"
+            if device in _AUTOCAST_DEVICES.get(name, ()) and torch.is_autocast_enabled(device):
+                return torch.float32
+    if dtype not in FLOATS:
+        raise TypeError(f"{name} works in float16, bfloat16, float32 or float64; got {dtype}")
+    return dtype
+
+
+def converted(input: Tensor, dtype: torch.dtype) -> Tensor:
+    """PyTorch converts the elements to `dtype` before it reduces them. A kernel does that itself if nothing is lost."""
+    own = input.dtype
+    if own == dtype:
+        return input
+    if not isinstance(dtype, torch.dtype):
+        raise TypeError(f"dtype must be a torch.dtype; got {dtype!r}")
+    if own in FLOATS:
+        is_exact = dtype == torch.float64 or (dtype == torch.float32 and own in HALVES)
+    else:
+        is_exact = dtype == torch.int64 and not own.is_floating_point and not own.is_complex
+    return input if is_exact else input.to(dtype)
+
+
+def computing_type(dtype: torch.dtype) -> torch.dtype:
+    return torch.float32 if dtype in HALVES else dtype
+
+
+def widened(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.dtype in HALVES else tensor

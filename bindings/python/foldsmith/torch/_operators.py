@@ -1,0 +1,153 @@
+"""The operators of `torch.ops.foldsmith`: for each a schema, a kernel, and the shapes and types of its results."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor, get_num_threads
+
+from foldsmith import _native, expr
+from foldsmith.torch._dims import Dims, count, reduced_shape
+from foldsmith.torch._dispatch import DIRECT, Function, define, route
+from foldsmith.torch._dtypes import computing_type
+
+Reduction: TypeAlias = Callable[[Tensor, Dims, bool, torch.dtype], Tensor]
+Spread: TypeAlias = Callable[[Tensor, Dims, bool, float], tuple[Tensor, Tensor]]
+Softmax: TypeAlias = Callable[[Tensor, Dims], Tensor]
+
+
+def _define_unary(name: str, signature: str, kernel: Function, fake: Function) -> Function:
+    """An operator of one tensor, behind a function that takes the shortest route."""
+    routes = define(name, signature, kernel, fake)
+
+    def call(input: Tensor, *options: object) -> Any:
+        return routes[route(input)](input, *options)
+
+    return call
+
+
+def _define_reduction(name: str, reducer: str, *, needs_elements: bool = False) -> Reduction:
+    def kernel(input: Tensor, dims: Dims, keepdim: bool, dtype: torch.dtype) -> Any:
+        if needs_elements and not input.numel() and not count(input.shape, dims):
+            raise IndexError(f"{name} over dims {list(dims)} of shape {list(input.shape)} has no elements to pick from")
+        # A named type takes time to read, and a float's own is its default here.
+        named = None if dtype is input.dtype and dtype.is_floating_point else dtype
+        return _native.reduce(input, reducer, dims, keepdims=keepdim, dtype=named, threads=get_num_threads())
+
+    def fake(input: Tensor, dims: Dims, keepdim: bool, dtype: torch.dtype) -> Tensor:
+        return input.new_empty(reduced_shape(input.shape, dims, keepdim), dtype=dtype)
+
+    return _define_unary(name, "(Tensor input, int[] dims, bool keepdim, ScalarType dtype) -> Tensor", kernel, fake)
+
+
+sum = _define_reduction("sum", "sum")
+mean = _define_reduction("mean", "mean")
+prod = _define_reduction("prod", "prod")
+logsumexp = _define_reduction("logsumexp", "logsumexp")
+l1 = _define_reduction("l1", "l1")
+l2 = _define_reduction("l2", "l2")
+absmax = _define_reduction("absmax", "absmax", needs_elements=True)
+amax = _define_reduction("amax", "max", needs_elements=True)
+amin = _define_reduction("amin", "min", needs_elements=True)
+argmax = _define_reduction("argmax", "argmax", needs_elements=True)
+argmin = _define_reduction("argmin", "argmin", needs_elements=True)
+any = _define_reduction("any", "any")
+all = _define_reduction("all", "all")
+
+
+def _var_mean(input: Tensor, dims: Dims, keepdim: bool, correction: float) -> Any:
+    threads = get_num_threads()
+    return _native.reduce(input, "mean_var", dims, keepdims=keepdim, correction=correction, threads=threads)[::-1]
+
+
+def _std_mean(input: Tensor, dims: Dims, keepdim: bool, correction: float) -> Any:
+    return _compile_std_mean(tuple(dims), keepdim, correction, input.dtype, get_num_threads())(input)
+
+
+@functools.lru_cache(maxsize=256)
+def _compile_std_mean(dims: Dims, keepdim: bool, correction: float, dtype: torch.dtype, threads: int) -> Function:
+    """The root is taken before the variance is rounded to a half, which it might not fit."""
+    return _native.compile(
+        "mean_var",
+        dims,
+        after=lambda mean, var: (expr.sqrt(var), mean),
+        keepdims=keepdim,
+        dtype=dtype,
+        correction=correction,
+        threads=threads,
+    )
+
+
+def _define_spread(name: str, kernel: Spread) -> Spread:
+    def fake(input: Tensor, dims: Dims, keepdim: bool, correction: float) -> tuple[Tensor, Tensor]:
+        shape = reduced_shape(input.shape, dims, keepdim)
+        return input.new_empty(shape), input.new_empty(shape)
+
+    signature = "(Tensor input, int[] dims, bool keepdim, float correction) -> (Tensor, Tensor)"
+    return _define_unary(name, signature, kernel, fake)
+
+
+var_mean = _define_spread("var_mean", _var_mean)
+std_mean = _define_spread("std_mean", _std_mean)
+
+
+def _define_softmax(name: str, native: Function) -> Softmax:
+    return _define_unary(
+        name,
+        "(Tensor input, int[] dims) -> Tensor",
+        lambda input, dims: native(input, dims, threads=get_num_threads()),
+        lambda input, dims: input.new_empty(input.shape),
+    )
+
+
+softmax = _define_softmax("softmax", _native.softmax)
+log_softmax = _define_softmax("log_softmax", _native.log_softmax)
+
+
+def _fake_norm(input: Tensor, dims: Dims, statistics: int, *parameters: Tensor | None) -> tuple[Tensor, ...]:
+    # A parameter on the meta device brings a real input here too, which must not get an unwritten result.
+    for parameter in parameters:
+        if parameter is not None and parameter.device != input.device:
+            raise ValueError(f"input is on {input.device}, but its weight or bias is on {parameter.device}")
+    shape, dtype = reduced_shape(input.shape, dims, False), computing_type(input.dtype)
+    return input.new_empty(input.shape), *(input.new_empty(shape, dtype=dtype) for _ in range(statistics))
+
+
+_RMS_NORM_ROUTES = define(
+    "rms_norm",
+    "(Tensor input, int[] dims, Tensor? weight, float eps) -> (Tensor output, Tensor rstd)",
+    lambda input, dims, weight, eps: _native.rms_norm(
+        input, weight, eps, axis=dims, return_stats=True, threads=get_num_threads()
+    ),
+    lambda input, dims, weight, eps: _fake_norm(input, dims, 1, weight),
+)
+_LAYER_NORM_ROUTES = define(
+    "layer_norm",
+    "(Tensor input, int[] dims, Tensor? weight, Tensor? bias, float eps) -> (Tensor output, Tensor mean, Tensor rstd)",
+    lambda input, dims, weight, bias, eps: _native.layer_norm(
+        input, weight, bias, eps, axis=dims, return_stats=True, threads=get_num_threads()
+    ),
+    lambda input, dims, weight, bias, eps: _fake_norm(input, dims, 2, weight, bias),
+)
+
+
+# Only a gradient needs the statistics, so a direct call leaves them out.
+def rms_norm(input: Tensor, dims: Dims, weight: Tensor | None, eps: float) -> Tensor:
+    output: Tensor = (
+        _native.rms_norm(input, weight, eps, axis=dims, threads=get_num_threads())
+        if (shortest := route(input, weight)) == DIRECT
+        else _RMS_NORM_ROUTES[shortest](input, dims, weight, eps)[0]
+    )
+    return output
+
+
+def layer_norm(input: Tensor, dims: Dims, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
+    output: Tensor = (
+        _native.layer_norm(input, weight, bias, eps, axis=dims, threads=get_num_threads())
+        if (shortest := route(input, weight, bias)) == DIRECT
+        else _LAYER_NORM_ROUTES[shortest](input, dims, weight, bias, eps)[0]
+    )
+    return output

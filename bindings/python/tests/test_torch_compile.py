@@ -1,0 +1,84 @@
+"""The operators of `foldsmith.torch` under PyTorch's own checks and its compiler."""
+
+import pytest
+import torch
+
+import foldsmith.torch as ft
+
+# PyTorch's compiler uses parts of PyTorch that are deprecated, and raises a warning that it means to hide.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning:torch", "ignore::FutureWarning:torch", "ignore:The .grad attribute"
+)
+
+FLOAT_REDUCTIONS = ("sum", "mean", "prod", "logsumexp", "l1", "l2", "absmax", "amax", "amin")
+
+
+def leaf(*shape, dtype=torch.float32):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape))).to(dtype).requires_grad_()
+
+
+X, HALF, ROW = leaf(4, 3).detach().t().requires_grad_(), leaf(3, 4, dtype=torch.bfloat16), leaf(4)
+ARGUMENTS = {
+    **{name: (X, [1], at % 2 == 0, torch.float32) for at, name in enumerate(FLOAT_REDUCTIONS)},
+    **{name: (X, [0], False, torch.int64) for name in ("argmax", "argmin")},
+    **{name: (X, [0, 1], True, torch.bool) for name in ("any", "all")},
+    "var_mean": (X, [0], False, 1.0),
+    "std_mean": (HALF, [1], True, 0.0),
+    "softmax": (X, [0]),
+    "log_softmax": (HALF, [-1]),
+    "rms_norm": (HALF, [-1], ROW, 1e-6),
+    "layer_norm": (X, [1], None, ROW, 1e-5),
+    "_gradient": ("softmax", [X.detach(), HALF.detach()], [1], torch.float16),
+}
+REGISTERED = [name.split("::")[1] for name in torch._C._dispatch_get_all_op_names() if name.startswith("foldsmith::")]
+
+
+@pytest.mark.parametrize("name", sorted({*REGISTERED, *ARGUMENTS}))
+def test_opcheck(name):
+    outcomes = torch.library.opcheck(getattr(torch.ops.foldsmith, name).default, ARGUMENTS[name])
+    assert set(outcomes.values()) == {"SUCCESS"}
+
+
+def results_and_gradients(function, inputs):
+    results = function(*inputs)
+    floats = [result for result in results if result.requires_grad]
+    grads = [leaf(*result.shape, dtype=result.dtype).detach() for result in floats]
+    return [*results, *torch.autograd.grad(floats, inputs, grads)]
+
+
+def test_one_graph_serves_every_shape():
+    def everything(x, weight):
+        y = ft.softmax(ft.layer_norm(ft.rms_norm(x, x.shape[-1:], weight), weight.shape, weight, weight), 0)
+        spreads = [ft.std(y, 0), *ft.var_mean(x, (0, 1), correction=0), ft.vector_norm(y, dim=1)]
+        others = [ft.sum(y.half(), 1, dtype=torch.float32), ft.mean(y), ft.logsumexp(y, -1), ft.log_softmax(x, 1)]
+        return [*spreads, *others, ft.prod(y, 1), ft.amin(y), ft.max(y, 1).values, ft.argmin(y), ft.any(x > 2, 0)]
+
+    compiled = torch.compile(everything, backend="aot_eager", fullgraph=True, dynamic=True)
+    for rows, width, stance in [(3, 5, "default"), (7, 4, "fail_on_recompile"), (2, 9, "fail_on_recompile")]:
+        inputs = [leaf(rows, width), leaf(width)]
+        with torch.compiler.set_stance(stance):
+            torch.testing.assert_close(*(results_and_gradients(each, inputs) for each in (compiled, everything)))
+
+
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
+def test_shapes_that_depend_on_data():
+    def function(x):
+        kept = ft.rms_norm(x[x[:, 0] > 0], [4])
+        return [ft.mean(kept, 0), ft.var(kept, 0), ft.amax(kept)]
+
+    compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
+    torch.testing.assert_close(*(results_and_gradients(each, [leaf(20, 4)]) for each in (compiled, function)))
+
+
+def test_inductor_keeps_the_bits():
+    model = torch.nn.Sequential(torch.nn.LayerNorm(600), torch.nn.RMSNorm(600))
+    assert len(ft.swap_norms(model)) == 2
+
+    def function(x, *parameters):
+        return [ft.log_softmax(model(x), -1)]
+
+    compiled = torch.compile(function, fullgraph=True, dynamic=True)
+    for rows in (3, 40):
+        inputs = [leaf(rows, 600), *model.parameters()]
+        found, expected = (results_and_gradients(each, inputs) for each in (compiled, function))
+        torch.testing.assert_close(found, expected, rtol=0, atol=0)
