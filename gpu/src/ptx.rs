@@ -113,9 +113,9 @@ impl Printer<'_> {
         match inst {
             Inst::Set { dst, op, args } => self.set(*dst, *op, args),
             Inst::Load { words, access } => {
- // If a skipped load leaves its register undefined, ptxas 13.0 reuses it for a later load of that address under
- // another guard.
- words.iter().filter(|_| access.guard.is_some()).for_each(|word| emit!(self, "mov.b32 %r{word}, 0"));
+                // If a skipped load leaves its register undefined, ptxas 13.0 reuses it for a later load of that address under
+                // another guard.
+                words.iter().filter(|_| access.guard.is_some()).for_each(|word| emit!(self, "mov.b32 %r{word}, 0"));
                 let (guard, form, address, words) = self.access(access, words);
                 if self.kernel.buffers[access.buffer].atomic == Some(Atomic::Counts) {
                     return emit!(self, "atom.global.add.u32 {words}, {address}, 1");

@@ -286,7 +286,7 @@ impl<'a, M> GpuCall<'a, M> {
 }
 
 /// Each with its address space.
-type Buffers = SmallVec<[(u64, Region); 4]>;
+pub(super) type Buffers = SmallVec<[(u64, Region); 4]>;
 
 impl Place {
     pub(super) fn region(self, dtype: DType) -> Result<(u64, Region), Error> {

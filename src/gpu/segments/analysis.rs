@@ -4,12 +4,12 @@ use foldsmith_balancer::grid::tuning::VECTOR_BYTES;
 use foldsmith_balancer::segments::Regions;
 use foldsmith_gpu::kernels::{Analyse, BLOCK_BYTES, Recipe, Summary};
 use foldsmith_gpu::{Binding, Launch};
-use smallvec::SmallVec;
 
 use super::rows::Rows;
 use super::{DeviceSegments, check_alignment, reset, typed};
 use crate::buffer::{Region, fit_apart};
 use crate::error::{ensure, error};
+use crate::gpu::call::Buffers;
 use crate::gpu::{check_workgroups, index_type, shader};
 use crate::{DType, Error};
 
@@ -63,7 +63,7 @@ impl DeviceSegments {
         &self,
         given: [usize; 2],
         places: &[(u64, Region)],
-    ) -> Result<(SmallVec<[(u64, Region); 4]>, Vec<Launch>), Error> {
+    ) -> Result<(Buffers, Vec<Launch>), Error> {
         let ((dtype, rows, entries), [table_bytes, _]) = (self.offsets()?, self.analysis_bytes()?);
         let wanted = [self.buffers()?[0], ("table", DType::U8, table_bytes), ("summary", DType::U32, SUMMARY_WORDS)];
         let mut buffers = typed(places, &wanted);

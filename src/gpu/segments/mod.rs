@@ -20,6 +20,7 @@ pub use rows::DeviceSegments;
 use rows::Rows;
 use smallvec::SmallVec;
 
+use super::call::Buffers;
 use super::{backend, check_workgroups, index_type, shader};
 use crate::buffer::{Region, Wanted, fit_apart};
 use crate::error::ensure;
@@ -30,9 +31,11 @@ use crate::{DType, Error, Segments, Target};
 /// Kernels are built, and compiled, at the first call that needs them.
 pub(crate) struct SegmentCode {
     target: Target,
-    /// Each with the definition's variant.
-    shaders: Mutex<Vec<((usize, RaggedVariant), Arc<Shader>)>>,
+    shaders: Mutex<Vec<(Variants, Arc<Shader>)>>,
 }
+
+/// The definition's, and the kernel's.
+type Variants = (usize, RaggedVariant);
 
 /// The threads across features.
 fn across(definition: &Definition) -> usize {
@@ -73,7 +76,7 @@ fn wanted_buffers(
 }
 
 /// Each place with the type that is wanted there.
-fn typed(places: &[(u64, Region)], wanted: &[Wanted]) -> SmallVec<[(u64, Region); 4]> {
+fn typed(places: &[(u64, Region)], wanted: &[Wanted]) -> Buffers {
     let dtypes = wanted.iter().map(|&(_, dtype, _)| dtype).chain(iter::repeat(DType::U8));
     places.iter().zip(dtypes).map(|(&(space, region), dtype)| (space, Region { dtype, ..region })).collect()
 }
@@ -120,7 +123,7 @@ impl SegmentCode {
         given: [usize; 2],
         places: &[(u64, Region)],
         scalars: &[Scalar],
-    ) -> Result<(SmallVec<[(u64, Region); 4]>, Vec<Launch>), Error> {
+    ) -> Result<(Buffers, Vec<Launch>), Error> {
         let reports = matches!(segments.rows, Rows::Offsets { .. }) && given[1] > definition.outputs.len();
         let (wanted, outputs) =
             (wanted_buffers(definition, segments, reports)?, definition.outputs.len() + usize::from(reports));
