@@ -26,6 +26,9 @@ const ZERO: Term = Term::constant(0);
 const ONE: Term = Term::constant(1);
 
 impl Dim<Term> {
+    /// A run of one element.
+    pub(crate) const SINGLE: Self = Self { len: ONE, input: ONE, output: ZERO, index: ZERO, point: ZERO };
+
     /// The loop for a call with this shape.
     pub fn at(&self, shape: &[usize]) -> Dim {
         Dim {
@@ -89,7 +92,7 @@ pub(crate) fn simplify(problem: &Problem, bounds: &[usize]) -> Loops {
     // A run of one state changes nothing, but a run of one element turns that element into a state.
     let innermost = runs.pop().filter(|run| !run.is_empty());
     runs.retain(|run| !run.is_empty());
-    runs.push(innermost.unwrap_or_else(|| vec![Dim { len: ONE, input: ONE, output: ZERO, index: ZERO, point: ZERO }]));
+    runs.push(innermost.unwrap_or_else(|| vec![Dim::SINGLE]));
     Loops { kept, runs }
 }
 

@@ -60,12 +60,12 @@ pub struct StageMemory {
 }
 
 impl Stage {
-    /// Books buffers of about `budget` bytes for tiles within `x_len` by `y_len` points, and returns the largest tile.
+    /// Books buffers of about `budget` bytes, and a feed of `feed_bytes`, for tiles within `x_len` by `y_len` points, and returns the largest tile.
     pub(crate) fn book(
         &mut self,
         dims: &[Dim],
         [x_len, y_len]: [usize; 2],
-        budget: usize,
+        [budget, feed_bytes]: [usize; 2],
         vector_bytes: usize,
         ledger: &mut Ledger,
     ) -> Tile {
@@ -103,7 +103,7 @@ impl Stage {
                 .max(2 * PADDING)
                 / PADDING
                 * PADDING,
-            feed: (share / 2 / traits.element.bytes()).max(in_block),
+            feed: (feed_bytes / traits.element.bytes()).max(in_block),
         };
 
         // A small problem books only what its one tile needs. Smaller shapes of a dynamic one then fit that too.

@@ -2,11 +2,14 @@
 
 use std::ops::Range;
 
-use crate::dims::{Loops, simplify};
+use crate::dims::{Loops, coalesce, simplify};
 use crate::memory::Ledger;
-use crate::tuning::{PARTIALS_BYTES, STORED_STATES_BYTES, STORED_STATES_SHARE, THREAD_SCRATCH_BYTES};
+use crate::tuning::{
+    COPIED_FEED_BYTES, FEED_BYTES, PARTIALS_BYTES, REORDERED_LEN, STORED_STATES_BYTES, STORED_STATES_SHARE,
+    THREAD_SCRATCH_BYTES,
+};
 use crate::walk::Choice;
-use crate::{Columns, Dim, Machine, Problem, Stage, Term, Traits};
+use crate::{Columns, Dim, Machine, Problem, Stage, Term};
 
 /// How to run a problem.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,7 +53,7 @@ impl Plan {
         let traits = problem.traits;
         let mut loops = simplify(problem, &bounds);
         let mut shared = Ledger::default();
-        let outer = store_inner_states(&mut loops, &bounds, traits, machine);
+        let outer = store_inner_states(&mut loops, &bounds, problem, machine);
         let stored = outer.as_ref().map(|(_, states)| shared.book(traits.state, *states)).unwrap_or_default();
 
         let mut own_bytes = 0;
@@ -82,14 +85,28 @@ impl Plan {
 }
 
 /// If the states of some inner runs are few, rewrites `loops` to store them, and returns the loops over them and their
-/// number.
-fn store_inner_states(loops: &mut Loops, bounds: &[usize], traits: Traits, machine: Machine) -> Option<(Loops, usize)> {
+/// number. The states of all runs are stored too, if that lets loops fuse that only the output keeps apart.
+fn store_inner_states(
+    loops: &mut Loops,
+    bounds: &[usize],
+    problem: &Problem,
+    machine: Machine,
+) -> Option<(Loops, usize)> {
+    let traits = problem.traits;
     let points = |runs: usize| -> usize {
         loops.runs[..runs].iter().flatten().chain(&loops.kept).map(|dim| dim.len.at(bounds) as usize).product()
     };
     let small_beside_input = points(loops.runs.len()).saturating_mul(traits.element.bytes()) / STORED_STATES_SHARE;
     let room = small_beside_input.clamp(STORED_STATES_BYTES, machine.threads * STORED_STATES_BYTES);
-    let runs = (1..loops.runs.len()).rev().find(|&runs| points(runs) <= room / traits.state.bytes())?;
+    let is_fixed = problem.fusion.is_none() && problem.axes.iter().all(|axis| !axis.dynamic);
+    let would_fuse = |pair: &[Dim<Term>]| {
+        pair[0].input == pair[1].input.times(pair[1].len) && pair[1].at(bounds).len < REORDERED_LEN as isize
+    };
+    let reorders = is_fixed
+        && points(loops.runs.len()) >= STORED_STATES_SHARE * points(0)
+        && loops.kept.windows(2).last().is_some_and(would_fuse);
+    let runs =
+        (usize::from(!reorders)..loops.runs.len()).rev().find(|&runs| points(runs) <= room / traits.state.bytes())?;
     let states = points(runs);
 
     let mut outer = Loops { kept: loops.kept.clone(), runs: loops.runs.drain(..runs).collect() };
@@ -101,9 +118,13 @@ fn store_inner_states(loops: &mut Loops, bounds: &[usize], traits: Traits, machi
         step = step.times(dim.len);
     }
     loops.kept.reverse();
+    loops.kept = coalesce(std::mem::take(&mut loops.kept));
     for run in &mut outer.runs {
         let len = run.iter().fold(Term::constant(1), |len, dim| len.times(dim.len));
         *run = vec![Dim { len, point: Term::constant(0), ..run[run.len() - 1] }];
+    }
+    if outer.runs.is_empty() {
+        outer.runs.push(vec![Dim::SINGLE]);
     }
     Some((outer, states))
 }
@@ -142,21 +163,29 @@ impl Phase {
                 terms: &dims,
                 dims: &visible,
                 free: &free,
+                contiguous_output: match stages.last() {
+                    Some(consumer) => consumer.contiguous_in_feed(),
+                    None => (0..kept).find(|&dim| largest[dim].output == 1),
+                },
                 run: run.clone(),
                 traits,
                 vector_bytes: machine.vector_bytes,
             };
             let mut stage = Stage::choose(&choice, over_states, !inner.is_empty(), stages.last());
             let lens = [stage.x, stage.y].map(|dim| dim.map_or(1, |dim| visible[dim].len as usize));
-            let tile = stage.book(&largest, lens, THREAD_SCRATCH_BYTES / runs.len(), machine.vector_bytes, ledger);
+            let is_copied = !over_states && !fusion.maps && largest[run.end.max(1) - 1].input.unsigned_abs() <= 1;
+            let feed_bytes = if is_copied { COPIED_FEED_BYTES } else { FEED_BYTES / (runs.len() - 1).max(1) };
+            let budgets = [THREAD_SCRATCH_BYTES / runs.len(), feed_bytes];
+            let tile = stage.book(&largest, lens, budgets, machine.vector_bytes, ledger);
 
             free = run.clone().chain(stage.x).chain(stage.y).collect();
-            for (dim, limit) in
-                run.clone().map(|dim| (Some(dim), tile.chunk)).chain([(stage.x, tile.x), (stage.y, tile.y)])
-            {
-                if let Some(dim) = dim {
-                    visible[dim].len = visible[dim].len.min(limit as isize);
-                }
+            let mut points = tile.chunk;
+            for dim in visible[run.clone()].iter_mut().rev() {
+                let len = dim.len as usize;
+                (dim.len, points) = (len.min(points) as isize, points.div_ceil(len));
+            }
+            for (dim, limit) in [(stage.x, tile.x), (stage.y, tile.y)] {
+                dim.into_iter().for_each(|dim| visible[dim].len = visible[dim].len.min(limit as isize));
             }
             stages.push(stage);
         }

@@ -84,7 +84,7 @@ impl Stage {
     pub(crate) fn choose(choice: &Choice, over_states: bool, fed: bool, consumer: Option<&Self>) -> Self {
         let (terms, run) = (choice.terms, choice.run.clone());
         let candidates = if run.is_empty() {
-            vec![choice.pack(consumer.and_then(Self::contiguous_in_feed))]
+            vec![choice.pack()]
         } else if fed {
             vec![choice.fed()]
         } else {
@@ -95,7 +95,7 @@ impl Stage {
         Self {
             walk,
             x,
-            y: choice.roomiest(x),
+            y: choice.second(walk, x),
             fed,
             over_states,
             input: lanes_along.filter(|_| !fed).map_or(Access::CONTIGUOUS, |dim| Access::of(terms[dim].input)),
@@ -162,13 +162,22 @@ impl Stage {
         let in_block = len.min(self.block);
         let fit = |limit: usize, each: usize| (limit / each.max(1)).max(1);
         let fed = |elements: usize| if self.fed { elements.min(room.feed) } else { elements };
-        let chunk = |blocks: usize| self.block << blocks.min(len.div_ceil(self.block).next_power_of_two()).ilog2();
+        let whole = len.div_ceil(self.block);
+        let chunk =
+            |blocks: usize| self.block << if blocks >= whole { whole.next_power_of_two() } else { blocks }.ilog2();
         let distance = |dim: Option<usize>| dim.map_or(usize::MAX, |dim| dims[dim].distance());
         // Where `y` lies inside `x`, each of its points revisits the same cache lines.
         let x_limit = if distance(self.y) < distance(self.x) && distance(self.x) != usize::MAX {
             x_len.min(fit(BATCH_TILE_BYTES, distance(self.x).saturating_mul(bytes)).max(PADDING))
         } else {
             x_len
+        };
+        // The same for the lines of the output.
+        let written = |dim: Option<usize>| dim.map_or(0, |dim| dims[dim].output.unsigned_abs());
+        let x_limit = if self.walk == Walk::Direct && written(self.y) == 1 && written(self.x) > 1 {
+            x_limit.min(4 * PADDING)
+        } else {
+            x_limit
         };
 
         match self.walk {

@@ -32,13 +32,12 @@ pub const FAR_STREAM_BYTES: usize = 2 * KIB;
 /// A row is read as several streams if each is at least this long. Two streams come from memory 1.15 times as fast as
 /// one, but adjacent blocks read side by side are slower than one after the other.
 pub const SHORTEST_STREAM_BYTES: usize = 32 * KIB;
-/// How far ahead rows too short for several streams are prefetched: 1.2 times faster than not at all for rows of 64
-/// bytes. Longer rows are left to the hardware, which is 1.25 times faster from memory alone than with help.
-pub const ROW_AHEAD_BYTES: usize = 4 * KIB;
+/// How far ahead short rows are prefetched: 1.2 times faster than not at all for rows of 64 bytes.
+pub const ROW_AHEAD_BYTES: usize = 2 * KIB;
+/// Rows of this size are left to the hardware, which is up to 1.2 times faster alone than with help, from L3 and from memory.
+pub const PREFETCHED_ROW_BYTES: usize = 4 * KIB;
 /// Input of this size stays in L2, where streams and prefetches only cost: 1.3 times, for argmax of f32.
 pub const NEAR_BYTES: usize = KIB * KIB;
-/// Input of this size comes from L3, where prefetching helps long rows too: argmax of bf16 gains 1.15 times.
-pub const CACHED_BYTES: usize = 24 * KIB * KIB;
 /// How far ahead rows of a few elements are prefetched while they are gathered: 1.5 times faster than not at all.
 pub const GATHER_AHEAD_BYTES: usize = 4 * KIB;
 /// The most lanes of a short run in one sweep over wide columns. For 49 rows, 4 are 1.6 times as fast as 1.
@@ -63,6 +62,14 @@ pub const DIRECT_OPERATIONS: usize = 160;
 pub const KNOWN_ROW: usize = 128;
 /// The largest step between lanes that is compiled in.
 pub const KNOWN_STEP: usize = 16;
+/// The most elements on a side of a square that is transposed in registers. A transposed total gains 1.3 to 1.7 times.
+pub const TRANSPOSED_SIDE: usize = 8;
+/// The buffer that contiguous pieces of a run are copied into. At 16 KiB, which stays in L1, nothing is faster.
+pub const COPIED_FEED_BYTES: usize = 64 * KIB;
+/// The buffers of all other fed stages together, which stay in L2. A block of rows then has room for 128 columns.
+pub const FEED_BYTES: usize = 256 * KIB;
+/// Rows with gaps between them are a narrow matrix only up to this size.
+pub const NARROW_SPACED_ROW_BYTES: usize = 256;
 /// A block of an exact reducer, along rows and in a narrow matrix. Block sums of narrow integers rely on this bound.
 pub const EXACT_BLOCK_BYTES: usize = 4 * KIB;
 /// Rows in a block of an exact reducer across wide columns: few, so that many threads can share them.
@@ -89,6 +96,8 @@ pub const PARTIALS_BYTES: usize = 192 * KIB;
 pub const STORED_STATES_BYTES: usize = 128 * KIB;
 /// They may take that much for each thread, while the input is this many times larger.
 pub const STORED_STATES_SHARE: usize = 16;
+/// So are the states of all runs, if that fuses a loop shorter than this with the next: over 2 times faster for 3 or 4.
+pub const REORDERED_LEN: usize = 256;
 /// Subtrees for each thread of a split reduction: enough to even out the last one.
 pub const UNITS_PER_THREAD: usize = 16;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::tuning::{DIRECT_OPERATIONS, DIRECT_RUN, NARROW_ROW_BYTES};
+use crate::tuning::{DIRECT_OPERATIONS, DIRECT_RUN, NARROW_ROW_BYTES, NARROW_SPACED_ROW_BYTES};
 use crate::{BLOCK, Dim, LANES, Term, Traits};
 
 /// The shape of a stage's loops.
@@ -36,6 +36,8 @@ pub(crate) struct Choice<'a> {
     /// The same at their bounds, cut to what the stage is asked for at once.
     pub dims: &'a [Dim],
     pub free: &'a [usize],
+    /// The one whose results lie side by side.
+    pub contiguous_output: Option<usize>,
     pub run: Range<usize>,
     pub traits: Traits,
     pub vector_bytes: usize,
@@ -76,9 +78,12 @@ impl Choice<'_> {
         }
     }
 
-    /// Copying with vectors that lie along `x`.
-    pub fn pack(&self, x: Option<usize>) -> Candidate {
-        Candidate { walk: Walk::Pack, x, cycles: x.map_or(GATHER, |x| self.load(&self.dims[x])) }
+    /// Copying, with vectors that lie as they do in the buffer unless that side is too short to fill any.
+    pub fn pack(&self) -> Candidate {
+        let is_short = |dim: usize| (self.dims[dim].len as usize) < FEW;
+        let longer = self.roomiest(self.contiguous_output).filter(|&dim| !is_short(dim));
+        let x = longer.filter(|_| self.contiguous_output.is_some_and(is_short)).or(self.contiguous_output);
+        Candidate { walk: Walk::Pack, x, cycles: x.map_or(GATHER, |x| self.load(&self.dims[x])) + self.store(x) }
     }
 
     pub fn known_len(&self) -> Option<usize> {
@@ -96,7 +101,25 @@ impl Choice<'_> {
     /// The free dimension, other than `taken`, that best fills a loop: the nearest of the long ones, or the longest.
     pub fn roomiest(&self, taken: Option<usize>) -> Option<usize> {
         let others = self.free.iter().copied().filter(|&dim| Some(dim) != taken);
-        others.min_by_key(|&dim| (-self.dims[dim].len.min(16), self.dims[dim].distance()))
+        let shares_lines = |dim: &Dim| dim.distance().saturating_mul(self.traits.element.word_bytes) <= 2 * CACHE_LINE;
+        let enough = |dim: &Dim| if shares_lines(dim) && dim.len as usize >= FEW { 16 } else { dim.len.min(16) };
+        others.min_by_key(|&dim| (-enough(&self.dims[dim]), self.dims[dim].distance()))
+    }
+
+    /// The dimension that batches tiles. If few elements make a result, filling the output's lines matters most.
+    pub fn second(&self, walk: Walk, x: Option<usize>) -> Option<usize> {
+        let fills_lines = |&dim: &usize| {
+            let points = self.dims[dim].len.saturating_mul(x.map_or(1, |x| self.dims[x].len));
+            Some(dim) != x && self.dims[dim].output != 0 && points as usize >= FEW * LANES
+        };
+        self.contiguous_output.filter(fills_lines).filter(|_| walk == Walk::Direct).or_else(|| self.roomiest(x))
+    }
+
+    /// Cycles for each element to store results along `x`, beyond those of whole vectors.
+    fn store(&self, x: Option<usize>) -> f64 {
+        let Some(x) = x.filter(|_| x != self.contiguous_output) else { return 0.0 };
+        let is_far = self.dims[x].output.unsigned_abs().saturating_mul(self.traits.state.word_bytes) >= CACHE_LINE;
+        (if is_far { SCATTERED_LINE } else { 0.0 }) / self.len() as f64
     }
 
     fn lanes(&self) -> f64 {
@@ -123,8 +146,9 @@ impl Choice<'_> {
 
     fn along(&self, load: f64) -> Candidate {
         let (len, passes) = (self.len() as f64, self.traits.passes as f64);
-        let cycles = (load + ROW / len) * passes + self.arithmetic() / self.filled(len);
-        Candidate { walk: Walk::Along, x: self.roomiest(None), cycles }
+        let x = self.roomiest(None);
+        let cycles = (load + ROW / len) * passes + self.arithmetic() / self.filled(len) + self.store(x);
+        Candidate { walk: Walk::Along, x, cycles }
     }
 
     fn across(&self, x: usize, load: f64, adjacent: bool) -> Candidate {
@@ -137,7 +161,9 @@ impl Choice<'_> {
         let keeps_width = !traits.exact || traits.working.word_bytes <= traits.lane_bytes || load >= GATHER;
         let walk = if few && keeps_width {
             Walk::Direct
-        } else if len >= 4 * LANES && columns * traits.element.word_bytes <= NARROW_ROW_BYTES {
+        } else if len >= 4 * LANES
+            && columns * traits.element.word_bytes <= if adjacent { NARROW_ROW_BYTES } else { NARROW_SPACED_ROW_BYTES }
+        {
             Walk::Narrow
         } else {
             Walk::Wide
@@ -150,7 +176,7 @@ impl Choice<'_> {
         let lanes = if traits.exact && walk == Walk::Wide { 1.0 } else { len.min(LANES as f64) };
         let folds = if walk == Walk::Direct { 0.0 } else { 1.5 * vector * (lanes + 1.0) / len.min(BLOCK as f64) };
         let loads = (load.max(vector) + 1.0 / row + folds) * if walk == Walk::Direct { 1.0 } else { passes };
-        let cycles = loads + self.arithmetic() / self.filled(row) + 4.0 / (len * columns);
+        let cycles = loads + self.arithmetic() / self.filled(row) + 4.0 / (len * columns) + self.store(Some(x));
         Candidate { walk, x: Some(x), cycles }
     }
 }

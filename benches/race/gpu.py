@@ -10,6 +10,7 @@ import sys
 import foldsmith
 import torch
 
+import chart
 import gpu_report
 import options
 import sweep_report
@@ -53,7 +54,7 @@ def main() -> None:
     problems = [parse_problem(text) for text in arguments.problems]
     table = options.chosen_workloads(arguments, SHAPE_COLUMN) if arguments.only or not problems else []
     workloads, peers = table + problems, options.chosen_peers(arguments, GPU_PEERS)
-    options.require_writable(arguments.json)
+    options.require_writable(arguments.json, arguments.chart)
     # The driver reads the first when it starts, and CuPy the second when it is imported.
     os.environ.update(CUDA_CACHE_DISABLE="1", CUPY_ACCELERATORS="cub")
     if not torch.cuda.is_available():
@@ -84,6 +85,8 @@ def main() -> None:
         if arguments.json:
             arguments.json.write_text(json.dumps(race, indent=1) + "\n")
     print(sweep_report.markdown("", race["rows"]) if is_sweep else gpu_report.conclusion(race), flush=True)
+    if arguments.chart:
+        chart.draw(race["rows"], f"{race['gpu']}.", arguments.chart)
     if faults := foldsmith_faults([*race["rows"], *race["cached_calls"]]):
         raise RaceError("\n  ".join(["foldsmith failed on", *(f"{name}: {detail}" for name, detail in faults)]))
 

@@ -42,6 +42,9 @@ def common_parser(description: str | None, peers: Collection[str], shape_column:
         "--sweep", type=int, metavar="SEED", help=f"race {sweep.PROBLEMS} random problems and views, named s0, s1, ..."
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every contestant's time here")
+    parser.add_argument(
+        "--chart", type=Path, metavar="FILE", help="also draw the plain table's first race here, as SVG"
+    )
     return parser
 
 
@@ -68,9 +71,10 @@ def chosen_peers(arguments: argparse.Namespace, peers: Collection[str]) -> list[
     return [peer for peer in peers if peer in arguments.peers]
 
 
-def require_writable(path: Path | None) -> None:
-    if path and (path.is_dir() or not os.access(path.parent, os.W_OK)):
-        raise RaceError(f"cannot write {path}: name a file in a writable folder")
+def require_writable(*paths: Path | None) -> None:
+    for path in paths:
+        if path and (path.is_dir() or not os.access(path.parent, os.W_OK)):
+            raise RaceError(f"cannot write {path}: name a file in a writable folder")
 
 
 def _require_known(kind: str, chosen: list[str], known: Collection[str]) -> None:

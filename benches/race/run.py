@@ -11,6 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import chart
 import environment
 import options
 import report
@@ -71,7 +72,7 @@ def foldsmith_failures(races: list[Race]) -> list[str]:
 def main() -> None:
     arguments = parse_arguments()
     jobs = plan_jobs(arguments)
-    options.require_writable(arguments.json)
+    options.require_writable(arguments.json, arguments.chart)
     environment.prepare(build_foldsmith=not arguments.skip_build)
     races = []
     for job in jobs:
@@ -82,6 +83,10 @@ def main() -> None:
             print(sweep_report.markdown(report.heading(races[-1]), races[-1]["rows"]), flush=True)
         if arguments.json:
             arguments.json.write_text(json.dumps(races, indent=1) + "\n")
+    if arguments.chart:
+        chart.draw(
+            races[0]["rows"], f"{races[0]['cpu']}, {report.thread_phrase(races[0]['threads'])}.", arguments.chart
+        )
     if failures := foldsmith_failures(races):
         raise RaceError("\n  ".join(["foldsmith failed on", *failures]))
 

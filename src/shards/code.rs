@@ -43,7 +43,8 @@ pub(super) fn kernel(mut reduce: Reduce, source: Source, target: Option<Target>)
     let Geometry { op, dtype, output_dtype, .. } = geometry;
     let Codec { reducer, store, .. } = TypedOp { op, dtype, output_dtype }.codec();
     let reducer = if source == Source::States { reducer.over_states() } else { reducer };
-    let reducer = Reducer { finish: store, totals: Vec::new(), ..reducer };
+    // A state that is stored must not depend on where a walk could stop.
+    let reducer = Reducer { finish: store, totals: Vec::new(), decided: None, ..reducer };
     let compile = |target| StateKernel::new(geometry.clone(), &reducer, target);
     let kernel = Target::compile_with(target, compile, StateKernel::subject)?;
     Ok(cache.insert(key, Arc::new(kernel)))

@@ -125,6 +125,7 @@ pub(super) unsafe fn walk(
             output: if number + 1 == plan.phases.len() { at(first, last - first) } else { stored },
             totals: at(places.totals, size_of::<u64>() as i64),
             scratch: places.scratch,
+            is_decided: false.into(),
         };
         // SAFETY: the schedule is for the shape that the caller vouches for, and the stored states are in scratch.
         unsafe { run.run(pool) };

@@ -83,6 +83,7 @@ impl StateKernel {
                 output,
                 totals: Stream::default(),
                 scratch,
+                is_decided: false.into(),
             };
             // SAFETY: the schedule is for the plan's bounds. Each stream is the stored states in scratch, or a borrowed
             // buffer whose length `columns` has checked; the one that is written is borrowed exclusively.

@@ -25,3 +25,4 @@ mod pools;
 mod reference_checks;
 #[cfg(all(target_arch = "aarch64", target_os = "linux"))]
 mod vector_length;
+mod views;

@@ -92,13 +92,19 @@ pub fn reduce<'py>(
     if let Some(target) = arguments::target_for(view.device, target.map(arguments::name).transpose()?)? {
         problem = problem.target(target);
     }
+    // As NumPy's own do, which spares a transposition.
+    let follows_input = matches!(library, Library::NumPy) && out.is_none();
+    let strides = axes.as_ref().filter(|_| follows_input).and_then(|axes| view.result_strides(axes, keepdims));
+    if let Some(strides) = &strides {
+        problem = problem.output_strides(strides);
+    }
     let kernel = problem.compile().map_err(exception)?;
 
     let Some(out) = out else {
         return match library {
             // NumPy's own reductions give scalars in place of arrays without axes.
             Library::NumPy if kernel.output_shape().is_empty() => into_numpy_scalars(&kernel, &input),
-            _ => into_new_arrays(&kernel, &input),
+            _ => into_new_arrays(&kernel, &input, strides.as_deref()),
         };
     };
     let outputs = arguments::destinations(out, op)?;
@@ -127,11 +133,19 @@ fn into_numpy_scalars<'py>(kernel: &Kernel, input: &Array<'py>) -> PyResult<Boun
     }
 }
 
-fn into_new_arrays<'py>(kernel: &Kernel, input: &Array<'py>) -> PyResult<Bound<'py, PyAny>> {
+fn into_new_arrays<'py>(
+    kernel: &Kernel,
+    input: &Array<'py>,
+    numpy_strides: Option<&[isize]>,
+) -> PyResult<Bound<'py, PyAny>> {
     let (py, library) = (input.object.py(), input.library);
     let (mut arrays, mut spans) = (PerResult::new(), PerResult::new());
     for _ in 0..kernel.output_count() {
-        let (array, span) = library.allocate(py, input.view.device, kernel.output_dtype(), kernel.output_shape())?;
+        let (dtype, shape) = (kernel.output_dtype(), kernel.output_shape());
+        let (array, span) = match numpy_strides {
+            Some(_) => numpy::allocate_as(py, dtype, shape, numpy_strides)?,
+            None => library.allocate(py, input.view.device, dtype, shape)?,
+        };
         arrays.push(array);
         spans.push(span);
     }

@@ -104,6 +104,29 @@ impl View {
         })
     }
 
+    /// Packed strides for a result whose axes lie in the order of this array's, unless that is row-major or has no meaning.
+    pub fn result_strides(&self, axes: &[isize], keepdims: bool) -> Option<PerAxis<isize>> {
+        let rank = self.shape.len() as isize;
+        let is_reduced = |axis: isize| axes.contains(&axis) || axes.contains(&(axis - rank));
+        let length_and_distance = |axis: isize| match is_reduced(axis) {
+            true => keepdims.then_some((1, 0)),
+            false => Some((self.shape[axis as usize], self.strides[axis as usize].unsigned_abs())),
+        };
+        let result: PerAxis<(usize, usize)> = (0..rank).filter_map(length_and_distance).collect();
+        let mut inner_first: PerAxis<usize> = (0..result.len()).rev().filter(|&axis| result[axis].0 > 1).collect();
+        let distance = |&axis: &usize| result[axis].1;
+        if inner_first.is_sorted_by_key(distance) || inner_first.iter().any(|axis| distance(axis) == 0) {
+            return None;
+        }
+        inner_first.sort_by_key(distance);
+        let mut strides = PerAxis::from_elem(1, result.len());
+        inner_first.into_iter().try_fold(1isize, |stride, axis| {
+            strides[axis] = stride;
+            stride.checked_mul(result[axis].0 as isize)
+        })?;
+        Some(strides)
+    }
+
     /// Libraries put any stride on an axis that is never stepped along.
     pub fn has_layout_of(&self, other: &Self) -> bool {
         let same_step = |axis: usize| self.shape[axis] == 1 || self.strides[axis] == other.strides[axis];

@@ -159,3 +159,13 @@ def test_result_owns_its_memory():
 def test_unsupported_inputs(x, cause):
     with pytest.raises(TypeError, match=cause):
         reduce(x, "sum")
+
+
+@pytest.mark.parametrize("keepdims", [False, True])
+@pytest.mark.parametrize("axis", [0, -1, (1, 2), ()])
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 2, 1, 0), (0, 3, 1, 2), (2, 0, 3, 1)])
+def test_a_result_has_its_axes_in_the_order_of_the_inputs(order, axis, keepdims):
+    x = np.arange(120, dtype=np.float32).reshape(2, 3, 4, 5).transpose(order)[::-1]
+    (mean, var), expected = reduce(x, "mean_var", axis, keepdims=keepdims), x.mean(axis, keepdims=keepdims)
+    assert np.array_equal(mean, expected) and np.array_equal(var, reduce(x.copy(), "var", axis, keepdims=keepdims))
+    assert mean.squeeze().strides == var.squeeze().strides == expected.squeeze().strides

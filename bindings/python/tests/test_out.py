@@ -1,9 +1,12 @@
+from functools import partial
+
+import array_api_strict as xp
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_array_equal
 
-from foldsmith import reduce
+from foldsmith import reduce, softmax
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 
@@ -76,3 +79,17 @@ def test_overlap_with_the_input(convert):
     with pytest.raises(ValueError, match="overlap"):
         reduce(x[::-1], "sum", 0, out=convert(x[0]))
     assert_array_equal(x, X)
+
+
+HUGE = (1 << 45, 2)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [np.broadcast_to(np.float32(1), HUGE), torch.ones(1).expand(HUGE), xp.broadcast_to(xp.ones(1), HUGE)],
+    ids=["numpy", "torch", "dlpack"],
+)
+@pytest.mark.parametrize("call", [partial(reduce, op="sum", axis=1), softmax], ids=["reduce", "softmax"])
+def test_no_memory_for_the_output_is_an_exception(x, call):
+    with pytest.raises((MemoryError, RuntimeError), match=r"allocate|memory"):
+        call(x)

@@ -7,13 +7,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import array_api_strict as xp
 import numpy as np
 import pytest
 import scipy.sparse
-import torch
 
-from foldsmith import Csr, Segments, reduce, segment_reduce, softmax
+from foldsmith import Csr, Segments, reduce, segment_reduce
 
 
 def run(program):
@@ -134,20 +132,6 @@ assert foldsmith.reduce(numpy.ones(5), "sum") == 5 and foldsmith.cache_stats()["
 """)
 
 
-HUGE = (1 << 45, 2)
-
-
-@pytest.mark.parametrize(
-    "x",
-    [np.broadcast_to(np.float32(1), HUGE), torch.ones(1).expand(HUGE), xp.broadcast_to(xp.ones(1), HUGE)],
-    ids=["numpy", "torch", "dlpack"],
-)
-@pytest.mark.parametrize("call", [partial(reduce, op="sum", axis=1), softmax], ids=["reduce", "softmax"])
-def test_no_memory_for_the_output_is_an_exception(x, call):
-    with pytest.raises((MemoryError, RuntimeError), match=r"allocate|memory"):
-        call(x)
-
-
 def test_references_are_not_leaked():
     x, out = np.ones((2, 3), np.float32), np.zeros(3, np.float32)
     watched = (x, out, x.dtype)
@@ -159,4 +143,4 @@ def test_references_are_not_leaked():
 
 
 def test_the_stubs_match_the_module(tmp_path):
-    subprocess.run([sys.executable, "-m", "mypy.stubtest", "foldsmith"], check=True, cwd=tmp_path)
+    subprocess.run([sys.executable, "-m", "mypy.stubtest", "foldsmith._native"], check=True, cwd=tmp_path)

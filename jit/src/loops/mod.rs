@@ -11,12 +11,14 @@ mod map;
 mod piece;
 mod ragged;
 mod sweep;
+mod transpose;
 
 pub use along::Along;
 pub use arguments::{ARGUMENT_WORDS, Arguments, Field, Role, STREAM_WORDS, Stream, argument_words};
 pub use chain::{Chain, Subtree};
 pub use map::{Map, Operand};
 pub use ragged::{Gather, OVERREAD, RaggedAcross, RaggedAlong};
+pub use transpose::Transpose;
 
 use crate::scalar::Function;
 use crate::vector::{Builder, Capabilities, Program, Value};
@@ -28,6 +30,7 @@ pub enum Kernel {
     Along(Along),
     Chain(Chain),
     Map(Map),
+    Transpose(Transpose),
     Gather(Gather),
     RaggedAlong(RaggedAlong),
     RaggedAcross(RaggedAcross),
@@ -41,6 +44,7 @@ impl Kernel {
             Self::Along(along) => along.build(&mut builder),
             Self::Chain(chain) => chain.build(&mut builder),
             Self::Map(map) => map.build(&mut builder),
+            Self::Transpose(transpose) => transpose.build(&mut builder),
             Self::Gather(gather) => gather.build(&mut builder),
             Self::RaggedAlong(along) => along.build(&mut builder),
             Self::RaggedAcross(across) => across.build(&mut builder),

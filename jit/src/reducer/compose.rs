@@ -49,6 +49,7 @@ impl Reducer {
             finish: state,
             exact,
             ranks_blocks: false,
+            decided: None,
             in_one_pass: None,
         }
     }
@@ -129,6 +130,7 @@ impl Reducer {
             finish,
             exact: plain.iter().all(|reducer| reducer.exact),
             ranks_blocks: false,
+            decided: None,
             in_one_pass: None,
         }
     }

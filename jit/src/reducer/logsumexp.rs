@@ -40,6 +40,7 @@ pub fn logsumexp(types: Signature) -> Reducer {
         }),
         exact: false,
         ranks_blocks: false,
+        decided: None,
         in_one_pass: None,
     }
 }

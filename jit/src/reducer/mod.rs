@@ -142,6 +142,15 @@ impl Total {
     }
 }
 
+/// Those states, of one word, whose bits within `mask` are all zero, or else those where they are not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Decided {
+    /// Of the state's type.
+    pub mask: Scalar,
+    /// Which of the two.
+    pub if_zero: bool,
+}
+
 /// A complete definition of a reduction.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reducer {
@@ -162,6 +171,8 @@ pub struct Reducer {
     /// Set if the first word of the first pass's context is a signed rank as wide as an element, and among consecutive blocks the first of
     /// highest rank decides the result. The other blocks then need no further pass.
     pub ranks_blocks: bool,
+    /// The states after which no element can change the result.
+    pub decided: Option<Decided>,
     /// A pass that gives the same results as all of `passes`, with more work for each element but less than they take
     /// where no block can be skipped. Each of its lanes must meet its elements in order.
     pub in_one_pass: Option<Pass>,

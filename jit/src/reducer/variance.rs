@@ -25,6 +25,7 @@ pub fn variance(types: Signature, with_mean: bool) -> Reducer {
         finish,
         exact: false,
         ranks_blocks: false,
+        decided: None,
         in_one_pass: None,
     }
 }

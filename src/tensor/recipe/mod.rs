@@ -6,7 +6,7 @@ mod stage;
 
 use foldsmith_balancer::{Access, Axis, Fusion, Machine, PADDING, Phase, Plan, Problem, Walk};
 use foldsmith_jit::loops::{Operand, Role};
-use foldsmith_jit::reducer::{Fact, Reducer};
+use foldsmith_jit::reducer::{Decided, Fact, Reducer};
 use foldsmith_jit::scalar::{Function, Type};
 use foldsmith_jit::vector::Capabilities;
 
@@ -47,6 +47,9 @@ pub(super) struct StageKernels {
     pub merge: Option<KernelId>,
     /// Delivers a tile's results. For `Direct` and `Pack` it is the whole stage. `None` if every call is split.
     pub emit: Option<KernelId>,
+    /// For `Pack`: stands in for `emit` on tiles of at least this many rows and columns.
+    pub transpose: Option<(KernelId, usize)>,
+    pub decided: Option<Decided>,
     pub facts: Vec<Fact>,
     pub is_exact: bool,
     pub element_bytes: usize,
@@ -110,6 +113,8 @@ impl Recipe {
                 reducer: over_states.as_ref().filter(|_| stage.over_states).unwrap_or(reducer),
                 longest: phase.dims[stage.run.clone()].iter().map(|dim| dim.len.at(&bounds) as usize).product(),
                 known_columns: stage.x.map_or(Some(1), |x| phase.dims[x].len.known()).map(|len| len as usize),
+                sides: [stage.x, stage.y]
+                    .map(|dim| dim.map(|dim| (phase.dims[dim].at(&bounds).len as usize, phase.dims[dim].input))),
                 capabilities,
                 input_bytes: if stage.fed { 0 } else { input_bytes },
                 binder: program.map(|program| Binder { program, x: stage.x.map(|x| phase.dims[x]), ahead: None }),

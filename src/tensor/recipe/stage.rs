@@ -1,8 +1,8 @@
 //! The kernels of one stage.
 
 use foldsmith_balancer::tuning::*;
-use foldsmith_balancer::{Access, LANES, PADDING, Stage, Walk};
-use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role, Subtree};
+use foldsmith_balancer::{Access, LANES, PADDING, Stage, Term, Walk};
+use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role, Subtree, Transpose};
 use foldsmith_jit::reducer::{Pass, Reducer};
 use foldsmith_jit::scalar::Function;
 use foldsmith_jit::vector::Capabilities;
@@ -18,6 +18,8 @@ pub(super) struct StageWriter<'a> {
     /// The run's length at the bounds.
     pub longest: usize,
     pub known_columns: Option<usize>,
+    /// The length at the bounds, and the step through the input, of `x` and of `y`.
+    pub sides: [Option<(usize, Term)>; 2],
     pub input_bytes: usize,
     pub capabilities: Capabilities,
     /// For a fused reduction.
@@ -65,10 +67,31 @@ impl StageWriter<'_> {
                     _ => self.delivery().kernel(list, reducer, finishes, stage.output, self.binder),
                 }
             }),
+            transpose: self
+                .transpose()
+                .map(|kernel| (kernel.side, kernel))
+                .map(|(side, kernel)| (list.add("transpose", loops::Kernel::Transpose(kernel)), side)),
+            decided: reducer.decided,
             facts: reducer.facts.clone(),
             is_exact: reducer.exact,
             element_bytes: reducer.passes[0].element_types()[0].size(),
         }
+    }
+
+    /// For a pack whose rows, and not its columns, are neighbours in the input.
+    fn transpose(&self) -> Option<Transpose> {
+        let ([Some((columns, _)), Some((rows, step))], &[ty]) = (self.sides, self.reducer.passes[0].element_types())
+        else {
+            return None;
+        };
+        let side =
+            1 << (self.capabilities.vector_bytes / ty.size()).min(TRANSPOSED_SIDE).min(columns).min(rows).ilog2();
+        let is_plain_pack =
+            self.stage.walk == Walk::Pack && self.binder.is_none_or(|binder| binder.program.map.is_none());
+        let crosses = step == Term::constant(1)
+            && self.stage.output == Access::CONTIGUOUS
+            && self.stage.input != Access::BROADCAST;
+        (is_plain_pack && crosses && side > 2).then_some(Transpose { ty, side })
     }
 
     fn closing_words(&self, pass: &Pass) -> [usize; 3] {
@@ -79,7 +102,8 @@ impl StageWriter<'_> {
         let (stage, exact) = (self.stage, self.reducer.exact);
         let is_narrow = stage.walk == Walk::Narrow;
         let most_lanes = if stage.walk == Walk::Along { PADDING } else { stage.memory.vector_lanes };
-        let is_long = self.longest * pass.element_types()[0].size() >= 2 * SHORTEST_STREAM_BYTES;
+        let row_bytes = self.longest * pass.element_types()[0].size();
+        let is_long = row_bytes >= 2 * SHORTEST_STREAM_BYTES;
         let rows_join_up = stage.known_len.is_some_and(|len| len.is_multiple_of(stage.block));
         let is_first_look =
             self.reducer.passes.iter().find(|pass| !pass.is_sampled).is_some_and(|first| std::ptr::eq(first, pass));
@@ -115,7 +139,7 @@ impl StageWriter<'_> {
                     .unwrap_or(1),
                 streams,
                 prefetches: if is_first_look {
-                    is_beyond_l2 && (!is_long || self.input_bytes <= CACHED_BYTES)
+                    is_beyond_l2 && row_bytes < PREFETCHED_ROW_BYTES
                 } else {
                     pass.step.cost() >= PREFETCHING_COST
                 },

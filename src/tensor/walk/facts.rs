@@ -1,9 +1,9 @@
-//! Writes what kernels need to know about blocks without looking at their elements.
+//! The little of scratch that the walk touches itself: the facts of blocks, and the states that steer it.
 
 use std::ptr;
 
 use foldsmith_jit::loops::Stream;
-use foldsmith_jit::reducer::Fact;
+use foldsmith_jit::reducer::{Decided, Fact};
 use foldsmith_jit::scalar::{Scalar, Type};
 
 use super::stage::{Chunk, Stage};
@@ -98,4 +98,18 @@ pub(super) fn first_highest(words: Stream, word_bytes: usize, count: usize) -> i
         words.iter().position(|word| Some(word) == highest).unwrap_or(0) as i64
     }
     [search::<i8>, search::<i16>, search::<i32>, search::<i64>][word_bytes.ilog2() as usize](words, count)
+}
+
+/// Whether that holds of all `rows` by `columns` states that a kernel has written to the task's scratch.
+pub(super) fn all_decided(states: Stream, [rows, columns]: [usize; 2], Decided { mask, if_zero }: Decided) -> bool {
+    let size = mask.ty.size();
+    let is_decided = |place: i64| {
+        let (at, mut bytes) =
+            (ptr::with_exposed_provenance::<u8>((states.base + place * size as i64) as usize), [0; 8]);
+        // SAFETY: as for `first_highest`.
+        unsafe { at.copy_to_nonoverlapping(bytes.as_mut_ptr(), size) };
+        (u64::from_le_bytes(bytes) & mask.bits == 0) == if_zero
+    };
+    let starts = (0..rows as i64).map(|row| states.offset + row * states.y_step);
+    starts.flat_map(|start| (0..columns as i64).map(move |column| start + column * states.x_step)).all(is_decided)
 }

@@ -12,6 +12,7 @@ mod tiles;
 mod wide;
 
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 
 use foldsmith_balancer::tuning::SERIAL_MERGE_STATES;
 use foldsmith_balancer::{Columns, Dim, PADDING, Phase, Plan, Schedule, share};
@@ -49,6 +50,8 @@ pub(super) struct PhaseRun<'a> {
     pub totals: Stream,
     /// The address of the call's aligned scratch.
     pub scratch: i64,
+    /// Set once the phase's only result is known, so that other threads can stop too.
+    pub is_decided: AtomicBool,
 }
 
 /// One task of a phase. Only [`PhaseRun::run`] makes these, so its caller vouches for all that they touch.

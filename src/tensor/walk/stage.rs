@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldsmith_balancer::{self as balancer, Dim, Walk};
 use foldsmith_jit::loops::{Arguments, Role, Stream};
 
-use super::Task;
-use super::facts::Blocks;
+use super::facts::{Blocks, all_decided};
 use super::tiles::{Origin, POINT, Span, Tile, for_each_region, for_each_tile, row_major};
+use super::{Callee, Task};
 use crate::tensor::recipe::{KernelId, StageKernels};
 
 /// Where results go, and the kernel that puts them there.
@@ -83,7 +84,8 @@ impl Stage<'_> {
                 .tile(tile.rows(), tile.columns())
                 .stream(Role::Input, states)
                 .stream(Role::Totals, self.task.run.totals);
-            self.task.deliver(sink, tile, &mut arguments);
+            let transpose = self.kernels.transpose.filter(|&(_, side)| tile.rows().min(tile.columns()) >= side);
+            self.task.deliver(transpose.map_or(sink, |(kernel, _)| Sink { kernel, ..sink }), tile, &mut arguments);
         });
     }
 
@@ -93,6 +95,9 @@ impl Stage<'_> {
         if range.len() > self.limits.chunk {
             let middle = range.start + range.len().next_power_of_two() / 2;
             let earlier = self.reduce(tile, range.start..middle, level, arguments);
+            if self.is_decided(tile, earlier) {
+                return earlier;
+            }
             let later = self.reduce(tile, middle..range.end, level + 1, arguments);
             self.task.combine(self.merge(), tile.rows(), tile.columns(), earlier, later);
             return earlier;
@@ -124,6 +129,22 @@ impl Stage<'_> {
             }
             Walk::Direct | Walk::Pack => chunk.elements,
         }
+    }
+
+    /// Whether no further element can change a result of the tile, given its `states` so far.
+    fn is_decided(&self, tile: &Tile, states: Stream) -> bool {
+        let (Some(decided), Callee::Module(_), run) = (self.kernels.decided, self.task.run.callee, self.task.run)
+        else {
+            return false;
+        };
+        if run.is_decided.load(Relaxed) {
+            return true;
+        }
+        let is_decided = all_decided(states, [tile.rows(), tile.columns()], decided);
+        if is_decided && run.schedule.results == 1 {
+            run.is_decided.store(true, Relaxed);
+        }
+        is_decided
     }
 
     fn run(&self) -> &[Dim] {

@@ -81,13 +81,26 @@ pub(super) fn count_in_elements(strides: &mut [isize], shape: &[usize], dtype: D
 }
 
 pub fn allocate<'py>(py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, Span)> {
+    allocate_as(py, dtype, shape, None)
+}
+
+/// `strides` count elements, and are those of a packed array with its axes in some order.
+pub fn allocate_as<'py>(
+    py: Python<'py>,
+    dtype: DType,
+    shape: &[usize],
+    strides: Option<&[isize]>,
+) -> PyResult<(Bound<'py, PyAny>, Span)> {
+    let in_bytes = |stride: &isize| stride.saturating_mul(dtype.size() as isize);
+    let mut strides: Option<PerAxis<isize>> = strides.map(|strides| strides.iter().map(in_bytes).collect());
+    let strides = strides.as_mut().map_or(null_mut(), |strides| strides.as_mut_ptr());
     let descr = descriptor(py, dtype)?.into_dtype_ptr();
-    // SAFETY: NumPy takes over `descr`, only reads `shape`, and returns a new array or null with an exception set.
+    // SAFETY: NumPy takes over `descr`, only reads `shape` and `strides`, and returns a new array or null with an exception set.
     let array = unsafe {
         let class = npyffi::get_type_object(py, NpyTypes::PyArray_Type);
         let (rank, lengths) = (shape.len() as _, shape.as_ptr().cast_mut().cast());
         let array =
-            PY_ARRAY_API.PyArray_NewFromDescr(py, class, descr, rank, lengths, null_mut(), null_mut(), 0, null_mut());
+            PY_ARRAY_API.PyArray_NewFromDescr(py, class, descr, rank, lengths, strides, null_mut(), 0, null_mut());
         Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked::<PyUntypedArray>()
     };
     let span = Span { dtype, start: fields(&array).data.cast(), bytes: array.len() * dtype.size() };

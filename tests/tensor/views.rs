@@ -1,0 +1,82 @@
+//! The paths that only some views take: transposed copies, reordered results, and stopping early.
+
+use foldsmith::{DType, Op, Reduce, Target};
+use region::Protection;
+
+use crate::case::{Case, encode};
+use crate::random::pick;
+use crate::support::data::Data;
+use crate::support::reference::{View, is_float};
+use crate::support::settings::{compiled_targets, rng, sample, scaled, targets};
+
+fn viewed(op: Op, dtype: DType, shape: &[usize], strides: &[usize], axes: &[isize]) -> Case {
+    let mut case = Case::new(op, dtype, shape, axes);
+    case.problem.input = View { shape: shape.to_vec(), strides: strides.iter().map(|&step| step as isize).collect() };
+    case
+}
+
+/// The plan and the kernels on any machine.
+fn explained(case: &Case) -> String {
+    let explanation = case.reduce(Target::Avx2).explain().unwrap();
+    format!("{}\n{}", explanation.plan(), explanation.ir())
+}
+
+#[test]
+fn a_transposed_run_is_copied_in_squares() {
+    let mut rng = rng("squares");
+    let sides = [4, 5, 7, 8, 9, 16, 23, 130];
+    let shapes = sides.iter().flat_map(|&rows| sides.map(|columns| (rows, columns)));
+    for (rows, columns) in sample(&mut rng, shapes) {
+        let (dtype, pitch) = (pick(&mut rng, DType::ALL), rows + rng.usize(..2));
+        let op = if is_float(dtype) { Op::Sum } else { Op::Var };
+        let case = viewed(op, dtype, &[3, rows, columns], &[pitch * columns, 1, pitch], &[1, 2]);
+        assert!(explained(&case).contains(", transpose:"), "{case:?}");
+        case.check(&targets());
+    }
+}
+
+#[test]
+fn results_are_put_in_order_afterwards_if_that_fuses_loops() {
+    let mut rng = rng("reordered");
+    for _ in 0..scaled(40) {
+        let (channels, rows, columns) = (rng.usize(2..6), rng.usize(16..700), rng.usize(2..12));
+        let op = pick(&mut rng, &[Op::Sum, Op::MeanVar, Op::ArgMax, Op::LogSumExp, Op::Any]);
+        let mut case = viewed(op, DType::F32, &[channels, rows, columns], &[1, channels * columns, channels], &[1]);
+        case.threads = pick(&mut rng, &[1, 3]);
+        assert!(explained(&case).contains(&format!("length {}, input step 1, kept", channels * columns)), "{case:?}");
+        case.check(&targets());
+    }
+}
+
+#[test]
+fn any_and_all_read_on_while_one_result_is_open() {
+    let mut rng = rng("undecided");
+    for _ in 0..scaled(24) {
+        let (shape, axes) = pick(&mut rng, &[([1, 300_000], 1), ([3, 150_000], 1), ([100_000, 3], 0), ([700, 600], 0)]);
+        let (op, data) = pick(&mut rng, &[(Op::Any, Data::RareNonzero), (Op::All, Data::RareClear)]);
+        let case = Case::new(op, pick(&mut rng, &[DType::I32, DType::F32, DType::F64]), &shape, &[axes]);
+        Case { data, data_seed: rng.u64(..), threads: pick(&mut rng, &[1, 4]), ..case }.check(&compiled_targets());
+    }
+    let negative_zeros_then_one = encode(DType::F32, (0..300_000).rev().map(|left| if left > 0 { -0.0 } else { 1.0 }));
+    Case::new(Op::Any, DType::F32, &[300_000], &[0]).check_on(&compiled_targets(), &negative_zeros_then_one);
+}
+
+#[test]
+fn any_and_all_stop_once_they_are_decided() {
+    let (readable, len) = (2 << 20, 64 << 20);
+    let mut pages = region::alloc(len, Protection::READ_WRITE).unwrap();
+    // SAFETY: the pages are this test's own. A read of the later ones ends the process, which is the failure.
+    unsafe {
+        pages.as_mut_ptr::<u8>().write(1);
+        region::protect(pages.as_ptr::<u8>().add(readable), len - readable, Protection::NONE).unwrap();
+    }
+    for target in compiled_targets().into_iter().filter(|target| !target.is_gpu()) {
+        for (op, expected) in [(Op::Any, true), (Op::All, false)] {
+            let (kernel, mut result) = (Reduce::new(op, DType::U8, &[len]).threads(1).target(target), [!expected]);
+            // SAFETY: as above.
+            let input = unsafe { foldsmith::Input::from_raw(DType::U8, pages.as_ptr(), len) };
+            kernel.compile().unwrap().call().input(input).output(&mut result).run().unwrap();
+            assert_eq!(result, [expected]);
+        }
+    }
+}
