@@ -35,6 +35,7 @@ pub const SHORTEST_STREAM_BYTES: usize = 32 * KIB;
 /// How far ahead short rows are prefetched: 1.2 times faster than not at all for rows of 64 bytes.
 pub const ROW_AHEAD_BYTES: usize = 2 * KIB;
 /// Rows of this size are left to the hardware, which is up to 1.2 times faster alone than with help, from L3 and from memory.
+/// That holds for a loop that only loads: one that widens is 1.07 times slower without help.
 pub const PREFETCHED_ROW_BYTES: usize = 4 * KIB;
 /// Input of this size stays in L2, where streams and prefetches only cost: 1.3 times, for argmax of f32.
 pub const NEAR_BYTES: usize = KIB * KIB;

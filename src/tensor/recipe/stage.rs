@@ -139,7 +139,9 @@ impl StageWriter<'_> {
                     .unwrap_or(1),
                 streams,
                 prefetches: if is_first_look {
-                    is_beyond_l2 && row_bytes < PREFETCHED_ROW_BYTES
+                    let does_more_than_load =
+                        pass.step.widest() > pass.element_types()[0].size() || pass.step.cost() > 2;
+                    is_beyond_l2 && (row_bytes < PREFETCHED_ROW_BYTES || (does_more_than_load && !is_long))
                 } else {
                     pass.step.cost() >= PREFETCHING_COST
                 },
