@@ -121,6 +121,7 @@ impl<'a> Input<'a> {
     ///
     /// # Safety
     /// For `'a`, the `bytes` from `start` must be readable, and nothing may write to the tensor's elements among them.
+    /// A kernel for a GPU copies the gaps between those too, so then nothing may write to any.
     #[inline]
     pub unsafe fn from_raw(dtype: DType, start: *const u8, bytes: usize) -> Self {
         Self(Region { dtype, address: start.expose_provenance(), bytes }, PhantomData)
