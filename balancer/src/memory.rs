@@ -60,7 +60,8 @@ pub struct StageMemory {
 }
 
 impl Stage {
-    /// Books buffers of about `budget` bytes, and a feed of `feed_bytes`, for tiles within `x_len` by `y_len` points, and returns the largest tile.
+    /// Books buffers of about `budget` bytes, and a feed of `feed_bytes`, for tiles within `x_len` by `y_len` points,
+    /// and returns the largest tile.
     pub(crate) fn book(
         &mut self,
         dims: &[Dim],
