@@ -14,7 +14,7 @@ import chart
 import gpu_report
 import options
 import sweep_report
-from errors import RaceError
+from errors import RaceError, run_as_command
 from gpu_heat import race_on_gpu, race_on_host
 from gpu_precompile import configure_torch_compile, precompile
 from gpu_timing import Stopwatch
@@ -92,9 +92,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (RaceError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    run_as_command(main)

@@ -16,7 +16,7 @@ import environment
 import options
 import report
 import sweep_report
-from errors import RaceError
+from errors import RaceError, run_as_command
 from results import CPU_PEERS, Job, Race, foldsmith_faults
 
 SHAPE_COLUMN = "cpu_shape"
@@ -92,9 +92,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (RaceError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    run_as_command(main)

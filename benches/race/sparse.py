@@ -10,7 +10,7 @@ from typing import TypedDict
 
 import environment
 import options
-from errors import RaceError
+from errors import RaceError, run_as_command
 from run import thread_counts
 
 
@@ -62,9 +62,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (RaceError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    run_as_command(main)

@@ -69,8 +69,7 @@ impl StageWriter<'_> {
             }),
             transpose: self
                 .transpose()
-                .map(|kernel| (kernel.side, kernel))
-                .map(|(side, kernel)| (list.add("transpose", loops::Kernel::Transpose(kernel)), side)),
+                .map(|kernel @ Transpose { side, .. }| (list.add("transpose", loops::Kernel::Transpose(kernel)), side)),
             decided: reducer.decided,
             facts: reducer.facts.clone(),
             is_exact: reducer.exact,
