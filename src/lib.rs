@@ -71,21 +71,17 @@ pub use shards::{Shard, ShardState};
 pub use target::Target;
 pub use tensor::{Call, Explanation, Kernel, Order, Reduce};
 
-/// Makes the manual's examples run as tests.
-#[cfg(doctest)]
+/// Makes the manual's examples run as tests. Those for a GPU are functions, which are only compiled.
+#[cfg(all(doctest, feature = "cuda", feature = "wgpu", feature = "ndarray"))]
 mod manual {
+    macro_rules! pages {
+        ($($page:ident)*) => {$(
+            #[doc = include_str!(concat!("../docs/", stringify!($page), ".md"))]
+            mod $page {}
+        )*};
+    }
+    pages!(rust fusion segments gpu wgpu partials ranges embedding shards);
+
     #[doc = include_str!("../README.md")]
-    struct Readme;
-    #[doc = include_str!("../docs/rust.md")]
-    struct Rust;
-    #[doc = include_str!("../docs/fusion.md")]
-    struct Fusion;
-    #[doc = include_str!("../docs/segments.md")]
-    struct Segments;
-    #[doc = include_str!("../docs/ranges.md")]
-    struct Ranges;
-    #[doc = include_str!("../docs/embedding.md")]
-    struct Embedding;
-    #[doc = include_str!("../docs/shards.md")]
-    struct Shards;
+    mod readme {}
 }

@@ -1,28 +1,19 @@
 import copy
 import itertools
 import pickle
-import re
 import zlib
-from pathlib import Path
 
 import array_api_strict
 import numpy as np
 import pytest
 import torch
+from manual import run_page
 
 from foldsmith import ShardState, reduce, reduce_stream, shard, targets
 
-ROOT = Path(__file__).parents[3]
-EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "shards.md").read_text(encoding="utf-8"), re.DOTALL)
 X = np.random.default_rng(0).standard_normal((2100, 3, 5), np.float32)
 OPS = ["sum", "mean", "prod", "min", "max", "absmax", "argmin", "argmax", "l1", "l2", "sumsq", "logsumexp", "var"]
 OPS += ["mean_var", "any", "all", "bitand", "bitor", "bitxor"]
-
-
-def run_example(number):
-    names = {}
-    exec(EXAMPLES[number], names)  # noqa: S102
-    return names
 
 
 def assert_same(actual, expected):
@@ -131,17 +122,13 @@ def test_bad_arguments_are_refused(options, error, words):
         shard(X, "sum", **options)
 
 
-def test_the_manuals_example_runs():
-    assert run_example(0)["state"].rows == [range(5000)]
-
-
 def test_the_manual_is_enough_to_read_a_state():
     x, start = X[:, :, 0].astype(np.float64).round(), 300
     data = shard(x, "sum", 0, offset=start).to_bytes()
     header = np.frombuffer(data, "<i8", 16)
     assert header[2:].tolist() == [zlib.crc32(data[24:]), 0, 1, 1, 0, 1, -1, 2400, 2, 1, 0, 3, 300, 2400]
     expected = b""
-    for kind, size in run_example(1)["entries"](start, start + len(x)):
+    for kind, size in run_page("docs/shards.md")["entries"](start, start + len(x)):
         part, x = x[:size], x[size:]
         expected += (part if kind == "elements" else part.sum(0) + 0.0).tobytes()
     assert data[header.nbytes :] == expected

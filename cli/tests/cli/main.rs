@@ -2,6 +2,7 @@
 
 mod bad_files;
 mod gpu;
+mod manual;
 mod matrix_market;
 mod reduce;
 mod reports;

@@ -1,0 +1,46 @@
+// Runs the examples of docs/c.md, which scripts/test-c cuts into files.
+
+#include <assert.h>
+#include <foldsmith.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void my_parallel_for(void *context, size_t count, foldsmith_task task, void *state) {
+    (void)context;
+    for (size_t i = 0; i < count; i++) task(state, i);
+}
+
+static void expressions(void) {
+    uint16_t threes[] = {0x4040, 0x4040}, twos[] = {0x4000, 0x4000};
+    int64_t len = 2;
+    foldsmith_tensor activations = {
+        .data = threes, .device_type = FOLDSMITH_DEVICE_CPU, .ndim = 1, .dtype = FOLDSMITH_BF16, .shape = &len};
+    foldsmith_tensor weights = activations;
+    weights.data = twos;
+    foldsmith_kernel *kernel;
+#include "example5.inc"
+    assert(!status && !foldsmith_run(kernel, (foldsmith_tensor[]){activations, weights}, 2, &activations, 1, NULL));
+    assert(threes[0] == twos[0] && threes[1] == twos[1]);
+    foldsmith_kernel_free(kernel);
+}
+
+int main(void) {
+#include "example1.inc"
+    assert(sums[0] == 6 && sums[1] == 60);
+#include "example2.inc"
+    assert(!foldsmith_compile_reduce(FOLDSMITH_OP_MAX, &x, &y, 1, &axis, 1, options, &kernel));
+#include "example3.inc"
+    assert(sums[0] == 3 && sums[1] == 30);
+
+    foldsmith_crew *crew;
+    size_t n = 1, i = 0;
+    values[0] = 7;
+#include "example4.inc"
+    assert(sums[0] == 7 && sums[1] == 30);
+    foldsmith_crew_free(crew);
+    free(resources.scratch);
+    foldsmith_kernel_free(kernel);
+
+    expressions();
+    puts("The manual's examples run.");
+}
