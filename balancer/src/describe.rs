@@ -59,7 +59,8 @@ impl Plan {
         let mut reasons = Vec::new();
         if self.phases.len() > 1 {
             reasons.push(
-                "The inner runs leave few states, so they are stored and threads can share the outer runs.".to_owned(),
+                "The first phase leaves few states, so they are stored, which frees it from the second's loops."
+                    .to_owned(),
             );
         }
         for phase in &self.phases {

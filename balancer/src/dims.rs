@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use crate::tuning::COPIED_RESULT_ELEMENTS;
 use crate::{MAX_RANK, Problem, Term};
 
 /// The most dimensions of a plan: every axis, and a run of one element if nothing is reduced.
@@ -40,6 +41,11 @@ impl Dim<Term> {
         }
     }
 
+    /// Whether every iteration of every call reads the same elements, and there is an iteration.
+    pub(crate) fn is_broadcast(&self) -> bool {
+        self.input == ZERO && self.point == ZERO && self.len.known().is_some()
+    }
+
     /// Whether this loop starts each iteration just where `inner` would take its next step.
     fn continues(&self, inner: &Self) -> bool {
         self.point == ZERO
@@ -66,10 +72,23 @@ impl Dim {
 }
 
 /// The loops of a problem, each list outermost first.
+#[derive(Clone)]
 pub(crate) struct Loops {
     pub kept: Vec<Dim<Term>>,
     /// Never empty, and neither is any run.
     pub runs: Vec<Vec<Dim<Term>>>,
+}
+
+impl Loops {
+    /// Removes the kept loops that only repeat results, if computing those once spares `least_elements` or more.
+    pub fn take_copies(&mut self, bounds: &[usize], least_elements: usize) -> Vec<Dim<Term>> {
+        let len = |dim: &Dim<Term>| dim.len.at(bounds) as usize;
+        let copies: usize = self.kept.iter().filter(|dim| dim.is_broadcast()).map(len).product();
+        let elements = self.runs.iter().flatten().map(len).product::<usize>();
+        let spared = self.kept.iter().map(len).product::<usize>() / copies * (copies - 1) * elements;
+        let pays = elements >= COPIED_RESULT_ELEMENTS && spared >= least_elements;
+        self.kept.extract_if(.., |dim| pays && dim.is_broadcast()).collect()
+    }
 }
 
 pub(crate) fn simplify(problem: &Problem, bounds: &[usize]) -> Loops {
@@ -84,7 +103,8 @@ pub(crate) fn simplify(problem: &Problem, bounds: &[usize]) -> Loops {
 
     let mut runs: Vec<Vec<_>> = if problem.memory_order || problem.traits.exact {
         let turn = |dim: Dim<Term>| if problem.traits.positional { dim } else { dim.ascending() };
-        in_memory_order(of_kind(true).map(turn).collect()).into_iter().map(|dim| vec![dim]).collect()
+        let counts = |dim: &Dim<Term>| !(problem.traits.idempotent && dim.is_broadcast());
+        in_memory_order(of_kind(true).filter(counts).map(turn).collect()).into_iter().map(|dim| vec![dim]).collect()
     } else {
         let runs = dims.chunk_by(|a, b| a.1 == b.1).filter(|run| run[0].1);
         runs.map(|run| coalesce(run.iter().map(|(dim, _)| *dim).collect())).collect()

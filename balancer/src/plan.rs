@@ -5,8 +5,8 @@ use std::ops::Range;
 use crate::dims::{Loops, coalesce, simplify};
 use crate::memory::Ledger;
 use crate::tuning::{
-    COPIED_FEED_BYTES, FEED_BYTES, PARTIALS_BYTES, REORDERED_LEN, STORED_STATES_BYTES, STORED_STATES_SHARE,
-    THREAD_SCRATCH_BYTES,
+    COPIED_FEED_BYTES, FEED_BYTES, PARTIALS_BYTES, REORDERED_LEN, SPARED_ELEMENTS, STORED_STATES_BYTES,
+    STORED_STATES_SHARE, THREAD_SCRATCH_BYTES,
 };
 use crate::walk::Choice;
 use crate::{Columns, Dim, Machine, Problem, Stage, Term};
@@ -85,28 +85,31 @@ impl Plan {
 }
 
 /// If the states of some inner runs are few, rewrites `loops` to store them, and returns the loops over them and their
-/// number. The states of all runs are stored too, if that lets loops fuse that only the output keeps apart.
+/// number. The states of all runs are stored too, if that lets loops fuse that only the output keeps apart, or if a
+/// broadcast repeats them.
 fn store_inner_states(
-    loops: &mut Loops,
+    all: &mut Loops,
     bounds: &[usize],
     problem: &Problem,
     machine: Machine,
 ) -> Option<(Loops, usize)> {
+    let is_fixed = problem.fusion.is_none() && problem.axes.iter().all(|axis| !axis.dynamic);
+    let mut loops = all.clone();
+    let copies = if is_fixed { loops.take_copies(bounds, SPARED_ELEMENTS) } else { Vec::new() };
     let traits = problem.traits;
     let points = |runs: usize| -> usize {
         loops.runs[..runs].iter().flatten().chain(&loops.kept).map(|dim| dim.len.at(bounds) as usize).product()
     };
     let small_beside_input = points(loops.runs.len()).saturating_mul(traits.element.bytes()) / STORED_STATES_SHARE;
     let room = small_beside_input.clamp(STORED_STATES_BYTES, machine.threads * STORED_STATES_BYTES);
-    let is_fixed = problem.fusion.is_none() && problem.axes.iter().all(|axis| !axis.dynamic);
     let would_fuse = |pair: &[Dim<Term>]| {
         pair[0].input == pair[1].input.times(pair[1].len) && pair[1].at(bounds).len < REORDERED_LEN as isize
     };
     let reorders = is_fixed
         && points(loops.runs.len()) >= STORED_STATES_SHARE * points(0)
         && loops.kept.windows(2).last().is_some_and(would_fuse);
-    let runs =
-        (usize::from(!reorders)..loops.runs.len()).rev().find(|&runs| points(runs) <= room / traits.state.bytes())?;
+    let fewest = usize::from(!reorders && copies.is_empty());
+    let runs = (fewest..loops.runs.len()).rev().find(|&runs| points(runs) <= room / traits.state.bytes())?;
     let states = points(runs);
 
     let mut outer = Loops { kept: loops.kept.clone(), runs: loops.runs.drain(..runs).collect() };
@@ -126,6 +129,8 @@ fn store_inner_states(
     if outer.runs.is_empty() {
         outer.runs.push(vec![Dim::SINGLE]);
     }
+    outer.kept.splice(0..0, copies);
+    *all = loops;
     Some((outer, states))
 }
 

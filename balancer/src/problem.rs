@@ -50,6 +50,8 @@ pub struct Traits {
     pub merge_cost: usize,
     /// Whether every order of the elements gives the same bits.
     pub exact: bool,
+    /// Whether, besides, meeting an element again later changes nothing.
+    pub idempotent: bool,
     /// Whether results depend on the elements' indices.
     pub positional: bool,
     /// Whether, along a row, only one of many blocks needs more than the first pass.

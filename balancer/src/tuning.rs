@@ -99,6 +99,10 @@ pub const STORED_STATES_BYTES: usize = 128 * KIB;
 pub const STORED_STATES_SHARE: usize = 16;
 /// So are the states of all runs, if that fuses a loop shorter than this with the next: over 2 times faster for 3 or 4.
 pub const REORDERED_LEN: usize = 256;
+/// A result that a broadcast repeats is computed once and copied if it has this many elements.
+pub const COPIED_RESULT_ELEMENTS: usize = 16;
+/// The elements that this must spare in all, to pay for a second phase.
+pub const SPARED_ELEMENTS: usize = 8 * KIB;
 /// Subtrees for each thread of a split reduction: enough to even out the last one.
 pub const UNITS_PER_THREAD: usize = 16;
 

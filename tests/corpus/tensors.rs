@@ -138,7 +138,7 @@ fn the_cases_reach_every_reducer_type_and_loop() {
     assert!(DType::ALL.iter().all(|dtype| TYPES.contains(dtype)), "a type has no cases");
     for &target in Target::available() {
         let plan = |entry: Entry| entry.case.reduce(target).explain().unwrap().plan().to_owned();
-        let plans: String = entries(Op::Sum).chain(entries(Op::Min)).map(plan).collect();
+        let plans: String = entries(Op::Sum).chain(entries(Op::L1)).map(plan).collect();
         for word in ["pack", "along", "direct", "wide", "narrow", "gathered", "broadcast", "the stage before"] {
             assert!(plans.contains(word), "no plan for {target} says {word:?}");
         }

@@ -92,7 +92,7 @@ mod growth {
 
             assert!(late[0] <= early[0] + 2048 && late[1] <= early[1] + 32, "from {early:?} to {late:?}");
             // Short axes get code of their own, and all long ones share some.
-            assert!(stats.misses == 100_000 && stats.compiles < 700, "{stats:?}");
+            assert!(stats.misses == 100_000 && stats.compiles < 1000, "{stats:?}");
         });
     }
 

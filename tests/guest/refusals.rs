@@ -66,16 +66,16 @@ fn a_host_may_prefer_an_error() {
 #[test]
 fn no_memory_for_scratch_is_an_error() {
     alone(&[], || {
-        let reduce = Reduce::new(Op::Var, DType::F32, &[1 << 20, 1 << 20]).strides(&[0, 0]).axes(&[1]);
+        let reduce = Reduce::new(Op::Var, DType::F32, &[1 << 20, 1 << 20]).strides(&[1, 0]).axes(&[1]);
         let kernel = reduce.threads(1 << 16).compile().unwrap();
-        let mut results = vec![7f32; 1 << 20];
+        let (input, mut results) = (vec![1f32; 1 << 20], vec![7f32; 1 << 20]);
         assert!(kernel.scratch_bytes() > 64 << 20, "{}", kernel.scratch_bytes());
 
         let pages: u64 = fs::read_to_string("/proc/self/statm").unwrap().split(' ').next().unwrap().parse().unwrap();
         let bytes = pages * region::page::size() as u64 + (1 << 20);
         // SAFETY: the limit is a valid struct.
         assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur: bytes, rlim_max: bytes }) }, 0);
-        assert_eq!(kernel.run(&[1f32], &mut results).unwrap_err().kind(), ErrorKind::Memory);
+        assert_eq!(kernel.run(&input, &mut results).unwrap_err().kind(), ErrorKind::Memory);
         assert!(results.iter().all(|&result| result == 7.0));
     });
 }

@@ -1,4 +1,4 @@
-//! The paths that only some views take: transposed copies, reordered results, and stopping early.
+//! The paths that only some views take: transposed copies, reordered results, broadcasts, and stopping early.
 
 use foldsmith::{DType, Op, Reduce, Target};
 use region::Protection;
@@ -44,6 +44,34 @@ fn results_are_put_in_order_afterwards_if_that_fuses_loops() {
         let mut case = viewed(op, DType::F32, &[channels, rows, columns], &[1, channels * columns, channels], &[1]);
         case.threads = pick(&mut rng, &[1, 3]);
         assert!(explained(&case).contains(&format!("length {}, input step 1, kept", channels * columns)), "{case:?}");
+        case.check(&targets());
+    }
+}
+
+#[test]
+fn results_that_a_broadcast_repeats_are_computed_once() {
+    let mut rng = rng("repeated");
+    for _ in 0..scaled(24) {
+        let (copies, rows, columns) = (rng.usize(30..40), rng.usize(60..90), rng.usize(40..60));
+        let op = pick(&mut rng, &[Op::Sum, Op::MeanVar, Op::ArgMax, Op::LogSumExp, Op::Any]);
+        let (mut shape, mut strides, place) = (vec![rows, columns], vec![columns, 1], rng.usize(..3));
+        shape.insert(place, copies);
+        strides.insert(place, 0);
+        let mut axes: Vec<isize> = (0..3).filter(|&axis| axis != place as isize).collect();
+        if rng.bool() {
+            axes.remove(rng.usize(..2));
+        }
+        let case = Case { threads: pick(&mut rng, &[1, 3]), ..viewed(op, DType::F32, &shape, &strides, &axes) };
+        assert!(explained(&case).contains("The first phase leaves few states"), "{case:?}");
+        case.check(&targets());
+    }
+}
+
+#[test]
+fn a_broadcast_is_read_once_if_reading_it_again_changes_nothing() {
+    for op in [Op::Max, Op::ArgMin, Op::AbsMax, Op::All, Op::BitOr] {
+        let case = viewed(op, DType::I32, &[5, 777, 40], &[40, 0, 1], &[1, 2]);
+        assert!(!case.reduce(Target::Avx2).explain().unwrap().plan().contains("777"), "{case:?}");
         case.check(&targets());
     }
 }

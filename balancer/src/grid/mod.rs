@@ -66,7 +66,11 @@ impl Grid {
     /// Plans `problem` for its upper bounds. Dynamic lengths may be 0 in a call.
     pub fn new(problem: &Problem, device: Device) -> Self {
         let bounds: Vec<usize> = problem.axes.iter().map(|axis| axis.len).collect();
-        let loops = simplify(problem, &bounds);
+        let mut loops = simplify(problem, &bounds);
+        let mut copies = loops.take_copies(&bounds, tuning::SPARED_ELEMENTS * device.processors);
+        if !copies.is_empty() {
+            loops.runs.insert(0, vec![Dim::SINGLE]);
+        }
         let mut planner = Planner {
             grid: Self { sweeps: Vec::new(), scratch_bytes: 0 },
             outer: loops.runs,
@@ -76,6 +80,9 @@ impl Grid {
             device,
         };
         while let Some(mut run) = planner.outer.pop() {
+            if planner.outer.is_empty() {
+                planner.kept.append(&mut copies);
+            }
             let mut covered = 1;
             while let Some((chunk, step)) = planner.add_sweep(run.clone(), covered) {
                 run = vec![Dim {

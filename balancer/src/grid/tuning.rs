@@ -41,6 +41,8 @@ pub const SPLIT_WORKGROUPS: usize = 64;
 pub const SMALLEST_WORKGROUP: usize = 64;
 /// Threads take less each while there are fewer than this, since latency is then all that counts.
 pub const ENOUGH_THREADS: usize = 256;
+/// Results that a broadcast repeats are computed once if that spares this many elements: about a launch's worth.
+pub const SPARED_ELEMENTS: usize = 1 << 16;
 /// The bytes of stored states that one thread merges.
 pub const MERGED_BYTES: usize = 128;
 /// States larger than this go from thread to thread through workgroup memory, not by shuffles.

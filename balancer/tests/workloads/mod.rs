@@ -48,6 +48,7 @@ pub fn traits(op: &str, dtype: &str) -> Traits {
         merge_cost,
         exact,
         positional: op == "argmax",
+        idempotent: ["max", "absmax", "argmax", "any"].contains(&op),
         ranks_blocks: op == "argmax",
     }
 }

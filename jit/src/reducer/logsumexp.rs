@@ -39,6 +39,7 @@ pub fn logsumexp(types: Signature) -> Reducer {
             vec![(maximum + log_from_one(sum.at_least(1.0))).result(types.output)]
         }),
         exact: false,
+        idempotent: false,
         ranks_blocks: false,
         decided: None,
         in_one_pass: None,

@@ -168,8 +168,10 @@ pub struct Reducer {
     pub finish: Function,
     /// Whether any order of the elements, in blocks of up to 4096 bytes or 512 elements, gives the same bits.
     pub exact: bool,
-    /// Set if the first word of the first pass's context is a signed rank as wide as an element, and among consecutive blocks the first of
-    /// highest rank decides the result. The other blocks then need no further pass.
+    /// Whether it is exact, and meeting an element again later changes nothing.
+    pub idempotent: bool,
+    /// Set if the first word of the first pass's context is a signed rank as wide as an element, and among consecutive
+    /// blocks the first of highest rank decides the result. The other blocks then need no further pass.
     pub ranks_blocks: bool,
     /// The states after which no element can change the result.
     pub decided: Option<Decided>,

@@ -60,6 +60,7 @@ fn scaled_l2(output: Type) -> Reducer {
         totals: Vec::new(),
         finish: Function::new(&[F64; 2], |_, v| vec![(v[1].sqrt() * v[0]).result(output)]),
         exact: false,
+        idempotent: false,
         ranks_blocks: false,
         decided: None,
         in_one_pass: None,

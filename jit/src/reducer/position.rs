@@ -26,6 +26,7 @@ pub fn arg_extreme(types: Signature, end: End) -> Reducer {
         totals: Vec::new(),
         finish: Function::new(&[Type::I64; 2], |_, v| vec![v[1].cast(types.output)]),
         exact: true,
+        idempotent: true,
         ranks_blocks: true,
         decided: None,
         in_one_pass: Some(track(types.input, end)),

@@ -28,6 +28,7 @@ impl Reducer {
             element_cost: self.passes.iter().filter(|pass| !pass.is_sampled).map(|pass| pass.step.cost()).sum(),
             merge_cost: self.merge.cost(),
             exact: self.exact,
+            idempotent: self.idempotent,
             positional: self.facts.contains(&Fact::FirstIndex),
             ranks_blocks: self.ranks_blocks,
         }

@@ -24,6 +24,7 @@ pub fn variance(types: Signature, with_mean: bool) -> Reducer {
         totals: vec![Total::DegreesOfFreedom(ty)],
         finish,
         exact: false,
+        idempotent: false,
         ranks_blocks: false,
         decided: None,
         in_one_pass: None,
