@@ -1,6 +1,5 @@
 //! What kernels are generated for, and which of those run here.
 
-use std::env;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
@@ -120,10 +119,8 @@ impl Target {
     /// The target that the caller or the environment asks for, if either does.
     pub(crate) fn demanded(by_caller: Option<Self>) -> Result<Option<Self>, Error> {
         static BY_ENVIRONMENT: LazyLock<Result<Option<Target>, Error>> = LazyLock::new(|| {
-            let name = env::var_os(OVERRIDE).unwrap_or_default().to_string_lossy().into_owned();
-            (!name.trim().is_empty())
-                .then(|| name.parse().map_err(|cause| error!(Target, "{OVERRIDE}: {cause}")))
-                .transpose()
+            let name = settings::word(OVERRIDE);
+            (!name.is_empty()).then(|| name.parse().map_err(|cause| error!(Target, "{OVERRIDE}: {cause}"))).transpose()
         });
         if by_caller.is_some() { Ok(by_caller) } else { BY_ENVIRONMENT.clone() }
     }

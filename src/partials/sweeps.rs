@@ -17,6 +17,9 @@ const SOURCES_PER_SWEEP: usize = 8;
 /// The fold of a piece of the tile waits in this much of the stack between sweeps.
 const CARRY_BYTES: usize = 16 << 10;
 
+const SOURCES: Role = Role::Bare(0);
+const DESTINATION: Role = Role::Bare(1);
+
 /// Positions in the module. A lone sweep is `FIRST`.
 const FIRST: usize = 0;
 const LAST: usize = 1;
@@ -49,11 +52,11 @@ impl Sweeps {
             ..Operand::exact(role, 1, Access::CONTIGUOUS)
         };
         let operand = |place: Place| match place {
-            Place::Destination => strided(Role::Output, [problem.destination_row_step, 0]),
+            Place::Destination => strided(DESTINATION, [problem.destination_row_step, 0]),
             Place::Carry => Operand::scratch(Role::Extra, 1),
         };
         let sweep = |from: Option<Place>, sources: usize, to: Place| {
-            let read = Operand { sources, ..strided(Role::Input, [problem.source_row_step, problem.source_distance]) };
+            let read = Operand { sources, ..strided(SOURCES, [problem.source_row_step, problem.source_distance]) };
             Kernel::Map(Map {
                 function: fold.function(from, sources, to),
                 inputs: from.map(operand).into_iter().chain([read]).collect(),
@@ -93,9 +96,9 @@ impl Sweeps {
             // SAFETY: the contract is the same.
             return unsafe { self.run_in_pieces(problem, tile) };
         }
-        let mut arguments = <Arguments>::default();
+        let mut arguments = Arguments::<4>::default();
         arguments.tile(tile.rows, tile.columns);
-        arguments.stream(Role::Input, at(tile.source)).stream(Role::Output, at(tile.destination));
+        arguments.stream(SOURCES, at(tile.source)).stream(DESTINATION, at(tile.destination));
         // SAFETY: the kernel touches only the tile's elements, for which the caller vouches.
         unsafe { self.module.call(FIRST, arguments.words()) };
     }
@@ -107,16 +110,16 @@ impl Sweeps {
         let mut carry = Carry(MaybeUninit::uninit());
         let capacity = CARRY_BYTES / self.carry_size;
         let width = tile.columns.min(capacity).next_multiple_of(CACHE_LINE / self.carry_size);
-        let height = capacity / width;
+        let (height, size, output_size) = (capacity / width, problem.dtype.size(), problem.output_dtype.size());
         let mut arguments = <Arguments>::default();
         arguments.stream(Role::Extra, at(carry.0.as_mut_ptr().expose_provenance()).stepping(1, width as i64));
 
         for row in (0..tile.rows).step_by(height) {
             for column in (0..tile.columns).step_by(width) {
-                let source = at(tile.source).skip((row * problem.source_row_step + column) as i64);
-                let destination = at(tile.destination).skip((row * problem.destination_row_step + column) as i64);
+                let source = tile.source + (row * problem.source_row_step + column) * size;
+                let destination = tile.destination + (row * problem.destination_row_step + column) * output_size;
                 arguments.tile(height.min(tile.rows - row), width.min(tile.columns - column));
-                arguments.stream(Role::Output, destination);
+                arguments.stream(DESTINATION, at(destination));
                 for sweep in 0..self.count {
                     let kernel = match sweep {
                         0 => FIRST,
@@ -124,7 +127,7 @@ impl Sweeps {
                         _ => MIDDLE,
                     };
                     let skipped = sweep * SOURCES_PER_SWEEP * problem.source_distance;
-                    arguments.stream(Role::Input, source.skip(skipped as i64));
+                    arguments.stream(SOURCES, at(source + skipped * size));
                     // SAFETY: the piece lies in the caller's tile and, with its padding, fits the carry, which the
                     // first sweep writes before any reads it.
                     unsafe { self.module.call(kernel, arguments.words()) };

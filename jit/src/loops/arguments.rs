@@ -41,6 +41,9 @@ pub enum Role {
     Output,
     /// One of any number that the caller puts after the [`Arguments`].
     Further(u8),
+    /// One of two that are only a `base`, in place of the fields after `Rows`. A `Map` that has no other streams, and
+    /// its steps compiled in, thus takes four words.
+    Bare(u8),
 }
 const ROLES: usize = 5;
 /// The words of [`Arguments`].
@@ -116,7 +119,8 @@ impl<const WORDS: usize> Arguments<WORDS> {
     /// Sets an array.
     #[inline]
     pub fn stream(&mut self, role: Role, stream: Stream) -> &mut Self {
-        self.0[first_word(role)..][..STREAM_WORDS].copy_from_slice(&stream.words());
+        let words = if let Role::Bare(_) = role { 1 } else { STREAM_WORDS };
+        self.0[first_word(role)..][..words].copy_from_slice(&stream.words()[..words]);
         self
     }
 
@@ -142,6 +146,7 @@ const fn first_word(role: Role) -> usize {
         Role::Totals => 3,
         Role::Output => 4,
         Role::Further(number) => ROLES + number as usize,
+        Role::Bare(number) => return Field::Rows as usize + 1 + number as usize,
     };
     FIELDS + position * STREAM_WORDS
 }
@@ -153,6 +158,9 @@ impl Builder {
 
     /// The members of a [`Stream`], in their order.
     pub(super) fn stream(&mut self, role: Role) -> [Int; STREAM_WORDS] {
-        std::array::from_fn(|member| self.argument(first_word(role) + member))
+        std::array::from_fn(|member| match role {
+            Role::Bare(_) if member > 0 => Int::Known(0),
+            _ => self.argument(first_word(role) + member),
+        })
     }
 }
