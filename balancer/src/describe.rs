@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::tuning::THREAD_CYCLES;
+use crate::tuning::SHARING_CYCLES;
 use crate::{Access, Machine, Phase, Plan, Schedule, Stage, Walk};
 
 impl Plan {
@@ -77,10 +77,8 @@ impl Phase {
         let cycles = schedule.dims.iter().map(|dim| dim.len as f64).product::<f64>() * self.cycles_per_element();
         if machine.threads == 1 {
             "One thread is all that was offered.".to_owned()
-        } else if cycles < 2.0 * THREAD_CYCLES {
-            format!(
-                "One thread: the work is about {cycles:.0} cycles, and another thread pays from {THREAD_CYCLES} for each."
-            )
+        } else if cycles < SHARING_CYCLES {
+            format!("One thread: the work is about {cycles:.0} cycles, and sharing it pays from {SHARING_CYCLES}.")
         } else if balance.threads_per_group > 1 {
             format!(
                 "Results are few, so {} threads split each reduction into subtrees of {} elements.",

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::tuning::COPIED_RESULT_ELEMENTS;
+use crate::tuning::{COPIED_RESULT_ELEMENTS, PACKED_SEARCH_ROW};
 use crate::{MAX_RANK, Problem, Term};
 
 /// The most dimensions of a plan: every axis, and a run of one element if nothing is reduced.
@@ -88,6 +88,20 @@ impl Loops {
         let spared = self.kept.iter().map(len).product::<usize>() / copies * (copies - 1) * elements;
         let pays = elements >= COPIED_RESULT_ELEMENTS && spared >= least_elements;
         self.kept.extract_if(.., |dim| pays && dim.is_broadcast()).collect()
+    }
+
+    /// For an exact search of a position, whose indices keep loops from fusing: makes the runs one, in the order of the
+    /// indices, if the nearest elements lie along a run too short to pay for its own states.
+    pub fn join_short_searches(&mut self, bounds: &[usize]) {
+        let mut run = self.runs.concat();
+        let nearest = run[run.len() - 1].at(bounds);
+        // A copy that transposes costs four times as much.
+        let is_short = (nearest.len as usize) < PACKED_SEARCH_ROW / if nearest.index == 1 { 1 } else { 4 }
+            && self.kept.iter().all(|kept| kept.at(bounds).distance() > nearest.distance());
+        run.sort_by_key(|dim| Reverse(dim.index.at(bounds)));
+        if is_short && run.windows(2).all(|pair| pair[0].index == pair[1].index.times(pair[1].len)) {
+            self.runs = vec![run];
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Turns a problem into phases and stages. Everything that kernels are specialised on is settled here.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use crate::dims::{Loops, coalesce, simplify};
@@ -52,6 +53,9 @@ impl Plan {
         let bounds: Vec<usize> = problem.axes.iter().map(|axis| axis.len).collect();
         let traits = problem.traits;
         let mut loops = simplify(problem, &bounds);
+        if traits.exact && traits.positional {
+            loops.join_short_searches(&bounds);
+        }
         let mut shared = Ledger::default();
         let outer = store_inner_states(&mut loops, &bounds, problem, machine);
         let stored = outer.as_ref().map(|(_, states)| shared.book(traits.state, *states)).unwrap_or_default();
@@ -129,7 +133,9 @@ fn store_inner_states(
     if outer.runs.is_empty() {
         outer.runs.push(vec![Dim::SINGLE]);
     }
-    outer.kept.splice(0..0, copies);
+    // The states are few, so it is the output that threads should not share lines of.
+    outer.kept.extend(copies);
+    outer.kept.sort_by_key(|dim| Reverse(dim.output.at(bounds).unsigned_abs()));
     *all = loops;
     Some((outer, states))
 }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 
 use crate::tuning::{
-    MOST_SLICES, PARTIALS_BYTES, SLICE_CYCLES, THREAD_CYCLES, UNITS_PER_THREAD, WAKING_CYCLES, WIDE_ROW_BYTES,
+    MOST_SLICES, PARTIALS_BYTES, SHARING_CYCLES, SLICE_CYCLES, THREAD_CYCLES, UNITS_PER_THREAD, WAKING_CYCLES,
+    WIDE_ROW_BYTES,
 };
 use crate::{Balance, Dim, MAX_DIMS, PADDING, Phase, Tile, Walk, Workload, share};
 
@@ -63,7 +64,7 @@ impl Phase {
         }
 
         let cycles = elements * self.cycles_per_element();
-        let threads = ((cycles / THREAD_CYCLES) as usize).clamp(1, self.threads);
+        let threads = if cycles < SHARING_CYCLES { 1 } else { self.threads.min((cycles / THREAD_CYCLES) as usize) };
 
         // Each unit stores a state for every result, so there are only as many as the partial results have room for.
         let state = stage.traits.state;
@@ -78,12 +79,18 @@ impl Phase {
         };
         let mut best = balance(1);
         if stage.walk != Walk::Along && best.threads() > 1 {
-            // Cutting a row costs its streams their length, and cutting a cache line costs more: only do either if it
-            // evens out the work.
+            // Cutting a row costs its streams their length. Cutting a cache line, or a narrow matrix, can make two threads
+            // 3.5 times slower than one. So only do either if it evens out the work, beside which a merge hardly counts.
+            let busiest = |balance: &Balance| {
+                let Workload { jobs, job_size, .. } = balance.workload;
+                let results = results.min(jobs.div_ceil(balance.groups) * job_size);
+                results as f64 * run_len.min(units.div_ceil(balance.threads_per_group) * unit) as f64
+            };
+            let (row, finest) = (tiles[tiles.len() - 1].x, busiest(&best));
             let line = results.min(PADDING / stage.traits.element.word_bytes.min(4)).min(len(stage.x));
-            for (job_size, eighths) in [(line, 10), (tiles[tiles.len() - 1].x, 9)] {
+            for (job_size, allowance) in [(line, 1.3), (row, if stage.walk == Walk::Narrow { 1.3 } else { 1.125 })] {
                 let coarser = balance(job_size);
-                if coarser.busiest_work() * 8 <= best.busiest_work() * eighths {
+                if busiest(&coarser) <= finest * allowance {
                     best = coarser;
                 }
             }

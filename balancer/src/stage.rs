@@ -213,7 +213,11 @@ impl Stage {
                 let widest =
                     fit(row_bytes.min(WIDE_ROW_BYTES), bytes).min(room.working).min(fit(fed(usize::MAX), in_block));
                 let x = even_tile(x_limit, widest);
-                let rows = fit(room.working, self.row_pitch(x)).min(fit(fed(BATCH_TILE_BYTES / bytes), x * in_block));
+                // Rows that lie inside a step of the run are as good as more columns.
+                let is_inside = !self.fed && distance(self.y) < dims[self.run.start].distance();
+                let batch =
+                    fit(fed(BATCH_TILE_BYTES / bytes), x * in_block).max(if is_inside { widest / x } else { 1 });
+                let rows = fit(room.working, self.row_pitch(x)).min(batch);
                 Tile { x, y: y_len.min(rows), chunk: self.block }
             }
             Walk::Direct | Walk::Pack => {

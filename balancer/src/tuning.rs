@@ -1,8 +1,15 @@
 //! Every constant that trades one kind of speed for another. None of them changes a bit of any result.
 //!
-//! Measurements are from 2 cores of an AMD EPYC (Zen 3) with 32 KiB of L1 and 512 KiB of L2 data cache each.
+//! Measurements are from 2 cores of an AMD EPYC (Zen 3) with `avx2`, 32 KiB of L1 and 512 KiB of L2, or, where they say
+//! so, of an Intel Xeon (Emerald Rapids) with `avx512`, 48 KiB and 2 MiB. There each constant was also halved and doubled
+//! on 433 problems of the workload table and of two sweeps. Unless it says otherwise, that moved their geometric mean by
+//! under 2% and none of them by more than the noise, 1.25 times.
+
+use std::time::Duration;
 
 const KIB: usize = 1024;
+
+// Tiles
 
 /// Input for one kernel call along rows. It only has to make the calls' overhead, some 150 cycles, vanish.
 pub const STREAMING_TILE_BYTES: usize = 512 * KIB;
@@ -11,9 +18,8 @@ pub const STREAMING_TILE_BYTES: usize = 512 * KIB;
 pub const REVISITED_TILE_BYTES: usize = 128 * KIB;
 /// The same across columns.
 pub const REVISITED_COLUMNS_BYTES: usize = 256 * KIB;
-/// The most results that are finished before their rows are written.
-pub const ROW_VALUES: usize = 1024;
-/// Input for one tile of many small matrices, whose rows share cache lines but are read by separate calls.
+/// Input for one tile of many small matrices, whose rows share cache lines but are read by separate calls. Half of it:
+/// from 1.3 times slower to 1.4 times faster (Xeon).
 pub const BATCH_TILE_BYTES: usize = 32 * KIB;
 /// Blocks, or short rows, in one call along rows.
 pub const MOST_PIECES: usize = 1024;
@@ -21,13 +27,79 @@ pub const MOST_PIECES: usize = 1024;
 pub const WIDE_ROW_BYTES: usize = 16 * KIB;
 /// The least that a tile takes of a row, even if a second pass then reads from further away.
 pub const SHORTEST_ROW_BYTES: usize = KIB;
-/// Rows up to this size are walked as a narrow matrix, which keeps reading in long streams.
-pub const NARROW_ROW_BYTES: usize = 2 * KIB;
 /// The lanes' folds that a narrow walk collects, from several blocks, before it joins them. They should stay in L1.
 pub const NARROW_BATCH: usize = 4096;
-/// Rows read side by side. Their distance often puts them all in one set of an 8-way cache: 16 are 1.5 times slower.
+/// A block of an exact reducer, along rows and in a narrow matrix. Block sums of narrow integers rely on this bound.
+pub const EXACT_BLOCK_BYTES: usize = 4 * KIB;
+/// Rows in a block of an exact reducer across wide columns: few, so that many threads can share them.
+pub const EXACT_ROWS: usize = 128;
+/// The same if it looks at them twice.
+pub const REVISITED_ROWS: usize = 64;
+/// The buffer that contiguous pieces of a run are copied into. Twice as much leaves L1: up to 1.6 times slower (Xeon).
+pub const COPIED_FEED_BYTES: usize = 32 * KIB;
+/// The buffers of all other fed stages together, which stay in L2. A block of rows then has room for 128 columns. Twice
+/// as much is up to 1.4 times faster with 2 MiB of L2 (Xeon).
+pub const FEED_BYTES: usize = 256 * KIB;
+/// A thread's buffers for all stages together. Half: up to 1.9 times slower (Xeon).
+pub const THREAD_SCRATCH_BYTES: usize = 600 * KIB;
+
+// The choice of a walk
+
+/// Cycles to put one element into a vector by itself. Half or twice: up to 3.4 times slower (Xeon).
+pub const GATHER_CYCLES: f64 = 1.0;
+/// Extra cycles for an element whose cache line has to wait for an outer loop to use the rest of it.
+pub const SCATTERED_LINE_CYCLES: f64 = 3.0;
+/// Cycles to start a row and fold its last vector. Half or twice: up to 5 times slower (Xeon).
+pub const ROW_CYCLES: f64 = 5.0;
+/// The longest run that is unrolled completely. 8: up to 2.6 times slower. 32: up to 1.5 times faster in cache (Xeon),
+/// but more streams than `STREAMS` allows.
+pub const DIRECT_RUN: usize = 16;
+/// The most operations that this may take. Half: up to 2.2 times slower (Xeon).
+pub const DIRECT_OPERATIONS: usize = 160;
+/// The shortest run that is walked as a narrow matrix; up to twice this, only with a few columns. Half: up to 3.4 times
+/// slower. Twice: up to 1.5 (Xeon).
+pub const NARROW_RUN: usize = 64;
+/// Rows up to this size are walked as a narrow matrix, which keeps reading in long streams. Twice as much: up to 1.4
+/// times slower (Xeon).
+pub const NARROW_ROW_BYTES: usize = 2 * KIB;
+/// Rows with gaps between them are a narrow matrix only up to this size.
+pub const NARROW_SPACED_ROW_BYTES: usize = 256;
+/// Fewer elements do not pay for a call along rows. Taking the rows of a longer dimension is 2.7 to 5.5 times faster
+/// (Xeon).
+pub const BRIEF_CALL_ELEMENTS: usize = 256;
+/// A position among several axes is found in a copy if the nearest is shorter than this: 1.6 times faster at 40, and up
+/// to 5 times at 5 (Xeon).
+pub const PACKED_SEARCH_ROW: usize = 48;
+/// Along rows of up to this many vectors, a position is tracked in one pass: up to 1.5 times faster than with two. At
+/// twice the length, with `avx2`, it is 1.35 times slower (Xeon).
+pub const TRACKED_VECTORS: usize = 256;
+/// The least elements of such a row. At 64, joining the lanes makes it 1.3 times slower (Xeon).
+pub const TRACKED_ROW: usize = 96;
+
+// Phases
+
+/// The states of inner runs are stored whole, and reduced in a second phase, if they fit in this. Half: 1.3 times
+/// either way (Xeon).
+pub const STORED_STATES_BYTES: usize = 128 * KIB;
+/// They may take that much for each thread, while the input is this many times larger.
+pub const STORED_STATES_SHARE: usize = 16;
+/// So are the states of all runs, if that fuses a loop shorter than this with the next: over 2 times faster for 3 or 4.
+pub const REORDERED_LEN: usize = 256;
+/// A result that a broadcast repeats is computed once and copied if it has this many elements. 16: up to 2 times
+/// slower; 32: up to 5 (Xeon).
+pub const COPIED_RESULT_ELEMENTS: usize = 8;
+/// The elements that this must spare in all, to pay for a second phase. Twice as many: up to 1.5 times slower (Xeon).
+pub const SPARED_ELEMENTS: usize = 4 * KIB;
+
+// Streams and prefetches
+
+/// Input of this size stays in L2, where streams and prefetches only cost: 1.3 times, for argmax of f32.
+pub const NEAR_BYTES: usize = KIB * KIB;
+/// Rows read side by side. Their distance often puts them all in one set of an 8-way cache: 16 are 1.5 times slower. 4
+/// are up to 2 times slower (Xeon).
 pub const STREAMS: usize = 8;
-/// Rows of a narrow matrix that are this far apart count as separate streams.
+/// Rows of a narrow matrix that are this far apart count as separate streams. Twice as much: up to 1.45 times slower
+/// (Xeon).
 pub const FAR_STREAM_BYTES: usize = 2 * KIB;
 /// A row is read as several streams if each is at least this long. Two streams come from memory 1.15 times as fast as
 /// one, but adjacent blocks read side by side are slower than one after the other.
@@ -37,47 +109,71 @@ pub const ROW_AHEAD_BYTES: usize = 2 * KIB;
 /// Rows of this size are left to the hardware, which is up to 1.2 times faster alone than with help, from L3 and from memory.
 /// That holds for a loop that only loads: one that widens is 1.07 times slower without help.
 pub const PREFETCHED_ROW_BYTES: usize = 4 * KIB;
-/// Input of this size stays in L2, where streams and prefetches only cost: 1.3 times, for argmax of f32.
-pub const NEAR_BYTES: usize = KIB * KIB;
 /// How far ahead rows of a few elements are prefetched while they are gathered: 1.5 times faster than not at all.
 pub const GATHER_AHEAD_BYTES: usize = 4 * KIB;
+/// How far ahead each of several rows is prefetched. Anything up to 1 KiB measures the same.
+pub const COLUMN_AHEAD_BYTES: usize = 256;
 /// The most lanes of a short run in one sweep over wide columns. For 49 rows, 4 are 1.6 times as fast as 1.
 pub const LANES_TOGETHER: usize = 4;
 /// Such sweeps prefetch the next one's rows if their own are shorter than this: 1.3 times faster at 1 KiB, none at 8.
 pub const SHORT_SWEEP_BYTES: usize = 8 * KIB;
 /// A second pass with this many operations has time to prefetch the next tile: logsumexp gains 1.2 times.
 pub const PREFETCHING_COST: usize = 8;
-/// How far ahead each of several rows is prefetched. Anything up to 1 KiB measures the same.
-pub const COLUMN_AHEAD_BYTES: usize = 256;
-/// The largest problem whose kernel calls are recorded, which saves about 60 ns a call.
-pub const SCRIPTED_ELEMENTS: usize = 16 * KIB;
+
+// Code
+
+/// The longest row whose length is compiled in. Half: up to 1.4 times slower (Xeon).
+pub const KNOWN_ROW: usize = 128;
+/// The largest step between lanes that is compiled in.
+pub const KNOWN_STEP: usize = 16;
+/// A loop along a row with this many operations is long enough to hide its own overhead.
+pub const LOOP_OPERATIONS: usize = 64;
+/// The same for a loop across results.
+pub const MAP_OPERATIONS: usize = 80;
+/// A piece of known length that takes no more operations than this gets no loop.
+pub const STRAIGHT_OPERATIONS: usize = 100;
 /// A narrow matrix whose rows are at most this many vectors is read row by row: 1.4 times faster for N x 3 from memory.
 pub const WHOLE_ROW_VECTORS: usize = 12;
 /// Vectors side by side across many columns whose elements widen when loaded. For f16, 8 are 1.3 times as fast as 4.
 pub const WIDENING_VECTORS: usize = 8;
-/// The longest run that is unrolled completely, and the most operations that this may take.
-pub const DIRECT_RUN: usize = 16;
-/// See [`DIRECT_RUN`].
-pub const DIRECT_OPERATIONS: usize = 160;
-/// The longest row whose length is compiled in.
-pub const KNOWN_ROW: usize = 128;
-/// The largest step between lanes that is compiled in.
-pub const KNOWN_STEP: usize = 16;
 /// The most elements on a side of a square that is transposed in registers. A transposed total gains 1.3 to 1.7 times.
 pub const TRANSPOSED_SIDE: usize = 8;
-/// The buffer that contiguous pieces of a run are copied into. At 16 KiB, which stays in L1, nothing is faster.
-pub const COPIED_FEED_BYTES: usize = 64 * KIB;
-/// The buffers of all other fed stages together, which stay in L2. A block of rows then has room for 128 columns.
-pub const FEED_BYTES: usize = 256 * KIB;
-/// Rows with gaps between them are a narrow matrix only up to this size.
-pub const NARROW_SPACED_ROW_BYTES: usize = 256;
-/// A block of an exact reducer, along rows and in a narrow matrix. Block sums of narrow integers rely on this bound.
-pub const EXACT_BLOCK_BYTES: usize = 4 * KIB;
-/// Rows in a block of an exact reducer across wide columns: few, so that many threads can share them.
-pub const EXACT_ROWS: usize = 128;
-/// The same if it looks at them twice.
-pub const REVISITED_ROWS: usize = 64;
+/// The largest problem whose steps are recorded, which saves 60 to 300 ns a call.
+pub const SCRIPTED_ELEMENTS: usize = 64 * KIB;
+/// The most steps that are recorded. Each holds 320 bytes while its problem is cached. With 16, small problems of
+/// several axes are up to 1.4 times slower (Xeon).
+pub const SCRIPTED_STEPS: usize = 32;
 
+// Threads
+
+/// The least work for each thread. Handing a task to a spinning thread and hearing back takes some 1500 cycles.
+pub const THREAD_CYCLES: f64 = 4000.0;
+/// The least work, in all, that is shared. The Xeon takes 8000 cycles to hear back, and with half of this one problem in
+/// 25 is over 1.15 times slower.
+pub const SHARING_CYCLES: f64 = 16_000.0;
+/// The least work, in all, that pays for waking a sleeping thread. Twice as much: up to 2.6 times slower. Half is up to
+/// 2.2 times faster if the thread stays awake for further calls (Xeon).
+pub const WAKING_CYCLES: f64 = 50_000.0;
+/// Subtrees for each thread of a split reduction: enough to even out the last one. Half: from 1.8 times slower to 1.5
+/// times faster (Xeon).
+pub const UNITS_PER_THREAD: usize = 16;
+/// Partial results of a split reduction, for each thread.
+pub const PARTIALS_BYTES: usize = 192 * KIB;
+/// The least work in a slice, and the most slices for each thread. They absorb a late or a slowed thread.
+pub const SLICE_CYCLES: usize = 32 * KIB;
+/// See [`SLICE_CYCLES`], half of which made one problem 3.4 times slower (Xeon).
+pub const MOST_SLICES: usize = 8;
+/// Partial results that one thread merges sooner than it could share them.
+pub const SERIAL_MERGE_STATES: usize = 32 * KIB;
+
+// Pools, fusion, ragged rows, partial results and ranges. These have not been halved and doubled
+
+/// How long a thread waits for more work before it sleeps. Waking it again takes about as long.
+pub const POOL_SPIN: Duration = Duration::from_micros(100);
+/// Balanced threads arrive close together, so they look this often before they pay for a sleep.
+pub const GROUP_SPINS: usize = 1000;
+/// The most results that are finished before their rows are written.
+pub const ROW_VALUES: usize = 1024;
 /// How far ahead the values and the indices of ragged rows are prefetched, in entries.
 pub const ENTRIES_AHEAD: usize = 512;
 /// The same for the rows of features that indices name.
@@ -88,32 +184,14 @@ pub const FEATURE_TILE: usize = 1024;
 pub const THREAD_ENTRIES: usize = 8 * KIB;
 /// See [`THREAD_ENTRIES`].
 pub const WAKING_ENTRIES: usize = 64 * KIB;
-
-/// A thread's buffers for all stages together.
-pub const THREAD_SCRATCH_BYTES: usize = 600 * KIB;
-/// Partial results of a split reduction, for each thread.
-pub const PARTIALS_BYTES: usize = 192 * KIB;
-/// The states of inner runs are stored whole, and reduced in a second phase, if they fit in this.
-pub const STORED_STATES_BYTES: usize = 128 * KIB;
-/// They may take that much for each thread, while the input is this many times larger.
-pub const STORED_STATES_SHARE: usize = 16;
-/// So are the states of all runs, if that fuses a loop shorter than this with the next: over 2 times faster for 3 or 4.
-pub const REORDERED_LEN: usize = 256;
-/// A result that a broadcast repeats is computed once and copied if it has this many elements.
-pub const COPIED_RESULT_ELEMENTS: usize = 16;
-/// The elements that this must spare in all, to pay for a second phase.
-pub const SPARED_ELEMENTS: usize = 8 * KIB;
-/// Subtrees for each thread of a split reduction: enough to even out the last one.
-pub const UNITS_PER_THREAD: usize = 16;
-
-/// The least work in a slice, and the most slices for each thread. They absorb a late or a slowed thread.
-pub const SLICE_CYCLES: usize = 32 * KIB;
-/// See [`SLICE_CYCLES`].
-pub const MOST_SLICES: usize = 8;
-/// Partial results that one thread merges sooner than it could share them.
-pub const SERIAL_MERGE_STATES: usize = 32 * KIB;
-
-/// The least work for each thread. Handing a task to a spinning thread and hearing back takes some 1500 cycles.
-pub const THREAD_CYCLES: f64 = 4000.0;
-/// The least work, in all, that pays for waking a sleeping thread.
-pub const WAKING_CYCLES: f64 = 50_000.0;
+/// Sources in one sweep. Those that lie a multiple of 4 KiB apart fall in one set of L1, which holds about this many
+/// lines.
+pub const SOURCES_PER_SWEEP: usize = 8;
+/// The fold of a piece of the tile waits in this much of the stack between sweeps.
+pub const CARRY_BYTES: usize = 16 * KIB;
+/// Starting a request takes about as long as moving this many elements.
+pub const REQUEST_COST: usize = 32;
+/// The work that a thread takes at a time, in bytes of the destination.
+pub const RANGE_PART_BYTES: usize = 64 * KIB;
+/// Fewer parts than this are done before a sleeping thread has woken.
+pub const WAKING_RANGE_PARTS: usize = 8;

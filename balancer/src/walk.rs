@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use crate::tuning::{DIRECT_OPERATIONS, DIRECT_RUN, NARROW_ROW_BYTES, NARROW_SPACED_ROW_BYTES};
+use crate::tuning::{
+    BRIEF_CALL_ELEMENTS, DIRECT_OPERATIONS, DIRECT_RUN, GATHER_CYCLES, NARROW_ROW_BYTES, NARROW_RUN,
+    NARROW_SPACED_ROW_BYTES, ROW_CYCLES, SCATTERED_LINE_CYCLES,
+};
 use crate::{BLOCK, Dim, LANES, Term, Traits};
 
 /// The shape of a stage's loops.
@@ -43,12 +46,6 @@ pub(crate) struct Choice<'a> {
     pub vector_bytes: usize,
 }
 
-/// Cycles to put one element into a vector by itself.
-const GATHER: f64 = 1.0;
-/// Extra cycles for an element whose cache line has to wait for an outer loop to use the rest of it.
-const SCATTERED_LINE: f64 = 3.0;
-/// Cycles to start a row and fold its last vector.
-const ROW: f64 = 5.0;
 const FEW: usize = 4;
 const CACHE_LINE: usize = 64;
 
@@ -56,9 +53,12 @@ impl Choice<'_> {
     /// Every way to walk a run of one dimension that lies in memory, the best first.
     pub fn in_memory(&self) -> Vec<Candidate> {
         let adjacent = |x: &Dim<Term>| self.terms[self.run.start].input == x.input.times(x.len);
-        let mut candidates = vec![self.along(self.load(&self.dims[self.run.start]))];
-        candidates
-            .extend(self.free.iter().map(|&x| self.across(x, self.load(&self.dims[x]), adjacent(&self.terms[x]))));
+        let mut candidates = vec![self.along(self.load(&self.dims[self.run.start], self.len()))];
+        candidates.extend(self.free.iter().map(|&x| {
+            let (adjacent, columns) = (adjacent(&self.terms[x]), self.dims[x].len as usize);
+            let row = if adjacent && self.len() >= NARROW_RUN { columns * LANES } else { columns };
+            self.across(x, self.load(&self.dims[x], row), adjacent)
+        }));
         candidates.sort_by(|a, b| a.cycles.total_cmp(&b.cycles));
         candidates
     }
@@ -83,7 +83,11 @@ impl Choice<'_> {
         let is_short = |dim: usize| (self.dims[dim].len as usize) < FEW;
         let longer = self.roomiest(self.contiguous_output).filter(|&dim| !is_short(dim));
         let x = longer.filter(|_| self.contiguous_output.is_some_and(is_short)).or(self.contiguous_output);
-        Candidate { walk: Walk::Pack, x, cycles: x.map_or(GATHER, |x| self.load(&self.dims[x])) + self.store(x) }
+        Candidate {
+            walk: Walk::Pack,
+            x,
+            cycles: x.map_or(GATHER_CYCLES, |x| self.load(&self.dims[x], self.dims[x].len as usize)) + self.store(x),
+        }
     }
 
     pub fn known_len(&self) -> Option<usize> {
@@ -119,19 +123,27 @@ impl Choice<'_> {
     fn store(&self, x: Option<usize>) -> f64 {
         let Some(x) = x.filter(|_| x != self.contiguous_output) else { return 0.0 };
         let is_far = self.dims[x].output.unsigned_abs().saturating_mul(self.traits.state.word_bytes) >= CACHE_LINE;
-        (if is_far { SCATTERED_LINE } else { 0.0 }) / self.len() as f64
+        (if is_far { SCATTERED_LINE_CYCLES } else { 0.0 }) / self.len() as f64
     }
 
     fn lanes(&self) -> f64 {
         (self.vector_bytes / self.traits.lane_bytes) as f64
     }
 
-    fn load(&self, dim: &Dim) -> f64 {
+    /// Cycles for each element to load rows of `row` elements along `dim`.
+    fn load(&self, dim: &Dim, row: usize) -> f64 {
         let nearest = self.nearest(self.free.iter().copied().chain(self.run.clone()));
         let wastes_lines =
             dim.distance() > nearest && dim.distance().saturating_mul(self.traits.element.word_bytes) > CACHE_LINE;
-        let penalty = if wastes_lines && dim.input != 0 { SCATTERED_LINE } else { 0.0 };
-        penalty + if matches!(dim.input, 0 | 1) { 1.0 / self.lanes() } else { GATHER }
+        let penalty = if wastes_lines && dim.input != 0 { SCATTERED_LINE_CYCLES } else { 0.0 };
+        let (step, lanes, is_word) = (dim.distance() as f64, self.lanes(), self.traits.element.word_bytes >= 4);
+        let cycles = match dim.input {
+            0 | 1 => 1.0 / lanes,
+            // Whole vectors of a small step are loaded and shuffled together. Narrower elements take many shuffles.
+            _ if is_word && 4.0 * step <= lanes && row as f64 >= 2.0 * lanes => 2.0 * step / lanes,
+            _ => GATHER_CYCLES,
+        };
+        penalty + cycles
     }
 
     /// Cycles for the arithmetic on one element of a full vector, beyond what hides behind its load.
@@ -146,8 +158,12 @@ impl Choice<'_> {
 
     fn along(&self, load: f64) -> Candidate {
         let (len, passes) = (self.len() as f64, self.traits.passes as f64);
-        let x = self.roomiest(None);
-        let cycles = (load + ROW / len) * passes + self.arithmetic() / self.filled(len) + self.store(x);
+        // A call takes rows of one dimension only, so a few short ones would not pay for it.
+        let nearest = self.roomiest(None);
+        let points = |dim: Option<usize>| dim.map_or(1, |dim| self.dims[dim].len as usize);
+        let is_brief = points(nearest) < LANES / 2 && points(nearest) * self.len() < BRIEF_CALL_ELEMENTS;
+        let x = self.roomiest(nearest).filter(|&dim| is_brief && points(Some(dim)) >= LANES).or(nearest);
+        let cycles = (load + ROW_CYCLES / len) * passes + self.arithmetic() / self.filled(len) + self.store(x);
         Candidate { walk: Walk::Along, x, cycles }
     }
 
@@ -158,12 +174,22 @@ impl Choice<'_> {
             && len <= DIRECT_RUN
             && len * (traits.element_cost + traits.element.words) <= DIRECT_OPERATIONS;
         // Unrolled, everything runs at the width of the state, and an exact reducer has no tree to gain from it.
-        let keeps_width = !traits.exact || traits.working.word_bytes <= traits.lane_bytes || load >= GATHER;
+        let keeps_width = !traits.exact || traits.working.word_bytes <= traits.lane_bytes || load > 1.0 / self.lanes();
+        // A narrow walk would come back to the same cache lines for each of these.
+        let inside =
+            self.roomiest(Some(x)).map(|y| self.dims[y]).filter(|y| y.distance() < self.nearest(self.run.clone()));
+        let rows_inside = inside.filter(|_| !adjacent).map_or(1, |y| y.len as usize);
+        let is_narrow = if len >= 2 * NARROW_RUN {
+            let most = if adjacent { NARROW_ROW_BYTES } else { NARROW_SPACED_ROW_BYTES };
+            columns * rows_inside * traits.element.word_bytes <= most
+        } else {
+            // The wide walk of an exact reducer is one sweep, and not one for each lane.
+            let limit = if traits.exact { self.vector_bytes } else { NARROW_SPACED_ROW_BYTES };
+            len >= NARROW_RUN && adjacent && traits.passes == 1 && columns * traits.lane_bytes < limit
+        };
         let walk = if few && keeps_width {
             Walk::Direct
-        } else if len >= 4 * LANES
-            && columns * traits.element.word_bytes <= if adjacent { NARROW_ROW_BYTES } else { NARROW_SPACED_ROW_BYTES }
-        {
+        } else if is_narrow {
             Walk::Narrow
         } else {
             Walk::Wide

@@ -230,7 +230,7 @@ fn reduced_axes_move_only_where_the_bits_allow() {
     assert_eq!(transposed("sum", false), [(4, 1), (5, 4)]);
     assert_eq!(transposed("sum", true), [(20, 1)]);
     assert_eq!(transposed("max", false), [(20, 1)]);
-    assert_eq!(transposed("argmax", false), [(5, 4), (4, 1)]);
+    assert_eq!(loops("argmax", &[40, 5], &[1, 40], &[0, 1], false), [(5, 40), (40, 1)]);
 
     let reversed = |op| loops(op, &[4, 50], &[-50, -1], &[1], false);
     assert_eq!(reversed("sum"), [(4, 50), (50, -1)]);

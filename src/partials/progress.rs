@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use crate::Error;
 use crate::error::{ensure, error};
+use foldsmith_balancer::tuning::GROUP_SPINS;
 
 /// A thread's state only ever rises, and never leaves `PANICKED`.
 const FRESH: u8 = 0;
@@ -17,9 +18,6 @@ const COMPUTING: u8 = 1;
 const PANICKED: u8 = 2;
 const COMPUTED: u8 = 3;
 const MERGED: u8 = 4;
-
-/// Balanced threads arrive close together, so they look this often before they pay for a sleep.
-const SPINS: usize = 1000;
 
 #[derive(Debug)]
 pub(super) struct Progress {
@@ -62,7 +60,7 @@ impl Progress {
             let mut states = group.clone().map(|member| self.state(member));
             states.clone().all(|state| state >= COMPUTED) || states.any(|state| state == PANICKED)
         };
-        for _ in 0..SPINS {
+        for _ in 0..GROUP_SPINS {
             if is_over() {
                 return self.check_computed(group);
             }

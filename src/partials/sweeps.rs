@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use foldsmith_balancer::Access;
+use foldsmith_balancer::tuning::{CARRY_BYTES, SOURCES_PER_SWEEP};
 use foldsmith_jit::in_order::{InOrder, Place};
 use foldsmith_jit::loops::{Arguments, Kernel, Map, Operand, Role, Stream};
 use foldsmith_targets::{DefaultFloatMode, Module};
@@ -11,11 +12,6 @@ use foldsmith_targets::{DefaultFloatMode, Module};
 use super::{CACHE_LINE, Reduce2d};
 use crate::tensor::KernelList;
 use crate::{Error, Target, cache};
-
-/// Sources that lie a multiple of 4 KiB apart fall in one set of the L1 cache, which holds about this many lines.
-const SOURCES_PER_SWEEP: usize = 8;
-/// The fold of a piece of the tile waits in this much of the stack between sweeps.
-const CARRY_BYTES: usize = 16 << 10;
 
 const SOURCES: Role = Role::Bare(0);
 const DESTINATION: Role = Role::Bare(1);

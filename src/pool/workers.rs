@@ -2,6 +2,7 @@
 //!
 //! It runs one job at a time and takes no lock. A second caller, or a call from inside a task, works alone.
 
+use foldsmith_balancer::tuning::POOL_SPIN;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -10,8 +11,6 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 use std::{hint, process, ptr};
 
-/// How long a thread waits for more work before it sleeps. Waking it again takes about as long.
-const SPIN: Duration = Duration::from_micros(100);
 const SPINS_PER_CLOCK_READING: usize = 64;
 
 type Task<'a> = &'a (dyn Fn() + Sync);
@@ -83,7 +82,7 @@ impl Workers {
     fn is_in_a_burst(&self) -> bool {
         let now = self.started.elapsed().as_nanos() as u64;
         let before = self.caller.0.last_small_job.swap(now, Relaxed);
-        before != 0 && Duration::from_nanos(now.saturating_sub(before)) < SPIN
+        before != 0 && Duration::from_nanos(now.saturating_sub(before)) < POOL_SPIN
     }
 
     fn wake(&'static self, worker: &'static Worker) {
@@ -130,7 +129,7 @@ impl Drop for Job<'_> {
     }
 }
 
-/// Returns whether `condition` came to hold within `SPIN`.
+/// Returns whether `condition` came to hold within `POOL_SPIN`.
 pub(super) fn spin_until(condition: impl Fn() -> bool) -> bool {
     let mut deadline = None;
     loop {
@@ -141,7 +140,7 @@ pub(super) fn spin_until(condition: impl Fn() -> bool) -> bool {
             hint::spin_loop();
         }
         let now = Instant::now();
-        if now > *deadline.get_or_insert(now + SPIN) {
+        if now > *deadline.get_or_insert(now + POOL_SPIN) {
             return false;
         }
     }

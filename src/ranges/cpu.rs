@@ -8,13 +8,7 @@ use crate::buffer::Region;
 use crate::partials::Tile;
 use crate::pool::run_parts;
 use crate::{Error, Pool, Reducer2d};
-
-/// Starting a request takes about as long as moving this many elements.
-const REQUEST_COST: usize = 32;
-/// The work that a thread takes at a time, in bytes of the destination.
-const PART_BYTES: usize = 64 << 10;
-/// Fewer parts than this are done before a sleeping thread has woken.
-const PARTS_WORTH_WAKING: usize = 8;
+use foldsmith_balancer::tuning::{RANGE_PART_BYTES, REQUEST_COST, WAKING_RANGE_PARTS};
 
 /// Requests laid end to end on a line of cost, which can be cut anywhere.
 pub(crate) struct WorkList {
@@ -64,7 +58,7 @@ impl WorkList {
     ) -> Result<(), Error> {
         let check_this_thread = || reducer.map_or(Ok(()), Reducer2d::check_this_thread);
         check_this_thread()?;
-        let step = PART_BYTES / destination.dtype.size();
+        let step = RANGE_PART_BYTES / destination.dtype.size();
         let parts = self.cost().div_ceil(step);
         let address = |buffer: Region, element: usize| buffer.address + element * buffer.dtype.size();
         let run_part = |_, part: usize| {
@@ -86,7 +80,7 @@ impl WorkList {
             }
         };
         let is_suited = || check_this_thread().is_ok();
-        run_parts(pool, [threads.min(parts).max(1), parts], parts >= PARTS_WORTH_WAKING, is_suited, run_part);
+        run_parts(pool, [threads.min(parts).max(1), parts], parts >= WAKING_RANGE_PARTS, is_suited, run_part);
         Ok(())
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use foldsmith_balancer::Schedule;
 use foldsmith_balancer::tuning::SCRIPTED_ELEMENTS;
+use foldsmith_balancer::{Phase, Schedule, Stage, Walk};
 use foldsmith_jit::loops::Stream;
 use foldsmith_jit::reducer::Reducer;
 use foldsmith_targets::Module;
@@ -41,10 +41,16 @@ impl Code {
         let mut code = Self { recipe, module, schedules, script: None };
 
         let is_small = code.recipe.plan.threads == 1 && shape.iter().product::<usize>() <= SCRIPTED_ELEMENTS;
-        let only_calls_kernels = reducer.facts.is_empty() && reducer.passes.iter().all(|pass| pass.position.is_none());
-        if code.schedules.is_some() && is_small && only_calls_kernels && reducer.finish.results().len() == 1 {
+        // An election depends on the data.
+        let elects = |(phase, schedule): (&Phase, &Schedule)| {
+            let elects =
+                |stage: &Stage| stage.walk == Walk::Along && stage.elects_a_block(stage.run_len(&schedule.dims));
+            phase.stages.iter().any(elects)
+        };
+        let is_fixed = code.schedules.as_ref().is_some_and(|all| !code.recipe.plan.phases.iter().zip(all).any(elects));
+        if is_fixed && is_small && reducer.finish.results().len() == 1 {
             let recorder = Recorder::default();
-            // SAFETY: this walk touches no memory itself, and the recorder runs no kernel.
+            // SAFETY: without an election, a walk leaves all memory to its callee, and the recorder touches none.
             unsafe {
                 walk(
                     &code.recipe,

@@ -1,39 +1,47 @@
-//! A small problem's kernel calls, recorded when it is compiled. Replaying them is quicker than the walk that made them.
+//! A small problem's steps, recorded when it is compiled. Replaying them is quicker than the walk that made them.
 
 use std::sync::{Mutex, PoisonError};
 
+use foldsmith_balancer::tuning::SCRIPTED_STEPS;
 use foldsmith_jit::loops::Arguments;
 use foldsmith_targets::Module;
 
 use super::code::Places;
 use super::recipe::KernelId;
+use super::walk::Ramp;
 
 /// While recording, the bits of an address from this one up tell which buffer it is in.
 const TAG_SHIFT: u32 = 60;
-const MOST_CALLS: usize = 16;
+
+/// Something that a walk does to memory.
+#[expect(clippy::large_enum_variant, reason = "most steps are calls")]
+pub(super) enum Step {
+    Call(KernelId, Arguments),
+    Fill(Ramp),
+}
 
 /// Stands in for the module during one walk.
 #[derive(Default)]
-pub(super) struct Recorder(Mutex<Vec<(KernelId, Arguments)>>);
+pub(super) struct Recorder(Mutex<Vec<Step>>);
 
-pub(super) struct Script(Vec<(KernelId, Arguments)>);
+pub(super) struct Script(Vec<Step>);
 
 impl Recorder {
     /// What the walk is to be given in place of real addresses.
     pub const PLACES: Places =
         Places { input: 1 << TAG_SHIFT, outputs: [2 << TAG_SHIFT; 2], totals: 3 << TAG_SHIFT, scratch: 4 << TAG_SHIFT };
 
-    pub fn record(&self, kernel: KernelId, arguments: &Arguments) {
-        let mut calls = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if calls.len() <= MOST_CALLS {
-            calls.push((kernel, arguments.clone()));
+    pub fn record(&self, step: Step) {
+        let mut steps = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if steps.len() <= SCRIPTED_STEPS {
+            steps.push(step);
         }
     }
 
-    /// The script, unless it is so long that the walk hardly counts beside its calls.
+    /// The script, unless it is too long to keep.
     pub fn finish(self) -> Option<Script> {
-        let calls = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);
-        (calls.len() <= MOST_CALLS).then_some(Script(calls))
+        let steps = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);
+        (steps.len() <= SCRIPTED_STEPS).then_some(Script(steps))
     }
 }
 
@@ -43,11 +51,15 @@ impl Script {
     #[inline]
     pub unsafe fn replay(&self, module: &Module, places: &Places) {
         let starts = [0, places.input, places.outputs[0], places.totals, places.scratch, 0, 0, 0];
-        for (kernel, recorded) in &self.0 {
-            let mut arguments = recorded.clone();
-            arguments.relocate(|base| starts[(base >> TAG_SHIFT) as usize & 7] + (base & ((1 << TAG_SHIFT) - 1)));
-            // SAFETY: this is a call that the walk would make.
-            unsafe { module.call(*kernel, arguments.words()) };
+        let moved = |base: i64| starts[(base >> TAG_SHIFT) as usize & 7] + (base & ((1 << TAG_SHIFT) - 1));
+        for step in &self.0 {
+            // SAFETY: this is a step that the walk would take.
+            unsafe {
+                match step {
+                    Step::Call(kernel, arguments) => module.call(*kernel, arguments.relocated(moved).words()),
+                    Step::Fill(ramp) => ramp.write(moved(ramp.start)),
+                }
+            }
         }
     }
 }

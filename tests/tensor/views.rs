@@ -1,4 +1,4 @@
-//! The paths that only some views take: transposed copies, reordered results, broadcasts, and stopping early.
+//! The paths that only some views take: transposed copies, reordered results, broadcasts, searches, and stopping early.
 
 use foldsmith::{DType, Op, Reduce, Target};
 use region::Protection;
@@ -62,7 +62,7 @@ fn results_that_a_broadcast_repeats_are_computed_once() {
             axes.remove(rng.usize(..2));
         }
         let case = Case { threads: pick(&mut rng, &[1, 3]), ..viewed(op, DType::F32, &shape, &strides, &axes) };
-        assert!(explained(&case).contains("The first phase leaves few states"), "{case:?}");
+        assert!(explained(&case).split_once("phase 1").is_some_and(|(first, _)| !first.contains("step 0")), "{case:?}");
         case.check(&targets());
     }
 }
@@ -73,6 +73,31 @@ fn a_broadcast_is_read_once_if_reading_it_again_changes_nothing() {
         let case = viewed(op, DType::I32, &[5, 777, 40], &[40, 0, 1], &[1, 2]);
         assert!(!case.reduce(Target::Avx2).explain().unwrap().plan().contains("777"), "{case:?}");
         case.check(&targets());
+    }
+}
+
+#[test]
+fn a_position_among_short_axes_is_found_in_a_copy() {
+    let mut rng = rng("searches");
+    for _ in 0..scaled(40) {
+        let (op, dtype) = (pick(&mut rng, &[Op::ArgMin, Op::ArgMax]), pick(&mut rng, DType::ALL));
+        let [kept, outer, middle, nearest] = [1..4, 2..40, 2..300, 2..12].map(|lens| rng.usize(lens));
+        let strides = [nearest * middle * outer, nearest * middle, 1, nearest];
+        let case = viewed(op, dtype, &[kept, outer, nearest, middle], &strides, &[1, 2, 3]);
+        assert!(explained(&case).contains("pack"), "{case:?}");
+        Case { threads: pick(&mut rng, &[1, 3]), data_seed: rng.u64(..), ..case }.check(&targets());
+    }
+}
+
+#[test]
+fn short_rows_inside_a_step_of_the_run_are_swept_together() {
+    let mut rng = rng("inside");
+    for _ in 0..scaled(24) {
+        let op = pick(&mut rng, &[Op::Sum, Op::MeanVar, Op::ArgMax, Op::Min]);
+        let (len, rows, columns) = (rng.usize(130..1100), rng.usize(20..60), rng.usize(6..9));
+        let case = viewed(op, DType::F32, &[len, rows, columns], &[rows * (columns + 2), columns + 2, 1], &[0]);
+        assert!(explained(&case).contains("wide"), "{case:?}");
+        Case { threads: pick(&mut rng, &[1, 3]), data_seed: rng.u64(..), ..case }.check(&targets());
     }
 }
 

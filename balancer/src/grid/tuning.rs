@@ -49,3 +49,17 @@ pub const MERGED_BYTES: usize = 128;
 pub const SHUFFLED_STATE_BYTES: usize = 64;
 /// The largest step that is compiled in.
 pub const KNOWN_STEP: usize = 16;
+/// The elements of an array that only the write needs, such as weights, that wait in registers at a time.
+pub const WAITING_ELEMENTS: usize = 16;
+/// Loads are issued this far ahead of their first use, so that all are in flight unless registers would run out.
+pub const LOADS_AHEAD: usize = 16;
+/// The words of the folds that a thread works on at once. It takes further lanes in further rounds.
+pub const HELD_WORDS: usize = 8;
+/// The elements that a thread reads from workgroup memory between two branches, if it has only one lane.
+pub const STAGED_STEPS: usize = 4;
+/// The vectors that a thread has in flight while it moves ranges.
+pub const RANGE_VECTORS: usize = 4;
+/// The most loads of single elements that it has in flight instead.
+pub const RANGE_LOADS: usize = 16;
+/// How often it should do so, to pay for reading its entry.
+pub const RANGE_ROUNDS: usize = 2;

@@ -8,6 +8,6 @@ fn the_manuals_commands_run() {
     folder.write("A.mtx", &mtx("coordinate real general\n2 3 1\n1 1 5"));
     folder.write("x.npy", &npy("'<f8'", "(2,)", false, &f64s(&[1., 2.])));
     let commands = include_str!("../../../docs/cli.md").lines().filter_map(|line| line.strip_prefix("foldsmith "));
-    let ran = commands.map(|command| folder.text(command.split('#').next().unwrap().trim())).count();
-    assert!(ran >= 5 && folder.path("norms.npy").exists() && folder.path("y.npy").exists());
+    let printed: Vec<_> = commands.map(|command| folder.text(command.split('#').next().unwrap().trim())).collect();
+    assert!(printed.len() >= 5 && folder.path("norms.npy").exists() && folder.path("y.npy").exists());
 }

@@ -2,18 +2,16 @@
 //! block, and the workgroup merges its blocks.
 
 use foldsmith_balancer::Dim;
+use foldsmith_balancer::grid::tuning::{LOADS_AHEAD, WAITING_ELEMENTS};
 use foldsmith_balancer::grid::{Layout, Leaf, Sizes};
 use foldsmith_jit::reducer::Reducer;
 use foldsmith_jit::scalar::{Scalar, Type};
 
 use super::block::{Block, Elements, join_each};
 use super::fused::{Fused, Reader};
-use super::tile::{LOADS_AHEAD, Points, Tile, Track, coordinates, moved};
+use super::tile::{Points, Tile, Track, coordinates, moved};
 use crate::blocks::{Form, Pairing, Team};
 use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value};
-
-/// The elements of an array that only the write needs, such as weights, that wait in registers at a time.
-const WAITING_ELEMENTS: usize = 16;
 
 /// Its buffers are the words of an element, and then those of a state or the results. Its parameters are the sizes
 /// that are not known, and then the reducer's totals if it finishes.

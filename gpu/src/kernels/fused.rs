@@ -1,9 +1,10 @@
 //! What a fused reduction adds to a sweep: more arrays, and functions before and after the reducer.
 
+use foldsmith_balancer::grid::tuning::LOADS_AHEAD;
 use foldsmith_jit::scalar::{Bound, Source, Type};
 use rustc_hash::FxHashMap;
 
-use super::tile::{LOADS_AHEAD, Points, Tile, Track};
+use super::tile::{Points, Tile, Track};
 use crate::ir::{Array, Builder, Tuple, Value};
 
 /// A sweep's part of a fused reduction.

@@ -1,19 +1,12 @@
 //! The kernel that copies or accumulates ranges. Each lane reads one entry of a table; its subgroup coalesces those,
 //! and then moves all their elements together.
 
-use foldsmith_balancer::grid::tuning::{VECTOR_BYTES, WORKGROUP};
+use foldsmith_balancer::grid::tuning::{RANGE_LOADS, RANGE_ROUNDS, RANGE_VECTORS, VECTOR_BYTES, WORKGROUP};
 use foldsmith_jit::in_order::{InOrder, Place};
 use foldsmith_jit::scalar::Type::{self, U32, U64};
 
 use crate::blocks::{Item, Request, Spread};
 use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value};
-
-/// The vectors that a thread has in flight.
-const VECTORS_AT_ONCE: usize = 4;
-/// The most loads of single elements that it has in flight instead.
-const LOADS_AT_ONCE: usize = 16;
-/// How often it should do so, to pay for reading its entry.
-const ROUNDS: usize = 2;
 
 /// Its buffers are the table, one that holds all sources, and the destination. Its parameters are those of a
 /// [`RangeBatch`]. An entry that names another peer or leaves its buffers is skipped.
@@ -64,7 +57,7 @@ impl MoveRanges {
     /// The workgroups and the parameters for a batch that has entries.
     pub fn launch(&self, batch: &RangeBatch) -> (usize, Vec<u64>) {
         let RangeBatch { entries, addresses: [source, destination], .. } = batch;
-        let shares = (batch.elements / entries.len() / (self.width() * VECTORS_AT_ONCE * ROUNDS)).max(1);
+        let shares = (batch.elements / entries.len() / (self.width() * RANGE_VECTORS * RANGE_ROUNDS)).max(1);
         let fixed =
             [shares, batch.first_peer, *source, *destination, entries.start, entries.end, batch.destination_len];
         let sources = (0..self.peers).flat_map(|peer| batch.sources.get(peer).copied().unwrap_or_default());
@@ -111,14 +104,14 @@ impl MoveRanges {
 
         let spread = Spread::new(b, share, shares);
         let move_bodies = |load_width: usize| {
-            let at_once = (LOADS_AT_ONCE * load_width / width).min(VECTORS_AT_ONCE);
+            let at_once = (RANGE_LOADS * load_width / width).min(RANGE_VECTORS);
             spread.for_each(vectors, &body, at_once, |items| {
                 mover.move_items(items, [load_width, width], |item| item.number * width);
             });
         };
         b.branch(spread.any(!is_aligned), || move_bodies(1), || move_bodies(width));
         let ends = [run.source, run.destination, head, vectors * width];
-        spread.for_each(size - vectors * width, &ends, VECTORS_AT_ONCE, |items| {
+        spread.for_each(size - vectors * width, &ends, RANGE_VECTORS, |items| {
             mover
                 .move_items(items, [1, 1], |item| item.number + item.owner[2].le(item.number).select(item.owner[3], 0));
         });

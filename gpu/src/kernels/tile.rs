@@ -5,9 +5,6 @@ use rustc_hash::FxHashMap;
 
 use crate::ir::{Array, Builder, Packet, Tuple, Value};
 
-/// Loads are issued this far ahead of their first use, so that all are in flight unless registers would run out.
-pub(super) const LOADS_AHEAD: usize = 16;
-
 /// An array's first place, and its step along each dimension of a sweep, in elements.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]

@@ -6,7 +6,7 @@ use super::cursor::Cursor;
 use super::piece::{PieceFolder, Place};
 use super::{Field, Role, Tuple, power_of_two_within};
 use crate::reducer::{Pass, SAMPLES};
-use crate::scalar::Function;
+use crate::scalar::{Binary, Function, Operation};
 use crate::vector::{Builder, Condition, Int, IntOp};
 
 /// Cuts each of `Rows` rows of `Columns` elements of `Input` into *pieces* of a block or less, and stores each piece's
@@ -41,7 +41,9 @@ impl Along {
         let pass = &self.pass;
         let most_lanes = self.known_len.map_or(usize::MAX, usize::next_power_of_two);
         let lanes = b.lanes_of(pass.step.widest()).min(most_lanes).min(if self.exact { usize::MAX } else { LANES });
-        let vectors = if self.exact { b.capabilities.chains / 2 } else { LANES / lanes };
+        // A product of integers takes up to 15 cycles, and is 1.7 times faster with all chains.
+        let is_slow = pass.join.applies(Operation::Binary(Binary::Mul));
+        let vectors = if self.exact { b.capabilities.chains / if is_slow { 1 } else { 2 } } else { LANES / lanes };
         let ahead = self.prefetches.then(|| b.field(Field::Ahead));
         let folder = PieceFolder { pass, lanes, vectors, len_multiple: self.len_multiple, ahead };
 

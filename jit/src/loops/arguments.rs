@@ -124,10 +124,12 @@ impl<const WORDS: usize> Arguments<WORDS> {
         self
     }
 
-    /// Replaces the `base` of every stream.
+    /// A copy with another `base` for every stream.
     #[inline]
-    pub fn relocate(&mut self, moved: impl Fn(i64) -> i64) {
-        self.0[FIELDS..].iter_mut().step_by(STREAM_WORDS).for_each(|base| *base = moved(*base));
+    pub fn relocated(&self, moved: impl Fn(i64) -> i64) -> Self {
+        let mut copy = self.clone();
+        (FIELDS..WORDS).step_by(STREAM_WORDS).for_each(|base| copy.0[base] = moved(self.0[base]));
+        copy
     }
 
     /// The block, as the kernel reads it.

@@ -3,7 +3,7 @@
 use std::iter::repeat_n;
 
 use foldsmith_balancer::Access;
-use foldsmith_balancer::tuning::{COLUMN_AHEAD_BYTES, GATHER_AHEAD_BYTES};
+use foldsmith_balancer::tuning::{COLUMN_AHEAD_BYTES, GATHER_AHEAD_BYTES, MAP_OPERATIONS};
 
 use super::cursor::Cursor;
 use super::sweep::Sweep;
@@ -83,9 +83,6 @@ pub struct Map {
     pub most_lanes: usize,
 }
 
-/// A loop with this many operations is long enough to hide its own overhead.
-const LOOP_OPERATIONS: usize = 40;
-
 impl Map {
     pub(super) fn build(&self, b: &mut Builder) {
         let (mut cursors, mut parameters) = (Vec::new(), Vec::new());
@@ -119,7 +116,7 @@ impl Map {
         let needs_tail = operands().any(Operand::needs_tail);
         let streams = is_dense && self.inputs.iter().any(Operand::needs_tail);
         let unroll = if streams {
-            power_of_two_within(2 * LOOP_OPERATIONS / (self.function.cost() + parameters.len()), 4)
+            power_of_two_within(MAP_OPERATIONS / (self.function.cost() + parameters.len()), 4)
         } else {
             1
         };

@@ -5,6 +5,7 @@ use super::{Tuple, power_of_two_within, side_by_side};
 use crate::reducer::{Parameter, Pass};
 use crate::scalar::{Binary, Function};
 use crate::vector::{Builder, Condition, Int, IntOp, Value};
+use foldsmith_balancer::tuning::{LOOP_OPERATIONS, STRAIGHT_OPERATIONS};
 
 /// Where a piece's elements and context are, and where its vector goes.
 #[derive(Clone)]
@@ -30,11 +31,6 @@ pub(super) struct PieceFolder<'a> {
     pub len_multiple: usize,
     pub ahead: Option<Int>,
 }
-
-/// A loop with this many operations is long enough to hide its own overhead.
-const LOOP_OPERATIONS: usize = 64;
-/// A piece of known length that takes no more operations than this gets no loop.
-const STRAIGHT_OPERATIONS: usize = 100;
 
 /// Some of the vectors of one or more pieces, in the middle of their loop.
 struct Lanes {

@@ -128,6 +128,11 @@ impl Function {
         self.nodes.iter().filter(works).count()
     }
 
+    /// Whether any node is this operation.
+    pub fn applies(&self, wanted: Operation) -> bool {
+        self.nodes.iter().any(|node| matches!(node, Node::Apply { operation, .. } if *operation == wanted))
+    }
+
     /// Inlines a call into `graph`.
     pub fn call<'g>(&self, graph: &'g Graph, arguments: &[Expr<'g>]) -> Vec<Expr<'g>> {
         assert!(arguments.iter().map(|argument| argument.ty()).eq(self.parameters.iter().copied()), "argument types");

@@ -4,7 +4,8 @@ mod fused;
 mod list;
 mod stage;
 
-use foldsmith_balancer::{Access, Axis, Fusion, Machine, PADDING, Phase, Plan, Problem, Walk};
+use foldsmith_balancer::tuning::{TRACKED_ROW, TRACKED_VECTORS};
+use foldsmith_balancer::{Access, Axis, Fusion, Machine, PADDING, Phase, Plan, Problem, Stage, Walk};
 use foldsmith_jit::loops::{Operand, Role};
 use foldsmith_jit::reducer::{Decided, Fact, Reducer};
 use foldsmith_jit::scalar::{Function, Type};
@@ -70,6 +71,8 @@ pub(super) struct PassKernels {
     pub is_sampled: bool,
     /// Whether the pass is the one that brings the elements from memory.
     pub is_first_look: bool,
+    /// Whether even one plain stream is prefetched.
+    pub prefetches_all: bool,
 }
 
 /// A reduction that has elements.
@@ -96,11 +99,17 @@ impl Recipe {
         let (machine, (program, fusion)) =
             (Machine { threads, vector_bytes: capabilities.vector_bytes }, fused.unzip());
         let bounds: Vec<usize> = axes.iter().map(|axis| axis.len).collect();
+        let longest = |phase: &Phase, stage: &Stage| -> usize {
+            phase.dims[stage.run.clone()].iter().map(|dim| dim.len.at(&bounds) as usize).product()
+        };
         let problem = Problem { axes, memory_order: order == Order::Memory, traits: reducer.traits(), fusion };
         let plan = Plan::new(&problem, machine);
+        let (phase, element_bytes) = (&plan.phases[0], problem.traits.element.word_bytes);
+        let first = phase.stages.iter().find(|stage| stage.walk != Walk::Pack).expect("a stage reduces");
+        let tracked_rows = TRACKED_ROW..=TRACKED_VECTORS * machine.vector_bytes / element_bytes;
         // Narrower elements are compared in their own width by several passes, and so have more lanes there.
-        if plan.phases[0].stages[0].walk != Walk::Along
-            && problem.traits.element.word_bytes >= 4
+        if (first.walk != Walk::Along || tracked_rows.contains(&longest(phase, first)))
+            && element_bytes >= 4
             && let Some(reducer) = reducer.with_one_pass()
         {
             return Self::new(&Task { reducer: &reducer, ..*task }, capabilities);
@@ -111,7 +120,7 @@ impl Recipe {
             let stages = phase.stages.iter().map(|stage| StageWriter {
                 stage,
                 reducer: over_states.as_ref().filter(|_| stage.over_states).unwrap_or(reducer),
-                longest: phase.dims[stage.run.clone()].iter().map(|dim| dim.len.at(&bounds) as usize).product(),
+                longest: longest(phase, stage),
                 known_columns: stage.x.map_or(Some(1), |x| phase.dims[x].len.known()).map(|len| len as usize),
                 sides: [stage.x, stage.y]
                     .map(|dim| dim.map(|dim| (phase.dims[dim].at(&bounds).len as usize, phase.dims[dim].input))),

@@ -5,7 +5,7 @@ use foldsmith_balancer::{Access, LANES, PADDING, Stage, Term, Walk};
 use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role, Subtree, Transpose};
 use foldsmith_jit::reducer::{Pass, Reducer};
 use foldsmith_jit::scalar::Function;
-use foldsmith_jit::vector::Capabilities;
+use foldsmith_jit::vector::{Capabilities, MAX_VECTOR_BYTES};
 
 use super::fused::Binder;
 use super::list::{Delivery, KernelList, scratch_operands};
@@ -109,7 +109,8 @@ impl StageWriter<'_> {
         let is_beyond_l2 = self.input_bytes > NEAR_BYTES;
         let streams = match stage.walk {
             Walk::Along if stage.input == Access::CONTIGUOUS && is_first_look => {
-                let for_memory = if is_beyond_l2 && (is_long || rows_join_up) { 2 } else { 1 };
+                let for_memory =
+                    if is_beyond_l2 && !self.prefetches_all() && (is_long || rows_join_up) { 2 } else { 1 };
                 let blocks = if rows_join_up { usize::MAX } else { self.longest / stage.block };
                 self.streams_for_latency(pass).min(1 << blocks.max(1).ilog2()).max(for_memory)
             }
@@ -140,7 +141,8 @@ impl StageWriter<'_> {
                 prefetches: if is_first_look {
                     let does_more_than_load =
                         pass.step.widest() > pass.element_types()[0].size() || pass.step.cost() > 2;
-                    is_beyond_l2 && (row_bytes < PREFETCHED_ROW_BYTES || (does_more_than_load && !is_long))
+                    let outruns_hardware = row_bytes < PREFETCHED_ROW_BYTES || (does_more_than_load && !is_long);
+                    self.prefetches_all() || (is_beyond_l2 && outruns_hardware)
                 } else {
                     pass.step.cost() >= PREFETCHING_COST
                 },
@@ -169,13 +171,22 @@ impl StageWriter<'_> {
             position: pass.position,
             is_sampled: pass.is_sampled,
             is_first_look,
+            prefetches_all: self.prefetches_all(),
         }
     }
 
-    /// The order gives a block few vectors if those are wide. A core overlaps two blocks by itself, and no more.
+    /// A loop that loads a cache line at once has slots to spare, and few loads in flight. One prefetched stream then
+    /// comes from memory 1.3 times as fast as several plain ones.
+    fn prefetches_all(&self) -> bool {
+        self.input_bytes > NEAR_BYTES && self.capabilities.vector_bytes == MAX_VECTOR_BYTES
+    }
+
+    /// The order gives a block few vectors if those are wide. A core overlaps two blocks by itself, and memory
+    /// delivers at most half as fast as the cache.
     fn streams_for_latency(&self, pass: &Pass) -> usize {
         let chains = (LANES * pass.step.widest()).div_ceil(self.capabilities.vector_bytes) * pass.identity.len();
-        let is_starved = !self.reducer.exact && pass.step.cost() <= 2 && 2 * chains < self.capabilities.chains;
+        let overlapped = if self.prefetches_all() { 4 } else { 2 };
+        let is_starved = !self.reducer.exact && pass.step.cost() <= 2 && overlapped * chains < self.capabilities.chains;
         if is_starved { 1 << (self.capabilities.chains / chains).ilog2() } else { 1 }
     }
 

@@ -1,6 +1,6 @@
 //! Rows, with vectors lying along them. Each block of each row is a *piece*, and buffers hold pieces row after row.
 
-use foldsmith_balancer::tuning::ROW_AHEAD_BYTES;
+use foldsmith_balancer::tuning::{ROW_AHEAD_BYTES, SHORT_SWEEP_BYTES};
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
 use super::facts::first_highest;
@@ -14,6 +14,21 @@ struct Rows {
     elements: Stream,
     count: usize,
     len: usize,
+}
+
+impl Rows {
+    /// How far ahead to prefetch. Short rows with gaps aim at a later row, since fetching the gaps can take 3 times as long.
+    #[inline]
+    fn ahead(&self, element_bytes: usize) -> i64 {
+        let [pitch, span] =
+            [self.elements.y_step, self.len as i64 * self.elements.x_step].map(|step| step * element_bytes as i64);
+        let has_gaps = self.count > 1 && pitch != span && (1..=SHORT_SWEEP_BYTES as i64).contains(&span);
+        if has_gaps {
+            pitch.wrapping_mul(ROW_AHEAD_BYTES.div_ceil(span as usize) as i64)
+        } else {
+            ROW_AHEAD_BYTES as i64
+        }
+    }
 }
 
 impl Stage<'_> {
@@ -81,7 +96,7 @@ impl Stage<'_> {
         } else {
             rows.len as i64 * rows.elements.x_step
         };
-        let ahead = if pass.is_first_look { ROW_AHEAD_BYTES as i64 } else { tile_elements * element_bytes as i64 };
+        let ahead = if pass.is_first_look { rows.ahead(element_bytes) } else { tile_elements * element_bytes as i64 };
 
         let (folds, context) = (self.level(self.fold_level(chunk, number)), self.context(number).skip(first));
         arguments.tile(rows.count, rows.len).field(Field::Count, rounds as i64).field(Field::Ahead, ahead);

@@ -6,7 +6,9 @@ use foldsmith_jit::loops::Stream;
 use foldsmith_jit::reducer::{Decided, Fact};
 use foldsmith_jit::scalar::{Scalar, Type};
 
+use super::Callee;
 use super::stage::{Chunk, Stage};
+use crate::tensor::script::Step;
 
 /// Blocks of equal length, laid out as the rows and columns of a stream.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,27 +65,55 @@ impl Stage<'_> {
 
     /// Sets the first word of `rows` by `columns` tuples in the task's scratch to `first + row * per_row + column * per_column`.
     pub fn fill(&self, to: Stream, ty: Type, [rows, columns]: [usize; 2], [first, per_row, per_column]: [i64; 3]) {
+        if rows == 0 {
+            return;
+        }
         // The longer side makes the inner loop.
         let mut sides = [(rows, to.y_step, per_row), (columns, to.x_step, per_column)];
         if rows > columns {
             sides.reverse();
         }
-        match ty.size() {
-            2 => write_ramp(to, sides, first, |value| value as u16),
-            4 => write_ramp(to, sides, first, |value| value as u32),
-            _ => write_ramp(to, sides, first, |value| value),
+        let ramp = Ramp { start: to.base + to.offset * ty.size() as i64, word_bytes: ty.size(), sides, first };
+        match self.task.run.callee {
+            // SAFETY: the stream is an aligned buffer of the task's own, which the plan booked for a tile of this size.
+            Callee::Module(_) => unsafe { ramp.write(ramp.start) },
+            Callee::Recorder(recorder) => recorder.record(Step::Fill(ramp)),
         }
     }
 }
 
-/// Each side is (points, step in `to`, change in value).
-fn write_ramp<T>(to: Stream, [outer, inner]: [(usize, i64, i64); 2], first: i64, narrow: impl Fn(i64) -> T) {
-    let column = ptr::with_exposed_provenance_mut::<T>(to.base as usize);
-    for line in 0..outer.0 as i64 {
-        for point in 0..inner.0 as i64 {
-            let value = narrow(first + line * outer.2 + point * inner.2);
-            // SAFETY: the stream is an aligned buffer of the task's own, which the plan booked for a tile of this size.
-            unsafe { column.offset((to.offset + line * outer.1 + point * inner.1) as isize).write(value) };
+/// Words that change evenly over a tile.
+pub(in crate::tensor) struct Ramp {
+    pub start: i64,
+    word_bytes: usize,
+    /// For the outer and the inner loop: points, step in words, change in value.
+    sides: [(usize, i64, i64); 2],
+    first: i64,
+}
+
+impl Ramp {
+    /// # Safety
+    /// The tile at the address `start` must be aligned and writable.
+    #[inline]
+    pub unsafe fn write(&self, start: i64) {
+        // SAFETY: passed on.
+        unsafe {
+            match self.word_bytes {
+                2 => self.write_as(start, |value| value as u16),
+                4 => self.write_as(start, |value| value as u32),
+                _ => self.write_as(start, |value| value),
+            }
+        }
+    }
+
+    unsafe fn write_as<T>(&self, start: i64, narrow: impl Fn(i64) -> T) {
+        let ([outer, inner], words) = (self.sides, ptr::with_exposed_provenance_mut::<T>(start as usize));
+        for line in 0..outer.0 as i64 {
+            for point in 0..inner.0 as i64 {
+                let value = narrow(self.first + line * outer.2 + point * inner.2);
+                // SAFETY: this is a point of the tile.
+                unsafe { words.offset((line * outer.1 + point * inner.1) as isize).write(value) };
+            }
         }
     }
 }
@@ -92,7 +122,7 @@ fn write_ramp<T>(to: Stream, [outer, inner]: [(usize, i64, i64); 2], first: i64,
 pub(super) fn first_highest(words: Stream, word_bytes: usize, count: usize) -> i64 {
     fn search<T: Ord>(words: Stream, count: usize) -> i64 {
         let start = ptr::with_exposed_provenance::<T>(words.base as usize);
-        // SAFETY: as for `write_ramp`, and nothing writes to the buffer meanwhile.
+        // SAFETY: as for `fill`, and nothing writes to the buffer meanwhile.
         let words = unsafe { std::slice::from_raw_parts(start.offset(words.offset as isize), count) };
         let highest = words.iter().max();
         words.iter().position(|word| Some(word) == highest).unwrap_or(0) as i64

@@ -20,9 +20,10 @@ use foldsmith_jit::loops::{Arguments, Role, Stream};
 use foldsmith_targets::Module;
 
 use super::recipe::{KernelId, PhaseKernels, SplitKernels};
-use super::script::Recorder;
+use super::script::{Recorder, Step};
 use crate::Pool;
 use crate::pool::run_parts;
+pub(super) use facts::Ramp;
 pub(super) use fused::Operands;
 use stage::Sink;
 use tiles::{Origin, for_each_region, for_each_tile, row_major};
@@ -116,7 +117,7 @@ impl Task<'_> {
         match self.run.callee {
             // SAFETY: see the type. Tasks write disjoint results and their own buffers, within what the plan booked.
             Callee::Module(module) => unsafe { module.call(kernel, arguments.words()) },
-            Callee::Recorder(recorder) => recorder.record(kernel, arguments),
+            Callee::Recorder(recorder) => recorder.record(Step::Call(kernel, arguments.clone())),
         }
     }
 

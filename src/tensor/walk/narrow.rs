@@ -2,7 +2,7 @@
 //! folded by halves. The buffer's rows are the chunk's blocks or, if it has only one, the tile's rows.
 
 use foldsmith_balancer::LANES;
-use foldsmith_balancer::tuning::{COLUMN_AHEAD_BYTES, FAR_STREAM_BYTES, STREAMS};
+use foldsmith_balancer::tuning::{COLUMN_AHEAD_BYTES, FAR_STREAM_BYTES, GATHER_AHEAD_BYTES, STREAMS};
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
 use foldsmith_jit::reducer::looked_at;
@@ -79,8 +79,15 @@ impl Stage<'_> {
         let streams = if is_matrix && is_far { STREAMS } else { usize::MAX };
         // Blocks that take several calls each are finished one by one, to keep memory in order.
         let together = if is_matrix && len <= streams.saturating_mul(LANES) { rows.max(1) } else { 1 };
-        // Rows that are close together are one stream, which the hardware follows better without help.
-        arguments.field(Field::Ahead, if is_far { COLUMN_AHEAD_BYTES as i64 } else { 0 });
+        let ahead = match (is_matrix, is_far) {
+            // A later lane, and not the gap before it.
+            (false, _) => elements.source_step * bytes * COLUMN_AHEAD_BYTES.div_ceil(columns * bytes as usize) as i64,
+            (true, true) => COLUMN_AHEAD_BYTES as i64,
+            // Rows that are close together are one stream, which the hardware may follow better without help.
+            (true, false) if self.kernels.passes[number].prefetches_all => GATHER_AHEAD_BYTES as i64,
+            (true, false) => 0,
+        };
+        arguments.field(Field::Ahead, ahead);
 
         let positions = self.task.buffer(self.plan.memory.positions);
         let longer = len % LANES;

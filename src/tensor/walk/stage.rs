@@ -76,14 +76,16 @@ impl Stage<'_> {
     pub fn produce(&self, region: &[Span], origin: Origin, range: Range<usize>, sink: Sink) {
         let limits = [self.limits.x, self.limits.y];
         let limits = if sink.finishes { self.task.finishing_limits(limits) } else { limits };
+        // Holds the context and facts of the last pass, for a sink that also does the closing.
+        let mut arguments = Arguments::default();
+        arguments.stream(Role::Totals, self.task.run.totals);
         for_each_tile(region, [self.plan.x, self.plan.y], limits, origin, &mut |tile| {
-            // Holds the context and facts of the last pass, for a sink that also does the closing.
-            let mut arguments = Arguments::default();
-            let states = self.reduce(tile, range.clone(), 0, &mut arguments);
-            arguments
-                .tile(tile.rows(), tile.columns())
-                .stream(Role::Input, states)
-                .stream(Role::Totals, self.task.run.totals);
+            // Tiles of a pack can be tiny, so they take the shortest way.
+            let states = match self.plan.walk {
+                Walk::Pack => tile.in_input(self.task.run.input),
+                _ => self.reduce(tile, range.clone(), 0, &mut arguments),
+            };
+            arguments.tile(tile.rows(), tile.columns()).stream(Role::Input, states);
             let transpose = self.kernels.transpose.filter(|&(_, side)| tile.rows().min(tile.columns()) >= side);
             self.task.deliver(transpose.map_or(sink, |(kernel, _)| Sink { kernel, ..sink }), tile, &mut arguments);
         });

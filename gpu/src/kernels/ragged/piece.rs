@@ -1,5 +1,6 @@
 //! A team folds up to a block of the documented order, whose length is known only when the kernel runs.
 
+use foldsmith_balancer::grid::tuning::HELD_WORDS;
 use foldsmith_balancer::segments::SHORT_SPANS;
 use foldsmith_balancer::{BLOCK, LANES};
 use foldsmith_jit::reducer::{Pass, SAMPLES};
@@ -10,9 +11,6 @@ use super::entries::Wanted;
 use crate::blocks::{Pairing, Team};
 use crate::ir::{Tuple, Value, Variable};
 use crate::kernels::block::by_halves;
-
-/// The words of the folds that a thread works on at once. It takes further lanes in further rounds.
-const HELD_WORDS: usize = 8;
 
 /// Yields the elements that are wanted, from a position in the piece on.
 pub(super) type Fetch<'a, 'b> = dyn Fn(Value<'b>, &[Wanted<'b>]) -> Vec<Tuple<'b>> + 'a;

@@ -1,5 +1,6 @@
 //! A block of many short rows.
 
+use foldsmith_balancer::grid::tuning::STAGED_STEPS;
 use foldsmith_balancer::segments::{BLOCK_ENTRIES, BLOCK_ROWS, SHORT_SPANS, THREADS, WIDE_MEAN};
 use foldsmith_balancer::{BLOCK, LANES};
 use foldsmith_jit::scalar::Type;
@@ -10,8 +11,6 @@ use super::piece::{Deal, Fetch, Piece};
 use super::table::Block;
 use crate::ir::{Array, Packet, Tuple, Value};
 
-/// The elements that a thread reads from workgroup memory between two branches, if it has only one lane.
-const STAGED_STEPS: usize = 4;
 /// Workgroup memory has this many banks. A gap after each round of them keeps rows of 8, 16 or 32 out of the same ones.
 /// It doubles the instructions for an element, so blocks with longer rows go without.
 const BANKS: usize = 32;
