@@ -8,8 +8,8 @@ mod workloads;
 use std::hint::black_box;
 use std::time::Duration;
 
-use criterion::{BatchSize, BenchmarkId, Criterion, SamplingMode};
-use foldsmith::{DType, Op, Reduce};
+use criterion::{BenchmarkId, Criterion, SamplingMode};
+use foldsmith::set_cache_capacity;
 use foldsmith_balancer::{Machine, Workload};
 
 fn balance_a_billion_jobs(criterion: &mut Criterion) {
@@ -37,22 +37,13 @@ fn plan(criterion: &mut Criterion) {
     }
 }
 
-/// Pushes everything out of both caches, with more kernels than either holds. Nearly all have code of their own.
-fn evict() {
-    let types = DType::ALL.iter().flat_map(|&input| DType::ALL.iter().map(move |&output| (input, output)));
-    for (input, output) in types {
-        // Not every reducer takes every type.
-        Op::ALL.iter().for_each(|&op| drop(Reduce::new(op, input, &[2, 8]).axes(&[0]).output_dtype(output).compile()));
-    }
-}
-
 fn plan_and_compile(criterion: &mut Criterion) {
+    set_cache_capacity(0);
     let mut group = criterion.benchmark_group("plan_and_compile");
     group.sampling_mode(SamplingMode::Flat).sample_size(10).measurement_time(Duration::from_secs(3));
     for row in table::rows() {
-        group.bench_function(row.name, |bencher| {
-            bencher.iter_batched(evict, |()| row.reduce.compile().unwrap(), BatchSize::PerIteration);
-        });
+        let reduce = row.reduce(1);
+        group.bench_function(row.name, |bencher| bencher.iter(|| reduce.compile().unwrap()));
     }
 }
 

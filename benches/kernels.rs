@@ -33,12 +33,12 @@ fn workloads(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("workloads");
     group.sampling_mode(SamplingMode::Flat).sample_size(20);
     for row in table::rows() {
-        group.throughput(Throughput::BytesDecimal((row.elements * row.dtype.size()) as u64));
+        group.throughput(Throughput::BytesDecimal((row.elements() * row.dtype.size()) as u64));
         let mut input = None;
         for &threads in &thread_counts {
             group.bench_function(BenchmarkId::new(row.name, threads), |bencher| {
-                let input = input.get_or_insert_with(|| random_bytes(row.dtype, row.elements));
-                let kernel = row.reduce.clone().threads(threads).compile().unwrap();
+                let input = input.get_or_insert_with(|| random_bytes(row.dtype, row.elements()));
+                let kernel = row.reduce(1).threads(threads).compile().unwrap();
                 let dtype = kernel.output_dtype();
                 let mut outputs = vec![vec![1; kernel.output_len() * dtype.size()]; kernel.output_count()];
                 bencher.iter(|| {

@@ -1,21 +1,37 @@
 //! The rows of `workloads.csv`, at their CPU shapes.
 
-use foldsmith::{DType, Reduce};
+use foldsmith::{DType, Op, Reduce};
 
 pub struct Row {
     pub name: &'static str,
-    pub reduce: Reduce,
     pub dtype: DType,
-    pub elements: usize,
+    op: Op,
+    shape: Vec<usize>,
+    axes: Vec<isize>,
+}
+
+impl Row {
+    pub fn elements(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The reduction, with a first axis that is `times` as long as the table's.
+    pub fn reduce(&self, times: usize) -> Reduce {
+        let mut shape = self.shape.clone();
+        shape[0] *= times;
+        Reduce::new(self.op, self.dtype, &shape).axes(&self.axes)
+    }
 }
 
 pub fn rows() -> impl Iterator<Item = Row> {
     include_str!("../workloads.csv").lines().skip(1).map(|line| {
         let fields: Vec<&str> = line.split(',').collect();
-        let shape: Vec<usize> = fields[3].split('x').map(|len| len.parse().unwrap()).collect();
-        let axes: Vec<isize> = fields[5].split(' ').map(|axis| axis.parse().unwrap()).collect();
-        let dtype = fields[2].parse().unwrap();
-        let reduce = Reduce::new(fields[1].parse().unwrap(), dtype, &shape).axes(&axes);
-        Row { name: fields[0], reduce, dtype, elements: shape.iter().product() }
+        Row {
+            name: fields[0],
+            op: fields[1].parse().unwrap(),
+            dtype: fields[2].parse().unwrap(),
+            shape: fields[3].split('x').map(|len| len.parse().unwrap()).collect(),
+            axes: fields[5].split(' ').map(|axis| axis.parse().unwrap()).collect(),
+        }
     })
 }
