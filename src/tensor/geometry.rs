@@ -62,7 +62,7 @@ impl Geometry {
             axes.iter().filter(|axis| in_output(axis)).map(|axis| if axis.reduced { 1 } else { axis.len }).collect();
         if let Some(strides) = &reduce.strides {
             ensure!(strides.len() == rank, Shape, "there are {} strides for a shape of rank {rank}", strides.len());
-            axes.iter_mut().zip(strides).for_each(|(axis, &stride)| axis.stride = Some(stride));
+            axes.iter_mut().zip(strides.iter()).for_each(|(axis, &stride)| axis.stride = Some(stride));
         }
         if let Some(strides) = &reduce.output_strides {
             let rank = output_shape.len();
@@ -72,7 +72,7 @@ impl Geometry {
                 "there are {} output strides for an output of rank {rank}",
                 strides.len()
             );
-            let paired = axes.iter_mut().filter(|axis| in_output(axis)).zip(strides);
+            let paired = axes.iter_mut().filter(|axis| in_output(axis)).zip(strides.iter());
             paired.filter(|(axis, _)| !axis.reduced).for_each(|(axis, &stride)| axis.output_stride = Some(stride));
         }
 

@@ -6,6 +6,7 @@ mod explain;
 mod fused;
 mod geometry;
 mod kernel;
+mod per_axis;
 mod recipe;
 mod reduce;
 mod script;

@@ -2,8 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use smallvec::SmallVec;
-
+use super::per_axis::PerAxis;
 use super::{Explanation, Kernel};
 use crate::names::named_enum;
 use crate::{DType, Error, Op, Target, process};
@@ -17,9 +16,6 @@ named_enum! {
         Memory = "memory",
     }
 }
-
-/// One number for each axis, without allocating at the usual ranks.
-type PerAxis<T> = SmallVec<[T; 5]>;
 
 /// A reduction over some axes of a tensor. Building one is cheap, and mistakes are reported by
 /// [`compile`](Self::compile).
@@ -57,16 +53,16 @@ impl Hash for Reduce {
 
 impl Reduce {
     /// Reduces all axes of a row-major tensor.
-    #[inline]
+    #[inline(always)]
     pub fn new(op: Op, dtype: DType, shape: &[usize]) -> Self {
         Self {
             op,
             dtype,
-            shape: PerAxis::from_slice(shape),
+            shape: PerAxis::new(shape),
             axes: None,
             strides: None,
             output_strides: None,
-            dynamic: PerAxis::new(),
+            dynamic: PerAxis::new(&[]),
             keepdims: false,
             output_dtype: None,
             correction_bits: 0,
@@ -77,72 +73,72 @@ impl Reduce {
     }
 
     /// The axes to reduce, in any order. Negative ones count from the end. With none, each element is reduced alone.
-    #[inline]
+    #[inline(always)]
     pub fn axes(mut self, axes: &[isize]) -> Self {
-        self.axes = Some(PerAxis::from_slice(axes));
+        self.axes = Some(PerAxis::new(axes));
         self
     }
 
     /// The input's strides, in elements. They may be negative or zero.
-    #[inline]
+    #[inline(always)]
     pub fn strides(mut self, strides: &[isize]) -> Self {
-        self.strides = Some(PerAxis::from_slice(strides));
+        self.strides = Some(PerAxis::new(strides));
         self
     }
 
     /// The strides of each output, in elements, one for each axis of [`Kernel::output_shape`]. The default is row-major.
-    #[inline]
+    #[inline(always)]
     pub fn output_strides(mut self, strides: &[isize]) -> Self {
-        self.output_strides = Some(PerAxis::from_slice(strides));
+        self.output_strides = Some(PerAxis::new(strides));
         self
     }
 
     /// Makes the lengths of these axes upper bounds: each call gives its own with [`Call::shape`](crate::Call::shape).
     ///
     /// Row-major inputs and outputs are packed for the shape of each call; strides that were given stay as they are.
-    #[inline]
+    #[inline(always)]
     pub fn dynamic(mut self, axes: &[isize]) -> Self {
-        self.dynamic = PerAxis::from_slice(axes);
+        self.dynamic = PerAxis::new(axes);
         self
     }
 
     /// Whether reduced axes stay in the output's shape, with length 1.
-    #[inline]
+    #[inline(always)]
     pub fn keepdims(mut self, keepdims: bool) -> Self {
         self.keepdims = keepdims;
         self
     }
 
     /// The type of the results. `F64` also widens the accumulator.
-    #[inline]
+    #[inline(always)]
     pub fn output_dtype(mut self, dtype: DType) -> Self {
         self.output_dtype = Some(dtype);
         self
     }
 
     /// What a variance takes off the number of elements before it divides. The default is 0.
-    #[inline]
+    #[inline(always)]
     pub fn correction(mut self, correction: f64) -> Self {
         self.correction_bits = correction.to_bits();
         self
     }
 
     /// The order of each result's elements. The default is [`Order::Logical`].
-    #[inline]
+    #[inline(always)]
     pub fn order(mut self, order: Order) -> Self {
         self.order = order;
         self
     }
 
     /// The most threads to use, from 1 to 65,536. The default is [`default_threads`](crate::default_threads).
-    #[inline]
+    #[inline(always)]
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
         self
     }
 
     /// The target. The default is the one that the environment variable `FOLDSMITH_TARGET` names, or else the best.
-    #[inline]
+    #[inline(always)]
     pub fn target(mut self, target: Target) -> Self {
         self.target = Some(target);
         self

@@ -13,7 +13,7 @@ use crate::library::{Access, Array, Library, numpy};
 use crate::view::{Device, Span, View};
 
 /// Work on fewer elements ends within microseconds, while winning the GIL back from a busy thread takes milliseconds.
-pub const ELEMENTS_WORTH_RELEASING_THE_GIL: usize = 4096;
+pub const ELEMENTS_WORTH_RELEASING_THE_GIL: usize = 1 << 16;
 
 /// Reduce `x` over `axis` with the reducer named `op`, and return the same kind of array.
 ///
@@ -195,12 +195,13 @@ unsafe fn run(kernel: &Kernel, input: &Array<'_>, outputs: &[Span]) -> PyResult<
 unsafe fn run_on_cpu_memory(py: Python<'_>, kernel: &Kernel, input: &View, outputs: &[Span]) -> PyResult<()> {
     let work = || {
         // SAFETY: the caller's promise.
-        let mut call = kernel.call().input(unsafe { input.span.input() });
-        for span in outputs {
-            // SAFETY: the caller's promise.
-            call = call.output(unsafe { span.output() });
+        unsafe {
+            let call = kernel.call().input(input.span.input()).output(outputs[0].output());
+            match outputs.get(1) {
+                None => call.run(),
+                Some(second) => call.output(second.output()).run(),
+            }
         }
-        call.run()
     };
     let is_brief =
         input.element_count().max(kernel.output_len()) < ELEMENTS_WORTH_RELEASING_THE_GIL && !kernel.target().is_gpu();

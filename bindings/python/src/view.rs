@@ -8,7 +8,18 @@ use pyo3::prelude::*;
 use smallvec::SmallVec;
 
 /// One value for each axis, on the stack for the usual ranks.
-pub type PerAxis<T> = SmallVec<[T; 6]>;
+pub type PerAxis<T> = SmallVec<[T; USUAL_RANK]>;
+const USUAL_RANK: usize = 6;
+
+/// At the usual ranks this stays in registers, where a copy of any length would go through memory and stall.
+#[inline(always)]
+pub fn per_axis<T: Copy + Default>(values: &[T], map: impl Fn(T) -> T) -> PerAxis<T> {
+    if values.len() > USUAL_RANK {
+        return PerAxis::from_vec(values.iter().copied().map(map).collect());
+    }
+    let padded = std::array::from_fn(|axis| values.get(axis).copied().map(&map).unwrap_or_default());
+    PerAxis::from_buf_and_len(padded, values.len())
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Device {
@@ -68,6 +79,7 @@ pub struct View {
 
 impl View {
     /// `first` is the address of the element whose indices are all 0.
+    #[inline(always)]
     pub fn new(
         device: Device,
         dtype: DType,

@@ -68,9 +68,10 @@ pub fn view(array: &Bound<'_, PyAny>) -> PyResult<View> {
     let dtype = numpy::element_type(array.getattr(intern!(py, "dtype"))?.cast()?)?;
     let shape: PerAxis<usize> = numbers(&array.getattr(intern!(py, "shape"))?)?;
     let mut strides: PerAxis<isize> = numbers(&array.getattr(intern!(py, "strides"))?)?;
-    if !numpy::count_in_elements(&mut strides, &shape, dtype) {
+    if !numpy::has_whole_strides(&strides, &shape, dtype) {
         return Err(PyValueError::new_err("the strides of a CuPy array must be multiples of its element size"));
     }
+    strides.iter_mut().for_each(|stride| *stride >>= dtype.size().ilog2());
     let pointer = array.getattr(intern!(py, "data"))?;
     let device = Device::Cuda(pointer.getattr(intern!(py, "device_id"))?.extract()?);
     View::new(device, dtype, address(&pointer)?, shape, strides)

@@ -67,11 +67,13 @@ impl Library {
         }
     }
 
+    #[inline(always)]
     pub fn borrow<'py>(self, object: &Bound<'py, PyAny>, access: Access) -> PyResult<Array<'py>> {
         let (object, (view, export)) = match self {
             Self::NumPy => {
-                let (array, view) = numpy::view(object, access)?;
-                (array, (view, None))
+                let (array, dtype) = numpy::usable(object, access)?;
+                let view = numpy::view(&array, dtype)?;
+                return Ok(Array { object: array.into_any(), view, library: self, _export: None });
             }
             Self::Torch(torch) => (object.clone(), torch.view(object)?),
             Self::CuPy(_) => (object.clone(), (cupy::view(object)?, None)),

@@ -14,7 +14,7 @@ use pyo3::types::PyType;
 
 use super::{Access, imported};
 use crate::error::unsupported_dtype;
-use crate::view::{Device, PerAxis, Span, View};
+use crate::view::{Device, PerAxis, Span, View, per_axis};
 
 /// `numpy.generic`, once NumPy is imported. The `numpy` crate must not be touched before: it would import NumPy.
 fn scalar_class(py: Python<'_>) -> Option<&Bound<'_, PyAny>> {
@@ -39,12 +39,12 @@ pub fn named_dtype(name: &Bound<'_, PyAny>) -> Option<PyResult<DType>> {
     is_numpys.then(|| element_type(&PyArrayDescr::new(name.py(), name)?))
 }
 
-/// A view, and the array that it shows. That is `object` itself, except for a scalar, or for a field of packed records
+/// The array to use, and its type. That is `object` itself, except for a scalar, or for a field of packed records
 /// whose strides do not count whole elements.
-pub fn view<'py>(object: &Bound<'py, PyAny>, access: Access) -> PyResult<(Bound<'py, PyAny>, View)> {
+pub fn usable<'py>(object: &Bound<'py, PyAny>, access: Access) -> PyResult<(Bound<'py, PyUntypedArray>, DType)> {
     let Ok(array) = object.cast::<PyUntypedArray>() else {
         return match access {
-            Access::Read => view(&object.call_method0("__array__")?, access),
+            Access::Read => usable(&object.call_method0("__array__")?, access),
             Access::Write => Err(PyTypeError::new_err("out must be an array, not a scalar")),
         };
     };
@@ -58,26 +58,26 @@ pub fn view<'py>(object: &Bound<'py, PyAny>, access: Access) -> PyResult<(Bound<
         return Err(PyValueError::new_err("out is read-only"));
     }
     let dtype = element_type(&array.dtype())?;
-    let (shape, mut strides) = (PerAxis::from_slice(array.shape()), PerAxis::from_slice(array.strides()));
-    if !count_in_elements(&mut strides, &shape, dtype) {
+    if !has_whole_strides(array.strides(), array.shape(), dtype) {
         return match access {
-            Access::Read => view(&array.call_method1("copy", ("K",))?, access),
+            Access::Read => usable(&array.call_method1("copy", ("K",))?, access),
             Access::Write => Err(PyValueError::new_err("the strides of out must be multiples of its element size")),
         };
     }
-    Ok((object.clone(), View::new(Device::Cpu, dtype, fields(array).data.cast(), shape, strides)?))
+    Ok((array.clone(), dtype))
 }
 
-/// Converts strides from bytes, and tells whether all that are stepped along were whole elements.
-pub(super) fn count_in_elements(strides: &mut [isize], shape: &[usize], dtype: DType) -> bool {
+#[inline(always)]
+pub fn view(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> PyResult<View> {
     let shift = dtype.size().ilog2();
-    for (stride, &len) in strides.iter_mut().zip(shape) {
-        if len > 1 && stride.trailing_zeros() < shift && !shape.contains(&0) {
-            return false;
-        }
-        *stride >>= shift;
-    }
-    true
+    let (shape, strides) = (per_axis(array.shape(), |len| len), per_axis(array.strides(), |stride| stride >> shift));
+    View::new(Device::Cpu, dtype, fields(array).data.cast(), shape, strides)
+}
+
+/// Whether all strides that are stepped along, in bytes, are whole elements.
+pub(super) fn has_whole_strides(strides: &[isize], shape: &[usize], dtype: DType) -> bool {
+    let is_whole = |(stride, &len): (&isize, &usize)| len <= 1 || stride.trailing_zeros() >= dtype.size().ilog2();
+    strides.iter().zip(shape).all(is_whole) || shape.contains(&0)
 }
 
 pub fn allocate<'py>(py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, Span)> {
