@@ -17,7 +17,7 @@ def test_the_examples_run(page):
 
 @pytest.mark.parametrize(("name", "parameters"), SIGNATURES)
 def test_the_signatures_are_the_functions(name, parameters):
-    stated = inspect.signature(eval(f"lambda {parameters[1:-1].removesuffix(', ...')}: None"))
+    stated = inspect.signature(eval(f"(lambda {parameters[1:-1].removesuffix(', ...')}: None)"))
     actual = list(inspect.signature(getattr(foldsmith, name)).parameters.values())
     if parameters.endswith("...)"):
         actual = [parameter for parameter in actual if parameter.name not in ("order", "threads", "target")]
