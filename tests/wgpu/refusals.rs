@@ -59,7 +59,7 @@ fn a_kernel_for_another_target_is_refused() {
 #[test]
 fn scratch_that_the_device_cannot_hold_is_refused() {
     let gpu = Gpu::open(ALL_FEATURES, Limits { max_buffer_size: 256, ..Limits::default() });
-    let kernel = Reduce::new(Op::Max, DType::F32, &[1 << 26]).strides(&[0]).target(Target::Wgpu).compile().unwrap();
+    let kernel = Reduce::new(Op::Sum, DType::F32, &[1 << 26]).strides(&[0]).target(Target::Wgpu).compile().unwrap();
     let (input, output) = (gpu.untouched(4), gpu.untouched(4));
     let call = kernel.gpu_call().input(input.slice(..)).output(output.slice(..));
     assert_refused(gpu.submit(|encoder| call.encode(&gpu.handle, encoder)), ErrorKind::Memory, "its limit is 256");
