@@ -9,7 +9,9 @@ import foldsmith
 SIGNATURES = re.findall(r"foldsmith\.(\w+)(\(.*?\))", "".join(blocks("docs/python.md", "signature")), re.DOTALL)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning:torch", "ignore:The .grad attribute")
+@pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning:torch", "ignore::FutureWarning:torch", "ignore:The .grad attribute"
+)
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
 def test_the_examples_run(page):
     assert run_page(page)["x"].shape
