@@ -8,6 +8,7 @@ use std::{ptr, thread};
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 use cudarc::driver::{DriverError, result};
+use smallvec::SmallVec;
 
 use crate::ptx::{self, Architecture};
 use crate::{Failure, Launch, Shader, Staged};
@@ -235,8 +236,9 @@ impl Driver {
                 library.is_captured.store(true, Ordering::Relaxed);
             }
             let addresses = launch.buffers.iter().map(|binding| memories[binding.memory] + binding.offset as u64);
-            let mut values: Vec<u64> = addresses.chain(launch.parameters.iter().copied()).collect();
-            let mut arguments: Vec<*mut c_void> = values.iter_mut().map(|value| ptr::from_mut(value).cast()).collect();
+            let mut values: SmallVec<[u64; 32]> = addresses.chain(launch.parameters.iter().copied()).collect();
+            let mut arguments: SmallVec<[*mut c_void; 32]> =
+                values.iter_mut().map(|value| ptr::from_mut(value).cast()).collect();
             // Our own kernels wait for the one before them, so they can be set up while it still runs.
             let mut overlap = sys::CUlaunchAttribute {
                 id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,

@@ -1,7 +1,7 @@
 //! Runs a kernel on arrays in CUDA memory, in the order of their library's stream.
 
 use foldsmith::cuda::{Memory, Stream};
-use foldsmith::{DType, ErrorKind, GpuCall};
+use foldsmith::{ErrorKind, GpuCall};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
@@ -22,11 +22,7 @@ pub unsafe fn launch(
 ) -> PyResult<()> {
     let (py, library) = (first.object.py(), first.library);
     let handle = library.current_stream(py, device)?;
-    // It may be freed before the kernel has run: both libraries reuse memory only in the order of its stream.
-    let scratch = match scratch_bytes {
-        0 => None,
-        bytes => Some(library.allocate(py, first.view.device, DType::U8, &[bytes])?),
-    };
+    let scratch = (scratch_bytes > 0).then(|| library.scratch(py, device, handle, scratch_bytes)).transpose()?;
 
     for &span in inputs {
         call = call.input(memory(span));
@@ -34,8 +30,8 @@ pub unsafe fn launch(
     for &span in outputs {
         call = call.output(memory(span));
     }
-    if let Some((_, span)) = &scratch {
-        call = call.scratch(memory(*span));
+    if let Some(scratch) = &scratch {
+        call = call.scratch(memory(scratch.span));
     }
     let stream = Stream::new(std::ptr::with_exposed_provenance_mut(handle)).on_device(device);
     // A launch blocks while the queue is full, and a callback in that queue may need the GIL.

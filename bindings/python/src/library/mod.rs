@@ -17,6 +17,7 @@ use crate::view::{Device, Span, View};
 use buffer::{Buffer, DlpackArray};
 use cupy::CuPy;
 use torch::Torch;
+use torch_cuda::Allocation;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -41,6 +42,14 @@ impl<'py> Array<'py> {
         }
         Ok(self.object.clone())
     }
+}
+
+/// Working memory on a GPU. It may be dropped before its kernel has run: both libraries reuse memory only in the order
+/// of its stream.
+pub struct Scratch<'py> {
+    pub span: Span,
+    _array: Option<Bound<'py, PyAny>>,
+    _allocation: Option<Allocation<'py>>,
 }
 
 #[derive(Clone, Copy)]
@@ -102,6 +111,19 @@ impl Library {
             }
             _ => Err(unsupported_device(device)),
         }
+    }
+
+    /// For work on `stream`, which is the library's current one on `device`.
+    pub fn scratch(self, py: Python<'_>, device: usize, stream: usize, bytes: usize) -> PyResult<Scratch<'_>> {
+        if let Self::Torch(torch) = self
+            && let Some(shortcuts) = torch.shortcuts_on(py, device)?
+        {
+            let allocation = shortcuts.allocate(py, bytes.try_into()?, stream)?;
+            let span = Span::row_major(DType::U8, std::ptr::without_provenance_mut(allocation.address), &[bytes]);
+            return Ok(Scratch { span, _array: None, _allocation: Some(allocation) });
+        }
+        let (array, span) = self.allocate(py, Device::Cuda(device), DType::U8, &[bytes])?;
+        Ok(Scratch { span, _array: Some(array), _allocation: None })
     }
 
     /// The handle of the stream that the library would now put its own work on.

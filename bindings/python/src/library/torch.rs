@@ -22,6 +22,8 @@ const LARGEST_WRAPPED_RESULT_BYTES: usize = 16 << 10;
 pub struct Torch {
     module: Py<PyAny>,
     tensor_class: Py<PyAny>,
+    /// For each of `DType::ALL`, from its first use on. Older versions lack some.
+    dtypes: Vec<PyOnceLock<Py<PyAny>>>,
     /// Absent from older versions.
     exchange: Option<Exchange>,
     shortcuts: Option<Shortcuts>,
@@ -49,6 +51,7 @@ impl Torch {
         Some(TORCH.get_or_init(py, || Self {
             module: module.unbind(),
             tensor_class: class.unbind(),
+            dtypes: DType::ALL.iter().map(|_| PyOnceLock::new()).collect(),
             exchange,
             shortcuts,
         }))
@@ -148,14 +151,25 @@ impl Torch {
         dtype: DType,
         shape: &[usize],
     ) -> PyResult<(Bound<'py, PyAny>, Span)> {
-        match &self.shortcuts {
-            Some(shortcuts) if shortcuts.current_device(py)? == device => {
-                let tensor = shortcuts.empty(&self.module.bind(py).getattr(dtype_name(dtype))?, shape)?;
+        match self.shortcuts_on(py, device)? {
+            Some(shortcuts) => {
+                let tensor = shortcuts.empty(self.dtype(py, dtype)?, shape)?;
                 let address = tensor.call_method0(intern!(py, "data_ptr"))?.extract()?;
                 Ok((tensor, Span::row_major(dtype, std::ptr::without_provenance_mut(address), shape)))
             }
-            _ => self.empty(py, Device::Cuda(device), dtype, shape),
+            None => self.empty(py, Device::Cuda(device), dtype, shape),
         }
+    }
+
+    /// They allocate only on the current device.
+    pub fn shortcuts_on(&self, py: Python<'_>, device: usize) -> PyResult<Option<&Shortcuts>> {
+        let Some(shortcuts) = &self.shortcuts else { return Ok(None) };
+        Ok((shortcuts.current_device(py)? == device).then_some(shortcuts))
+    }
+
+    fn dtype<'py>(&self, py: Python<'py>, dtype: DType) -> PyResult<&Bound<'py, PyAny>> {
+        let position = DType::ALL.iter().position(|&known| known == dtype).expect("ALL has every type");
+        Ok(self.dtypes[position].get_or_try_init(py, || self.module.getattr(py, dtype_name(dtype)))?.bind(py))
     }
 
     fn empty<'py>(
@@ -167,7 +181,7 @@ impl Torch {
     ) -> PyResult<(Bound<'py, PyAny>, Span)> {
         let module = self.module.bind(py);
         let options = PyDict::new(py);
-        options.set_item(intern!(py, "dtype"), module.getattr(dtype_name(dtype))?)?;
+        options.set_item(intern!(py, "dtype"), self.dtype(py, dtype)?)?;
         options.set_item(intern!(py, "device"), device.to_string())?;
         let tensor = module.call_method(intern!(py, "empty"), (PyTuple::new(py, shape)?,), Some(&options))?;
         let span = self.view(&tensor)?.0.span;

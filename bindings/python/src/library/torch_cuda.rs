@@ -1,4 +1,4 @@
-//! The calls by which torch.compile's own code finds its stream and allocates. The public ones take microseconds.
+//! The calls beneath PyTorch's public ones that find its stream and allocate. The public ones take microseconds.
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -9,6 +9,22 @@ pub struct Shortcuts {
     current_device: Py<PyAny>,
     current_stream: Py<PyAny>,
     empty_strided: Py<PyAny>,
+    allocate: Py<PyAny>,
+    free: Py<PyAny>,
+}
+
+/// Memory from PyTorch's allocator that has no tensor.
+pub struct Allocation<'py> {
+    pub address: usize,
+    free: &'py Bound<'py, PyAny>,
+}
+
+impl Drop for Allocation<'_> {
+    fn drop(&mut self) {
+        if let Err(error) = self.free.call1((self.address,)) {
+            error.write_unraisable(self.free.py(), None);
+        }
+    }
 }
 
 impl Shortcuts {
@@ -19,6 +35,8 @@ impl Shortcuts {
             current_device: native.getattr("_cuda_getDevice")?.unbind(),
             current_stream: native.getattr("_cuda_getCurrentRawStream")?.unbind(),
             empty_strided: native.getattr("_dynamo")?.getattr("guards")?.getattr("_empty_strided_cuda")?.unbind(),
+            allocate: native.getattr("_cuda_cudaCachingAllocator_raw_alloc")?.unbind(),
+            free: native.getattr("_cuda_cudaCachingAllocator_raw_delete")?.unbind(),
         })
     }
 
@@ -28,6 +46,12 @@ impl Shortcuts {
 
     pub fn current_stream(&self, py: Python<'_>, device: usize) -> PyResult<usize> {
         self.current_stream.bind(py).call1((device,))?.extract()
+    }
+
+    /// Bytes on the current device, for work on `stream`.
+    pub fn allocate<'py>(&'py self, py: Python<'py>, bytes: isize, stream: usize) -> PyResult<Allocation<'py>> {
+        let address = self.allocate.bind(py).call1((bytes, stream))?.extract()?;
+        Ok(Allocation { address, free: self.free.bind(py) })
     }
 
     /// A row-major tensor on the current device.
