@@ -29,6 +29,9 @@ impl Plan {
                 if stage.walk != Walk::Pack {
                     let _ = write!(line, ", {} of the run at a time", tile.chunk.min(stage.run_len(&schedule.dims)));
                 }
+                if let Some(band) = stage.band {
+                    let _ = write!(line, ", in bands of {} of d{} by {}", band.rows, band.dim, band.window);
+                }
                 lines.push(line);
             }
             let balance = schedule.balance;

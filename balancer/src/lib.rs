@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod balance;
+mod band;
 mod boxes;
 mod describe;
 mod dims;
@@ -23,6 +24,7 @@ pub mod tuning;
 mod walk;
 
 pub use balance::{Assignment, Balance, Workload, share};
+pub use band::Band;
 pub use boxes::{Extent, for_each_box};
 pub use dims::{Dim, MAX_DIMS};
 pub use memory::{Columns, PADDING, StageMemory};

@@ -109,7 +109,7 @@ impl Stage {
 
         // A small problem books only what its one tile needs. Smaller shapes of a dynamic one then fit that too.
         let tile = self.tile(dims, x_len, y_len, room);
-        let blocks = len.min(tile.chunk).div_ceil(self.block);
+        let blocks = self.band.map_or(len.min(tile.chunk), |band| band.window).div_ceil(self.block);
         let working = match self.walk {
             Walk::Along => tile.x * blocks,
             Walk::Direct if !traits.positional => 0,
@@ -117,7 +117,11 @@ impl Stage {
             _ => self.row_pitch(tile.x) * tile.y * blocks,
         };
         let lanes = if self.walk == Walk::Narrow { self.lanes_pitch(tile.x) * tile.y * blocks } else { working };
-        let feed = if self.fed { tile.x * tile.y * len.min(tile.chunk) } else { 0 };
+        let feed = match self.band {
+            Some(band) => band.rows * band.pitch,
+            None if self.fed => tile.x * tile.y * len.min(tile.chunk),
+            None => 0,
+        };
 
         let memory = &mut self.memory;
         memory.room = Room { working, lanes, feed };

@@ -10,7 +10,7 @@ use crate::tuning::{
     STORED_STATES_SHARE, THREAD_SCRATCH_BYTES,
 };
 use crate::walk::Choice;
-use crate::{Columns, Dim, Machine, Problem, Stage, Term};
+use crate::{Band, Columns, Dim, Machine, Problem, Stage, Term};
 
 /// How to run a problem.
 #[derive(Clone, Debug, PartialEq)]
@@ -140,6 +140,14 @@ fn store_inner_states(
     Some((outer, states))
 }
 
+/// Cuts `dims` to the box around their first `points`.
+fn keep_first(dims: &mut [Dim], mut points: usize) {
+    for dim in dims.iter_mut().rev() {
+        let len = dim.len as usize;
+        (dim.len, points) = (len.min(points) as isize, points.div_ceil(len));
+    }
+}
+
 impl Phase {
     fn new(
         loops: Loops,
@@ -187,13 +195,16 @@ impl Phase {
             let is_copied = !over_states && !fusion.maps && largest[run.end.max(1) - 1].input.unsigned_abs() <= 1;
             let feed_bytes = if is_copied { COPIED_FEED_BYTES } else { FEED_BYTES / (runs.len() - 1).max(1) };
             let budgets = [THREAD_SCRATCH_BYTES / runs.len(), feed_bytes];
+            stage.band = Band::book(&stage, &dims, &largest, feed_bytes, ledger);
             let tile = stage.book(&largest, lens, budgets, machine.vector_bytes, ledger);
 
             free = run.clone().chain(stage.x).chain(stage.y).collect();
-            let mut points = tile.chunk;
-            for dim in visible[run.clone()].iter_mut().rev() {
-                let len = dim.len as usize;
-                (dim.len, points) = (len.min(points) as isize, points.div_ceil(len));
+            match stage.band {
+                Some(band) => {
+                    keep_first(&mut visible[run.start..=band.dim], band.rows);
+                    keep_first(&mut visible[band.dim + 1..run.end], band.window);
+                }
+                None => keep_first(&mut visible[run.clone()], tile.chunk),
             }
             for (dim, limit) in [(stage.x, tile.x), (stage.y, tile.y)] {
                 dim.into_iter().for_each(|dim| visible[dim].len = visible[dim].len.min(limit as isize));

@@ -93,6 +93,8 @@ pub struct Fusion {
     pub maps: bool,
     /// The operations for each element, beside the reducer's.
     pub operations: usize,
+    /// Whether something is stored for each element.
+    pub writes: bool,
 }
 
 /// What there is to run on.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::memory::{PADDING, StageMemory};
 use crate::tuning::*;
 use crate::walk::{Candidate, Choice};
-use crate::{BLOCK, Dim, LANES, Term, Traits, Walk};
+use crate::{BLOCK, Band, Dim, LANES, Term, Traits, Walk};
 
 /// How the lanes of a vector lie in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,6 +51,8 @@ pub struct Stage {
     pub known_len: Option<usize>,
     /// The elements in a block.
     pub block: usize,
+    /// How the run is packed, if not a chunk at a time.
+    pub band: Option<Band>,
     /// The stage's part of each thread's scratch.
     pub memory: StageMemory,
     pub(crate) traits: Traits,
@@ -106,6 +108,7 @@ impl Stage {
             },
             known_len: choice.known_len(),
             block: Self::block_for(walk, choice.traits),
+            band: None,
             memory: StageMemory::default(),
             traits: choice.traits,
             candidates,
@@ -181,6 +184,7 @@ impl Stage {
         };
 
         match self.walk {
+            Walk::Along if let Some(band) = self.band => Tile { x: 1, y: 1, chunk: band.chunk },
             Walk::Along => {
                 let rereads = (revisits && !self.elects_a_block(len)) || self.input != Access::CONTIGUOUS;
                 let elements = fed(if rereads { REVISITED_TILE_BYTES } else { STREAMING_TILE_BYTES } / bytes);

@@ -3,7 +3,7 @@
 //! Measurements are from 2 cores of an AMD EPYC (Zen 3) with `avx2`, 32 KiB of L1 and 512 KiB of L2, or, where they say
 //! so, of an Intel Xeon (Emerald Rapids) with `avx512`, 48 KiB and 2 MiB. There each constant was also halved and doubled
 //! on 433 problems of the workload table and of two sweeps. Unless it says otherwise, that moved their geometric mean by
-//! under 2% and none of them by more than the noise, 1.25 times.
+//! under 2% and none of them by more than the noise, 1.25 times. A few are from an older Xeon (Ice Lake).
 
 use std::time::Duration;
 
@@ -40,6 +40,9 @@ pub const COPIED_FEED_BYTES: usize = 32 * KIB;
 /// The buffers of all other fed stages together, which stay in L2. A block of rows then has room for 128 columns. Twice
 /// as much is up to 1.4 times faster with 2 MiB of L2 (Xeon).
 pub const FEED_BYTES: usize = 256 * KIB;
+/// The piece of memory that each column of a band takes. Bands are 1.3 to 9 times faster than chunks that take less. Half
+/// or twice as much: up to 1.5 times slower (Ice Lake).
+pub const BAND_BYTES: usize = 128;
 /// A thread's buffers for all stages together. Half: up to 1.9 times slower (Xeon).
 pub const THREAD_SCRATCH_BYTES: usize = 600 * KIB;
 
@@ -138,6 +141,8 @@ pub const WHOLE_ROW_VECTORS: usize = 12;
 pub const WIDENING_VECTORS: usize = 8;
 /// The most elements on a side of a square that is transposed in registers. A transposed total gains 1.3 to 1.7 times.
 pub const TRANSPOSED_SIDE: usize = 8;
+/// How many columns ahead such a copy prefetches: up to 1.5 times faster than not at all. 64 measures the same (Ice Lake).
+pub const TRANSPOSED_COLUMNS_AHEAD: usize = 32;
 /// The largest problem whose steps are recorded, which saves 60 to 300 ns a call.
 pub const SCRIPTED_ELEMENTS: usize = 64 * KIB;
 /// The most steps that are recorded. Each holds 320 bytes while its problem is cached. With 16, small problems of

@@ -46,6 +46,7 @@ impl Part {
         let elements = program.axes.iter().filter(|axis| axis.reduced).map(|axis| axis.len).product::<usize>();
         let cost = functions().map(|bound| bound.function.cost() + bound.sources.len()).sum::<usize>();
         let fusion = Fusion {
+            writes: program.write.is_some(),
             maps: !is_inlined,
             operations: cost + (program.finish.function.cost() + program.finish.sources.len()) / elements,
         };

@@ -16,7 +16,7 @@ mod layouts;
 mod scenario;
 
 use foldsmith::{DType, Expr, Fuse, Norm, Softmax};
-use layouts::Layout;
+use layouts::{Layout, banded_case};
 use scenario::Scenario;
 use support::allocations;
 use support::pools::Serial;
@@ -49,6 +49,18 @@ fn enough_for_several_threads_or_a_whole_gpu() {
     let mut rng = rng("large fused");
     for layout in sample(&mut rng, Layout::ALL.repeat(2)) {
         let case = layout.aligned_case(&mut rng, 1_000_000);
+        Scenario::new(&mut rng, case).check(&compiled_targets());
+    }
+}
+
+#[test]
+fn runs_in_bands() {
+    if !runs_huge("fused runs in bands") {
+        return;
+    }
+    let mut rng = rng("fused bands");
+    for _ in 0..scaled(8) {
+        let case = banded_case(&mut rng, 140_000);
         Scenario::new(&mut rng, case).check(&compiled_targets());
     }
 }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use foldsmith::{DType, Op, Order, Target};
 
 use crate::case::{Case, Extras};
-use crate::layouts::Layout;
+use crate::layouts::{Layout, banded_case, transposed_case};
 use crate::random::{self, length};
 use crate::support::allocations;
 use crate::support::pools::Serial;
@@ -79,6 +79,17 @@ fn every_layout_runs_any_shape_up_to_its_bound() {
         let short = length(&mut rng, 100);
         let bound = random::vary(&mut rng, layout.case(op, dtype, elements / short, short));
         check_shapes(&mut rng, &bound, &targets);
+    }
+}
+
+#[test]
+fn a_run_in_bands_takes_any_shape_up_to_its_bound() {
+    let mut rng = rng("dynamic bands");
+    for _ in 0..scaled(12) {
+        let bound = banded_case(&mut rng, 300_000);
+        check_shapes(&mut rng, &bound, &compiled_targets());
+        let bound = transposed_case(&mut rng, 5000);
+        check_shapes(&mut rng, &bound, &targets());
     }
 }
 

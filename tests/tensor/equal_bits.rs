@@ -3,7 +3,7 @@
 use foldsmith::{DType, Op, Target};
 
 use crate::case::{Case, Extras, ops_and_dtypes};
-use crate::layouts::Layout;
+use crate::layouts::{Layout, banded_case, transposed_case};
 use crate::random::{self, THREADS, length, pick, vary};
 use crate::support::data::Data;
 use crate::support::pools::Serial;
@@ -36,6 +36,16 @@ fn large_random_cases() {
     for _ in 0..scaled(20) {
         let large = |case: &Case| case.problem.input.elements() > 1_000_000;
         std::iter::repeat_with(|| random::case(&mut rng, 4_000_000)).find(large).unwrap().check(&compiled_targets());
+    }
+}
+
+/// The smaller ones are in bands only for the GPU interpreter, which plans for one multiprocessor.
+#[test]
+fn runs_in_bands() {
+    let mut rng = rng("bands");
+    for _ in 0..scaled(40) {
+        banded_case(&mut rng, 300_000).check(&compiled_targets());
+        transposed_case(&mut rng, 5000).check(&targets());
     }
 }
 

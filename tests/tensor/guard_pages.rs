@@ -3,10 +3,10 @@
 use foldsmith::{DType, Op, Target};
 
 use crate::case::{Case, Extras, UNTOUCHED, ops_and_dtypes};
-use crate::layouts::Layout;
+use crate::layouts::{Layout, banded_case};
 use crate::random::{self, length, pick, vary};
 use crate::support::guarded::{Edge, Guarded};
-use crate::support::settings::{compiled_targets, rng, sample, scaled, targets, with_context};
+use crate::support::settings::{compiled_targets, rng, runs_huge, sample, scaled, targets, with_context};
 
 struct Buffers {
     input: Guarded,
@@ -16,7 +16,7 @@ struct Buffers {
 
 impl Buffers {
     fn new() -> Self {
-        let buffer = || Guarded::new(64 << 20);
+        let buffer = || Guarded::new(512 << 20);
         Self { input: buffer(), outputs: [buffer(), buffer()], scratch: buffer() }
     }
 
@@ -79,6 +79,19 @@ fn random_cases() {
     for index in 0..scaled(600) {
         let (elements, targets) = if index % 8 == 7 { (300_000, compiled_targets()) } else { (1500, targets()) };
         buffers.check(&random::case(&mut rng, elements), &targets);
+    }
+}
+
+#[test]
+fn runs_in_bands() {
+    let (mut rng, mut buffers) = (rng("bands"), Buffers::new());
+    for _ in 0..scaled(30) {
+        buffers.check(&banded_case(&mut rng, 140_000), &compiled_targets());
+    }
+    if runs_huge("a run with more blocks than a band keeps states for") {
+        let mut case = Case::new(Op::MeanVar, DType::F64, &[9, 500_009], &[0, 1]);
+        case.problem.input.strides = vec![1, 9];
+        buffers.check(&case, &compiled_targets());
     }
 }
 

@@ -1,10 +1,16 @@
 //! The layouts that call for different loops. Random shapes meet some of them too rarely.
 
+use std::iter::repeat_with;
+
 use fastrand::Rng;
-use foldsmith::{DType, Op};
+use foldsmith::{DType, Op, Target};
 
 use crate::case::Case;
 use crate::random::{self, length, pick, vary};
+use crate::support::reference::is_float;
+
+/// The reducers whose results on floats depend on the order.
+const ORDERED: [Op; 9] = [Op::Sum, Op::Mean, Op::Prod, Op::L1, Op::L2, Op::SumSq, Op::LogSumExp, Op::Var, Op::MeanVar];
 use crate::support::reference::{View, row_major};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -98,4 +104,28 @@ impl Layout {
         case.problem.input = input;
         case
     }
+}
+
+/// A run of at least `elements`, in rows of more than a block whose columns are neighbours in memory.
+pub fn transposed_case(rng: &mut Rng, elements: usize) -> Case {
+    let orders_matter = |(op, dtype): &(Op, DType)| is_float(*dtype) && ORDERED.contains(op);
+    let (op, dtype) = repeat_with(|| random::op_and_dtype(rng)).find(orders_matter).unwrap();
+    let [batch, outer, inner] = [[1, 1, 2], [1, 1, 3], [1, 2, 37]].map(|lens| pick(rng, &lens));
+    let height = length(rng, 70) + 1;
+    let unit = pick(rng, &[1, 1, 32, 512]);
+    let width = ((elements / height).max(512) + rng.usize(..600)).div_ceil(inner);
+    let width = if inner > 2 { width } else { width.next_multiple_of(unit) };
+    let mut case = Case::new(op, dtype, &[batch, outer, height, width, inner], &[1, 2, 3, 4]);
+    let mut stride = pick(rng, &[1, 1, 1, 2]);
+    for axis in pick(rng, &[[2, 4, 3, 1, 0], [2, 3, 4, 0, 1]]) {
+        case.problem.input.strides[axis] = if rng.u8(..10) == 0 { -stride } else { stride };
+        stride = stride * case.problem.input.shape[axis] as isize + pick(rng, &[0, 0, 0, 1]);
+    }
+    vary(rng, case)
+}
+
+/// One that a CPU packs in bands.
+pub fn banded_case(rng: &mut Rng, elements: usize) -> Case {
+    let is_banded = |case: &Case| case.reduce(Target::Avx2).explain().unwrap().plan().contains("bands");
+    repeat_with(|| transposed_case(rng, elements)).find(is_banded).unwrap()
 }

@@ -1,6 +1,7 @@
 //! A copy between two layouts whose contiguous sides differ, a square of vectors at a time.
 
 use foldsmith_balancer::Access;
+use foldsmith_balancer::tuning::TRANSPOSED_COLUMNS_AHEAD;
 
 use super::cursor::Cursor;
 use super::{Field, Role};
@@ -15,6 +16,8 @@ pub struct Transpose {
     pub ty: Type,
     /// A power of two, of elements that fit a vector.
     pub side: usize,
+    /// Whether later columns are prefetched. Hardware does not follow short pieces that lie far apart.
+    pub prefetches: bool,
 }
 
 impl Transpose {
@@ -22,6 +25,7 @@ impl Transpose {
         let input = Cursor::open(b, Role::Input, &[self.ty], Access::Strided)[0];
         let output = Cursor::open(b, Role::Output, &[self.ty], Access::CONTIGUOUS)[0];
         let size = Int::from(self.ty.size());
+        let ahead = self.prefetches.then(|| b.mul(input.x_step, TRANSPOSED_COLUMNS_AHEAD));
         self.for_each_square(b, Field::Columns, |b, column| {
             let [source, destination] = [input, output].map(|cursor| cursor.beside(b, cursor.pointer, column));
             self.for_each_square(b, Field::Rows, |b, row| {
@@ -30,6 +34,10 @@ impl Transpose {
                 let mut vectors: Vec<Value> = Vec::new();
                 for _ in 0..self.side {
                     vectors.push(b.load_whole(at, self.ty, self.side));
+                    if let Some(ahead) = ahead {
+                        let later = b.offset(at, ahead);
+                        b.prefetch(later);
+                    }
                     at = b.offset(at, input.x_step);
                 }
                 for group in (0..self.side.ilog2()).map(|power| 1 << power) {

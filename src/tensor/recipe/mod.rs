@@ -50,6 +50,8 @@ pub(super) struct StageKernels {
     pub emit: Option<KernelId>,
     /// For `Pack`: stands in for `emit` on tiles of at least this many rows and columns.
     pub transpose: Option<(KernelId, usize)>,
+    /// For a stage with a band: copies states.
+    pub copy: Option<KernelId>,
     pub decided: Option<Decided>,
     pub facts: Vec<Fact>,
     pub is_exact: bool,

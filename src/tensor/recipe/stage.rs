@@ -70,6 +70,12 @@ impl StageWriter<'_> {
             transpose: self
                 .transpose()
                 .map(|kernel @ Transpose { side, .. }| (list.add("transpose", loops::Kernel::Transpose(kernel)), side)),
+            copy: stage.band.map(|_| {
+                let [input, output] =
+                    [Role::Input, Role::Output].map(|role| vec![Operand::exact(role, words, Access::CONTIGUOUS)]);
+                let function = Function::identity(&reducer.state_types());
+                list.add("copy", loops::Kernel::Map(Map { function, inputs: input, outputs: output, most_lanes: 1 }))
+            }),
             decided: reducer.decided,
             facts: reducer.facts.clone(),
             is_exact: reducer.exact,
@@ -90,7 +96,11 @@ impl StageWriter<'_> {
         let crosses = step == Term::constant(1)
             && self.stage.output == Access::CONTIGUOUS
             && self.stage.input != Access::BROADCAST;
-        (is_plain_pack && crosses && side > 2).then_some(Transpose { ty, side })
+        (is_plain_pack && crosses && side > 2).then_some(Transpose {
+            ty,
+            side,
+            prefetches: self.input_bytes > NEAR_BYTES,
+        })
     }
 
     fn closing_words(&self, pass: &Pass) -> [usize; 3] {

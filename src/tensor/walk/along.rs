@@ -34,6 +34,14 @@ impl Rows {
 impl Stage<'_> {
     #[inline]
     pub fn along(&self, chunk: &Chunk, arguments: &mut Arguments) -> Stream {
+        let (states, blocks) = (self.level(chunk.level), self.blocks_along(chunk, arguments));
+        self.merge_blocks(chunk.tile.columns(), blocks, states);
+        states.stepping(blocks as i64, 0)
+    }
+
+    /// Leaves the states of each row's blocks at the chunk's level, and returns how many a row has.
+    #[inline]
+    pub fn blocks_along(&self, chunk: &Chunk, arguments: &mut Arguments) -> usize {
         let (block, count) = (self.plan.block, chunk.tile.columns());
         let blocks = (chunk.len + block - 1) >> block.ilog2();
         let rows = Rows {
@@ -59,16 +67,20 @@ impl Stage<'_> {
                 let piece = Rows { elements, count: 1, len: block.min(chunk.len - start as usize) };
                 self.pass_over_rows(chunk, 1, piece, row * blocks as i64 + winner, states.skip(row), arguments);
             }
-            return states;
+            return 1;
         }
+        blocks
+    }
 
+    /// Merges the states of each of `count` rows into its first.
+    #[inline]
+    pub fn merge_blocks(&self, count: usize, blocks: usize, states: Stream) {
         for (distance, pairs) in pairings(blocks) {
             let (across_rows, within_row) = ((count, blocks as i64), (pairs, 2 * distance));
             let (inner, outer) = if count > pairs { (across_rows, within_row) } else { (within_row, across_rows) };
             let earlier = states.stepping(inner.1, outer.1);
             self.task.combine(self.merge(), outer.0, inner.0, earlier, earlier.skip(distance));
         }
-        states.stepping(blocks as i64, 0)
     }
 
     /// Folds and closes `rows`, whose contexts and facts are from piece number `first` on.

@@ -4,6 +4,7 @@
 //! same way, a chunk at a time, so that intermediate states never leave the cache.
 
 mod along;
+mod band;
 mod facts;
 mod fused;
 mod narrow;

@@ -104,6 +104,9 @@ impl Stage<'_> {
             self.task.combine(self.merge(), tile.rows(), tile.columns(), earlier, later);
             return earlier;
         }
+        if let Some(band) = &self.plan.band {
+            return self.in_bands(band, tile, range, level, arguments);
+        }
         let run = self.run().last().copied().unwrap_or(POINT);
         let (start, index_step) = (range.start as i64, run.index as i64);
         let chunk = Chunk {
@@ -149,7 +152,7 @@ impl Stage<'_> {
         is_decided
     }
 
-    fn run(&self) -> &[Dim] {
+    pub fn run(&self) -> &[Dim] {
         &self.task.run.schedule.dims[self.plan.run.clone()]
     }
 
@@ -160,9 +163,7 @@ impl Stage<'_> {
         let y_step = len * tile.x.len;
         let buffer = self.task.buffer(self.plan.memory.feed);
 
-        let inner = self.task.stage(self.number - 1);
-        let sink =
-            Sink { kernel: inner.kernels.emit.expect("an inner stage has an emit"), stream: buffer, finishes: false };
+        let (inner, sink) = self.feeder(buffer);
         let inner_len = inner.plan.run_len(&self.task.run.schedule.dims);
         let run = row_major(self.run(), step, |dim, output| Dim { output, ..dim });
         let origin = Origin { output: -(range.start as i64) * step as i64, ..tile.origin };
@@ -173,6 +174,13 @@ impl Stage<'_> {
             inner.produce(region, origin, 0..inner_len, sink);
         });
         Stream { source_step: step as i64, ..buffer.stepping(x_step as i64, y_step as i64) }
+    }
+
+    /// The stage before, and the sink that has it write to `buffer`.
+    pub fn feeder(&self, buffer: Stream) -> (Stage<'_>, Sink) {
+        let inner = self.task.stage(self.number - 1);
+        let kernel = inner.kernels.emit.expect("an inner stage has an emit");
+        (inner, Sink { kernel, stream: buffer, finishes: false })
     }
 
     pub fn merge(&self) -> KernelId {

@@ -99,6 +99,23 @@ fn check(rng: &mut Rng, array: &Array, targets: &[Target]) {
     });
 }
 
+/// Its blocks start wherever a cut leaves them in the rows.
+#[test]
+fn a_run_that_is_packed_in_bands() {
+    if !runs_huge("shards of a run in bands") {
+        return;
+    }
+    let rng = &mut rng("shards in bands");
+    for op in [Op::Sum, Op::MeanVar, Op::LogSumExp] {
+        for (shape, strides) in [([40, 3, 3001], [1, 40, 120]), ([6, 5, 20_011], [100_055, 1, 5])] {
+            let mut problem = problem(op, DType::F32, &shape, &[0, 1, 2]);
+            problem.input.strides = strides.to_vec();
+            let array = Array::random(rng, problem, Data::Ordinary);
+            check(rng, &array, &fast_targets());
+        }
+    }
+}
+
 #[test]
 fn every_reducer_and_type() {
     let rng = &mut rng("shards of every reducer and type");
