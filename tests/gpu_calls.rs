@@ -29,6 +29,16 @@ fn only_a_cuda_kernel_is_launched() {
 }
 
 #[test]
+fn a_large_transposed_total_is_taken_in_bands() {
+    let reasons = |strides: &[isize]| {
+        let total = Reduce::new(Op::Sum, DType::F32, &[1000, 1001]).strides(strides).target(Target::Cuda);
+        total.explain().unwrap().reasons().join(" ")
+    };
+    assert!(reasons(&[1, 1000]).contains("bands"));
+    assert!(!reasons(&[1001, 1]).contains("bands"));
+}
+
+#[test]
 fn source_needs_no_gpu() {
     let export = sum(Target::Cuda).export().unwrap();
     let [first, last] = &export.launches[..] else { panic!("{export:?}") };

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use foldsmith_balancer::grid::tuning::{KNOWN_STEP, VECTOR_BYTES};
 use foldsmith_balancer::grid::{Grid, Leaf, SCRATCH_ALIGNMENT, Sizes, Sweep};
-use foldsmith_balancer::{Dim, Problem, Tuple};
+use foldsmith_balancer::{Dim, Fusion, Problem, Tuple};
 use foldsmith_gpu::kernels::{self, Fold, Fused, Recipe, Role, Stored, Track};
 use foldsmith_gpu::{Binding, Launch, Staged};
 
@@ -138,7 +138,7 @@ fn parts(formula: &Formula, target: Target, is_aligned: bool) -> Vec<Part> {
             axes: &program.axes,
             memory_order: formula.order == Order::Memory,
             traits,
-            fusion: Some(Default::default()),
+            fusion: Some(Fusion { writes: program.write.is_some(), ..Fusion::default() }),
         };
         let grid = Grid::new(&problem, backend::device(target, [if is_aligned { VECTOR_BYTES } else { 1 }, 1]));
         Part { program, grid, offset, is_aligned }

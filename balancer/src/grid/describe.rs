@@ -39,7 +39,11 @@ impl Sweep {
             Leaf::States => "reduces the states of the inner run",
             Leaf::Subtrees => "merges the chunks",
         };
-        let lie = if layout.across > 1 { "across results" } else { "along the run" };
+        let lie = match (layout.band, layout.across) {
+            (Some(_), _) => "across bands of the run's rows",
+            (None, 1) => "along the run",
+            (None, _) => "across results",
+        };
         let end = match (self.chunk_step, self.sink) {
             (Some(_), _) => format!("the run is too long for a workgroup, so each takes {} of it", layout.chunk()),
             (None, Some(_)) => "an outer run follows, so it stores states".to_owned(),

@@ -1,8 +1,8 @@
 //! Deals a sweep's elements to threads, so that neighbours read neighbouring memory and each has many loads in flight.
 
 use super::tuning::*;
-use super::{MERGE_PADDING, product};
-use crate::{BLOCK, Dim, LANES, Term, Traits};
+use super::{Band, MERGE_PADDING, product};
+use crate::{BLOCK, Dim, Fusion, LANES, Term, Traits};
 
 /// What a sweep's elements are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,6 +46,8 @@ pub struct Layout {
     pub store: usize,
     /// Whether states are small enough for shuffles.
     pub shuffles: bool,
+    /// If the slots are rows of the run.
+    pub band: Option<Band>,
 }
 
 impl Layout {
@@ -62,6 +64,11 @@ impl Layout {
     /// The slots of a workgroup.
     pub fn slots(&self) -> usize {
         self.across * self.stacked * self.repeats
+    }
+
+    /// Whether a thread passes over elements that come before its block.
+    pub fn is_staggered(&self) -> bool {
+        self.band.is_some_and(|band| band.is_staggered)
     }
 
     fn thread_elements(&self) -> usize {
@@ -94,6 +101,7 @@ pub(super) struct Choice<'a> {
     pub bounds: &'a [usize],
     pub traits: Traits,
     pub leaf: Leaf,
+    pub fusion: Option<Fusion>,
     /// Of what is read, in elements.
     pub alignment: usize,
     pub most_threads: usize,
@@ -153,9 +161,9 @@ impl Choice<'_> {
         common_power(steps.chain([len]), (VECTOR_BYTES / self.traits.element.word_bytes).min(self.alignment))
     }
 
-    /// For threads that take about `budget` elements each.
-    fn with_budget(&self, budget: usize) -> Layout {
-        let plain = Layout {
+    /// One thread for one block of one result.
+    pub fn plain(&self) -> Layout {
+        Layout {
             leaf: self.leaf,
             columns: 1,
             across: 1,
@@ -172,8 +180,13 @@ impl Choice<'_> {
             reads_once: false,
             store: 1,
             shuffles: self.traits.working.bytes() <= SHUFFLED_STATE_BYTES,
-        };
-        let is_across = self.is_across();
+            band: None,
+        }
+    }
+
+    /// For threads that take about `budget` elements each.
+    fn with_budget(&self, budget: usize) -> Layout {
+        let (plain, is_across) = (self.plain(), self.is_across());
         let mut layout = match (self.leaf, is_across) {
             (Leaf::Subtrees, _) => self.subtrees(plain, budget, is_across),
             (_, true) => self.narrow(plain, budget).unwrap_or_else(|| self.columns(plain, budget)),
@@ -219,12 +232,21 @@ impl Choice<'_> {
         let steps = if self.traits.exact { self.steps().min(SHORT_ROW_LOADS) } else { self.steps() };
         let vector = widest.min(floor_power(budget / steps));
         let layout = self.with_vectors(plain, vector, budget);
-        let loads = self.len.min(layout.block).div_ceil(vector);
-        let sector = SECTOR_BYTES / (vector * self.traits.element.word_bytes);
-        let most = if self.len < layout.block { SHORT_ROW_LOADS.max(MOST_LOADS / 4 / vector) } else { MOST_LOADS };
+        let (loads, load_bytes) =
+            (self.len.min(layout.block).div_ceil(vector), vector * self.traits.element.word_bytes);
+        let sector = SECTOR_BYTES / load_bytes;
+        // Narrow loads leave the rest of their sectors in L1, and a short row cannot pay for many shuffles.
+        let (most, least_team) = if self.len < layout.block {
+            ((SHORT_ROW_BYTES / load_bytes).min(MOST_LOADS / 2), sector.min(SHORT_ROW_TEAM))
+        } else {
+            (MOST_LOADS, sector)
+        };
         let own = most.min(budget / vector).max(1);
-        let team =
-            if loads <= SHORT_ROW_LOADS.min(sector) { 1 } else { loads.div_ceil(own).next_power_of_two().max(sector) };
+        let lone_bytes =
+            if self.fusion.is_some_and(|fusion| fusion.writes) { WRITTEN_LONE_ROW_BYTES } else { LONE_ROW_BYTES };
+        let is_lone = loads <= SHORT_ROW_LOADS.min(sector)
+            || (load_bytes < VECTOR_BYTES && self.len <= LONE_ROW.min(budget) && loads * load_bytes <= lone_bytes);
+        let team = if is_lone { 1 } else { loads.div_ceil(own).next_power_of_two().max(least_team) };
         let team = team.min(layout.team);
         Layout { team, reads_once: vector > 1 && team >= sector, ..layout }
     }
@@ -263,7 +285,8 @@ impl Choice<'_> {
 
     fn columns(&self, plain: Layout, budget: usize) -> Layout {
         let layout = self.across(plain, budget / self.steps());
-        let own = (budget / layout.columns).clamp(1, MOST_LOADS);
+        let is_light = self.len >= BLOCK && layout.columns * self.traits.element.word_bytes < size_of::<u32>();
+        let own = (budget / layout.columns).clamp(1, if is_light { MOST_LIGHT_LOADS } else { MOST_LOADS });
         let team = self.len.min(BLOCK).div_ceil(own).next_power_of_two().min(layout.lanes);
         let reads_once =
             layout.columns > 1 && layout.across * layout.columns * self.traits.element.word_bytes >= SECTOR_BYTES;

@@ -4,6 +4,7 @@
 //! order, for some results. If the run is longer than a chunk, further sweeps merge the stored states of its chunks.
 //! So no workgroup ever waits for another.
 
+mod band;
 mod describe;
 mod layout;
 mod sizes;
@@ -11,11 +12,12 @@ pub mod tuning;
 
 use std::cmp::Reverse;
 
+pub use band::Band;
 pub use layout::{Layout, Leaf};
 pub use sizes::Sizes;
 
 use crate::dims::{coalesce, simplify};
-use crate::{Columns, Dim, Problem, Term, Traits};
+use crate::{Columns, Dim, Fusion, Problem, Term, Traits};
 
 /// Every column of scratch starts at a multiple of this, as a storage binding must.
 pub const SCRATCH_ALIGNMENT: usize = 256;
@@ -77,6 +79,7 @@ impl Grid {
             kept: loops.kept,
             bounds: &bounds,
             traits: problem.traits,
+            fusion: problem.fusion,
             device,
         };
         while let Some(mut run) = planner.outer.pop() {
@@ -113,6 +116,7 @@ struct Planner<'a> {
     outer: Vec<Vec<Dim<Term>>>,
     bounds: &'a [usize],
     traits: Traits,
+    fusion: Option<Fusion>,
     device: Device,
 }
 
@@ -124,7 +128,7 @@ impl Planner<'_> {
             None => (Leaf::Elements, self.traits, self.device.alignment[0]),
             Some(_) => (if covered > 1 { Leaf::Subtrees } else { Leaf::States }, self.traits.over_states(), usize::MAX),
         };
-        let (bounds, is_last_run) = (self.bounds, self.outer.is_empty());
+        let (bounds, fusion, is_last_run) = (self.bounds, self.fusion, self.outer.is_empty());
         let mut others: Vec<&mut Dim<Term>> = self.outer.iter_mut().flatten().chain(&mut self.kept).collect();
         others.sort_by_key(|dim| Reverse(dim.at(bounds).distance()));
 
@@ -132,7 +136,19 @@ impl Planner<'_> {
         let len = (product(&run).at(bounds) as usize).div_ceil(covered);
         let choose = |kept: &[Dim<Term>]| {
             let Device { most_threads, processors, .. } = self.device;
-            layout::Choice { kept, run: &run, len, bounds, traits, leaf, alignment, most_threads, processors }.best()
+            let choice = layout::Choice {
+                kept,
+                run: &run,
+                len,
+                bounds,
+                traits,
+                leaf,
+                fusion,
+                alignment,
+                most_threads,
+                processors,
+            };
+            choice.in_bands().unwrap_or_else(|| choice.best())
         };
         // Scratch is laid out for the bounds, with `inner` states between neighbouring results.
         let in_scratch = |others: &[&mut Dim<Term>], inner: usize| {
@@ -152,7 +168,7 @@ impl Planner<'_> {
             layout = choose(&coalesce_or_unit(in_scratch(&others, 1).0, ZERO));
             let chunks = len.div_ceil(layout.chunk());
             // Neighbouring threads or workgroups store neighbouring states.
-            let chunks_are_inner = chunks > 1 && layout.across * layout.columns == 1;
+            let chunks_are_inner = chunks > 1 && (layout.across * layout.columns == 1 || layout.band.is_some());
             let (dims, volume) =
                 in_scratch(&others, if chunks_are_inner { chunks.next_multiple_of(MERGE_PADDING) } else { 1 });
             for (dim, stored) in others.iter_mut().zip(&dims) {
@@ -166,6 +182,7 @@ impl Planner<'_> {
             self.grid.scratch_bytes += traits.state.words * pitch;
             output_alignment = 1 << volume.trailing_zeros();
         }
+        kept.extend(layout.band.map(|band| band.rows(&run)));
         layout.settle_stores(&kept, output_alignment);
         self.grid.sweeps.push(Sweep { kept, run, covered, source, sink, chunk_step, layout });
         chunk_step.map(|step| (layout.chunk(), step))

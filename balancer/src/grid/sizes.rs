@@ -104,13 +104,14 @@ impl Sweep {
         let origins = [origin(|dim| dim.input), origin(|dim| dim.output)];
         let slots = product(&self.kept).at(shape) as usize / layout.columns;
         let len = (product(&self.run).at(shape) as usize).div_ceil(self.covered);
+        let chunked = layout.band.map_or(len, |band| product(band.split(&self.run).1).at(shape) as usize);
         kept.last_mut().expect("there is a kept dimension").len /= layout.columns as isize;
         kept.iter_mut().chain(&mut run).for_each(|dim| dim.len = dim.len.max(1));
         Sizes {
             origins,
             slots: slots as isize,
             tiles: slots.div_ceil(layout.slots()) as isize,
-            chunks: len.div_ceil(layout.chunk()).max(1) as isize,
+            chunks: chunked.div_ceil(layout.chunk()).max(1) as isize,
             chunk_step: self.chunk_step.unwrap_or(0) as isize,
             len: len as isize,
             kept,

@@ -1,65 +1,117 @@
 //! Every constant that trades one kind of speed for another on a GPU. None of them changes a bit of any result.
 //!
-//! Measurements are from an H200, on the workload table. A constant without one changed nothing by more than 3% when it
-//! was halved or doubled, or has not been varied.
+//! Each was halved and doubled on an H200: those of sweeps on the workload table and on 150 to 500 other shapes and
+//! views, and the others on fused layers, segments, bags or ranges. Factors are for the problem that moved most. *Level*
+//! means that none moved by more than the noise, which is 1.2 times for a launch of a few microseconds.
 
-/// The widest load.
+// Loads
+
+/// The widest load. It is the hardware's.
 pub const VECTOR_BYTES: usize = 16;
-/// Threads side by side read this much contiguous memory if they can: a cache line. With half, columns are 1.25 times slower.
+/// Threads side by side read this much contiguous memory if they can: a cache line. Half: columns are 1.3 times slower.
 pub const LINE_BYTES: usize = 128;
-/// The least that they should: one sector of a line.
+/// The least that they should: one sector of a line. Twice as much: 1.6 times slower.
 pub const SECTOR_BYTES: usize = 32;
-/// The input that a thread takes along rows, all in flight at once. Twice as much is no faster, and slower to compile.
-pub const THREAD_BYTES: usize = 128;
-/// The same across results, or if a block is folded twice. With half, a variance of long rows is 1.14 times slower.
-pub const FULL_THREAD_BYTES: usize = 256;
-/// A thread with less input than this takes several results.
-pub const LEAST_THREAD_BYTES: usize = 128;
-/// The most results that it then takes, or groups of adjacent ones.
-pub const MOST_REPEATS: usize = 8;
-/// The most loads of a thread that needs no more to follow the order.
-pub const MOST_LOADS: usize = 32;
-/// The elements that a thread keeps in registers from one pass to the next.
-pub const HELD_ELEMENTS: usize = 64;
-/// The operations on a thread's elements. More would only make a kernel slow to compile.
-pub const THREAD_OPERATIONS: usize = 512;
-/// The loads of each thread along a short row. With fewer, shuffles outnumber them.
-pub const SHORT_ROW_LOADS: usize = 4;
-/// Odd numbers of columns, or of elements in a row, up to this are loaded whole by one thread.
-pub const NARROW: usize = 7;
-/// The threads of a usual workgroup. With 256 logsumexp is 1.27 times slower, and with 64 a sum of colours 1.1 times.
-pub const WORKGROUP: usize = 128;
-/// The most threads with a full load each, if that spares a launch.
-pub const FULL_WORKGROUP: usize = 512;
-/// The multiprocessors of a large GPU. The next figures are for each of them.
-pub const PROCESSORS: usize = 128;
-/// Workgroups shrink, down to `SMALLEST_WORKGROUP`, while there are fewer than this.
-pub const ENOUGH_WORKGROUPS: usize = 2;
-/// The rows of features in a stream block are shared among workgroups while there are fewer than this.
-pub const SPLIT_WORKGROUPS: usize = 64;
-/// See [`ENOUGH_WORKGROUPS`].
-pub const SMALLEST_WORKGROUP: usize = 64;
-/// Threads take less each while there are fewer than this, since latency is then all that counts.
-pub const ENOUGH_THREADS: usize = 256;
-/// Results that a broadcast repeats are computed once if that spares this many elements: about a launch's worth.
-pub const SPARED_ELEMENTS: usize = 1 << 16;
-/// The bytes of stored states that one thread merges.
-pub const MERGED_BYTES: usize = 128;
-/// States larger than this go from thread to thread through workgroup memory, not by shuffles.
-pub const SHUFFLED_STATE_BYTES: usize = 64;
-/// The largest step that is compiled in.
-pub const KNOWN_STEP: usize = 16;
-/// The elements of an array that only the write needs, such as weights, that wait in registers at a time.
-pub const WAITING_ELEMENTS: usize = 16;
-/// Loads are issued this far ahead of their first use, so that all are in flight unless registers would run out.
+/// Loads are issued this far ahead of their first use, so that all are in flight unless registers would run out. Half: a
+/// layer norm is 1.7 times slower.
 pub const LOADS_AHEAD: usize = 16;
-/// The words of the folds that a thread works on at once. It takes further lanes in further rounds.
+/// The largest step that is compiled in. Level.
+pub const KNOWN_STEP: usize = 16;
+
+// A thread's share
+
+/// The input that a thread takes along rows, all in flight at once. Half: 1.2 times slower. Twice: 1.3.
+pub const THREAD_BYTES: usize = 128;
+/// The same across results, or if a block is folded twice. Half: from 1.15 times slower to 1.3 times faster.
+pub const FULL_THREAD_BYTES: usize = 256;
+/// A thread with less input than this takes several results. Half: 1.4 times either way. Twice: 1.8 times slower.
+pub const LEAST_THREAD_BYTES: usize = 128;
+/// The most results that it then takes, or groups of adjacent ones. Half: 1.8 times slower.
+pub const MOST_REPEATS: usize = 8;
+/// The most loads of a thread that needs no more to follow the order. Half or twice: 1.4 to 1.7 times slower.
+pub const MOST_LOADS: usize = 32;
+/// The same down long columns, if a load is less than a word. Half: 1.7 times slower.
+pub const MOST_LIGHT_LOADS: usize = 64;
+/// The elements that a thread keeps in registers from one pass to the next. Half: a layer norm is 1.1 times slower.
+pub const HELD_ELEMENTS: usize = 64;
+/// The operations on a thread's elements. Half: 1.35 times slower. More would only make a kernel slow to compile.
+pub const THREAD_OPERATIONS: usize = 512;
+/// The elements of an array that only the write needs, such as weights, that wait in registers at a time. Level.
+pub const WAITING_ELEMENTS: usize = 16;
+/// Odd numbers of columns, or of elements in a row, up to this are loaded whole by one thread. 3: 2.3 times slower.
+pub const NARROW: usize = 7;
+
+// Rows shorter than a block
+
+/// A thread of such a row takes this much of it. Half: 1.2 times slower.
+pub const SHORT_ROW_BYTES: usize = 64;
+/// The loads that are worth a thread. Half is level.
+pub const SHORT_ROW_LOADS: usize = 4;
+/// A team need not be larger than this to use up its sectors. Half or twice: 1.5 times slower.
+pub const SHORT_ROW_TEAM: usize = 8;
+/// A row that cannot be loaded as vectors goes to one thread up to this length: up to 5 times faster than to a team.
+/// Twice as much: from 1.3 times slower to 1.5 times faster.
+pub const LONE_ROW: usize = 32;
+/// Its most bytes. Half is level.
+pub const LONE_ROW_BYTES: usize = 128;
+/// The same if the row is also written, which no cache gathers. Twice as much: 2.6 times slower.
+pub const WRITTEN_LONE_ROW_BYTES: usize = 24;
+
+// Bands
+
+/// The least elements, for each multiprocessor, that are taken in bands. At this size they are level with the usual
+/// layout, and at 100 times as much up to 9 times faster.
+pub const BANDED_ELEMENTS: usize = 2048;
+/// The loads of a thread in a band. Half: 1.5 times slower. Twice: 2.2.
+pub const BAND_LOADS: usize = 64;
+/// The most threads across a band's rows and in their teams. Half: 1.4 times slower. Twice: 1.15 either way.
+pub const BAND_WORKGROUP: usize = 256;
+
+// Workgroups
+
+/// The threads of a usual workgroup. Half: 1.8 times slower. Twice: from 1.2 times slower to 1.35 times faster.
+pub const WORKGROUP: usize = 128;
+/// The most threads with a full load each, if that spares a launch. Twice as many: 1.25 times slower.
+pub const FULL_WORKGROUP: usize = 512;
+/// The multiprocessors of a large GPU. The next figures are for each of them. Half or twice: 1.2 to 1.4 times slower.
+pub const PROCESSORS: usize = 128;
+/// Workgroups shrink while there are fewer than this. Half: 1.3 times either way. Twice: 1.4 times slower.
+pub const ENOUGH_WORKGROUPS: usize = 2;
+/// The least that they shrink to. Level.
+pub const SMALLEST_WORKGROUP: usize = 64;
+/// Threads take less each while there are fewer than this, since latency is then all that counts. Half: 1.5 times
+/// slower. Twice: 2.3.
+pub const ENOUGH_THREADS: usize = 512;
+/// Results that a broadcast repeats are computed once if that spares this many elements: about a launch's worth. Level.
+pub const SPARED_ELEMENTS: usize = 1 << 16;
+
+// Merging
+
+/// The bytes of stored states that one thread merges. Level.
+pub const MERGED_BYTES: usize = 128;
+/// States larger than this go from thread to thread through workgroup memory, not by shuffles. Level.
+pub const SHUFFLED_STATE_BYTES: usize = 64;
+/// The words that a thread joins after one trip through workgroup memory. With a trip for each level, a launch takes
+/// 0.15 us longer. Half: 1.2 times slower.
+pub const GATHERED_WORDS: usize = 16;
+
+// Segments
+
+/// The rows of features in a stream block are shared among workgroups while there are fewer than this for each
+/// multiprocessor. Twice as many: 1.15 times slower.
+pub const SPLIT_WORKGROUPS: usize = 32;
+/// The words of the folds that a thread works on at once. It takes further lanes in further rounds. Half: a variance is
+/// 1.1 times slower.
 pub const HELD_WORDS: usize = 8;
-/// The elements that a thread reads from workgroup memory between two branches, if it has only one lane.
+/// The elements that a thread reads from workgroup memory between two branches, if it has only one lane. Level.
 pub const STAGED_STEPS: usize = 4;
-/// The vectors that a thread has in flight while it moves ranges.
+
+// Ranges
+
+/// The vectors that a thread has in flight while it moves ranges. Half: 1.13 times faster for tiny requests, and 1.07
+/// times slower for those of 100 bytes. Twice: 1.45 times slower.
 pub const RANGE_VECTORS: usize = 4;
-/// The most loads of single elements that it has in flight instead.
+/// The most loads of single elements that it has in flight instead. Level.
 pub const RANGE_LOADS: usize = 16;
-/// How often it should do so, to pay for reading its entry.
+/// How often it should do so, to pay for reading its entry. Level.
 pub const RANGE_ROUNDS: usize = 2;

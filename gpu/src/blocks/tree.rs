@@ -1,5 +1,7 @@
 //! Reduces one tuple from each of several threads, in a tree that does not depend on the subgroup size.
 
+use foldsmith_balancer::grid::tuning::GATHERED_WORDS;
+
 use crate::blocks::Lanes;
 use crate::ir::{Builder, Packet, Tuple, Value};
 
@@ -58,27 +60,75 @@ impl Team {
         join: impl Fn(&[Value<'b>], &[Value<'b>]) -> Tuple<'b>,
     ) -> Tuple<'b> {
         let levels = self.members.next_power_of_two().ilog2();
-        for level in 0..levels {
-            let distance = 1 << if pairing == Pairing::Halves { levels - 1 - level } else { level };
-            let has_partner = if self.members.is_power_of_two() {
-                b.truth(true)
-            } else {
-                (self.member(b) + distance).lt(self.members)
-            };
-            let partner = has_partner.select(b.thread() ^ (distance * self.stride), b.thread());
-            let theirs = self.fetch(b, &own, partner, 2 * distance * self.stride);
-            own = if distance * self.stride < IDLE_DISTANCE {
-                has_partner.select_all(&join(&own, &theirs), &own)
-            } else {
-                let still_counts = if pairing == Pairing::Halves {
-                    self.member(b).lt(distance)
-                } else {
-                    (self.member(b) & (2 * distance - 1)).eq(0)
+        let distances: Vec<usize> =
+            (0..levels).map(|level| 1 << if pairing == Pairing::Halves { levels - 1 - level } else { level }).collect();
+        let words = Packet::of(&own).words.len().max(1);
+        let fits = self.members.is_power_of_two() && words * b.threads() <= SHARED_WORDS;
+        let together = if fits { (GATHERED_WORDS / words).max(2).ilog2() as usize } else { 1 };
+        let is_far = |distance: usize| self.is_near(b, 2 * distance * self.stride).as_truth() == Some(false);
+        for alike in distances.chunk_by(|&one, &next| is_far(one) && is_far(next)) {
+            for distances in alike.chunks(together) {
+                own = match *distances {
+                    [distance] => self.join_pairs(b, pairing, distance, own, &join),
+                    _ => self.join_gathered(b, distances, own, &join),
                 };
-                b.either(has_partner & still_counts, &own, || join(&own, &theirs), || own.clone())
-            };
+            }
         }
         own
+    }
+
+    /// One level of the tree.
+    fn join_pairs<'b>(
+        self,
+        b: &'b Builder,
+        pairing: Pairing,
+        distance: usize,
+        own: Tuple<'b>,
+        join: impl Fn(&[Value<'b>], &[Value<'b>]) -> Tuple<'b>,
+    ) -> Tuple<'b> {
+        let has_partner =
+            if self.members.is_power_of_two() { b.truth(true) } else { (self.member(b) + distance).lt(self.members) };
+        let partner = has_partner.select(b.thread() ^ (distance * self.stride), b.thread());
+        let theirs = self.fetch(b, &own, partner, 2 * distance * self.stride);
+        if distance * self.stride < IDLE_DISTANCE {
+            return has_partner.select_all(&join(&own, &theirs), &own);
+        }
+        let still_counts = if pairing == Pairing::Halves {
+            self.member(b).lt(distance)
+        } else {
+            (self.member(b) & (2 * distance - 1)).eq(0)
+        };
+        b.either(has_partner & still_counts, &own, || join(&own, &theirs), || own.clone())
+    }
+
+    /// Several levels for one trip through workgroup memory: the first member of each subtree loads all its leaves.
+    fn join_gathered<'b>(
+        self,
+        b: &'b Builder,
+        distances: &[usize],
+        own: Tuple<'b>,
+        join: impl Fn(&[Value<'b>], &[Value<'b>]) -> Tuple<'b>,
+    ) -> Tuple<'b> {
+        let packet = Packet::of(&own);
+        publish(b, &packet.words);
+        let subtree = || {
+            let mut offsets = vec![0];
+            for distance in distances {
+                offsets.extend(offsets.clone().iter().map(|offset| offset + distance * self.stride));
+            }
+            let load = |&offset: &usize| packet.clone().through(|words| collect(b, words.len(), b.thread(), offset));
+            let mut tuples: Vec<Tuple> = [own.clone()].into_iter().chain(offsets[1..].iter().map(load)).collect();
+            while tuples.len() > 1 {
+                tuples = tuples.chunks(2).map(|pair| join(&pair[0], &pair[1])).collect();
+            }
+            tuples.remove(0)
+        };
+        b.either((self.member(b) & distances.iter().sum::<usize>()).eq(0), &own, subtree, || own.clone())
+    }
+
+    /// Whether shuffles reach across an aligned `span` of threads.
+    fn is_near(self, b: &Builder, span: usize) -> Value<'_> {
+        b.truth(self.form == Form::Shuffles) & b.thread().number(span).le(b.subgroup_size())
     }
 
     /// The tuple of member 0, for all.
@@ -91,9 +141,13 @@ impl Team {
 
     /// The tuple of thread `source`, which lies in the same aligned `span` of threads as this one.
     fn fetch<'b>(self, b: &'b Builder, own: &[Value<'b>], source: Value<'b>, span: usize) -> Tuple<'b> {
-        let is_near = b.truth(self.form == Form::Shuffles) & b.thread().number(span).le(b.subgroup_size());
         Packet::of(own).through(|words| {
-            b.either(is_near, words, || Lanes::whole(b).shuffle(words, source), || through_memory(b, words, source))
+            b.either(
+                self.is_near(b, span),
+                words,
+                || Lanes::whole(b).shuffle(words, source),
+                || through_memory(b, words, source),
+            )
         })
     }
 }
@@ -105,15 +159,22 @@ pub(crate) fn exchanged_words(words: usize, threads: usize) -> usize {
 
 /// A large tuple goes in several rounds.
 fn through_memory<'b>(b: &'b Builder, words: &[Value<'b>], source: Value<'b>) -> Tuple<'b> {
-    let threads = b.threads();
-    let mut fetched = Tuple::new();
-    for round in words.chunks(SHARED_WORDS / threads) {
-        b.reserve_shared(exchanged_words(round.len(), threads));
-        // The first barrier waits for those who still read what an earlier round left.
-        b.barrier();
-        round.iter().enumerate().for_each(|(row, &word)| b.store_shared(b.thread(), row * threads, word));
-        b.barrier();
-        fetched.extend((0..round.len()).map(|row| b.load_shared(source, row * threads)));
-    }
-    fetched
+    let round = |words: &[Value<'b>]| {
+        publish(b, words);
+        collect(b, words.len(), source, 0)
+    };
+    words.chunks(SHARED_WORDS / b.threads()).flat_map(round).collect()
+}
+
+fn publish(b: &Builder, words: &[Value<'_>]) {
+    b.reserve_shared(exchanged_words(words.len(), b.threads()));
+    // The first barrier waits for those who still read what an earlier round left.
+    b.barrier();
+    words.iter().enumerate().for_each(|(row, &word)| b.store_shared(b.thread(), row * b.threads(), word));
+    b.barrier();
+}
+
+/// The words that thread `source + offset` has published.
+fn collect<'b>(b: &'b Builder, words: usize, source: Value<'b>, offset: usize) -> Tuple<'b> {
+    (0..words).map(|row| b.load_shared(source, row * b.threads() + offset)).collect()
 }

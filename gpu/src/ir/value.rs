@@ -53,6 +53,11 @@ impl<'b> Value<'b> {
         })
     }
 
+    /// Whether this unsigned integer is at least `least` in every launch.
+    pub fn is_surely_from(self, least: usize) -> bool {
+        self.known.is_some_and(|known| known.bits >= least as u64)
+    }
+
     /// Whether this mask holds, if that is the same in every launch.
     pub fn as_truth(self) -> Option<bool> {
         self.known.map(|known| known.bits != 0)

@@ -56,7 +56,7 @@ impl<'b> Block<'_, 'b> {
         let sample_of = |count: usize| SAMPLES.into_iter().find(|&sample| sample <= count).unwrap_or(0);
         let sample =
             SAMPLES.iter().rev().fold(count.number(1), |shorter, &sample| count.lt(sample).select(shorter, sample));
-        let end = if pass.is_sampled { sample_of(layout.counts[1]) } else { usize::MAX };
+        let end = if pass.is_sampled { sample_of(layout.counts[1]) + points.longest_lead() } else { usize::MAX };
 
         let mut lanes: Vec<Vec<Tuple>> = Vec::new();
         for distance in points.distances().take_while(|&distance| distance < end) {
@@ -71,7 +71,7 @@ impl<'b> Block<'_, 'b> {
             } else {
                 points.is_present(distance)
             };
-            let position = pass.position.map(|ty| (points.first + distance).resize(ty));
+            let position = pass.position.map(|ty| points.position(distance).resize(ty));
             for (column, fold) in lanes[round][place].chunks_mut(words).enumerate() {
                 let arguments =
                     [fold, &contexts[column][..], position.as_slice(), &elements(distance, column)].concat();

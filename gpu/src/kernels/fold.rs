@@ -71,14 +71,16 @@ impl Fold {
         let (first_slot, chunk) = self.place(b, &sizes);
         let whole_row = self.team(layout.team * layout.blocks, layout.across);
 
+        let ahead = if reducer.passes.len() > 1 { usize::MAX } else { LOADS_AHEAD };
         let open = |repeat: usize| {
             let slot = first_slot + repeat * layout.across * layout.stacked;
             let points = self.points(b, &sizes, slot, chunk);
             let (known, track) =
                 (track(known, None, |dim| dim.input), track(&sizes, sizes.origins[0], |dim| dim.input));
             let tile = (!inputs.is_empty())
-                .then(|| Tile::new(&points, &known, track, layout.load).loading(inputs.clone(), LOADS_AHEAD));
-            let results = points.results(slot.lt(sizes.slots) & whole_row.member(b).eq(0));
+                .then(|| Tile::new(&points, &known, track, layout.load).loading(inputs.clone(), ahead));
+            let has_state = if layout.band.is_some() { points.exist } else { slot.lt(sizes.slots) };
+            let results = points.results(has_state & whole_row.member(b).eq(0));
             let readers = arguments.as_ref().zip(fused).map(|(arguments, fused)| {
                 let mut readers = [&points, &results].map(|points| Reader::new(arguments, points.clone()));
                 fused.map.iter().for_each(|map| readers[0].prepare(map, usize::MAX));
@@ -89,8 +91,8 @@ impl Fold {
             (points, results, tile, readers)
         };
         let opened: Vec<_> = (0..layout.repeats).map(open).collect();
-        // These keep their elements in registers anyway.
-        if reducer.passes.len() > 1 || fused.is_some_and(|fused| fused.write.is_some()) {
+        // Two passes and a write keep their elements in registers anyway, and wide loads are 1.1 times slower if they wait.
+        if layout.reads_once || reducer.passes.len() > 1 || fused.is_some_and(|fused| fused.write.is_some()) {
             b.issue_loads();
         }
         for (points, results, tile, mut readers) in opened {
@@ -123,6 +125,8 @@ impl Fold {
             let stored: Vec<Tuple> = states.into_iter().map(finish).collect();
             let (known, track) =
                 (track(known, None, |dim| dim.output), track(&sizes, sizes.origins[1], |dim| dim.output));
+            let chunk =
+                if layout.band.is_some() { (points.start + (layout.block - 1)).div_rem(layout.block).0 } else { chunk };
             for (word, &array) in outputs.iter().enumerate() {
                 let tile = Tile::new(&results, &known, track.clone(), layout.store.min(16 / array.ty().size()));
                 tile.store(array, chunk * sizes.chunk_step, |_, column| stored[column][word]);
@@ -177,18 +181,29 @@ impl Fold {
     fn points<'b>(&self, b: &'b Builder, sizes: &Sizes<Value<'b>>, slot: Value<'b>, chunk: Value<'b>) -> Points<'b> {
         let layout @ Layout { counts: [least, most], .. } = self.layout;
         let block = self.team(layout.blocks, layout.across * layout.team).member(b).resize(self.index);
-        let start = (chunk * layout.blocks + block) * layout.block;
+        let mut start = (chunk * layout.blocks + block) * layout.block;
         let lens = |dims: &[Dim<Value<'b>>]| -> Tuple<'b> { dims.iter().map(|dim| dim.len).collect() };
         let mut coordinates = coordinates(&lens(&sizes.kept), slot);
         coordinates[sizes.kept.len() - 1] = coordinates[sizes.kept.len() - 1] * layout.columns;
+        let (run_lens, mut lead, mut exist) = (lens(&sizes.run), start.number(0), slot.lt(sizes.slots));
+        if let Some(band) = layout.band {
+            let width = band.split(&run_lens).1.iter().fold(start.number(1), |width, &len| width * len);
+            let row_start = coordinates[sizes.kept.len() - 1] * width;
+            if band.is_staggered {
+                lead = (start.number(0) - row_start) & (layout.block - 1);
+            }
+            exist = exist & (start + lead).lt(width);
+            start = start + row_start;
+        }
         Points {
             b,
             layout,
             coordinates,
-            run_lens: lens(&sizes.run),
-            exist: slot.lt(sizes.slots) & self.has_elements(b, sizes, start),
+            run_lens,
+            exist: exist & self.has_elements(b, sizes, start),
             start,
-            count: if least == most { start.number(most) } else { (sizes.len - start).min(layout.block) }
+            lead: lead.resize(Type::U32),
+            count: if least == most { start.number(most) } else { (sizes.len - start - lead).min(layout.block) }
                 .resize(Type::U32),
             first: self.team(layout.team, layout.across).member(b) * layout.vector,
         }

@@ -38,31 +38,44 @@ pub(super) struct Points<'b> {
     pub run_lens: Tuple<'b>,
     /// Whether there are any.
     pub exist: Value<'b>,
-    /// The place of the block's first element in the run.
+    /// The place in the run of the block's first element, or in a band of its window's.
     pub start: Value<'b>,
+    /// The elements from there to the block, as a `U32`.
+    pub lead: Value<'b>,
     /// The elements of the block, as a `U32`.
     pub count: Value<'b>,
-    /// The position in it of the thread's first element, as a `U32`.
+    /// The distance from `start` to the thread's first element, as a `U32`.
     pub first: Value<'b>,
 }
 
 impl<'b> Points<'b> {
     /// The results alone, for the threads where `exist` holds.
     pub fn results(&self, exist: Value<'b>) -> Self {
-        let layout = Layout { team: 1, vector: 1, counts: [1; 2], ..self.layout };
-        Self { layout, exist, start: self.start.number(0), first: self.first.number(0), ..self.clone() }
+        let (layout, zero) =
+            (Layout { team: 1, vector: 1, counts: [1; 2], band: None, ..self.layout }, self.first.number(0));
+        Self { layout, exist, start: self.start.number(0), lead: zero, first: zero, ..self.clone() }
+    }
+
+    /// The most that `lead` can be.
+    pub fn longest_lead(&self) -> usize {
+        if self.layout.is_staggered() { self.layout.block - 1 } else { 0 }
+    }
+
+    /// The position in the block of the element at `distance`. It wraps for one that comes before.
+    pub fn position(&self, distance: usize) -> Value<'b> {
+        self.first - self.lead + distance
     }
 
     /// How far each of the thread's elements is from its first, in ascending order.
     pub fn distances(&self) -> impl Iterator<Item = usize> + use<> {
         let Layout { team, vector, counts, .. } = self.layout;
-        (0..counts[1]).filter(move |distance| distance % (team * vector) < vector)
+        (0..counts[1] + self.longest_lead()).filter(move |distance| distance % (team * vector) < vector)
     }
 
     /// Whether the element at `distance` is among the block's first `limit`, which is at least `least`.
     pub fn is_within(&self, distance: usize, limit: Value<'b>, least: usize) -> Value<'b> {
         let is_sure = distance + (self.layout.team - 1) * self.layout.vector < least;
-        if is_sure { self.b.truth(true) } else { (self.first + distance).lt(limit) }
+        if is_sure && !self.layout.is_staggered() { self.b.truth(true) } else { self.position(distance).lt(limit) }
     }
 
     /// Whether the block, if it exists, has that element.
@@ -154,9 +167,24 @@ impl<'b> Tile<'b> {
         let (base, place) = (moved(track.origin, kept, &track.kept), *start + first.resize(start.ty()));
         let index = match track.run[..] {
             [only] => base + place * only + only * group.moved[0],
+            _ if run_lens[run_lens.len() - 1].is_surely_from(self.points.layout.block) => {
+                self.in_two_rows(base, self.points.position(group.moved[0]))
+            }
             _ => moved(base, &coordinates(run_lens, place + group.moved[0]), &track.run),
         };
         index + track.kept[track.kept.len() - 1] * group.moved[1]
+    }
+
+    /// The index of a position in a block that ends in the row where it starts, or in the next. It takes no division.
+    fn in_two_rows(&self, base: Value<'b>, position: Value<'b>) -> Value<'b> {
+        let Points { run_lens, start, lead, .. } = &self.points;
+        let (&width, outer) = run_lens.split_last().expect("a run has a dimension");
+        let step = self.track.run[outer.len()];
+        let (row, column) = (*start + lead.resize(start.ty())).div_rem(width);
+        let row_start = |row| moved(base, &coordinates(outer, row), &self.track.run);
+        let [first, next] = [row_start(row) + column * step, row_start(row + 1) + (column - width) * step];
+        let position = position.resize(start.ty());
+        position.lt(width - column).select(first, next) + position * step
     }
 
     fn guard(&self, group: &Group) -> Value<'b> {
@@ -174,7 +202,7 @@ impl<'b> Tile<'b> {
     /// An element of each source, which is unspecified if it is absent.
     pub fn element(&mut self, distance: usize, column: usize) -> Tuple<'b> {
         let (group, place) = self.places[&(distance, column)];
-        self.issue(group + self.ahead);
+        self.issue(group.saturating_add(self.ahead));
         self.packets[group].iter().map(|packet| packet.get(place)).collect()
     }
 

@@ -1,0 +1,65 @@
+//! Lays threads across the rows of a run whose nearest elements are far apart in its order.
+//!
+//! As on [a CPU](crate::Band), such a run is a matrix whose columns are neighbours in memory. Its rows become slots, and
+//! the team of each takes the block that starts in a *window* of [`BLOCK`] columns.
+
+use super::layout::Choice;
+use super::tuning::*;
+use super::{Layout, Leaf, ZERO, product};
+use crate::{BLOCK, Dim, LANES, Term};
+
+/// How a sweep takes its run in bands. Its last kept dimension counts the rows, and its chunks are the windows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Band {
+    /// How many of the run's last dimensions count the columns.
+    pub column_dims: usize,
+    /// Whether blocks start anywhere in their windows. All teams then go through two windows in step, and each leaves
+    /// out what is not its own. That rotates the lanes among its members, which pairs the same lanes by halves: so
+    /// the reducer's joins must be commutative to the bit.
+    pub is_staggered: bool,
+}
+
+impl Band {
+    /// The dimensions of `run` that count its rows, and those that count its columns.
+    pub fn split<T>(self, run: &[T]) -> (&[T], &[T]) {
+        run.split_at(run.len() - self.column_dims)
+    }
+
+    /// The kept dimension for the rows. Elements and states are found by their place in the run, so it has no steps.
+    pub(super) fn rows(self, run: &[Dim<Term>]) -> Dim<Term> {
+        Dim { len: product(self.split(run).0), input: ZERO, output: ZERO, index: ZERO, point: ZERO }
+    }
+}
+
+impl Choice<'_> {
+    /// A layout in bands, if neighbours in any other would each load a sector of their own.
+    pub fn in_bands(&self) -> Option<Layout> {
+        let (nearest, rows) =
+            self.run.iter().map(|dim| dim.at(self.bounds)).enumerate().min_by_key(|(_, dim)| dim.distance())?;
+        let bytes_apart =
+            |dim: &Dim<Term>| dim.at(self.bounds).distance().saturating_mul(self.traits.element.word_bytes);
+        let (step, columns) = (bytes_apart(&self.run[nearest]), &self.run[nearest + 1..]);
+        let points = (product(self.kept).at(self.bounds) as usize).saturating_mul(self.len);
+        let pays = step < SECTOR_BYTES
+            && columns.iter().chain(self.kept).all(|dim| bytes_apart(dim) >= SECTOR_BYTES.max(2 * step))
+            && product(columns).at(self.bounds) as usize >= BLOCK
+            && points >= BANDED_ELEMENTS * self.processors;
+        // A user's join need only be commutative up to rounding.
+        if self.leaf != Leaf::Elements || self.fusion.is_some() || self.traits.positional || !pays {
+            return None;
+        }
+        let is_staggered = product(columns).power_of_two_factor() < BLOCK;
+        let team = ((BLOCK << usize::from(is_staggered)) / BAND_LOADS).min(LANES);
+        let most = (LINE_BYTES / step).min(BAND_WORKGROUP.min(self.most_threads) / team).min(LANES);
+        let across = (1 << most.ilog2()).min((rows.len as usize).next_power_of_two());
+        Some(Layout {
+            band: Some(Band { column_dims: columns.len(), is_staggered }),
+            across,
+            team,
+            stacked: (WORKGROUP / (across * team)).max(1),
+            counts: [if is_staggered { 1 } else { BLOCK }, BLOCK],
+            may_be_empty: true,
+            ..self.plain()
+        })
+    }
+}
