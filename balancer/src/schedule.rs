@@ -70,9 +70,9 @@ impl Phase {
         let state = stage.traits.state;
         let partials_step = results.next_multiple_of(PADDING);
         let room = (threads * PARTIALS_BYTES / state.bytes() / partials_step).min(threads * UNITS_PER_THREAD);
-        // A unit with less than a band would use a fraction of the cache lines that it reads.
+        // A unit with less than a band uses a fraction of the cache lines that it reads, so only the balance asks for those.
         let bands = stage.band.map(|band| run_len / (band.rows * band.columns(stage, &dims)));
-        let room = bands.map_or(room, |bands| room.min(bands.max(threads)));
+        let room = bands.map_or(room, |bands| room.min(bands.max(threads * UNITS_PER_THREAD / 4)));
         let mut unit = stage.block * run_len.div_ceil(stage.block).div_ceil(room.max(1)).next_power_of_two();
         let units = run_len.div_ceil(unit);
         let balance = |job_size: usize| {
