@@ -171,32 +171,40 @@ pub const MOST_SLICES: usize = 8;
 /// Partial results that one thread merges sooner than it could share them.
 pub const SERIAL_MERGE_STATES: usize = 32 * KIB;
 
-// Pools, fusion, ragged rows, partial results and ranges. These have not been halved and doubled
+// Fusion, ragged rows and ranges. Each was halved and doubled on 4 to 16 problems of its kind (Ice Lake), and *level*
+// means within the noise
 
-/// How long a thread waits for more work before it sleeps. Waking it again takes about as long.
-pub const POOL_SPIN: Duration = Duration::from_micros(100);
-/// Balanced threads arrive close together, so they look this often before they pay for a sleep.
-pub const GROUP_SPINS: usize = 1000;
-/// The most results that are finished before their rows are written.
+/// The most results that are finished before their rows are written. Level.
 pub const ROW_VALUES: usize = 1024;
-/// How far ahead the values and the indices of ragged rows are prefetched, in entries.
+/// How far ahead the values and the indices of ragged rows are prefetched, in entries: up to 1.9 times faster than not at
+/// all. Half or twice is level.
 pub const ENTRIES_AHEAD: usize = 512;
-/// The same for the rows of features that indices name.
+/// The same for the rows of features that indices name. Half: up to 1.3 times slower.
 pub const GATHERED_ROWS_AHEAD: usize = 8;
-/// The most features in one call across them.
+/// The most features in one call across them. Level.
 pub const FEATURE_TILE: usize = 1024;
-/// The least entries and rows, times features, for each thread, and in all to pay for waking one.
+/// The least entries and rows, times features, for each thread. Level.
 pub const THREAD_ENTRIES: usize = 8 * KIB;
-/// See [`THREAD_ENTRIES`].
+/// The least of them, in all, that pay for waking one. Level.
 pub const WAKING_ENTRIES: usize = 64 * KIB;
-/// Sources in one sweep. Those that lie a multiple of 4 KiB apart fall in one set of L1, which holds about this many
-/// lines.
-pub const SOURCES_PER_SWEEP: usize = 8;
-/// The fold of a piece of the tile waits in this much of the stack between sweeps.
-pub const CARRY_BYTES: usize = 16 * KIB;
-/// Starting a request takes about as long as moving this many elements.
+/// Starting a request takes about as long as moving this many elements. Level.
 pub const REQUEST_COST: usize = 32;
-/// The work that a thread takes at a time, in bytes of the destination.
+/// The work that a thread takes at a time, in bytes of the destination. Half: up to 1.3 times slower.
 pub const RANGE_PART_BYTES: usize = 64 * KIB;
-/// Fewer parts than this are done before a sleeping thread has woken.
-pub const WAKING_RANGE_PARTS: usize = 8;
+/// Fewer parts than this are done before a sleeping thread has woken. Half: up to 2 times slower.
+pub const WAKING_RANGE_PARTS: usize = 16;
+
+// Partial results and waiting
+
+/// From this length on, a lone row is cut where its destination meets a cache line: 1.1 times faster in L1, and 1.5 in L2
+/// (Ice Lake).
+pub const ALIGNED_COLUMNS: usize = 512;
+/// Sources in one sweep. Those that lie a multiple of 4 KiB apart fall in one set of L1, which holds about this many
+/// lines. Half or twice: up to 2 times slower (Ice Lake).
+pub const SOURCES_PER_SWEEP: usize = 8;
+/// The fold of a piece of the tile waits in this much of the stack between sweeps. Half or twice is level (Ice Lake).
+pub const CARRY_BYTES: usize = 16 * KIB;
+/// How long a thread waits for more work before it sleeps. Waking it again takes about as long. It has not been varied.
+pub const POOL_SPIN: Duration = Duration::from_micros(100);
+/// Balanced threads arrive close together, so they look this often before they pay for a sleep. It has not been varied.
+pub const GROUP_SPINS: usize = 1000;

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use foldsmith_balancer::Access;
-use foldsmith_balancer::tuning::{CARRY_BYTES, SOURCES_PER_SWEEP};
+use foldsmith_balancer::tuning::{ALIGNED_COLUMNS, CARRY_BYTES, SOURCES_PER_SWEEP};
 use foldsmith_jit::in_order::{InOrder, Place};
 use foldsmith_jit::loops::{Arguments, Kernel, Map, Operand, Role, Stream};
 use foldsmith_targets::{DefaultFloatMode, Module};
@@ -92,6 +92,23 @@ impl Sweeps {
             // SAFETY: the contract is the same.
             return unsafe { self.run_in_pieces(problem, tile) };
         }
+        // SAFETY: the contract is the same, and the two parts make up the tile.
+        unsafe {
+            if tile.rows > 1 || tile.columns < ALIGNED_COLUMNS || tile.destination.is_multiple_of(CACHE_LINE) {
+                return self.sweep(tile);
+            }
+            let (size, output_size) = (problem.dtype.size(), problem.output_dtype.size());
+            let head = (tile.destination.wrapping_neg() % CACHE_LINE) >> output_size.trailing_zeros();
+            self.sweep(Tile { columns: head, ..tile });
+            let (source, destination) = (tile.source + head * size, tile.destination + head * output_size);
+            self.sweep(Tile { source, destination, rows: 1, columns: tile.columns - head });
+        }
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run), with one sweep and in the default floating-point mode. There may be no columns.
+    #[inline]
+    unsafe fn sweep(&self, tile: Tile) {
         let mut arguments = Arguments::<4>::default();
         arguments.tile(tile.rows, tile.columns);
         arguments.stream(SOURCES, at(tile.source)).stream(DESTINATION, at(tile.destination));

@@ -74,6 +74,16 @@ fn every_type_reducer_and_tail() {
     });
 }
 
+/// Where they end at a guard page, their starts take many places in a cache line.
+#[test]
+fn long_rows_start_anywhere_in_a_line() {
+    let rng = &mut settings::rng("long_rows_start_anywhere_in_a_line");
+    for_each_kind(|op, types, target| {
+        let tiles = settings::sample(rng, (510..580).step_by(5).map(|columns| [1, columns]));
+        Case::new(rng, op, types, 2, [1, 580], target).check(rng, tiles);
+    });
+}
+
 #[test]
 fn many_sources_over_tiles_of_several_pieces() {
     let rng = &mut settings::rng("many_sources_over_tiles_of_several_pieces");

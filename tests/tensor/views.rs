@@ -35,6 +35,21 @@ fn a_transposed_run_is_copied_in_squares() {
     }
 }
 
+/// Only the chunks that cross from one row to the next are copied.
+#[test]
+fn long_rows_with_gaps_make_one_run() {
+    let mut rng = rng("long rows");
+    for _ in 0..scaled(20) {
+        let (dtype, width) = (pick(&mut rng, &[DType::F16, DType::F32, DType::F64]), rng.usize(8000..40_000));
+        let (op, pitch) = (pick(&mut rng, &[Op::Sum, Op::MeanVar, Op::LogSumExp]), width as isize + 3);
+        let mut case = Case::new(op, dtype, &[2, 2, 3, width], &[1, 2, 3]);
+        let outer = pick(&mut rng, &[[6, 3, 1], [1, -2, 4], [0, 1, 0]]);
+        case.problem.input.strides = outer.map(|rows| rows * pitch).into_iter().chain([1]).collect();
+        case.threads = pick(&mut rng, &[1, 3]);
+        case.check(&compiled_targets());
+    }
+}
+
 #[test]
 fn results_are_put_in_order_afterwards_if_that_fuses_loops() {
     let mut rng = rng("reordered");

@@ -54,7 +54,11 @@ fn scaled_l2(output: Type) -> Reducer {
         identity: vec![Scalar::number(F64, SMALLEST_UNIT), Scalar::number(F64, 0.0)],
         merge: pairwise(&[F64; 2], |a, b| {
             let unit = a[0].binary(Binary::Larger, b[0]);
-            let [left, right] = [a, b].map(|side| side[1] * ((side[0] / unit) * (side[0] / unit)));
+            let [left, right] = [a, b].map(|side| {
+                // The ratio cannot change a sum of 0, and the identity's is subnormal, which is slow.
+                let ratio = side[1].eq(unit.number(0.0)).select(unit, side[0]) / unit;
+                side[1] * (ratio * ratio)
+            });
             vec![unit, left + right]
         }),
         totals: Vec::new(),

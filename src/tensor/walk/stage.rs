@@ -113,7 +113,7 @@ impl Stage<'_> {
             tile,
             len: range.len(),
             elements: if self.plan.fed {
-                self.feed(tile, range)
+                self.in_place(tile, &range).unwrap_or_else(|| self.feed(tile, range))
             } else {
                 Stream {
                     source_step: run.input as i64,
@@ -154,6 +154,21 @@ impl Stage<'_> {
 
     pub fn run(&self) -> &[Dim] {
         &self.task.run.schedule.dims[self.plan.run.clone()]
+    }
+
+    /// The elements of `range` where they lie, if that is side by side as a pack would leave them.
+    fn in_place(&self, tile: &Tile, range: &Range<usize>) -> Option<Stream> {
+        let (row, outer) = self.run().split_last()?;
+        let (width, is_copied) = (row.len as usize, !self.plan.over_states && self.task.run.operands.is_none());
+        if !is_copied || self.plan.walk != Walk::Along || row.input != 1 || range.start % width + range.len() > width {
+            return None;
+        }
+        let (mut rows, mut offset) = (range.start / width, (range.start % width) as i64);
+        for dim in outer.iter().rev() {
+            offset += (rows % dim.len as usize) as i64 * dim.input as i64;
+            rows /= dim.len as usize;
+        }
+        Some(Stream { source_step: 1, ..tile.in_input(self.task.run.input).skip(offset) })
     }
 
     /// Has the stage before write the elements of `range` for every point of the tile.
