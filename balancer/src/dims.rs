@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::tuning::{COPIED_RESULT_ELEMENTS, PACKED_SEARCH_ROW};
+use crate::tuning::{COPIED_RESULT_ELEMENTS, INTERLEAVED_RESULTS, INTERLEAVED_RUN, PACKED_SEARCH_ROW, REORDERED_LEN};
 use crate::{MAX_RANK, Problem, Term};
 
 /// The most dimensions of a plan: every axis, and a run of one element if nothing is reduced.
@@ -88,6 +88,21 @@ impl Loops {
         let spared = self.kept.iter().map(len).product::<usize>() / copies * (copies - 1) * elements;
         let pays = elements >= COPIED_RESULT_ELEMENTS && spared >= least_elements;
         self.kept.extract_if(.., |dim| pays && dim.is_broadcast()).collect()
+    }
+
+    /// Threads share out the outermost kept loops. If those step finely through the output, threads would write the same
+    /// cache lines, so they go inside.
+    pub fn keep_writers_apart(&mut self, bounds: &[usize]) {
+        let is_fine = |dim: &Dim<Term>| {
+            let Dim { len, output, .. } = dim.at(bounds);
+            output.unsigned_abs().saturating_mul(len as usize) <= INTERLEAVED_RESULTS
+        };
+        let coarse: usize =
+            self.kept.iter().filter(|dim| !is_fine(dim)).map(|dim| dim.at(bounds).len as usize).product();
+        let elements: usize = self.runs.iter().flatten().map(|dim| dim.at(bounds).len as usize).product();
+        if self.kept.first().is_some_and(is_fine) && elements <= INTERLEAVED_RUN && coarse >= REORDERED_LEN {
+            self.kept.sort_by_key(is_fine);
+        }
     }
 
     /// For an exact search of a position, whose indices keep loops from fusing: makes the runs one, in the order of the

@@ -58,6 +58,9 @@ impl Plan {
         }
         let mut shared = Ledger::default();
         let outer = store_inner_states(&mut loops, &bounds, problem, machine);
+        if machine.threads > 1 && problem.fusion.is_none() {
+            loops.keep_writers_apart(&bounds);
+        }
         let stored = outer.as_ref().map(|(_, states)| shared.book(traits.state, *states)).unwrap_or_default();
 
         let mut own_bytes = 0;

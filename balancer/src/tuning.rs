@@ -105,7 +105,7 @@ pub const STREAMS: usize = 8;
 /// (Xeon).
 pub const FAR_STREAM_BYTES: usize = 2 * KIB;
 /// A row is read as several streams if each is at least this long. Two streams come from memory 1.15 times as fast as
-/// one, but adjacent blocks read side by side are slower than one after the other.
+/// one (Zen 3 and Ice Lake), but adjacent blocks read side by side are slower than one after the other.
 pub const SHORTEST_STREAM_BYTES: usize = 32 * KIB;
 /// How far ahead short rows are prefetched: 1.2 times faster than not at all for rows of 64 bytes.
 pub const ROW_AHEAD_BYTES: usize = 2 * KIB;
@@ -168,6 +168,11 @@ pub const PARTIALS_BYTES: usize = 192 * KIB;
 pub const SLICE_CYCLES: usize = 32 * KIB;
 /// See [`SLICE_CYCLES`], half of which made one problem 3.4 times slower (Xeon).
 pub const MOST_SLICES: usize = 8;
+/// A loop that spans no more of the output than this is not shared among threads, if others can be: from 1.35 times
+/// slower to 9 times faster on two. Half or twice is level (Ice Lake).
+pub const INTERLEAVED_RESULTS: usize = 1024;
+/// That holds for results of up to this many elements. At 200 it is 1.15 times slower, and at 2000 2.7 times (Ice Lake).
+pub const INTERLEAVED_RUN: usize = 64;
 /// Partial results that one thread merges sooner than it could share them.
 pub const SERIAL_MERGE_STATES: usize = 32 * KIB;
 

@@ -64,6 +64,20 @@ fn results_are_put_in_order_afterwards_if_that_fuses_loops() {
 }
 
 #[test]
+fn threads_do_not_share_out_a_loop_whose_results_are_neighbours() {
+    let mut rng = rng("neighbours");
+    for _ in 0..scaled(12) {
+        let (run, rows, columns) = (rng.usize(2..7), rng.usize(2000..5000), rng.usize(9..30));
+        let (op, step) = (pick(&mut rng, &[Op::Sum, Op::MeanVar, Op::ArgMax]), pick(&mut rng, &[0, run * rows]));
+        let case = Case { threads: 3, ..viewed(op, DType::F32, &[run, rows, columns], &[rows, 1, step], &[0]) };
+        let plan = explained(&case);
+        let place = |len: usize| plan.find(&format!("length {len}, ")).unwrap();
+        assert!(place(rows) < place(columns), "{plan}");
+        case.check(&compiled_targets());
+    }
+}
+
+#[test]
 fn results_that_a_broadcast_repeats_are_computed_once() {
     let mut rng = rng("repeated");
     for _ in 0..scaled(24) {

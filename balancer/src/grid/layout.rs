@@ -147,6 +147,14 @@ impl Choice<'_> {
         x.len > 1 && (self.len == 1 || x.distance() < along.distance())
     }
 
+    /// Whether the run takes turns among a few far streams. Each team loads a line of each, so one is better than two.
+    fn is_interleaved(&self) -> bool {
+        let along = self.along().at(self.bounds);
+        along.len as usize <= INTERLEAVED_STREAMS
+            && along.input != 0
+            && along.distance() >= LINE_BYTES / self.traits.element.word_bytes
+    }
+
     fn slots(&self, layout: &Layout) -> usize {
         product(self.kept).at(self.bounds) as usize / layout.columns
     }
@@ -238,6 +246,8 @@ impl Choice<'_> {
         // Narrow loads leave the rest of their sectors in L1, and a short row cannot pay for many shuffles.
         let (most, least_team) = if self.len < layout.block {
             ((SHORT_ROW_BYTES / load_bytes).min(MOST_LOADS / 2), sector.min(SHORT_ROW_TEAM))
+        } else if self.is_interleaved() {
+            (MOST_LOADS, LANES)
         } else {
             (MOST_LOADS, sector)
         };

@@ -134,6 +134,12 @@ impl Planner<'_> {
 
         let run = coalesce_or_unit(run, ONE);
         let len = (product(&run).at(bounds) as usize).div_ceil(covered);
+        // A short run stores about as much as it loads. Along a broadcast, neighbouring stores cost the loads nothing.
+        if is_last_run && len <= tuning::STORE_BOUND_RUN {
+            others.sort_by_key(|dim| {
+                dim.is_broadcast() && dim.output == ONE && dim.len.at(bounds) as usize > tuning::NARROW
+            });
+        }
         let choose = |kept: &[Dim<Term>]| {
             let Device { most_threads, processors, .. } = self.device;
             let choice = layout::Choice {

@@ -17,6 +17,12 @@ pub const SECTOR_BYTES: usize = 32;
 pub const LOADS_AHEAD: usize = 16;
 /// The largest step that is compiled in. Level.
 pub const KNOWN_STEP: usize = 16;
+/// A run that takes turns among up to this many far streams has one team in each subgroup: up to 1.8 times faster. Twice
+/// as many: from 1.05 times slower to 1.2 times faster.
+pub const INTERLEAVED_STREAMS: usize = 32;
+/// Up to this length of run, threads lie along a broadcast whose results are neighbours: up to 5 times faster. Half: 1.5
+/// times slower.
+pub const STORE_BOUND_RUN: usize = 16;
 
 // A thread's share
 

@@ -119,8 +119,7 @@ impl StageWriter<'_> {
         let is_beyond_l2 = self.input_bytes > NEAR_BYTES;
         let streams = match stage.walk {
             Walk::Along if stage.input == Access::CONTIGUOUS && is_first_look => {
-                let for_memory =
-                    if is_beyond_l2 && !self.prefetches_all() && (is_long || rows_join_up) { 2 } else { 1 };
+                let for_memory = if is_beyond_l2 && (is_long || rows_join_up) { 2 } else { 1 };
                 let blocks = if rows_join_up { usize::MAX } else { self.longest / stage.block };
                 self.streams_for_latency(pass).min(1 << blocks.max(1).ilog2()).max(for_memory)
             }
@@ -185,8 +184,8 @@ impl StageWriter<'_> {
         }
     }
 
-    /// A loop that loads a cache line at once has slots to spare, and few loads in flight. One prefetched stream then
-    /// comes from memory 1.3 times as fast as several plain ones.
+    /// A loop that loads a cache line at once has slots to spare, and few loads in flight. Prefetched streams then
+    /// come from memory 1.3 times as fast as plain ones.
     fn prefetches_all(&self) -> bool {
         self.input_bytes > NEAR_BYTES && self.capabilities.vector_bytes == MAX_VECTOR_BYTES
     }
