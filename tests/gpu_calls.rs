@@ -39,6 +39,23 @@ fn a_large_transposed_total_is_taken_in_bands() {
 }
 
 #[test]
+fn a_pooling_takes_one_launch_and_no_scratch() {
+    let pooling = Reduce::new(Op::Var, DType::F16, &[512, 2, 112, 2]).axes(&[1, 3]).target(Target::Cuda);
+    let export = pooling.export().unwrap();
+    assert_eq!((export.launches.len(), export.scratch_bytes), (1, 0));
+}
+
+#[test]
+fn transposed_results_of_a_short_run_are_stored_in_strips() {
+    let reasons = |strides: &[isize]| {
+        let sums = Reduce::new(Op::Sum, DType::F32, &[2, 300, 400]).axes(&[0]).strides(strides).target(Target::Cuda);
+        sums.explain().unwrap().reasons().join(" ")
+    };
+    assert!(reasons(&[120_000, 1, 300]).contains("strips"));
+    assert!(!reasons(&[120_000, 400, 1]).contains("strips"));
+}
+
+#[test]
 fn source_needs_no_gpu() {
     let export = sum(Target::Cuda).export().unwrap();
     let [first, last] = &export.launches[..] else { panic!("{export:?}") };

@@ -17,8 +17,6 @@ pub struct Band {
     pub rows: usize,
     /// The columns in which the blocks of a window start. They end up to a block further on.
     pub window: usize,
-    /// The elements from one row of the feed to the next.
-    pub pitch: usize,
     /// The elements whose blocks' states there is room for: a block times a power of two.
     pub chunk: usize,
     /// Those states.
@@ -55,11 +53,14 @@ impl Band {
             dim,
             rows,
             window,
-            // Rows a whole number of pages apart would compete for the same cache sets.
-            pitch: window + BLOCK + PADDING,
             chunk: blocks * BLOCK,
             states: ledger.book(stage.traits.state, blocks),
         })
+    }
+
+    /// The elements from one row of the feed to the next. Rows a whole number of pages apart would share cache sets.
+    pub fn pitch(&self) -> usize {
+        self.window + BLOCK + PADDING
     }
 
     /// The elements in a row of `stage`'s run.

@@ -118,7 +118,7 @@ impl Stage {
         };
         let lanes = if self.walk == Walk::Narrow { self.lanes_pitch(tile.x) * tile.y * blocks } else { working };
         let feed = match self.band {
-            Some(band) => band.rows * band.pitch,
+            Some(band) => band.rows * band.pitch(),
             None if self.fed => tile.x * tile.y * len.min(tile.chunk),
             None => 0,
         };

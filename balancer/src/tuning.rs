@@ -176,7 +176,7 @@ pub const INTERLEAVED_RUN: usize = 64;
 /// Partial results that one thread merges sooner than it could share them.
 pub const SERIAL_MERGE_STATES: usize = 32 * KIB;
 
-// Fusion, ragged rows and ranges. Each was halved and doubled on 4 to 16 problems of its kind (Ice Lake), and *level*
+// Fusion, ragged rows and ranges. Each was varied on 4 to 16 problems of its kind (Ice Lake), and *level*
 // means within the noise
 
 /// The most results that are finished before their rows are written. Level.

@@ -297,8 +297,8 @@ impl Driver {
         let _entered = (!self.has_context()).then(|| self.enter(0)).transpose()?;
         let own = OwnStream::new()?;
         let stream = own.0;
-        // SAFETY: the stream outlives the allocations, each copy is of a whole allocation, and pageable host memory is done with
-        // when a copy returns.
+        // SAFETY: the stream outlives the allocations, each copy is of a whole allocation, and pageable host memory is
+        // done with when a copy returns.
         unsafe {
             let allocations: Vec<Allocation> =
                 memories.iter().map(|staged| self.allocate(staged.bytes(), stream.cast())).collect::<Result<_, _>>()?;

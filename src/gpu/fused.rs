@@ -233,7 +233,7 @@ impl Part {
         let axes = &self.program.axes;
         let steps = |dims: &[Dim]| dims.iter().map(|dim| operand.step(axes, dim.point)).collect::<Vec<_>>();
         let run = if is_per_result { vec![0; sizes.run.len()] } else { steps(&sizes.run) };
-        Track { origin: operand.place(axes, sweep.first_point()), kept: steps(&sizes.kept), run }
+        Track { origin: operand.place(axes, sweep.first_point()), kept: steps(&sizes.kept), run, nested: 0 }
     }
 
     fn describe(

@@ -7,11 +7,10 @@ use foldsmith::{DType, Op, Target};
 
 use crate::case::Case;
 use crate::random::{self, length, pick, vary};
-use crate::support::reference::is_float;
+use crate::support::reference::{View, is_float, row_major};
 
 /// The reducers whose results on floats depend on the order.
 const ORDERED: [Op; 9] = [Op::Sum, Op::Mean, Op::Prod, Op::L1, Op::L2, Op::SumSq, Op::LogSumExp, Op::Var, Op::MeanVar];
-use crate::support::reference::{View, row_major};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layout {
@@ -38,6 +37,14 @@ pub enum Layout {
     RunsOfRows,
     /// Two runs, the inner one across memory.
     RunsOfColumns,
+    /// Two short runs between kept axes, as in a pooling.
+    Windows,
+    /// Two runs, the inner one short and along memory.
+    RunsOfTinyRows,
+    /// Two runs, the inner one short and across memory.
+    RunsOfFewPlanes,
+    /// A short run, whose results lie in another order than its input.
+    TransposedResults,
     BroadcastReduced,
     BroadcastKept,
     NoAxes,
@@ -59,6 +66,10 @@ impl Layout {
         Self::TransposedTotal,
         Self::RunsOfRows,
         Self::RunsOfColumns,
+        Self::Windows,
+        Self::RunsOfTinyRows,
+        Self::RunsOfFewPlanes,
+        Self::TransposedResults,
         Self::BroadcastReduced,
         Self::BroadcastKept,
         Self::NoAxes,
@@ -78,7 +89,7 @@ impl Layout {
     /// A case of about `long * short` elements. Both are at least 1.
     pub fn case(self, op: Op, dtype: DType, long: usize, short: usize) -> Case {
         let strided = |shape: &[usize], strides: &[isize]| View { shape: shape.to_vec(), strides: strides.to_vec() };
-        let tiny = 1 + short % 7;
+        let (tiny, window) = (1 + short % 7, 1 + (long + short / 16) % 16);
         let many = (long * short).div_ceil(tiny);
         let (l, s) = (long as isize, short as isize);
         let (input, axes): (View, &[isize]) = match self {
@@ -96,6 +107,10 @@ impl Layout {
             Self::TransposedTotal => (strided(&[short, long], &[1, s]), &[0, 1]),
             Self::RunsOfRows => (row_major(&[short, 2, long.div_ceil(2)]), &[0, 2]),
             Self::RunsOfColumns => (row_major(&[short.div_ceil(2), 1, 2, long]), &[0, 2]),
+            Self::Windows => (row_major(&[short.div_ceil(window), window, long.div_ceil(window), window]), &[1, 3]),
+            Self::RunsOfTinyRows => (row_major(&[long.div_ceil(window), short, window]), &[0, 2]),
+            Self::RunsOfFewPlanes => (strided(&[long, short.div_ceil(window), window], &[1, l, l * s]), &[0, 2]),
+            Self::TransposedResults => (strided(&[tiny, long.div_ceil(tiny), short], &[l, 1, l * tiny as isize]), &[0]),
             Self::BroadcastReduced => (strided(&[short, long], &[1, 0]), &[1]),
             Self::BroadcastKept => (strided(&[short, long], &[0, 1]), &[1]),
             Self::NoAxes => (row_major(&[short, long]), &[]),

@@ -45,7 +45,12 @@ impl Choice<'_> {
             && product(columns).at(self.bounds) as usize >= BLOCK
             && points >= BANDED_ELEMENTS * self.processors;
         // A user's join need only be commutative up to rounding.
-        if self.leaf != Leaf::Elements || self.fusion.is_some() || self.traits.positional || !pays {
+        if self.leaf != Leaf::Elements
+            || self.nest.is_some()
+            || self.fusion.is_some()
+            || self.traits.positional
+            || !pays
+        {
             return None;
         }
         let is_staggered = product(columns).power_of_two_factor() < BLOCK;

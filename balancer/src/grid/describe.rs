@@ -12,6 +12,8 @@ impl Grid {
             for (dims, role) in [(&sweep.kept, "kept"), (&sweep.run, "reduced")] {
                 lines.extend(dims.iter().map(|dim| format!("  length {}, input step {}, {role}", dim.len, dim.input)));
             }
+            lines
+                .extend(sweep.nest.map(|nest| format!("  length {}, input step {}, nested", nest.len, nest.dim.input)));
             lines.push(format!(
                 "  threads: {} across, {} to a block of {}, {} blocks, {} stacked",
                 layout.across, layout.team, layout.block, layout.blocks, layout.stacked
@@ -35,12 +37,14 @@ impl Sweep {
     fn reason(&self) -> String {
         let layout = &self.layout;
         let reads = match layout.leaf {
+            Leaf::Elements if self.nest.is_some() => "reads the input, folding the short inner run on the way,",
             Leaf::Elements => "reads the input",
             Leaf::States => "reduces the states of the inner run",
             Leaf::Subtrees => "merges the chunks",
         };
         let lie = match (layout.band, layout.across) {
             (Some(_), _) => "across bands of the run's rows",
+            _ if layout.strip.is_some() => "in strips of the output and then across results",
             (None, 1) => "along the run",
             (None, _) => "across results",
         };

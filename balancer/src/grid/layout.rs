@@ -1,7 +1,7 @@
 //! Deals a sweep's elements to threads, so that neighbours read neighbouring memory and each has many loads in flight.
 
 use super::tuning::*;
-use super::{Band, MERGE_PADDING, product};
+use super::{Band, MERGE_PADDING, Nest, Strip, product};
 use crate::{BLOCK, Dim, Fusion, LANES, Term, Traits};
 
 /// What a sweep's elements are.
@@ -48,6 +48,10 @@ pub struct Layout {
     pub shuffles: bool,
     /// If the slots are rows of the run.
     pub band: Option<Band>,
+    /// If slots count along the output first.
+    pub strip: Option<Strip>,
+    /// The length of the inner run that makes each element, if there is one.
+    pub nested: Option<usize>,
 }
 
 impl Layout {
@@ -96,6 +100,7 @@ fn floor_power(value: usize) -> usize {
 pub(super) struct Choice<'a> {
     pub kept: &'a [Dim<Term>],
     pub run: &'a [Dim<Term>],
+    pub nest: Option<Nest>,
     /// The sweep's own elements in the run, at the bounds.
     pub len: usize,
     pub bounds: &'a [usize],
@@ -129,6 +134,9 @@ impl Choice<'_> {
                 break;
             }
             best = lighter;
+        }
+        if let Some(nest) = self.nest.filter(|nest| nest.is_contiguous()) {
+            best.load = Self { nest: None, ..*self }.widest(nest.dim.len, &[self.kept, self.run]);
         }
         best
     }
@@ -166,7 +174,11 @@ impl Choice<'_> {
     /// The most elements in a load that goes along `len`, with all other `steps` keeping it aligned.
     fn widest(&self, len: Term, steps: &[&[Dim<Term>]]) -> usize {
         let steps = steps.iter().copied().flatten().map(|dim| dim.input);
-        common_power(steps.chain([len]), (VECTOR_BYTES / self.traits.element.word_bytes).min(self.alignment))
+        let nested = self.nest.map(|nest| nest.dim.input);
+        common_power(
+            steps.chain(nested).chain([len]),
+            (VECTOR_BYTES / self.traits.element.word_bytes).min(self.alignment),
+        )
     }
 
     /// One thread for one block of one result.
@@ -189,6 +201,8 @@ impl Choice<'_> {
             store: 1,
             shuffles: self.traits.working.bytes() <= SHUFFLED_STATE_BYTES,
             band: None,
+            strip: None,
+            nested: self.nest.map(|nest| nest.len),
         }
     }
 
@@ -294,8 +308,11 @@ impl Choice<'_> {
     }
 
     fn columns(&self, plain: Layout, budget: usize) -> Layout {
-        let layout = self.across(plain, budget / self.steps());
-        let is_light = self.len >= BLOCK && layout.columns * self.traits.element.word_bytes < size_of::<u32>();
+        // Nested runs make each element costly, and a thread with many columns would need a team to join them.
+        let word = size_of::<u32>() / self.traits.element.word_bytes;
+        let few = self.nest.map_or(usize::MAX, |_| (budget / self.len.min(BLOCK / LANES)).max(word));
+        let layout = self.across(plain, (budget / self.steps()).min(few));
+        let is_light = self.len >= BLOCK && layout.columns < word;
         let own = (budget / layout.columns).clamp(1, if is_light { MOST_LIGHT_LOADS } else { MOST_LOADS });
         let team = self.len.min(BLOCK).div_ceil(own).next_power_of_two().min(layout.lanes);
         let reads_once =

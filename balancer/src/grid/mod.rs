@@ -7,14 +7,18 @@
 mod band;
 mod describe;
 mod layout;
+mod nest;
 mod sizes;
+mod strip;
 pub mod tuning;
 
 use std::cmp::Reverse;
 
 pub use band::Band;
 pub use layout::{Layout, Leaf};
+pub use nest::Nest;
 pub use sizes::Sizes;
+pub use strip::Strip;
 
 use crate::dims::{coalesce, simplify};
 use crate::{Columns, Dim, Fusion, Problem, Term, Traits};
@@ -52,6 +56,8 @@ pub struct Sweep {
     pub kept: Vec<Dim<Term>>,
     /// The dimensions of the run.
     pub run: Vec<Dim<Term>>,
+    /// The inner run whose states are its elements, if it folds that too.
+    pub nest: Option<Nest>,
     /// The elements of the run that each of this sweep's own stands for.
     pub covered: usize,
     /// The states that it reads, or `None` for the input.
@@ -70,6 +76,7 @@ impl Grid {
         let bounds: Vec<usize> = problem.axes.iter().map(|axis| axis.len).collect();
         let mut loops = simplify(problem, &bounds);
         let mut copies = loops.take_copies(&bounds, tuning::SPARED_ELEMENTS * device.processors);
+        let nest = Nest::take(&mut loops.runs, problem, &bounds);
         if !copies.is_empty() {
             loops.runs.insert(0, vec![Dim::SINGLE]);
         }
@@ -77,6 +84,7 @@ impl Grid {
             grid: Self { sweeps: Vec::new(), scratch_bytes: 0 },
             outer: loops.runs,
             kept: loops.kept,
+            nest,
             bounds: &bounds,
             traits: problem.traits,
             fusion: problem.fusion,
@@ -114,6 +122,8 @@ struct Planner<'a> {
     /// The dimensions that are left, with input steps through whatever the next sweep reads.
     kept: Vec<Dim<Term>>,
     outer: Vec<Vec<Dim<Term>>>,
+    /// Until the first sweep takes it.
+    nest: Option<Nest>,
     bounds: &'a [usize],
     traits: Traits,
     fusion: Option<Fusion>,
@@ -124,8 +134,11 @@ impl Planner<'_> {
     /// If the sweep leaves several states for each result, returns their chunk and their step.
     fn add_sweep(&mut self, run: Vec<Dim<Term>>, covered: usize) -> Option<(usize, usize)> {
         let source = self.grid.sweeps.last().and_then(|sweep| sweep.sink);
+        let nest = self.nest.take();
         let (leaf, traits, alignment) = match source {
-            None => (Leaf::Elements, self.traits, self.device.alignment[0]),
+            None => {
+                (Leaf::Elements, nest.map_or(self.traits, |nest| nest.traits(self.traits)), self.device.alignment[0])
+            }
             Some(_) => (if covered > 1 { Leaf::Subtrees } else { Leaf::States }, self.traits.over_states(), usize::MAX),
         };
         let (bounds, fusion, is_last_run) = (self.bounds, self.fusion, self.outer.is_empty());
@@ -145,6 +158,7 @@ impl Planner<'_> {
             let choice = layout::Choice {
                 kept,
                 run: &run,
+                nest,
                 len,
                 bounds,
                 traits,
@@ -187,10 +201,12 @@ impl Planner<'_> {
             sink = Some(Columns { offset: self.grid.scratch_bytes, pitch });
             self.grid.scratch_bytes += traits.state.words * pitch;
             output_alignment = 1 << volume.trailing_zeros();
+        } else if fusion.is_none() {
+            layout.lay_in_strips(&kept, bounds, len * nest.map_or(1, |nest| nest.len), traits.element.word_bytes);
         }
         kept.extend(layout.band.map(|band| band.rows(&run)));
         layout.settle_stores(&kept, output_alignment);
-        self.grid.sweeps.push(Sweep { kept, run, covered, source, sink, chunk_step, layout });
+        self.grid.sweeps.push(Sweep { kept, run, nest, covered, source, sink, chunk_step, layout });
         chunk_step.map(|step| (layout.chunk(), step))
     }
 }

@@ -1,7 +1,7 @@
 //! The numbers of a sweep: those that are compiled into its kernel, and those of a call.
 
 use super::tuning::KNOWN_STEP;
-use super::{Sweep, product};
+use super::{Sweep, ZERO, product};
 use crate::{Dim, Term};
 
 /// All that a kernel needs to find its elements and its results. Steps are in elements.
@@ -23,6 +23,8 @@ pub struct Sizes<T> {
     pub kept: Vec<Dim<T>>,
     /// No length is 0.
     pub run: Vec<Dim<T>>,
+    /// The nested run, or one of a single element.
+    pub nested: Dim<T>,
 }
 
 impl<T: Copy> Sizes<T> {
@@ -31,15 +33,13 @@ impl<T: Copy> Sizes<T> {
         let [slots, tiles, chunks, chunk_step, len] =
             [self.slots, self.tiles, self.chunks, self.chunk_step, self.len].map(&mut change);
         let origins = self.origins.map(&mut change);
-        let [kept, run] = [&self.kept, &self.run].map(|dims| {
-            let each = dims.iter().map(|dim| {
-                let [len, input, output, index, point] =
-                    [dim.len, dim.input, dim.output, dim.index, dim.point].map(&mut change);
-                Dim { len, input, output, index, point }
-            });
-            each.collect()
-        });
-        Sizes { origins, slots, tiles, chunks, chunk_step, len, kept, run }
+        let mut change_dim = |dim: &Dim<T>| {
+            let [len, input, output, index, point] =
+                [dim.len, dim.input, dim.output, dim.index, dim.point].map(&mut change);
+            Dim { len, input, output, index, point }
+        };
+        let [kept, run] = [&self.kept, &self.run].map(|dims| dims.iter().map(&mut change_dim).collect());
+        Sizes { origins, slots, tiles, chunks, chunk_step, len, kept, run, nested: change_dim(&self.nested) }
     }
 
     /// The numbers, in that order.
@@ -51,6 +51,10 @@ impl<T: Copy> Sizes<T> {
 }
 
 impl Sweep {
+    fn nested(&self) -> Dim<Term> {
+        self.nest.map_or(Dim { input: ZERO, ..Dim::SINGLE }, |nest| nest.dim)
+    }
+
     /// What is worth compiling in, among what no call changes.
     pub fn known_sizes(&self) -> Sizes<Option<isize>> {
         let small = |term: Term| term.known().filter(|value| value.unsigned_abs() <= KNOWN_STEP);
@@ -62,9 +66,10 @@ impl Sweep {
             point: Some(0),
         };
         let one_slot = |len: Term| (len.known() == Some(self.layout.columns as isize)).then_some(1);
-        let last = self.kept.len() - 1;
-        let ascends =
-            |step: fn(&Dim<Term>) -> Term| self.kept.iter().chain(&self.run).all(|dim| !step(dim).is_negative());
+        let (last, nested) = (self.kept.len() - 1, self.nested());
+        let ascends = |step: fn(&Dim<Term>) -> Term| {
+            self.kept.iter().chain(&self.run).chain([&nested]).all(|dim| !step(dim).is_negative())
+        };
         let is_whole = self.chunk_step.is_none();
         Sizes {
             origins: [ascends(|dim| dim.input), ascends(|dim| dim.output)].map(|ascends| ascends.then_some(0)),
@@ -81,6 +86,7 @@ impl Sweep {
                 .collect(),
             // Each element divides by these lengths, which is much quicker if they are known.
             run: self.run.iter().enumerate().map(|(at, dim)| steps(dim, dim.len.known().filter(|_| at > 0))).collect(),
+            nested: steps(&nested, nested.len.known()),
         }
     }
 
@@ -98,11 +104,16 @@ impl Sweep {
     pub fn sizes(&self, shape: &[usize]) -> Sizes<isize> {
         let layout = &self.layout;
         let at = |dims: &[Dim<Term>]| -> Vec<Dim> { dims.iter().map(|dim| dim.at(shape)).collect() };
-        let (mut kept, mut run) = (at(&self.kept), at(&self.run));
-        let origin =
-            |step: fn(&Dim) -> isize| kept.iter().chain(&run).map(|dim| (1 - dim.len).min(0) * step(dim).min(0)).sum();
+        let (mut kept, mut run, nested) = (at(&self.kept), at(&self.run), self.nested().at(shape));
+        let origin = |step: fn(&Dim) -> isize| {
+            kept.iter().chain(&run).chain([&nested]).map(|dim| (1 - dim.len).min(0) * step(dim).min(0)).sum()
+        };
         let origins = [origin(|dim| dim.input), origin(|dim| dim.output)];
-        let slots = product(&self.kept).at(shape) as usize / layout.columns;
+        let padded = |(at, dim): (usize, &Dim)| {
+            (dim.len as usize)
+                .next_multiple_of(layout.strip.filter(|strip| strip.dim == at).map_or(1, |strip| strip.len))
+        };
+        let slots = kept.iter().enumerate().map(padded).product::<usize>() / layout.columns;
         let len = (product(&self.run).at(shape) as usize).div_ceil(self.covered);
         let chunked = layout.band.map_or(len, |band| product(band.split(&self.run).1).at(shape) as usize);
         kept.last_mut().expect("there is a kept dimension").len /= layout.columns as isize;
@@ -116,6 +127,7 @@ impl Sweep {
             len: len as isize,
             kept,
             run,
+            nested,
         }
     }
 }

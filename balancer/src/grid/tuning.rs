@@ -1,8 +1,9 @@
 //! Every constant that trades one kind of speed for another on a GPU. None of them changes a bit of any result.
 //!
-//! Each was halved and doubled on an H200: those of sweeps on the workload table and on 150 to 500 other shapes and
-//! views, and the others on fused layers, segments, bags or ranges. Factors are for the problem that moved most. *Level*
-//! means that none moved by more than the noise, which is 1.2 times for a launch of a few microseconds.
+//! Each was varied on an H200, nearly all by both halving and doubling: those of sweeps on the workload table and on 150
+//! to 900 other shapes and views, and the others on fused layers, segments, bags or ranges. Factors are for the problem
+//! that moved most. *Level* means that none moved by more than the noise, which is 1.2 times for a launch of a few
+//! microseconds.
 
 // Loads
 
@@ -20,8 +21,8 @@ pub const KNOWN_STEP: usize = 16;
 /// A run that takes turns among up to this many far streams has one team in each subgroup: up to 1.8 times faster. Twice
 /// as many: from 1.05 times slower to 1.2 times faster.
 pub const INTERLEAVED_STREAMS: usize = 32;
-/// Up to this length of run, threads lie along a broadcast whose results are neighbours: up to 5 times faster. Half: 1.5
-/// times slower.
+/// Up to this length of run, threads lie along a broadcast whose results are neighbours (up to 5 times faster), or in
+/// strips. Half: 1.5 times slower. Twice is level for strips.
 pub const STORE_BOUND_RUN: usize = 16;
 
 // A thread's share
@@ -72,6 +73,27 @@ pub const BANDED_ELEMENTS: usize = 2048;
 pub const BAND_LOADS: usize = 64;
 /// The most threads across a band's rows and in their teams. Half: 1.4 times slower. Twice: 1.15 either way.
 pub const BAND_WORKGROUP: usize = 256;
+
+// Nests
+
+/// The longest inner run that a thread folds into one element of the next: up to 10 times faster than a sweep of its
+/// own. Half: 1.2 times slower in the mean. Twice: level in the mean, and up to 1.6 times slower.
+pub const NESTED_RUN: usize = 16;
+/// The same if the next run lies nearer in memory. Twice as much: up to 1.6 times slower.
+pub const FAR_NESTED_RUN: usize = 8;
+/// The most operations of a thread that then takes a whole lane. Half: argmax is 1.1 times slower in the mean. Twice is
+/// level.
+pub const NESTED_OPERATIONS: usize = 2048;
+
+// Strips
+
+/// The neighbours in the output that threads side by side store, for a run of one element: up to 8 times faster than
+/// without. A longer run takes so many times fewer. Half: 1.1 times slower in the mean.
+pub const STRIP: usize = 32;
+/// The least that they store. Half or twice: 1.05 times slower in the mean.
+pub const SHORTEST_STRIP: usize = 4;
+/// The least slots between such neighbours for which a strip pays. Half is level.
+pub const STRIP_DISTANCE: usize = 16;
 
 // Workgroups
 

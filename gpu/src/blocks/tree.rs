@@ -29,6 +29,26 @@ pub enum Pairing {
     Neighbours,
 }
 
+impl Pairing {
+    /// Joins tuples that one thread holds.
+    pub(crate) fn join<'b>(
+        self,
+        mut tuples: Vec<Tuple<'b>>,
+        join: impl Fn(&[Value<'b>], &[Value<'b>]) -> Tuple<'b>,
+    ) -> Tuple<'b> {
+        while tuples.len() > 1 {
+            if self == Self::Halves {
+                let upper = tuples.split_off(tuples.len().next_power_of_two() / 2);
+                tuples.iter_mut().zip(upper).for_each(|(lower, upper)| *lower = join(lower, &upper));
+            } else {
+                let parent = |pair: &[Tuple<'b>]| pair.get(1).map_or(pair[0].clone(), |next| join(&pair[0], next));
+                tuples = tuples.chunks(2).map(parent).collect();
+            }
+        }
+        tuples.remove(0)
+    }
+}
+
 /// Threads that reduce together. The workgroup may hold many teams, all of whose threads take part in each call.
 #[derive(Clone, Copy, Debug)]
 pub struct Team {
@@ -117,11 +137,7 @@ impl Team {
                 offsets.extend(offsets.clone().iter().map(|offset| offset + distance * self.stride));
             }
             let load = |&offset: &usize| packet.clone().through(|words| collect(b, words.len(), b.thread(), offset));
-            let mut tuples: Vec<Tuple> = [own.clone()].into_iter().chain(offsets[1..].iter().map(load)).collect();
-            while tuples.len() > 1 {
-                tuples = tuples.chunks(2).map(|pair| join(&pair[0], &pair[1])).collect();
-            }
-            tuples.remove(0)
+            Pairing::Neighbours.join([own.clone()].into_iter().chain(offsets[1..].iter().map(load)).collect(), &join)
         };
         b.either((self.member(b) & distances.iter().sum::<usize>()).eq(0), &own, subtree, || own.clone())
     }

@@ -86,10 +86,11 @@ impl<'b> Block<'_, 'b> {
         let b = self.points.b;
         let join = |left: &[Value<'b>], right: &[Value<'b>]| join_each(b, join, left, right);
         let places = lanes[0].len();
-        let of_place =
-            |place: usize| by_halves(lanes.iter().filter_map(|round| round.get(place)).cloned().collect(), join);
+        let of_place = |place: usize| {
+            Pairing::Halves.join(lanes.iter().filter_map(|round| round.get(place)).cloned().collect(), join)
+        };
         let joined = self.team.reduce(b, Pairing::Halves, (0..places).flat_map(of_place).collect(), join);
-        by_halves(joined.chunks(joined.len() / places).map(<[_]>::to_vec).collect(), join)
+        Pairing::Halves.join(joined.chunks(joined.len() / places).map(<[_]>::to_vec).collect(), join)
     }
 
     /// For a thread whose elements are the states of neighbouring subtrees.
@@ -100,21 +101,7 @@ impl<'b> Block<'_, 'b> {
             let loaded: Tuple = (0..layout.columns).flat_map(|column| elements(distance, column)).collect();
             points.is_present(distance).select_all(&loaded, &identity)
         };
-        let mut states: Vec<Tuple> = points.distances().map(state).collect();
-        while states.len() > 1 {
-            states = states.chunks(2).map(|pair| join_each(b, &self.reducer.merge, &pair[0], &pair[1])).collect();
-        }
-        states.remove(0)
+        let merge = |left: &[Value<'b>], right: &[Value<'b>]| join_each(b, &self.reducer.merge, left, right);
+        Pairing::Neighbours.join(points.distances().map(state).collect(), merge)
     }
-}
-
-pub(super) fn by_halves<'b>(
-    mut folds: Vec<Tuple<'b>>,
-    join: impl Fn(&[Value<'b>], &[Value<'b>]) -> Tuple<'b>,
-) -> Tuple<'b> {
-    while folds.len() > 1 {
-        let upper = folds.split_off(folds.len().next_power_of_two() / 2);
-        folds.iter_mut().zip(upper).for_each(|(lower, upper)| *lower = join(lower, &upper));
-    }
-    folds.remove(0)
 }

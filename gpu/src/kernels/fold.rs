@@ -3,7 +3,7 @@
 
 use foldsmith_balancer::Dim;
 use foldsmith_balancer::grid::tuning::{LOADS_AHEAD, WAITING_ELEMENTS};
-use foldsmith_balancer::grid::{Layout, Leaf, Sizes};
+use foldsmith_balancer::grid::{Layout, Leaf, Sizes, Strip};
 use foldsmith_jit::reducer::Reducer;
 use foldsmith_jit::scalar::{Scalar, Type};
 
@@ -35,7 +35,12 @@ pub struct Fold {
 
 /// One kind of step, along each dimension.
 fn track<T: Copy>(sizes: &Sizes<T>, origin: T, step: fn(&Dim<T>) -> T) -> Track<T> {
-    Track { origin, kept: sizes.kept.iter().map(step).collect(), run: sizes.run.iter().map(step).collect() }
+    let [kept, run] = [&sizes.kept, &sizes.run].map(|dims| dims.iter().map(step).collect());
+    Track { origin, kept, run, nested: step(&sizes.nested) }
+}
+
+fn lens<'b>(dims: &[Dim<Value<'b>>]) -> Tuple<'b> {
+    dims.iter().map(|dim| dim.len).collect()
 }
 
 impl Fold {
@@ -71,15 +76,17 @@ impl Fold {
         let (first_slot, chunk) = self.place(b, &sizes);
         let whole_row = self.team(layout.team * layout.blocks, layout.across);
 
-        let ahead = if reducer.passes.len() > 1 { usize::MAX } else { LOADS_AHEAD };
+        let holds_block = reducer.passes.len() > 1 && layout.nested.is_none();
+        let ahead = if holds_block { usize::MAX } else { LOADS_AHEAD };
         let open = |repeat: usize| {
             let slot = first_slot + repeat * layout.across * layout.stacked;
-            let points = self.points(b, &sizes, slot, chunk);
+            let (coordinates, is_slot) = self.locate(&sizes, slot);
+            let points = self.points(b, &sizes, coordinates, is_slot, chunk);
             let (known, track) =
                 (track(known, None, |dim| dim.input), track(&sizes, sizes.origins[0], |dim| dim.input));
             let tile = (!inputs.is_empty())
                 .then(|| Tile::new(&points, &known, track, layout.load).loading(inputs.clone(), ahead));
-            let has_state = if layout.band.is_some() { points.exist } else { slot.lt(sizes.slots) };
+            let has_state = if layout.band.is_some() { points.exist } else { is_slot };
             let results = points.results(has_state & whole_row.member(b).eq(0));
             let readers = arguments.as_ref().zip(fused).map(|(arguments, fused)| {
                 let mut readers = [&points, &results].map(|points| Reader::new(arguments, points.clone()));
@@ -92,7 +99,7 @@ impl Fold {
         };
         let opened: Vec<_> = (0..layout.repeats).map(open).collect();
         // Two passes and a write keep their elements in registers anyway, and wide loads are 1.1 times slower if they wait.
-        if layout.reads_once || reducer.passes.len() > 1 || fused.is_some_and(|fused| fused.write.is_some()) {
+        if layout.reads_once || holds_block || fused.is_some_and(|fused| fused.write.is_some()) {
             b.issue_loads();
         }
         for (points, results, tile, mut readers) in opened {
@@ -143,12 +150,21 @@ impl Fold {
     ) -> Vec<Tuple<'b>> {
         let (b, reducer, layout) = (points.b, &self.reducer, &self.layout);
         let block = Block { reducer, points, team: self.team(layout.team, layout.across) };
-        let Track { kept, run, .. } = track(sizes, sizes.len, |dim| dim.index);
+        let Track { kept, run, nested, .. } = track(sizes, sizes.len, |dim| dim.index);
         let (across, along) = (kept[kept.len() - 1], run[run.len() - 1]);
         let first_index = moved(points.start * along, &points.coordinates, &kept);
-        let states = match layout.leaf {
-            Leaf::Subtrees => block.merge(elements),
-            _ => block.fold(elements, |column| [first_index + across * column, along]),
+        let indices = |column| [first_index + across * column, along];
+        let states = match (layout.leaf, layout.nested) {
+            (Leaf::Subtrees, _) => block.merge(elements),
+            (_, None) => block.fold(elements, indices),
+            (_, Some(len)) => {
+                let inner = Block { reducer, points: &points.nested(len), team: self.team(1, 1) };
+                let mut state = |distance, column| {
+                    let first = indices(column)[0] + points.position(distance).resize(self.index) * along;
+                    inner.fold(&mut |place, _| elements(distance, column * len + place), |_| [first, nested])
+                };
+                Block { reducer: &reducer.over_states(), ..block }.fold(&mut state, indices)
+            }
         };
         let identity = b.constants(&reducer.identity).repeat(layout.columns);
         let states = self.has_elements(b, sizes, points.start).select_all(&states, &identity);
@@ -178,14 +194,36 @@ impl Fold {
         if self.layout.may_be_empty { start.lt(sizes.len) } else { b.truth(true) }
     }
 
-    fn points<'b>(&self, b: &'b Builder, sizes: &Sizes<Value<'b>>, slot: Value<'b>, chunk: Value<'b>) -> Points<'b> {
+    /// The coordinates of a slot's first result, and whether there is one.
+    fn locate<'b>(&self, sizes: &Sizes<Value<'b>>, slot: Value<'b>) -> (Tuple<'b>, Value<'b>) {
+        let (mut lens, mut exists) = (lens(&sizes.kept), slot.lt(sizes.slots));
+        let mut all = match self.layout.strip {
+            None => coordinates(&lens, slot),
+            Some(Strip { dim, len }) => {
+                let (strip, within) = slot.div_rem(len);
+                lens[dim] = (lens[dim] + (len - 1)).div_rem(len).0;
+                let mut all = coordinates(&lens, strip);
+                all[dim] = all[dim] * len + within;
+                exists = exists & all[dim].lt(sizes.kept[dim].len);
+                all
+            }
+        };
+        all[lens.len() - 1] = all[lens.len() - 1] * self.layout.columns;
+        (all, exists)
+    }
+
+    fn points<'b>(
+        &self,
+        b: &'b Builder,
+        sizes: &Sizes<Value<'b>>,
+        coordinates: Tuple<'b>,
+        mut exist: Value<'b>,
+        chunk: Value<'b>,
+    ) -> Points<'b> {
         let layout @ Layout { counts: [least, most], .. } = self.layout;
         let block = self.team(layout.blocks, layout.across * layout.team).member(b).resize(self.index);
         let mut start = (chunk * layout.blocks + block) * layout.block;
-        let lens = |dims: &[Dim<Value<'b>>]| -> Tuple<'b> { dims.iter().map(|dim| dim.len).collect() };
-        let mut coordinates = coordinates(&lens(&sizes.kept), slot);
-        coordinates[sizes.kept.len() - 1] = coordinates[sizes.kept.len() - 1] * layout.columns;
-        let (run_lens, mut lead, mut exist) = (lens(&sizes.run), start.number(0), slot.lt(sizes.slots));
+        let (run_lens, mut lead) = (lens(&sizes.run), start.number(0));
         if let Some(band) = layout.band {
             let width = band.split(&run_lens).1.iter().fold(start.number(1), |width, &len| width * len);
             let row_start = coordinates[sizes.kept.len() - 1] * width;

@@ -12,19 +12,20 @@ pub struct Track<T> {
     pub origin: T,
     pub kept: Vec<T>,
     pub run: Vec<T>,
+    pub nested: T,
 }
 
 impl<T: Copy> Track<T> {
     /// Its numbers, in the order of [`map`](Self::map).
     pub fn iter(&self) -> impl Iterator<Item = T> + '_ {
-        [&self.origin].into_iter().chain(&self.kept).chain(&self.run).copied()
+        [&self.origin].into_iter().chain(&self.kept).chain(&self.run).chain([&self.nested]).copied()
     }
 
     /// Changes each number.
     pub fn map<U>(&self, mut change: impl FnMut(T) -> U) -> Track<U> {
         let origin = change(self.origin);
         let [kept, run] = [&self.kept, &self.run].map(|steps| steps.iter().copied().map(&mut change).collect());
-        Track { origin, kept, run }
+        Track { origin, kept, run, nested: change(self.nested) }
     }
 }
 
@@ -51,9 +52,18 @@ pub(super) struct Points<'b> {
 impl<'b> Points<'b> {
     /// The results alone, for the threads where `exist` holds.
     pub fn results(&self, exist: Value<'b>) -> Self {
-        let (layout, zero) =
-            (Layout { team: 1, vector: 1, counts: [1; 2], band: None, ..self.layout }, self.first.number(0));
+        let (layout, zero) = (
+            Layout { team: 1, vector: 1, counts: [1; 2], band: None, nested: None, ..self.layout },
+            self.first.number(0),
+        );
         Self { layout, exist, start: self.start.number(0), lead: zero, first: zero, ..self.clone() }
+    }
+
+    /// The nested run of one element, as a block of its own.
+    pub fn nested(&self, len: usize) -> Self {
+        let alone = self.results(self.exist);
+        let layout = Layout { columns: 1, lanes: len.next_power_of_two(), counts: [len; 2], ..alone.layout };
+        Self { layout, count: self.count.number(len), ..alone }
     }
 
     /// The most that `lead` can be.
@@ -105,8 +115,8 @@ pub(super) fn moved<'b>(start: Value<'b>, counts: &[Value<'b>], steps: &[Value<'
 struct Group {
     /// The distance of the first that needs it.
     distance: usize,
-    /// The parts of a distance and a column that are multiplied at run time.
-    moved: [usize; 2],
+    /// The parts of a distance, a column and a place in the nested run that are multiplied at run time.
+    moved: [usize; 3],
     offset: usize,
 }
 
@@ -115,7 +125,7 @@ pub(super) struct Tile<'b> {
     track: Track<Value<'b>>,
     width: usize,
     groups: Vec<Group>,
-    /// For each distance and column, its group and its place in that.
+    /// For each distance and column, its group and its place in that. With a nested run, each of its elements is a column.
     places: FxHashMap<(usize, usize), (usize, usize)>,
     sources: Vec<Array<'b>>,
     ahead: usize,
@@ -131,17 +141,22 @@ impl<'b> Tile<'b> {
         let (along, across) = (forward(&known.run), forward(&known.kept));
         let is_linear = known.run.len() == 1 || known.run.iter().all(|&step| step == Some(0));
         let (mut groups, mut places, mut numbers) = (Vec::new(), FxHashMap::default(), FxHashMap::default());
-        for (distance, column) in
-            points.distances().flat_map(|distance| (0..points.layout.columns).map(move |column| (distance, column)))
-        {
+        let (depth, inwards) = (points.layout.nested.unwrap_or(1), forward(&[known.nested]));
+        let parts = points.layout.columns * depth;
+        for (distance, part) in points.distances().flat_map(|distance| (0..parts).map(move |part| (distance, part))) {
+            let (column, inner) = (part / depth, part % depth);
             let fixed = along.map_or(0, |_| if is_linear { distance } else { distance % points.layout.vector });
-            let moved = [distance - fixed, if across.is_some() { 0 } else { column }];
-            let offset = fixed * along.unwrap_or(0) + column * across.unwrap_or(0);
+            let moved = [
+                distance - fixed,
+                if across.is_some() { 0 } else { column },
+                if inwards.is_some() { 0 } else { inner },
+            ];
+            let offset = fixed * along.unwrap_or(0) + column * across.unwrap_or(0) + inner * inwards.unwrap_or(0);
             let number = *numbers.entry((moved, offset / width)).or_insert_with(|| {
                 groups.push(Group { distance, moved, offset: offset - offset % width });
                 groups.len() - 1
             });
-            places.insert((distance, column), (number, offset % width));
+            places.insert((distance, part), (number, offset % width));
         }
         Self {
             points: points.clone(),
@@ -172,7 +187,7 @@ impl<'b> Tile<'b> {
             }
             _ => moved(base, &coordinates(run_lens, place + group.moved[0]), &track.run),
         };
-        index + track.kept[track.kept.len() - 1] * group.moved[1]
+        index + track.kept[track.kept.len() - 1] * group.moved[1] + track.nested * group.moved[2]
     }
 
     /// The index of a position in a block that ends in the row where it starts, or in the next. It takes no division.

@@ -40,7 +40,7 @@ impl Stage<'_> {
                     self.pack(band, tile, next_rows, 0..reach - width, feed.skip((width - first) as i64));
                 }
                 for (row, [start, end]) in pieces {
-                    let place = (row - rows.start) * band.pitch + (start - row * width - first);
+                    let place = (row - rows.start) * band.pitch() + (start - row * width - first);
                     let elements = Stream { source_step: 1, ..feed.skip(place as i64) };
                     let chunk = Chunk { tile, elements, len: end - start, first_index: 0, index_step: 0, level };
                     self.blocks_along(&chunk, arguments);
@@ -57,9 +57,9 @@ impl Stage<'_> {
     /// Copies `rows` by `columns` of the run to the corner of `buffer`.
     fn pack(&self, band: &Band, tile: &Tile, rows: Range<usize>, columns: Range<usize>, buffer: Stream) {
         let (outer, inner) = self.run().split_at(band.dim + 1 - self.plan.run.start);
-        let [outer, inner] = [(outer, band.pitch as isize), (inner, 1)]
+        let [outer, inner] = [(outer, band.pitch() as isize), (inner, 1)]
             .map(|(dims, step)| row_major(dims, step, |dim, output| Dim { output, ..dim }));
-        let origin = Origin { output: -((rows.start * band.pitch + columns.start) as i64), ..tile.origin };
+        let origin = Origin { output: -((rows.start * band.pitch() + columns.start) as i64), ..tile.origin };
         let (pack, sink) = self.feeder(buffer);
         for_each_region(&outer, self.plan.run.start, rows, origin, |of_rows, origin| {
             for_each_region(&inner, band.dim + 1, columns.clone(), origin, |region, origin| {

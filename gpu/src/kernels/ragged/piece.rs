@@ -10,7 +10,6 @@ use super::Writer;
 use super::entries::Wanted;
 use crate::blocks::{Pairing, Team};
 use crate::ir::{Tuple, Value, Variable};
-use crate::kernels::block::by_halves;
 
 /// Yields the elements that are wanted, from a position in the piece on.
 pub(super) type Fetch<'a, 'b> = dyn Fn(Value<'b>, &[Wanted<'b>]) -> Vec<Tuple<'b>> + 'a;
@@ -103,7 +102,7 @@ impl<'b> Writer<'_, 'b> {
             };
             let identities = vec![b.constants(&pass.identity); held];
             if stride == deal.longest {
-                return by_halves(step(member, identities), join);
+                return Pairing::Halves.join(step(member, identities), join);
             }
             let variables: Vec<Variable> = identities.concat().into_iter().map(|word| b.variable(word)).collect();
             let (position, folds) =
@@ -115,8 +114,8 @@ impl<'b> Writer<'_, 'b> {
                     position.set(position.get() + stride);
                 },
             );
-            by_halves(folds(), join)
+            Pairing::Halves.join(folds(), join)
         };
-        by_halves((0..own / held).map(round).collect(), join)
+        Pairing::Halves.join((0..own / held).map(round).collect(), join)
     }
 }
