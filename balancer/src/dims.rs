@@ -139,9 +139,11 @@ pub(crate) fn simplify(problem: &Problem, bounds: &[usize]) -> Loops {
         runs.map(|run| coalesce(run.iter().map(|(dim, _)| *dim).collect())).collect()
     };
     // A run of one state changes nothing, but a run of one element turns that element into a state.
-    let innermost = runs.pop().filter(|run| !run.is_empty());
+    let makes_states = runs.last().is_some_and(Vec::is_empty) && !problem.traits.steps_by_merging;
     runs.retain(|run| !run.is_empty());
-    runs.push(innermost.unwrap_or_else(|| vec![Dim::SINGLE]));
+    if makes_states || runs.is_empty() {
+        runs.push(vec![Dim::SINGLE]);
+    }
     Loops { kept, runs }
 }
 

@@ -56,6 +56,8 @@ pub struct Traits {
     pub positional: bool,
     /// Whether, along a row, only one of many blocks needs more than the first pass.
     pub ranks_blocks: bool,
+    /// Whether taking in an element is the same as merging the state that it would have alone.
+    pub steps_by_merging: bool,
 }
 
 impl Traits {
@@ -68,6 +70,7 @@ impl Traits {
             element_cost: self.merge_cost,
             positional: false,
             ranks_blocks: false,
+            steps_by_merging: true,
             ..self
         }
     }

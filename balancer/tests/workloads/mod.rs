@@ -50,6 +50,7 @@ pub fn traits(op: &str, dtype: &str) -> Traits {
         positional: op == "argmax",
         idempotent: ["max", "absmax", "argmax", "any"].contains(&op),
         ranks_blocks: op == "argmax",
+        steps_by_merging: passes == 1 && !["sumsq", "l2"].contains(&op),
     }
 }
 

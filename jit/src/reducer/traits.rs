@@ -2,8 +2,8 @@
 
 use foldsmith_balancer::{Traits, Tuple};
 
-use super::{Fact, Reducer};
-use crate::scalar::Type;
+use super::{Fact, Reducer, constants};
+use crate::scalar::{Function, Type};
 
 impl Reducer {
     /// All that planning needs to know.
@@ -31,6 +31,21 @@ impl Reducer {
             idempotent: self.idempotent,
             positional: self.facts.contains(&Fact::FirstIndex),
             ranks_blocks: self.ranks_blocks,
+            steps_by_merging: self.steps_by_merging(),
         }
+    }
+
+    /// Compares formulas. A sum of squares fails, since its step rounds once and not twice.
+    fn steps_by_merging(&self) -> bool {
+        let [pass] = &self.passes[..] else { return false };
+        let folds_states = pass.identity == self.identity && pass.join == self.merge && !pass.needs_closing();
+        let merging = || {
+            Function::new(pass.step.parameters(), |graph, values| {
+                let (fold, element) = values.split_at(pass.identity.len());
+                let alone = pass.step.call(graph, &[&constants(graph, &pass.identity), element].concat());
+                self.merge.call(graph, &[fold, &alone].concat())
+            })
+        };
+        folds_states && pass.position.is_none() && pass.step == merging()
     }
 }
