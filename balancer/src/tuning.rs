@@ -3,7 +3,8 @@
 //! Measurements are from 2 cores of an AMD EPYC (Zen 3) with `avx2`, 32 KiB of L1 and 512 KiB of L2, or, where they say
 //! so, of an Intel Xeon (Emerald Rapids) with `avx512`, 48 KiB and 2 MiB. There each constant was also halved and doubled
 //! on 433 problems of the workload table and of two sweeps. Unless it says otherwise, that moved their geometric mean by
-//! under 2% and none of them by more than the noise, 1.25 times. A few are from an older Xeon (Ice Lake).
+//! under 2% and none of them by more than the noise, 1.25 times. A few are from an older Xeon (Ice Lake) or a
+//! newer EPYC (Zen 5).
 
 use std::time::Duration;
 
@@ -114,8 +115,14 @@ pub const ROW_AHEAD_BYTES: usize = 2 * KIB;
 pub const PREFETCHED_ROW_BYTES: usize = 4 * KIB;
 /// How far ahead rows of a few elements are prefetched while they are gathered: 1.5 times faster than not at all.
 pub const GATHER_AHEAD_BYTES: usize = 4 * KIB;
-/// How far ahead each of several rows is prefetched. Anything up to 1 KiB measures the same.
+/// How far ahead each of several rows is prefetched. Anything up to 1 KiB measures the same, but for a Zen 5, where that
+/// is up to 1.15 times slower from L3.
 pub const COLUMN_AHEAD_BYTES: usize = 256;
+/// The same for a long run without gaps, in an input beyond [`FAR_BYTES`]: 1.15 times faster in the mean, and up to 1.7.
+/// Half gains two thirds of that. Twice: 1.3 times either way (Zen 5).
+pub const FAR_COLUMN_AHEAD_BYTES: usize = KIB;
+/// Input of this size comes mostly from memory. Prefetching further loses at 8 MiB, and gains at 16 (Zen 5).
+pub const FAR_BYTES: usize = 12 * KIB * KIB;
 /// The most lanes of a short run in one sweep over wide columns. For 49 rows, 4 are 1.6 times as fast as 1.
 pub const LANES_TOGETHER: usize = 4;
 /// Such sweeps prefetch the next one's rows if their own are shorter than this: 1.3 times faster at 1 KiB, none at 8.

@@ -75,6 +75,8 @@ pub(super) struct PassKernels {
     pub is_first_look: bool,
     /// Whether even one plain stream is prefetched.
     pub prefetches_all: bool,
+    /// Across columns, the bytes by which each row is prefetched.
+    pub column_ahead: usize,
 }
 
 /// A reduction that has elements.

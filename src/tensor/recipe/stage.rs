@@ -181,6 +181,7 @@ impl StageWriter<'_> {
             is_sampled: pass.is_sampled,
             is_first_look,
             prefetches_all: self.prefetches_all(),
+            column_ahead: if self.input_bytes > FAR_BYTES { FAR_COLUMN_AHEAD_BYTES } else { COLUMN_AHEAD_BYTES },
         }
     }
 

@@ -79,12 +79,13 @@ impl Stage<'_> {
         let streams = if is_matrix && is_far { STREAMS } else { usize::MAX };
         // Blocks that take several calls each are finished one by one, to keep memory in order.
         let together = if is_matrix && len <= streams.saturating_mul(LANES) { rows.max(1) } else { 1 };
+        let pass = &self.kernels.passes[number];
         let ahead = match (is_matrix, is_far) {
             // A later lane, and not the gap before it.
             (false, _) => elements.source_step * bytes * COLUMN_AHEAD_BYTES.div_ceil(columns * bytes as usize) as i64,
-            (true, true) => COLUMN_AHEAD_BYTES as i64,
+            (true, true) => pass.column_ahead as i64,
             // Rows that are close together are one stream, which the hardware may follow better without help.
-            (true, false) if self.kernels.passes[number].prefetches_all => GATHER_AHEAD_BYTES as i64,
+            (true, false) if pass.prefetches_all => GATHER_AHEAD_BYTES as i64,
             (true, false) => 0,
         };
         arguments.field(Field::Ahead, ahead);
@@ -109,7 +110,7 @@ impl Stage<'_> {
                 if width > 0 {
                     arguments.stream(Role::Context, context).stream(Role::Extra, positions);
                     let lane = Lane { first: 0, step: LANES, count, in_any_order: false };
-                    self.chain(self.kernels.passes[number].fold, elements, lane, streams, (lanes, 0), arguments);
+                    self.chain(pass.fold, elements, lane, streams, (lanes, 0), arguments);
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! Wide columns. Each lane of a block is a sweep over the tile, and lanes are taken in the order in which they join.
 
-use foldsmith_balancer::tuning::{COLUMN_AHEAD_BYTES, NARROW_ROW_BYTES, SHORT_SWEEP_BYTES, STREAMS};
+use foldsmith_balancer::tuning::{NARROW_ROW_BYTES, SHORT_SWEEP_BYTES, STREAMS};
 use foldsmith_balancer::{LANES, share};
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
@@ -43,7 +43,7 @@ impl Stage<'_> {
                 let to_next = (next as i64 - first as i64) * chunk.elements.source_step * bytes as i64;
                 let short = if pass.streams > 1 { SHORT_SWEEP_BYTES } else { NARROW_ROW_BYTES };
                 let is_short = lanes > 1 && chunk.tile.columns() * bytes < short;
-                arguments.field(Field::Ahead, if is_short { to_next } else { COLUMN_AHEAD_BYTES as i64 });
+                arguments.field(Field::Ahead, if is_short { to_next } else { pass.column_ahead as i64 });
                 let top = Stream { base: folds.base + (height * self.plan.memory.stack_step) as i64, ..folds };
                 self.chain(pass.fold, chunk.elements, lane, STREAMS, (top, joins), arguments);
             });
