@@ -66,3 +66,13 @@ fn source_needs_no_gpu() {
     assert!(sum(Target::Cuda).explain().unwrap().disassembly().unwrap().contains(&first.source));
     assert_eq!(sum(Target::Interpreter).export().unwrap_err().kind(), ErrorKind::Target);
 }
+
+#[test]
+fn short_rows_that_would_share_a_bank_go_to_teams() {
+    let plan = |pitch| {
+        let sums = Reduce::new(Op::Sum, DType::F32, &[1 << 20, 31]).axes(&[1]).strides(&[pitch, 1]);
+        sums.target(Target::Cuda).explain().unwrap().plan().to_owned()
+    };
+    assert!(plan(31).contains(" 1 to a block"));
+    assert!(!plan(32).contains(" 1 to a block"));
+}

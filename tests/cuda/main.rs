@@ -230,10 +230,10 @@ fn ranges_of_separate_allocations_at_every_alignment() {
 fn no_memory_and_no_such_device_are_errors() {
     let stream = new_stream();
     let buffer = stream.alloc_zeros::<u8>(64).unwrap();
-    // One element, broadcast: the states of its inner run, which is too long to be nested, need terabytes.
-    let problem = Reduce::new(Op::Sum, DType::F32, &[1 << 38, 2, 64]).strides(&[0; 3]).axes(&[0, 2]);
+    // One element, broadcast: the states of its inner run, which is too long to be nested, need more than any GPU has.
+    let problem = Reduce::new(Op::Var, DType::F32, &[1 << 35, 2, 64]).strides(&[0; 3]).axes(&[0, 2]);
     let kernel = problem.target(Target::Cuda).compile().unwrap();
-    assert!(kernel.scratch_bytes() > 1 << 40);
+    assert!(kernel.scratch_bytes() > 1 << 39);
     for (device, kind) in [(0, ErrorKind::Memory), (999, ErrorKind::Target)] {
         let call = kernel.gpu_call().input(Memory::new(address(&buffer), 4)).output(memory(&buffer, 32));
         // SAFETY: the buffer is real.

@@ -248,6 +248,13 @@ impl Choice<'_> {
         self.len.min(BLOCK).div_ceil(LANES)
     }
 
+    /// How many of a subgroup's rows start in the same bank of L1, which serves their loads in turn.
+    fn rows_in_a_bank(&self) -> usize {
+        let pitch = self.x().input;
+        let period = pitch.power_of_two_factor().saturating_mul(self.traits.element.word_bytes).min(LINE_BYTES);
+        if pitch.known() == Some(0) { 1 } else { period.div_ceil(size_of::<u32>()) }
+    }
+
     fn rows(&self, plain: Layout, budget: usize) -> Layout {
         let (along, outer) = self.run.split_last().expect("a run has a dimension");
         let widest = if along.input.known() == Some(1) { self.widest(along.len, &[self.kept, outer]) } else { 1 };
@@ -269,7 +276,10 @@ impl Choice<'_> {
         let lone_bytes =
             if self.fusion.is_some_and(|fusion| fusion.writes) { WRITTEN_LONE_ROW_BYTES } else { LONE_ROW_BYTES };
         let is_lone = loads <= SHORT_ROW_LOADS.min(sector)
-            || (load_bytes < VECTOR_BYTES && self.len <= LONE_ROW.min(budget) && loads * load_bytes <= lone_bytes);
+            || (load_bytes < VECTOR_BYTES
+                && self.len <= LONE_ROW.min(budget)
+                && loads * load_bytes <= lone_bytes
+                && loads * self.rows_in_a_bank() <= LONE_ROW_TURNS);
         let team = if is_lone { 1 } else { loads.div_ceil(own).next_power_of_two().max(least_team) };
         let team = team.min(layout.team);
         Layout { team, reads_once: vector > 1 && team >= sector, ..layout }

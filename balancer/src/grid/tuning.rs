@@ -63,6 +63,9 @@ pub const LONE_ROW: usize = 32;
 pub const LONE_ROW_BYTES: usize = 128;
 /// The same if the row is also written, which no cache gathers. Twice as much: 2.6 times slower.
 pub const WRITTEN_LONE_ROW_BYTES: usize = 24;
+/// The most turns that L1 may take over such rows' loads. Beyond it a team is up to 5 times faster, though up to 1.4 times
+/// slower for a variance of bytes. Within it, a team is from 1.5 times faster to 5 times slower.
+pub const LONE_ROW_TURNS: usize = 128;
 
 // Bands
 
