@@ -115,6 +115,9 @@ pub const ROW_AHEAD_BYTES: usize = 2 * KIB;
 pub const PREFETCHED_ROW_BYTES: usize = 4 * KIB;
 /// How far ahead rows of a few elements are prefetched while they are gathered: 1.5 times faster than not at all.
 pub const GATHER_AHEAD_BYTES: usize = 4 * KIB;
+/// How far ahead the rows of a pack are prefetched beyond [`FAR_BYTES`]: 1.1 to 2.2 times faster than not at all. Half
+/// or twice: 1.3 times either way. From L3 it is up to 1.1 times slower (Zen 5).
+pub const PACK_AHEAD_BYTES: usize = 4 * KIB;
 /// How far ahead each of several rows is prefetched. Anything up to 1 KiB measures the same, but for a Zen 5, where that
 /// is up to 1.15 times slower from L3.
 pub const COLUMN_AHEAD_BYTES: usize = 256;

@@ -7,7 +7,7 @@ use crate::case::{Case, encode};
 use crate::random::pick;
 use crate::support::data::Data;
 use crate::support::reference::{View, is_float};
-use crate::support::settings::{compiled_targets, rng, sample, scaled, targets};
+use crate::support::settings::{compiled_targets, rng, runs_huge, sample, scaled, targets};
 
 fn viewed(op: Op, dtype: DType, shape: &[usize], strides: &[usize], axes: &[isize]) -> Case {
     let mut case = Case::new(op, dtype, shape, axes);
@@ -170,5 +170,15 @@ fn an_inner_run_of_one_element_takes_no_stage_unless_it_changes_bits() {
         let changes_bits = matches!(op, Op::SumSq | Op::L2 | Op::LogSumExp | Op::Var | Op::MeanVar);
         assert_eq!(explained(&case).contains("length 1,"), changes_bits, "{case:?}");
         case.check(&targets());
+    }
+}
+
+#[test]
+fn a_copy_from_beyond_the_cache_is_prefetched() {
+    let cropped = |rows| viewed(Op::Sum, DType::F32, &[rows, 171], &[200, 1], &[0, 1]);
+    let prefetches = |rows| explained(&cropped(rows)).contains("prefetch");
+    assert!(prefetches(20_000) && !prefetches(2000));
+    if runs_huge("a cropped total of 13 MiB") {
+        cropped(20_000).check(&compiled_targets());
     }
 }

@@ -30,6 +30,8 @@ pub struct Operand {
     pub is_coordinate: bool,
     /// Whether the tile that lies `Rows` rows further is prefetched meanwhile.
     pub prefetches_next_tile: bool,
+    /// Whether each load is prefetched `Ahead` bytes earlier.
+    pub prefetches_ahead: bool,
 }
 
 impl Operand {
@@ -49,6 +51,7 @@ impl Operand {
             steps: None,
             is_coordinate: false,
             prefetches_next_tile: false,
+            prefetches_ahead: false,
         }
     }
 
@@ -139,6 +142,10 @@ impl Map {
                 let start = *starts[position].get_or_insert_with(|| b.offset(cursor.pointer, distances[position]));
                 if vector == 0 && vectors > 1 && input.sources > 1 {
                     cursor.prefetch(b, start, COLUMN_AHEAD_BYTES.into(), vectors * lanes);
+                }
+                if vector == 0 && input.prefetches_ahead {
+                    let ahead = b.field(Field::Ahead);
+                    cursor.prefetch(b, start, ahead, vectors * lanes);
                 }
                 if position == 0 && tail.is_none() && matches!(input.access, Access::Step(2..)) {
                     cursor.prefetch(b, start, GATHER_AHEAD_BYTES.into(), lanes);

@@ -226,7 +226,10 @@ impl StageWriter<'_> {
         let states = || Function::identity(&reducer.state_types());
         let words = reducer.identity.len();
         let (to_state, inputs) = match stage.walk {
-            Walk::Pack => (Function::identity(last.element_types()), vec![elements]),
+            Walk::Pack => {
+                let prefetches_ahead = self.input_bytes > FAR_BYTES && stage.input == Access::CONTIGUOUS;
+                (Function::identity(last.element_types()), vec![Operand { prefetches_ahead, ..elements }])
+            }
             Walk::Direct => {
                 let facts = Operand::scratch(Role::Extra, reducer.facts.len());
                 (reducer.block(self.longest), vec![Operand { sources: self.longest, ..elements }, facts])

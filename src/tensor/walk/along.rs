@@ -9,25 +9,21 @@ use super::stage::{Chunk, Stage};
 
 /// Rows for one call of a pass's kernel.
 #[derive(Clone, Copy)]
-struct Rows {
+pub(super) struct Rows {
     /// `y_step` leads from row to row.
-    elements: Stream,
-    count: usize,
-    len: usize,
+    pub elements: Stream,
+    pub count: usize,
+    pub len: usize,
 }
 
 impl Rows {
     /// How far ahead to prefetch. Short rows with gaps aim at a later row, since fetching the gaps can take 3 times as long.
     #[inline]
-    fn ahead(&self, element_bytes: usize) -> i64 {
+    pub fn ahead(&self, bytes: usize, element_bytes: usize) -> i64 {
         let [pitch, span] =
             [self.elements.y_step, self.len as i64 * self.elements.x_step].map(|step| step * element_bytes as i64);
         let has_gaps = self.count > 1 && pitch != span && (1..=SHORT_SWEEP_BYTES as i64).contains(&span);
-        if has_gaps {
-            pitch.wrapping_mul(ROW_AHEAD_BYTES.div_ceil(span as usize) as i64)
-        } else {
-            ROW_AHEAD_BYTES as i64
-        }
+        if has_gaps { pitch.wrapping_mul(bytes.div_ceil(span as usize) as i64) } else { bytes as i64 }
     }
 }
 
@@ -108,7 +104,11 @@ impl Stage<'_> {
         } else {
             rows.len as i64 * rows.elements.x_step
         };
-        let ahead = if pass.is_first_look { rows.ahead(element_bytes) } else { tile_elements * element_bytes as i64 };
+        let ahead = if pass.is_first_look {
+            rows.ahead(ROW_AHEAD_BYTES, element_bytes)
+        } else {
+            tile_elements * element_bytes as i64
+        };
 
         let (folds, context) = (self.level(self.fold_level(chunk, number)), self.context(number).skip(first));
         arguments.tile(rows.count, rows.len).field(Field::Count, rounds as i64).field(Field::Ahead, ahead);

@@ -4,9 +4,11 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldsmith_balancer::tuning::PACK_AHEAD_BYTES;
 use foldsmith_balancer::{self as balancer, Dim, Walk};
-use foldsmith_jit::loops::{Arguments, Role, Stream};
+use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
+use super::along::Rows;
 use super::facts::{Blocks, all_decided};
 use super::tiles::{Origin, POINT, Span, Tile, for_each_region, for_each_tile, row_major};
 use super::{Callee, Task};
@@ -82,7 +84,12 @@ impl Stage<'_> {
         for_each_tile(region, [self.plan.x, self.plan.y], limits, origin, &mut |tile| {
             // Tiles of a pack can be tiny, so they take the shortest way.
             let states = match self.plan.walk {
-                Walk::Pack => tile.in_input(self.task.run.input),
+                Walk::Pack => {
+                    let rows =
+                        Rows { elements: tile.in_input(self.task.run.input), count: tile.rows(), len: tile.columns() };
+                    arguments.field(Field::Ahead, rows.ahead(PACK_AHEAD_BYTES, self.kernels.element_bytes));
+                    rows.elements
+                }
                 _ => self.reduce(tile, range.clone(), 0, &mut arguments),
             };
             arguments.tile(tile.rows(), tile.columns()).stream(Role::Input, states);
