@@ -45,6 +45,8 @@ pub struct Capabilities {
     pub chains: usize,
     /// The bytes that one prefetch brings on those cores.
     pub cache_line: usize,
+    /// Whether, even with a cache line to a load, long plain streams come from memory faster without prefetches.
+    pub streams_unaided: bool,
     /// Whether masks have registers of their own.
     pub mask_registers: bool,
     /// Whether an optional operation on a type is native. These are optional:

@@ -151,7 +151,8 @@ impl StageWriter<'_> {
                     let does_more_than_load =
                         pass.step.widest() > pass.element_types()[0].size() || pass.step.cost() > 2;
                     let outruns_hardware = row_bytes < PREFETCHED_ROW_BYTES || (does_more_than_load && !is_long);
-                    self.prefetches_all() || (is_beyond_l2 && outruns_hardware)
+                    let is_unaided = is_long && self.streams_unaided(pass);
+                    (self.prefetches_all() && !is_unaided) || (is_beyond_l2 && outruns_hardware)
                 } else {
                     pass.step.cost() >= PREFETCHING_COST
                 },
@@ -186,9 +187,17 @@ impl StageWriter<'_> {
     }
 
     /// A loop that loads a cache line at once has slots to spare, and few loads in flight. Prefetched streams then
-    /// come from memory 1.3 times as fast as plain ones.
+    /// come from memory 1.3 times as fast as plain ones on a Xeon.
     fn prefetches_all(&self) -> bool {
         self.input_bytes > NEAR_BYTES && self.capabilities.vector_bytes == MAX_VECTOR_BYTES
+    }
+
+    /// A Zen 5 is 1.05 to 1.25 times faster without prefetches, if a load feeds one instruction. An extreme of floats takes
+    /// several, and would be 1.1 times slower.
+    fn streams_unaided(&self, pass: &Pass) -> bool {
+        let is_light = pass.step.cost() <= 1 && !(self.reducer.exact && pass.element_types()[0].is_float());
+        let is_far = self.input_bytes > FAR_BYTES && self.stage.input == Access::CONTIGUOUS;
+        self.capabilities.streams_unaided && is_far && is_light
     }
 
     /// The order gives a block few vectors if those are wide. A core overlaps two blocks by itself, and memory

@@ -28,6 +28,7 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     vector_registers: if cfg!(target_arch = "x86_64") { 15 } else { 30 },
     chains: 8,
     cache_line: 64,
+    streams_unaided: false,
     mask_registers: false,
     native,
 };

@@ -1,9 +1,11 @@
-//! Which vector extensions this CPU has and its system saves.
+//! Who made this CPU, and which vector extensions it has and its system saves.
 
-pub(crate) use host::{has_avx2, has_avx512};
+pub(crate) use host::{has_avx2, has_avx512, is_amd};
 
 #[cfg(target_arch = "x86_64")]
 mod host {
+    use std::sync::LazyLock;
+
     use raw_cpuid::{CpuId, ExtendedFeatures};
 
     /// The bits of XCR0 for the xmm and ymm registers.
@@ -23,6 +25,13 @@ mod host {
         })
     }
 
+    /// Asks only once, since a hypervisor takes microseconds to answer.
+    pub(crate) fn is_amd() -> bool {
+        static IS_AMD: LazyLock<bool> =
+            LazyLock::new(|| CpuId::new().get_vendor_info().is_some_and(|vendor| vendor.as_str() == "AuthenticAMD"));
+        *IS_AMD
+    }
+
     /// If the CPU has AVX, FMA and F16C, and the system saves `state`.
     fn features_beyond_avx(state: u64) -> Option<ExtendedFeatures> {
         let cpuid = CpuId::new();
@@ -40,6 +49,10 @@ mod host {
     }
 
     pub(crate) fn has_avx512() -> bool {
+        false
+    }
+
+    pub(crate) fn is_amd() -> bool {
         false
     }
 }

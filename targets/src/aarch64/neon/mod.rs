@@ -25,6 +25,7 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     vector_registers: VECTORS.len(),
     chains: 8,
     cache_line: 64,
+    streams_unaided: false,
     mask_registers: false,
     native,
 };

@@ -78,6 +78,7 @@ pub(crate) fn capabilities(length: VectorLength) -> Capabilities {
         vector_registers: VECTORS.len(),
         chains,
         cache_line,
+        streams_unaided: false,
         mask_registers: true,
         native,
     }

@@ -24,6 +24,7 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     vector_registers: SPARE as usize,
     chains: 8,
     cache_line: 64,
+    streams_unaided: false,
     mask_registers: false,
     native,
 };

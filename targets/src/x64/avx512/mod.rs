@@ -29,6 +29,7 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     vector_registers: Avx512::REGISTERS.vectors.len(),
     chains: 8,
     cache_line: 64,
+    streams_unaided: false,
     mask_registers: true,
     native,
 };
