@@ -56,6 +56,8 @@ pub(super) struct StageKernels {
     pub facts: Vec<Fact>,
     pub is_exact: bool,
     pub element_bytes: usize,
+    /// Whether rows are contiguous and come from memory. A pack then prefetches them.
+    pub reads_far_rows: bool,
 }
 
 pub(super) struct PassKernels {

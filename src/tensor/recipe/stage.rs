@@ -31,6 +31,15 @@ impl StageWriter<'_> {
         self.longest <= self.stage.block
     }
 
+    /// Whether the input comes mostly from memory.
+    fn is_far(&self) -> bool {
+        self.input_bytes > FAR_BYTES
+    }
+
+    fn reads_far_rows(&self) -> bool {
+        self.is_far() && self.stage.input == Access::CONTIGUOUS
+    }
+
     /// `finishes` tells whether `emit` gives results or states, if there is to be an `emit`.
     pub fn kernels(&self, list: &mut KernelList, finishes: Option<bool>) -> StageKernels {
         let (stage, reducer) = (self.stage, self.reducer);
@@ -76,6 +85,7 @@ impl StageWriter<'_> {
                 let function = Function::identity(&reducer.state_types());
                 list.add("copy", loops::Kernel::Map(Map { function, inputs: input, outputs: output, most_lanes: 1 }))
             }),
+            reads_far_rows: self.reads_far_rows(),
             decided: reducer.decided,
             facts: reducer.facts.clone(),
             is_exact: reducer.exact,
@@ -182,7 +192,7 @@ impl StageWriter<'_> {
             is_sampled: pass.is_sampled,
             is_first_look,
             prefetches_all: self.prefetches_all(),
-            column_ahead: if self.input_bytes > FAR_BYTES { FAR_COLUMN_AHEAD_BYTES } else { COLUMN_AHEAD_BYTES },
+            column_ahead: if self.is_far() { FAR_COLUMN_AHEAD_BYTES } else { COLUMN_AHEAD_BYTES },
         }
     }
 
@@ -196,8 +206,7 @@ impl StageWriter<'_> {
     /// several, and would be 1.1 times slower.
     fn streams_unaided(&self, pass: &Pass) -> bool {
         let is_light = pass.step.cost() <= 1 && !(self.reducer.exact && pass.element_types()[0].is_float());
-        let is_far = self.input_bytes > FAR_BYTES && self.stage.input == Access::CONTIGUOUS;
-        self.capabilities.streams_unaided && is_far && is_light
+        self.capabilities.streams_unaided && self.reads_far_rows() && is_light
     }
 
     /// The order gives a block few vectors if those are wide. A core overlaps two blocks by itself, and memory
@@ -236,7 +245,7 @@ impl StageWriter<'_> {
         let words = reducer.identity.len();
         let (to_state, inputs) = match stage.walk {
             Walk::Pack => {
-                let prefetches_ahead = self.input_bytes > FAR_BYTES && stage.input == Access::CONTIGUOUS;
+                let prefetches_ahead = self.reads_far_rows();
                 (Function::identity(last.element_types()), vec![Operand { prefetches_ahead, ..elements }])
             }
             Walk::Direct => {

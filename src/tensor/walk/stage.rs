@@ -84,6 +84,7 @@ impl Stage<'_> {
         for_each_tile(region, [self.plan.x, self.plan.y], limits, origin, &mut |tile| {
             // Tiles of a pack can be tiny, so they take the shortest way.
             let states = match self.plan.walk {
+                Walk::Pack if !self.kernels.reads_far_rows => tile.in_input(self.task.run.input),
                 Walk::Pack => {
                     let rows =
                         Rows { elements: tile.in_input(self.task.run.input), count: tile.rows(), len: tile.columns() };
