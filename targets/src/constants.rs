@@ -28,6 +28,10 @@ impl Constants {
         })
     }
 
+    pub fn count(&self) -> usize {
+        self.in_order.len()
+    }
+
     /// Places the constants, and returns all bytes.
     pub fn append_to<R: Relocation>(self, mut ops: VecAssembler<R>) -> Vec<u8> {
         for (bytes, label) in &self.in_order {

@@ -1,7 +1,7 @@
 //! The code under construction, its constants, and numbers too large for an instruction.
 
 use dynasmrt::aarch64::Aarch64Relocation;
-use dynasmrt::{DynamicLabel, VecAssembler};
+use dynasmrt::{DynamicLabel, DynasmApi, VecAssembler};
 use foldsmith_jit::vector::MAX_VECTOR_BYTES;
 
 use crate::constants::Constants;
@@ -22,20 +22,39 @@ pub(super) const ARGUMENTS: u8 = 0;
 pub(super) const TEMPORARIES: [u8; 2] = [16, 17];
 /// As the base of an address.
 pub(super) const STACK_POINTER: u8 = 31;
+/// The bytes that a conditional branch, or a reference to a constant, can span.
+pub(super) const NEAR_REACH: usize = 1 << 20;
 
 pub(crate) struct Assembler {
     pub(super) ops: VecAssembler<Aarch64Relocation>,
     constants: Constants,
+    /// Whether the code may be longer than [`NEAR_REACH`], as that of a large expression is.
+    pub(super) reaches_far: bool,
 }
 
 impl Assembler {
     pub(super) fn new() -> Self {
-        Self { ops: VecAssembler::new_with_capacity(0, 4096, 0, 0, 128, 0, 256), constants: Constants::default() }
+        let ops = VecAssembler::new_with_capacity(0, 4096, 0, 0, 128, 0, 256);
+        Self { ops, constants: Constants::default(), reaches_far: false }
     }
 
-    /// A whole vector register's worth of bytes, placed after the code.
+    pub(super) fn reaching_far() -> Self {
+        Self { reaches_far: true, ..Self::new() }
+    }
+
+    /// A bound on the length of what `finish` returns.
+    pub(super) fn most_bytes(&self) -> usize {
+        self.ops.offset().0 + (1 + self.constants.count()) * MAX_VECTOR_BYTES
+    }
+
+    /// A whole vector register's worth of bytes, placed after the code or, if that may be out of reach, right here.
     pub(super) fn constant(&mut self, bytes: impl IntoIterator<Item = u8>) -> DynamicLabel {
-        self.constants.label(&mut self.ops, bytes)
+        if !self.reaches_far {
+            return self.constants.label(&mut self.ops, bytes);
+        }
+        let [label, after] = [(); 2].map(|()| self.ops.new_dynamic_label());
+        a64!(self; b =>after; =>label; .bytes bytes; .align 4; =>after);
+        label
     }
 
     pub(super) fn finish(mut self) -> Vec<u8> {

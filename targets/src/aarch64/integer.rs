@@ -72,6 +72,16 @@ fn branch(asm: &mut Assembler, value: u8, condition: Condition, bound: i32, to: 
         asm.mov_immediate(TEMPORARIES[0], bound.into());
         a64!(asm; cmp X(value), X(TEMPORARIES[0]));
     }
+    if asm.reaches_far {
+        let after = asm.ops.new_dynamic_label();
+        branch_near(asm, condition.opposite(), after);
+        a64!(asm; b =>to; =>after);
+    } else {
+        branch_near(asm, condition, to);
+    }
+}
+
+fn branch_near(asm: &mut Assembler, condition: Condition, to: DynamicLabel) {
     match condition {
         Condition::Eq => a64!(asm; b.eq =>to),
         Condition::Ne => a64!(asm; b.ne =>to),

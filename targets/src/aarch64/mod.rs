@@ -11,13 +11,15 @@ mod integer;
 mod listing;
 pub(crate) mod neon;
 pub(crate) mod sve;
+#[cfg(test)]
+mod tests;
 
 use dynasmrt::DynasmApi;
 use foldsmith_jit::vector::{Class, Inst, Program};
 
 use crate::Code;
 use crate::allocate::{Allocation, RegisterFile, allocate};
-use assembler::Assembler;
+use assembler::{Assembler, NEAR_REACH};
 #[cfg(feature = "disassembly")]
 pub(crate) use listing::disassemble;
 
@@ -44,14 +46,22 @@ pub(crate) trait Extension {
 }
 
 pub(crate) fn emit<E: Extension>(programs: &[Program], extension_for: impl Fn(&Program) -> E) -> Code {
+    let emit_all = |asm: &mut Assembler| {
+        let kernels = programs.iter().map(|program| {
+            asm.ops.align(32, 0);
+            let start = asm.ops.offset().0;
+            emit_kernel(asm, program, extension_for(program));
+            start..asm.ops.offset().0
+        });
+        kernels.collect()
+    };
     let mut asm = Assembler::new();
-    let kernels = programs.iter().map(|program| {
-        asm.ops.align(32, 0);
-        let start = asm.ops.offset().0;
-        emit_kernel(&mut asm, program, extension_for(program));
-        start..asm.ops.offset().0
-    });
-    Code { kernels: kernels.collect(), bytes: asm.finish() }
+    let mut kernels = emit_all(&mut asm);
+    if asm.most_bytes() >= NEAR_REACH {
+        asm = Assembler::reaching_far();
+        kernels = emit_all(&mut asm);
+    }
+    Code { kernels, bytes: asm.finish() }
 }
 
 fn emit_kernel(asm: &mut Assembler, program: &Program, mut extension: impl Extension) {

@@ -89,7 +89,7 @@ impl<'a> Emitter<'a> {
         (ANCHOR, units)
     }
 
-    /// Places `bytes` after the code, and points the spare integer at them.
+    /// Places `bytes` as a constant, and points the spare integer at them.
     pub fn constant(&mut self, bytes: impl IntoIterator<Item = u8>) -> Place {
         let label = self.asm.constant(bytes);
         a64!(self.asm; adr X(SPARE_INTEGER.0), =>label);
