@@ -7,7 +7,7 @@ use crate::{Code, VectorLength, aarch64, cranelift, x64};
 /// Something that runs the vector IR.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Isa {
-    /// x86-64 with AVX-512 F, VL, BW and DQ.
+    /// x86-64 with AVX-512 F, VL, BW and DQ, and BMI2.
     Avx512,
     /// x86-64 with AVX2, FMA and F16C.
     Avx2,

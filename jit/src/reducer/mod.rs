@@ -17,9 +17,12 @@ pub mod variance;
 mod whole;
 
 pub use compose::Factor;
-pub use monoid::Monoid;
+use monoid::Monoid;
 
 use crate::scalar::{Expr, Function, Graph, Scalar, Type};
+
+// Positions in an exact block have 16 bits, and its sums of narrow integers 32.
+const _: () = assert!(foldsmith_balancer::tuning::EXACT_BLOCK_BYTES <= 4096);
 
 /// The types that a caller asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -41,7 +41,7 @@ impl Reducer {
     }
 
     /// The types of the facts.
-    pub fn fact_types(&self) -> Vec<Type> {
+    pub(crate) fn fact_types(&self) -> Vec<Type> {
         self.facts.iter().map(|fact| fact.ty()).collect()
     }
 }

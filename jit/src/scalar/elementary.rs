@@ -2,9 +2,8 @@
 //! the same bits everywhere. `docs/fusion.md` has their measured errors.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
-use std::ops::RangeInclusive;
 
-use super::math::polynomial;
+use super::math::{atanh_series, polynomial};
 use super::{Binary, Expr, Scalar, Type};
 
 /// ln 2 beyond the precision of an f64.
@@ -138,11 +137,6 @@ fn log_parts(x: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
     let biased = ((shifted >> digits as u8) | bits.pattern(Scalar::number(ty, unit).bits)).bitcast(ty);
     let offset = unit + bias(x) as f64;
     (biased - is_subnormal.select(x.number(offset + f64::from(digits)), x.number(offset)), near_one - x.number(1.0))
-}
-
-/// Coefficients of `2 atanh(s) / s`, as a series in `s * s`.
-fn atanh_series(terms: RangeInclusive<i32>) -> Vec<f64> {
-    terms.map(|n| 2.0 / f64::from(2 * n + 1)).collect()
 }
 
 /// `regular` where `x` is positive and finite, and otherwise what its logarithm is.

@@ -121,7 +121,7 @@ impl<'g> Expr<'g> {
     }
 
     /// `self` if it is above `floor`. A NaN gives `floor`.
-    pub fn at_least(self, floor: f64) -> Self {
+    pub(crate) fn at_least(self, floor: f64) -> Self {
         self.binary(Binary::Larger, self.number(floor))
     }
 

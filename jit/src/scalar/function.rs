@@ -107,7 +107,7 @@ impl Function {
     }
 
     /// Whether the function returns its first parameters as they are.
-    pub fn is_identity(&self) -> bool {
+    pub(crate) fn is_identity(&self) -> bool {
         let returns = |(slot, &id): (usize, &NodeId)| matches!(self.nodes[id], Node::Parameter { position, .. } if position == slot);
         self.results.iter().enumerate().all(returns)
     }
@@ -129,7 +129,7 @@ impl Function {
     }
 
     /// Whether any node is this operation.
-    pub fn applies(&self, wanted: Operation) -> bool {
+    pub(crate) fn applies(&self, wanted: Operation) -> bool {
         self.nodes.iter().any(|node| matches!(node, Node::Apply { operation, .. } if *operation == wanted))
     }
 

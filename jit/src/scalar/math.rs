@@ -1,6 +1,7 @@
 //! The quick exponential and logarithm of logsumexp, each for part of the range.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::ops::RangeInclusive;
 
 use super::{Expr, Scalar, Type};
 
@@ -37,9 +38,13 @@ pub fn log_from_one(x: Expr<'_>) -> Expr<'_> {
 
     // ln(near_one) = 2 atanh(z)
     let z = (near_one - x.number(1.0)) / (near_one + x.number(1.0));
-    let terms = if ty == Type::F32 { 5 } else { 11 };
-    let series: Vec<f64> = (0..terms).map(|k| 2.0 / f64::from(2 * k + 1)).collect();
+    let series = atanh_series(0..=if ty == Type::F32 { 4 } else { 10 });
     exponent.fma(x.number(LN_2), z * polynomial(z * z, &series))
+}
+
+/// Coefficients of `2 atanh(s) / s`, as a series in `s * s`.
+pub(super) fn atanh_series(terms: RangeInclusive<i32>) -> Vec<f64> {
+    terms.map(|n| 2.0 / f64::from(2 * n + 1)).collect()
 }
 
 /// Horner's rule, with the constant term first in `coefficients`.

@@ -49,7 +49,7 @@ impl Builder {
     }
 
     /// Loads a `U16`, a `U32` or a `U64`.
-    pub fn load_int(&mut self, at: impl Into<Address>, ty: Type) -> Int {
+    pub(crate) fn load_int(&mut self, at: impl Into<Address>, ty: Type) -> Int {
         let at = at.into();
         self.define(Class::Int, Op::LoadInt(at.offset), ty, 1, &[at.base]).reg.into()
     }

@@ -27,7 +27,7 @@ pub use builder::{Builder, Int, Value};
 pub use inst::{Class, Condition, Inst, IntOp, Label, Op, Program, Reg};
 pub use interpret::{Memory, interpret};
 pub use memory::{Address, Tail};
-pub use shuffle::{Pick, Shuffle};
+pub use shuffle::{Pick, Shuffle, placed};
 
 use crate::scalar::Type;
 

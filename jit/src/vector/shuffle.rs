@@ -13,6 +13,11 @@ pub struct Pick {
     pub index: u8,
 }
 
+/// The picks that matter, each with its place in the result.
+pub fn placed(picks: &[Option<Pick>]) -> impl Iterator<Item = (usize, Pick)> {
+    picks.iter().enumerate().filter_map(|(place, pick)| Some((place, (*pick)?)))
+}
+
 /// For each byte of the result, its origin, or `None` where anything will do.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shuffle(pub ArrayVec<Option<Pick>, MAX_VECTOR_BYTES>);

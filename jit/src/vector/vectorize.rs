@@ -13,7 +13,7 @@ impl Builder {
 
     /// Applies `function` to `copies` independent tuples, one operation at a time for all of them, so that their
     /// latencies overlap. `argument(builder, copy, position)` is asked once, just before the first use, if there is one.
-    pub fn call_side_by_side(
+    pub(crate) fn call_side_by_side(
         &mut self,
         function: &Function,
         lanes: usize,

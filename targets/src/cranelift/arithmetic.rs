@@ -7,6 +7,7 @@ use foldsmith_jit::vector::{Inst, Op};
 
 use super::VECTOR_BYTES;
 use super::translate::{Translator, vector_type};
+use crate::constants::lane_bytes;
 
 impl Translator<'_> {
     pub(super) fn arithmetic(&mut self, inst: &Inst) -> Value {
@@ -65,7 +66,7 @@ impl Translator<'_> {
     }
 
     fn constant(&mut self, ty: Type, bits: impl Fn(usize) -> u64) -> Value {
-        let bytes = (0..VECTOR_BYTES).map(|byte| bits(byte / ty.size()).to_le_bytes()[byte % ty.size()]);
+        let bytes = lane_bytes(VECTOR_BYTES, ty.size(), bits);
         let constant = self.b.func.dfg.constants.insert(bytes.collect());
         self.b.ins().vconst(vector_type(ty), constant)
     }

@@ -1,6 +1,6 @@
 //! Finds one permuting instruction for a shuffle, or else uses a table.
 
-use foldsmith_jit::vector::{Pick, Shuffle};
+use foldsmith_jit::vector::{Pick, Shuffle, placed};
 
 use super::memory::load_constant;
 use super::{SPARE, VECTOR_BYTES, arranged, copy};
@@ -43,7 +43,7 @@ impl Permute {
 /// The arguments to give as operands, if `origin` then makes `picks`.
 fn operands(picks: &[Option<Pick>], lanes: usize, origin: impl Fn(usize) -> usize) -> Option<[usize; 2]> {
     let mut operands = [None; 2];
-    for (lane, pick) in picks.iter().enumerate().filter_map(|(lane, pick)| Some((lane, (*pick)?))) {
+    for (lane, pick) in placed(picks) {
         let (operand, index) = (origin(lane) / lanes, origin(lane) % lanes);
         if index != pick.index.into() || *operands[operand].get_or_insert(pick.source) != pick.source {
             return None;

@@ -1,7 +1,7 @@
 //! Finds instructions for a shuffle. What a permutation does depends on the length of the machine's register, not on
 //! that of the part in use.
 
-use foldsmith_jit::vector::{Pick, Shuffle};
+use foldsmith_jit::vector::{Pick, Shuffle, placed};
 
 use super::emitter::Emitter;
 use super::encode::{self, Destructive, P, Plain, Rearrange, Size, Whole, Z};
@@ -42,11 +42,6 @@ pub(super) enum Motion {
     Table(Vec<u8>),
 }
 
-/// The places that matter, each with what goes there.
-fn wanted(picks: &[Option<Pick>]) -> impl Iterator<Item = (usize, Pick)> {
-    picks.iter().enumerate().filter_map(|(place, pick)| Some((place, (*pick)?)))
-}
-
 /// Tries the widest pieces first.
 fn in_pieces<T>(shuffle: &Shuffle, find: impl Fn(Size, &[Option<Pick>]) -> Option<T>) -> Option<T> {
     Size::ALL.into_iter().rev().find_map(|size| find(size, &shuffle.pieces(size.bytes())?))
@@ -55,7 +50,7 @@ fn in_pieces<T>(shuffle: &Shuffle, find: impl Fn(Size, &[Option<Pick>]) -> Optio
 /// The arguments with which an instruction on two operands of `lanes` yields `picks`, if any do.
 fn operands(picks: &[Option<Pick>], lanes: usize, origin: impl Fn(usize) -> usize) -> Option<[u8; 2]> {
     let mut sources = [None; 2];
-    for (lane, pick) in wanted(picks) {
+    for (lane, pick) in placed(picks) {
         let (operand, index) = (origin(lane) / lanes, origin(lane) % lanes);
         if index != usize::from(pick.index) || *sources[operand].get_or_insert(pick.source) != pick.source {
             return None;
@@ -75,7 +70,7 @@ impl Recipe {
         });
         permute.unwrap_or_else(|| match [0, 1].map(|source| shuffle.uses(source)) {
             [true, true] => Self::joining(shuffle, length).unwrap_or_else(|| {
-                let from_first = wanted(&shuffle.0).map(|(byte, pick)| u64::from(pick.source == 0) << byte).sum();
+                let from_first = placed(&shuffle.0).map(|(byte, pick)| u64::from(pick.source == 0) << byte).sum();
                 Self::Blend([0, 1].map(|source| Motion::new(shuffle, source, length)), from_first)
             }),
             [_, second] => Self::Single(second.into(), Motion::new(shuffle, second.into(), length)),
@@ -84,7 +79,7 @@ impl Recipe {
 
     /// For a run of bytes from one argument, and then the start of the other.
     fn joining(shuffle: &Shuffle, length: VectorLength) -> Option<Self> {
-        let (byte, pick) = wanted(&shuffle.0).last()?;
+        let (byte, pick) = placed(&shuffle.0).last()?;
         let seam = byte.checked_sub(pick.index.into()).filter(|&seam| seam > 0)?;
         let whole = length.bytes();
         let after_skipping = |skipped: usize| {
@@ -153,16 +148,16 @@ impl Motion {
     fn new(shuffle: &Shuffle, source: u8, length: VectorLength) -> Self {
         let own = Shuffle(shuffle.0.iter().map(|pick| pick.filter(|pick| pick.source == source)).collect());
         let is = |picks: &[Option<Pick>], origin: &dyn Fn(usize) -> usize| {
-            wanted(picks).all(|(lane, pick)| origin(lane) == usize::from(pick.index))
+            placed(picks).all(|(lane, pick)| origin(lane) == usize::from(pick.index))
         };
         let whole = length.bytes();
-        let distance = wanted(&own.0).next().map_or(0, |(byte, pick)| (whole + usize::from(pick.index) - byte) % whole);
+        let distance = placed(&own.0).next().map_or(0, |(byte, pick)| (whole + usize::from(pick.index) - byte) % whole);
         let rotates = is(&own.0, &|byte| (byte + distance) % whole);
         if rotates && distance == 0 {
             return Self::Stay;
         }
         let one_instruction = in_pieces(&own, |size, picks| {
-            let (_, first) = wanted(picks).next()?;
+            let (_, first) = placed(picks).next()?;
             let broadcast = is(picks, &|_| first.index.into()).then_some(Self::Broadcast(size, first.index));
             broadcast.or_else(|| is(picks, &|lane| whole / size.bytes() - 1 - lane).then_some(Self::Reverse(size)))
         });

@@ -1,6 +1,6 @@
 //! Finds a short sequence for a shuffle. Most instructions work within each 16-byte half of a register.
 
-use foldsmith_jit::vector::{Pick, Shuffle};
+use foldsmith_jit::vector::{Pick, Shuffle, placed};
 
 use super::by_hand::{VPBLENDD, vex};
 use super::{SPARE, VECTOR_BYTES, Width, copy, encode};
@@ -89,7 +89,7 @@ fn move_halves(asm: &mut Assembler, dst: u8, halves: [Option<(u8, u8)>; 2]) {
 fn words(shuffle: &Shuffle) -> Option<Steps> {
     let words = shuffle.pieces(4)?;
     let from = |source: u8| {
-        let picks = words.iter().enumerate().filter_map(|(position, pick)| Some((position, (*pick)?)));
+        let picks = placed(&words);
         picks.filter(move |(_, pick)| pick.source == source).map(|(position, pick)| (position, pick.index))
     };
     let permutation = |source: u8| {

@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 use foldsmith_jit::scalar::Type;
-use foldsmith_jit::vector::{Pick, Shuffle};
+use foldsmith_jit::vector::{Pick, Shuffle, placed};
 
 use super::encode::{Binary, Form, Width};
 use super::forms::{self, *};
@@ -116,11 +116,6 @@ fn permute(asm: &mut Assembler, ty: Type, picks: &Picks, width: Width, dst: u8, 
     };
     copy(asm, width, holder, indices);
     form.at(width).emit(asm, dst, a, Source::Register(b));
-}
-
-/// The picks that matter, with their positions.
-fn placed(picks: &[Option<Pick>]) -> impl Iterator<Item = (usize, Pick)> {
-    picks.iter().enumerate().filter_map(|(position, pick)| Some((position, (*pick)?)))
 }
 
 fn only_source(picks: &[Option<Pick>]) -> Option<u8> {
