@@ -67,7 +67,7 @@ impl Plan {
             );
         }
         for phase in &self.phases {
-            reasons.extend(phase.stages.iter().map(Stage::reason));
+            reasons.extend(phase.stages.iter().map(|stage| phase.stage_reason(stage)));
             reasons.push(phase.thread_reason(&phase.schedule(shape), machine));
         }
         reasons
@@ -75,6 +75,21 @@ impl Plan {
 }
 
 impl Phase {
+    fn stage_reason(&self, stage: &Stage) -> String {
+        if stage.walk != Walk::Pack {
+            return stage.reason();
+        }
+        let reader = &self.stages[1];
+        let reason = match (reader.run.len(), reader.traits.exact) {
+            (..=1, _) => "The elements are mapped into a buffer, and reduced from there.",
+            (_, true) => "The innermost run has no single stride, so it is packed in its logical order.",
+            (_, false) => {
+                "The innermost run has no single stride, so it is packed in its logical order. Memory order may spare that."
+            }
+        };
+        reason.to_owned()
+    }
+
     fn thread_reason(&self, schedule: &Schedule, machine: Machine) -> String {
         let balance = schedule.balance;
         let cycles = schedule.dims.iter().map(|dim| dim.len as f64).product::<f64>() * self.cycles_per_element();
@@ -109,9 +124,6 @@ impl Stage {
     }
 
     fn reason(&self) -> String {
-        if self.walk == Walk::Pack {
-            return "The innermost run has no single stride, so it is packed in its logical order. Memory order would spare that.".to_owned();
-        }
         let options = self.candidates.iter().map(|option| match option.x.filter(|_| option.walk != Walk::Along) {
             Some(x) => format!("{} across d{x} {:.2}", word(option.walk), option.cycles),
             None => format!("{} {:.2}", word(option.walk), option.cycles),
