@@ -65,7 +65,7 @@ fn call_on_64_floats(criterion: &mut Criterion) {
     });
 }
 
-/// Summing 4 MB from the last-level cache is meant to take one core about 50 microseconds.
+/// A sum of 4 MB from the last-level cache: short enough for the cost of starting threads to show.
 fn short_job(criterion: &mut Criterion) {
     let (input, mut output) = (vec![1f32; 1_000_000], [0f32]);
     let compile = |threads| Reduce::new(Op::Sum, DType::F32, &[input.len()]).threads(threads).compile().unwrap();

@@ -48,5 +48,5 @@ CORES = (
     Core("skylake-avx512", "avx512", 512, "x86_64", AVX512),
     Core("icelake-server", "avx512", 512, "x86_64", AVX512),
 )
-# AVX2 is measured on hardware, so it is modelled only on request, to compare the two.
+# Modelled only on request, to compare the model with its hardware.
 OTHER_CORES = (Core("znver3", "avx2", 256, "x86_64", AVX2),)

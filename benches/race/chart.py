@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
+from errors import RaceError
 from report import best
 from results import FOLDSMITH, LIMIT, PEERS, Row
 
@@ -17,6 +18,8 @@ SERIES = (("foldsmith", [FOLDSMITH], "#1f6feb"), ("best peer", list(PEERS), "#b1
 
 def draw(rows: Sequence[Row], title: str, path: Path) -> None:
     limits = [(row, limit[0]) for row in rows if row["table"] == "plain" and (limit := best(row, [LIMIT]))]
+    if not limits:
+        raise RaceError(f"no row of the plain table was raced, so {path} was not drawn")
     style = "font: 11px sans-serif; fill: #24292f"
     svg = Element("svg", xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {WIDTH} {HEIGHT}", style=style)
     _add(svg, "rect", width=WIDTH, height=HEIGHT, fill="white")

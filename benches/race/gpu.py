@@ -22,8 +22,8 @@ from results import GPU_PEERS, SWEEP_PEERS, GpuRace, foldsmith_faults
 from workloads import Workload, parse_problem
 
 SHAPE_COLUMN = "gpu_shape"
-# The longer one takes scratch and a second launch.
-CACHED_CALLS = [Workload(f"cached_call_{length}", "sum", "f32", (length,), (0,)) for length in (64, 1 << 20)]
+# The longer one takes scratch and a second launch. Neither is in the table, whose first calls must compile.
+CACHED_CALLS = [Workload(f"cached_call_{length}", "sum", "f32", (length,), (0,)) for length in (64, 10**6)]
 
 
 def parse_arguments() -> argparse.Namespace:

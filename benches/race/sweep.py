@@ -22,9 +22,8 @@ VIEWS = ("plain", "plain", "transposed", "channels-last", "sliced", "stepped", "
 LEAST_RANKS = {"transposed": 2, "channels-last": 3, "broadcast": 2}
 
 
-def draw(seed: int, problems: int = PROBLEMS) -> list[Workload]:
-    """A longer list starts with the shorter one."""
-    return [_problem(random.Random(f"{seed} {number}"), f"s{number}") for number in range(problems)]
+def draw(seed: int) -> list[Workload]:
+    return [_problem(random.Random(f"{seed} {number}"), f"s{number}") for number in range(PROBLEMS)]
 
 
 def _problem(rng: random.Random, name: str) -> Workload:

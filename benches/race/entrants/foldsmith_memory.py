@@ -5,12 +5,15 @@ from functools import partial
 import foldsmith
 
 from contestant import Spellings, TensorProblem, plain_spellings
+from inputs import Problem
 from reference import is_rounded
 
 
 def spellings(problem: TensorProblem) -> Spellings:
-    workload, threads = problem.workload, getattr(problem, "threads", None)
+    workload, threads = problem.workload, problem.threads if isinstance(problem, Problem) else None
     if len(workload.axes) == 1 or not is_rounded(workload):
         return {}
-    call = partial(foldsmith.reduce, problem.tensor(), workload.op, workload.axis, order="memory", threads=threads)
+    # On a CPU it gets the array that the logical order gets, since NumPy's and PyTorch's cost a call different times.
+    array = problem.storage if isinstance(problem, Problem) and workload.dtype != "bf16" else problem.tensor()
+    call = partial(foldsmith.reduce, array, workload.op, workload.axis, order="memory", threads=threads)
     return plain_spellings({"reduce": call})

@@ -1,4 +1,4 @@
-// Reads a buffer and does next to nothing with it: the time that no reduction of it can beat.
+// Reads a buffer and does next to nothing with it: about the least time that a reduction of it takes.
 #include <omp.h>
 
 #include <cstddef>
