@@ -20,7 +20,7 @@ from foldsmith.torch._reductions import (
     var_mean,
     vector_norm,
 )
-from foldsmith.torch._swap import swap_norms
+from foldsmith.torch._swap import _load_swapped, swap_norms  # noqa: F401
 
 __all__ = [
     "all",

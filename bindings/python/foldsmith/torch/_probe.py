@@ -39,8 +39,8 @@ def recognise_rms_norm(module: nn.Module) -> tuple[str, ResultTypes] | None:
             found = _run(module, x, weight, is_training)
             if found is None or not torch.allclose(found.float(), expected, rtol=1e-5, atol=0):
                 return None
-        mixed = {(a, b): _run(module, x.to(a), weight.to(b), False) for a, b in itertools.permutations(FLOATS, 2)}
-    return eps_name, {types: result.dtype for types, result in mixed.items() if result is not None}
+        results = {(a, b): _run(module, x.to(a), weight.to(b), False) for a, b in itertools.product(FLOATS, FLOATS)}
+    return eps_name, {types: result.dtype for types, result in results.items() if result is not None}
 
 
 def _has_only_a_weight(module: nn.Module) -> bool:
