@@ -7,9 +7,12 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from foldsmith._native import reduce
+
 Table = tuple[int, int]
 """An address in CPU memory, and a number of bytes."""
 
+WORD_BYTES = 4
 # An empty array has no address, and a kernel's tables need one.
 LEAST_TABLE_BYTES = 16
 # Page-locked memory makes a copy several times faster, but PyTorch never gives it back.
@@ -23,7 +26,8 @@ class Library:
     """Any library that speaks DLPack, with its arrays in CPU memory."""
 
     def contiguous(self, array: Any) -> Any:
-        return array
+        # A reduction over no axes is a row-major copy.
+        return reduce(array, "max", ())
 
     def stack(self, arrays: Sequence[Any]) -> Any:
         if not hasattr(arrays[0], "__array_namespace__"):
@@ -92,13 +96,13 @@ class CuPy(NumPy):
             if current.ptr and current.is_capturing():
                 raise RuntimeError(CAPTURE_ADVICE)
             # The pool would hand the memory out again while another stream still reads it.
-            pointer = cuda.MemoryPointer(cuda.Memory(4 * count), 0) if is_shared else None
+            pointer = cuda.MemoryPointer(cuda.Memory(WORD_BYTES * count), 0) if is_shared else None
             return self._module.ndarray((count,), "int32", pointer)
 
     def upload(self, tables: Sequence[Table], device: int) -> list[Any]:
         cuda = self._module.cuda
         with cuda.Device(device):
-            copies = [self.words(max(size, LEAST_TABLE_BYTES) // 4, device, True) for _, size in tables]
+            copies = [self.words(max(size, LEAST_TABLE_BYTES) // WORD_BYTES, device, True) for _, size in tables]
             stream = cuda.Stream(non_blocking=True)
             for copy, (address, size) in zip(copies, tables, strict=True):
                 copy.data.copy_from_host_async(address, size, stream)

@@ -57,7 +57,7 @@ def segment_reduce(
         is_on_one_gpu = device is not None and given.device == device and (gather is None or gather.device == device)
         if status is not None and not is_on_one_gpu:
             raise ValueError("status needs values, offsets and indices on one GPU; elsewhere, errors are raised")
-        found = _on_device(given, gather, shape[0], status) if is_on_one_gpu else None
+        found = _on_device(given, gather, shape[0], library, status) if is_on_one_gpu else None
         rows = found or _analysed(Segments._of(Analysis(given.on_host())), gather, shape[0], library, device)
 
     results = reduce_segments(rows, values, work, dtype, out, correction, threads, target)
@@ -81,13 +81,15 @@ def _analysed(
     return segments._rows(library, device)
 
 
-def _on_device(offsets: Integers, indices: Integers | None, sources: int, status: Any) -> DeviceRows | None:
+def _on_device(
+    offsets: Integers, indices: Integers | None, sources: int, library: Library, status: Any
+) -> DeviceRows | None:
     """None if something is unsound, which the host's analysis then names."""
     assert offsets.device is not None
     entries = sources if indices is None else indices.length
     if status is not None:
         rows = DeviceRows.unanalysed(offsets.device, offsets.data, entries, status)
-    elif (found := analyse_on_device(offsets, entries, is_shared=False)) and (
+    elif (found := analyse_on_device(offsets, entries, library, is_shared=False)) and (
         indices is None or all_below(indices, sources)
     ):
         rows = found.rows

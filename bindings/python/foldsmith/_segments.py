@@ -134,7 +134,7 @@ class _Offsets:
             self.rows, [self.entries] = given.length - 1, library_of(given.data).to_list(given.data[-1:])
             if 0 <= self.entries <= MOST_DEVICE_ENTRIES:
                 self._source = given.copied()
-                self._own = analyse_on_device(self._source, self.entries, is_shared=True)
+                self._own = analyse_on_device(self._source, self.entries, library_of(given.data), is_shared=True)
         if self._own is None:
             self.rows, self.entries = self.on_host().rows, self.on_host().entries
 
@@ -145,7 +145,7 @@ class _Offsets:
 
     def on_device(self, library: Library, device: int) -> tuple[DeviceRows, list[Any]]:
         """With the arrays that the rows read."""
-        if self._own is not None and self._own.device == device:
+        if self._own is not None and self._own.library is library and self._own.device == device:
             return self._own.rows, [self._own.table]
         known = self._uploads.get((library, device))
         return known or self._uploads.setdefault((library, device), _uploaded(self.on_host(), library, device))

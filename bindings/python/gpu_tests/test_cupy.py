@@ -91,6 +91,30 @@ def test_segments(lengths):
     assert status.get().tolist() == [2**32 - 1]
 
 
+@pytest.mark.parametrize("prepare", [lambda offsets: offsets, Segments], ids=["array", "Segments"])
+@pytest.mark.parametrize("values_are_cupys", [True, False])
+def test_offsets_of_the_other_library_may_be_dropped_while_a_launch_waits(values_are_cupys, prepare):
+    lengths, moves = [3, 80_000, 7, 511], [cupy.asarray, lambda array: torch.from_numpy(array).cuda()]
+    move_values, move_offsets = moves if values_are_cupys else moves[::-1]
+    values = move_values(np.ones(sum(lengths), np.float32))
+    offsets, other = (move_offsets(np.cumsum([0, *each])) for each in (lengths, lengths[::-1]))
+    cupy_stream = cupy.cuda.Stream(non_blocking=True)
+    stream = torch.cuda.ExternalStream(cupy_stream.ptr) if values_are_cupys else torch.cuda.Stream()
+    given = prepare(offsets)
+    segment_reduce(values, given, "sum")
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        stall()
+    # The offsets' library stays on its default stream.
+    with cupy_stream if values_are_cupys else torch.cuda.stream(stream):
+        sums = segment_reduce(values, given, "sum")
+    del given
+    successors = [Segments(other) for _ in range(4)]
+    torch.cuda.synchronize()
+    assert sums.tolist() == lengths
+    assert segment_reduce(values, successors[0], "sum").tolist() == lengths[::-1]
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.complex64])
 def test_a_sparse_matrix(dtype):
     values, x = X.ravel().view(dtype)[:4], X[1].ravel().view(dtype)[:3]
