@@ -7,6 +7,7 @@ __all__ = [
     "Analysis",
     "Compiled",
     "DeviceRows",
+    "DlpackArray",
     "Node",
     "ShardState",
     "__version__",
@@ -16,6 +17,7 @@ __all__ = [
     "layer_norm",
     "log_softmax",
     "multiply",
+    "op_name",
     "reduce",
     "reduce_segments",
     "rms_norm",
@@ -170,6 +172,20 @@ class Node:
     def fold(
         init: list[Node], join: _Transition, step: _Transition | None, exact: bool, element: list[Node]
     ) -> list[Node]: ...
+
+def op_name(spelling: str) -> str: ...
+
+@final
+class DlpackArray:
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
 
 @final
 class Analysis:

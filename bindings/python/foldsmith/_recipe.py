@@ -7,13 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from foldsmith._native import Node
+from foldsmith._native import Node, op_name
 from foldsmith._reducer import Reducer, check_functions
 from foldsmith._traced import Expr, node_of
 
 HALF_TYPES = ("f16", "bf16")
 FLOAT_TYPES = (*HALF_TYPES, "f32", "f64")
-OPS_WITHOUT_FLOAT_RESULTS = ("argmin", "argmax", "any", "all")
+POSITION_OPS = ("argmin", "argmax")
+OPS_WITHOUT_FLOAT_RESULTS = (*POSITION_OPS, "any", "all")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Recipe:
     @property
     def _ops(self) -> Any:
         return self.op if self._has_op_list else [self.op]
+
+    @property
+    def finds_positions(self) -> bool:
+        return any(isinstance(op, str) and op_name(op) in POSITION_OPS for op in self._ops)
 
     def trace(
         self, nodes: list[Node], first_dtype: str | None, destinations: list[str | None]
@@ -64,8 +69,7 @@ class Recipe:
             elif isinstance(element, (tuple, list)):
                 raise TypeError(f"{op} reduces one value, but map returns {len(element)}; give a list of as many ops")
             else:
-                dtype = self._result_dtype(op, first_dtype, destinations[len(results) :])
-                values = tuple(map(Expr, node_of(element).reduce(op, dtype, self.correction)))
+                values = self._built_in(op_name(op), node_of(element), first_dtype, destinations[len(results) :])
                 result = values if len(values) > 1 else values[0]
             results += _spread(result)
             is_tuple |= isinstance(result, tuple)
@@ -86,11 +90,22 @@ class Recipe:
             raise TypeError(f"map returns {len(mapped)} values for {len(self._ops)} ops; return one, or one for each")
         return list(mapped)
 
-    def _result_dtype(self, op: str, first_dtype: str | None, destinations: list[str | None]) -> str | None:
+    def _built_in(
+        self, name: str, element: Node, first_dtype: str | None, destinations: list[str | None]
+    ) -> tuple[Expr, ...]:
+        def results(destinations: list[str | None]) -> list[Node]:
+            return element.reduce(name, self._result_dtype(name, first_dtype, destinations), self.correction)
+
+        nodes = results(destinations)
+        if name == "mean_var" and _at(destinations, 0) is None and _at(destinations, 1) is not None:
+            # The new array of means may be of halves, to which the variance must not be rounded.
+            nodes[1] = results(destinations[1:2])[1]
+        return tuple(map(Expr, nodes))
+
+    def _result_dtype(self, name: str, first_dtype: str | None, destinations: list[str | None]) -> str | None:
         """A result that is returned as it is gets the type, and so the bits, of a plain reduction."""
         if self.after is not None or self.write is not None:
             return None
-        name = op.strip().lower()
         if self.dtype is not None:
             return self.dtype
         if (named := _at(destinations, 0)) is not None:

@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::error::{exception, unsupported_dtype};
 use crate::library::{self, Access, Array, Library};
-use crate::view::{Device, PerAxis};
+use crate::view::{Device, PerAxis, View};
 
 /// One value for each result of a reducer.
 pub type PerResult<T> = SmallVec<[T; 2]>;
@@ -93,4 +93,25 @@ pub fn destinations<'py>(out: &Bound<'py, PyAny>, op: Op) -> PyResult<PerResult<
         return Err(PyTypeError::new_err(format!("out must be {wanted} for {op}; got {}", objects.len())));
     }
     objects.iter().map(|object| Library::of(object).borrow(object, Access::Write)).collect()
+}
+
+/// `out` has an item for each result, unless it was left out.
+#[inline]
+pub fn check_destination_count(given: usize, wanted: usize) -> PyResult<()> {
+    if given != 0 && given != wanted {
+        let message = format!("out must have {wanted} array(s), or None for each new one; got {given}");
+        return Err(PyTypeError::new_err(message));
+    }
+    Ok(())
+}
+
+#[inline]
+pub fn check_destination(view: &View, shape: &[usize], dtype: DType) -> PyResult<()> {
+    if *view.shape != *shape {
+        return Err(PyValueError::new_err(format!("out has shape {:?}, but the result has {shape:?}", view.shape)));
+    }
+    if view.span.dtype != dtype {
+        return Err(PyTypeError::new_err(format!("out holds {}, but the result is {dtype}", view.span.dtype)));
+    }
+    Ok(())
 }

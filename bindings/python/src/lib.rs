@@ -19,6 +19,12 @@ fn targets() -> Vec<&'static str> {
     foldsmith::Target::available().iter().map(|target| target.name()).collect()
 }
 
+/// An op's own name, from any spelling of it.
+#[pyfunction]
+fn op_name(spelling: &str) -> PyResult<&'static str> {
+    arguments::name(spelling).map(foldsmith::Op::name)
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
@@ -39,5 +45,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<segments::device_rows::DeviceRows>()?;
     module.add_class::<fused::compiled::Compiled>()?;
     module.add_class::<fused::node::Node>()?;
+    module.add_class::<library::DlpackArray>()?;
+    module.add_function(wrap_pyfunction!(op_name, module)?)?;
     module.add_function(wrap_pyfunction!(targets, module)?)
 }

@@ -1,7 +1,7 @@
 //! `foldsmith.reduce`.
 
 use foldsmith::{Kernel, Op, Reduce};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
 
@@ -162,12 +162,7 @@ fn check_destinations(outputs: &[Array<'_>], device: Device, shape: &[usize], dt
         if view.device != device {
             return Err(PyValueError::new_err(format!("out is on {}, but x is on {device}", view.device)));
         }
-        if *view.shape != *shape {
-            return Err(PyValueError::new_err(format!("out has shape {:?}, but the result has {shape:?}", view.shape)));
-        }
-        if view.span.dtype != dtype {
-            return Err(PyTypeError::new_err(format!("out holds {}, but the result is {dtype}", view.span.dtype)));
-        }
+        arguments::check_destination(view, shape, dtype)?;
         if !view.has_layout_of(&outputs[0].view) {
             return Err(PyValueError::new_err("the two arrays of out must have the same strides"));
         }

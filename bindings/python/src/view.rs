@@ -21,6 +21,12 @@ pub fn per_axis<T: Copy + Default>(values: &[T], map: impl Fn(T) -> T) -> PerAxi
     PerAxis::from_buf_and_len(padded, values.len())
 }
 
+/// Saturates, so that an allocator refuses what would overflow.
+#[inline]
+pub fn packed_bytes(dtype: DType, shape: &[usize]) -> usize {
+    shape.iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len))
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Device {
     Cpu,
@@ -50,7 +56,12 @@ unsafe impl Sync for Span {}
 impl Span {
     /// Of an array that has been allocated, so that its size does not overflow.
     pub fn row_major(dtype: DType, start: *mut u8, shape: &[usize]) -> Self {
-        Self { dtype, start, bytes: shape.iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len)) }
+        Self { dtype, start, bytes: packed_bytes(dtype, shape) }
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        let (own, others) = (self.start.addr(), other.start.addr());
+        own.max(others) < (own + self.bytes).min(others + other.bytes)
     }
 
     /// # Safety

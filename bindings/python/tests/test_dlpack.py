@@ -7,7 +7,7 @@ import pytest
 import torch
 from numpy.testing import assert_array_equal
 
-from foldsmith import reduce
+from foldsmith import reduce, segment_reduce
 
 
 class Producer:
@@ -65,6 +65,21 @@ def test_memory_is_shared_and_given_back(producer):
     assert (sys.getrefcount(x), sys.getrefcount(out)) == references
     with pytest.raises(ValueError, match="overlap"):
         reduce(producer(x), "sum", 0, out=x[0])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int8, np.uint64, np.bool_])
+def test_strided_values_of_segments_are_copied_exactly(dtype):
+    floats = [-0.0, np.nan, -np.inf, 6e-8, 1e-45] if np.dtype(dtype).kind == "f" else []
+    x = np.repeat(np.array([0, 1, 127, *floats], dtype), 2)[::-2]
+    for op in ("sum", "min"):
+        expected = segment_reduce(x, range(len(x) + 1), op)
+        found = np.from_dlpack(segment_reduce(Producer(x), range(len(x) + 1), op))
+        assert (found.dtype, found.tobytes()) == (expected.dtype, expected.tobytes())
+
+
+def test_the_class_of_a_bare_result_is_where_it_says():
+    kind = type(reduce(Producer(np.ones(2)), "sum"))
+    assert getattr(sys.modules[kind.__module__], kind.__name__) is kind
 
 
 def test_read_only_is_for_input_only():

@@ -74,6 +74,24 @@ def test_a_list_of_ops_has_the_plain_results(dtype):
     assert type(reduce(x, ["min"])) is tuple
 
 
+@pytest.mark.parametrize("name", ["arg_max", "Arg-Min", "mean-var", "MeanVar"])
+def test_any_spelling_of_an_op_in_a_list(name):
+    x = A.astype(np.float16)
+    plain = reduce(x, name, 1)
+    assert_array_equal(reduce(x, [name], 1), plain if isinstance(plain, tuple) else (plain,), strict=True)
+
+
+@pytest.mark.parametrize("name", ["mean_var", "mean-var"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_variance_has_the_range_of_its_own_out(name, dtype):
+    x = np.float16([-1000, 1001, 3])
+    expected = reduce(x, "var", dtype=dtype)
+    for mean_out in (None, np.zeros((), np.float16)):
+        mean, var = reduce(x, [name], out=(mean_out, np.zeros((), dtype)))
+        assert var == expected
+        assert_array_equal(mean, reduce(x, "mean"), strict=True)
+
+
 def test_each_op_takes_its_own_value():
     masked = {"map": lambda a, keep: (expr.where(keep, a, 0), keep), "after": lambda total, count: total / count}
     assert_close(reduce((A, B > 0), ["sum", "sum"], 1, **masked), WIDE_A.mean(1, where=B > 0))

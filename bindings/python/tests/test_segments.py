@@ -108,13 +108,13 @@ def test_segments_keep_their_own_copy_and_explain_it():
     assert_same(segment_reduce(noise(COUNT), segments, "sum"), one_by_one(noise(COUNT), OFFSETS, "sum"))
 
 
-@pytest.mark.parametrize("library", [np.asarray, torch.from_numpy])
+@pytest.mark.parametrize("library", [np.asarray, torch.from_numpy, array_api_strict.asarray])
 def test_values_that_are_not_contiguous(library):
     values = noise(3, 2 * COUNT)
-    for view in (lambda x: x.T[::2], lambda x: x[1, ::2]):
+    for view in (lambda x: x.T[::2, :], lambda x: x[1, ::2]):
         found = segment_reduce(view(library(values)), OFFSETS, "sum")
         assert type(found) is type(library(values))
-        assert_same(np.asarray(found), one_by_one(view(values), OFFSETS, "sum"))
+        assert_same(np.from_dlpack(found), one_by_one(view(values), OFFSETS, "sum"))
 
 
 @pytest.mark.parametrize("library", [torch.from_numpy, array_api_strict.asarray])
@@ -141,6 +141,28 @@ def test_out():
     low, high = segment_reduce(values, OFFSETS, ["min", "max"], out=pair)
     assert low is pair[0]
     assert_same((low.numpy(), high), one_by_one(values, OFFSETS, ["min", "max"]))
+
+
+@pytest.mark.parametrize(
+    ("last_op", "last_out", "cause"),
+    [
+        ("max", lambda values, out: out[0], "overlap"),
+        ("max", lambda values, out: values[:2], "overlap"),
+        ("argmax", lambda values, out: None, "row 1 is empty"),
+    ],
+)
+def test_an_error_in_a_later_pass_leaves_out_unchanged(last_op, last_out, cause):
+    values, out = noise(4), np.full((8, 2), -1, np.float32)
+    with pytest.raises(ValueError, match=cause):
+        segment_reduce(values, [0, 4, 4], ["sum"] * 8 + [last_op], out=(*out, last_out(values, out)))
+    assert (out == -1).all()
+
+
+def test_out_of_several_passes():
+    values, ops = noise(COUNT), ["sum"] * 8 + ["min", "argmax"]
+    out = (*np.zeros((9, len(FILLED) - 1), np.float32), np.zeros(len(FILLED) - 1, np.int64))
+    segment_reduce(values, FILLED, ops, out=out)
+    assert_same(out, tuple(one_by_one(values, FILLED, op) for op in ops))
 
 
 def test_threads_change_no_bit_and_share_one_analysis():

@@ -212,22 +212,13 @@ impl<'py> Call<'py> {
     }
 
     fn check_destinations(&self, kernel: &FusedKernel, settings: &Settings) -> PyResult<()> {
-        let (given, wanted) = (self.destinations.len(), kernel.output_count());
-        if given != 0 && given != wanted {
-            let message = format!("out must have {wanted} array(s), or None for each new one; got {given}");
-            return Err(PyTypeError::new_err(message));
-        }
-        for position in 0..given {
+        arguments::check_destination_count(self.destinations.len(), kernel.output_count())?;
+        for position in 0..self.destinations.len() {
             let Some(Array { view, .. }) = self.destination(position) else { continue };
-            let (shape, dtype) = (kernel.output_shape(position), kernel.output_dtype(position));
-            if *view.shape != *shape {
-                let message = format!("out has shape {:?}, but the result has {shape:?}", view.shape);
-                return Err(PyValueError::new_err(message));
-            }
             // A sum is rounded to the destination's type once, after the addition.
-            if view.span.dtype != dtype && !(settings.accumulate && arguments::is_float(view.span.dtype)) {
-                return Err(PyTypeError::new_err(format!("out holds {}, but the result is {dtype}", view.span.dtype)));
-            }
+            let is_rounded = settings.accumulate && arguments::is_float(view.span.dtype);
+            let dtype = if is_rounded { view.span.dtype } else { kernel.output_dtype(position) };
+            arguments::check_destination(view, kernel.output_shape(position), dtype)?;
         }
         Ok(())
     }

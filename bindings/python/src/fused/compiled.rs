@@ -116,6 +116,11 @@ impl Compiled {
         self.outputs(py, Signature { items: smallvec![Item::Array(dtype)], destinations: destinations.collect() })
     }
 
+    /// Whether argmin or argmax is among the ops.
+    pub fn finds_positions(&self, py: Python<'_>) -> PyResult<bool> {
+        self.recipe.bind(py).getattr(intern!(py, "finds_positions"))?.extract()
+    }
+
     fn outputs(&self, py: Python<'_>, signature: Signature) -> PyResult<Arc<Outputs>> {
         let traces = || self.traces.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, outputs)) = traces().iter().find(|(known, _)| *known == signature) {

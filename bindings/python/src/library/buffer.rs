@@ -11,7 +11,7 @@ use pyo3::exceptions::{PyBufferError, PyMemoryError};
 use pyo3::prelude::*;
 
 use super::dlpack::data_type;
-use crate::view::{PerAxis, Span};
+use crate::view::{PerAxis, Span, packed_bytes};
 
 /// What PyTorch gives its own tensors, and what XLA needs to take a buffer without copying.
 const ALIGNMENT: usize = 64;
@@ -30,7 +30,7 @@ unsafe impl Send for Storage {}
 
 impl Buffer {
     pub fn new(dtype: DType, shape: &[usize]) -> PyResult<Self> {
-        let bytes = shape.iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len));
+        let bytes = packed_bytes(dtype, shape);
         let mut allocation = Vec::<u8>::new();
         allocation
             .try_reserve_exact(bytes.saturating_add(ALIGNMENT))
@@ -56,7 +56,7 @@ impl Buffer {
 }
 
 /// A result for any library's `from_dlpack`.
-#[pyclass(frozen, module = "foldsmith")]
+#[pyclass(frozen, module = "foldsmith._native")]
 pub struct DlpackArray(pub Buffer);
 
 #[pymethods]

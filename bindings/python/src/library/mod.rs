@@ -14,7 +14,8 @@ use pyo3::types::PyString;
 
 use crate::error::unsupported_device;
 use crate::view::{Device, Span, View};
-use buffer::{Buffer, DlpackArray};
+use buffer::Buffer;
+pub use buffer::DlpackArray;
 use cupy::CuPy;
 use torch::Torch;
 use torch_cuda::Allocation;

@@ -13,7 +13,7 @@ use super::buffer::Buffer;
 use super::torch_cuda::Shortcuts;
 use super::{dlpack, imported};
 use crate::error::{unsupported_device, unsupported_dtype};
-use crate::view::{Device, Span, View};
+use crate::view::{Device, Span, View, packed_bytes};
 
 /// Wrapping memory of our own saves a microsecond over `torch.empty`. Past this size that no longer shows, and it
 /// matters more that PyTorch's allocator and profiler see the tensor.
@@ -130,7 +130,7 @@ impl Torch {
         dtype: DType,
         shape: &[usize],
     ) -> PyResult<(Bound<'py, PyAny>, Span)> {
-        let bytes = shape.iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len));
+        let bytes = packed_bytes(dtype, shape);
         if let Some(Exchange(api)) = &self.exchange
             && (1..=LARGEST_WRAPPED_RESULT_BYTES).contains(&bytes)
         {

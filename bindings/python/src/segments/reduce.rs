@@ -63,6 +63,13 @@ pub fn reduce_segments<'py>(
     let dtypes: Few<_> =
         kernels.iter().flat_map(|kernel| (0..kernel.output_count()).map(|index| kernel.output_dtype(index))).collect();
     check_destinations(destinations, &dtypes, &shape)?;
+    // A kernel checks only its own pass, by when the earlier ones have written to `out`.
+    if kernels.len() > 1 && out.is_some() {
+        check_apart(rows, values, destinations)?;
+        if op.cast::<Compiled>()?.get().finds_positions(py)? {
+            kernels[1..].iter().try_for_each(|kernel| rehearse(kernel, rows, values, &shape))?;
+        }
+    }
     let destination = |position: usize| destinations.get(position)?.as_ref();
     let (mut results, mut spans) = (Few::new(), Few::<Span>::new());
     for (position, &dtype) in dtypes.iter().enumerate() {
@@ -85,22 +92,36 @@ pub fn reduce_segments<'py>(
 }
 
 fn check_destinations(destinations: &[Option<Array<'_>>], dtypes: &[DType], shape: &[usize]) -> PyResult<()> {
-    let (given, wanted) = (destinations.len(), dtypes.len());
-    if given != 0 && given != wanted {
-        let message = format!("out must have {wanted} array(s), or None for each new one; got {given}");
-        return Err(PyTypeError::new_err(message));
-    }
+    arguments::check_destination_count(destinations.len(), dtypes.len())?;
     for (array, &dtype) in destinations.iter().zip(dtypes) {
-        let Some(array @ Array { view, .. }) = array else { continue };
-        if *view.shape != *shape {
-            return Err(PyValueError::new_err(format!("out has shape {:?}, but the result has {shape:?}", view.shape)));
-        }
-        if view.span.dtype != dtype {
-            return Err(PyTypeError::new_err(format!("out holds {}, but the result is {dtype}", view.span.dtype)));
-        }
+        let Some(array) = array else { continue };
+        arguments::check_destination(&array.view, shape, dtype)?;
         check_dense(array, "out")?;
     }
     Ok(())
+}
+
+fn check_apart(rows: Rows<'_>, values: &Array<'_>, destinations: &[Option<Array<'_>>]) -> PyResult<()> {
+    let mut taken = vec![values.view.span];
+    if let Rows::Device(rows) = rows {
+        taken.extend(rows.inputs.iter().chain(&rows.status).map(|held| held.span));
+    }
+    for (position, array) in destinations.iter().enumerate() {
+        let Some(Array { view, .. }) = array else { continue };
+        if taken.iter().any(|span| span.overlaps(view.span)) {
+            return Err(PyValueError::new_err(format!("out[{position}] overlaps an input or another array of out")));
+        }
+        taken.push(view.span);
+    }
+    Ok(())
+}
+
+/// Runs a pass into spare arrays, as only that tells whether it refuses a row: an empty one has no argmin.
+fn rehearse(kernel: &SegmentKernel, rows: Rows<'_>, values: &Array<'_>, shape: &[usize]) -> PyResult<()> {
+    let spare = |index| values.library.allocate(values.object.py(), rows.device(), kernel.output_dtype(index), shape);
+    let (_arrays, spans): (Vec<_>, Vec<_>) = (0..kernel.output_count()).map(spare).collect::<PyResult<_>>()?;
+    // SAFETY: `values` is on the rows' device, as are the new arrays. Their library reuses them in its stream's order.
+    unsafe { rows.run(kernel, values, [&[values.view.span], &spans], &[]) }
 }
 
 fn grouped<'py>(
