@@ -7,7 +7,7 @@ input is bad, that rank raises its own error, the others raise a RuntimeError th
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -55,9 +55,15 @@ def merge(state: ShardState, *, group: dist.ProcessGroup | None = None) -> Shard
 def _rows(x: _Array, axis: _Axes) -> int:
     """The length of the outermost reduced axis. If there is none, `shard` will say why."""
     shape = describe(x)[1]
-    axes = [0] if axis is None else axis if isinstance(axis, Iterable) else [axis]
-    positions = [operator.index(each) % len(shape) for each in axes] if shape else []
+    positions = [operator.index(each) % len(shape) for each in _listed(axis)] if shape else []
     return shape[min(positions)] if positions else 0
+
+
+def _listed(axis: Any) -> list[Any]:
+    try:
+        return [0] if axis is None else list(axis)
+    except TypeError:  # An array without axes has `__iter__` too.
+        return [axis]
 
 
 def _merge_all(own_state: Callable[[], ShardState], group: dist.ProcessGroup | None) -> ShardState:

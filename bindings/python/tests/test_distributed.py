@@ -17,6 +17,7 @@ import foldsmith.distributed
 GROUPS = {1: [2], 2: [1, 3], 3: [0, 2, 3], 4: [0, 1, 2, 3]}
 CUTS = {1: [0, 3000], 2: [0, 1, 3000], 3: [0, 1024, 1024, 3000], 4: [0, 700, 701, 2222, 3000]}
 PROBLEMS = [("sum", 0), ("mean_var", (2, 0)), ("logsumexp", None), ("argmax", (0, 1)), ("l2", -3)]
+PROBLEMS += [("max", np.array(0)), ("min", torch.tensor(0))]
 
 
 def whole():
