@@ -1,7 +1,10 @@
 """The functions that `map`, `after`, `write` and reducers may call."""
 
-from foldsmith._native import Node
-from foldsmith._traced import Expr, Value, apply, clip
+from foldsmith._native import Node as _Node
+from foldsmith._traced import Expr as _Expr
+from foldsmith._traced import Value as _Value
+from foldsmith._traced import apply as _apply
+from foldsmith._traced import clip
 
 __all__ = [
     "ceil",
@@ -23,76 +26,76 @@ __all__ = [
 ]
 
 
-def where(condition: Value, then: Value, otherwise: Value) -> Expr:
+def where(condition: _Value, then: _Value, otherwise: _Value) -> _Expr:
     """`then` where the bool `condition` holds, else `otherwise`."""
-    return apply("where", condition, then, otherwise)
+    return _apply("where", condition, then, otherwise)
 
 
-def minimum(a: Value, b: Value) -> Expr:
+def minimum(a: _Value, b: _Value) -> _Expr:
     """The smaller of two. A NaN wins."""
-    return apply("minimum", a, b)
+    return _apply("minimum", a, b)
 
 
-def maximum(a: Value, b: Value) -> Expr:
+def maximum(a: _Value, b: _Value) -> _Expr:
     """The larger of two. A NaN wins."""
-    return apply("maximum", a, b)
+    return _apply("maximum", a, b)
 
 
-def fma(a: Value, b: Value, addend: Value) -> Expr:
+def fma(a: _Value, b: _Value, addend: _Value) -> _Expr:
     """`a * b + addend`, rounded once."""
-    return apply("fma", a, b, addend)
+    return _apply("fma", a, b, addend)
 
 
-def sqrt(x: Value) -> Expr:
+def sqrt(x: _Value) -> _Expr:
     """The square root."""
-    return apply("sqrt", x)
+    return _apply("sqrt", x)
 
 
-def rsqrt(x: Value) -> Expr:
+def rsqrt(x: _Value) -> _Expr:
     """`1 / sqrt(x)`, rounded twice."""
-    return apply("rsqrt", x)
+    return _apply("rsqrt", x)
 
 
-def exp(x: Value) -> Expr:
+def exp(x: _Value) -> _Expr:
     """e to the power of x."""
-    return apply("exp", x)
+    return _apply("exp", x)
 
 
-def log(x: Value) -> Expr:
+def log(x: _Value) -> _Expr:
     """The natural logarithm."""
-    return apply("log", x)
+    return _apply("log", x)
 
 
-def tanh(x: Value) -> Expr:
+def tanh(x: _Value) -> _Expr:
     """The hyperbolic tangent."""
-    return apply("tanh", x)
+    return _apply("tanh", x)
 
 
-def erf(x: Value) -> Expr:
+def erf(x: _Value) -> _Expr:
     """The error function."""
-    return apply("erf", x)
+    return _apply("erf", x)
 
 
-def round(x: Value) -> Expr:
+def round(x: _Value) -> _Expr:
     """The nearest whole number, ties to even."""
-    return apply("rint", x)
+    return _apply("rint", x)
 
 
-def floor(x: Value) -> Expr:
+def floor(x: _Value) -> _Expr:
     """The largest whole number that is not above x."""
-    return apply("floor", x)
+    return _apply("floor", x)
 
 
-def ceil(x: Value) -> Expr:
+def ceil(x: _Value) -> _Expr:
     """The smallest whole number that is not below x."""
-    return apply("ceil", x)
+    return _apply("ceil", x)
 
 
-def isnan(x: Value) -> Expr:
+def isnan(x: _Value) -> _Expr:
     """Whether x is NaN."""
-    return apply("isnan", x)
+    return _apply("isnan", x)
 
 
-def index(axis: int | None = None) -> Expr:
+def index(axis: int | None = None) -> _Expr:
     """The element's row-major index among the reduced axes, or its index along `axis`, as an int64."""
-    return Expr(Node.index(axis))
+    return _Expr(_Node.index(axis))

@@ -1,3 +1,4 @@
+import importlib
 import inspect
 import re
 
@@ -24,6 +25,13 @@ def test_the_signatures_are_the_functions(name, parameters):
     if parameters.endswith("...)"):
         actual = [parameter for parameter in actual if parameter.name not in ("order", "threads", "target")]
     assert list(stated.parameters.values()) == [p.replace(annotation=inspect.Parameter.empty) for p in actual]
+
+
+@pytest.mark.parametrize("name", ["foldsmith", "foldsmith.expr", "foldsmith.torch"])
+def test_whatever_looks_public_is(name):
+    module = importlib.import_module(name)
+    shown = {key for key, value in vars(module).items() if not key.startswith("_") and not inspect.ismodule(value)}
+    assert shown <= set(module.__all__)
 
 
 @pytest.mark.parametrize("page", PAGES)
