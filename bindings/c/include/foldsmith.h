@@ -72,6 +72,8 @@ typedef struct foldsmith_option {
 typedef int32_t foldsmith_balance_key;
 
 // One thread's work. Each range is from its `begin` up to its `end`. An idle thread's fields are all 0.
+//
+// The layout is final: it will never gain a field.
 typedef struct foldsmith_assignment {
     // Groups are runs of consecutive threads.
     size_t group;
@@ -400,7 +402,7 @@ typedef int32_t foldsmith_target;
 // Bit `i` makes the length of axis `i` an upper bound: each call has its own.
 #define FOLDSMITH_OPTION_DYNAMIC_AXES 4
 
-// What a variance takes off the number of elements before it divides. By default 0.
+// What a variance takes off the number of elements before it divides: a whole number, by default 0.
 #define FOLDSMITH_OPTION_CORRECTION 5
 
 // Flag: elements are taken in whatever order suits the strides, on which the bits then depend.
@@ -628,7 +630,8 @@ foldsmith_expr foldsmith_expr_var(const struct foldsmith_graph *graph,
 // The working memory that any call needs, at any alignment.
 foldsmith_status foldsmith_kernel_scratch_bytes(const struct foldsmith_kernel *kernel, size_t *bytes);
 
-// What the code was generated for.
+// What the code was generated for. It is 0 for a target without a number, such as `gpu-interpreter`, which only the
+// environment variable `FOLDSMITH_TARGET` can choose.
 foldsmith_status foldsmith_kernel_target(const struct foldsmith_kernel *kernel, foldsmith_target *target);
 
 // Frees a kernel, or nothing for NULL.

@@ -13,6 +13,8 @@ pub struct Balance {
 }
 
 /// One thread's work. Each range is from its `begin` up to its `end`. An idle thread's fields are all 0.
+///
+/// The layout is final: it will never gain a field.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Assignment {

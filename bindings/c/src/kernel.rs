@@ -68,7 +68,8 @@ pub extern "C" fn foldsmith_kernel_scratch_bytes(kernel: Option<&Kernel>, bytes:
     answer(bytes, "bytes", || required(kernel, "kernel").map(Kernel::scratch_bytes))
 }
 
-/// What the code was generated for.
+/// What the code was generated for. It is 0 for a target without a number, such as `gpu-interpreter`, which only the
+/// environment variable `FOLDSMITH_TARGET` can choose.
 #[unsafe(no_mangle)]
 pub extern "C" fn foldsmith_kernel_target(kernel: Option<&Kernel>, target: Option<&mut TargetCode>) -> Status {
     answer(target, "target", || Ok(code_of(required(kernel, "kernel")?.target())))

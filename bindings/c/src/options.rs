@@ -31,7 +31,7 @@ pub const FOLDSMITH_OPTION_TARGET: OptionKey = 2;
 pub const FOLDSMITH_OPTION_CURRENT_CONTEXT: OptionKey = 3;
 /// Bit `i` makes the length of axis `i` an upper bound: each call has its own.
 pub const FOLDSMITH_OPTION_DYNAMIC_AXES: OptionKey = 4;
-/// What a variance takes off the number of elements before it divides. By default 0.
+/// What a variance takes off the number of elements before it divides: a whole number, by default 0.
 pub const FOLDSMITH_OPTION_CORRECTION: OptionKey = 5;
 /// Flag: elements are taken in whatever order suits the strides, on which the bits then depend.
 pub const FOLDSMITH_OPTION_MEMORY_ORDER: OptionKey = 6;
