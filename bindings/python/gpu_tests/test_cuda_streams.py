@@ -1,10 +1,10 @@
-import itertools
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import torch
-from cuda_support import DTYPES, LONG, OPS, assert_as_on_cpu, assert_same_bits, stall
+from cuda_support import LONG, assert_as_on_cpu, assert_same_bits, stall
 
-from foldsmith import reduce
+from foldsmith import cache_stats, reduce, set_cache_capacity
 
 
 def test_work_goes_on_the_current_stream_and_is_not_waited_for():
@@ -57,9 +57,11 @@ def test_a_graph_outlives_the_kernel_cache():
     x, graph = torch.zeros(777, device="cuda"), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         total = reduce(x, "sum")
-    # More problems and more kinds of GPU kernel than the caches hold. None of these is built, as none has results.
-    for op, name, length in itertools.product(OPS, DTYPES, (1, 2, 3, 4, 5, 64, 1000, 100_000)):
-        reduce(torch.empty(0, length, dtype=getattr(torch, name)), op, 1, target="gpu-interpreter")
+    before = cache_stats()
+    set_cache_capacity(0)
+    set_cache_capacity(before["capacity"])
+    after = cache_stats()
+    assert after["evictions"] > before["evictions"] and after["problems"] == after["code"] == 0
     x.fill_(1)
     graph.replay()
     assert total.item() == 777
@@ -72,6 +74,7 @@ def test_fresh_threads_have_no_context_yet():
             assert_same_bits(thread.submit(call).result(), reduce(x.cpu(), "sumsq"))
 
 
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs a second GPU")
 def test_each_device_keeps_its_own():
     for device in range(torch.cuda.device_count()):
         assert_as_on_cpu(torch.randn(LONG, device=f"cuda:{device}"), "sum")

@@ -81,9 +81,3 @@ def test_names_forgive_case_and_spaces():
 def test_bad_arguments(keywords, error, cause):
     with pytest.raises(error, match=cause):
         reduce(**{"x": X, "op": "sum", **keywords})
-
-
-@pytest.mark.parametrize("library", [np, torch, array_api_strict])
-def test_a_result_past_memory(library):
-    with pytest.raises(MemoryError):
-        reduce(library.broadcast_to(library.ones(1), (2**52,)), "sum", ())

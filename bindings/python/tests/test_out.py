@@ -91,5 +91,5 @@ HUGE = (1 << 45, 2)
 )
 @pytest.mark.parametrize("call", [partial(reduce, op="sum", axis=1), softmax], ids=["reduce", "softmax"])
 def test_no_memory_for_the_output_is_an_exception(x, call):
-    with pytest.raises((MemoryError, RuntimeError), match=r"allocate|memory"):
+    with pytest.raises(MemoryError, match=r"allocate|memory"):
         call(x)

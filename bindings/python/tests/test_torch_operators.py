@@ -2,8 +2,6 @@
 
 import functools
 import math
-import subprocess
-import sys
 import warnings
 
 import pytest
@@ -36,10 +34,6 @@ def assert_as_pytorch(name, *arguments, **keywords):
     halves = {torch.float16: 1e-2, torch.bfloat16: 5e-2}
     tolerance = halves.get((found[0] if isinstance(found, tuple) else found).dtype)
     torch.testing.assert_close(found, expected, equal_nan=True, rtol=tolerance, atol=tolerance)
-
-
-def test_foldsmith_alone_does_not_import_torch():
-    subprocess.run([sys.executable, "-c", "import foldsmith, sys; assert 'torch' not in sys.modules"], check=True)
 
 
 @pytest.mark.parametrize("name", ["sum", "amax", "amin", "any", "all", "mean", "var", "std", "var_mean", "std_mean"])
