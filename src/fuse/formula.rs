@@ -55,8 +55,10 @@ impl Formula {
         let (mut outputs, mut of_form, mut twins) = (Vec::new(), [Vec::new(), Vec::new()], Vec::new());
         for (number, (output, dtype)) in fuse.outputs.iter().zip(dtypes).enumerate() {
             let (array, operand) = space.output(inputs.len() + number, output, dtype)?;
+            // An input that is expanded along the reduced axes steps like a result, but is read after that is stored.
             let is_twin = |&input: &usize| {
                 (inputs[input].dtype, &operands[input].steps, 1) == (dtype, &operand.steps, operand.words)
+                    && (output.form == Form::Write || !varying.contains(&input))
             };
             twins.extend((0..inputs.len()).filter(is_twin).map(|input| (input, number)));
             of_form[usize::from(output.form == Form::Write)].push(operands.len());

@@ -218,3 +218,17 @@ fn overlapping_buffers_are_refused() {
     }
     assert_eq!(memory, [1.; 12]);
 }
+
+/// Results are stored before a row is written, which would read such an input again.
+#[test]
+fn an_expanded_input_is_not_a_result_in_place() {
+    let [x, s] = inputs();
+    let fuse = Fuse::new().input(F32, &[2, 4]).input(F32, &[2, 4]).strides(&[1, 0]).axes(&[1]);
+    let fuse = fuse.result(x.reduce(Op::Sum)).write(&x * &s);
+    for target in targets() {
+        let (kernel, mut s, mut y) = (fuse.clone().target(target).compile().unwrap(), [2f32, 3.], [7f32; 8]);
+        let outcome = kernel.call().input(&[1f32; 8]).in_place(&mut s).output(&mut y).run();
+        assert_eq!((s, y), ([2., 3.], [7.; 8]));
+        assert_error(outcome, Buffer, "output 0 overlaps input 1");
+    }
+}
