@@ -120,8 +120,9 @@ impl<'a> Input<'a> {
     /// Elements in memory that Rust does not own.
     ///
     /// # Safety
-    /// For `'a`, the `bytes` from `start` must be readable, and nothing may write to the tensor's elements among them.
-    /// A kernel for a GPU copies the gaps between those too, so then nothing may write to any.
+    /// For `'a`, the `bytes` from `start` must be readable. The tensor's elements among them must be initialised, and
+    /// nothing may write to those. The GPU targets read the gaps between them too, and so does the interpreter, which is
+    /// also the fallback where no code can be generated. For such a kernel, all of this holds for every byte.
     #[inline]
     pub unsafe fn from_raw(dtype: DType, start: *const u8, bytes: usize) -> Self {
         Self(Region { dtype, address: start.expose_provenance(), bytes }, PhantomData)
@@ -136,10 +137,12 @@ impl<'a> Output<'a> {
         unsafe { Self::from_raw(dtype, bytes.as_mut_ptr(), bytes.len()) }
     }
 
-    /// Room in memory that Rust does not own. It need not be initialised.
+    /// Room in memory that Rust does not own.
     ///
     /// # Safety
     /// For `'a`, the `bytes` from `start` must be writable, and nothing else may touch the results' places among them.
+    /// They need not be initialised, unless the call reads them: in place, to accumulate, or with a `beta` other than 0.
+    /// Then the terms of [`Input::from_raw`] hold too, for all but the call's own writes.
     #[inline]
     pub unsafe fn from_raw(dtype: DType, start: *mut u8, bytes: usize) -> Self {
         Self(Region { dtype, address: start.expose_provenance(), bytes }, PhantomData)
