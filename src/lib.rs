@@ -23,6 +23,9 @@
 //! - `rayon`: `rayon::ThreadPool` implements [`Pool`].
 //! - `disassembly`: [`Explanation::disassembly`] has the machine code.
 
+#[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
+compile_error!("foldsmith needs a little-endian host with 64-bit addresses");
+
 #[cfg(feature = "ndarray")]
 mod arrays;
 mod balance;

@@ -25,7 +25,7 @@ named_enum! {
         Neon = "neon",
         /// 128-bit vectors through Cranelift, for other CPUs. It needs the Cargo feature `cranelift`.
         Cranelift = "cranelift",
-        /// No machine code. It runs anywhere, a hundred times slower or more.
+        /// No machine code. It runs on every CPU that the crate compiles for, a hundred times slower or more.
         Interpreter = "interpreter",
         /// NVIDIA GPUs from compute capability 7.5, with a driver for CUDA 12. It needs the Cargo feature `cuda`.
         Cuda = "cuda",

@@ -78,7 +78,7 @@ fn read_with<'a>(contents: &'a [u8], complex_codes: &[(&str, DType)]) -> Result<
         dtype: Ok(dtype),
         shape: header.shape,
         column_major: header.layout.is_fortran(),
-        big_endian: descriptor.starts_with('>') || (cfg!(target_endian = "big") && !descriptor.starts_with('<')),
+        big_endian: descriptor.starts_with('>'),
         data: &data[..bytes],
     };
     Ok((tensor, complex))
@@ -109,11 +109,7 @@ pub fn write_doubles(out: &mut dyn Write, shape: &[usize], doubles: &Doubles) ->
 }
 
 fn write_header(out: &mut dyn Write, code: &str, number_bytes: usize, shape: &[usize]) -> Result<()> {
-    let byte_order = match number_bytes {
-        1 => '|',
-        _ if cfg!(target_endian = "big") => '>',
-        _ => '<',
-    };
+    let byte_order = if number_bytes == 1 { '|' } else { '<' };
     let type_descriptor = Value::String(format!("{byte_order}{code}"));
     Ok(out.write_all(&Header { type_descriptor, layout: Layout::Standard, shape: shape.into() }.to_bytes()?)?)
 }

@@ -114,13 +114,13 @@ fn reduce(arguments: &Arguments, tensor: &Tensor) -> Result<Results> {
         reduce = reduce.output_dtype(dtype);
     }
     let mut results = Results::new(arguments.placement.apply(reduce).compile()?)?;
-    if tensor.big_endian == cfg!(target_endian = "big") {
-        results.compute(dtype, tensor.data)?;
-    } else {
+    if tensor.big_endian {
         let mut swapped = memory::zeroed(tensor.data.len()).context("swapping the byte order")?;
         swapped.copy_from_slice(tensor.data);
         swapped.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
         results.compute(dtype, &swapped)?;
+    } else {
+        results.compute(dtype, tensor.data)?;
     }
     Ok(results)
 }

@@ -30,7 +30,7 @@ impl Vector {
             let mut buffer = [0; size_of::<f64>()];
             let bytes = &mut buffer[..dtype.size()];
             bytes.copy_from_slice(&tensor.data[index * dtype.size()..][..dtype.size()]);
-            if tensor.big_endian != cfg!(target_endian = "big") {
+            if tensor.big_endian {
                 bytes.reverse();
             }
             Element::read(dtype, bytes, 0).to_f64()
