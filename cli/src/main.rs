@@ -14,7 +14,7 @@ mod problem;
 mod reduce;
 mod spmv;
 
-use std::io::{self, BufWriter, Write};
+use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -48,7 +48,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let Arguments { command, json } = Arguments::parse();
-    let mut report = Report { out: BufWriter::new(io::stdout().lock()), json };
+    let mut report = Report::new(json);
     let outcome = match command {
         Command::Reduce(arguments) => reduce::run(&arguments, &mut report),
         Command::Spmv(arguments) => spmv::run(&arguments, &mut report),
@@ -56,11 +56,15 @@ fn main() -> ExitCode {
         Command::Explain(arguments) => explain::run(&arguments, &mut report),
         Command::Info => info::run(&mut report),
     };
-    let flushed = report.out.flush();
+    let flushed = report.flush();
     match outcome.and(flushed.map_err(Into::into)) {
         Ok(()) => ExitCode::SUCCESS,
-        // The reader, `head` for example, has seen all that it wants.
-        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
+        // The reader of stdout, `head` for example, has seen all that it wants.
+        Err(error)
+            if report.is_unread && error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
         Err(error) => {
             print::note(format_args!("error: {error:#}"));
             ExitCode::FAILURE

@@ -13,18 +13,32 @@ const SHOWN_AT_EACH_END: usize = 3;
 
 /// Where a command's findings go, and in which form.
 pub struct Report {
-    pub out: BufWriter<StdoutLock<'static>>,
+    out: BufWriter<StdoutLock<'static>>,
     pub json: bool,
+    /// Whether a write has found stdout without a reader.
+    pub is_unread: bool,
 }
 
 impl Report {
+    pub fn new(json: bool) -> Self {
+        Self { out: BufWriter::new(io::stdout().lock()), json, is_unread: false }
+    }
+
+    fn write(&mut self, write: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>) -> io::Result<()> {
+        write(&mut self.out).inspect_err(|error| self.is_unread |= error.kind() == io::ErrorKind::BrokenPipe)
+    }
+
     pub fn line(&mut self, text: impl Display) -> io::Result<()> {
-        writeln!(self.out, "{text}")
+        self.write(|out| writeln!(out, "{text}"))
     }
 
     pub fn object(&mut self, object: &impl Serialize) -> io::Result<()> {
-        serde_json::to_writer(&mut self.out, object)?;
+        self.write(|out| Ok(serde_json::to_writer(out, object)?))?;
         self.line("")
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.write(|out| out.flush())
     }
 
     /// `numeric` lists the columns to align on the right.

@@ -71,3 +71,18 @@ fn links_permissions_and_pipes_are_respected() {
 
     assert_saved(&folder.command("reduce sum m.npy -o /dev/stdout").output().unwrap().stdout, "()", &[21.0]);
 }
+
+#[cfg(unix)]
+#[test]
+fn saving_to_a_pipe_that_closes_fails() {
+    use crate::support::npy;
+
+    let folder = Folder::new();
+    // More than a pipe holds, so the write cannot end before the reader has left.
+    folder.write("long.npy", &npy("'<f4'", "(1000000,)", false, &f32s(&vec![1.; 1_000_000])));
+    let pipe = folder.path("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let reader = std::thread::spawn(|| drop(fs::File::open(pipe).unwrap()));
+    folder.assert_refused("reduce sum long.npy --axes none -o pipe", "cannot write pipe");
+    reader.join().unwrap();
+}
