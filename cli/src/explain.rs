@@ -46,7 +46,9 @@ pub fn show(problem: String, explanation: &Explanation, report: &mut Report) -> 
     }
     report.line(format_args!("{} on {}", explained.problem, explained.target))?;
     let reasons = print::join(explained.reasons.iter().map(|reason| format!("- {reason}")), "\n");
-    let code = explained.disassembly.unwrap_or("This target has no machine code.");
+    let no_code =
+        if explained.ir.is_empty() { "An empty problem needs no code." } else { "This target has no machine code." };
+    let code = explained.disassembly.unwrap_or(no_code);
     for (title, text) in [("Plan", explained.plan), ("Why", &reasons), ("IR", explained.ir), ("Disassembly", code)] {
         report.line(format_args!("\n# {title}\n{}", text.trim_end()))?;
     }

@@ -81,3 +81,10 @@ fn a_closed_pipe_ends_the_command_quietly() {
         assert_eq!((output.status.code(), &*String::from_utf8_lossy(&output.stderr)), (Some(0), ""), "{arguments}");
     }
 }
+
+#[test]
+fn explain_says_why_there_is_no_code() {
+    let folder = Folder::new();
+    assert!(folder.text("explain sum:f32:0x3:0 --target avx2").ends_with("An empty problem needs no code.\n"));
+    assert!(folder.text("explain sum:f32:3 --target interpreter").ends_with("This target has no machine code.\n"));
+}
