@@ -9,7 +9,8 @@ use crate::blocks::{Item, Request, Spread};
 use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value};
 
 /// Its buffers are the table, one that holds all sources, and the destination. Its parameters are those of a
-/// [`RangeBatch`]. An entry that names another peer or leaves its buffers is skipped.
+/// [`RangeBatch`]. No entry reaches past the buffers: one that names another peer or would leave them is skipped. With
+/// `U32` indices that is judged on the low 32 bits of its offsets, which are all that is read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct MoveRanges {
     /// The types, and how an element is converted or added.
