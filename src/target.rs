@@ -39,10 +39,14 @@ named_enum! {
 const OVERRIDE: &str = "FOLDSMITH_TARGET";
 const SVE_BITS: &str = "FOLDSMITH_SVE_BITS";
 
+/// The CPU targets, the best first. `Target::ALL` cannot say that, since it grows at its end.
+const PREFERRED: [Target; 6] =
+    [Target::Avx512, Target::Avx2, Target::Sve, Target::Neon, Target::Cranelift, Target::Interpreter];
+
 /// The targets of this machine, the best first. Detection is slow in a virtual machine, so it is done once.
 static RUNNABLE: LazyLock<Vec<(Target, Runnable)>> = LazyLock::new(|| {
     let mut runnable: Vec<_> =
-        Target::ALL.iter().filter_map(|&target| Some((target, target.isa_of_this_thread()?.runnable()?))).collect();
+        PREFERRED.iter().filter_map(|&target| Some((target, target.isa_of_this_thread()?.runnable()?))).collect();
     // SVE that is no wider than NEON gains little, and pays for its predicates and its two-address forms.
     if let [(Target::Sve, sve), (Target::Neon, neon), ..] = runnable[..]
         && sve.isa().capabilities().vector_bytes == neon.isa().capabilities().vector_bytes
@@ -162,7 +166,7 @@ impl Target {
     fn best() -> Self {
         let best = Self::available()[0];
         if is_first(&HAS_CHOSEN) {
-            for &target in Self::ALL.iter().take_while(|&&target| target != best) {
+            for &target in PREFERRED.iter().take_while(|&&target| target != best) {
                 match target.runnable() {
                     Ok(_) => inspect::declined(target, format_args!("it is no wider than {best}")),
                     Err(reason) => inspect::declined(target, reason),
@@ -194,4 +198,9 @@ fn other_vector_length(isa: Isa) -> Error {
         own.bits(),
         vector_length.bits()
     )
+}
+
+#[test]
+fn every_cpu_target_has_a_rank() {
+    assert!(Target::ALL.iter().all(|target| PREFERRED.contains(target) != target.is_gpu()));
 }
