@@ -70,7 +70,8 @@ impl DType {
         self.scalar().size()
     }
 
-    pub(crate) const fn is_float(self) -> bool {
+    /// Whether it is a floating-point type.
+    pub const fn is_float(self) -> bool {
         self.scalar().is_float()
     }
 }

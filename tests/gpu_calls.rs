@@ -62,7 +62,7 @@ fn source_needs_no_gpu() {
     assert!(first.source.contains(&format!(".entry {}", first.entry)));
     assert!(first.source.lines().any(|line| line.contains("ld.global") && line.contains(".v4.")));
     assert_eq!((first.arguments[0], last.arguments[1]), (Argument::Input(0), Argument::Output(0)));
-    assert!(matches!(first.arguments[1], Argument::Scratch { offset: 0, bytes } if bytes <= export.scratch_bytes));
+    assert!(matches!(first.arguments[1], Argument::Scratch { offset: 0, bytes, .. } if bytes <= export.scratch_bytes));
     assert!(sum(Target::Cuda).explain().unwrap().disassembly().unwrap().contains(&first.source));
     assert_eq!(sum(Target::Interpreter).export().unwrap_err().kind(), ErrorKind::Target);
 }

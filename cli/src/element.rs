@@ -79,10 +79,6 @@ pub fn write(dtype: DType, data: &mut [u8], index: usize, value: f64) {
     }
 }
 
-pub fn is_float(dtype: DType) -> bool {
-    matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
-}
-
 /// Floats get the fewest digits that give their bits back.
 impl fmt::Display for Element {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

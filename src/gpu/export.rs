@@ -43,6 +43,7 @@ pub enum Argument {
     /// The output at this position.
     Output(usize),
     /// A part of the scratch.
+    #[non_exhaustive]
     Scratch {
         /// Its first byte: a multiple of 256.
         offset: usize,

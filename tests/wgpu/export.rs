@@ -17,7 +17,7 @@ fn run_exported(case: &Case, input: &[u8]) -> Results {
             match *argument {
                 Argument::Input(_) => slices.push(input.slice(..)),
                 Argument::Output(position) => slices.push(outputs[position].slice(..)),
-                Argument::Scratch { offset, bytes } => {
+                Argument::Scratch { offset, bytes, .. } => {
                     slices.push(scratch.slice(offset as u64..(offset + bytes) as u64))
                 }
                 Argument::Bits32(bits) => numbers.extend(bits.to_le_bytes()),

@@ -188,7 +188,7 @@ mod tests {
     fn every_reducer_and_type_passes_on_its_own_input_and_fails_on_another() {
         for (&op, &dtype) in Op::ALL.iter().flat_map(|op| DType::ALL.iter().map(move |dtype| (op, dtype))) {
             let problem: Problem = format!("{op}:{dtype}:3x40x5:0,-1").parse().unwrap();
-            if element::is_float(dtype) && matches!(op, Op::BitAnd | Op::BitOr | Op::BitXor) {
+            if dtype.is_float() && matches!(op, Op::BitAnd | Op::BitOr | Op::BitXor) {
                 continue;
             }
             let mut input = vec![0; 600 * dtype.size()];

@@ -17,7 +17,7 @@ pub fn fill(problem: &Problem, line_len: usize, data: &mut [u8]) {
 fn fill_from(first: usize, problem: &Problem, line_len: usize, data: &mut [u8]) {
     let Problem { op, dtype, .. } = *problem;
     // Integers stay small, so that their sums are exact in f64. Unsigned types clamp what is negative to 0.
-    let scale = if element::is_float(dtype) || dtype == DType::Bool { 1.0 } else { 40.0 };
+    let scale = if dtype.is_float() || dtype == DType::Bool { 1.0 } else { 40.0 };
     // About half of the lines get an element that stands out.
     let rare_share = 0.7 / line_len as f64;
     let minus_one =

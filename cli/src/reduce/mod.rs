@@ -24,7 +24,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     tensor: Option<String>,
     /// The axes to reduce, such as 0,2 or -1; or `none`
-    #[arg(long, alias = "axis", default_value = "all", allow_hyphen_values = true)]
+    #[arg(long, visible_alias = "axis", default_value = "all", allow_hyphen_values = true)]
     axes: Axes,
     /// Keep the reduced axes, with length 1
     #[arg(long)]
