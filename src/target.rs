@@ -15,7 +15,7 @@ use crate::{Error, ErrorKind};
 named_enum! {
     /// What a kernel is generated for. All targets but `Wgpu` give the same bits.
     pub enum Target as "target" {
-        /// x86-64 with AVX-512 F, VL, BW and DQ.
+        /// x86-64 with AVX-512 F, VL, BW and DQ, and BMI2.
         Avx512 = "avx512",
         /// x86-64 with AVX2, FMA and F16C.
         Avx2 = "avx2",

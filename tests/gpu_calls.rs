@@ -1,4 +1,4 @@
-//! What the GPU targets refuse before they reach a driver.
+//! What the GPU targets do before they reach a driver: their refusals, plans and exported source.
 
 use foldsmith::cuda::{Memory, Stream};
 use foldsmith::{Argument, DType, ErrorKind, GroupReduce, Op, Reduce, Target};

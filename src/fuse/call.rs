@@ -67,7 +67,9 @@ impl<'a> FusedCall<'a> {
         self
     }
 
-    /// At least [`FusedKernel::scratch_bytes`] of working memory, as for [`Call::scratch`](crate::Call::scratch).
+    /// At least [`FusedKernel::scratch_bytes`] of working memory, with any contents. Without it, the calling thread
+    /// keeps a buffer of its own. Even with it, a call allocates small lists if it has more than 6 buffers or 2 scalars,
+    /// or derives many values from those scalars.
     #[inline]
     pub fn scratch(mut self, scratch: &'a mut [u8]) -> Self {
         self.scratch = Some(scratch);

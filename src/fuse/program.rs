@@ -48,7 +48,8 @@ pub(crate) struct Program {
     pub operands: Vec<Operand>,
     /// The operand whose layout decides the loops.
     pub leader: usize,
-    /// Yields the reducer's element. `None` if nothing is reduced; the reducer is then only there to shape the loops.
+    /// Yields the reducer's element. `None` if it has been inlined into the reducer, or if nothing is reduced and the
+    /// reducer is only there to shape the loops.
     pub map: Option<Bound>,
     pub reducer: Reducer,
     /// It holds the state. Its results are the words of `results`, and then the *row values*.
@@ -129,7 +130,7 @@ impl Program {
         self
     }
 
-    /// The bytes that `function` reads or that go to `outputs` at each point, if they differ along reduced axes.
+    /// The bytes at each point of those `operands` that are arrays and differ along reduced axes.
     pub fn element_bytes(&self, operands: impl Iterator<Item = usize>) -> usize {
         let varies =
             |operand: &&Operand| self.axes.iter().zip(&operand.steps).any(|(axis, &step)| axis.reduced && step != 0);

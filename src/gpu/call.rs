@@ -189,8 +189,9 @@ impl<'a, M> GpuCall<'a, M> {
         self
     }
 
-    /// At least [`Kernel::scratch_bytes`] of working memory, with any contents, which no other call uses meanwhile.
-    /// Without it, a call that needs some allocates it.
+    /// At least [`Kernel::scratch_bytes`], [`FusedKernel::scratch_bytes`] or [`SegmentKernel::gpu_scratch_bytes`] of
+    /// working memory, with any contents, which no other call uses meanwhile. Without it, a call that needs some
+    /// allocates it.
     pub fn scratch(mut self, scratch: M) -> Self {
         self.scratch = Some(scratch);
         self

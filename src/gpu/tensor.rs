@@ -47,7 +47,7 @@ impl TensorCode {
         Ok(code)
     }
 
-    /// For a log: the launches at the bounds, on aligned buffers.
+    /// For a log: the launches at the bounds, for the least aligned buffers met so far.
     pub fn summary(&self) -> String {
         self.variants
             .iter()

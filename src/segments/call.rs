@@ -51,7 +51,9 @@ impl<'a> SegmentCall<'a> {
         self
     }
 
-    /// As [`Call::scratch`](crate::Call::scratch), for [`SegmentKernel::scratch_bytes`](crate::SegmentKernel::scratch_bytes).
+    /// At least [`SegmentKernel::scratch_bytes`](crate::SegmentKernel::scratch_bytes) of working memory, with any
+    /// contents. Without it, the calling thread keeps a buffer of its own. Even with it, the first call of an
+    /// [unusual kind](crate::SegmentKernel) compiles, and a call with many outputs allocates their list.
     pub fn scratch(mut self, scratch: &'a mut [u8]) -> Self {
         self.scratch = Some(scratch);
         self

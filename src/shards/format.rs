@@ -44,7 +44,7 @@ macro_rules! intact {
 
 impl ShardState {
     /// The state as plain arrays: a header of integers, and a payload. They depend only on the problem, the rows and their
-    /// elements, and every later release opens them.
+    /// elements, the total if it is known, and where the furthest shard ends. Every later release opens them.
     ///
     /// # Errors
     /// If there is no memory.

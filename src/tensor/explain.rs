@@ -10,7 +10,9 @@ use super::recipe::{KernelList, Recipe, Task};
 use crate::gpu::TensorCode;
 use crate::{Error, Order, Target};
 
-/// The result of [`Reduce::explain`] or [`Fuse::explain`](crate::Fuse::explain). Its texts are for people, and change from release to release.
+/// The result of [`Reduce::explain`], [`Fuse::explain`](crate::Fuse::explain),
+/// [`SegmentReduce::explain`](crate::SegmentReduce::explain) or [`Spmv::explain`](crate::Spmv::explain).
+/// Its texts are for people, and change from release to release.
 #[derive(Clone, Debug)]
 pub struct Explanation {
     pub(crate) target: Target,

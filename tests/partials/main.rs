@@ -1,4 +1,4 @@
-//! The balancer and the reducers of partial results, through the public API.
+//! The balancer, the reducers of partial results, ranges and shards, through the public API.
 
 #[allow(unused_imports, reason = "this binary uses only a part")]
 #[path = "../support/mod.rs"]

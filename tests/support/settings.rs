@@ -1,4 +1,4 @@
-//! Which targets and cases the tests run. `settings/environment.rs` lists the variables that steer that.
+//! Which targets and cases the tests run. `docs/architecture.md` lists the variables that steer that.
 
 mod environment;
 

@@ -1,4 +1,4 @@
-//! Tensor reductions, through the public API. `support::settings` lists the environment variables that steer the run.
+//! Tensor reductions, through the public API. `docs/architecture.md` lists the environment variables that steer the run.
 
 #[path = "../support/mod.rs"]
 mod support;

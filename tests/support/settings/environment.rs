@@ -1,11 +1,5 @@
-//! The environment variables that steer the tests. The conformance tests of `foldsmith-targets` share this file.
-//!
-//! | Variable | Meaning | Default |
-//! |---|---|---|
-//! | `FOLDSMITH_TEST_TARGETS` | Targets to test, such as `neon,sve`; one that is not available fails | `cpus`: all of the CPU's |
-//! | `FOLDSMITH_TEST_SEED` | Seed of the random cases | 0 |
-//! | `FOLDSMITH_TEST_SCALE` | Factor on the number of cases; below 1 the huge ones are dropped | 1 |
-//! | `FOLDSMITH_TEST_TRACE` | `true` prints each case before it runs, to find one that crashes | `false` |
+//! The environment variables that steer the tests, as `docs/architecture.md` lists them. The conformance tests of
+//! `foldsmith-targets` share this file.
 
 use std::fmt::Display;
 use std::io::Write;
