@@ -90,7 +90,7 @@ impl<'a> Staged<'a> {
     }
 
     /// Whether its bytes are handed back.
-    pub fn is_returned(self) -> bool {
+    pub(crate) fn is_returned(self) -> bool {
         matches!(self, Self::Output(_) | Self::Updated(_))
     }
 }

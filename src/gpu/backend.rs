@@ -52,15 +52,15 @@ pub(super) fn prepare(target: Target, shaders: &[Arc<Shader>]) -> Result<(), Err
 }
 
 /// The kernel as the target would build it, and its source if it has any.
-pub(super) fn source(target: Target, shader: &Shader) -> Result<(Kernel, Option<String>), Error> {
+pub(super) fn source(target: Target, shader: &Shader) -> (Kernel, Option<String>) {
     if target == Target::Wgpu {
         let kernel = shader.build(Subgroups::OfAnySize);
         let text = portable_wgsl(&kernel);
-        return Ok((kernel, Some(text)));
+        return (kernel, Some(text));
     }
     let kernel = shader.build(ptx::SUBGROUPS);
     let text = (target == Target::Cuda).then(|| portable_ptx(&kernel));
-    Ok((kernel, text))
+    (kernel, text)
 }
 
 fn portable_wgsl(kernel: &Kernel) -> String {

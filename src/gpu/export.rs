@@ -4,7 +4,7 @@ use foldsmith_gpu::{Binding, Launch, ptx};
 use foldsmith_targets::DefaultFloatMode;
 
 use super::{TensorCode, backend};
-use crate::error::{ensure, error};
+use crate::error::ensure;
 use crate::tensor::Geometry;
 use crate::{Error, Reduce, Target};
 
@@ -74,7 +74,7 @@ impl Reduce {
         );
         let code = TensorCode::plan(&geometry, self.order, target);
         let export = |launch: &Launch| {
-            let (kernel, source) = backend::source(target, &launch.shader)?;
+            let (kernel, source) = backend::source(target, &launch.shader);
             let buffers = launch.buffers.iter().map(|&Binding { memory, offset, bytes }| match memory {
                 0 => Argument::Input(0),
                 _ if memory <= code.output_count() => Argument::Output(memory - 1),
@@ -83,15 +83,15 @@ impl Reduce {
             let numbers = kernel.parameters.iter().zip(&launch.parameters);
             let numbers = numbers
                 .map(|(ty, &bits)| if ty.size() == 8 { Argument::Bits64(bits) } else { Argument::Bits32(bits as u32) });
-            Ok(ExportedLaunch {
-                source: source.ok_or_else(|| error!(Target, "{target} has no source"))?,
+            ExportedLaunch {
+                source: source.expect("both targets have source"),
                 entry: ptx::ENTRY.to_owned(),
                 workgroups: launch.workgroups,
                 threads: kernel.threads,
                 arguments: buffers.chain(numbers).collect(),
-            })
+            }
         };
-        let launches = code.launches(&geometry.bounds, [0; 2])?.iter().map(export).collect::<Result<_, Error>>()?;
+        let launches = code.launches(&geometry.bounds, [0; 2])?.iter().map(export).collect();
         Ok(Export { launches, scratch_bytes: code.aligned_scratch_bytes })
     }
 }

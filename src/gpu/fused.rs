@@ -54,7 +54,7 @@ impl FusedCode {
     pub fn explain(formula: &Formula, target: Target) -> Result<Vec<Listing>, Error> {
         let explain = |part: &Part| {
             let shaders: Vec<_> = part.launches(formula)?.into_iter().map(|launch| launch.shader).collect();
-            listing(target, &part.grid, &shaders, &[])
+            Ok(listing(target, &part.grid, &shaders, &[]))
         };
         parts(formula, target, true).iter().map(explain).collect()
     }

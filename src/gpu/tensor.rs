@@ -75,7 +75,7 @@ impl TensorCode {
     pub fn explain(geometry: &Geometry, order: Order, target: Target) -> Result<Listing, Error> {
         let code = Self::plan(geometry, order, target);
         let Variant { grid, shaders, .. } = code.variant([0; 2])?;
-        listing(target, grid, shaders, &geometry.bounds)
+        Ok(listing(target, grid, shaders, &geometry.bounds))
     }
 
     /// At any alignment.
@@ -196,20 +196,20 @@ impl TensorCode {
     }
 }
 
-pub(super) fn listing(target: Target, grid: &Grid, shaders: &[Arc<Shader>], shape: &[usize]) -> Result<Listing, Error> {
-    Ok(Listing { plan: grid.describe(shape), reasons: grid.reasons(), ..listing_of(target, shaders)? })
+pub(super) fn listing(target: Target, grid: &Grid, shaders: &[Arc<Shader>], shape: &[usize]) -> Listing {
+    Listing { plan: grid.describe(shape), reasons: grid.reasons(), ..listing_of(target, shaders) }
 }
 
 /// With no plan and no reasons.
-pub(super) fn listing_of(target: Target, shaders: &[Arc<Shader>]) -> Result<Listing, Error> {
+pub(super) fn listing_of(target: Target, shaders: &[Arc<Shader>]) -> Listing {
     let (mut ir, mut sources) = (Vec::new(), Vec::new());
     for (number, shader) in shaders.iter().enumerate() {
-        let (kernel, source) = backend::source(target, shader)?;
+        let (kernel, source) = backend::source(target, shader);
         ir.push(format!("kernel {number}, fold:\n{kernel}"));
         sources.push(source.map(|source| format!("kernel {number}, fold:\n{source}")));
     }
     let code = sources.into_iter().collect::<Option<Vec<_>>>().map(|sources| sources.join("\n"));
-    Ok(Listing { ir: ir.join("\n"), code, ..Listing::default() })
+    Listing { ir: ir.join("\n"), code, ..Listing::default() }
 }
 
 /// The buffer for each word of states that lie `skip` bytes further into `memory` than planned.

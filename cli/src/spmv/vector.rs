@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 
 use crate::doubles::Doubles;
 use crate::element::Element;
@@ -25,7 +25,7 @@ impl Vector {
             "x has shape {}, and this product needs a vector of {len}",
             print::shape(&tensor.shape)
         );
-        let dtype = tensor.dtype.map_err(|name| anyhow!("foldsmith has no element type for {name}"))?;
+        let dtype = tensor.dtype.expect("a .npy file of any other type is refused");
         let number = |index: usize| {
             let mut buffer = [0; size_of::<f64>()];
             let bytes = &mut buffer[..dtype.size()];

@@ -7,6 +7,6 @@ mod tree;
 
 pub use coalesce::Request;
 pub use shuffle::Lanes;
-pub use spread::{Item, Spread};
+pub(crate) use spread::{Item, Spread};
 pub(crate) use tree::exchanged_words;
 pub use tree::{Form, Pairing, Team};

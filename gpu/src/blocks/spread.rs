@@ -7,7 +7,7 @@ use crate::ir::{Builder, Subgroups, Tuple, Value};
 const STEPS: [usize; 6] = [1, 2, 4, 8, 16, 32];
 
 /// One piece of some lane's work.
-pub struct Item<'b> {
+pub(crate) struct Item<'b> {
     /// A mask, without which the rest means nothing.
     pub exists: Value<'b>,
     /// Its place among that lane's items.
@@ -19,7 +19,7 @@ pub struct Item<'b> {
 /// A subgroup that does one of several equal shares of its lanes' work. Other subgroups, whose lanes hold the same
 /// work, do the others. It must be full, and all its threads must take part. Without subgroups, a thread is one.
 #[derive(Clone, Copy)]
-pub struct Spread<'b> {
+pub(crate) struct Spread<'b> {
     builder: &'b Builder,
     lanes: Option<Lanes<'b>>,
     share: Value<'b>,

@@ -69,12 +69,12 @@ impl Builder {
     }
 
     /// Adds a buffer of `U32`s, each of which keeps the least value that is stored to it.
-    pub fn minima(&self) -> Array<'_> {
+    pub(crate) fn minima(&self) -> Array<'_> {
         self.atomic(Atomic::KeepsLeast)
     }
 
     /// Adds a buffer of `U32`s, each of which is 1 more after every load.
-    pub fn counters(&self) -> Array<'_> {
+    pub(crate) fn counters(&self) -> Array<'_> {
         self.atomic(Atomic::Counts)
     }
 
@@ -110,7 +110,7 @@ impl Builder {
     }
 
     /// See [`Inst::Issue`].
-    pub fn issue_loads(&self) {
+    pub(crate) fn issue_loads(&self) {
         self.push(Inst::Issue);
     }
 

@@ -54,7 +54,7 @@ impl<'b> Value<'b> {
     }
 
     /// Whether this unsigned integer is at least `least` in every launch.
-    pub fn is_surely_from(self, least: usize) -> bool {
+    pub(crate) fn is_surely_from(self, least: usize) -> bool {
         self.known.is_some_and(|known| known.bits >= least as u64)
     }
 

@@ -111,7 +111,7 @@ impl SegmentCode {
         Ok(Listing {
             plan: format!("{}{}scratch: {scratch} bytes", segments.explain(), described.collect::<String>()),
             reasons: vec!["Each block has a workgroup, and each level of merges a launch.".to_owned()],
-            ..super::tensor::listing_of(target, &shaders)?
+            ..super::tensor::listing_of(target, &shaders)
         })
     }
 
