@@ -3,7 +3,7 @@
 use foldsmith_jit::reducer::extreme::{self, End};
 use foldsmith_jit::reducer::sum::{self, Term};
 use foldsmith_jit::reducer::{Reducer, Signature, logic, logsumexp, norm, position, variance};
-use foldsmith_jit::scalar::Binary;
+use foldsmith_jit::scalar::{Binary, Scalar, Type};
 
 use crate::error::ensure;
 use crate::names::named_enum;
@@ -114,4 +114,11 @@ impl Op {
             Self::BitXor => logic::bitwise(types, Binary::Xor),
         }
     }
+}
+
+/// Refuses a type for `argmin` or `argmax` that is too narrow for `count` elements.
+pub(crate) fn check_holds_indices(ty: Type, count: usize) -> Result<(), Error> {
+    let last = count as i128 - 1;
+    ensure!(last <= Scalar::highest(ty).integer(), Type, "{ty} cannot hold the index {last}");
+    Ok(())
 }

@@ -129,6 +129,11 @@ impl Target {
         if by_caller.is_some() { Ok(by_caller) } else { BY_ENVIRONMENT.clone() }
     }
 
+    /// For those who only describe code, and so need no fallback.
+    pub(crate) fn demanded_or_best(by_caller: Option<Self>) -> Result<Self, Error> {
+        Ok(Self::demanded(by_caller)?.unwrap_or(Self::available()[0]))
+    }
+
     /// Calls `compile` with the target that is asked for or, if none is, with the best one that yields code.
     pub(crate) fn compile_with<T>(
         by_caller: Option<Self>,

@@ -98,7 +98,7 @@ impl FusedKernel {
 pub(super) fn explain(fuse: &Fuse) -> Result<Explanation, Error> {
     let _mode = DefaultFloatMode::enter();
     let (formula, threads) = (Formula::new(fuse)?, checked_threads(fuse.threads)?);
-    let target = Target::demanded(fuse.target)?.unwrap_or(Target::available()[0]);
+    let target = Target::demanded_or_best(fuse.target)?;
     let parts = if target.is_gpu() {
         FusedCode::explain(&formula, target)
     } else {

@@ -66,7 +66,7 @@ impl Reduce {
         let _mode = DefaultFloatMode::enter();
         let geometry = Geometry::new(self)?;
         geometry.check_has_a_result(geometry.sizes(&geometry.bounds))?;
-        let target = Target::demanded(self.target)?.unwrap_or(Target::available()[0]);
+        let target = Target::demanded_or_best(self.target)?;
         ensure!(
             matches!(target, Target::Cuda | Target::Wgpu),
             Target,

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use foldsmith_balancer::grid::tuning::{KNOWN_STEP, VECTOR_BYTES};
-use foldsmith_balancer::grid::{Grid, Leaf, SCRATCH_ALIGNMENT, Sizes, Sweep};
+use foldsmith_balancer::grid::{Grid, Leaf, Sizes, Sweep};
 use foldsmith_balancer::{Dim, Fusion, Problem, Tuple};
 use foldsmith_gpu::kernels::{self, Fold, Fused, Recipe, Role, Stored, Track};
 use foldsmith_gpu::{Binding, Launch, Staged};
 
 use super::tensor::{given_sizes, listing, stored_columns};
-use super::{backend, check_workgroups, index_type, shader};
+use super::{backend, check_workgroups, index_type, shader, unaligned_scratch_bytes};
 use crate::buffer::Region;
 use crate::fuse::{Formula, Operand, Program, Storage};
 use crate::tensor::Listing;
@@ -61,7 +61,7 @@ impl FusedCode {
 
     /// At any alignment.
     pub fn scratch_bytes(&self) -> usize {
-        if self.aligned_scratch_bytes == 0 { 0 } else { self.aligned_scratch_bytes + SCRATCH_ALIGNMENT }
+        unaligned_scratch_bytes(self.aligned_scratch_bytes)
     }
 
     /// Its launches lack the numbers.

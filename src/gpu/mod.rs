@@ -19,6 +19,7 @@ use std::sync::Arc;
 pub(crate) use backend::check;
 pub use call::GpuCall;
 pub use export::{Argument, Export, ExportedLaunch};
+use foldsmith_balancer::grid::SCRATCH_ALIGNMENT;
 use foldsmith_gpu::kernels::Recipe;
 use foldsmith_gpu::{Failure, Launch, Shader};
 use foldsmith_jit::scalar::Type;
@@ -62,6 +63,11 @@ fn summary(launches: &[Launch]) -> String {
 /// The type of indices that stay below `limit`, with room for idle threads beyond.
 fn index_type(limit: usize) -> Type {
     if limit < 1 << 31 { Type::U32 } else { Type::U64 }
+}
+
+/// The scratch that has room for `aligned_bytes` at any alignment.
+fn unaligned_scratch_bytes(aligned_bytes: usize) -> usize {
+    if aligned_bytes == 0 { 0 } else { aligned_bytes + SCRATCH_ALIGNMENT }
 }
 
 fn check_workgroups(count: usize) -> Result<(), Error> {

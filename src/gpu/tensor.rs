@@ -5,14 +5,14 @@ use std::ptr;
 use std::sync::{Arc, OnceLock};
 
 use foldsmith_balancer::grid::tuning::VECTOR_BYTES;
-use foldsmith_balancer::grid::{Grid, Leaf, SCRATCH_ALIGNMENT, Sizes, Sweep};
+use foldsmith_balancer::grid::{Grid, Leaf, Sizes, Sweep};
 use foldsmith_balancer::{Axis, Columns, Problem};
 use foldsmith_gpu::kernels::{Fold, Recipe};
 use foldsmith_gpu::{Binding, Launch, Shader, Staged};
 use foldsmith_jit::reducer::Reducer;
 use foldsmith_targets::DefaultFloatMode;
 
-use super::{backend, check_workgroups, index_type, shader};
+use super::{backend, check_workgroups, index_type, shader, unaligned_scratch_bytes};
 use crate::buffer::{Region, for_each_place};
 use crate::tensor::{Geometry, Listing};
 use crate::{Error, Order, Target};
@@ -80,7 +80,7 @@ impl TensorCode {
 
     /// At any alignment.
     pub fn scratch_bytes(&self) -> usize {
-        if self.aligned_scratch_bytes == 0 { 0 } else { self.aligned_scratch_bytes + SCRATCH_ALIGNMENT }
+        unaligned_scratch_bytes(self.aligned_scratch_bytes)
     }
 
     pub(super) fn output_count(&self) -> usize {

@@ -11,12 +11,11 @@ use crate::error::{ensure, error};
 use crate::gpu::TileCode;
 use crate::inspect::{RunTimer, Subject};
 use crate::pool::MAX_THREADS;
+use crate::tensor::SIZE_LIMIT;
 use crate::{DType, Error, Input, Op, Output, Target};
 
 /// One for each thread that there can be.
 const MAX_SOURCES: usize = MAX_THREADS;
-/// No step may span this many bytes, so that no address that is computed from one overflows.
-const STEP_LIMIT: u128 = 1 << 56;
 
 /// Describes `destination = (destination, or nothing) + source 0 + ... + source n-1`, from left to right, over rows of
 /// contiguous elements. Mistakes are reported by [`compile`](Self::compile).
@@ -157,7 +156,7 @@ impl Reduce2d {
             ("row step of the destination", 1, self.destination_row_step, self.output_dtype),
         ] {
             let bytes = step as u128 * (times * dtype.size()) as u128;
-            ensure!(bytes < STEP_LIMIT, Shape, "the {what}, {step}, is too large: it spans 2^56 bytes or more");
+            ensure!(bytes < SIZE_LIMIT, Shape, "the {what}, {step}, is too large: it spans 2^56 bytes or more");
         }
         Ok(())
     }

@@ -16,6 +16,7 @@ use crate::buffer::{Region, Wanted};
 use crate::error::{ensure, error};
 use crate::gpu::SegmentCode;
 use crate::inspect::Subject;
+use crate::op::check_holds_indices;
 use crate::pool::checked_threads;
 use crate::{DType, Error, Explanation, Expr, Input, Output, Target, fuse};
 
@@ -127,8 +128,7 @@ impl Definition {
     /// For `argmin` and `argmax`.
     pub fn check_positions(&self, longest_row: usize, empty_row: impl FnOnce() -> Option<usize>) -> Result<(), Error> {
         let Some(ty) = self.variants[0].position.filter(|_| self.features > 0) else { return Ok(()) };
-        let last = longest_row as i128 - 1;
-        ensure!(last <= Scalar::highest(ty).integer(), Type, "{ty} cannot hold the index {last}");
+        check_holds_indices(ty, longest_row)?;
         empty_row().map_or(Ok(()), |row| Err(error!(Shape, "row {row} is empty, so it has no argmin or argmax")))
     }
 
@@ -246,7 +246,7 @@ pub(super) fn explain(description: &Description, segments: &Segments) -> Result<
     let _mode = DefaultFloatMode::enter();
     let definition = Definition::new(description)?;
     definition.check_is_suited(segments.extents())?;
-    let target = Target::demanded(description.target)?.unwrap_or(Target::available()[0]);
+    let target = Target::demanded_or_best(description.target)?;
     let list = if target.is_gpu() { SegmentCode::explain } else { CpuCode::explain };
     Ok(Explanation { target, listing: list(&definition, segments, target)? })
 }

@@ -83,7 +83,7 @@ impl Explanation {
         let _mode = DefaultFloatMode::enter();
         let geometry = Geometry::new(reduce)?;
         geometry.check_has_a_result(geometry.sizes(&geometry.bounds))?;
-        let target = Target::demanded(reduce.target)?.unwrap_or(Target::available()[0]);
+        let target = Target::demanded_or_best(reduce.target)?;
         let list = if target.is_gpu() { TensorCode::explain } else { Listing::for_reduction };
         Ok(Self { target, listing: list(&geometry, reduce.order, target)? })
     }

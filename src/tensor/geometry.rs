@@ -2,16 +2,16 @@
 
 use arrayvec::ArrayVec;
 use foldsmith_balancer::{Axis, MAX_RANK};
-use foldsmith_jit::scalar::Scalar;
 
 use super::Reduce;
 use crate::error::{ensure, error};
 use crate::inspect::joined;
+use crate::op::check_holds_indices;
 use crate::pool::checked_threads;
 use crate::{DType, Error, Op};
 
 /// No machine addresses this many bytes, and below it the planner's and the kernels' arithmetic cannot overflow.
-const SIZE_LIMIT: u128 = 1 << 56;
+pub(crate) const SIZE_LIMIT: u128 = 1 << 56;
 
 /// A description that makes sense.
 #[derive(Clone, Debug)]
@@ -96,10 +96,9 @@ impl Geometry {
             let fits = span.saturating_mul(dtype.size() as u128) < SIZE_LIMIT && usize::try_from(span).is_ok();
             ensure!(fits, Shape, "the {what} is too large: its shape and strides overflow the limit of 2^56 bytes");
         }
-        let last_index = self.sizes(shape).count.saturating_sub(1);
-        let holds_it =
-            !self.op.gives_an_index() || last_index as i128 <= Scalar::highest(self.output_dtype.scalar()).integer();
-        ensure!(holds_it, Type, "{} cannot hold the index {last_index}", self.output_dtype);
+        if self.op.gives_an_index() {
+            check_holds_indices(self.output_dtype.scalar(), self.sizes(shape).count)?;
+        }
         Ok(())
     }
 

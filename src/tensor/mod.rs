@@ -17,7 +17,7 @@ pub use call::Call;
 pub use explain::Explanation;
 pub(crate) use explain::Listing;
 pub(crate) use fused::CpuPrograms;
-pub(crate) use geometry::{Geometry, axis_set};
+pub(crate) use geometry::{Geometry, SIZE_LIMIT, axis_set};
 pub use kernel::Kernel;
 pub(crate) use recipe::{KernelId, KernelList};
 pub use reduce::{Order, Reduce};

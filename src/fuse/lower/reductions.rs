@@ -1,7 +1,7 @@
 //! Turns the reductions in expressions into reducers over the words of one map.
 
 use foldsmith_jit::reducer::{Factor, Reducer, Signature, Total, logsumexp};
-use foldsmith_jit::scalar::{Bound, Function, Scalar, Source, Type};
+use foldsmith_jit::scalar::{Bound, Function, Source, Type};
 
 use super::types::{Typed, widened};
 use super::{Lowering, Place, Scope};
@@ -10,6 +10,7 @@ use crate::fuse::expr::{Kind, Reduction};
 use crate::fuse::reducer::Definition;
 use crate::fuse::space::Space;
 use crate::fuse::{Expr, limits};
+use crate::op::check_holds_indices;
 use crate::{DType, Error, Op};
 
 /// A reducer, the types of its element and of its results, and the correction for its totals.
@@ -158,12 +159,7 @@ fn builtin(op: Op, input: DType, named: Option<DType>, correction: f64, space: &
     if op.gives_an_index() {
         let count = space.points(true);
         ensure!(count > 0 || space.points(false) == 0, Shape, "{op} of an empty axis has no result");
-        ensure!(
-            count as i128 - 1 <= Scalar::highest(output.scalar()).integer(),
-            Type,
-            "{output} cannot hold the index {}",
-            count - 1
-        );
+        check_holds_indices(output.scalar(), count)?;
     }
     let reducer = op.reducer(input, output);
     Ok(Typing { element: vec![input], results: vec![output; reducer.finish.results().len()], reducer, correction })

@@ -21,7 +21,7 @@ use rows::Rows;
 use smallvec::SmallVec;
 
 use super::call::Buffers;
-use super::{backend, check_workgroups, index_type, shader};
+use super::{backend, check_workgroups, index_type, shader, unaligned_scratch_bytes};
 use crate::buffer::{Region, Wanted, fit_apart};
 use crate::error::ensure;
 use crate::segments::{Definition, Numbers};
@@ -59,7 +59,7 @@ fn slot_columns(definition: &Definition, segments: &DeviceSegments) -> (usize, u
 /// At any alignment, and from an aligned start.
 pub(super) fn scratch_bytes(definition: &Definition, segments: &DeviceSegments) -> [usize; 2] {
     let (pitch, words) = slot_columns(definition, segments);
-    [if pitch > 0 { pitch * words + SCRATCH_ALIGNMENT } else { 0 }, pitch * words]
+    [unaligned_scratch_bytes(pitch * words), pitch * words]
 }
 
 /// A call's buffers, but for the scratch.
