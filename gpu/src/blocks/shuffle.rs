@@ -67,4 +67,10 @@ impl<'b> Lanes<'b> {
     pub fn ballot(self, condition: Value<'b>) -> [Value<'b>; 2] {
         [0, 1].map(|half| self.builder.fresh(Op::Ballot(half), Type::U32, &[condition]))
     }
+
+    /// Whether `condition` holds in any lane of the real subgroup.
+    pub fn any(self, condition: Value<'b>) -> Value<'b> {
+        let [low, high] = self.ballot(condition);
+        !(low | high).eq(0)
+    }
 }

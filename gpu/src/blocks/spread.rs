@@ -34,7 +34,7 @@ impl<'b> Spread<'b> {
 
     /// Whether `condition` holds in any lane.
     pub fn any(self, condition: Value<'b>) -> Value<'b> {
-        self.lanes.map(|lanes| lanes.ballot(condition)).map_or(condition, |[low, high]| !(low | high).eq(0))
+        self.lanes.map_or(condition, |lanes| lanes.any(condition))
     }
 
     /// Each lane has `count` items, and all together fewer than 2^31. `work` gets up to `at_once` at a time, and

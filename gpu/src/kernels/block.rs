@@ -19,6 +19,11 @@ pub(super) fn join_each<'b>(b: &'b Builder, join: &Function, left: &[Value<'b>],
         .collect()
 }
 
+/// How many of a block's `len` elements a sampled pass looks at.
+pub(super) fn sample_len(len: Value<'_>, if_empty: usize) -> Value<'_> {
+    SAMPLES.iter().rev().fold(len.number(if_empty), |shorter, &sample| len.lt(sample).select(shorter, sample))
+}
+
 pub(super) struct Block<'a, 'b> {
     pub reducer: &'a Reducer,
     pub points: &'a Points<'b>,
@@ -54,8 +59,7 @@ impl<'b> Block<'_, 'b> {
         let (points @ &Points { b, layout, count, .. }, words) = (self.points, pass.identity.len());
         let identity = b.constants(&pass.identity).repeat(layout.columns);
         let sample_of = |count: usize| SAMPLES.into_iter().find(|&sample| sample <= count).unwrap_or(0);
-        let sample =
-            SAMPLES.iter().rev().fold(count.number(1), |shorter, &sample| count.lt(sample).select(shorter, sample));
+        let sample = sample_len(count, 1);
         let end = if pass.is_sampled { sample_of(layout.counts[1]) + points.longest_lead() } else { usize::MAX };
 
         let mut lanes: Vec<Vec<Tuple>> = Vec::new();

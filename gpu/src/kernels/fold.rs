@@ -2,7 +2,7 @@
 //! block, and the workgroup merges its blocks.
 
 use foldsmith_balancer::Dim;
-use foldsmith_balancer::grid::tuning::{LOADS_AHEAD, WAITING_ELEMENTS};
+use foldsmith_balancer::grid::tuning::{LOADS_AHEAD, VECTOR_BYTES, WAITING_ELEMENTS};
 use foldsmith_balancer::grid::{Layout, Leaf, Sizes, Strip};
 use foldsmith_jit::reducer::Reducer;
 use foldsmith_jit::scalar::{Scalar, Type};
@@ -135,7 +135,8 @@ impl Fold {
             let chunk =
                 if layout.band.is_some() { (points.start + (layout.block - 1)).div_rem(layout.block).0 } else { chunk };
             for (word, &array) in outputs.iter().enumerate() {
-                let tile = Tile::new(&results, &known, track.clone(), layout.store.min(16 / array.ty().size()));
+                let tile =
+                    Tile::new(&results, &known, track.clone(), layout.store.min(VECTOR_BYTES / array.ty().size()));
                 tile.store(array, chunk * sizes.chunk_step, |_, column| stored[column][word]);
             }
         }

@@ -1,6 +1,6 @@
 //! The kernel of the 2D reducer and the accumulator: each thread adds up its columns, one source after another.
 
-use foldsmith_balancer::grid::tuning::WORKGROUP;
+use foldsmith_balancer::grid::tuning::{VECTOR_BYTES, WORKGROUP};
 use foldsmith_jit::in_order::{InOrder, Place};
 use foldsmith_jit::scalar::Type;
 
@@ -43,7 +43,7 @@ impl Combine {
     }
 
     fn load<'b>(&self, array: Array<'b>, index: Value<'b>, guard: Value<'b>) -> Tuple<'b> {
-        let width = self.columns.min(16 / array.ty().size());
+        let width = self.columns.min(VECTOR_BYTES / array.ty().size());
         let packets: Vec<_> =
             (0..self.columns).step_by(width).map(|offset| array.load(index, offset, width, guard)).collect();
         (0..self.columns).map(|column| packets[column / width].get(column % width)).collect()
@@ -97,7 +97,7 @@ impl Combine {
                 );
                 results = self.apply(b, Some(Place::Carry), &[Variable::get_all(&carry)], Place::Destination);
             }
-            let width = self.columns.min(16 / destination.ty().size());
+            let width = self.columns.min(VECTOR_BYTES / destination.ty().size());
             results
                 .chunks(width)
                 .enumerate()

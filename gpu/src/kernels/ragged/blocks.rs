@@ -9,7 +9,7 @@ use super::entries::Entries;
 use super::piece::{Deal, Piece};
 use super::table::Block;
 use crate::blocks::Pairing;
-use crate::ir::{Array, Tuple, Value};
+use crate::ir::{Array, Value};
 
 impl<'b> Writer<'_, 'b> {
     pub(super) fn block(&self, table: Array<'b>, starts: Array<'b>, entries: &Entries<'b>) {
@@ -50,12 +50,10 @@ impl<'b> Writer<'_, 'b> {
             let exists = slot.lt(block.count);
             exists.select_all(&self.load_slot(block.first + self.as_index(slot), exists), &self.identity())
         };
-        let mut states: Vec<Tuple> = (0..each).map(state).collect();
-        while states.len() > 1 {
-            states = states.chunks(2).map(|pair| self.merged(&pair[0], &pair[1])).collect();
-        }
+        let own =
+            Pairing::Neighbours.join((0..each).map(state).collect(), |earlier, later| self.merged(earlier, later));
         let all = self.team(THREADS, 1);
-        let state = all.reduce(b, Pairing::Neighbours, states.remove(0), |earlier, later| self.merged(earlier, later));
+        let state = all.reduce(b, Pairing::Neighbours, own, |earlier, later| self.merged(earlier, later));
         self.deliver(block, &state, b.thread().eq(0));
     }
 

@@ -10,6 +10,7 @@ use super::Writer;
 use super::entries::Wanted;
 use crate::blocks::{Pairing, Team};
 use crate::ir::{Tuple, Value, Variable};
+use crate::kernels::block::sample_len;
 
 /// Yields the elements that are wanted, from a position in the piece on.
 pub(super) type Fetch<'a, 'b> = dyn Fn(Value<'b>, &[Wanted<'b>]) -> Vec<Tuple<'b>> + 'a;
@@ -54,8 +55,7 @@ impl<'b> Writer<'_, 'b> {
         for (number, pass) in ragged.reducer.passes.iter().enumerate() {
             let (mut len, mut deal) = (piece.len, deal);
             if pass.is_sampled {
-                len =
-                    SAMPLES.iter().rev().fold(len.number(0), |shorter, &sample| len.lt(sample).select(shorter, sample));
+                len = sample_len(len, 0);
                 deal.longest = deal.longest.min(SAMPLES[0]);
             }
             let own =

@@ -82,8 +82,7 @@ impl<'b> Writer<'_, 'b> {
     fn anywhere(&self, condition: Value<'b>) -> Value<'b> {
         let b = self.b;
         if self.only_shuffles() {
-            let [low, high] = Lanes::whole(b).ballot(condition);
-            return !(low | high).eq(0);
+            return Lanes::whole(b).any(condition);
         }
         let (all, own) = (self.team(THREADS, 1), vec![condition.select(b.thread().number(1), 0)]);
         let any: Tuple = all.reduce(b, Pairing::Halves, own, |one, other| vec![one[0] | other[0]]);
