@@ -1,26 +1,19 @@
 //! What is refused, and with which message.
 
-use std::fmt::Debug;
-
 use foldsmith::DType::{F32, F64, I8, I32, U8, U64};
 use foldsmith::ErrorKind::{Argument, Axis, Buffer, Shape, Type};
-use foldsmith::{DType, Error, ErrorKind, Expr, Fuse, Input, Op, Output, Reducer, Softmax};
+use foldsmith::{DType, ErrorKind, Expr, Fuse, Input, Op, Output, Reducer, Softmax};
 
 use crate::harness::{Tensor, assert_values, inputs, map, run};
+use crate::support::refusals::refused;
 use crate::support::settings::targets;
-
-#[track_caller]
-fn assert_error(outcome: Result<impl Debug, Error>, kind: ErrorKind, words: &str) {
-    let error = outcome.expect_err(words);
-    assert!(error.kind() == kind && error.to_string().contains(words), "{error:?} is not {kind:?} with {words:?}");
-}
 
 #[track_caller]
 fn assert_refused(fuse: Fuse, kind: ErrorKind, words: &str) {
     for target in targets() {
-        assert_error(fuse.clone().target(target).compile(), kind, words);
+        refused(fuse.clone().target(target).compile(), kind, words);
     }
-    assert_error(fuse.explain().map(drop), kind, words);
+    refused(fuse.explain().map(drop), kind, words);
 }
 
 fn rows(dtype: DType) -> Fuse {
@@ -171,14 +164,14 @@ fn calls_that_do_not_fit_write_nothing() {
     for target in targets() {
         let (kernel, x, mut y) = (fuse.clone().target(target).compile().unwrap(), [1f32; 4], [7f32; 4]);
         let call = || kernel.call().scalar(2f32);
-        assert_error(kernel.call().input(&x).output(&mut y).run(), Argument, "takes 1 scalar(s), and was given 0");
-        assert_error(call().scalar(2f32).input(&x).output(&mut y).run(), Argument, "and was given 2");
-        assert_error(kernel.call().scalar(2f64).input(&x).output(&mut y).run(), Type, "scalar 0 has type f64");
-        assert_error(call().output(&mut y).run(), Buffer, "was given 0 and 1");
-        assert_error(call().input(&x).run(), Buffer, "was given 1 and 0");
-        assert_error(call().input(&x[..3]).output(&mut y).run(), Buffer, "input 0 is too short");
-        assert_error(call().input(&x).output(&mut y[..3]).run(), Buffer, "output 0 is too short");
-        assert_error(call().input(&[1i32; 4]).output(&mut y).run(), Type, "input 0 has type i32");
+        refused(kernel.call().input(&x).output(&mut y).run(), Argument, "takes 1 scalar(s), and was given 0");
+        refused(call().scalar(2f32).input(&x).output(&mut y).run(), Argument, "and was given 2");
+        refused(kernel.call().scalar(2f64).input(&x).output(&mut y).run(), Type, "scalar 0 has type f64");
+        refused(call().output(&mut y).run(), Buffer, "was given 0 and 1");
+        refused(call().input(&x).run(), Buffer, "was given 1 and 0");
+        refused(call().input(&x[..3]).output(&mut y).run(), Buffer, "input 0 is too short");
+        refused(call().input(&x).output(&mut y[..3]).run(), Buffer, "output 0 is too short");
+        refused(call().input(&[1i32; 4]).output(&mut y).run(), Type, "input 0 has type i32");
         assert_eq!(y, [7.; 4]);
     }
 }
@@ -193,27 +186,23 @@ fn overlapping_buffers_are_refused() {
     for target in targets() {
         let square = Fuse::new().input(F32, &[2, 2]).axes(&[1]).target(target);
         let twice = square.clone().write(&x + 1).write(&x + 2).compile().unwrap();
-        assert_error(
+        refused(
             twice.call().input(input).output(output(1)).output(output(8)).run(),
             Buffer,
             "output 0 overlaps input 0",
         );
-        assert_error(
+        refused(
             twice.call().input(input).output(output(4)).output(output(7)).run(),
             Buffer,
             "output 1 overlaps output 0",
         );
-        assert_error(
+        refused(
             twice.call().input(input).output(output(0)).output(output(0)).run(),
             Buffer,
             "output 1 overlaps output 0",
         );
         for fuse in [square.clone().write(&x + 1).output_strides(&[1, 2]), square.result(x.reduce(Op::Sum))] {
-            assert_error(
-                fuse.compile().unwrap().call().input(input).output(output(0)).run(),
-                Buffer,
-                "overlaps input 0",
-            );
+            refused(fuse.compile().unwrap().call().input(input).output(output(0)).run(), Buffer, "overlaps input 0");
         }
     }
     assert_eq!(memory, [1.; 12]);
@@ -229,6 +218,6 @@ fn an_expanded_input_is_not_a_result_in_place() {
         let (kernel, mut s, mut y) = (fuse.clone().target(target).compile().unwrap(), [2f32, 3.], [7f32; 8]);
         let outcome = kernel.call().input(&[1f32; 8]).in_place(&mut s).output(&mut y).run();
         assert_eq!((s, y), ([2., 3.], [7.; 8]));
-        assert_error(outcome, Buffer, "output 0 overlaps input 1");
+        refused(outcome, Buffer, "output 0 overlaps input 1");
     }
 }

@@ -19,6 +19,7 @@ use foldsmith::{DType, Expr, Fuse, Norm, Softmax};
 use layouts::{Layout, banded_case};
 use scenario::Scenario;
 use support::allocations;
+use support::data::pick;
 use support::pools::Serial;
 use support::settings::{compiled_targets, rng, runs_huge, sample, scaled, targets};
 
@@ -26,7 +27,7 @@ use support::settings::{compiled_targets, rng, runs_huge, sample, scaled, target
 fn random_shapes() {
     let mut rng = rng("fused");
     for _ in 0..scaled(1500) {
-        let elements = random::pick(&mut rng, &[8, 100, 700, 3000]);
+        let elements = pick(&mut rng, &[8, 100, 700, 3000]);
         let case = random::case(&mut rng, elements);
         Scenario::new(&mut rng, case).check(&targets());
     }

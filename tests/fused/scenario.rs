@@ -5,8 +5,7 @@ use foldsmith::{DType, Expr, Fuse, Input, Op, Output, Target};
 
 use crate::array::{Array, Placed};
 use crate::case::{Case, UNTOUCHED};
-use crate::random::pick;
-use crate::support::data::Data;
+use crate::support::data::{Data, pick};
 use crate::support::guarded::Edge;
 use crate::support::reference::{self, Problem, View, row_major};
 use crate::support::settings::{targets, with_context};

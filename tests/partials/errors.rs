@@ -1,15 +1,9 @@
 //! Bad descriptions and bad buffers.
 
-use std::fmt::Debug;
+use foldsmith::ErrorKind::{Argument, Buffer, Shape, Type};
+use foldsmith::{Accumulate, Balancer, DType, GroupReduce, Input, Op, Output, Reduce2d, Tiling};
 
-use foldsmith::ErrorKind::{self, Argument, Buffer, Shape, Type};
-use foldsmith::{Accumulate, Balancer, DType, Error, GroupReduce, Input, Op, Output, Reduce2d, Tiling};
-
-#[track_caller]
-pub fn refused<T: Debug>(result: Result<T, Error>, kind: ErrorKind, cause: &str) {
-    let error = result.unwrap_err();
-    assert!(error.kind() == kind && error.to_string().contains(cause), "{error:?}");
-}
+use crate::support::refusals::refused;
 
 #[test]
 fn bad_descriptions() {

@@ -6,7 +6,7 @@ use std::thread;
 
 use foldsmith::{DType, ErrorKind, GroupReduce, GroupReducer, Op};
 
-use crate::errors::refused;
+use crate::support::refusals::refused;
 
 fn group_of_two() -> GroupReducer {
     GroupReduce::new(Op::Sum, DType::I32, 1, 40, 100).threads(2).compile().unwrap()

@@ -1,16 +1,9 @@
 //! What is refused, and what the message says.
 
-use std::fmt::Debug;
+use foldsmith::{DType, Expr, Op, SegmentReduce, Segments, Spmv};
 
-use foldsmith::{DType, Error, Expr, Op, SegmentReduce, Segments, Spmv};
-
+use crate::support::refusals::assert_says;
 use crate::support::settings::targets;
-
-#[track_caller]
-fn assert_says(result: Result<impl Debug, Error>, words: &str) {
-    let message = result.unwrap_err().to_string();
-    assert!(message.contains(words), "{message}");
-}
 
 #[test]
 fn offsets() {

@@ -1,9 +1,17 @@
 //! Random elements. One NaN hides every other element of a result, so most kinds have few or none.
 
 use fastrand::Rng;
-use foldsmith::DType;
+use foldsmith::{DType, Op};
 
 use super::reference::{Value, is_float, range};
+
+/// The reducers whose results on floats depend on the order.
+pub const ORDERED: [Op; 9] =
+    [Op::Sum, Op::Mean, Op::Prod, Op::L1, Op::L2, Op::SumSq, Op::LogSumExp, Op::Var, Op::MeanVar];
+
+pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Data {

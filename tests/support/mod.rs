@@ -8,6 +8,7 @@ pub mod float_mode;
 pub mod guarded;
 pub mod pools;
 pub mod reference;
+pub mod refusals;
 pub mod settings;
 #[cfg(all(target_arch = "aarch64", target_os = "linux"))]
 pub mod vector_length;

@@ -4,8 +4,8 @@ use foldsmith::{DType, Op};
 
 use crate::case::{Case, encode};
 use crate::layouts::Layout;
-use crate::random::{length, pick};
-use crate::support::data::Data;
+use crate::random::length;
+use crate::support::data::{Data, pick};
 use crate::support::reference::{Value, is_float};
 use crate::support::settings::{compiled_targets, rng, runs_huge, sample, targets, with_context};
 

@@ -4,8 +4,8 @@ use foldsmith::{DType, Op, Target};
 
 use crate::case::{Case, Extras, ops_and_dtypes};
 use crate::layouts::{Layout, banded_case, transposed_case};
-use crate::random::{self, THREADS, length, pick, vary};
-use crate::support::data::Data;
+use crate::random::{self, THREADS, length, vary};
+use crate::support::data::{Data, pick};
 use crate::support::pools::Serial;
 use crate::support::reference::{Value, is_float};
 use crate::support::settings::{compiled_targets, rng, runs_huge, sample, scaled, targets, with_context};

@@ -1,25 +1,19 @@
 //! Bad input gets an error that names the cause, and leaves the outputs untouched.
 
-use foldsmith::{DType, Error, ErrorKind, Input, Kernel, Op, Output, Reduce, Target};
+use foldsmith::{DType, ErrorKind, Input, Kernel, Op, Output, Reduce, Target};
 
 use crate::case::{Case, Extras, UNTOUCHED};
-use crate::random::{self, pick};
+use crate::random;
+use crate::support::data::pick;
+use crate::support::refusals::refused_with_all;
 use crate::support::settings::{rng, scaled, targets, with_context};
-
-#[track_caller]
-fn assert_refused<T>(outcome: Result<T, Error>, kind: ErrorKind, words: &[&str]) {
-    let Err(error) = outcome else { panic!("no error, where one about {words:?} was due") };
-    let message = error.to_string();
-    assert_eq!(error.kind(), kind, "{message}");
-    assert!(words.iter().all(|word| message.contains(word)), "{message:?} should mention {words:?}");
-}
 
 /// Both compiling and explaining refuse it, on every target.
 #[track_caller]
 fn assert_invalid(reduce: Reduce, kind: ErrorKind, words: &[&str]) {
     for target in targets() {
-        assert_refused(reduce.clone().target(target).compile(), kind, words);
-        assert_refused(reduce.clone().target(target).explain(), kind, words);
+        refused_with_all(reduce.clone().target(target).compile(), kind, words);
+        refused_with_all(reduce.clone().target(target).explain(), kind, words);
     }
 }
 
@@ -129,7 +123,7 @@ fn no_elements_have_no_position() {
         for kernel in kernels(reduce(&[2, 9]).dynamic(&[1])) {
             let mut output = [7i64; 2];
             let outcome = kernel.call().input(&[0f32; 18][..]).output(&mut output[..]).shape(&[2, 0]).run();
-            assert_refused(outcome, ErrorKind::Shape, &[op.name(), "empty"]);
+            refused_with_all(outcome, ErrorKind::Shape, &[op.name(), "empty"]);
             assert_eq!(output, [7; 2]);
         }
     }
@@ -140,10 +134,10 @@ fn bad_arguments() {
     assert_invalid(sum(&[4]).threads(0), ErrorKind::Argument, &["thread"]);
     assert_invalid(Reduce::new(Op::Var, DType::F32, &[4]).correction(f64::NAN), ErrorKind::Argument, &["correction"]);
     for &target in Target::ALL.iter().filter(|target| target.check().is_err()) {
-        assert_refused(sum(&[4]).target(target).compile(), ErrorKind::Target, &[target.name()]);
+        refused_with_all(sum(&[4]).target(target).compile(), ErrorKind::Target, &[target.name()]);
     }
     #[cfg(not(feature = "cranelift"))]
-    assert_refused(sum(&[4]).target(Target::Cranelift).compile(), ErrorKind::Target, &["feature `cranelift`"]);
+    refused_with_all(sum(&[4]).target(Target::Cranelift).compile(), ErrorKind::Target, &["feature `cranelift`"]);
 }
 
 #[test]
@@ -156,7 +150,7 @@ fn a_buffer_one_byte_short() {
         let mut outputs: Vec<&mut [u8]> = buffers.iter_mut().map(Vec::as_mut_slice).collect();
         with_context(&case, || {
             if let Some((_, short)) = input.split_last() {
-                assert_refused(
+                refused_with_all(
                     case.call(&kernel, short, &mut outputs, Extras::default()),
                     ErrorKind::Buffer,
                     &["input"],
@@ -164,7 +158,7 @@ fn a_buffer_one_byte_short() {
             }
             if let Some((_, short)) = outputs.pop().unwrap().split_last_mut() {
                 outputs.push(short);
-                assert_refused(
+                refused_with_all(
                     case.call(&kernel, &input, &mut outputs, Extras::default()),
                     ErrorKind::Buffer,
                     &["output"],
@@ -181,17 +175,17 @@ fn buffers_of_the_wrong_type_or_number() {
         let (x, mut mean, mut var, mut extra, mut wide) = ([1f32; 4], [7f32], [7f32], [7f32], [7f64]);
         let call = || kernel.call().input(&x[..]);
         let outcome = kernel.call().input(&[1i32; 4][..]).output(&mut mean[..]).output(&mut var[..]).run();
-        assert_refused(outcome, ErrorKind::Type, &["input", "i32", "f32"]);
-        assert_refused(
+        refused_with_all(outcome, ErrorKind::Type, &["input", "i32", "f32"]);
+        refused_with_all(
             call().output(&mut mean[..]).output(&mut wide[..]).run(),
             ErrorKind::Type,
             &["output", "f64", "f32"],
         );
-        assert_refused(kernel.run(&x, &mut mean), ErrorKind::Buffer, &["output", "2"]);
+        refused_with_all(kernel.run(&x, &mut mean), ErrorKind::Buffer, &["output", "2"]);
         let outcome = call().output(&mut mean[..]).output(&mut var[..]).output(&mut extra[..]).run();
-        assert_refused(outcome, ErrorKind::Buffer, &["output", "2"]);
-        assert_refused(kernel.call().output(&mut mean[..]).output(&mut var[..]).run(), ErrorKind::Buffer, &["input"]);
-        assert_refused(
+        refused_with_all(outcome, ErrorKind::Buffer, &["output", "2"]);
+        refused_with_all(kernel.call().output(&mut mean[..]).output(&mut var[..]).run(), ErrorKind::Buffer, &["input"]);
+        refused_with_all(
             call().input(&x[..]).output(&mut mean[..]).output(&mut var[..]).run(),
             ErrorKind::Buffer,
             &["input"],
@@ -214,7 +208,7 @@ fn overlapping_buffers() {
         };
         for starts in [[0, 0, 40], [0, 31, 40], [0, 40, 12], [7, 0, 40], [0, 40, 40], [0, 40, 47], [0, 47, 40]] {
             let mut memory = [1; 64];
-            assert_refused(run(&mut memory, starts), ErrorKind::Buffer, &["overlap"]);
+            refused_with_all(run(&mut memory, starts), ErrorKind::Buffer, &["overlap"]);
             assert_eq!(memory, [1; 64]);
         }
         let mut memory = [1; 64];
@@ -230,7 +224,7 @@ fn short_scratch() {
         for bytes in [0, needed - 1] {
             let input = vec![0f32; 200_000];
             let outcome = kernel.call().input(&input[..]).output(&mut output[..]).scratch(&mut vec![0; bytes]).run();
-            assert_refused(outcome, ErrorKind::Buffer, &["scratch", &needed.to_string()]);
+            refused_with_all(outcome, ErrorKind::Buffer, &["scratch", &needed.to_string()]);
             assert_eq!(output, [7.0]);
         }
     }
@@ -243,16 +237,16 @@ fn shapes_that_a_kernel_was_not_compiled_for() {
         kernel.call().input(&input[..elements]).output(&mut output[..]).shape(shape).run()
     };
     for kernel in kernels(sum(&[8, 5]).axes(&[1]).dynamic(&[0])) {
-        assert_refused(run(&kernel, 100, &[9, 5]), ErrorKind::Shape, &["9", "8"]);
-        assert_refused(run(&kernel, 100, &[usize::MAX, 5]), ErrorKind::Shape, &[&usize::MAX.to_string(), "8"]);
-        assert_refused(run(&kernel, 100, &[8, 4]), ErrorKind::Shape, &["4", "5"]);
+        refused_with_all(run(&kernel, 100, &[9, 5]), ErrorKind::Shape, &["9", "8"]);
+        refused_with_all(run(&kernel, 100, &[usize::MAX, 5]), ErrorKind::Shape, &[&usize::MAX.to_string(), "8"]);
+        refused_with_all(run(&kernel, 100, &[8, 4]), ErrorKind::Shape, &["4", "5"]);
         for wrong_rank in [&[][..], &[8], &[8, 5, 1], &[1; 40]] {
-            assert_refused(run(&kernel, 100, wrong_rank), ErrorKind::Shape, &["shape"]);
+            refused_with_all(run(&kernel, 100, wrong_rank), ErrorKind::Shape, &["shape"]);
         }
-        assert_refused(run(&kernel, 14, &[3, 5]), ErrorKind::Buffer, &["input"]);
+        refused_with_all(run(&kernel, 14, &[3, 5]), ErrorKind::Buffer, &["input"]);
     }
     for kernel in kernels(sum(&[8, 5]).axes(&[1])) {
-        assert_refused(run(&kernel, 100, &[7, 5]), ErrorKind::Shape, &["7", "8"]);
+        refused_with_all(run(&kernel, 100, &[7, 5]), ErrorKind::Shape, &["7", "8"]);
     }
     assert_eq!(output, [7.0; 100]);
 }

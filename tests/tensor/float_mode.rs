@@ -5,8 +5,8 @@ use foldsmith::{DType, Op};
 
 use crate::case::{Case, Extras, ops_and_dtypes};
 use crate::layouts::Layout;
-use crate::random::{length, pick, vary};
-use crate::support::data::Data;
+use crate::random::{length, vary};
+use crate::support::data::{Data, pick};
 use crate::support::float_mode::{ODD_MODES, within};
 use crate::support::pools::Spawning;
 use crate::support::settings::{rng, sample, targets, with_context};

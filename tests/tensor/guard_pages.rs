@@ -4,7 +4,8 @@ use foldsmith::{DType, Op, Target};
 
 use crate::case::{Case, Extras, UNTOUCHED, ops_and_dtypes};
 use crate::layouts::{Layout, banded_case};
-use crate::random::{self, length, pick, vary};
+use crate::random::{self, length, vary};
+use crate::support::data::pick;
 use crate::support::guarded::{Edge, Guarded};
 use crate::support::settings::{compiled_targets, rng, runs_huge, sample, scaled, targets, with_context};
 

@@ -4,6 +4,7 @@ use foldsmith::{DType, Op};
 
 use crate::case::{Case, Results, encode, ops_and_dtypes};
 use crate::random::{self, length};
+use crate::support::data::pick;
 use crate::support::reference::row_major;
 use crate::support::settings::{compiled_targets, rng, sample, scaled, targets};
 
@@ -50,8 +51,8 @@ fn padding_the_end_with_the_identity_keeps_the_bits() {
     let identities =
         [(Op::Sum, 0.0), (Op::L2, 0.0), (Op::SumSq, 0.0), (Op::Prod, 1.0), (Op::LogSumExp, f64::NEG_INFINITY)];
     for _ in 0..scaled(100) {
-        let (op, identity) = random::pick(&mut rng, &identities);
-        let dtype = random::pick(&mut rng, &[DType::F32, DType::F64]);
+        let (op, identity) = pick(&mut rng, &identities);
+        let dtype = pick(&mut rng, &[DType::F32, DType::F64]);
         let (n, padding) = (length(&mut rng, 3000), length(&mut rng, 3000));
         let (case, padded) = (Case::new(op, dtype, &[n], &[0]), Case::new(op, dtype, &[n + padding], &[0]));
         let input = [case.input(), encode(dtype, vec![identity; padding])].concat();

@@ -6,11 +6,9 @@ use fastrand::Rng;
 use foldsmith::{DType, Op, Target};
 
 use crate::case::Case;
-use crate::random::{self, length, pick, vary};
+use crate::random::{self, length, vary};
+use crate::support::data::{ORDERED, pick};
 use crate::support::reference::{View, is_float, row_major};
-
-/// The reducers whose results on floats depend on the order.
-const ORDERED: [Op; 9] = [Op::Sum, Op::Mean, Op::Prod, Op::L1, Op::L2, Op::SumSq, Op::LogSumExp, Op::Var, Op::MeanVar];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layout {

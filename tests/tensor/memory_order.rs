@@ -3,8 +3,8 @@
 use foldsmith::{DType, Op, Order};
 
 use crate::case::{Case, Results};
-use crate::random::{self, pick};
-use crate::support::data::Data;
+use crate::random;
+use crate::support::data::{Data, pick};
 use crate::support::settings::{compiled_targets, rng, scaled, targets, with_context};
 
 fn assert_close(case: &Case, actual: &Results, logical: &Results) {

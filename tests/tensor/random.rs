@@ -4,14 +4,10 @@ use fastrand::Rng;
 use foldsmith::{DType, Op};
 
 use crate::case::{Case, ops_and_dtypes};
-use crate::support::data::Data;
+use crate::support::data::{Data, pick};
 use crate::support::reference::View;
 
 pub const THREADS: &[usize] = &[1, 2, 3, 7, 64, 512];
-
-pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.usize(..choices.len())]
-}
 
 /// Half of the picks are floats, whose bits depend on the order.
 pub fn op_and_dtype(rng: &mut Rng) -> (Op, DType) {

@@ -4,8 +4,7 @@ use foldsmith::{DType, Op, Reduce, Target};
 use region::Protection;
 
 use crate::case::{Case, encode};
-use crate::random::pick;
-use crate::support::data::Data;
+use crate::support::data::{Data, pick};
 use crate::support::reference::{View, is_float};
 use crate::support::settings::{compiled_targets, rng, runs_huge, sample, scaled, targets};
 

@@ -5,12 +5,7 @@ use wgpu::{BufferSlice, BufferUsages, Features, Limits};
 
 use crate::case::{Case, UNTOUCHED};
 use crate::gpu::{ALL_FEATURES, Gpu, USUAL};
-
-#[track_caller]
-fn assert_refused<T>(result: Result<T, Error>, kind: ErrorKind, words: &str) {
-    let error = result.err().expect("it must be refused");
-    assert!(error.kind() == kind && error.to_string().contains(words), "{error:?}");
-}
+use crate::support::refusals::refused;
 
 fn run(gpu: &Gpu, case: &Case) -> Result<(), Error> {
     gpu.try_run(case, &case.compile(Target::Wgpu), &case.input()).map(drop)
@@ -26,16 +21,15 @@ fn largest(gpu: &Gpu, input: BufferSlice, output: BufferSlice) -> Result<(), Err
 fn a_missing_type_is_named() {
     let without = |feature| Gpu::open(ALL_FEATURES - feature, Limits::default());
     let case = |op, dtype| Case::new(op, dtype, &[9], &[0]);
-    assert_refused(run(&without(Features::SHADER_F64), &case(Op::Sum, DType::F64)), ErrorKind::Type, "f64");
-    assert_refused(run(&without(Features::SHADER_INT64), &case(Op::Sum, DType::U8)), ErrorKind::Type, "i64");
+    refused(run(&without(Features::SHADER_F64), &case(Op::Sum, DType::F64)), ErrorKind::Type, "f64");
+    refused(run(&without(Features::SHADER_INT64), &case(Op::Sum, DType::U8)), ErrorKind::Type, "i64");
     without(Features::SHADER_F64).check(&case(Op::ArgMax, DType::F32));
 }
 
 #[test]
 fn unfit_buffers_are_refused() {
     let (gpu, output) = (&*USUAL, USUAL.untouched(16));
-    let refuses =
-        |input: BufferSlice, words| assert_refused(largest(gpu, input, output.slice(8..)), ErrorKind::Buffer, words);
+    let refuses = |input: BufferSlice, words| refused(largest(gpu, input, output.slice(8..)), ErrorKind::Buffer, words);
     refuses(gpu.upload_as(BufferUsages::UNIFORM, &[0; 8]).slice(..), "STORAGE");
     refuses(gpu.untouched(8).slice(2..), "input");
     refuses(output.slice(2..), "overlaps");
@@ -53,7 +47,7 @@ fn unfit_buffers_are_refused() {
 fn a_kernel_for_another_target_is_refused() {
     let case = Case::new(Op::Sum, DType::F32, &[9], &[0]);
     let result = USUAL.try_run(&case, &case.compile(Target::Interpreter), &case.input());
-    assert_refused(result, ErrorKind::Target, "cannot run on wgpu");
+    refused(result, ErrorKind::Target, "cannot run on wgpu");
 }
 
 #[test]
@@ -62,7 +56,7 @@ fn scratch_that_the_device_cannot_hold_is_refused() {
     let kernel = Reduce::new(Op::Sum, DType::F32, &[1 << 26]).strides(&[0]).target(Target::Wgpu).compile().unwrap();
     let (input, output) = (gpu.untouched(4), gpu.untouched(4));
     let call = kernel.gpu_call().input(input.slice(..)).output(output.slice(..));
-    assert_refused(gpu.submit(|encoder| call.encode(&gpu.handle, encoder)), ErrorKind::Memory, "its limit is 256");
+    refused(gpu.submit(|encoder| call.encode(&gpu.handle, encoder)), ErrorKind::Memory, "its limit is 256");
 }
 
 #[test]
@@ -74,6 +68,6 @@ fn a_lost_device_is_reported() {
             largest(&gpu, input.slice(..), output.slice(..)).unwrap();
         }
         gpu.device.destroy();
-        assert_refused(largest(&gpu, input.slice(..), output.slice(..)), ErrorKind::Target, "lost");
+        refused(largest(&gpu, input.slice(..), output.slice(..)), ErrorKind::Target, "lost");
     }
 }

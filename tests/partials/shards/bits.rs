@@ -6,20 +6,14 @@ use fastrand::Rng;
 use foldsmith::{DType, Input, Op, Reduce, Shard, ShardState, Target};
 
 use super::array::{Array, cpu_targets, fast_targets, finished, problem};
-use crate::support::data::Data;
+use crate::support::data::{Data, ORDERED, pick};
 use crate::support::float_mode::{ODD_MODES, within};
 use crate::support::guarded::{Edge, Guarded};
 use crate::support::pools::Serial;
 use crate::support::reference::{Problem, View};
 use crate::support::settings::{rng, runs_huge, sample, scaled, with_context};
 
-/// Those whose bits depend on the order.
-const ORDERED: [Op; 9] = [Op::Sum, Op::Mean, Op::Prod, Op::L1, Op::L2, Op::SumSq, Op::LogSumExp, Op::Var, Op::MeanVar];
 const FLOATS: [DType; 4] = [DType::F32, DType::F64, DType::F16, DType::BF16];
-
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.usize(..choices.len())]
-}
 
 /// Kept axes outside, an outermost run of up to three axes, and kept axes and further runs inside.
 fn random_shape(rng: &mut Rng, budget: usize) -> (Vec<usize>, Vec<isize>) {

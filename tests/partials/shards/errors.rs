@@ -1,19 +1,13 @@
 //! What is refused, in which words, and that nothing is lost by it.
 
-use std::fmt::Debug;
 use std::ops::Range;
 
 use foldsmith::{DType, Error, ErrorKind, Op, Order, Output, Reduce, Shard, ShardState, Target};
 
 use super::array::{Array, finished, problem};
 use crate::support::data::Data;
+use crate::support::refusals::refused;
 use crate::support::settings::rng;
-
-#[track_caller]
-pub fn refused<T: Debug>(result: Result<T, Error>, kind: ErrorKind, words: &str) {
-    let error = result.unwrap_err();
-    assert!(error.kind() == kind && error.to_string().contains(words), "{error:?} is not {kind:?} with {words:?}");
-}
 
 fn sum(rows: usize) -> Reduce {
     Reduce::new(Op::Sum, DType::F32, &[rows, 2]).axes(&[0])

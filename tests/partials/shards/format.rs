@@ -3,8 +3,8 @@
 use foldsmith::{DType, ErrorKind, Op, Reduce, Shard, ShardState};
 
 use super::array::{Array, finished, problem};
-use super::errors::refused;
 use crate::support::reference::{Problem, Value, is_float};
+use crate::support::refusals::refused;
 use crate::support::settings::{rng, sample, scaled, with_context};
 
 /// A line for each state: the reducer, the types of elements and results, a name from `array`, and the bytes in hex.
