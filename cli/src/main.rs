@@ -12,6 +12,7 @@ mod options;
 mod print;
 mod problem;
 mod reduce;
+mod results;
 mod spmv;
 
 use std::io;

@@ -1,7 +1,7 @@
 //! Large buffers that are refused when they do not fit. Overcommit would grant them, then kill the process.
 
 use anyhow::{Context, Result, ensure};
-use foldsmith::{DType, Input, Kernel, Output};
+use foldsmith::DType;
 use memmap2::MmapMut;
 use sysinfo::System;
 
@@ -42,45 +42,4 @@ pub fn zeroed(bytes: usize) -> Result<MmapMut> {
     #[cfg(target_os = "linux")]
     let _ = buffer.advise(memmap2::Advice::HugePage);
     Ok(buffer)
-}
-
-/// Room for all of a kernel's results, one after another.
-pub struct Results {
-    pub kernel: Kernel,
-    data: MmapMut,
-}
-
-impl Results {
-    pub fn bytes_for(kernel: &Kernel) -> usize {
-        kernel.output_len().saturating_mul(kernel.output_dtype().size() * kernel.output_count())
-    }
-
-    pub fn new(kernel: Kernel) -> Result<Self> {
-        Ok(Self { data: zeroed(Self::bytes_for(&kernel)).context("the result")?, kernel })
-    }
-
-    pub fn compute(&mut self, dtype: DType, input: &[u8]) -> Result<(), foldsmith::Error> {
-        let mut call = self.kernel.call().input(Input::from_bytes(dtype, input));
-        let mut rest = &mut self.data[..];
-        for remaining in (1..=self.kernel.output_count()).rev() {
-            let output;
-            (output, rest) = rest.split_at_mut(rest.len() / remaining);
-            call = call.output(Output::from_bytes(self.kernel.output_dtype(), output));
-        }
-        call.run()
-    }
-
-    pub fn all(&self) -> &[u8] {
-        &self.data
-    }
-
-    pub fn all_mut(&mut self) -> &mut [u8] {
-        &mut self.data
-    }
-
-    pub fn each(&self) -> impl Iterator<Item = &[u8]> {
-        let count = self.kernel.output_count();
-        let bytes = self.data.len() / count;
-        (0..count).map(move |index| &self.data[index * bytes..][..bytes])
-    }
 }

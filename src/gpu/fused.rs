@@ -9,7 +9,8 @@ use foldsmith_balancer::{Dim, Fusion, Problem, Tuple};
 use foldsmith_gpu::kernels::{self, Fold, Fused, Recipe, Role, Stored, Track};
 use foldsmith_gpu::{Binding, Launch, Staged};
 
-use super::tensor::{given_sizes, listing, stored_columns};
+use super::listing::listing;
+use super::sweep::{given_sizes, stored_columns};
 use super::{backend, check_workgroups, index_type, shader, unaligned_scratch_bytes};
 use crate::buffer::Region;
 use crate::fuse::{Formula, Operand, Program, Storage};

@@ -7,8 +7,11 @@ pub mod cuda;
 
 mod export;
 mod fused;
+mod listing;
 mod ranges;
+mod scatter;
 mod segments;
+mod sweep;
 mod tensor;
 mod tile;
 #[cfg(feature = "wgpu")]

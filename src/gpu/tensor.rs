@@ -1,19 +1,20 @@
 //! A tensor reduction as launches.
 
 use std::borrow::Cow;
-use std::ptr;
 use std::sync::{Arc, OnceLock};
 
 use foldsmith_balancer::grid::tuning::VECTOR_BYTES;
-use foldsmith_balancer::grid::{Grid, Leaf, Sizes, Sweep};
-use foldsmith_balancer::{Axis, Columns, Problem};
+use foldsmith_balancer::grid::{Grid, Leaf, Sweep};
+use foldsmith_balancer::{Axis, Problem};
 use foldsmith_gpu::kernels::{Fold, Recipe};
 use foldsmith_gpu::{Binding, Launch, Shader, Staged};
 use foldsmith_jit::reducer::Reducer;
 use foldsmith_targets::DefaultFloatMode;
 
+use super::listing::listing;
+use super::sweep::{given_sizes, stored_columns};
 use super::{backend, check_workgroups, index_type, shader, unaligned_scratch_bytes};
-use crate::buffer::{Region, for_each_place};
+use crate::buffer::Region;
 use crate::tensor::{Geometry, Listing};
 use crate::{Error, Order, Target};
 
@@ -193,56 +194,5 @@ impl TensorCode {
             unsafe { output.scatter(&self.geometry.output_axes(shape), &bytes) };
         }
         Ok(())
-    }
-}
-
-pub(super) fn listing(target: Target, grid: &Grid, shaders: &[Arc<Shader>], shape: &[usize]) -> Listing {
-    Listing { plan: grid.describe(shape), reasons: grid.reasons(), ..listing_of(target, shaders) }
-}
-
-/// With no plan and no reasons.
-pub(super) fn listing_of(target: Target, shaders: &[Arc<Shader>]) -> Listing {
-    let (mut ir, mut sources) = (Vec::new(), Vec::new());
-    for (number, shader) in shaders.iter().enumerate() {
-        let (kernel, source) = backend::source(target, shader);
-        ir.push(format!("kernel {number}, fold:\n{kernel}"));
-        sources.push(source.map(|source| format!("kernel {number}, fold:\n{source}")));
-    }
-    let code = sources.into_iter().collect::<Option<Vec<_>>>().map(|sources| sources.join("\n"));
-    Listing { ir: ir.join("\n"), code, ..Listing::default() }
-}
-
-/// The buffer for each word of states that lie `skip` bytes further into `memory` than planned.
-pub(super) fn stored_columns(
-    Columns { offset, pitch }: Columns,
-    words: usize,
-    memory: usize,
-    skip: usize,
-) -> Vec<Binding> {
-    (0..words).map(|word| Binding { memory, offset: skip + offset + word * pitch, bytes: pitch }).collect()
-}
-
-/// A kernel's first parameters.
-pub(super) fn given_sizes(sweep: &Sweep, sizes: &Sizes<isize>) -> Vec<u64> {
-    let all = sizes.to_vec().into_iter().zip(sweep.known_sizes().to_vec());
-    all.filter(|(_, known)| known.is_none()).map(|(size, _)| size as u64).collect()
-}
-
-impl Region {
-    /// Copies the elements of an array with these lengths and strides from `bytes`, and leaves the gaps alone.
-    ///
-    /// # Safety
-    /// Their places must be writable host memory.
-    pub(super) unsafe fn scatter(self, axes: &[(usize, Option<isize>)], bytes: &[u8]) {
-        let size = self.dtype.size();
-        // SAFETY: the caller's promise.
-        let copy = |start: usize, len: usize| unsafe {
-            ptr::with_exposed_provenance_mut::<u8>(self.address + start).copy_from(bytes[start..][..len].as_ptr(), len)
-        };
-        if axes.iter().map(|&(len, _)| len).product::<usize>() * size == bytes.len() {
-            copy(0, bytes.len())
-        } else {
-            for_each_place(axes, |place| copy(place * size, size))
-        }
     }
 }

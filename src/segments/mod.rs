@@ -2,18 +2,19 @@
 
 mod call;
 mod cpu;
+mod definition;
 mod describe;
 mod indices;
 mod kernel;
 mod structure;
 
 pub use call::SegmentCall;
+pub(crate) use definition::{Definition, Numbers};
 pub(crate) use describe::Description;
 pub use describe::{SegmentReduce, Spmv};
 #[cfg(feature = "gpu")]
 pub(crate) use indices::entry_type;
 pub use kernel::SegmentKernel;
-pub(crate) use kernel::{Definition, Numbers};
 pub use structure::Segments;
 #[cfg(feature = "gpu")]
 pub(crate) use structure::{Extents, check_base};

@@ -5,8 +5,8 @@ use foldsmith::{DType, Op};
 use rayon::prelude::*;
 
 use crate::element::Element;
-use crate::memory::Results;
 use crate::problem::Problem;
+use crate::results::Results;
 
 const ELEMENTS_PER_TASK: usize = 1 << 18;
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use foldsmith::DType;
 
 use super::{TIME_PER_PROBLEM, Times, read_limit};
-use crate::memory::Results;
+use crate::results::Results;
 
 /// Short calls repeat within one sample, to drown the clock and the start of threads.
 const TIME_PER_SAMPLE: Duration = Duration::from_millis(2);

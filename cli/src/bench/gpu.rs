@@ -7,8 +7,8 @@ use anyhow::{Result, bail, ensure};
 use foldsmith::{Kernel, Target};
 
 use super::{TIME_PER_PROBLEM, Times};
-use crate::memory::Results;
 use crate::print;
+use crate::results::Results;
 
 const FEWEST_SAMPLES: usize = 5;
 pub const MOST_SAMPLES: usize = 100;

@@ -18,10 +18,11 @@ use serde::Serialize;
 
 use self::gpu::Gpu;
 use crate::info::Machine;
-use crate::memory::{self, Results};
+use crate::memory;
 use crate::options::Placement;
 use crate::print::{self, Report};
 use crate::problem::{self, Problem};
+use crate::results::Results;
 
 /// The kernel and the plain read take turns for this long, so that both meet the same disturbances.
 const TIME_PER_PROBLEM: Duration = Duration::from_millis(500);

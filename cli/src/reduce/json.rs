@@ -9,8 +9,8 @@ use serde::{Serialize, Serializer};
 use super::{Arguments, result_names, type_name};
 use crate::element::Element;
 use crate::file::Tensor;
-use crate::memory::Results;
 use crate::print::{self, Report};
+use crate::results::Results;
 
 pub fn report<'a>(
     report: &mut Report,

@@ -9,10 +9,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use foldsmith::{DType, Op, Order, Reduce};
 
 use crate::file::{self, Tensor, npy, replace::replace};
-use crate::memory::{self, Results};
+use crate::memory;
 use crate::options::Placement;
 use crate::print::{self, Report};
 use crate::problem::Axes;
+use crate::results::Results;
 
 #[derive(clap::Args)]
 pub struct Arguments {

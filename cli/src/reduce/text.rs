@@ -8,8 +8,8 @@ use foldsmith::Op;
 use super::{result_names, type_name};
 use crate::element::Element;
 use crate::file::Tensor;
-use crate::memory::Results;
 use crate::print::{self, Report};
+use crate::results::Results;
 
 const MOST_VALUES_IN_A_CELL: usize = 3;
 

@@ -21,6 +21,7 @@ use rows::Rows;
 use smallvec::SmallVec;
 
 use super::call::Buffers;
+use super::listing::listing_of;
 use super::{backend, check_workgroups, index_type, shader, unaligned_scratch_bytes};
 use crate::buffer::{Region, Wanted, fit_apart};
 use crate::error::ensure;
@@ -111,7 +112,7 @@ impl SegmentCode {
         Ok(Listing {
             plan: format!("{}{}scratch: {scratch} bytes", segments.explain(), described.collect::<String>()),
             reasons: vec!["Each block has a workgroup, and each level of merges a launch.".to_owned()],
-            ..super::tensor::listing_of(target, &shaders)
+            ..listing_of(target, &shaders)
         })
     }
 

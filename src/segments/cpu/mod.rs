@@ -13,8 +13,7 @@ use kernels::Kernels;
 pub(super) use memory::Memory;
 use walk::Walk;
 
-use super::kernel::Numbers;
-use super::{Definition, Segments};
+use super::{Definition, Numbers, Segments};
 use crate::buffer::Region;
 use crate::pool::run_parts;
 use crate::target::check_this_thread;

@@ -13,8 +13,8 @@ use super::kernels::{ACCUMULATED, LONGEST, output_role};
 use super::memory::Room;
 use crate::buffer::Region;
 use crate::fuse::OUTPUTS;
+use crate::segments::definition::Numbers;
 use crate::segments::indices::Indices;
-use crate::segments::kernel::Numbers;
 use crate::tensor::KernelId;
 
 /// Room for the streams of what is accumulated and of every output.

@@ -1,0 +1,139 @@
+//! A description that makes sense, and what it asks of a call.
+
+use foldsmith_jit::ragged::Ragged;
+use foldsmith_jit::scalar::{Scalar, Type};
+use smallvec::SmallVec;
+
+use super::describe::{Description, Work};
+use super::structure::Extents;
+use super::{LIMIT, Segments};
+use crate::buffer::{Region, Wanted};
+use crate::error::{ensure, error};
+use crate::inspect::Subject;
+use crate::op::check_holds_indices;
+use crate::pool::checked_threads;
+use crate::{DType, Error, Expr, Target, fuse};
+
+pub(crate) struct Definition {
+    /// Names the code.
+    pub label: String,
+    /// A product has a second, which accumulates.
+    pub variants: Vec<Ragged>,
+    pub dtype: DType,
+    pub outputs: Vec<DType>,
+    pub features: usize,
+    pub threads: usize,
+}
+
+/// The bits of a call's numbers.
+pub(crate) type Numbers = [u64; 4];
+
+impl Definition {
+    pub(super) fn new(description: &Description) -> Result<Self, Error> {
+        let &Description { dtype, output_dtype, features, correction_bits, .. } = description;
+        ensure!(features <= LIMIT, Shape, "there are {features} features, and the limit is {LIMIT}");
+        let of_results = |results: &[Expr]| fuse::ragged(dtype, results).map(|(only, outputs)| (vec![only], outputs));
+        let (variants, outputs) = match &description.work {
+            &Work::Builtin(op) => {
+                let (output, correction) = (op.output_dtype(dtype, output_dtype)?, correction_bits.unwrap_or(0));
+                of_results(&Expr::input(0).results(op, f64::from_bits(correction), Some(output)))?
+            }
+            Work::Fused(results) => {
+                let is_plain = output_dtype.is_none() && correction_bits.is_none();
+                ensure!(is_plain, Argument, "fused results have their types and corrections in their expressions");
+                of_results(results)?
+            }
+            Work::Product => {
+                ensure!(matches!(dtype, DType::F32 | DType::F64), Type, "a matrix must be of f32 or f64, not {dtype}");
+                let words = 1 + usize::from(description.complex);
+                let variant = |accumulates| Ragged::product(dtype.scalar(), words, description.conjugate, accumulates);
+                ([false, true].map(variant).into(), vec![dtype])
+            }
+        };
+        let label = match description.work {
+            Work::Builtin(op) => format!("segments_{op}_{dtype}"),
+            Work::Fused(_) => format!("segments_fused_{dtype}"),
+            Work::Product => format!("spmv_{}{dtype}", if description.complex { "complex_" } else { "" }),
+        };
+        Ok(Self { label, variants, dtype, outputs, features, threads: checked_threads(description.threads)? })
+    }
+
+    /// For a log.
+    pub fn problem(&self) -> String {
+        if self.features == 1 { self.label.clone() } else { format!("{}, {} features", self.label, self.features) }
+    }
+
+    pub(super) fn subject(&self, target: Target) -> Subject {
+        Subject { problem: self.problem(), target, plan: "made for each call".to_owned() }
+    }
+
+    pub fn is_product(&self) -> bool {
+        self.variants.len() > 1
+    }
+
+    /// Of the two lookups of some segments, those for the inputs.
+    pub fn own<'a, T>(&self, lookups: &'a [T; 2]) -> &'a [T] {
+        &lookups[usize::from(!self.is_product())..]
+    }
+
+    /// The variant for a call's scalars, and its numbers.
+    pub fn variant(&self, scalars: &[Scalar]) -> Result<(usize, Numbers), Error> {
+        let (ty, wanted, given) = (self.dtype.scalar(), self.variants[0].numbers, scalars.len());
+        ensure!(given == 0 || wanted > 0, Argument, "a segmented reduction takes no scalars");
+        ensure!(given == 0 || given == wanted, Argument, "alpha and beta are {wanted} scalars, and {given} were given");
+        let mut numbers = [if wanted > 0 { Scalar::number(ty, 1.0).bits } else { 0 }, 0, 0, 0];
+        for (number, scalar) in scalars.iter().enumerate() {
+            ensure!(scalar.ty == ty, Type, "scalar {number} has type {}, but the kernel is for {ty}", scalar.ty);
+            numbers[number] = scalar.bits;
+        }
+        Ok((numbers[wanted / 2..wanted].iter().any(|bits| bits & !ty.sign_bit() != 0).into(), numbers))
+    }
+
+    pub fn check_is_suited(&self, extents: Extents) -> Result<(), Error> {
+        ensure!(
+            extents.sources.is_some() || !self.is_product(),
+            Argument,
+            "a matrix's pattern needs its column indices"
+        );
+        Ok(())
+    }
+
+    pub fn check_has_results(&self, segments: &Segments) -> Result<(), Error> {
+        self.check_positions(segments.analysis().longest, || segments.first_empty_row())
+    }
+
+    /// For `argmin` and `argmax`.
+    pub fn check_positions(&self, longest_row: usize, empty_row: impl FnOnce() -> Option<usize>) -> Result<(), Error> {
+        let Some(ty) = self.variants[0].position.filter(|_| self.features > 0) else { return Ok(()) };
+        check_holds_indices(ty, longest_row)?;
+        empty_row().map_or(Ok(()), |row| Err(error!(Shape, "row {row} is empty, so it has no argmin or argmax")))
+    }
+
+    /// Each input, and then each output.
+    pub fn buffers(&self, extents: Extents) -> SmallVec<[Wanted; 4]> {
+        let len = |values: usize| values.saturating_mul(self.features * self.variants[0].words);
+        let sources = len(extents.sources.unwrap_or(extents.values));
+        let (inputs, name) = match self.is_product() {
+            true => (&[("matrix", len(extents.values)), ("vector x", sources)][..], "vector y"),
+            false => (&[("input", sources)][..], "output"),
+        };
+        let inputs = inputs.iter().map(|&(name, len)| (name, self.dtype, len));
+        inputs.chain(self.outputs.iter().map(|&dtype| (name, dtype, len(extents.rows)))).collect()
+    }
+
+    /// Names the row that runs past the values, if one does.
+    pub fn check_rows_are_within(&self, segments: &Segments, values: Region) -> Result<(), Error> {
+        let size = self.dtype.size() * self.features * self.variants[0].words;
+        match values.bytes.checked_div(size) {
+            Some(len) if values.dtype == self.dtype && self.own(&segments.lookups())[0].is_none() => {
+                segments.check_entries_are_within(len, "values")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The lookups of the usual call.
+    pub(super) fn usual_lookups(&self) -> [Option<Type>; 2] {
+        [None, self.is_product().then_some(Type::U32)]
+    }
+}
