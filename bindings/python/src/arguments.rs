@@ -56,10 +56,6 @@ pub fn dtype(dtype: &Bound<'_, PyAny>) -> PyResult<DType> {
     name.parse().map_err(|_| unsupported_dtype(&printed))
 }
 
-pub fn is_float(dtype: DType) -> bool {
-    matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
-}
-
 pub fn threads(threads: isize) -> PyResult<usize> {
     match usize::try_from(threads) {
         Ok(count @ 1..) => Ok(count),

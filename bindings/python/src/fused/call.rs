@@ -216,7 +216,7 @@ impl<'py> Call<'py> {
         for position in 0..self.destinations.len() {
             let Some(Array { view, .. }) = self.destination(position) else { continue };
             // A sum is rounded to the destination's type once, after the addition.
-            let is_rounded = settings.accumulate && arguments::is_float(view.span.dtype);
+            let is_rounded = settings.accumulate && view.span.dtype.is_float();
             let dtype = if is_rounded { view.span.dtype } else { kernel.output_dtype(position) };
             arguments::check_destination(view, kernel.output_shape(position), dtype)?;
         }

@@ -91,7 +91,7 @@ fn run_softmax<'py>(
     read_floats(&mut call, x)?;
     call.scalars.extend(scale.map(Number::Float));
     let mask = mask.map(|mask| read_beside_x(&mut call, "mask", mask)).transpose()?;
-    let (keeps, adds) = (mask == Some(DType::Bool), mask.is_some_and(arguments::is_float));
+    let (keeps, adds) = (mask == Some(DType::Bool), mask.is_some_and(DType::is_float));
     if let Some(dtype) = mask.filter(|_| !keeps && !adds) {
         return Err(PyTypeError::new_err(format!("mask must hold bools to keep by, or floats to add; got {dtype}")));
     }
@@ -136,7 +136,7 @@ fn read_lengths<'py>(call: &mut Call<'py>, lengths: Object<'_, 'py>, settings: &
         settings.insert_reduced_axes(view, shape.len());
         view.span.dtype
     };
-    if arguments::is_float(dtype) || dtype == DType::Bool {
+    if dtype.is_float() || dtype == DType::Bool {
         return Err(PyTypeError::new_err(format!("lengths must be integers; got {dtype}")));
     }
     Ok(())
@@ -239,7 +239,7 @@ fn run_norm<'py>(
 
 fn read_floats<'py>(call: &mut Call<'py>, x: Object<'_, 'py>) -> PyResult<()> {
     match call.read(x)?.span.dtype {
-        dtype if arguments::is_float(dtype) => Ok(()),
+        dtype if dtype.is_float() => Ok(()),
         dtype => Err(PyTypeError::new_err(format!("x must hold floats, as the result has its type; got {dtype}"))),
     }
 }

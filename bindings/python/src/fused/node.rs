@@ -76,7 +76,7 @@ impl Node {
     fn reduce(&self, op: &str, dtype: Option<&Bound<'_, PyAny>>, correction: f64) -> PyResult<Vec<Self>> {
         let (op, dtype) = (arguments::name(op)?, dtype.map(arguments::dtype).transpose()?);
         if op == Op::MeanVar || (op == Op::Var && correction != 0.0) {
-            if dtype.is_some_and(|dtype| !arguments::is_float(dtype)) {
+            if dtype.is_some_and(|dtype| !dtype.is_float()) {
                 return Err(PyTypeError::new_err(format!("{op} is a float, and needs a float type")));
             }
             // The core names no type for these. A wider one must be that of the accumulator too.
