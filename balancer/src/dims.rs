@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use crate::tuning::{COPIED_RESULT_ELEMENTS, INTERLEAVED_RESULTS, INTERLEAVED_RUN, PACKED_SEARCH_ROW, REORDERED_LEN};
+use crate::tuning::{
+    COPIED_RESULT_ELEMENTS, INTERLEAVED_RESULTS, INTERLEAVED_RUN, PACKED_SEARCH_ROW, REORDERED_LEN, TRANSPOSING_COST,
+};
 use crate::{MAX_RANK, Problem, Term};
 
 /// The most dimensions of a plan: every axis, and a run of one element if nothing is reduced.
@@ -110,8 +112,8 @@ impl Loops {
     pub fn join_short_searches(&mut self, bounds: &[usize]) {
         let mut run = self.runs.concat();
         let nearest = run[run.len() - 1].at(bounds);
-        // A copy that transposes costs four times as much.
-        let is_short = (nearest.len as usize) < PACKED_SEARCH_ROW / if nearest.index == 1 { 1 } else { 4 }
+        let is_short = (nearest.len as usize)
+            < PACKED_SEARCH_ROW / if nearest.index == 1 { 1 } else { TRANSPOSING_COST }
             && self.kept.iter().all(|kept| kept.at(bounds).distance() > nearest.distance());
         run.sort_by_key(|dim| Reverse(dim.index.at(bounds)));
         if is_short && run.windows(2).all(|pair| pair[0].index == pair[1].index.times(pair[1].len)) {

@@ -6,7 +6,7 @@ use crate::{Dim, LANES, Stage, Tile, Tuple, Walk};
 
 /// Spare tuples after every row or column in scratch, so that kernels there can use whole vectors of any width.
 pub const PADDING: usize = 64;
-const CACHE_LINE: usize = 64;
+pub(crate) const CACHE_LINE: usize = 64;
 const PAGE: usize = 4096;
 
 /// An array of tuples in scratch, one column for each word.

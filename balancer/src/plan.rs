@@ -6,8 +6,8 @@ use std::ops::Range;
 use crate::dims::{Loops, coalesce, simplify};
 use crate::memory::Ledger;
 use crate::tuning::{
-    COPIED_FEED_BYTES, FEED_BYTES, PARTIALS_BYTES, REORDERED_LEN, SPARED_ELEMENTS, STORED_STATES_BYTES,
-    STORED_STATES_SHARE, THREAD_SCRATCH_BYTES,
+    COPIED_FEED_BYTES, FEED_BYTES, OPERATIONS_PER_CYCLE, PARTIALS_BYTES, REORDERED_LEN, SPARED_ELEMENTS,
+    STORED_STATES_BYTES, STORED_STATES_SHARE, THREAD_SCRATCH_BYTES,
 };
 use crate::walk::Choice;
 use crate::{Band, Columns, Dim, Machine, Problem, Stage, Term};
@@ -215,7 +215,8 @@ impl Phase {
             stages.push(stage);
         }
         stages.reverse();
-        let fused_cycles = (fusion.operations * traits.lane_bytes) as f64 / (3 * machine.vector_bytes) as f64;
+        let fused_cycles =
+            (fusion.operations * traits.lane_bytes) as f64 / (OPERATIONS_PER_CYCLE * machine.vector_bytes as f64);
         Self { dims, kept, stages, fused_cycles, may_split: true, threads: machine.threads, partials_bytes: 0 }
     }
 

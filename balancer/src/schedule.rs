@@ -6,7 +6,7 @@ use arrayvec::ArrayVec;
 
 use crate::tuning::{
     MOST_SLICES, PARTIALS_BYTES, SHARING_CYCLES, SLICE_CYCLES, THREAD_CYCLES, UNITS_PER_THREAD, WAKING_CYCLES,
-    WIDE_ROW_BYTES,
+    WHOLE_LINES_ALLOWANCE, WHOLE_ROWS_ALLOWANCE, WIDE_ROW_BYTES,
 };
 use crate::{Balance, Dim, MAX_DIMS, PADDING, Phase, Tile, Walk, Workload, share};
 
@@ -91,7 +91,8 @@ impl Phase {
             };
             let (row, finest) = (tiles[tiles.len() - 1].x, busiest(&best));
             let line = results.min(PADDING / stage.traits.element.word_bytes.min(4)).min(len(stage.x));
-            for (job_size, allowance) in [(line, 1.3), (row, if stage.walk == Walk::Narrow { 1.3 } else { 1.125 })] {
+            let for_rows = if stage.walk == Walk::Narrow { WHOLE_LINES_ALLOWANCE } else { WHOLE_ROWS_ALLOWANCE };
+            for (job_size, allowance) in [(line, WHOLE_LINES_ALLOWANCE), (row, for_rows)] {
                 let coarser = balance(job_size);
                 if busiest(&coarser) <= finest * allowance {
                     best = coarser;

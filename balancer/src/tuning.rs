@@ -1,10 +1,11 @@
-//! Every constant that trades one kind of speed for another. None of them changes a bit of any result.
+//! The constants that trade one kind of speed for another on a CPU. None of them changes a bit of any result.
 //!
 //! Measurements are from 2 cores of an AMD EPYC (Zen 3) with `avx2`, 32 KiB of L1 and 512 KiB of L2, or, where they say
 //! so, of an Intel Xeon (Emerald Rapids) with `avx512`, 48 KiB and 2 MiB. There each constant was also halved and doubled
 //! on 433 problems of the workload table and of two sweeps. Unless it says otherwise, that moved their geometric mean by
 //! under 2% and none of them by more than the noise, 1.25 times. A few are from an older Xeon (Ice Lake) or a
-//! newer EPYC (Zen 5).
+//! newer EPYC (Zen 4 or Zen 5). *Level (Zen 4)* means that halving and doubling moved the geometric mean of 269 random
+//! problems by 1% or less; single ones vary by 1.5 times there without any change.
 
 use std::time::Duration;
 
@@ -55,6 +56,12 @@ pub const GATHER_CYCLES: f64 = 1.0;
 pub const SCATTERED_LINE_CYCLES: f64 = 3.0;
 /// Cycles to start a row and fold its last vector. Half or twice: up to 5 times slower (Xeon).
 pub const ROW_CYCLES: f64 = 5.0;
+/// Vector operations that a core does in a cycle. Level (Zen 4).
+pub const OPERATIONS_PER_CYCLE: f64 = 3.0;
+/// Elements at a step are loaded whole and shuffled if each load brings at least this many. Level (Zen 4).
+pub const SHUFFLED_ELEMENTS: usize = 4;
+/// A dimension with fewer points than this is too short to carry a loop. Level (Zen 4).
+pub const FEW_POINTS: usize = 4;
 /// The longest run that is unrolled completely. 8: up to 2.6 times slower. 32: up to 1.5 times faster in cache (Xeon),
 /// but more streams than `STREAMS` allows.
 pub const DIRECT_RUN: usize = 16;
@@ -74,6 +81,8 @@ pub const BRIEF_CALL_ELEMENTS: usize = 256;
 /// A position among several axes is found in a copy if the nearest is shorter than this: 1.6 times faster at 40, and up
 /// to 5 times at 5 (Xeon).
 pub const PACKED_SEARCH_ROW: usize = 48;
+/// A copy that transposes costs this many plain ones. Level (Zen 4).
+pub const TRANSPOSING_COST: usize = 4;
 /// Along rows of up to this many vectors, a position is tracked in one pass: up to 1.5 times faster than with two. At
 /// twice the length, with `avx2`, it is 1.35 times slower (Xeon).
 pub const TRACKED_VECTORS: usize = 256;
@@ -124,6 +133,11 @@ pub const COLUMN_AHEAD_BYTES: usize = 256;
 /// The same for a long run without gaps, in an input beyond [`FAR_BYTES`]: 1.15 times faster in the mean, and up to 1.7.
 /// Half gains two thirds of that. Twice: 1.3 times either way (Zen 5).
 pub const FAR_COLUMN_AHEAD_BYTES: usize = KIB;
+/// How far ahead such an input's rows are prefetched if that is into L2. Half is level, and twice 1.06 times slower (Zen 4).
+pub const STAGED_ROW_AHEAD_BYTES: usize = KIB;
+/// What a step across columns then takes of each row. Half is level; four times as much is 1.07 times slower in the mean, and
+/// up to 1.3 (Zen 4).
+pub const STAGED_STEP_BYTES: usize = 128;
 /// Input of this size comes mostly from memory. Prefetching further loses at 8 MiB, and gains at 16 (Zen 5).
 pub const FAR_BYTES: usize = 12 * KIB * KIB;
 /// The most lanes of a short run in one sweep over wide columns. For 49 rows, 4 are 1.6 times as fast as 1.
@@ -141,8 +155,16 @@ pub const KNOWN_ROW: usize = 128;
 pub const KNOWN_STEP: usize = 16;
 /// A loop along a row with this many operations is long enough to hide its own overhead.
 pub const LOOP_OPERATIONS: usize = 64;
-/// The same for a loop across results.
+/// The most groups of vectors in one iteration of that. Level (Zen 4).
+pub const LOOP_GROUPS: usize = 4;
+/// The operations for a loop across results.
 pub const MAP_OPERATIONS: usize = 80;
+/// The most vectors in one iteration of that. Level (Zen 4).
+pub const MAP_VECTORS: usize = 4;
+/// A step of about this many operations fills the core's scheduler by itself. Level (Zen 4).
+pub const LONG_STEP_OPERATIONS: usize = 8;
+/// Across columns, a step of this many takes one vector at a time. Level (Zen 4).
+pub const HEAVY_STEP_OPERATIONS: usize = 20;
 /// A piece of known length that takes no more operations than this gets no loop.
 pub const STRAIGHT_OPERATIONS: usize = 100;
 /// A narrow matrix whose rows are at most this many vectors is read row by row: 1.4 times faster for N x 3 from memory.
@@ -183,6 +205,10 @@ pub const MOST_SLICES: usize = 8;
 pub const INTERLEAVED_RESULTS: usize = 1024;
 /// That holds for results of up to this many elements. At 200 it is 1.15 times slower, and at 2000 2.7 times (Ice Lake).
 pub const INTERLEAVED_RUN: usize = 64;
+/// How much longer the busiest thread may work, so that no cache line or narrow matrix is cut. Level (Zen 4).
+pub const WHOLE_LINES_ALLOWANCE: f64 = 1.3;
+/// The same so that no wide row is cut. Level (Zen 4).
+pub const WHOLE_ROWS_ALLOWANCE: f64 = 1.125;
 /// Partial results that one thread merges sooner than it could share them.
 pub const SERIAL_MERGE_STATES: usize = 32 * KIB;
 
@@ -219,7 +245,9 @@ pub const ALIGNED_COLUMNS: usize = 512;
 pub const SOURCES_PER_SWEEP: usize = 8;
 /// The fold of a piece of the tile waits in this much of the stack between sweeps. Half or twice is level (Ice Lake).
 pub const CARRY_BYTES: usize = 16 * KIB;
-/// How long a thread waits for more work before it sleeps. Waking it again takes about as long. It has not been varied.
+/// How long a thread waits for more work before it sleeps. Waking it again makes a call of 22 us take 32 to 50. Half or
+/// twice only moves the pause between calls from which they pay that (Zen 4).
 pub const POOL_SPIN: Duration = Duration::from_micros(100);
-/// Balanced threads arrive close together, so they look this often before they pay for a sleep. It has not been varied.
+/// Balanced threads arrive close together, so they look this often before they pay for a sleep. That spins for about
+/// as long as a sleep costs, 30 us. Half costs a thread that is 15 us late 20 us more, and twice saves one 60 us late 50 (Zen 4).
 pub const GROUP_SPINS: usize = 1000;

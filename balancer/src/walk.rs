@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use crate::memory::CACHE_LINE;
 use crate::tuning::{
-    BRIEF_CALL_ELEMENTS, DIRECT_OPERATIONS, DIRECT_RUN, GATHER_CYCLES, NARROW_ROW_BYTES, NARROW_RUN,
-    NARROW_SPACED_ROW_BYTES, ROW_CYCLES, SCATTERED_LINE_CYCLES,
+    BRIEF_CALL_ELEMENTS, DIRECT_OPERATIONS, DIRECT_RUN, FEW_POINTS, GATHER_CYCLES, NARROW_ROW_BYTES, NARROW_RUN,
+    NARROW_SPACED_ROW_BYTES, OPERATIONS_PER_CYCLE, ROW_CYCLES, SCATTERED_LINE_CYCLES, SHUFFLED_ELEMENTS,
 };
 use crate::{BLOCK, Dim, LANES, Term, Traits};
 
@@ -46,9 +47,6 @@ pub(crate) struct Choice<'a> {
     pub vector_bytes: usize,
 }
 
-const FEW: usize = 4;
-const CACHE_LINE: usize = 64;
-
 impl Choice<'_> {
     /// Every way to walk a run of one dimension that lies in memory, the best first.
     pub fn in_memory(&self) -> Vec<Candidate> {
@@ -70,7 +68,7 @@ impl Choice<'_> {
             // Rows of a few elements are laid out across, too.
             Some(x)
                 if self.dims[x].distance() < self.nearest(self.run.clone())
-                    || (self.len() <= FEW && self.dims[x].len as usize > FEW) =>
+                    || (self.len() <= FEW_POINTS && self.dims[x].len as usize > FEW_POINTS) =>
             {
                 self.across(x, contiguous, true)
             }
@@ -80,7 +78,7 @@ impl Choice<'_> {
 
     /// Copying, with vectors that lie as they do in the buffer unless that side is too short to fill any.
     pub fn pack(&self) -> Candidate {
-        let is_short = |dim: usize| (self.dims[dim].len as usize) < FEW;
+        let is_short = |dim: usize| (self.dims[dim].len as usize) < FEW_POINTS;
         let longer = self.roomiest(self.contiguous_output).filter(|&dim| !is_short(dim));
         let x = longer.filter(|_| self.contiguous_output.is_some_and(is_short)).or(self.contiguous_output);
         Candidate {
@@ -106,7 +104,7 @@ impl Choice<'_> {
     pub fn roomiest(&self, taken: Option<usize>) -> Option<usize> {
         let others = self.free.iter().copied().filter(|&dim| Some(dim) != taken);
         let shares_lines = |dim: &Dim| dim.distance().saturating_mul(self.traits.element.word_bytes) <= 2 * CACHE_LINE;
-        let enough = |dim: &Dim| if shares_lines(dim) && dim.len as usize >= FEW { 16 } else { dim.len.min(16) };
+        let enough = |dim: &Dim| if shares_lines(dim) && dim.len as usize >= FEW_POINTS { 16 } else { dim.len.min(16) };
         others.min_by_key(|&dim| (-enough(&self.dims[dim]), self.dims[dim].distance()))
     }
 
@@ -114,7 +112,7 @@ impl Choice<'_> {
     pub fn second(&self, walk: Walk, x: Option<usize>) -> Option<usize> {
         let fills_lines = |&dim: &usize| {
             let points = self.dims[dim].len.saturating_mul(x.map_or(1, |x| self.dims[x].len));
-            Some(dim) != x && self.dims[dim].output != 0 && points as usize >= FEW * LANES
+            Some(dim) != x && self.dims[dim].output != 0 && points as usize >= FEW_POINTS * LANES
         };
         self.contiguous_output.filter(fills_lines).filter(|_| walk == Walk::Direct).or_else(|| self.roomiest(x))
     }
@@ -140,7 +138,7 @@ impl Choice<'_> {
         let cycles = match dim.input {
             0 | 1 => 1.0 / lanes,
             // Whole vectors of a small step are loaded and shuffled together. Narrower elements take many shuffles.
-            _ if is_word && 4.0 * step <= lanes && row as f64 >= 2.0 * lanes => 2.0 * step / lanes,
+            _ if is_word && SHUFFLED_ELEMENTS as f64 * step <= lanes && row as f64 >= 2.0 * lanes => 2.0 * step / lanes,
             _ => GATHER_CYCLES,
         };
         penalty + cycles
@@ -148,7 +146,7 @@ impl Choice<'_> {
 
     /// Cycles for the arithmetic on one element of a full vector, beyond what hides behind its load.
     fn arithmetic(&self) -> f64 {
-        (self.traits.element_cost as f64 / 3.0 - 1.0).max(0.0) / self.lanes()
+        (self.traits.element_cost as f64 / OPERATIONS_PER_CYCLE - 1.0).max(0.0) / self.lanes()
     }
 
     /// The part of the vectors over `len` elements that is in use.

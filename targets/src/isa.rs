@@ -1,6 +1,6 @@
 //! The instruction sets: what each can do, how to emit it, and whether this host has it.
 
-use foldsmith_jit::vector::{Capabilities, Program};
+use foldsmith_jit::vector::{Capabilities, Prefetching, Program};
 
 use crate::{Code, VectorLength, aarch64, cranelift, x64};
 
@@ -30,7 +30,7 @@ const INTERPRETER: Capabilities = Capabilities {
     vector_registers: 32,
     chains: 8,
     cache_line: 64,
-    streams_unaided: false,
+    prefetching: Prefetching::Usual,
     mask_registers: true,
     native: |_, _| true,
 };
@@ -52,7 +52,7 @@ impl Isa {
     /// What loop builders may use.
     pub fn capabilities(self) -> Capabilities {
         match self {
-            Self::Avx512 => Capabilities { streams_unaided: x64::detect::is_amd(), ..x64::avx512::CAPABILITIES },
+            Self::Avx512 => Capabilities { prefetching: x64::detect::prefetching(), ..x64::avx512::CAPABILITIES },
             Self::Avx2 => x64::avx2::CAPABILITIES,
             Self::Sve { vector_length } => aarch64::sve::capabilities(vector_length),
             Self::Neon => aarch64::neon::CAPABILITIES,

@@ -1,4 +1,4 @@
-//! Every constant that trades one kind of speed for another on a GPU. None of them changes a bit of any result.
+//! The constants that trade one kind of speed for another on a GPU. None of them changes a bit of any result.
 //!
 //! Each was varied on an H200, nearly all by both halving and doubling: those of sweeps on the workload table and on 150
 //! to 900 other shapes and views, and the others on fused layers, segments, bags or ranges. Factors are for the problem

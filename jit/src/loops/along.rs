@@ -1,5 +1,6 @@
 //! One pass over rows, with vectors lying along them.
 
+use foldsmith_balancer::tuning::LONG_STEP_OPERATIONS;
 use foldsmith_balancer::{Access, LANES};
 
 use super::cursor::Cursor;
@@ -7,7 +8,7 @@ use super::piece::{PieceFolder, Place};
 use super::{Field, Role, Tuple, power_of_two_within};
 use crate::reducer::{Pass, SAMPLES};
 use crate::scalar::{Binary, Function, Operation};
-use crate::vector::{Builder, Condition, Int, IntOp};
+use crate::vector::{Builder, Cache, Condition, Int, IntOp};
 
 /// Cuts each of `Rows` rows of `Columns` elements of `Input` into *pieces* of a block or less, and stores each piece's
 /// fold in the padded `Output`, row after row. `Context` has a tuple for each piece, in the same order.
@@ -32,8 +33,8 @@ pub struct Along {
     pub len_multiple: usize,
     /// The streams that a long row is read as: a power of two, and 1 for a sampled pass.
     pub streams: usize,
-    /// Whether each load is prefetched `Ahead` bytes earlier.
-    pub prefetches: bool,
+    /// Where each load is prefetched to, `Ahead` bytes earlier.
+    pub prefetches: Option<Cache>,
 }
 
 impl Along {
@@ -44,7 +45,7 @@ impl Along {
         // A product of integers takes up to 15 cycles, and is 1.7 times faster with all chains.
         let is_slow = pass.join.applies(Operation::Binary(Binary::Mul));
         let vectors = if self.exact { b.capabilities.chains / if is_slow { 1 } else { 2 } } else { LANES / lanes };
-        let ahead = self.prefetches.then(|| b.field(Field::Ahead));
+        let ahead = self.prefetches.map(|cache| (cache, b.field(Field::Ahead)));
         let folder = PieceFolder { pass, lanes, vectors, len_multiple: self.len_multiple, ahead };
 
         let rows = Cursor::open(b, Role::Input, pass.element_types(), self.access);
@@ -86,7 +87,7 @@ impl Along {
                 places.push(place.clone());
                 b.repeat(rounds, |b| {
                     let chains = folder.vectors * self.pass.identity.len();
-                    let together = if self.pass.step.cost() > 8 {
+                    let together = if self.pass.step.cost() > LONG_STEP_OPERATIONS {
                         1
                     } else {
                         power_of_two_within(b.capabilities.chains / chains, self.streams)

@@ -1,6 +1,7 @@
 //! One lane of a pass, or a few, for every point of a tile, with vectors lying across results.
 
 use foldsmith_balancer::Access;
+use foldsmith_balancer::tuning::HEAVY_STEP_OPERATIONS;
 
 use super::cursor::Cursor;
 use super::sweep::Sweep;
@@ -71,7 +72,8 @@ impl Chain {
         let pending = self.subtree.map_or(0, |subtree| subtree.folds.ilog2() as usize * pass.identity.len());
         let held = (0..pass.step.parameters().len() - pass.element_types().len()).filter(|&p| pass.step.uses(p));
         let spare = b.capabilities.vector_registers.saturating_sub(2 + pass.step.cost() / 3);
-        let is_light = self.access == Access::CONTIGUOUS && pass.step.cost() < 20 && lanes == full_lanes;
+        let is_light =
+            self.access == Access::CONTIGUOUS && pass.step.cost() < HEAVY_STEP_OPERATIONS && lanes == full_lanes;
         let room = if is_light { spare / (held.count() + pending).max(1) } else { 1 };
         let unroll =
             if room >= self.vectors { self.vectors } else { power_of_two_within(room, b.capabilities.chains / 2) };

@@ -4,7 +4,7 @@ use foldsmith_balancer::Access;
 
 use super::Role;
 use crate::scalar::{Binary, Type};
-use crate::vector::{Address, Builder, Int, Reg, Tail, Value};
+use crate::vector::{Address, Builder, Cache, Int, Reg, Tail, Value};
 
 /// A pointer into one column, and the column's steps in bytes.
 #[derive(Clone, Copy)]
@@ -85,11 +85,16 @@ impl Cursor {
 
     /// Prefetches the lines that are `ahead` bytes past the next `columns` from `from`, if those are close together.
     pub fn prefetch(&self, b: &mut Builder, from: impl Into<Address>, ahead: Int, columns: usize) {
+        self.prefetch_into(b, b.capabilities.prefetching.cache(), from, ahead, columns);
+    }
+
+    /// The same into a given cache, whatever the core.
+    pub fn prefetch_into(&self, b: &mut Builder, cache: Cache, from: impl Into<Address>, ahead: Int, columns: usize) {
         let Int::Known(step @ 1..) = self.x_step else { return };
         let start = b.offset(from, ahead);
         for line in (0..step as usize * columns).step_by(b.capabilities.cache_line) {
             let at = b.offset(start, line);
-            b.prefetch(at);
+            b.prefetch(at, cache);
         }
     }
 }

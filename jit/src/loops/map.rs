@@ -3,13 +3,13 @@
 use std::iter::repeat_n;
 
 use foldsmith_balancer::Access;
-use foldsmith_balancer::tuning::{COLUMN_AHEAD_BYTES, GATHER_AHEAD_BYTES, MAP_OPERATIONS};
+use foldsmith_balancer::tuning::{COLUMN_AHEAD_BYTES, GATHER_AHEAD_BYTES, MAP_OPERATIONS, MAP_VECTORS};
 
 use super::cursor::Cursor;
 use super::sweep::Sweep;
 use super::{Field, Role, power_of_two_within};
 use crate::scalar::{Function, Type};
-use crate::vector::{Address, Builder, Int, Value};
+use crate::vector::{Address, Builder, Cache, Int, Value};
 
 /// How a kernel reads or writes one stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -118,8 +118,15 @@ impl Map {
         // Buffers in scratch are swept briefly and from L1, which is not worth more code.
         let needs_tail = operands().any(Operand::needs_tail);
         let streams = is_dense && self.inputs.iter().any(Operand::needs_tail);
+        // Several sources that are prefetched from afar come fastest a line at a time.
+        let most_vectors = match self.inputs.first() {
+            Some(Operand { prefetches_ahead: true, sources: 2.., .. }) => {
+                (b.capabilities.cache_line / (lanes * cursors[0].ty.size())).clamp(1, MAP_VECTORS)
+            }
+            _ => MAP_VECTORS,
+        };
         let unroll = if streams {
-            power_of_two_within(MAP_OPERATIONS / (self.function.cost() + parameters.len()), 4)
+            power_of_two_within(MAP_OPERATIONS / (self.function.cost() + parameters.len()), most_vectors)
         } else {
             1
         };
@@ -140,15 +147,15 @@ impl Map {
                     return value;
                 }
                 let start = *starts[position].get_or_insert_with(|| b.offset(cursor.pointer, distances[position]));
-                if vector == 0 && vectors > 1 && input.sources > 1 {
-                    cursor.prefetch(b, start, COLUMN_AHEAD_BYTES.into(), vectors * lanes);
-                }
                 if vector == 0 && input.prefetches_ahead {
                     let ahead = b.field(Field::Ahead);
                     cursor.prefetch(b, start, ahead, vectors * lanes);
+                } else if vector == 0 && vectors > 1 && input.sources > 1 {
+                    // These sources may be in a cache already.
+                    cursor.prefetch_into(b, Cache::L1, start, COLUMN_AHEAD_BYTES.into(), vectors * lanes);
                 }
                 if position == 0 && tail.is_none() && matches!(input.access, Access::Step(2..)) {
-                    cursor.prefetch(b, start, GATHER_AHEAD_BYTES.into(), lanes);
+                    cursor.prefetch_into(b, Cache::L1, start, GATHER_AHEAD_BYTES.into(), lanes);
                 }
                 let at = cursor.beside(b, start, vector * lanes);
                 let value = b.load(at, cursor.x_step, cursor.ty, lanes, tail.filter(|_| !input.padded));

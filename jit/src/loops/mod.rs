@@ -20,6 +20,8 @@ pub use map::{Map, Operand};
 pub use ragged::{Gather, OVERREAD, RaggedAcross, RaggedAlong};
 pub use transpose::Transpose;
 
+use foldsmith_balancer::tuning::LONG_STEP_OPERATIONS;
+
 use crate::scalar::Function;
 use crate::vector::{Builder, Capabilities, Program, Value};
 
@@ -61,7 +63,7 @@ fn power_of_two_within(value: usize, most: usize) -> usize {
 /// How many copies of a step to interleave. A long chain of dependent operations would fill the core's scheduler
 /// before the next chain got in; a short one needs no help, and interleaving costs registers.
 fn side_by_side(step: &Function, capabilities: Capabilities) -> usize {
-    if step.cost() < 8 { 1 } else { power_of_two_within(capabilities.vector_registers / 7, 4) }
+    if step.cost() < LONG_STEP_OPERATIONS { 1 } else { power_of_two_within(capabilities.vector_registers / 7, 4) }
 }
 
 /// A vector for each word.

@@ -4,8 +4,8 @@ use super::cursor::Cursor;
 use super::{Tuple, power_of_two_within, side_by_side};
 use crate::reducer::{Parameter, Pass};
 use crate::scalar::{Binary, Function};
-use crate::vector::{Builder, Condition, Int, IntOp, Value};
-use foldsmith_balancer::tuning::{LOOP_OPERATIONS, STRAIGHT_OPERATIONS};
+use crate::vector::{Builder, Cache, Condition, Int, IntOp, Value};
+use foldsmith_balancer::tuning::{LOOP_GROUPS, LOOP_OPERATIONS, STRAIGHT_OPERATIONS};
 
 /// Where a piece's elements and context are, and where its vector goes.
 #[derive(Clone)]
@@ -29,7 +29,7 @@ pub(super) struct PieceFolder<'a> {
     pub lanes: usize,
     pub vectors: usize,
     pub len_multiple: usize,
-    pub ahead: Option<Int>,
+    pub ahead: Option<(Cache, Int)>,
 }
 
 /// Some of the vectors of one or more pieces, in the middle of their loop.
@@ -97,7 +97,7 @@ impl PieceFolder<'_> {
             self.lanes
         };
         let group_cost = lanes.folds.len() * (pass.step.cost() + loads * pass.element_types().len());
-        let unroll = power_of_two_within(LOOP_OPERATIONS / group_cost, 4);
+        let unroll = power_of_two_within(LOOP_OPERATIONS / group_cost, LOOP_GROUPS);
         match len {
             Int::Known(len) => {
                 let groups = len as usize / group;
@@ -128,8 +128,12 @@ impl PieceFolder<'_> {
     }
 
     fn prefetch(&self, b: &mut Builder, lanes: &Lanes, elements: usize) {
-        let Some(ahead) = self.ahead else { return };
-        lanes.cursors.iter().flatten().for_each(|cursor| cursor.prefetch(b, cursor.pointer, ahead, elements));
+        let Some((cache, ahead)) = self.ahead else { return };
+        lanes
+            .cursors
+            .iter()
+            .flatten()
+            .for_each(|cursor| cursor.prefetch_into(b, cache, cursor.pointer, ahead, elements));
     }
 
     fn loop_body(&self, b: &mut Builder, lanes: &mut Lanes, groups: usize) {

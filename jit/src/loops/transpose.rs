@@ -36,7 +36,7 @@ impl Transpose {
                     vectors.push(b.load_whole(at, self.ty, self.side));
                     if let Some(ahead) = ahead {
                         let later = b.offset(at, ahead);
-                        b.prefetch(later);
+                        b.prefetch(later, b.capabilities.prefetching.cache());
                     }
                     at = b.offset(at, input.x_step);
                 }

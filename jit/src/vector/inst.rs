@@ -59,6 +59,14 @@ impl IntOp {
     }
 }
 
+/// How near to the core a prefetch brings its line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Cache {
+    L1,
+    L2,
+}
+
 /// A signed comparison of integers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
@@ -146,7 +154,7 @@ pub enum Op {
     /// `[base, vector]`: the given lane of a vector of at most 16 bytes.
     StoreLane(i32, u8),
     /// `[base]`: a hint, which never faults.
-    Prefetch(i32),
+    Prefetch(i32, Cache),
 
     /// `[a]`
     Unary(Unary),

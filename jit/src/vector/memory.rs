@@ -1,6 +1,8 @@
 //! Loads and stores at any step between lanes, whole or in part. None touches a byte outside its elements' span.
 
-use super::{Builder, Class, Condition, Int, IntOp, Op, Reg, Value};
+use foldsmith_balancer::tuning::SHUFFLED_ELEMENTS;
+
+use super::{Builder, Cache, Class, Condition, Int, IntOp, Op, Reg, Value};
 use crate::scalar::{Scalar, Type};
 
 /// The widest vector whose lanes can be loaded and stored one by one.
@@ -118,8 +120,8 @@ impl Builder {
     }
 
     /// Hints that the cache line at `address` will soon be read.
-    pub fn prefetch(&mut self, address: Address) {
-        self.push(Op::Prefetch(address.offset), Type::U8, 1, None, &[address.base]);
+    pub fn prefetch(&mut self, address: Address, cache: Cache) {
+        self.push(Op::Prefetch(address.offset, cache), Type::U8, 1, None, &[address.base]);
     }
 
     /// Loads `lanes` elements that lie side by side.
@@ -145,7 +147,7 @@ impl Builder {
                 Some(mask) => self.vector(Op::LoadMasked(at.offset), ty, lanes, &[at.base, mask]),
                 None => self.load_in_pieces(at, ty, lanes, tail.count),
             },
-            (Some(step), None) if step.unsigned_abs() as usize * 4 <= lanes.max(4) => {
+            (Some(step), None) if step.unsigned_abs() as usize * SHUFFLED_ELEMENTS <= lanes.max(SHUFFLED_ELEMENTS) => {
                 self.load_and_pick(at, step, ty, lanes)
             }
             _ => self.gather(at, step, ty, lanes, tail.map_or(lanes.into(), |tail| tail.count)),

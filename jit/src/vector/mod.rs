@@ -24,7 +24,7 @@ mod tidy;
 mod vectorize;
 
 pub use builder::{Builder, Int, Value};
-pub use inst::{Class, Condition, Inst, IntOp, Label, Op, Program, Reg};
+pub use inst::{Cache, Class, Condition, Inst, IntOp, Label, Op, Program, Reg};
 pub use interpret::{Memory, interpret};
 pub use memory::{Address, Tail};
 pub use shuffle::{Pick, Shuffle, placed};
@@ -33,6 +33,24 @@ use crate::scalar::Type;
 
 /// The widest vector that any target uses.
 pub const MAX_VECTOR_BYTES: usize = 64;
+
+/// How a kind of core is best helped to read from memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prefetching {
+    /// Into L1.
+    Usual,
+    /// The same, but long plain streams are left to the hardware, even with a cache line to a load.
+    SparingStreams,
+    /// Those are spared too, and others go only as far as L2: into L1, a Zen 4 is slower than with no prefetch at all.
+    IntoL2,
+}
+
+impl Prefetching {
+    /// Where input that may come from memory is prefetched to.
+    pub fn cache(self) -> Cache {
+        if self == Self::IntoL2 { Cache::L2 } else { Cache::L1 }
+    }
+}
 
 /// What a target can do.
 #[derive(Clone, Copy, Debug)]
@@ -45,8 +63,8 @@ pub struct Capabilities {
     pub chains: usize,
     /// The bytes that one prefetch brings on those cores.
     pub cache_line: usize,
-    /// Whether, even with a cache line to a load, long plain streams come from memory faster without prefetches.
-    pub streams_unaided: bool,
+    /// How those cores are best helped to read from memory.
+    pub prefetching: Prefetching,
     /// Whether masks have registers of their own.
     pub mask_registers: bool,
     /// Whether an optional operation on a type is native. These are optional:

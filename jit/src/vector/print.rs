@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Class, Inst, Label, Op, Program, Reg, Shuffle};
+use super::{Cache, Class, Inst, Label, Op, Program, Reg, Shuffle};
 use crate::scalar::Scalar;
 
 impl Display for Reg {
@@ -61,7 +61,10 @@ impl Program {
             Op::Store(offset) => (access("store", offset), None),
             Op::StoreMasked(offset) => (access("store_masked", offset), None),
             Op::StoreLane(offset, lane) => (access("store_lane", offset), Some(lane.to_string())),
-            Op::Prefetch(offset) => return format!("{} {}", access("prefetch", offset), args[0]),
+            Op::Prefetch(offset, cache) => {
+                let name = if cache == Cache::L2 { "prefetch_l2" } else { "prefetch" };
+                return format!("{} {}", access(name, offset), args[0]);
+            }
             Op::Unary(op) => (word(&op), None),
             Op::Binary(op) => (word(&op), None),
             Op::Compare(op) => (word(&op), None),

@@ -2,6 +2,7 @@
 
 mod fused;
 mod list;
+mod prefetch;
 mod stage;
 
 use foldsmith_balancer::tuning::{TRACKED_ROW, TRACKED_VECTORS};
@@ -58,6 +59,10 @@ pub(super) struct StageKernels {
     pub element_bytes: usize,
     /// Whether rows are contiguous and come from memory. A pack then prefetches them.
     pub reads_far_rows: bool,
+    /// Whether such rows are prefetched only as far as L2, which has room for a whole sweep.
+    pub stages_in_l2: bool,
+    /// The bytes by which a row is prefetched, if it is.
+    pub ahead: usize,
 }
 
 pub(super) struct PassKernels {
@@ -77,8 +82,6 @@ pub(super) struct PassKernels {
     pub is_first_look: bool,
     /// Whether even one plain stream is prefetched.
     pub prefetches_all: bool,
-    /// Across columns, the bytes by which each row is prefetched.
-    pub column_ahead: usize,
 }
 
 /// A reduction that has elements.
@@ -94,7 +97,9 @@ pub(super) struct Task<'a> {
 
 impl<'a> Task<'a> {
     pub fn new(geometry: &'a Geometry, reducer: &'a Reducer, order: Order) -> Self {
-        let input_bytes = geometry.bounds.iter().product::<usize>() * geometry.dtype.size();
+        // What a broadcast repeats comes from a cache.
+        let lens = geometry.axes.iter().filter(|axis| axis.stride != Some(0)).map(|axis| axis.len);
+        let input_bytes = lens.product::<usize>() * geometry.dtype.size();
         Self { axes: &geometry.axes, reducer, order, threads: geometry.threads, input_bytes, fused: None }
     }
 }

@@ -5,7 +5,7 @@ use foldsmith_balancer::{Access, LANES, PADDING, Stage, Term, Walk};
 use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role, Subtree, Transpose};
 use foldsmith_jit::reducer::{Pass, Reducer};
 use foldsmith_jit::scalar::Function;
-use foldsmith_jit::vector::{Capabilities, MAX_VECTOR_BYTES};
+use foldsmith_jit::vector::Capabilities;
 
 use super::fused::Binder;
 use super::list::{Delivery, KernelList, scratch_operands};
@@ -29,15 +29,6 @@ pub(super) struct StageWriter<'a> {
 impl StageWriter<'_> {
     fn has_one_block(&self) -> bool {
         self.longest <= self.stage.block
-    }
-
-    /// Whether the input comes mostly from memory.
-    fn is_far(&self) -> bool {
-        self.input_bytes > FAR_BYTES
-    }
-
-    fn reads_far_rows(&self) -> bool {
-        self.is_far() && self.stage.input == Access::CONTIGUOUS
     }
 
     /// `finishes` tells whether `emit` gives results or states, if there is to be an `emit`.
@@ -86,6 +77,8 @@ impl StageWriter<'_> {
                 list.add("copy", loops::Kernel::Map(Map { function, inputs: input, outputs: output, most_lanes: 1 }))
             }),
             reads_far_rows: self.reads_far_rows(),
+            stages_in_l2: self.stages_in_l2(),
+            ahead: self.ahead(),
             decided: reducer.decided,
             facts: reducer.facts.clone(),
             is_exact: reducer.exact,
@@ -157,22 +150,14 @@ impl StageWriter<'_> {
                     .find(|multiple| stage.known_len.is_some_and(|len| len.is_multiple_of(*multiple)))
                     .unwrap_or(1),
                 streams,
-                prefetches: if is_first_look {
-                    let does_more_than_load =
-                        pass.step.widest() > pass.element_types()[0].size() || pass.step.cost() > 2;
-                    let outruns_hardware = row_bytes < PREFETCHED_ROW_BYTES || (does_more_than_load && !is_long);
-                    let is_unaided = is_long && self.streams_unaided(pass);
-                    (self.prefetches_all() && !is_unaided) || (is_beyond_l2 && outruns_hardware)
-                } else {
-                    pass.step.cost() >= PREFETCHING_COST
-                },
+                prefetches: self.prefetches_rows(pass, is_first_look),
             })
         } else {
             loops::Kernel::Chain(Chain {
                 pass: pass.clone(),
                 access: stage.input,
                 positions_vary: is_narrow,
-                prefetches: is_beyond_l2,
+                prefetches: self.may_prefetch(),
                 vectors: self.vectors_side_by_side(pass),
                 subtree: (streams > 1).then(|| Subtree { folds: streams, least_count: self.longest * streams / LANES }),
                 most_lanes,
@@ -192,21 +177,7 @@ impl StageWriter<'_> {
             is_sampled: pass.is_sampled,
             is_first_look,
             prefetches_all: self.prefetches_all(),
-            column_ahead: if self.is_far() { FAR_COLUMN_AHEAD_BYTES } else { COLUMN_AHEAD_BYTES },
         }
-    }
-
-    /// A loop that loads a cache line at once has slots to spare, and few loads in flight. Prefetched streams then
-    /// come from memory 1.3 times as fast as plain ones on a Xeon.
-    fn prefetches_all(&self) -> bool {
-        self.input_bytes > NEAR_BYTES && self.capabilities.vector_bytes == MAX_VECTOR_BYTES
-    }
-
-    /// A Zen 5 is 1.05 to 1.25 times faster without prefetches, if a load feeds one instruction. An extreme of floats takes
-    /// several, and would be 1.1 times slower.
-    fn streams_unaided(&self, pass: &Pass) -> bool {
-        let is_light = pass.step.cost() <= 1 && !(self.reducer.exact && pass.element_types()[0].is_float());
-        self.capabilities.streams_unaided && self.reads_far_rows() && is_light
     }
 
     /// The order gives a block few vectors if those are wide. A core overlaps two blocks by itself, and memory
@@ -229,6 +200,7 @@ impl StageWriter<'_> {
         let is_narrow_element = lanes * pass.element_types()[0].size() < 32;
         match whole_row {
             Some(vectors) if vectors <= WHOLE_ROW_VECTORS => vectors,
+            _ if self.stages_in_l2() => (STAGED_STEP_BYTES / (lanes * pass.element_types()[0].size())).max(1),
             _ if is_narrow_element && self.known_columns.is_some_and(|columns| columns >= 32 * lanes) => {
                 WIDENING_VECTORS
             }
@@ -250,7 +222,12 @@ impl StageWriter<'_> {
             }
             Walk::Direct => {
                 let facts = Operand::scratch(Role::Extra, reducer.facts.len());
-                (reducer.block(self.longest), vec![Operand { sources: self.longest, ..elements }, facts])
+                let is_wide = self
+                    .known_columns
+                    .is_none_or(|columns| columns * last.element_types()[0].size() >= STAGED_STEP_BYTES);
+                let sources =
+                    Operand { sources: self.longest, prefetches_ahead: is_wide && self.stages_in_l2(), ..elements };
+                (reducer.block(self.longest), vec![sources, facts])
             }
             _ if self.has_one_block() => (last.close.clone(), scratch_operands(&self.closing_words(last))),
             Walk::Along => {

@@ -1,6 +1,6 @@
 //! Rows, with vectors lying along them. Each block of each row is a *piece*, and buffers hold pieces row after row.
 
-use foldsmith_balancer::tuning::{ROW_AHEAD_BYTES, SHORT_SWEEP_BYTES};
+use foldsmith_balancer::tuning::SHORT_SWEEP_BYTES;
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
 use super::facts::first_highest;
@@ -105,7 +105,7 @@ impl Stage<'_> {
             rows.len as i64 * rows.elements.x_step
         };
         let ahead = if pass.is_first_look {
-            rows.ahead(ROW_AHEAD_BYTES, element_bytes)
+            rows.ahead(self.kernels.ahead, element_bytes)
         } else {
             tile_elements * element_bytes as i64
         };

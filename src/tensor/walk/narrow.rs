@@ -83,7 +83,7 @@ impl Stage<'_> {
         let ahead = match (is_matrix, is_far) {
             // A later lane, and not the gap before it.
             (false, _) => elements.source_step * bytes * COLUMN_AHEAD_BYTES.div_ceil(columns * bytes as usize) as i64,
-            (true, true) => pass.column_ahead as i64,
+            (true, true) => self.kernels.ahead as i64,
             // Rows that are close together are one stream, which the hardware may follow better without help.
             (true, false) if pass.prefetches_all => GATHER_AHEAD_BYTES as i64,
             (true, false) => 0,

@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use foldsmith_balancer::tuning::PACK_AHEAD_BYTES;
 use foldsmith_balancer::{self as balancer, Dim, Walk};
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
@@ -88,7 +87,7 @@ impl Stage<'_> {
                 Walk::Pack => {
                     let rows =
                         Rows { elements: tile.in_input(self.task.run.input), count: tile.rows(), len: tile.columns() };
-                    arguments.field(Field::Ahead, rows.ahead(PACK_AHEAD_BYTES, self.kernels.element_bytes));
+                    arguments.field(Field::Ahead, rows.ahead(self.kernels.ahead, self.kernels.element_bytes));
                     rows.elements
                 }
                 _ => self.reduce(tile, range.clone(), 0, &mut arguments),
@@ -136,11 +135,14 @@ impl Stage<'_> {
             Walk::Along => self.along(&chunk, arguments),
             Walk::Wide => self.wide(&chunk, arguments),
             Walk::Narrow => self.narrow(&chunk, arguments),
-            Walk::Direct if self.plan.is_positional() => {
-                arguments.stream(Role::Extra, self.facts_of_one_block(&chunk));
+            Walk::Direct => {
+                if self.plan.is_positional() {
+                    arguments.stream(Role::Extra, self.facts_of_one_block(&chunk));
+                }
+                arguments.field(Field::Ahead, self.kernels.ahead as i64);
                 chunk.elements
             }
-            Walk::Direct | Walk::Pack => chunk.elements,
+            Walk::Pack => chunk.elements,
         }
     }
 

@@ -42,8 +42,8 @@ impl Stage<'_> {
                     .map_or(chunk.len, usize::reverse_bits);
                 let to_next = (next as i64 - first as i64) * chunk.elements.source_step * bytes as i64;
                 let short = if pass.streams > 1 { SHORT_SWEEP_BYTES } else { NARROW_ROW_BYTES };
-                let is_short = lanes > 1 && chunk.tile.columns() * bytes < short;
-                arguments.field(Field::Ahead, if is_short { to_next } else { pass.column_ahead as i64 });
+                let aims_at_next = lanes > 1 && (self.kernels.stages_in_l2 || chunk.tile.columns() * bytes < short);
+                arguments.field(Field::Ahead, if aims_at_next { to_next } else { self.kernels.ahead as i64 });
                 let top = Stream { base: folds.base + (height * self.plan.memory.stack_step) as i64, ..folds };
                 self.chain(pass.fold, chunk.elements, lane, STREAMS, (top, joins), arguments);
             });

@@ -1,7 +1,7 @@
 //! Instructions on integer registers, and branches.
 
 use dynasmrt::DynamicLabel;
-use foldsmith_jit::vector::{Condition, Inst, IntOp, Op};
+use foldsmith_jit::vector::{Cache, Condition, Inst, IntOp, Op};
 
 use super::assembler::{ARGUMENTS, Assembler, STACK_POINTER, TEMPORARIES, a64};
 use super::{destination, register};
@@ -38,10 +38,11 @@ pub(super) fn emit(asm: &mut Assembler, inst: &Inst, labels: &[DynamicLabel]) {
         }
         Op::Move if dst() == arg(0) => {}
         Op::Move => a64!(asm; mov X(dst()), X(arg(0))),
-        Op::Prefetch(offset) => {
+        Op::Prefetch(offset, cache) => {
             let (base, offset) = asm.scaled_address(arg(0), offset, 8);
-            // prfm pldl1keep, [base, offset]: dynasm has only the unscaled form, whose reach is 255 bytes.
-            a64!(asm; .u32 0xf980_0000 | (offset / 8) << 10 | u32::from(base) << 5);
+            let level = u32::from(cache == Cache::L2);
+            // prfm pldl1keep or pldl2keep, [base, offset]: dynasm has only the unscaled form, whose reach is 255 bytes.
+            a64!(asm; .u32 0xf980_0000 | (offset / 8) << 10 | u32::from(base) << 5 | level << 1);
         }
         Op::Label(label) => a64!(asm; =>labels[label.0 as usize]),
         Op::Branch(condition, bound, label) => branch(asm, arg(0), condition, bound, labels[label.0 as usize]),

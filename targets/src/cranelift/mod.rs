@@ -14,7 +14,7 @@ mod shuffle;
 mod translate;
 
 use foldsmith_jit::scalar::{Binary, Type, Unary};
-use foldsmith_jit::vector::{Capabilities, Op};
+use foldsmith_jit::vector::{Capabilities, Op, Prefetching};
 
 #[cfg(all(feature = "cranelift", feature = "disassembly"))]
 pub(crate) use compile::listings;
@@ -28,7 +28,7 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     vector_registers: if cfg!(target_arch = "x86_64") { 15 } else { 30 },
     chains: 8,
     cache_line: 64,
-    streams_unaided: false,
+    prefetching: Prefetching::Usual,
     mask_registers: false,
     native,
 };

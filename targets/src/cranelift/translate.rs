@@ -138,7 +138,7 @@ impl Translator<'_> {
                 self.b.seal_block(next);
             }
             // Cranelift has no such instruction.
-            Op::Prefetch(_) => {}
+            Op::Prefetch(..) => {}
             _ => self.store(inst),
         }
     }

@@ -1,17 +1,20 @@
-//! Who made this CPU, and which vector extensions it has and its system saves.
+//! What kind of CPU this is, and which vector extensions it has and its system saves.
 
-pub(crate) use host::{has_avx2, has_avx512, is_amd};
+pub(crate) use host::{has_avx2, has_avx512, prefetching};
 
 #[cfg(target_arch = "x86_64")]
 mod host {
     use std::sync::LazyLock;
 
+    use foldsmith_jit::vector::Prefetching;
     use raw_cpuid::{CpuId, ExtendedFeatures};
 
     /// The bits of XCR0 for the xmm and ymm registers.
     const AVX_STATE: u64 = 0b110;
     /// And those for the masks, the upper halves of zmm0 to zmm15, and zmm16 to zmm31.
     const AVX512_STATE: u64 = 0b1110_0000 | AVX_STATE;
+    /// Of AMD's cores with AVX-512, this family has only the Zen 4.
+    const ZEN_4_FAMILY: u8 = 0x19;
 
     /// AVX2, with FMA and F16C.
     pub(crate) fn has_avx2() -> bool {
@@ -25,11 +28,18 @@ mod host {
         })
     }
 
-    /// Asks only once, since a hypervisor takes microseconds to answer.
-    pub(crate) fn is_amd() -> bool {
-        static IS_AMD: LazyLock<bool> =
-            LazyLock::new(|| CpuId::new().get_vendor_info().is_some_and(|vendor| vendor.as_str() == "AuthenticAMD"));
-        *IS_AMD
+    /// What suits AVX-512 here. Asks only once, since a hypervisor takes microseconds to answer.
+    pub(crate) fn prefetching() -> Prefetching {
+        static FOUND: LazyLock<Prefetching> = LazyLock::new(|| {
+            let cpuid = CpuId::new();
+            let is_amd = cpuid.get_vendor_info().is_some_and(|vendor| vendor.as_str() == "AuthenticAMD");
+            match cpuid.get_feature_info().filter(|_| is_amd).map(|info| info.family_id()) {
+                None => Prefetching::Usual,
+                Some(ZEN_4_FAMILY) => Prefetching::IntoL2,
+                Some(_) => Prefetching::SparingStreams,
+            }
+        });
+        *FOUND
     }
 
     /// If the CPU has AVX, FMA and F16C, and the system saves `state`.
@@ -44,6 +54,8 @@ mod host {
 
 #[cfg(not(target_arch = "x86_64"))]
 mod host {
+    use foldsmith_jit::vector::Prefetching;
+
     pub(crate) fn has_avx2() -> bool {
         false
     }
@@ -52,7 +64,7 @@ mod host {
         false
     }
 
-    pub(crate) fn is_amd() -> bool {
-        false
+    pub(crate) fn prefetching() -> Prefetching {
+        Prefetching::Usual
     }
 }

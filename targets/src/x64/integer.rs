@@ -1,7 +1,7 @@
 //! Instructions on integer registers, and branches.
 
 use dynasmrt::DynamicLabel;
-use foldsmith_jit::vector::{Condition, Inst, IntOp, Op};
+use foldsmith_jit::vector::{Cache, Condition, Inst, IntOp, Op};
 
 use super::assembler::{ARGUMENTS, Assembler, TEMPORARY, x64};
 
@@ -31,7 +31,8 @@ pub(super) fn emit(asm: &mut Assembler, inst: &Inst, labels: &[DynamicLabel]) {
         Op::Move => copy(asm, dst, arg(0)),
         Op::Spill(offset) => x64!(asm; mov [rsp + offset as i32], Rq(arg(0))),
         Op::Reload(offset) => x64!(asm; mov Rq(dst), [rsp + offset as i32]),
-        Op::Prefetch(offset) => x64!(asm; prefetcht0 [Rq(arg(0)) + offset]),
+        Op::Prefetch(offset, Cache::L1) => x64!(asm; prefetcht0 [Rq(arg(0)) + offset]),
+        Op::Prefetch(offset, Cache::L2) => x64!(asm; prefetcht1 [Rq(arg(0)) + offset]),
         Op::Label(label) => x64!(asm; =>labels[label.0 as usize]),
         Op::Branch(condition, bound, label) => {
             let to = labels[label.0 as usize];

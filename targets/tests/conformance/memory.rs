@@ -3,7 +3,7 @@
 
 use fastrand::Rng;
 use foldsmith_jit::scalar::Type;
-use foldsmith_jit::vector::{Builder, Int, MAX_VECTOR_BYTES};
+use foldsmith_jit::vector::{Builder, Cache, Int, MAX_VECTOR_BYTES};
 
 use crate::guarded::{Edge, Guarded};
 use crate::pressure::Pressure;
@@ -58,7 +58,8 @@ impl Access {
                 let value = b.load_whole(packed, ty, lanes);
                 b.store(at, step, value, tail.as_ref());
             } else {
-                b.prefetch(at);
+                b.prefetch(at, Cache::L1);
+                b.prefetch(at, Cache::L2);
                 let value = b.load(at, step, ty, lanes, tail.as_ref());
                 b.store_whole(packed, value);
             }

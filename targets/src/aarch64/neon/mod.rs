@@ -6,7 +6,7 @@ pub(super) mod memory;
 mod shuffle;
 
 use foldsmith_jit::scalar::{Binary, Compare, Type};
-use foldsmith_jit::vector::{Capabilities, Inst, Op, Program};
+use foldsmith_jit::vector::{Capabilities, Inst, Op, Prefetching, Program};
 
 use super::assembler::{Assembler, a64};
 use super::{Extension, INTEGER_REGISTERS, destination, register};
@@ -25,7 +25,7 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     vector_registers: VECTORS.len(),
     chains: 8,
     cache_line: 64,
-    streams_unaided: false,
+    prefetching: Prefetching::Usual,
     mask_registers: false,
     native,
 };

@@ -11,7 +11,7 @@ mod memory;
 mod shuffle;
 
 use foldsmith_jit::scalar::{Binary, Type};
-use foldsmith_jit::vector::{Capabilities, Inst, MAX_VECTOR_BYTES, Op, Program};
+use foldsmith_jit::vector::{Capabilities, Inst, MAX_VECTOR_BYTES, Op, Prefetching, Program};
 
 use super::assembler::Assembler;
 use super::{Extension, INTEGER_REGISTERS, destination, register};
@@ -78,7 +78,7 @@ pub(crate) fn capabilities(length: VectorLength) -> Capabilities {
         vector_registers: VECTORS.len(),
         chains,
         cache_line,
-        streams_unaided: false,
+        prefetching: Prefetching::Usual,
         mask_registers: true,
         native,
     }

@@ -7,7 +7,7 @@ mod memory;
 mod shuffle;
 
 use foldsmith_jit::scalar::{Binary, Type, Unary};
-use foldsmith_jit::vector::{Capabilities, Inst, Op, Program};
+use foldsmith_jit::vector::{Capabilities, Inst, Op, Prefetching, Program};
 
 use super::assembler::{Assembler, Source};
 use super::operands::Operands;
@@ -24,7 +24,7 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     vector_registers: SPARE as usize,
     chains: 8,
     cache_line: 64,
-    streams_unaided: false,
+    prefetching: Prefetching::Usual,
     mask_registers: false,
     native,
 };

@@ -8,7 +8,7 @@ mod memory;
 mod shuffle;
 
 use foldsmith_jit::scalar::{Binary, Type, Unary};
-use foldsmith_jit::vector::{Capabilities, Class, Inst, Op, Program};
+use foldsmith_jit::vector::{Capabilities, Class, Inst, Op, Prefetching, Program};
 
 use super::assembler::{Assembler, Source};
 use super::mnemonic::One;
@@ -29,7 +29,7 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     vector_registers: Avx512::REGISTERS.vectors.len(),
     chains: 8,
     cache_line: 64,
-    streams_unaided: false,
+    prefetching: Prefetching::Usual,
     mask_registers: true,
     native,
 };
