@@ -1,4 +1,4 @@
-//! NVIDIA's assembler accepts the PTX of every reducer, type and layout. `PTXAS` names it; `scripts/test-gpu` sets that.
+//! NVIDIA's assembler accepts the PTX of a sample of reducers, types and layouts. `PTXAS` names it; `scripts/test-gpu` sets that.
 
 #[allow(dead_code, reason = "this binary uses only a part")]
 #[path = "tensor/case.rs"]
