@@ -8,6 +8,15 @@ use foldsmith_jit::vector::{Cache, MAX_VECTOR_BYTES, Prefetching};
 use super::stage::StageWriter;
 
 impl StageWriter<'_> {
+    pub(super) fn is_beyond_l2(&self) -> bool {
+        self.input_bytes > NEAR_BYTES
+    }
+
+    /// Whether a row can be read as two streams.
+    pub(super) fn has_long_rows(&self, pass: &Pass) -> bool {
+        self.longest * pass.element_types()[0].size() >= 2 * SHORTEST_STREAM_BYTES
+    }
+
     /// Whether the input comes mostly from memory.
     fn is_far(&self) -> bool {
         self.input_bytes > FAR_BYTES
@@ -25,11 +34,11 @@ impl StageWriter<'_> {
     /// A loop that loads a cache line at once has slots to spare, and few loads in flight. Prefetched streams then
     /// come from memory 1.3 times as fast as plain ones on a Xeon.
     pub(super) fn prefetches_all(&self) -> bool {
-        self.input_bytes > NEAR_BYTES && self.capabilities.vector_bytes == MAX_VECTOR_BYTES
+        self.is_beyond_l2() && self.capabilities.vector_bytes == MAX_VECTOR_BYTES
     }
 
     pub(super) fn may_prefetch(&self) -> bool {
-        self.input_bytes > NEAR_BYTES && !self.comes_unaided_from_l3()
+        self.is_beyond_l2() && !self.comes_unaided_from_l3()
     }
 
     /// The first look at rows prefetches them, and a later one the next tile.
@@ -40,7 +49,7 @@ impl StageWriter<'_> {
         }
         let element_bytes = pass.element_types()[0].size();
         let row_bytes = self.longest * element_bytes;
-        let is_long = row_bytes >= 2 * SHORTEST_STREAM_BYTES;
+        let is_long = self.has_long_rows(pass);
         let does_more_than_load = pass.step.widest() > element_bytes || pass.step.cost() > 2;
         let outruns_hardware = row_bytes < PREFETCHED_ROW_BYTES || (does_more_than_load && !is_long);
         let is_unaided = is_long && self.streams_unaided(pass);

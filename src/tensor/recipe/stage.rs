@@ -99,11 +99,7 @@ impl StageWriter<'_> {
         let crosses = step == Term::constant(1)
             && self.stage.output == Access::CONTIGUOUS
             && self.stage.input != Access::BROADCAST;
-        (is_plain_pack && crosses && side > 2).then_some(Transpose {
-            ty,
-            side,
-            prefetches: self.input_bytes > NEAR_BYTES,
-        })
+        (is_plain_pack && crosses && side > 2).then_some(Transpose { ty, side, prefetches: self.is_beyond_l2() })
     }
 
     fn closing_words(&self, pass: &Pass) -> [usize; 3] {
@@ -114,15 +110,12 @@ impl StageWriter<'_> {
         let (stage, exact) = (self.stage, self.reducer.exact);
         let is_narrow = stage.walk == Walk::Narrow;
         let most_lanes = if stage.walk == Walk::Along { PADDING } else { stage.memory.vector_lanes };
-        let row_bytes = self.longest * pass.element_types()[0].size();
-        let is_long = row_bytes >= 2 * SHORTEST_STREAM_BYTES;
         let rows_join_up = stage.known_len.is_some_and(|len| len.is_multiple_of(stage.block));
         let is_first_look =
             self.reducer.passes.iter().find(|pass| !pass.is_sampled).is_some_and(|first| std::ptr::eq(first, pass));
-        let is_beyond_l2 = self.input_bytes > NEAR_BYTES;
         let streams = match stage.walk {
             Walk::Along if stage.input == Access::CONTIGUOUS && is_first_look => {
-                let for_memory = if is_beyond_l2 && (is_long || rows_join_up) { 2 } else { 1 };
+                let for_memory = if self.is_beyond_l2() && (self.has_long_rows(pass) || rows_join_up) { 2 } else { 1 };
                 let blocks = if rows_join_up { usize::MAX } else { self.longest / stage.block };
                 self.streams_for_latency(pass).min(1 << blocks.max(1).ilog2()).max(for_memory)
             }
@@ -171,7 +164,7 @@ impl StageWriter<'_> {
             close: closes.then(|| list.in_scratch("close", &pass.close, &self.closing_words(pass), most_lanes)),
             spread: (is_narrow && context > 0)
                 .then(|| list.in_scratch("spread", &Function::identity(&pass.context), &[context], most_lanes)),
-            shortest_stream: if is_beyond_l2 { SHORTEST_STREAM_BYTES } else { 0 },
+            shortest_stream: if self.is_beyond_l2() { SHORTEST_STREAM_BYTES } else { 0 },
             streams,
             position: pass.position,
             is_sampled: pass.is_sampled,
