@@ -5,6 +5,7 @@ from functools import partial
 import foldsmith
 
 from contestant import Spellings, TensorProblem, plain_spellings
+from entrants.foldsmith import arrays
 from inputs import Problem
 from reference import is_rounded
 
@@ -14,6 +15,6 @@ def spellings(problem: TensorProblem) -> Spellings:
     if len(workload.axes) == 1 or not is_rounded(workload):
         return {}
     # On a CPU it gets the array that the logical order gets, since NumPy's and PyTorch's cost a call different times.
-    array = problem.storage if isinstance(problem, Problem) and workload.dtype != "bf16" else problem.tensor()
+    array = arrays(problem)[0] if isinstance(problem, Problem) else problem.tensor()
     call = partial(foldsmith.reduce, array, workload.op, workload.axis, order="memory", threads=threads)
     return plain_spellings({"reduce": call})
