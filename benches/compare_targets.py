@@ -38,7 +38,7 @@ def main() -> None:
     if arguments.program and not arguments.program.is_file():
         parser.error(f"{arguments.program} is not a file")
     program = [str(arguments.program.resolve())] if arguments.program else build()
-    with (ROOT / "benches" / "workloads.csv").open(newline="") as table:
+    with (ROOT / "cli" / "workloads.csv").open(newline="") as table:
         workloads = [row["name"] for row in csv.DictReader(table)]
 
     print(f"{'GB/s':<18}{arguments.target:>12}{arguments.baseline:>12}{'share':>8}")

@@ -66,7 +66,7 @@ def read_problems() -> list[Problem]:
     # In L2, with long and with short rows, and far beyond it, where the kernels prefetch.
     shapes = ("32x4096:1", "256x480:1", "4096x4096:1", "128x1024:0", "4096x4096:0")
     plain = [Problem(f"{op}:f32:{shape}", op, "f32") for op in ARITHMETIC for shape in shapes]
-    with (ROOT / "benches/workloads.csv").open(encoding="utf-8", newline="") as table:
+    with (ROOT / "cli/workloads.csv").open(encoding="utf-8", newline="") as table:
         return plain + [Problem(row["name"], row["op"], row["dtype"]) for row in csv.DictReader(table)]
 
 

@@ -11,8 +11,9 @@ import sweep
 from errors import RaceError
 from workloads import Workload, columns, read_workloads
 
-PLAIN_TABLE = Path(__file__).resolve().parents[1] / "workloads.csv"
-FUSED_TABLE = PLAIN_TABLE.with_name("fused_workloads.csv")
+ROOT = Path(__file__).resolve().parents[2]
+PLAIN_TABLE = ROOT / "cli" / "workloads.csv"
+FUSED_TABLE = ROOT / "benches" / "fused_workloads.csv"
 
 
 def common_parser(description: str | None, peers: Collection[str], shape_column: str) -> argparse.ArgumentParser:
@@ -36,7 +37,7 @@ def common_parser(description: str | None, peers: Collection[str], shape_column:
         type=Path,
         metavar="FILE",
         help=f"a CSV table with the columns {', '.join(columns(shape_column))}"
-        " (default: benches/workloads.csv, then benches/fused_workloads.csv)",
+        " (default: cli/workloads.csv, then benches/fused_workloads.csv)",
     )
     tables.add_argument(
         "--sweep", type=int, metavar="SEED", help=f"race {sweep.PROBLEMS} random problems and views, named s0, s1, ..."

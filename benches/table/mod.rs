@@ -1,4 +1,4 @@
-//! The rows of `workloads.csv`, at their CPU shapes.
+//! The rows of `cli/workloads.csv`, at their CPU shapes.
 
 use foldsmith::{DType, Op, Reduce};
 
@@ -24,7 +24,7 @@ impl Row {
 }
 
 pub fn rows() -> impl Iterator<Item = Row> {
-    include_str!("../workloads.csv").lines().skip(1).map(|line| {
+    include_str!("../../cli/workloads.csv").lines().skip(1).map(|line| {
         let fields: Vec<&str> = line.split(',').collect();
         Row {
             name: fields[0],

@@ -10,7 +10,7 @@ use crate::print;
 
 pub const SYNTAX: &str = "A problem is OP:DTYPE:SHAPE[:AXES], such as sum:f32:4096x3072:0, or a workload's name.";
 
-/// A link to the table that the benchmarks share. Packaging copies it in.
+/// The benchmarks read this table too. It lives here because a package can include only its own files.
 const WORKLOADS: &str = include_str!("../workloads.csv");
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,16 +26,14 @@ pub struct Problem {
 
 impl Problem {
     pub fn workloads() -> Result<Vec<Self>> {
-        let mut rows = WORKLOADS.lines().map(|line| line.split(',').collect::<Vec<_>>());
-        let header = rows.next().unwrap_or_default();
-        let ["name", "op", "dtype", "cpu_shape", "gpu_shape", "axes", ..] = header[..] else {
-            bail!("this build has no workload table; it needs a checkout with symbolic links");
+        let workload = |row: &'static str| {
+            let [name, op, dtype, cpu_shape, gpu_shape, axes, ..] = row.split(',').collect::<Vec<_>>()[..] else {
+                bail!("the workload `{row}` has too few columns");
+            };
+            let problem = Self::from_fields(&[op, dtype, cpu_shape, axes])?;
+            Ok(Self { workload: Some(name), gpu_shape: Some(parse_shape(gpu_shape)?), ..problem })
         };
-        let workload = |row: Vec<&'static str>| {
-            let problem = Self::from_fields(&[row[1], row[2], row[3], row[5]])?;
-            Ok(Self { workload: Some(row[0]), gpu_shape: Some(parse_shape(row[4])?), ..problem })
-        };
-        rows.map(workload).collect()
+        WORKLOADS.lines().skip(1).map(workload).collect()
     }
 
     fn from_fields(fields: &[&str]) -> Result<Self> {

@@ -60,5 +60,5 @@ pub fn table() -> Vec<Case> {
         let numbers = |field: &str| -> Vec<usize> { field.split(['x', ' ']).map(|n| n.parse().unwrap()).collect() };
         Case::new(fields[0], traits(fields[1], fields[2]), &numbers(fields[3]), &numbers(fields[5]))
     };
-    include_str!("../../../benches/workloads.csv").lines().skip(1).map(case).collect()
+    include_str!("../../../cli/workloads.csv").lines().skip(1).map(case).collect()
 }
