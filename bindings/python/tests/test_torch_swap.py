@@ -1,68 +1,34 @@
+import contextlib
 import copy
 import itertools
 import pickle
 import pickletools
+from pathlib import Path
 
 import pytest
 import torch
+from norm_modules import (
+    AddsEpsilonLast,
+    AddsOne,
+    Centres,
+    ChannelsFirst,
+    ChannelsFirstForImages,
+    Clamps,
+    FollowsWeightType,
+    Gated,
+    GivesSingles,
+    KeepsInputType,
+    MayClamp,
+    OwnNorm,
+    Renamed,
+    written_as,
+)
 from torch import nn
+from torch.nn import functional
+from torch.nn.utils import parametrize
 
 import foldsmith
-from foldsmith.torch import swap_norms
-
-
-class OwnNorm(nn.Module):
-    """Its result has the wider of the two types."""
-
-    def __init__(self, width):
-        super().__init__()
-        self.weight = nn.Parameter(torch.linspace(0.5, 2, width))
-        self.variance_epsilon = 1e-3
-
-    def scaled(self, x):
-        return (x.float() / (x.float().square().mean(-1, keepdim=True) + self.variance_epsilon).sqrt()).to(x.dtype)
-
-    def forward(self, x):
-        return self.scaled(x) * self.weight
-
-
-class KeepsInputType(OwnNorm):
-    def forward(self, x):
-        return super().forward(x).to(x.dtype)
-
-
-class GivesSingles(OwnNorm):
-    def forward(self, x):
-        return self.weight * self.scaled(x.float())
-
-
-class AddsOne(OwnNorm):
-    def forward(self, x):
-        return self.scaled(x) * (1 + self.weight)
-
-
-class Centres(OwnNorm):
-    def forward(self, x):
-        return super().forward(x - x.mean(-1, keepdim=True))
-
-
-class AddsEpsilonLast(OwnNorm):
-    def forward(self, x):
-        return x / (x.square().mean(-1, keepdim=True).sqrt() + self.variance_epsilon) * self.weight
-
-
-class Gated(OwnNorm):
-    def forward(self, x, gate=None):
-        return super().forward(x if gate is None else x * gate)
-
-
-class ChannelsFirst(nn.LayerNorm):
-    def forward(self, x):
-        return super().forward(x.movedim(1, -1)).movedim(-1, 1)
-
-
-class Renamed(nn.RMSNorm):
-    pass
+from foldsmith.torch import swap_norms, unswap_norms
 
 
 def rows(width=600):
@@ -121,10 +87,11 @@ STORED_TAGS = [
             "float16,bfloat16,float32 float16,float32,float32 float16,float64,float64 float32,float64,float64"
         ),
     ),
+    (OwnNorm, "traced_rms_norm"),
 ]
 
 
-@pytest.mark.parametrize(("kind", "tag"), STORED_TAGS)
+@pytest.mark.parametrize(("kind", "tag"), [each for each in STORED_TAGS if not each[1].startswith("own_")])
 def test_a_pickle_has_only_the_loader_and_a_tag(kind, tag):
     module = kind(8)
     swap_norms(module)
@@ -142,6 +109,27 @@ def test_stored_pickles_open(kind, tag):
     loaded.__setstate__(module.__getstate__())
     swap_norms(module)
     torch.testing.assert_close(loaded(rows(8).bfloat16()), module(rows(8).bfloat16()), rtol=0, atol=0)
+
+
+# The first release wrote this file: `torch.save` of an input `x`, its swapped `modules`, and their `results` for `x` as
+# float32 and bfloat16. Never write it again.
+FIRST_RELEASE = Path(__file__).parent / "data" / "swapped_by_first_release.pt"
+
+
+def test_the_first_releases_pickles_give_the_same_bits():
+    stored = torch.load(FIRST_RELEASE, weights_only=False)
+    assert len(stored["results"]) == 7
+    for name, expected in stored["results"].items():
+        module = stored["modules"][name]
+        assert type(module).__name__ == f"Foldsmith{name}"
+        found = [module(stored["x"].to(dtype)) for dtype in (torch.float32, torch.bfloat16)]
+        torch.testing.assert_close(found, expected, rtol=0, atol=0)
+
+
+def test_a_lookalike_that_the_first_release_swapped_opens_as_itself():
+    module = torch.load(FIRST_RELEASE, weights_only=False)["modules"]["Clamps"]
+    assert type(module) is Clamps
+    assert torch.equal(module(rows(40) * 1e5), Clamps(40)(rows(40) * 1e5))
 
 
 def test_a_tag_of_a_later_release_is_refused():
@@ -171,7 +159,7 @@ def test_an_encoders_norms_run_without_its_fast_path():
     assert [event.name for event in profile.events()].count("foldsmith::layer_norm") == 2
 
 
-@pytest.mark.parametrize("kind", [OwnNorm, KeepsInputType, GivesSingles])
+@pytest.mark.parametrize("kind", [OwnNorm, KeepsInputType, GivesSingles, FollowsWeightType])
 def test_mixed_types_give_what_the_class_gave(kind):
     original, swapped = kind(8), kind(8)
     assert swap_norms(swapped) == [""]
@@ -188,11 +176,168 @@ def test_a_swapped_class_compiles():
     assert torch.equal(compiled(x=rows(8)), module(rows(8)))
 
 
+def test_a_compiled_module_still_hands_other_calls_to_the_original():
+    original, module = MayClamp(8), MayClamp(8)
+    swap_norms(module)
+    compiled = torch.compile(module, backend="eager", fullgraph=True)
+    assert torch.equal(compiled(rows(8)), module(rows(8)))
+    original.limit = module.limit = 0.5
+    assert torch.equal(compiled(rows(8)), original(rows(8)))
+
+
 def test_lookalikes_are_left_alone():
     wrapped = nn.LayerNorm(8)
     wrapped.forward = wrapped.forward
-    others = [kind(8) for kind in (AddsOne, Centres, AddsEpsilonLast, Gated)]
+    others = [kind(8) for kind in (AddsOne, Centres, AddsEpsilonLast, Gated, Clamps)]
     assert swap_norms(nn.ModuleList([*others, ChannelsFirst(8, bias=False), wrapped])) == []
+
+
+def rstd(x, eps):
+    return (x.pow(2).mean(-1, keepdim=True) + eps).rsqrt()
+
+
+def runs_foldsmith(module, x):
+    return "Foldsmith" in module(x).grad_fn.name()
+
+
+def checks_its_width(x, w, eps):
+    assert x.size(-1) == w.shape[0]
+    return x * rstd(x, eps) * w
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x, w, eps: w * x / torch.sqrt(eps + torch.mean(x * x, axis=-1, keepdim=True)),
+        lambda x, w, eps: x * (1 / ((x**2).sum(dim=[-1])[..., None] / x.shape[-1] + eps) ** 0.5) * w,
+        lambda x, w, eps: x * torch.pow(x.square().mean(x.dim() - 1).unsqueeze(-1) + eps, -0.5) * w,
+        lambda x, w, eps: x / (x.norm(2, -1, True) ** 2 + 8 * eps).sqrt() * 8**0.5 * w.to(x.device, x.dtype),
+        lambda x, w, eps: functional.rms_norm(x.float(), x.shape[-1:], w.float(), eps).type_as(x),
+        lambda x, w, eps: torch.rms_norm(x.contiguous(), w.shape, eps=eps) * w,
+        checks_its_width,
+    ],
+)
+def test_each_way_to_write_an_rms_norm_is_swapped(formula):
+    module = written_as(formula)
+    expected = module(rows(8))
+    assert swap_norms(module) == [""] and runs_foldsmith(module, rows(8))
+    torch.testing.assert_close(module(rows(8)), expected)
+
+
+class StraightThrough(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x, eps: x * rstd(x, eps))
+    backward = staticmethod(lambda ctx, grad: (grad, None))
+
+
+def hides_its_failure(x, w, eps):
+    with contextlib.suppress(Exception):
+        x = x.clamp(max=1e4)
+    return x * rstd(x, eps) * w
+
+
+LOOKALIKES = {
+    "detaches": lambda x, w, eps: x * rstd(x, eps).detach() * w,
+    "no_grad": lambda x, w, eps: x * torch.no_grad()(rstd)(x, eps) * w,
+    "own gradient": lambda x, w, eps: StraightThrough.apply(x, eps) * w,
+    "frozen weight": lambda x, w, eps: x * rstd(x, eps) * w.data,
+    "slightly off": lambda x, w, eps: x * rstd(x, eps) * w * 1.000001,
+    "loses the sign": lambda x, w, eps: x.square().sqrt() * rstd(x, eps) * w,
+    "NaN at zero": lambda x, w, eps: x * x / x * rstd(x, eps) * w,
+    "through a half": lambda x, w, eps: (x * rstd(x, eps)).half().float() * w,
+    "wrong broadcast": lambda x, w, eps: x * (x.square().mean(-1) + eps).rsqrt() * w,
+    "by values": lambda x, w, eps: x * rstd(x, eps) * w if x.isfinite().all() else x,
+    "by length": lambda x, w, eps: x * rstd(x, eps) * w if x.shape[-2] < 4096 else x,
+    "by shape": lambda x, w, eps: x if x.shape == (1, 1, 8) else x * rstd(x, eps) * w,
+    "by strides": lambda x, w, eps: x * rstd(x, eps) * w if x.is_contiguous() else x,
+    "by grad mode": lambda x, w, eps: x * rstd(x, eps) * w * (2 if torch.is_grad_enabled() else 1),
+    "hides its failure": hides_its_failure,
+}
+
+
+@pytest.mark.parametrize("name", LOOKALIKES)
+def test_what_differs_for_some_values_or_in_its_gradient_is_left_alone(name):
+    assert swap_norms(written_as(LOOKALIKES[name])) == []
+
+
+def test_side_effects_and_training_steps_are_left_alone():
+    class Remembers(OwnNorm):
+        def forward(self, x):
+            self.last_input = x
+            return super().forward(x)
+
+    class Drops(OwnNorm):
+        def forward(self, x):
+            return super().forward(functional.dropout(x, 1e-6) if self.training else x)
+
+    model = nn.Sequential(Remembers(8), Drops(8)).eval()
+    assert swap_norms(model) == [] and not hasattr(model[0], "last_input")
+
+
+def test_ranks_that_the_trace_did_not_cover_go_to_the_original():
+    original, module = ChannelsFirstForImages(8), ChannelsFirstForImages(8)
+    assert swap_norms(module) == [""]
+    for rank in range(1, 7):
+        x = torch.randn([8] * rank)
+        assert runs_foldsmith(module, x) == (rank not in (4, 6))
+        torch.testing.assert_close(module(x), original(x))
+    plain = OwnNorm(8)
+    assert swap_norms(plain) == [""] and runs_foldsmith(plain, torch.ones(1, 1, 1, 1, 1, 2, 8))
+
+
+def test_other_calls_that_the_trace_did_not_cover_go_to_the_original():
+    def formula(x, w, eps):
+        return x * rstd(x, eps) * w * (2 if x.dtype == torch.float64 or torch.is_autocast_enabled("cpu") else 1)
+
+    original, module = written_as(formula), written_as(formula)
+    assert swap_norms(module) == [""] and runs_foldsmith(module, rows(8))
+    for x in (rows(8).double(), rows(8).cfloat(), rows(1), torch.tensor(2.0)):
+        assert torch.equal(module(x), original(x))
+    with torch.autocast("cpu"):
+        assert torch.equal(module(rows(8)), original(rows(8)))
+
+
+def test_attributes_may_change_after_the_swap():
+    class HasACopyOfEpsilon(OwnNorm):
+        def forward(self, x):
+            return x * rstd(x, 1e-3) * self.weight
+
+    for kind, name, stays in [
+        (MayClamp, "limit", False),
+        (OwnNorm, "variance_epsilon", True),
+        (HasACopyOfEpsilon, "variance_epsilon", False),
+    ]:
+        original, module = kind(8), kind(8)
+        assert swap_norms(module) == [""] and runs_foldsmith(module, rows(8))
+        for each in (original, module):
+            setattr(each, name, 0.5)
+        assert runs_foldsmith(module, rows(8)) == stays
+        torch.testing.assert_close(module(rows(8)), original(rows(8)))
+
+
+def test_a_nested_tensor_goes_to_the_original():
+    module, x = nn.LayerNorm(8), torch.nested.nested_tensor([rows(8), rows(8)[:2]], layout=torch.jagged)
+    expected = module(x).values()
+    swap_norms(module)
+    assert torch.equal(module(x).values(), expected)
+
+
+def test_a_swap_can_be_undone():
+    model = nn.Sequential(nn.LayerNorm(600), nn.Linear(600, 600), OwnNorm(600), nn.RMSNorm(600))
+    classes, expected = [type(each) for each in model], model(rows())
+    assert swap_norms(model) == unswap_norms(model) == ["0", "2", "3"]
+    assert unswap_norms(model) == []
+    assert [type(each) for each in model] == classes and torch.equal(model(rows()), expected)
+    assert b"foldsmith" not in pickle.dumps(model)
+
+
+def test_an_undo_keeps_a_later_parametrization():
+    module = nn.LayerNorm(8)
+    swap_norms(module)
+    parametrize.register_parametrization(module, "weight", nn.Tanh())
+    assert runs_foldsmith(module, rows(8))
+    assert unswap_norms(module) == [""]
+    assert torch.equal(module(rows(8)), functional.layer_norm(rows(8), [8], torch.ones(8).tanh(), module.bias))
+    assert type(parametrize.remove_parametrizations(module, "weight")) is nn.LayerNorm
 
 
 def test_a_model_without_data_can_be_swapped():

@@ -20,7 +20,7 @@ from foldsmith.torch._reductions import (
     var_mean,
     vector_norm,
 )
-from foldsmith.torch._swap import _load_swapped, swap_norms  # noqa: F401
+from foldsmith.torch._swap import _load_swapped, swap_norms, unswap_norms  # noqa: F401
 
 __all__ = [
     "all",
@@ -42,6 +42,7 @@ __all__ = [
     "std_mean",
     "sum",
     "swap_norms",
+    "unswap_norms",
     "var",
     "var_mean",
     "vector_norm",

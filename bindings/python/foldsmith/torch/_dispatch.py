@@ -25,7 +25,7 @@ DIRECT, RECORDED, DISPATCHED = range(3)
 _LIBRARY = torch.library.Library("foldsmith", "FRAGMENT")  # type: ignore[no-untyped-call]
 _ROUTES: dict[str, list[Function]] = {}
 # Recent versions have no TorchScript tracer.
-_is_jit_tracing = getattr(torch._C, "_is_tracing", lambda: False)
+is_jit_tracing = getattr(torch._C, "_is_tracing", lambda: False)
 
 
 def define(name: str, signature: str, kernel: Function, fake: Function) -> list[Function]:
@@ -64,7 +64,7 @@ def route(*tensors: Tensor | None) -> int:
         _len_torch_dispatch_stack()
         or _is_torch_function_mode_enabled()
         or _are_functorch_transforms_active()
-        or _is_jit_tracing()
+        or is_jit_tracing()
         or _profiler_enabled()
     ):
         return DISPATCHED

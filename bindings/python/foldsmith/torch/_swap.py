@@ -1,113 +1,137 @@
-"""Makes a model's norm modules run on foldsmith.
+"""Makes a model's norm modules run on foldsmith, and undoes that.
 
 A pickle of a swapped module holds the name `foldsmith.torch._load_swapped`, the original class and a tag. Every later
 release must open it, so the name stays, and so does the meaning of each tag:
 
 - `layer_norm` and `rms_norm` are PyTorch's modules.
-- `own_rms_norm EPS INPUT,WEIGHT,RESULT ...` is another RMS norm. EPS names the attribute that holds its epsilon. A
-  triple of types follows for each case in which the result does not have the input's type.
+- `traced_rms_norm` is an RMS norm of another class. The pickle does not hold that class's code, which may have changed
+  since, so the module is traced again when it is loaded.
+- `own_rms_norm`, with further words that describe the class, is how the first release tagged the same modules.
 """
 
 from __future__ import annotations
 
 import functools
 import inspect
-from typing import Any
+from typing import Any, NoReturn
 
-import torch
 from torch import Tensor, nn
 
-from foldsmith.torch import _layers, _operators
+from foldsmith.torch import _swapped_forward
 from foldsmith.torch._dispatch import Function
-from foldsmith.torch._probe import ResultTypes, recognise_rms_norm
+from foldsmith.torch._recognition import Coverage, recognise_rms_norm
+
+_PYTORCH_TAGS: dict[type, str] = {nn.LayerNorm: "layer_norm", nn.RMSNorm: "rms_norm"}
+_TRACED_TAG = "traced_rms_norm"
 
 
 def swap_norms(model: nn.Module) -> list[str]:
     """Makes the norm modules in `model` run on foldsmith, in place, and returns their names.
 
-    Those are each `nn.LayerNorm` and `nn.RMSNorm`, and each module of another class that proves to be a plain RMS norm,
+    Those are each `nn.LayerNorm` and `nn.RMSNorm`, and each module of another class whose trace is a plain RMS norm,
     as Llama's is. A module keeps its parameters and hooks, and its class becomes a subclass of what it was.
     """
+    _check_model(model)
+    return [name for name, module in model.named_modules() if _swap(module)]
+
+
+def unswap_norms(model: nn.Module) -> list[str]:
+    """Undoes `swap_norms`, in place, and returns the names of the modules that run their own code again."""
+    _check_model(model)
+    swapped = {name: module for name, module in model.named_modules() if _is_swapped(type(module))}
+    for module in swapped.values():
+        module.__class__ = _unswapped(type(module))
+    return list(swapped)
+
+
+def _check_model(model: object) -> None:
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module; got {type(model).__name__}")
-    names = []
-    for name, module in model.named_modules():
-        if (tag := _choose_tag(module)) is not None:
-            module.__class__ = _subclass(module.__class__, tag)
-            names.append(name)
-    return names
 
 
-def _choose_tag(module: nn.Module) -> str | None:
+def _is_swapped(cls: type) -> bool:
+    return hasattr(cls, "_foldsmith_tag")
+
+
+def _swap(module: nn.Module) -> bool:
+    base: type = type(module)
     # An instance's own `forward`, as offloading libraries install, would hide that of any class.
-    if "forward" in vars(module) or hasattr(type(module), "_foldsmith_tag"):
-        return None
-    if type(module) is nn.LayerNorm:
-        return "layer_norm"
-    if type(module) is nn.RMSNorm:
-        return "rms_norm"
-    if (recognised := recognise_rms_norm(module)) is None:
-        return None
-    eps_name, result_types = recognised
-    triples = [(x, weight, result) for (x, weight), result in result_types.items() if result != x]
-    words = sorted(",".join(str(dtype).removeprefix("torch.") for dtype in triple) for triple in triples)
-    return " ".join(["own_rms_norm", eps_name, *words])
+    if "forward" in vars(module) or _is_swapped(base):
+        return False
+    coverage = None
+    if base not in _PYTORCH_TAGS and (coverage := recognise_rms_norm(module)) is None:
+        return False
+    module.__class__ = _subclass(base, coverage)
+    return True
 
 
-def _forward(base: type[nn.Module], tag: str) -> Function:
-    match tag.split(" "):
-        case ["layer_norm"]:
-            return _layer_norm
-        case ["rms_norm"]:
-            return _rms_norm
-        case ["own_rms_norm", eps_name, *words]:
-            triples = ([getattr(torch, name) for name in word.split(",")] for word in words)
-            *_, argument = inspect.signature(base.forward).parameters
-            return _own_forward(argument, eps_name, {(x, weight): result for x, weight, result in triples})
+def _unswapped(cls: type) -> type:
+    if "_foldsmith_tag" in vars(cls):
+        return cls.__bases__[0]
+    if not _is_swapped(cls):
+        return cls
+    # A parametrization or `fully_shard` has derived a class of its own from the swapped one.
+    return type(cls.__name__, tuple(_unswapped(base) for base in cls.__bases__), dict(vars(cls)))
+
+
+@functools.cache
+def _subclass(base: type[nn.Module], coverage: Coverage | None) -> type[nn.Module]:
+    tag = _PYTORCH_TAGS.get(base, _TRACED_TAG)
+    run = getattr(_swapped_forward, tag) if coverage is None else _swapped_forward.traced_rms_norm(coverage)
+
+    # Pickle could not find the class by its name.
+    def reduce(self: Any, protocol: int) -> tuple[object, ...]:
+        return _load_swapped, (base, tag), self.__getstate__()
+
+    members = {
+        "forward": _forward(base, run),
+        "_foldsmith_tag": tag,
+        "__reduce_ex__": reduce,
+        "__prepare_scriptable__": _refuse_scripting,
+        "__module__": __name__,
+    }
+    return type(f"Foldsmith{base.__name__}", (base,), members)
+
+
+def _forward(base: type[nn.Module], run: Function) -> Function:
+    def forward(self: nn.Module, x: Tensor) -> Any:
+        y = run(self, x) if _swapped_forward.can_take(x) else None
+        return base.forward(self, x) if y is None else y
+
+    # Callers may pass the input by the name that the class gave it.
+    *_, argument = inspect.signature(base.forward).parameters
+    forward.__code__ = forward.__code__.replace(co_varnames=("self", argument, "_result"))
+    return forward
+
+
+def _refuse_scripting(module: nn.Module) -> NoReturn:
+    raise NotImplementedError(
+        f"torch.jit.script cannot compile {type(module).__name__}, which runs on foldsmith; "
+        "call foldsmith.torch.unswap_norms(model) first, or use torch.compile or torch.export"
+    )
+
+
+def _load_swapped(base: type, tag: str) -> nn.Module:
+    """A module without state, for pickle to fill."""
+    if tag == _PYTORCH_TAGS.get(base):
+        return object.__new__(_subclass(base, None))
+    if tag == _TRACED_TAG or tag.startswith("own_rms_norm "):
+        return object.__new__(_swapping_when_filled(base))
     raise ValueError(
         f"this {base.__name__} was swapped by a later release of foldsmith, as {tag!r}; upgrade to load it"
     )
 
 
-def _layer_norm(self: nn.LayerNorm, input: Tensor) -> Tensor:
-    return _layers.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
-
-
-def _rms_norm(self: nn.RMSNorm, x: Tensor) -> Tensor:
-    return _layers.rms_norm(x, self.normalized_shape, self.weight, self.eps)
-
-
-def _own_forward(argument: str, eps_name: str, result_types: ResultTypes) -> Function:
-    def forward(self: Any, x: Tensor) -> Tensor:
-        return _own_rms_norm(x, self.weight, getattr(self, eps_name), result_types)
-
-    # Callers may pass the input by the name that the class gave it.
-    forward.__code__ = forward.__code__.replace(co_varnames=("self", argument))
-    return forward
-
-
-def _own_rms_norm(x: Tensor, weight: Tensor, eps: float, result_types: ResultTypes) -> Tensor:
-    """Unlike PyTorch's, such a module's result may have another type than its input, and autocast leaves it alone."""
-    dims = _layers.normalized_dims(x, weight.shape, None, None)
-    dtype = result_types.get((x.dtype, weight.dtype))
-    if dtype is None:
-        return _operators.rms_norm(x, dims, weight, eps)
-    return _operators.rms_norm(x.to(torch.promote_types(x.dtype, dtype)), dims, weight, eps).to(dtype)
-
-
 @functools.cache
-def _subclass(base: type[nn.Module], tag: str) -> type[nn.Module]:
-    # Pickle could not find the class by its name.
-    def reduce(self: Any, protocol: int) -> tuple[object, ...]:
-        return _load_swapped, (base, tag), self.__getstate__()
+def _swapping_when_filled(base: type[nn.Module]) -> type[nn.Module]:
+    """A module cannot be traced before it has its attributes."""
 
-    members = {"forward": _forward(base, tag), "_foldsmith_tag": tag, "__reduce_ex__": reduce, "__module__": __name__}
-    return type(f"Foldsmith{base.__name__}", (base,), members)
+    def set_state(self: Any, state: object) -> None:
+        self.__class__ = base
+        self.__setstate__(state)
+        _swap(self)
 
-
-def _load_swapped(base: type, tag: str) -> nn.Module:
-    """A module without state, for pickle to fill."""
-    return object.__new__(_subclass(base, tag))
+    return type(base.__name__, (base,), {"__setstate__": set_state})
 
 
 # So that pickles do not depend on this file's name.
