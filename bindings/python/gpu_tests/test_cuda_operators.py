@@ -3,6 +3,7 @@
 import pytest
 import torch
 from cuda_support import assert_same_bits
+from norm_modules import OwnNorm
 from torch.nn import functional
 
 import foldsmith.torch as ft
@@ -18,6 +19,8 @@ CALLS = {
     "logsumexp": lambda x, w: ft.logsumexp(x, 1),
     "amax": lambda x, w: ft.amax(x, 1),
     "max": lambda x, w: ft.max(x, 0).values,
+    "prod": lambda x, w: ft.prod(x[:, :40], 1),
+    "var": lambda x, w: ft.var(x, 0),
     "std": lambda x, w: ft.std(x, 1),
     "vector_norm": lambda x, w: ft.vector_norm(x, dim=1),
     "softmax": lambda x, w: ft.softmax(x, 0),
@@ -42,6 +45,25 @@ def test_results_and_gradients_have_the_bits_of_the_cpu(name, dtype):
     expected = with_gradients(CALLS[name], inputs, "cpu")
     assert_same_bits(with_gradients(CALLS[name], inputs, "cuda"), expected)
     assert_same_bits(CALLS[name](*(each.cuda() for each in inputs)), expected[0])
+
+
+@pytest.mark.parametrize("name", ["prod", "var", "std", "vector_norm", "rms_norm", "layer_norm"])
+@pytest.mark.parametrize("scale", [1e-40, 1e-25, 1e19, 5e37])
+def test_gradients_at_the_ends_of_the_range_are_those_of_the_cpu(name, scale):
+    generator = torch.Generator().manual_seed(0)
+    inputs = [torch.randn(shape, generator=generator) for shape in ([5, 600], [600])]
+    inputs[0] *= scale
+    found, expected = (with_gradients(CALLS[name], inputs, device) for device in ("cuda", "cpu"))
+    torch.testing.assert_close([each.cpu() for each in found], list(expected), rtol=0, atol=0, equal_nan=True)
+
+
+def test_a_swapped_class_runs_foldsmith_with_and_without_autocast():
+    module, x = OwnNorm(40).cuda(), torch.randn(3, 40, device="cuda", dtype=torch.bfloat16)
+    assert ft.swap_norms(module) == [""]
+    expected = ft.rms_norm(x.float(), [40], module.weight, 1e-3).detach()
+    for is_enabled in (False, True):
+        with torch.autocast("cuda", enabled=is_enabled):
+            assert_same_bits(module(x).detach(), expected)
 
 
 def test_opcheck():

@@ -28,6 +28,7 @@ ARGUMENTS = {
     "log_softmax": (HALF, [-1]),
     "rms_norm": (HALF, [-1], ROW, 1e-6),
     "layer_norm": (X, [1], None, ROW, 1e-5),
+    "_mantissa_prod": (X.detach(), [0]),
     "_gradient": ("softmax", [X.detach(), HALF.detach()], [1], torch.float16),
 }
 REGISTERED = [name.split("::")[1] for name in torch._C._dispatch_get_all_op_names() if name.startswith("foldsmith::")]

@@ -28,11 +28,33 @@ def _exp(value: Any) -> Any:
     return value.exp() if isinstance(value, Tensor) else expr.exp(value)
 
 
+def _where(condition: Any, then: Any, otherwise: Any) -> Any:
+    where: Function = torch.where if isinstance(condition, Tensor) else expr.where
+    return where(condition, then, otherwise)
+
+
+def _standardised(x: Any, mean: Any, rstd: Any) -> Any:
+    """`(x - mean) * rstd`. Where the spread is so large that the difference could overflow, both terms are halved."""
+    is_wide = rstd < 2.0**-100
+    factor = 1 - is_wide.to(rstd.dtype) / 2 if isinstance(rstd, Tensor) else expr.where(is_wide, 0.5, 1.0)
+    return (x * factor - mean * factor) * _where(is_wide, rstd * 2, rstd)
+
+
+def _l2_gradient(x: Any, grad: Any, scale: Any, saved: Any, recomputed: Any) -> Any:
+    """Both norms are those of `x * scale`. The saved one is 0 if it was lost to the range of its type."""
+    norm = _where(saved > 0, saved, recomputed)
+    return grad * (x * scale / _where(norm == 0, 1.0, norm))
+
+
 FORMULAS = {
     "softmax": Formula(("sum",), lambda y, grad: (grad * y,), lambda y, grad, dot: y * (grad - dot)),
     "log_softmax": Formula(("sum",), lambda y, grad: (grad,), lambda y, grad, total: grad - _exp(y) * total),
+    "largest": Formula(("absmax",), lambda x: (x,)),
+    "l2": Formula(("l2",), lambda x, grad, scale, saved: (x * scale,), _l2_gradient),
     "spread": Formula(
-        ("mean",), lambda x, slope, offset: (x,), lambda x, slope, offset, mean: (x - mean) * slope + offset
+        ("mean",),
+        lambda x, scale, slope, unit, offset: (x * scale,),
+        lambda x, scale, slope, unit, offset, mean: (x * scale - mean) * slope * unit + offset,
     ),
     "rms_norm": Formula(
         ("mean",),
@@ -42,10 +64,12 @@ FORMULAS = {
     "rms_norm_weight": Formula(("sum",), lambda x, grad, rstd: (grad * (x * rstd),)),
     "layer_norm": Formula(
         ("mean", "mean"),
-        lambda x, grad, mean, rstd, weight: (grad * weight, grad * weight * ((x - mean) * rstd)),
-        lambda x, grad, mean, rstd, weight, level, along: (grad * weight - level - (x - mean) * rstd * along) * rstd,
+        lambda x, grad, mean, rstd, weight: (grad * weight, grad * weight * _standardised(x, mean, rstd)),
+        lambda x, grad, mean, rstd, weight, level, along: (
+            (grad * weight - level - _standardised(x, mean, rstd) * along) * rstd
+        ),
     ),
-    "layer_norm_weight": Formula(("sum",), lambda x, grad, mean, rstd: (grad * ((x - mean) * rstd),)),
+    "layer_norm_weight": Formula(("sum",), lambda x, grad, mean, rstd: (grad * _standardised(x, mean, rstd),)),
 }
 
 

@@ -11,6 +11,7 @@ from foldsmith.torch import _formulas, _operators
 from foldsmith.torch._dims import Dims, with_dims
 from foldsmith.torch._dispatch import define_gradient
 from foldsmith.torch._dtypes import widened
+from foldsmith.torch._scaling import exponent_limit, exponent_of, power_of_two
 
 
 def _define_softmax(name: str) -> None:
@@ -39,9 +40,10 @@ def _define_norm(name: str, *, is_centred: bool) -> None:
         if grad is None:
             return tuple(grads)
         x, weight, *statistics = ctx.saved_tensors
+        statistics = [with_dims(each, x.shape, ctx.dims) for each in statistics]
         if torch.is_grad_enabled():
-            statistics = _differentiable_statistics(widened(x), ctx.dims, ctx.eps, is_centred)
-        operands = [x, grad, *(with_dims(each, x.shape, ctx.dims) for each in statistics)]
+            statistics = _differentiable_statistics(widened(x), ctx.dims, ctx.eps, statistics)
+        operands = [x, grad, *statistics]
         if ctx.needs_input_grad[0]:
             factor = x.new_ones(()) if weight is None else weight
             grads[0] = _formulas.evaluate(name, [*operands, factor], ctx.dims, x.dtype)
@@ -62,12 +64,21 @@ def _broadcast_dims(shape: torch.Size, x: Tensor) -> list[int]:
     return [dim for dim in range(x.ndim) if dim < added or shape[dim - added] != x.shape[dim]]
 
 
-def _differentiable_statistics(x: Tensor, dims: Dims, eps: float, is_centred: bool) -> list[Tensor]:
-    """To autograd the saved ones are constants, which would make a second derivative wrong."""
+def _differentiable_statistics(x: Tensor, dims: Dims, eps: float, saved: list[Tensor]) -> list[Tensor]:
+    """To autograd the saved ones are constants, which would make a second derivative wrong.
+
+    They still tell how to scale `x` so that its squares stay in range.
+    """
+    exponent = exponent_of(saved[-1])
+    if is_centred := len(saved) == 2:
+        # A row of equal values may be huge though its spread is small.
+        exponent = exponent.minimum(exponent_limit(x.dtype) - exponent_of(saved[0]))
+    scale = power_of_two(exponent, x.dtype)
+    x, scaled_eps = x * scale, eps * scale * scale
     if not is_centred:
-        return [(_operators.mean(x * x, dims, False, x.dtype) + eps).rsqrt()]
-    var, mean = _operators.var_mean(x, dims, False, 0.0)
-    return [mean, (var + eps).rsqrt()]
+        return [(_operators.mean(x * x, dims, True, x.dtype) + scaled_eps).rsqrt() * scale]
+    var, mean = _operators.var_mean(x, dims, True, 0.0)
+    return [mean / scale, (var + scaled_eps).rsqrt() * scale]
 
 
 def define_all() -> None:

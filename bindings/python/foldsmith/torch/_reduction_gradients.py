@@ -16,35 +16,49 @@ from torch import Tensor
 from foldsmith.torch import _formulas, _operators
 from foldsmith.torch._dims import Dims, count, with_dims
 from foldsmith.torch._dispatch import define_gradient
-from foldsmith.torch._dtypes import widened
-
-
-def _count_true(mask: Tensor, dims: Dims) -> Tensor:
-    return _operators.sum(mask, dims, True, torch.int64)
+from foldsmith.torch._dtypes import computing_type, widened
+from foldsmith.torch._prod_gradient import prod_gradient
+from foldsmith.torch._scaling import exponent_of, power_of_two
 
 
 def _share_among_ties(grad: Tensor, x: Tensor, extreme: Tensor, dims: Dims) -> Tensor:
-    is_extreme = x == extreme
-    return grad / _count_true(is_extreme, dims) * is_extreme
+    # A NaN wins, so any NaN is its row's extreme.
+    is_extreme = (x == extreme) | x.isnan()
+    share = grad / _operators.sum(is_extreme, dims, True, torch.int64)
+    # The other elements get a zero of the share's sign, even if the share is not finite.
+    return torch.where(is_extreme, share, share.detach().nan_to_num(0, 0, 0) * 0)
 
 
-def _prod(grad: Tensor, x: Tensor, result: Tensor, dims: Dims) -> Tensor:
-    """The product of the other elements. Zeros cannot be divided out, so they are counted."""
-    is_zero = x == 0
-    factors, zeros = x.to(grad.dtype).masked_fill(is_zero, 1), x.to(grad.dtype).masked_fill(~is_zero, 0)
-    other_zeros = _count_true(is_zero, dims) - is_zero.long()
-    # This is 0, but the second derivative runs through it.
-    lone_other_zero = (_operators.sum(zeros, dims, True, grad.dtype) - zeros) * (other_zeros == 1)
-    others = _operators.prod(factors, dims, True, grad.dtype) / factors
-    return grad * others * lone_other_zero.masked_fill(other_zeros == 0, 1)
+def _logsumexp(grad: Tensor, x: Tensor, result: Tensor, dims: Dims) -> Tensor:
+    # Softmax makes a whole row NaN if it holds +inf, but its other elements have no effect on the result.
+    has_no_effect = (result == math.inf) & (x != math.inf)
+    return grad * _operators.softmax(x.to(grad.dtype), dims).masked_fill(has_no_effect, 0)
+
+
+def _l2(grad: Tensor, x: Tensor, result: Tensor, dims: Dims) -> Tensor:
+    scale = _normalising_scale(x, dims).to(grad.dtype)
+    saved = result.masked_fill(~_is_normal(result), 0) * scale
+    return _formulas.evaluate("l2", [x, grad, scale, saved], dims, grad.dtype)
+
+
+def _normalising_scale(x: Tensor, dims: Dims) -> Tensor:
+    """For each row, a power of two that brings its largest magnitude close to 1."""
+    dtype = computing_type(x.dtype)
+    with torch.no_grad():
+        return power_of_two(-exponent_of(_formulas.evaluate("largest", [x], dims, dtype)), dtype)
+
+
+def _is_normal(result: Tensor) -> Tensor:
+    """Whether a result that cannot be negative kept its precision: it did not overflow or underflow its type."""
+    return (result >= torch.finfo(result.dtype).smallest_normal) & (result < math.inf)
 
 
 _Gradient = Callable[[Tensor, Tensor, Tensor, Dims], Tensor]
 _GRADIENTS: dict[str, _Gradient] = {
-    "prod": _prod,
-    "logsumexp": lambda grad, x, result, dims: grad * _operators.softmax(x.to(grad.dtype), dims),
+    "prod": lambda grad, x, result, dims: prod_gradient(grad, x, dims),
+    "logsumexp": _logsumexp,
     "l1": lambda grad, x, result, dims: grad * x.sign(),
-    "l2": lambda grad, x, result, dims: grad * (x / result.masked_fill(result == 0, 1)),
+    "l2": _l2,
     "absmax": lambda grad, x, result, dims: _share_among_ties(grad, x.abs(), result, dims) * x.sign(),
     "amax": _share_among_ties,
     "amin": _share_among_ties,
@@ -58,8 +72,8 @@ def _define_from_values(name: str, gradient: _Gradient) -> None:
 
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
         x, result = ctx.saved_tensors
-        grad, result = (widened(with_dims(each, x.shape, ctx.dims)) for each in (grad, result))
-        return gradient(grad, x, result, ctx.dims).to(x.dtype), None, None, None
+        grad, result = (with_dims(each, x.shape, ctx.dims) for each in (grad, result))
+        return gradient(widened(grad), x, result, ctx.dims).to(x.dtype), None, None, None
 
     define_gradient(name, save, backward)
 
@@ -85,17 +99,34 @@ def _define_spread(name: str, *, is_root: bool) -> None:
     def save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
         x, ctx.dims, _, ctx.correction = inputs
         ctx.save_for_backward(x, output[0] if is_root else None)
+        # An unused result must add nothing, and zero times its derivative can be NaN.
+        ctx.set_materialize_grads(False)
 
-    def backward(ctx: Any, grad: Tensor, mean_grad: Tensor) -> tuple[Tensor, None, None, None]:
+    def backward(ctx: Any, grad: Tensor | None, mean_grad: Tensor | None) -> tuple[Tensor | None, None, None, None]:
         x, std = ctx.saved_tensors
-        elements, grad = count(x.shape, ctx.dims), widened(grad)
+        dims, elements = ctx.dims, count(x.shape, ctx.dims)
+        offset = None if mean_grad is None else with_dims(_averaged(mean_grad, elements), x.shape, dims)
+        if grad is None:
+            return None if offset is None else offset.to(x.dtype).expand(x.shape), None, None, None
+
+        # The deviations from the mean are those of `x * scale`, so that neither they nor the mean leave the range.
+        grad, scale = with_dims(widened(grad), x.shape, dims), _normalising_scale(x, dims)
         if is_root:
-            grad = grad / (2 * widened(std)).masked_fill(std == 0, math.inf)
+            std = _scaled_std(x, scale, with_dims(std, x.shape, dims), dims, ctx.correction)
+            grad = (grad / (2 * std).masked_fill(std == 0, 1)).masked_fill(std == 0, 0)
         slope = 2 * grad / (grad.new_full((), elements) - ctx.correction).clamp(min=0)
-        line = [with_dims(each, x.shape, ctx.dims) for each in (slope, _averaged(mean_grad, elements))]
-        return _formulas.evaluate("spread", [x, *line], ctx.dims, x.dtype), None, None, None
+        # The gradient of a variance grows with `x`, and that of its root does not.
+        unit = grad.new_ones(()) if is_root else scale.reciprocal()
+        operands = [x, scale, slope, unit, grad.new_zeros(()) if offset is None else offset]
+        return _formulas.evaluate("spread", operands, dims, x.dtype), None, None, None
 
     define_gradient(name, save, backward)
+
+
+def _scaled_std(x: Tensor, scale: Tensor, std: Tensor, dims: Dims, correction: float) -> Tensor:
+    """The standard deviation of `x * scale`, even where `std`, that of `x`, was lost to the range of its type."""
+    recomputed, _ = _operators.std_mean(x * scale, dims, True, correction)
+    return torch.where(_is_normal(std), std * scale, recomputed)
 
 
 def define_all() -> None:
