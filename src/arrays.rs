@@ -75,7 +75,7 @@ impl<'a, T: Element, D: Dimension> ArrayReduce<'a, T, D> {
     /// Returns the results in a new row-major array.
     ///
     /// # Errors
-    /// As for [`Reduce::compile`]; if there is no memory; and for [`Op::MeanVar`], which needs
+    /// As for [`Reduce::compile`]; if there is no memory; and for a reducer of two results, which needs
     /// [`run_into`](Self::run_into).
     pub fn run<U: Element + Default>(&self) -> Result<ArrayD<U>, Error> {
         let kernel = self.reduce.clone().output_dtype(U::DTYPE).compile()?;
@@ -85,7 +85,7 @@ impl<'a, T: Element, D: Dimension> ArrayReduce<'a, T, D> {
         ArrayD::from_shape_vec(kernel.output_shape(), results).map_err(|cause| error!(Shape, "{cause}"))
     }
 
-    /// Writes the results to arrays or views: two with the same strides for [`Op::MeanVar`], and otherwise one.
+    /// Writes the results to arrays or views: one for each of [`Op::results`], all with the same strides.
     ///
     /// # Errors
     /// As for [`Reduce::compile`]; if an output has the wrong shape; or if it overlaps another array. That is judged

@@ -43,6 +43,7 @@ mod partials;
 mod pool;
 mod process;
 mod ranges;
+mod scales;
 mod scratch;
 mod segments;
 mod settings;

@@ -2,7 +2,8 @@
 
 use foldsmith_jit::reducer::extreme::{self, End};
 use foldsmith_jit::reducer::sum::{self, Term};
-use foldsmith_jit::reducer::{Reducer, Signature, logic, logsumexp, norm, position, variance};
+use foldsmith_jit::reducer::variance::{self, Spread};
+use foldsmith_jit::reducer::{Reducer, Signature, logic, logsumexp, norm, position, product};
 use foldsmith_jit::scalar::{Binary, Scalar, Type};
 
 use crate::error::ensure;
@@ -40,6 +41,10 @@ named_enum! {
         Var = "var",
         /// Two results: the mean and the variance.
         MeanVar = "mean_var",
+        /// The standard deviation, which is right even where the variance would overflow or underflow.
+        Std = "std",
+        /// Two results: the mean and the standard deviation.
+        MeanStd = "mean_std",
         /// Whether any element is not zero.
         Any = "any",
         /// Whether no element is zero.
@@ -54,6 +59,16 @@ named_enum! {
 }
 
 impl Op {
+    /// The number of results: 2 for [`MeanVar`](Self::MeanVar) and [`MeanStd`](Self::MeanStd), and otherwise 1.
+    pub const fn results(self) -> usize {
+        if matches!(self, Self::MeanVar | Self::MeanStd) { 2 } else { 1 }
+    }
+
+    /// Whether a [correction](crate::Reduce::correction) applies.
+    pub const fn has_correction(self) -> bool {
+        matches!(self, Self::Var | Self::MeanVar | Self::Std | Self::MeanStd)
+    }
+
     pub(crate) fn gives_an_index(self) -> bool {
         matches!(self, Self::ArgMin | Self::ArgMax)
     }
@@ -69,7 +84,8 @@ impl Op {
                 input
             }
             _ if input.is_float() => input,
-            (Self::Mean | Self::L2 | Self::LogSumExp | Self::Var | Self::MeanVar, _) => F64,
+            (Self::Mean | Self::L2 | Self::LogSumExp, _) => F64,
+            _ if self.has_correction() => F64,
             (Self::Sum | Self::Prod | Self::L1 | Self::SumSq, U8 | U16 | U32 | U64) => U64,
             (Self::Sum | Self::Prod | Self::L1 | Self::SumSq, _) => I64,
             (Self::AbsMax, I8 | Bool) => U8,
@@ -95,7 +111,7 @@ impl Op {
         match self {
             Self::Sum => sum::sum(types, Term::Value),
             Self::Mean => sum::mean(types),
-            Self::Prod => sum::product(types),
+            Self::Prod => product::product(types),
             Self::Min => extreme::extreme(types, End::Min),
             Self::Max => extreme::extreme(types, End::Max),
             Self::AbsMax => extreme::absmax(types),
@@ -105,8 +121,8 @@ impl Op {
             Self::L2 => norm::l2(types),
             Self::SumSq => sum::sum(types, Term::Square),
             Self::LogSumExp => logsumexp::logsumexp(types),
-            Self::Var => variance::variance(types, false),
-            Self::MeanVar => variance::variance(types, true),
+            Self::Var | Self::MeanVar => variance::variance(types, Spread::Variance, self == Self::MeanVar),
+            Self::Std | Self::MeanStd => variance::variance(types, Spread::StandardDeviation, self == Self::MeanStd),
             Self::Any => logic::any(types),
             Self::All => logic::all(types),
             Self::BitAnd => logic::bitwise(types, Binary::And),

@@ -84,7 +84,7 @@ impl Stage {
             Walk::Along | Walk::Narrow => subtrees + 1,
             Walk::Wide => subtrees + 1 + if traits.exact { 0 } else { LANES.ilog2() as usize },
         };
-        let extras = if self.walk == Walk::Pack { 0 } else { 2 + 2 * usize::from(traits.passes > 1) };
+        let extras = if self.walk == Walk::Pack { 0 } else { 2 + 2 * usize::from(traits.has_contexts()) };
         let staged = Tuple { word_bytes: vector_bytes, ..traits.working };
         let tuple_bytes =
             (levels + extras) * traits.working.bytes() + if self.walk == Walk::Along { staged.bytes() } else { 0 };
@@ -94,7 +94,7 @@ impl Stage {
             _ => WIDE_ROW_BYTES / traits.lane_bytes,
         };
         let share = budget / (1 + usize::from(self.fed) + usize::from(self.walk == Walk::Narrow));
-        let lane_buffers = 1 + 2 * usize::from(traits.passes > 1) + usize::from(traits.positional);
+        let lane_buffers = 1 + 2 * usize::from(traits.has_contexts()) + usize::from(traits.positional);
         let room = Room {
             working: wanted.min(share / tuple_bytes.max(1)).max(1).next_multiple_of(PADDING),
             lanes: self
@@ -134,7 +134,7 @@ impl Stage {
         if self.walk == Walk::Narrow && traits.positional {
             memory.positions = ledger.book(Tuple { words: 1, ..traits.working }, lanes);
         }
-        if levels > 0 && traits.passes > 1 {
+        if levels > 0 && traits.has_contexts() {
             memory.contexts = [(); 2].map(|()| ledger.book(traits.working, lanes));
         }
         match self.walk {

@@ -44,6 +44,8 @@ pub struct Traits {
     pub lane_bytes: usize,
     /// How often a block is looked at.
     pub passes: usize,
+    /// Whether a rare block is looked at once more. That takes memory, and no time to speak of.
+    pub retries: bool,
     /// The operations on each element, over all passes.
     pub element_cost: usize,
     /// The operations in a merge of two states.
@@ -61,12 +63,18 @@ pub struct Traits {
 }
 
 impl Traits {
+    /// Whether a pass hands a context to the next.
+    pub(crate) fn has_contexts(self) -> bool {
+        self.passes > 1 || self.retries
+    }
+
     /// The traits of merging this reducer's states.
     pub(crate) fn over_states(self) -> Self {
         Self {
             element: self.state,
             lane_bytes: self.state.word_bytes,
             passes: 1,
+            retries: false,
             element_cost: self.merge_cost,
             positional: false,
             ranks_blocks: false,

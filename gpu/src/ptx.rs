@@ -209,6 +209,7 @@ impl Printer<'_> {
             Op::Shuffle => emit!(self, "shfl.sync.idx.b32 {dst}, {all}, 31, 0xffffffff"),
             Op::Ballot(0) => emit!(self, "vote.sync.ballot.b32 {dst}, {all}, 0xffffffff"),
             Op::Ballot(_) => emit!(self, "mov.u32 {dst}, 0"),
+            Op::AnyThread => emit!(self, "bar.red.or.pred {dst}, 0, {all}"),
         }
     }
 

@@ -49,8 +49,16 @@ pub(super) enum Kind {
 
 #[derive(Clone, Hash)]
 pub(super) enum Reduction {
-    Builtin { op: Op, correction_bits: u64, dtype: Option<DType> },
+    Builtin {
+        op: Op,
+        correction_bits: u64,
+        dtype: Option<DType>,
+    },
     MaxAndExponentials,
+    /// The sum of squares of the elements times a scale that keeps it in range, and that scale.
+    ScaledSquares,
+    /// The mean, the variance of the elements times such a scale, and the scale.
+    ScaledMoments,
     Own(Arc<Definition>),
 }
 
@@ -235,7 +243,8 @@ impl Expr {
     }
 
     /// The reduction of this value over the reduced axes, with the bits of [`Reduce`](crate::Reduce). Its type is that
-    /// one's default, but f32 for f16 and bf16. [`Op::MeanVar`] has [`mean_var`](Self::mean_var) instead.
+    /// one's default, but f32 for f16 and bf16. For two results, call [`mean_var`](Self::mean_var) or
+    /// [`mean_std`](Self::mean_std) instead.
     pub fn reduce(&self, op: Op) -> Self {
         self.reduce_one(op, None)
     }
@@ -246,8 +255,8 @@ impl Expr {
     }
 
     fn reduce_one(&self, op: Op, dtype: Option<DType>) -> Self {
-        if op == Op::MeanVar {
-            return Self::invalid("mean_var has two results, which `Expr::mean_var` gives".to_owned());
+        if op.results() == 2 {
+            return Self::invalid(format!("{op} has two results, which `Expr::{op}` gives"));
         }
         self.results(op, 0.0, dtype).remove(0)
     }
@@ -255,22 +264,27 @@ impl Expr {
     /// Every result of a built-in reducer.
     pub(crate) fn results(&self, op: Op, correction: f64, dtype: Option<DType>) -> Vec<Self> {
         let reduction = Reduction::Builtin { op, correction_bits: correction.to_bits(), dtype };
-        Self::words(reduction, vec![self.clone()], 1 + usize::from(op == Op::MeanVar))
+        Self::words(reduction, vec![self.clone()], op.results())
     }
 
     /// The mean and the variance, with a [correction](crate::Reduce::correction).
     pub fn mean_var(&self, correction: f64) -> [Self; 2] {
-        self.reduce_two(Reduction::Builtin { op: Op::MeanVar, correction_bits: correction.to_bits(), dtype: None })
+        self.results_of(Reduction::Builtin { op: Op::MeanVar, correction_bits: correction.to_bits(), dtype: None })
+    }
+
+    /// The mean and the standard deviation, with a [correction](crate::Reduce::correction).
+    pub fn mean_std(&self, correction: f64) -> [Self; 2] {
+        self.results_of(Reduction::Builtin { op: Op::MeanStd, correction_bits: correction.to_bits(), dtype: None })
     }
 
     /// The maximum `m`, and the sum of `exp(self - m)`, as [`Op::LogSumExp`] finds them in one pass. The sum means
     /// nothing unless `m` is finite.
     pub fn max_and_sum_exp(&self) -> [Self; 2] {
-        self.reduce_two(Reduction::MaxAndExponentials)
+        self.results_of(Reduction::MaxAndExponentials)
     }
 
-    fn reduce_two(&self, reduction: Reduction) -> [Self; 2] {
-        Self::words(reduction, vec![self.clone()], 2).try_into().expect("there are two")
+    pub(super) fn results_of<const N: usize>(&self, reduction: Reduction) -> [Self; N] {
+        Self::words(reduction, vec![self.clone()], N).try_into().expect("there are that many")
     }
 }
 

@@ -1,7 +1,7 @@
 //! The layers in which a model spends its reductions, as expressions.
 
 use super::Expr;
-use super::expr::Function;
+use super::expr::{Function, Reduction};
 use crate::Op;
 
 /// Softmax over the reduced axes.
@@ -98,26 +98,50 @@ impl Softmax {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Norm {
-    centred: Expr,
+    normalised: Expr,
     mean: Expr,
     rstd: Expr,
     weight: Option<Expr>,
     bias: Option<Expr>,
 }
 
+/// A row's `rstd` as two factors, each a normal number even where their product is not.
+struct Factors {
+    /// A power of two, and 1 for a row whose squares are in range.
+    first: Expr,
+    second: Expr,
+}
+
+impl Factors {
+    /// From the mean square of a row's elements times `scale`.
+    fn new(scaled_mean_square: Expr, scale: &Expr, epsilon: Expr) -> Self {
+        let scaled = scaled_mean_square + &epsilon * scale * scale;
+        // An epsilon that overflows when it is scaled up is too large for the mean square to change a bit of it.
+        let is_epsilon_alone = scale.gt(1.0) & scaled.equal(f64::INFINITY);
+        let scale = is_epsilon_alone.select(1.0, scale);
+        // Scaling down no further than the difference from the mean needs keeps small elements from underflowing.
+        let first = scale.max(0.25);
+        Self { second: is_epsilon_alone.select(epsilon, scaled).rsqrt() * (scale / &first), first }
+    }
+}
+
 impl Norm {
-    /// `x / sqrt(mean(x * x) + epsilon)`
+    /// `x / sqrt(mean(x * x) + epsilon)`. No step overflows or underflows unless the result does.
     pub fn rms(x: impl Into<Expr>, epsilon: impl Into<Expr>) -> Self {
         let x = x.into();
-        let rstd = (x.reduce(Op::SumSq) / Expr::count() + epsilon).rsqrt();
-        Self { mean: x.reduce(Op::Mean), centred: x, rstd, weight: None, bias: None }
+        let [squares, scale] = x.results_of(Reduction::ScaledSquares);
+        let Factors { first, second } = Factors::new(squares / Expr::count(), &scale, epsilon.into());
+        let normalised = &x * &first * &second;
+        Self { normalised, mean: x.reduce(Op::Mean), rstd: first * second, weight: None, bias: None }
     }
 
-    /// `(x - mean(x)) / sqrt(var(x) + epsilon)`
+    /// `(x - mean(x)) / sqrt(var(x) + epsilon)`. No step overflows or underflows unless the result does.
     pub fn layer(x: impl Into<Expr>, epsilon: impl Into<Expr>) -> Self {
         let x = x.into();
-        let [mean, variance] = x.mean_var(0.0);
-        Self { centred: x - &mean, mean, rstd: (variance + epsilon).rsqrt(), weight: None, bias: None }
+        let [mean, variance, scale] = x.results_of(Reduction::ScaledMoments);
+        let Factors { first, second } = Factors::new(variance, &scale, epsilon.into());
+        let normalised = x.fma(&first, -(&mean * &first)) * &second;
+        Self { normalised, mean, rstd: first * second, weight: None, bias: None }
     }
 
     /// Multiplies the normalised values.
@@ -132,7 +156,7 @@ impl Norm {
 
     /// To be [written](crate::Fuse::write).
     pub fn output(&self) -> Expr {
-        let normalised = &self.centred * &self.rstd;
+        let normalised = self.normalised.clone();
         match (&self.weight, &self.bias) {
             (Some(weight), Some(bias)) => normalised.fma(weight, bias),
             (Some(weight), None) => normalised * weight,

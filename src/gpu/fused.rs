@@ -10,7 +10,7 @@ use foldsmith_gpu::kernels::{self, Fold, Fused, Recipe, Role, Stored, Track};
 use foldsmith_gpu::{Binding, Launch, Staged};
 
 use super::listing::listing;
-use super::sweep::{given_sizes, stored_columns};
+use super::sweep::sweep_arguments;
 use super::{backend, check_workgroups, index_type, shader, unaligned_scratch_bytes};
 use crate::buffer::Region;
 use crate::fuse::{Formula, Operand, Program, Storage};
@@ -184,11 +184,8 @@ impl Part {
                 finish: finishes.then(|| stored(&program.finish, &program.results)),
                 write: program.write.as_ref().map(|write| stored(&write.function, &write.outputs)),
             };
-            let columns = [sweep.source, sweep.sink].into_iter().flatten();
-            let mut buffers: Vec<Binding> = columns
-                .flat_map(|columns| stored_columns(columns, program.reducer.identity.len(), scratch, self.offset))
-                .collect();
-            let mut parameters = given_sizes(sweep, &sizes);
+            let (mut buffers, mut parameters) =
+                sweep_arguments(sweep, &sizes, &program.reducer.state_types(), (scratch, self.offset));
             for (number, operand) in program.operands.iter().enumerate() {
                 let later = || fused.finish.iter().chain(&fused.write);
                 let is_read = fused

@@ -12,7 +12,7 @@ use foldsmith_jit::reducer::Reducer;
 use foldsmith_targets::DefaultFloatMode;
 
 use super::listing::listing;
-use super::sweep::{given_sizes, stored_columns};
+use super::sweep::sweep_arguments;
 use super::{backend, check_workgroups, index_type, shader, unaligned_scratch_bytes};
 use crate::buffer::Region;
 use crate::tensor::{Geometry, Listing};
@@ -156,18 +156,20 @@ impl TensorCode {
         let (geometry, outputs) = (&self.geometry, self.output_count());
         let spans = geometry.sizes(shape);
         let whole = |memory, bytes| Binding { memory, offset: 0, bytes };
-        let stored = |columns| stored_columns(columns, self.reducer.identity.len(), 1 + outputs, 0);
+        let state = self.reducer.state_types();
         let launch = |(sweep, shader): (&Sweep, &Arc<Shader>)| {
-            let mut buffers =
-                sweep.source.map_or_else(|| vec![whole(0, spans.input_span * geometry.dtype.size())], stored);
-            let results = || {
-                (1..=outputs).map(|memory| whole(memory, spans.output_span * geometry.output_dtype.size())).collect()
-            };
-            buffers.extend(sweep.sink.map_or_else(results, stored));
             let sizes = sweep.sizes(shape);
-            let totals = self.reducer.totals.iter().filter(|_| sweep.sink.is_none());
-            let totals = totals.map(|total| total.value(spans.count, geometry.correction).bits);
-            let parameters = given_sizes(sweep, &sizes).into_iter().chain(totals).collect();
+            let (mut buffers, mut parameters) = sweep_arguments(sweep, &sizes, &state, (1 + outputs, 0));
+            if sweep.source.is_none() {
+                buffers.insert(0, whole(0, spans.input_span * geometry.dtype.size()));
+            }
+            if sweep.sink.is_none() {
+                buffers.extend(
+                    (1..=outputs).map(|memory| whole(memory, spans.output_span * geometry.output_dtype.size())),
+                );
+                let totals = self.reducer.totals.iter();
+                parameters.extend(totals.map(|total| total.value(spans.count, geometry.correction).bits));
+            }
             Launch { shader: shader.clone(), workgroups: sizes.workgroups(), buffers, parameters }
         };
         grid.sweeps.iter().zip(shaders).map(launch).filter(|launch| launch.workgroups > 0).collect()

@@ -14,7 +14,7 @@ use crate::tensor::Geometry;
 use crate::{DType, Error, Op, Reduce};
 
 const MAGIC: i64 = i64::from_le_bytes(*b"FOLDSHRD");
-const VERSION: i64 = 1;
+const VERSION: i64 = 2;
 /// The checksum's place. It covers all that follows it.
 const CHECKSUM: usize = 2;
 /// The words before the shape. The last two are the rank and the number of ranges.
@@ -22,11 +22,11 @@ const FIXED_WORDS: usize = 12;
 const UNKNOWN_TOTAL: i64 = -1;
 
 /// A code is a place in one of these lists, which may only grow at their ends.
-const OPS: [Op; 19] = {
+const OPS: [Op; 21] = {
     use Op::*;
     [
         Sum, Mean, Prod, Min, Max, AbsMax, ArgMin, ArgMax, L1, L2, SumSq, LogSumExp, Var, MeanVar, Any, All, BitAnd,
-        BitOr, BitXor,
+        BitOr, BitXor, Std, MeanStd,
     ]
 };
 const DTYPES: [DType; 13] = {
@@ -72,7 +72,7 @@ impl ShardState {
         intact!(header.len() == words, "its header has {} words, and should have {words}", header.len());
         intact!(header[CHECKSUM] == checksum(header, payload), "its checksum does not match");
         let (problem, rows) = read_header(header)?;
-        let entries = read_entries(&problem, &rows, payload)?;
+        let entries = read_entries(&problem, &rows, header[1], payload)?;
         Ok(Self { problem, rows, entries, target: None })
     }
 
@@ -145,7 +145,8 @@ fn checksum(header: &[i64], payload: &[u8]) -> i64 {
 fn header_words(start: &[i64]) -> Result<usize, Error> {
     ensure!(start.first() == Some(&MAGIC), Argument, "this is not a shard state: it does not start with FOLDSHRD");
     let version = start.get(1).copied().unwrap_or(VERSION);
-    ensure!(version == VERSION, Argument, "the shard state has version {version}, and this release reads {VERSION}");
+    let is_known = (1..=VERSION).contains(&version);
+    ensure!(is_known, Argument, "the shard state has version {version}, and this release reads 1 to {VERSION}");
     intact!(start.len() >= FIXED_WORDS, "its header is cut short");
     let (rank, ranges) = (length(start[FIXED_WORDS - 2])?, length(start[FIXED_WORDS - 1])?);
     intact!(rank <= MAX_RANK, "its rank is {rank}");
@@ -184,17 +185,24 @@ fn read_header(header: &[i64]) -> Result<(Problem, Rows), Error> {
     Ok((problem, rows))
 }
 
-fn read_entries(problem: &Problem, rows: &Rows, mut payload: &[u8]) -> Result<Vec<Entry>, Error> {
+fn read_entries(problem: &Problem, rows: &Rows, version: i64, mut payload: &[u8]) -> Result<Vec<Entry>, Error> {
     let mut entries = Vec::new();
+    let added = if version == 1 { problem.typed.words_added_in_version_2() } else { Vec::new() };
     for range in &rows.ranges {
         for positions in problem.entries(range) {
-            let bytes = problem.bytes(&positions);
+            let whole = problem.bytes(&positions);
+            let has_states = !problem.is_loose(&positions) || problem.has_inner_runs();
+            let (added, column) = (if has_states { &added[..] } else { &[] }, whole / problem.typed.state().count);
+            let bytes = whole - added.len() * column;
             intact!(bytes <= payload.len(), "its payload ends within rows {range:?}");
             let stored;
             (stored, payload) = payload.split_at(bytes);
             intact!(has_own_indices(problem, range, stored), "rows {range:?} hold an index of other rows");
-            let mut data = reserved(bytes)?;
+            let mut data = reserved(whole)?;
             data.extend_from_slice(stored);
+            for word in added {
+                data.extend(word.bits.to_le_bytes()[..word.ty.size()].iter().cycle().take(column));
+            }
             entries.push(Entry::new(positions, data));
         }
     }

@@ -9,7 +9,7 @@ use foldsmith_balancer::{BLOCK, MAX_RANK};
 use super::words::{TypedOp, Words};
 use crate::error::ensure;
 use crate::tensor::Geometry;
-use crate::{Error, Op, Reduce};
+use crate::{Error, Reduce};
 
 pub(super) type PerAxis<T> = ArrayVec<T, MAX_RANK>;
 
@@ -29,7 +29,7 @@ impl Problem {
         let Geometry { op, dtype, output_dtype, .. } = *geometry;
         let reduced = geometry.axes.iter().rev().fold(0, |set, axis| set << 1 | u32::from(axis.reduced));
         ensure!(reduced != 0, Axis, "a shard is a part of a reduced axis, and no axis is reduced");
-        let correction = if matches!(op, Op::Var | Op::MeanVar) { geometry.correction + 0.0 } else { 0.0 };
+        let correction = if op.has_correction() { geometry.correction + 0.0 } else { 0.0 };
         let mut problem =
             Self { typed: TypedOp { op, dtype, output_dtype }, shape: geometry.bounds.clone(), reduced, correction };
         problem.shape = problem.shape_with(0);

@@ -14,7 +14,7 @@ use super::rows::Rows;
 use crate::buffer::Region;
 use crate::error::ensure;
 use crate::tensor::Destination;
-use crate::{DType, Error, Input, Op, Output, Reduce, Target};
+use crate::{DType, Error, Input, Output, Reduce, Target};
 
 /// What one or more [`Shard`]s of an array leave. Once it holds every row, it finishes with the bits that [`Reduce`] gives
 /// for the whole array. Cloning one is cheap.
@@ -66,7 +66,7 @@ impl ShardState {
         self.merge(&Shard::new(chunk, self.end()).reduce(input)?)
     }
 
-    /// Writes the results, row-major: to two outputs for [`Op::MeanVar`], and otherwise to one. The state can go on.
+    /// Writes the results, row-major: to an output for each of [`Op::results`](crate::Op::results). The state can go on.
     ///
     /// # Errors
     /// If a row before the total, or else before [`end`](Self::end), is missing; for argmin or argmax of no elements; if an
@@ -114,9 +114,9 @@ impl ShardState {
         self.problem.typed.output_dtype
     }
 
-    /// The number of outputs: 2 for [`Op::MeanVar`], and otherwise 1.
+    /// The number of outputs: see [`Op::results`](crate::Op::results).
     pub fn output_count(&self) -> usize {
-        1 + usize::from(self.problem.typed.op == Op::MeanVar)
+        self.problem.typed.op.results()
     }
 
     /// Closes the block that the last entry completes, and then each subtree that this completes.

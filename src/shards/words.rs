@@ -1,7 +1,7 @@
 //! What is stored of each reducer's state. This is part of the format, however the reducers come to work.
 
-use foldsmith_jit::reducer::Reducer;
-use foldsmith_jit::scalar::{Expr, Function};
+use foldsmith_jit::reducer::{Reducer, product};
+use foldsmith_jit::scalar::{Expr, Function, Scalar};
 
 use crate::{DType, Op};
 
@@ -67,10 +67,21 @@ impl TypedOp {
             Op::L2 if self.dtype == DType::F64 => (2, DType::F64),
             Op::L2 if self.dtype != DType::F16 => (1, DType::F64),
             Op::LogSumExp => (2, accumulator),
-            Op::Var | Op::MeanVar => (4, accumulator),
+            Op::Prod => (3, accumulator),
+            op if op.has_correction() => (5, accumulator),
             _ => (1, accumulator),
         };
         Words { count, dtype }
+    }
+
+    /// The values for the last words of a state, which version 1 of the format did not have.
+    pub fn words_added_in_version_2(self) -> Vec<Scalar> {
+        let ty = self.state().dtype.scalar();
+        match self.op {
+            Op::Prod if !self.is_exact() => vec![Scalar::from_bits(ty, 0); 2],
+            Op::Var | Op::MeanVar => vec![Scalar::number(ty, 1.0)],
+            _ => Vec::new(),
+        }
     }
 
     pub fn codec(self) -> Codec {
@@ -84,7 +95,10 @@ impl TypedOp {
             };
             (plain.finish, load)
         } else {
-            (Function::new(&types, |_, state| canonical(self.op, state)), Function::identity(&types))
+            // A product from version 1 has its exponent in its first word.
+            let is_split = self.op == Op::Prod && !self.is_exact();
+            let load = if is_split { product::normalising(&types) } else { Function::identity(&types) };
+            (Function::new(&types, |_, state| canonical(self.op, state)), load)
         };
         // Kernels are given buffers of the stored size.
         let (words, stored) = (self.state(), store.result_types());

@@ -34,7 +34,7 @@ impl Part {
         let reducer = &program.reducer;
         // A map of one input is part of the reducer's step, unless a second pass would then repeat much of it.
         let is_inlined = program.map.as_ref().is_none_or(|map| {
-            let passes = reducer.passes.iter().filter(|pass| !pass.is_sampled).count();
+            let passes = reducer.passes.iter().filter(|pass| pass.is_full()).count();
             map.sources == [foldsmith_jit::scalar::Source::Operand(program.leader)]
                 && program.operands[program.leader].is_array()
                 && (passes - 1) * map.function.cost() <= 2

@@ -98,7 +98,7 @@ impl Kernel {
         self.0.geometry.output_dtype
     }
 
-    /// The number of outputs: 2 for [`Op::MeanVar`](crate::Op::MeanVar), and otherwise 1.
+    /// The number of outputs: see [`Op::results`](crate::Op::results).
     pub fn output_count(&self) -> usize {
         self.0.of_nothing.len()
     }

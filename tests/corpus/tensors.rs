@@ -28,6 +28,8 @@ const RECORDS: &[(Op, u64)] = &[
     (Op::BitAnd, 0x9dd6_1114_db03_0370),
     (Op::BitOr, 0x06b5_86df_cef5_f2b4),
     (Op::BitXor, 0x905b_ff3a_95a3_ee77),
+    (Op::Std, 0xeb86_97f0_2b94_476c),
+    (Op::MeanStd, 0xb951_5a9a_3752_b6ea),
 ];
 
 /// A shape, its strides and the reduced axes.
@@ -85,7 +87,7 @@ impl Entry {
             case.problem.named_result = Some(random.pick(&TYPES));
             case.problem.named_result = case.problem.result_type();
         }
-        if varied && matches!(op, Op::Var | Op::MeanVar) {
+        if varied && op.has_correction() {
             case.problem.correction = random.pick(&[0.0, 1.0]);
         }
         case.misalignment = random.pick(&[0, 0, 1, 24]);

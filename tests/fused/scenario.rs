@@ -46,7 +46,7 @@ impl Scenario {
         let result_type = |op| Problem { op, ..problem.clone() }.result_type();
         let mut ops: Vec<Op> =
             [problem.op].into_iter().chain((0..pick(rng, &[0, 0, 1, 3])).map(|_| pick(rng, Op::ALL))).collect();
-        ops.iter_mut().filter(|op| **op == Op::MeanVar).for_each(|op| *op = Op::Var);
+        ops.iter_mut().filter(|op| op.results() == 2).for_each(|op| *op = Op::Var);
         ops.retain(|&op| result_type(op).is_some());
         ops.retain(|op| !is_loose || !matches!(op, Op::Prod | Op::L2 | Op::SumSq | Op::LogSumExp | Op::Var));
         if ops.is_empty() {

@@ -6,8 +6,8 @@ use foldsmith::{DType, Op};
 use super::reference::{Value, is_float, range};
 
 /// The reducers whose results on floats depend on the order.
-pub const ORDERED: [Op; 9] =
-    [Op::Sum, Op::Mean, Op::Prod, Op::L1, Op::L2, Op::SumSq, Op::LogSumExp, Op::Var, Op::MeanVar];
+pub const ORDERED: [Op; 11] =
+    [Op::Sum, Op::Mean, Op::Prod, Op::L1, Op::L2, Op::SumSq, Op::LogSumExp, Op::Var, Op::MeanVar, Op::Std, Op::MeanStd];
 
 pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]

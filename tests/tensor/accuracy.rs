@@ -5,7 +5,7 @@ use foldsmith::{DType, Op};
 use crate::case::{Case, encode};
 use crate::layouts::Layout;
 use crate::random::length;
-use crate::support::data::{Data, pick};
+use crate::support::data::{Data, ORDERED, pick};
 use crate::support::reference::{Value, is_float};
 use crate::support::settings::{compiled_targets, rng, runs_huge, sample, targets, with_context};
 
@@ -46,6 +46,8 @@ fn truth(op: Op, x: &[f64]) -> Vec<(f64, f64)> {
         }
         Op::Var => vec![var()],
         Op::MeanVar => vec![mean(), var()],
+        Op::Std => vec![relative(var().0.sqrt())],
+        Op::MeanStd => vec![mean(), relative(var().0.sqrt())],
         _ => panic!("{op} is exact"),
     }
 }
@@ -85,8 +87,7 @@ fn check_line(op: Op, dtype: DType, line: &[f64]) {
 #[test]
 fn every_rounding_reducer_is_accurate() {
     let mut rng = rng("accuracy");
-    let ops = [Op::Sum, Op::Mean, Op::Prod, Op::L1, Op::L2, Op::SumSq, Op::LogSumExp, Op::Var, Op::MeanVar];
-    let grid = ops.into_iter().flat_map(|op| DType::ALL.iter().map(move |&dtype| (op, dtype)));
+    let grid = ORDERED.into_iter().flat_map(|op| DType::ALL.iter().map(move |&dtype| (op, dtype)));
     for (op, dtype) in sample(&mut rng, grid) {
         for data in [Data::Ordinary, Data::Positive, Data::Offset] {
             let long = length(&mut rng, 3000);

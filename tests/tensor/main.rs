@@ -22,6 +22,7 @@ mod independence;
 mod known_faults;
 mod memory_order;
 mod pools;
+mod range;
 mod reference_checks;
 #[cfg(all(target_arch = "aarch64", target_os = "linux"))]
 mod vector_length;

@@ -108,7 +108,7 @@ pub fn vary(rng: &mut Rng, mut case: Case) -> Case {
         case.problem.named_result = Some(pick(rng, DType::ALL));
         case.problem.named_result = case.problem.result_type();
     }
-    if matches!(case.problem.op, Op::Var | Op::MeanVar) {
+    if case.problem.op.has_correction() {
         let n = case.problem.n() as f64;
         case.problem.correction = pick(rng, &[0.0, 0.0, 0.0, 1.0, 1.0, 1.0, 0.1, 2.0, -1.0, n - 0.5, n]);
     }

@@ -50,7 +50,7 @@ fn tolerances(case: &Case, input: &[u8], output: usize, expected: &[f64]) -> Vec
     let tolerance = |(magnitude, expected): (f64, &f64)| {
         let scale = match (problem.op, output) {
             (Op::Sum, _) => magnitude,
-            (Op::Mean | Op::MeanVar, 0) => magnitude / problem.n() as f64,
+            (Op::Mean | Op::MeanVar | Op::MeanStd, 0) => magnitude / problem.n() as f64,
             (Op::LogSumExp, _) => expected.abs().max(1.0),
             _ => expected.abs(),
         };
@@ -77,7 +77,7 @@ fn assert_close(case: &Case, input: &[u8], actual: &Results, expected: &Results)
 
 fn must_be_equal(case: &Case) -> bool {
     let problem = &case.problem;
-    let uses_fma = matches!(problem.op, Op::SumSq | Op::L2 | Op::LogSumExp | Op::Var | Op::MeanVar);
+    let uses_fma = matches!(problem.op, Op::SumSq | Op::L2 | Op::LogSumExp) || problem.op.has_correction();
     let is_lavapipe = ADAPTER.get_info().driver == "llvmpipe";
     problem.is_exact() || is_lavapipe && !(uses_fma && problem.accumulator() == DType::F64)
 }

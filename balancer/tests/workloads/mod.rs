@@ -33,7 +33,7 @@ pub fn traits(op: &str, dtype: &str) -> Traits {
         "l2" => (1, 8, 1, 2, 1, false),
         "max" | "absmax" | "any" => (1, element_bytes, 1, 2, 2, true),
         "argmax" => (2, 8, 2, 7, 6, true),
-        "mean_var" => (4, sum_bytes, 2, 4, 14, false),
+        "mean_var" => (5, sum_bytes, 2, 4, 50, false),
         "logsumexp" => (2, sum_bytes, 2, 18, 24, false),
         _ => panic!("no traits for {op}"),
     };
@@ -44,6 +44,7 @@ pub fn traits(op: &str, dtype: &str) -> Traits {
         working: state,
         lane_bytes: if exact { element_bytes } else { word_bytes },
         passes,
+        retries: op == "mean_var",
         element_cost,
         merge_cost,
         exact,

@@ -387,6 +387,12 @@ typedef int32_t foldsmith_target;
 // The bitwise exclusive or.
 #define FOLDSMITH_OP_BITXOR 19
 
+// The standard deviation, which is right even where the variance would overflow or underflow.
+#define FOLDSMITH_OP_STD 20
+
+// Two results: the mean and the standard deviation.
+#define FOLDSMITH_OP_MEAN_STD 21
+
 // Ends a list.
 #define FOLDSMITH_OPTION_END 0
 
@@ -627,6 +633,12 @@ foldsmith_expr foldsmith_expr_var(const struct foldsmith_graph *graph,
                                   double correction,
                                   foldsmith_expr *mean);
 
+// As `foldsmith_expr_var`, for the standard deviation.
+foldsmith_expr foldsmith_expr_std(const struct foldsmith_graph *graph,
+                                  foldsmith_expr x,
+                                  double correction,
+                                  foldsmith_expr *mean);
+
 // The working memory that any call needs, at any alignment.
 foldsmith_status foldsmith_kernel_scratch_bytes(const struct foldsmith_kernel *kernel, size_t *bytes);
 
@@ -638,7 +650,7 @@ foldsmith_status foldsmith_kernel_target(const struct foldsmith_kernel *kernel, 
 void foldsmith_kernel_free(struct foldsmith_kernel *kernel);
 
 // Compiles a reduction over `axes`; negative ones count from the end. There is one output, or two of one layout for
-// `FOLDSMITH_OP_MEAN_VAR`. Its type is that of the results, and its shape has the reduced axes with length 1 or not at
+// a reducer of two results. Its type is that of the results, and its shape has the reduced axes with length 1 or not at
 // all.
 //
 // Options: THREADS, TARGET, CURRENT_CONTEXT, DYNAMIC_AXES, CORRECTION, MEMORY_ORDER.

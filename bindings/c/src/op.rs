@@ -46,6 +46,10 @@ pub const FOLDSMITH_OP_BITAND: OpCode = 17;
 pub const FOLDSMITH_OP_BITOR: OpCode = 18;
 /// The bitwise exclusive or.
 pub const FOLDSMITH_OP_BITXOR: OpCode = 19;
+/// The standard deviation, which is right even where the variance would overflow or underflow.
+pub const FOLDSMITH_OP_STD: OpCode = 20;
+/// Two results: the mean and the standard deviation.
+pub const FOLDSMITH_OP_MEAN_STD: OpCode = 21;
 
 const OPS: &[(OpCode, Op)] = &[
     (FOLDSMITH_OP_SUM, Op::Sum),
@@ -67,6 +71,8 @@ const OPS: &[(OpCode, Op)] = &[
     (FOLDSMITH_OP_BITAND, Op::BitAnd),
     (FOLDSMITH_OP_BITOR, Op::BitOr),
     (FOLDSMITH_OP_BITXOR, Op::BitXor),
+    (FOLDSMITH_OP_STD, Op::Std),
+    (FOLDSMITH_OP_MEAN_STD, Op::MeanStd),
 ];
 
 pub(crate) fn op_of(op: OpCode) -> Result<Op> {

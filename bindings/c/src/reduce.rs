@@ -22,7 +22,7 @@ const OPTIONS: &[OptionKey] = &[
 ];
 
 /// Compiles a reduction over `axes`; negative ones count from the end. There is one output, or two of one layout for
-/// `FOLDSMITH_OP_MEAN_VAR`. Its type is that of the results, and its shape has the reduced axes with length 1 or not at
+/// a reducer of two results. Its type is that of the results, and its shape has the reduced axes with length 1 or not at
 /// all.
 ///
 /// Options: THREADS, TARGET, CURRENT_CONTEXT, DYNAMIC_AXES, CORRECTION, MEMORY_ORDER.

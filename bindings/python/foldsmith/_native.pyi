@@ -48,7 +48,7 @@ __version__: str
 @overload
 def reduce(
     x: _Array,
-    op: Literal["mean_var"],
+    op: Literal["mean_var", "mean_std"],
     axis: _Axes = None,
     *,
     map: _Traced | None = None,

@@ -14,6 +14,7 @@ from foldsmith._traced import Expr, node_of
 HALF_TYPES = ("f16", "bf16")
 FLOAT_TYPES = (*HALF_TYPES, "f32", "f64")
 POSITION_OPS = ("argmin", "argmax")
+OPS_WITH_TWO_RESULTS = ("mean_var", "mean_std")
 OPS_WITHOUT_FLOAT_RESULTS = (*POSITION_OPS, "any", "all")
 
 
@@ -97,7 +98,7 @@ class Recipe:
             return element.reduce(name, self._result_dtype(name, first_dtype, destinations), self.correction)
 
         nodes = results(destinations)
-        if name == "mean_var" and _at(destinations, 0) is None and _at(destinations, 1) is not None:
+        if name in OPS_WITH_TWO_RESULTS and _at(destinations, 0) is None and _at(destinations, 1) is not None:
             # The new array of means may be of halves, to which the variance must not be rounded.
             nodes[1] = results(destinations[1:2])[1]
         return tuple(map(Expr, nodes))
@@ -111,7 +112,7 @@ class Recipe:
         if (named := _at(destinations, 0)) is not None:
             # A half is rounded once, after the addition.
             is_rounded_later = named in HALF_TYPES and self.accumulate
-            if name == "mean_var":
+            if name in OPS_WITH_TWO_RESULTS:
                 return "f64" if "f64" in destinations[:2] else None
             return None if is_rounded_later else named
         keeps_half = self.map is None and first_dtype in HALF_TYPES and name not in OPS_WITHOUT_FLOAT_RESULTS

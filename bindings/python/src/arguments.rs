@@ -77,14 +77,14 @@ pub fn name<T: std::str::FromStr<Err = foldsmith::Error>>(text: &str) -> PyResul
     text.parse().map_err(exception)
 }
 
-/// The arrays of `out=`: one, or a pair for `mean_var`.
+/// The arrays of `out=`: one, or a pair for a reducer of two results.
 pub fn destinations<'py>(out: &Bound<'py, PyAny>, op: Op) -> PyResult<PerResult<Array<'py>>> {
     let objects: PerResult<_> = if out.is_instance_of::<PyTuple>() || out.is_instance_of::<PyList>() {
         out.try_iter()?.collect::<PyResult<_>>()?
     } else {
         smallvec![out.clone()]
     };
-    let (count, wanted) = if op == Op::MeanVar { (2, "a pair of arrays") } else { (1, "one array") };
+    let (count, wanted) = if op.results() == 2 { (2, "a pair of arrays") } else { (1, "one array") };
     if objects.len() != count {
         return Err(PyTypeError::new_err(format!("out must be {wanted} for {op}; got {}", objects.len())));
     }

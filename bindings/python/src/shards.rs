@@ -114,7 +114,7 @@ impl ShardState {
         Ok(())
     }
 
-    /// Return the result, or (mean, var) for mean_var. The state can go on.
+    /// Return the result, or a pair for mean_var and mean_std. The state can go on.
     ///
     /// keepdims: keep the reduced axes, with length 1.
     /// like: an array of the library that the result is to belong to; None for NumPy.

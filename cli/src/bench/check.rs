@@ -13,7 +13,11 @@ const ELEMENTS_PER_TASK: usize = 1 << 18;
 pub fn compare(problem: &Problem, input: &[u8], results: &Results) -> Result<()> {
     let (kept, reduced) = split_axes(problem);
     let dtype = results.kernel.output_dtype();
-    let ops = if problem.op == Op::MeanVar { vec![Op::Mean, Op::Var] } else { vec![problem.op] };
+    let ops = match problem.op {
+        Op::MeanVar => vec![Op::Mean, Op::Var],
+        Op::MeanStd => vec![Op::Mean, Op::Std],
+        op => vec![op],
+    };
     for (op, output) in ops.into_iter().zip(results.each()) {
         let verdict = |index| {
             let line = Line { dtype: problem.dtype, input, axes: &reduced, start: offset(&kept, index) };
@@ -147,9 +151,10 @@ impl Line<'_> {
                 let value = self.sum(f64::exp).ln();
                 (value, value.abs() + 1.0)
             }
-            Op::Var => {
+            Op::Var | Op::Std => {
                 let mean = self.sum(|x| x) / n;
-                rounded(self.sum(|x| (x - mean) * (x - mean)) / n)
+                let variance = self.sum(|x| (x - mean) * (x - mean)) / n;
+                rounded(if op == Op::Std { variance.sqrt() } else { variance })
             }
             Op::Any => exact(self.fold(false, &|x| x != 0.0, &|a, b| a | b).into()),
             Op::All => exact(self.fold(true, &|x| x != 0.0, &|a, b| a & b).into()),

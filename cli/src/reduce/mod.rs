@@ -150,7 +150,7 @@ fn save(arguments: &Arguments, tensor: &Tensor, results: &Results, path: &Path) 
 }
 
 fn result_names(op: Op) -> Vec<&'static str> {
-    if op == Op::MeanVar { vec!["mean", "var"] } else { vec![op.name()] }
+    op.name().split('_').collect()
 }
 
 fn type_name<'a>(tensor: &'a Tensor) -> &'a str {

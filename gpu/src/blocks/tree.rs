@@ -147,6 +147,18 @@ impl Team {
         b.truth(self.form == Form::Shuffles) & b.thread().number(span).le(b.subgroup_size())
     }
 
+    /// Holds for all members if `condition` holds for any. It may also hold because of another team, and is the same
+    /// in all threads that the team's exchanges involve, so the team can go on reducing under it.
+    pub(crate) fn any<'b>(self, b: &'b Builder, condition: Value<'b>) -> Value<'b> {
+        if self.members == 1 {
+            condition
+        } else if self.is_near(b, self.members.next_power_of_two() * self.stride).as_truth() == Some(true) {
+            Lanes::whole(b).any(condition)
+        } else {
+            b.any_thread(condition)
+        }
+    }
+
     /// The tuple of member 0, for all.
     pub fn broadcast<'b>(self, b: &'b Builder, own: Tuple<'b>) -> Tuple<'b> {
         if self.members == 1 {

@@ -46,8 +46,13 @@ impl<'a> Workgroup<'a> {
     fn statement(&mut self, inst: &Inst, active: &[usize]) -> Result<(), Fault> {
         match inst {
             Inst::Set { dst, op, args } => {
-                if matches!(op, Op::Shuffle | Op::Ballot(_)) {
-                    self.check_subgroups_are_whole(active)?;
+                match op {
+                    Op::Shuffle | Op::Ballot(_) => self.check_subgroups_are_whole(active)?,
+                    Op::AnyThread => {
+                        self.statement(&Inst::Barrier, active)?;
+                        self.shared[..active.len()].iter_mut().for_each(|(word, _)| *word = JUNK);
+                    }
+                    _ => {}
                 }
                 for &thread in active {
                     self.set(*dst, thread, self.evaluate(*op, self.kernel.registers[*dst], args, thread)?);
@@ -151,6 +156,8 @@ impl<'a> Workgroup<'a> {
                     .fold(0, |bits, lane| bits << 1 | u64::from(self.get(args[0], lane) != 0));
                 bits >> (32 * half)
             }
+            Op::AnyThread if (0..self.kernel.threads).any(|thread| self.get(args[0], thread) != 0) => u64::MAX,
+            Op::AnyThread => 0,
         })
     }
 

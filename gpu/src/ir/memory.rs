@@ -10,6 +10,8 @@ pub struct Array<'b> {
     builder: &'b Builder,
     buffer: usize,
     ty: Type,
+    /// The index in the buffer of the array's first element, if that is not 0.
+    start: Option<Value<'b>>,
 }
 
 /// Values side by side in `U32` words, as in memory: each at a multiple of its size, or of 4 if that is less.
@@ -87,7 +89,7 @@ impl Builder {
     fn array(&self, ty: Type, is_written: bool) -> Array<'_> {
         let buffers = &mut self.kernel.borrow_mut().buffers;
         buffers.push(Buffer { unit: ty.size(), is_written, is_streamed: false, atomic: None });
-        Array { builder: self, buffer: buffers.len() - 1, ty }
+        Array { builder: self, buffer: buffers.len() - 1, ty, start: None }
     }
 
     /// Makes workgroup memory at least this many words long.
@@ -118,12 +120,24 @@ impl Builder {
     pub fn barrier(&self) {
         self.push(Inst::Barrier);
     }
+
+    /// Whether `condition` holds in any thread. See [`Op::AnyThread`].
+    pub(crate) fn any_thread(&self, condition: Value<'_>) -> Value<'_> {
+        self.reserve_shared(self.threads());
+        self.fresh(Op::AnyThread, Type::Mask, &[condition])
+    }
 }
 
 impl<'b> Array<'b> {
     /// The type of the elements.
     pub fn ty(self) -> Type {
         self.ty
+    }
+
+    /// The part of the same buffer from element `start` on, read as a type of the same size.
+    pub(crate) fn starting_at(self, start: Value<'b>, ty: Type) -> Self {
+        assert_eq!(ty.size(), self.ty.size(), "a buffer has one unit");
+        Self { start: Some(start), ty, ..self }
     }
 
     /// Says whether each sector is used up by the load that brings it.
@@ -152,6 +166,7 @@ impl<'b> Array<'b> {
         let bytes = count * self.ty.size();
         assert!(bytes.is_power_of_two() && bytes <= 16 && matches!(index.ty, U32 | U64), "no access of {bytes} bytes");
         let guard = (guard.as_truth() != Some(true)).then_some(guard.reg);
+        let index = self.start.map_or(index, |start| start + index);
         Access { buffer: self.buffer, index: index.reg, offset: offset as u32, bytes, guard }
     }
 }

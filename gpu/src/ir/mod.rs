@@ -52,6 +52,9 @@ pub enum Op {
     Shuffle,
     /// `[mask]`: a `U32` with a bit for each of the lanes 0 to 31 of the subgroup, or with 1 for lanes 32 to 63.
     Ballot(u8),
+    /// `[mask]`: whether it holds in any thread of the workgroup. This is a barrier too, and leaves the first word of
+    /// workgroup memory for each thread unspecified.
+    AnyThread,
 }
 
 /// Some bytes of a buffer, at an address that is a multiple of their number.

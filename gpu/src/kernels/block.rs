@@ -3,6 +3,7 @@
 use foldsmith_jit::reducer::{Fact, Pass, Reducer, SAMPLES};
 use foldsmith_jit::scalar::{Function, Type};
 
+use super::passes::run_passes;
 use super::tile::Points;
 use crate::blocks::{Pairing, Team};
 use crate::ir::{Builder, Tuple, Value};
@@ -34,23 +35,29 @@ impl<'b> Block<'_, 'b> {
     /// `indices` gives a column's first index among the reduced axes, and the step to the next. Only the team's first
     /// member gets the states.
     pub fn fold(&self, elements: &mut Elements<'_, 'b>, indices: impl Fn(usize) -> [Value<'b>; 2]) -> Tuple<'b> {
-        let (b, passes) = (self.points.b, &self.reducer.passes);
-        let mut contexts = vec![Tuple::new(); self.points.layout.columns];
-        for (number, pass) in passes.iter().enumerate() {
-            let mut folds = self.join_lanes(&pass.join, self.step_lanes(pass, elements, &contexts));
-            if number + 1 < passes.len() {
-                folds = self.team.broadcast(b, folds);
-            }
-            for (column, (context, fold)) in contexts.iter_mut().zip(folds.chunks(pass.identity.len())).enumerate() {
+        let (points, passes) = (self.points, &self.reducer.passes);
+        let (b, columns) = (points.b, points.layout.columns);
+        let of_column = |words: &[Value<'b>], column: usize| {
+            let len = words.len() / columns;
+            words[column * len..][..len].to_vec()
+        };
+        let fold = |pass: &Pass, contexts: &[Value<'b>]| {
+            let contexts: Vec<Tuple> = (0..columns).map(|column| of_column(contexts, column)).collect();
+            self.join_lanes(&pass.join, self.step_lanes(pass, elements, &contexts))
+        };
+        let close = |number: usize, folds: &[Value<'b>], contexts: &[Value<'b>]| {
+            let close_column = |column: usize| {
                 let facts = self.reducer.facts.iter().map(|fact| match *fact {
-                    Fact::Count(ty) => self.points.count.bitcast(Type::I32).convert(ty),
+                    Fact::Count(ty) => points.count.bitcast(Type::I32).convert(ty),
                     Fact::FirstIndex => indices(column)[0].resize(Type::I64),
                     Fact::IndexStep => indices(column)[1].resize(Type::I64),
                 });
-                *context = b.call(&pass.close, &[fold, context, &facts.collect::<Tuple>()].concat());
-            }
-        }
-        contexts.concat()
+                let arguments = [of_column(folds, column), of_column(contexts, column), facts.collect()];
+                b.call(&passes[number].close, &arguments.concat())
+            };
+            (0..columns).flat_map(close_column).collect()
+        };
+        run_passes(b, self.team, passes, points.exist, fold, close)
     }
 
     /// The fold of each of the thread's lanes, by rounds of the team and then by place in the vector. An exact

@@ -9,12 +9,13 @@ use foldsmith_jit::scalar::{Scalar, Type};
 
 use super::block::{Block, Elements, join_each};
 use super::fused::{Fused, Reader};
+use super::states::open_columns;
 use super::tile::{Points, Tile, Track, coordinates, moved};
 use crate::blocks::{Form, Pairing, Team};
 use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value};
 
-/// Its buffers are the words of an element, and then those of a state or the results. Its parameters are the sizes
-/// that are not known, and then the reducer's totals if it finishes.
+/// Its buffers hold the elements, and then the states or the results. Its parameters are the pitches of
+/// [stored states](super::bind_columns), the sizes that are not known, and then the reducer's totals if it finishes.
 ///
 /// If it is fused, it has neither the input, the results nor the totals, and the arguments of that come last.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,13 +58,15 @@ impl Fold {
         let (reducer, layout, known, fused) = (&self.reducer, &self.layout, &self.known, self.fused.as_ref());
         let read =
             if fused.is_some() && layout.leaf == Leaf::Elements { &[] } else { reducer.passes[0].element_types() };
-        let inputs: Vec<Array> = read.iter().map(|&ty| b.input(ty).streamed(layout.reads_once)).collect();
-        let (stored, totals) = match (self.finishes, fused) {
-            (false, _) => (reducer.state_types(), &[][..]),
-            (true, None) => (reducer.finish.result_types(), &reducer.finish.parameters()[reducer.identity.len()..]),
+        let inputs: Vec<Array> = open_columns(b, read, self.index, |ty| b.input(ty).streamed(layout.reads_once));
+        let (outputs, totals): (Vec<Array>, _) = match (self.finishes, fused) {
+            (false, _) => (open_columns(b, &reducer.state_types(), self.index, |ty| b.output(ty)), &[][..]),
+            (true, None) => (
+                reducer.finish.result_types().into_iter().map(|ty| b.output(ty)).collect(),
+                &reducer.finish.parameters()[reducer.identity.len()..],
+            ),
             (true, Some(_)) => Default::default(),
         };
-        let outputs: Vec<Array> = stored.into_iter().map(|ty| b.output(ty)).collect();
         let size = |known: Option<isize>| {
             known.map_or_else(
                 || b.parameter(self.index),
@@ -76,7 +79,7 @@ impl Fold {
         let (first_slot, chunk) = self.place(b, &sizes);
         let whole_row = self.team(layout.team * layout.blocks, layout.across);
 
-        let holds_block = reducer.passes.len() > 1 && layout.nested.is_none();
+        let holds_block = reducer.traits().passes > 1 && layout.nested.is_none();
         let ahead = if holds_block { usize::MAX } else { LOADS_AHEAD };
         let open = |repeat: usize| {
             let slot = first_slot + repeat * layout.across * layout.stacked;

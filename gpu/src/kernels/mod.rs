@@ -4,8 +4,10 @@ mod block;
 mod fold;
 mod fused;
 mod in_order;
+mod passes;
 mod ragged;
 mod ranges;
+mod states;
 mod tile;
 
 pub use fold::Fold;
@@ -16,6 +18,7 @@ pub use ragged::{
     Analyse, BLOCK_BYTES, ENTRIES_PER_SLOT, RaggedFold, RaggedSizes, RaggedVariant, Stage, Summary, block_table,
 };
 pub use ranges::{MoveRanges, RangeBatch};
+pub use states::bind_columns;
 pub use tile::Track;
 
 use crate::ir::{Kernel, Subgroups};

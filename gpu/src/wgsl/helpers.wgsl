@@ -80,3 +80,18 @@ fn root(a: u32) -> u32 {
   let exact = (((exponent + 125u) >> 1u) << 23u) + nearest;
   return select(select(bitcast<u32>(sqrt(bitcast<f32>(a))), a, a == $INFINITY), exact, exponent - 1u < 254u);
 }
+
+// Two rounds of joins, since threads that stored to one word would race. Only a uniform load may guard a barrier.
+fn any_thread(holds: bool, thread: u32) -> bool {
+  workgroupBarrier();
+  exchange[thread] = u32(holds);
+  workgroupBarrier();
+  if thread < 16u {
+    for (var other = thread + 16u; other < THREADS; other += 16u) { exchange[thread] |= exchange[other]; }
+  }
+  workgroupBarrier();
+  if thread == 0u {
+    for (var other = 1u; other < min(16u, THREADS); other++) { exchange[0] |= exchange[other]; }
+  }
+  return workgroupUniformLoad(&exchange[0]) != 0u;
+}

@@ -8,6 +8,11 @@ use crate::ir::{Op, Reg};
 /// Functions, with a blank line between them. Those with `$` are written once for both widths.
 const HELPERS: &str = include_str!("helpers.wgsl");
 
+fn helper(name: &str) -> &'static str {
+    let start = format!("fn {name}(");
+    HELPERS.split("\n\n").find(|helper| helper.contains(&start)).expect("the helper exists")
+}
+
 fn literal(ty: Type, bits: u64) -> String {
     match ty.size() {
         8 => format!("{bits:#x}lu"),
@@ -53,6 +58,10 @@ impl Printer<'_> {
             Op::ToHalf => self.call("to_half", Type::F32, args),
             Op::Shuffle => format!("subgroupShuffle(r{a}, select(lane, r{b}, are_full))"),
             Op::Ballot(half) => format!("select(u32(r{a} && {}), subgroupBallot(r{a})[{half}], are_full)", half == 0),
+            Op::AnyThread => {
+                self.helpers.insert(helper("any_thread").to_owned());
+                format!("any_thread(r{a}, local_index)")
+            }
         }
     }
 
@@ -126,9 +135,8 @@ impl Printer<'_> {
 
     /// Calls a helper for floats of the type `ty`.
     fn call(&mut self, name: &str, ty: Type, args: &[Reg]) -> String {
-        let (width, start) = (ty.bits().to_string(), format!("fn {name}("));
-        let helper = HELPERS.split("\n\n").find(|helper| helper.contains(&start)).expect("the helper exists");
-        let helper = helper.replace("$SIGN", &literal(ty, ty.sign_bit()));
+        let width = ty.bits().to_string();
+        let helper = helper(name).replace("$SIGN", &literal(ty, ty.sign_bit()));
         self.helpers.insert(helper.replace("$INFINITY", &literal(ty, ty.infinity())).replace("$N", &width));
         let args: Vec<String> = args.iter().map(|reg| format!("r{reg}")).collect();
         format!("{}({})", name.replace("$N", &width), args.join(", "))

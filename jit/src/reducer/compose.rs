@@ -19,7 +19,7 @@ fn side_by_side<'f>(joins: impl Iterator<Item = &'f Function> + Clone) -> Functi
 
 /// One reducer of a product.
 pub struct Factor {
-    /// At most two passes, of which only the first may be sampled.
+    /// At most two passes and a retry. Only the first may be sampled.
     pub reducer: Reducer,
     /// Which words of the product's element are its own.
     pub words: Vec<usize>,
@@ -35,6 +35,7 @@ impl Reducer {
             context,
             position: None,
             is_sampled: false,
+            scale_words: Vec::new(),
             step,
             join: join.clone(),
             close,
@@ -85,14 +86,16 @@ impl Reducer {
             .map(|factor| factor.reducer.with_one_pass().unwrap_or_else(|| factor.reducer.clone()))
             .collect();
         let facts: Vec<Fact> = plain.iter().flat_map(|reducer| reducer.facts.clone()).collect();
-        // Sampled passes come first, then the other first passes of two, and then every last pass.
+        // Sampled passes come first, then the other first passes of two, then those that yield a state, then retries.
         let turn = |reducer: &Self, number: usize| match &reducer.passes[number] {
             pass if pass.is_sampled => 0,
-            _ => 1 + usize::from(number + 1 == reducer.passes.len()),
+            pass if pass.is_retry() => 3,
+            _ if reducer.passes[number + 1..].iter().any(Pass::is_full) => 1,
+            _ => 2,
         };
         let mut contexts = vec![Vec::new(); plain.len()];
         let mut passes = Vec::new();
-        for wanted in 0..3 {
+        for wanted in 0..4 {
             let own = |reducer: &Self| (0..reducer.passes.len()).find(|&number| turn(reducer, number) == wanted);
             let members = plain.iter().zip(factors).zip(&contexts).map(|((reducer, factor), context)| Member {
                 pass: own(reducer).map(|number| &reducer.passes[number]),
@@ -175,11 +178,17 @@ fn joint_pass(members: &[Member], element: &[Type], facts: &[Fact]) -> Pass {
         };
         members.iter().enumerate().flat_map(close).collect()
     });
+    let (mut scale_words, mut first) = (Vec::new(), 0);
+    for member in members {
+        scale_words.extend(member.pass.iter().flat_map(|pass| &pass.scale_words).map(|word| first + word));
+        first += member.context.len();
+    }
     Pass {
         identity: passes().flat_map(|pass| pass.identity.clone()).collect(),
         context,
         position,
         is_sampled: passes().any(|pass| pass.is_sampled),
+        scale_words,
         step,
         join: side_by_side(passes().map(|pass| &pass.join)),
         close,

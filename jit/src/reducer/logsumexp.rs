@@ -15,6 +15,7 @@ pub fn logsumexp(types: Signature) -> Reducer {
         context: vec![ty],
         position: None,
         is_sampled: false,
+        scale_words: Vec::new(),
         step: Function::new(&[ty, ty, types.input], |_, v| {
             let &[sum, maximum, x] = v else { unreachable!() };
             let (fraction, power_of_two) = exp_factors(x.cast(ty) - maximum);

@@ -11,6 +11,8 @@ pub mod logsumexp;
 mod monoid;
 pub mod norm;
 pub mod position;
+pub mod product;
+pub mod range;
 pub mod sum;
 mod traits;
 pub mod variance;
@@ -63,6 +65,10 @@ pub struct Pass {
     pub position: Option<Type>,
     /// Whether only the start of the block is looked at: the longest of [`SAMPLES`] that it has.
     pub is_sampled: bool,
+    /// Not empty if this is a [retry](range): the last pass, whose context is the block's state so far. These words of
+    /// that state hold scales. While all are 1, `close` returns the state whatever the fold, so a target may skip the
+    /// folding.
+    pub scale_words: Vec<usize>,
     /// `(fold, context, position, element) -> fold`
     pub step: Function,
     /// `(fold of the lower lanes, fold of the upper lanes) -> fold`
@@ -87,6 +93,16 @@ impl Pass {
         let Some(position) = position.checked_sub(self.identity.len()) else { return Parameter::Fold(position) };
         let Some(position) = position.checked_sub(self.context.len()) else { return Parameter::Context(position) };
         position.checked_sub(self.position.is_some().into()).map_or(Parameter::Position, Parameter::Element)
+    }
+
+    /// Whether only blocks that are out of range need this pass.
+    pub fn is_retry(&self) -> bool {
+        !self.scale_words.is_empty()
+    }
+
+    /// Whether the pass reads all elements of all blocks.
+    pub fn is_full(&self) -> bool {
+        !self.is_sampled && !self.is_retry()
     }
 
     /// The types of the fold.
@@ -201,6 +217,7 @@ impl Reducer {
             context: Vec::new(),
             position: None,
             is_sampled: false,
+            scale_words: Vec::new(),
             step: self.merge.clone(),
             join: self.merge.clone(),
             close: Function::identity(&self.state_types()),

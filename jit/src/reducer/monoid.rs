@@ -34,6 +34,7 @@ impl Monoid {
             context: Vec::new(),
             position: None,
             is_sampled: false,
+            scale_words: Vec::new(),
             step: Function::new(&[self.ty, input], |_, v| vec![step(v[0], v[1])]),
             join: self.join(),
             close: Function::identity(&[self.ty]),

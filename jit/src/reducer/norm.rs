@@ -1,7 +1,8 @@
-//! The Euclidean norm, right whenever the result is representable.
+//! The Euclidean norm, and the sum of squares under an RMS norm. Each is right whenever its root is representable.
 
+use super::range::{Guard, rescaled, retry};
 use super::sum::{Term, float_sum};
-use super::{Monoid, Pass, Reducer, Signature, pairwise};
+use super::{Fact, Monoid, Pass, Reducer, Signature, pairwise};
 use crate::scalar::Type::{self, F64, U64};
 use crate::scalar::{Binary, Function, Scalar};
 
@@ -20,6 +21,43 @@ pub fn l2(types: Signature) -> Reducer {
     float_sum(types.input, accumulator, Term::Square, |sum| sum.sqrt().result(types.output))
 }
 
+/// Two results, of the accumulator's type: the sum of squares of the elements times a [scale](super::range), and that
+/// scale. The state has the count of elements before those.
+pub fn scaled_squares(types: Signature) -> Reducer {
+    let ty = types.accumulator();
+    let plain = float_sum(types.input, ty, Term::Square, |sum| sum);
+    let Some(guard) = Guard::OverflowAndUnderflow.if_needed(types) else {
+        let finish = Function::new(&[ty], |graph, v| vec![plain.finish.call(graph, v)[0], v[0].number(1.0)]);
+        return Reducer { finish, ..plain };
+    };
+    let close = Function::new(&[ty; 2], |_, v| {
+        let &[squares, count] = v else { unreachable!() };
+        vec![count, squares, guard.scale_for(squares, count, None)]
+    });
+    let add_squares = Pass { close, ..plain.passes[0].clone() };
+    let add_scaled_squares = retry(
+        &add_squares,
+        |fold, state, x| {
+            let scaled = x.cast(ty) * state[2];
+            vec![scaled.fma(scaled, fold[0])]
+        },
+        |fold, state, count| vec![count, fold[0], state[2]],
+    );
+    Reducer {
+        passes: vec![add_squares, add_scaled_squares],
+        facts: vec![Fact::Count(ty)],
+        identity: [0.0, 0.0, 1.0].map(|word| Scalar::number(ty, word)).into(),
+        merge: pairwise(&[ty; 3], |a, b| {
+            let count = a[0] + b[0];
+            let squares_at = |scale| rescaled(a[1], a[2], scale) + rescaled(b[1], b[2], scale);
+            let (squares, scale) = guard.in_range(squares_at, count, None);
+            vec![count, squares, scale]
+        }),
+        finish: Function::new(&[ty; 3], |_, v| vec![v[1], v[2]]),
+        ..plain
+    }
+}
+
 /// Each block counts in its own unit, a power of two near its largest magnitude. The state is (unit, sum of squares).
 fn scaled_l2(output: Type) -> Reducer {
     let find_unit = Pass {
@@ -27,6 +65,7 @@ fn scaled_l2(output: Type) -> Reducer {
         context: Vec::new(),
         position: None,
         is_sampled: false,
+        scale_words: Vec::new(),
         step: Function::new(&[F64; 2], |_, v| vec![v[1].abs().binary(Binary::Larger, v[0])]),
         join: pairwise(&[F64], |a, b| vec![a[0].binary(Binary::Larger, b[0])]),
         close: Function::new(&[F64], |_, v| {
@@ -41,6 +80,7 @@ fn scaled_l2(output: Type) -> Reducer {
         context: vec![F64; 2],
         position: None,
         is_sampled: false,
+        scale_words: Vec::new(),
         step: Function::new(&[F64; 4], |_, v| {
             let &[sum, _, reciprocal, x] = v else { unreachable!() };
             vec![(x * reciprocal).fma(x * reciprocal, sum)]

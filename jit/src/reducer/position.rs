@@ -76,6 +76,7 @@ fn locate(input: Type, context: Vec<Type>) -> Pass {
         context,
         position: Some(position),
         is_sampled: false,
+        scale_words: Vec::new(),
         step,
         join: first.join(),
         close,
@@ -101,6 +102,7 @@ fn track(element: Type, end: End) -> Pass {
         context: Vec::new(),
         position: Some(position),
         is_sampled: false,
+        scale_words: Vec::new(),
         step: Function::new(&[input, position, position, element], |_, v| {
             let &[best, found, here, x] = v else { unreachable!() };
             let x = x.cast(input);

@@ -1,4 +1,4 @@
-//! Sums, means and products.
+//! Sums and means.
 
 use super::{Monoid, Reducer, Signature, Total};
 use crate::scalar::{Binary, Expr, Function, Type};
@@ -36,13 +36,6 @@ pub fn mean(types: Signature) -> Reducer {
         vec![(sum.finish.call(graph, &v[..1])[0] / v[1]).result(types.output)]
     });
     Reducer { totals: vec![Total::Count(accumulator)], finish, ..sum }
-}
-
-/// The product.
-pub fn product(types: Signature) -> Reducer {
-    let ty = if types.output.is_float() { types.accumulator() } else { Type::U64 };
-    let multiply = Monoid { op: Binary::Mul, ty };
-    multiply.reducer(multiply.over(types.input, |x| x.cast(ty)), |product| product.result(types.output))
 }
 
 pub(super) fn float_sum(

@@ -2,7 +2,7 @@
 
 use foldsmith_balancer::{Traits, Tuple};
 
-use super::{Fact, Reducer, constants};
+use super::{Fact, Pass, Reducer, constants};
 use crate::scalar::{Function, Type};
 
 impl Reducer {
@@ -24,8 +24,9 @@ impl Reducer {
             working: others
                 .fold(state, |a, b| Tuple { words: a.words.max(b.words), word_bytes: a.word_bytes.max(b.word_bytes) }),
             lane_bytes: self.passes.iter().map(|pass| pass.step.widest()).max().unwrap_or(1),
-            passes: self.passes.len(),
-            element_cost: self.passes.iter().filter(|pass| !pass.is_sampled).map(|pass| pass.step.cost()).sum(),
+            passes: self.passes.iter().filter(|pass| !pass.is_retry()).count(),
+            retries: self.passes.iter().any(Pass::is_retry),
+            element_cost: self.passes.iter().filter(|pass| pass.is_full()).map(|pass| pass.step.cost()).sum(),
             merge_cost: self.merge.cost(),
             exact: self.exact,
             idempotent: self.idempotent,

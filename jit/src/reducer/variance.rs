@@ -1,26 +1,50 @@
 //! Variance: deviations from a sample's mean within each block, and Chan's formula between blocks.
 //!
-//! The state is (count, mean, residual, squares). The true mean is `mean + residual`: with one word, an offset of 1e6
-//! would cost the difference between two blocks' means most of its digits. `squares` sums the squared deviations.
+//! The state is (count, mean, residual, squares, scale). The true mean is `mean + residual`: with one word, an offset of
+//! 1e6 would cost the difference between two blocks' means most of its digits. `squares` sums the squared deviations,
+//! each multiplied by [`scale`](super::range) before it is squared.
 
+use super::range::{Guard, rescaled, retry};
 use super::{Fact, Monoid, Pass, Reducer, SAMPLES, Signature, Total, pairwise};
 use crate::scalar::{Binary, Expr, Function, Scalar, Type};
 
-/// The variance, after the mean if `with_mean`.
-pub fn variance(types: Signature, with_mean: bool) -> Reducer {
+const WORDS: usize = 5;
+
+/// How the spread of the elements is reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spread {
+    /// The variance.
+    Variance,
+    /// Its square root.
+    StandardDeviation,
+    /// Two results: the variance of the elements times a scale, which keeps it in range, and that scale.
+    ScaledVariance,
+}
+
+/// The spread, after the mean if `with_mean`.
+pub fn variance(types: Signature, spread: Spread, with_mean: bool) -> Reducer {
     let ty = types.accumulator();
-    let finish = Function::new(&[ty; 5], |_, v| {
-        let &[count, mean, residual, squares, freedom] = v else { unreachable!() };
-        let mean = is_finite(mean).select(mean + residual, mean) + mean.number(0.0);
+    let guard = if spread == Spread::Variance { Guard::Overflow } else { Guard::OverflowAndUnderflow };
+    let guard = guard.if_needed(types);
+    let finish = Function::new(&[ty; WORDS + 1], |_, v| {
+        let &[count, mean, residual, squares, scale, freedom] = v else { unreachable!() };
+        let mean = (mean + residual).is_finite().select(mean + residual, mean) + mean.number(0.0);
         let mean = count.eq(count.number(0.0)).select(mean.number(f64::NAN), mean);
-        let results = [mean, squares / freedom];
-        results[usize::from(!with_mean)..].iter().map(|result| result.result(types.output)).collect()
+        let (scaled, unit) = (squares / freedom, scale.reciprocal_of_power_of_two());
+        let spread = match spread {
+            Spread::Variance => vec![scaled * unit * unit],
+            Spread::StandardDeviation => vec![scaled.sqrt() * unit],
+            Spread::ScaledVariance => vec![scaled, scale],
+        };
+        with_mean.then_some(mean).into_iter().chain(spread).map(|result| result.result(types.output)).collect()
     });
+    let mut passes = vec![estimate_mean(types.input, ty), sum_deviations(types.input, ty, guard)];
+    passes.extend(guard.map(|_| sum_scaled_deviations(&passes[1])));
     Reducer {
-        passes: vec![estimate_mean(types.input, ty), sum_deviations(types.input, ty)],
+        passes,
         facts: vec![Fact::Count(ty)],
-        identity: vec![Scalar::number(ty, 0.0); 4],
-        merge: pairwise(&[ty; 4], merge),
+        identity: [0.0, 0.0, 0.0, 0.0, 1.0].map(|word| Scalar::number(ty, word)).into(),
+        merge: pairwise(&[ty; WORDS], |a, b| merge(a, b, guard)),
         totals: vec![Total::DegreesOfFreedom(ty)],
         finish,
         exact: false,
@@ -29,10 +53,6 @@ pub fn variance(types: Signature, with_mean: bool) -> Reducer {
         decided: None,
         in_one_pass: None,
     }
-}
-
-fn is_finite(x: Expr<'_>) -> Expr<'_> {
-    x.abs().lt(x.number(f64::INFINITY))
 }
 
 /// Yields the value that deviations are taken from: the mean of a sample.
@@ -48,49 +68,95 @@ fn estimate_mean(input: Type, ty: Type) -> Pass {
             count.number(sample as f64).le(count).select(sum.number(longest / sample as f64), factor)
         });
         // From a finite value, infinities and NaNs reach the sum of deviations as they would a plain sum.
-        vec![is_finite(sum).select(sum * factor, sum.number(0.0))]
+        vec![sum.is_finite().select(sum * factor, sum.number(0.0))]
     });
     let add = Monoid { op: Binary::Add, ty }.stepping(input, |sum, x| x.cast(ty).fma(sum.number(1.0 / longest), sum));
     Pass { is_sampled: true, close, ..add }
 }
 
-fn sum_deviations(input: Type, ty: Type) -> Pass {
+/// Adds a deviation to a fold of (sum, squares).
+fn step<'g>(fold: &[Expr<'g>], deviation: Expr<'g>) -> Vec<Expr<'g>> {
+    vec![fold[0] + deviation, deviation.fma(deviation, fold[1])]
+}
+
+/// The (mean, residual, squares) of a block, from the fold of its deviations from `estimate`.
+fn moments<'g>(fold: &[Expr<'g>], estimate: Expr<'g>, count: Expr<'g>) -> [Expr<'g>; 3] {
+    let &[sum, squares] = fold else { unreachable!() };
+    let error = sum / count;
+    let mean = estimate + error;
+    let squares = (-error).fma(sum, squares);
+    let zero = squares.number(0.0);
+    [mean, error - (mean - estimate), squares.le(zero).select(zero, squares)]
+}
+
+/// With a `guard`, a block that is out of range yields the scale to retry it with, and its estimate for the mean.
+fn sum_deviations(input: Type, ty: Type, guard: Option<Guard>) -> Pass {
     Pass {
         identity: vec![Scalar::number(ty, -0.0); 2],
         context: vec![ty],
         position: None,
         is_sampled: false,
+        scale_words: Vec::new(),
         step: Function::new(&[ty, ty, ty, input], |_, v| {
-            let &[sum, squares, estimate, x] = v else { unreachable!() };
-            let deviation = x.cast(ty) - estimate;
-            vec![sum + deviation, deviation.fma(deviation, squares)]
+            let &[ref fold @ .., estimate, x] = v else { unreachable!() };
+            step(fold, x.cast(ty) - estimate)
         }),
         join: pairwise(&[ty; 2], |a, b| vec![a[0] + b[0], a[1] + b[1]]),
         close: Function::new(&[ty; 4], |_, v| {
-            let &[sum, squares, estimate, count] = v else { unreachable!() };
-            let error = sum / count;
-            let mean = estimate + error;
-            let squares = (-error).fma(sum, squares);
-            let zero = squares.number(0.0);
-            vec![count, mean, error - (mean - estimate), squares.le(zero).select(zero, squares)]
+            let &[ref fold @ .., estimate, count] = v else { unreachable!() };
+            let ([mean, residual, squares], one) = (moments(fold, estimate, count), count.number(1.0));
+            let scale = guard.map_or(one, |guard| guard.scale_for(fold[1], count, Some(estimate)));
+            vec![count, scale.eq(one).select(mean, estimate), residual, squares, scale]
         }),
     }
 }
 
-fn merge<'g>(a: &[Expr<'g>], b: &[Expr<'g>]) -> Vec<Expr<'g>> {
-    let (&[count_a, mean_a, residual_a, squares_a], &[count_b, mean_b, residual_b, squares_b]) = (a, b) else {
+fn sum_scaled_deviations(plain: &Pass) -> Pass {
+    retry(
+        plain,
+        |fold, state, x| {
+            let &[_, estimate, _, _, scale] = state else { unreachable!() };
+            step(fold, x.cast(scale.ty()).fma(scale, -(estimate * scale)))
+        },
+        |fold, state, count| {
+            let &[_, estimate, _, _, scale] = state else { unreachable!() };
+            let [mean, residual, squares] = moments(fold, estimate * scale, count);
+            let unit = scale.reciprocal_of_power_of_two();
+            vec![count, mean * unit, residual * unit, squares, scale]
+        },
+    )
+}
+
+fn merge<'g>(a: &[Expr<'g>], b: &[Expr<'g>], guard: Option<Guard>) -> Vec<Expr<'g>> {
+    let (&[count_a, mean_a, residual_a, squares_a, scale_a], &[count_b, mean_b, residual_b, squares_b, scale_b]) =
+        (a, b)
+    else {
         unreachable!()
     };
     let count = count_a + count_b;
     let weight = count_b / count;
     let difference = (mean_b - mean_a) + (residual_b - residual_a);
-    let movement = difference * weight;
-    // Unlike `mean_a + movement`, this keeps an infinite mean.
+    // Unlike `mean_a + difference * weight`, this keeps an infinite mean. It can round to infinity from finite ones.
     let mean = mean_b.fma(weight, mean_a * (weight.number(1.0) - weight));
-    let residual = residual_a + (movement - (mean - mean_a));
-    let squares = difference.fma(movement * count_a, squares_a + squares_b);
+    let largest = mean.pattern(mean.ty().infinity() - 1);
+    let mean =
+        difference.is_finite().select(mean.binary(Binary::Smaller, largest).binary(Binary::Larger, -largest), mean);
+    // If this overflows, the means are so far apart that no residual counts.
+    let residual = residual_a + (difference * weight - (mean - mean_a));
+    let residual = residual.is_finite().select(residual, residual.number(0.0));
+
+    let squares_at = |scale: Expr<'g>| {
+        let difference = mean_b.fma(scale, -(mean_a * scale)) + (residual_b - residual_a) * scale;
+        let within = rescaled(squares_a, scale_a, scale) + rescaled(squares_b, scale_b, scale);
+        difference.fma(difference * weight * count_a, within)
+    };
+    let (squares, scale) = match guard {
+        Some(guard) => guard.in_range(squares_at, count, Some(mean)),
+        None => (difference.fma(difference * weight * count_a, squares_a + squares_b), scale_a),
+    };
+
     // The identity must change no bit from either side: it pads on the right, and starts an outer run's lanes.
     let [a_is_empty, b_is_empty] = [count_a, count_b].map(|count| count.eq(count.number(0.0)));
     let keep = |word: usize, new| b_is_empty.select(a[word], a_is_empty.select(b[word], new));
-    vec![count, keep(1, mean), keep(2, residual), keep(3, squares)]
+    vec![count, keep(1, mean), keep(2, residual), keep(3, squares), keep(4, scale)]
 }

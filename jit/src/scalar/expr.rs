@@ -43,6 +43,8 @@ impl Graph {
             Operation::Binary(op) if neutral(0, op) => operands[1],
             Operation::Binary(op) if neutral(1, op) => operands[0],
             Operation::Fma if neutral(2, Binary::Add) => operands[0] * operands[1],
+            Operation::Fma if neutral(1, Binary::Mul) => operands[0] + operands[2],
+            Operation::Select if operands[1].id == operands[2].id => operands[1],
             Operation::Select if !constants.is_empty() => operands[if constants[0].bits != 0 { 1 } else { 2 }],
             Operation::Bitcast if operands[0].ty == ty => operands[0],
             _ => self.intern(Node::Apply { operation, ty, operands: operands.iter().map(|e| e.id).collect() }),
@@ -123,6 +125,17 @@ impl<'g> Expr<'g> {
     /// `self` if it is above `floor`. A NaN gives `floor`.
     pub(crate) fn at_least(self, floor: f64) -> Self {
         self.binary(Binary::Larger, self.number(floor))
+    }
+
+    /// Whether a float is neither infinite nor NaN.
+    pub(crate) fn is_finite(self) -> Self {
+        self.abs().lt(self.number(f64::INFINITY))
+    }
+
+    /// `1 / self` by one subtraction of bits, for a power of two that is a normal number and has a normal reciprocal.
+    pub(crate) fn reciprocal_of_power_of_two(self) -> Self {
+        let bits = self.bitcast(self.ty.unsigned());
+        (bits.pattern(2 * Scalar::number(self.ty, 1.0).bits) - bits).bitcast(self.ty)
     }
 
     /// `self * factor + addend`, rounded once.

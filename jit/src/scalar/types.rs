@@ -94,6 +94,11 @@ impl Type {
         }
     }
 
+    /// The exponent of the least power of two that overflows a float: 128 for `F32`.
+    pub const fn max_exponent(self) -> i32 {
+        1 << (self.bits() - self.fraction_bits() - 2)
+    }
+
     /// The bits of a float's positive infinity.
     pub const fn infinity(self) -> u64 {
         self.sign_bit() - (1 << self.fraction_bits())
@@ -151,6 +156,11 @@ impl Scalar {
     /// The value that no other is above.
     pub const fn highest(ty: Type) -> Self {
         Self::from_bits(ty, if ty.is_float() { ty.infinity() } else { !Self::lowest(ty).bits })
+    }
+
+    /// The least positive float that is not subnormal.
+    pub const fn least_normal(ty: Type) -> Self {
+        Self { ty, bits: 1 << ty.fraction_bits() }
     }
 
     /// The value of an integer.

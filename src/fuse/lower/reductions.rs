@@ -1,6 +1,7 @@
 //! Turns the reductions in expressions into reducers over the words of one map.
 
-use foldsmith_jit::reducer::{Factor, Reducer, Signature, Total, logsumexp};
+use foldsmith_jit::reducer::variance::{self, Spread};
+use foldsmith_jit::reducer::{Factor, Reducer, Signature, Total, logsumexp, norm};
 use foldsmith_jit::scalar::{Bound, Function, Source, Type};
 
 use super::types::{Typed, widened};
@@ -38,7 +39,14 @@ impl Scope<'_> {
                     &Reduction::Builtin { op, correction_bits, dtype } => {
                         builtin(op, element[0].dtype, dtype, f64::from_bits(correction_bits), space)?
                     }
-                    Reduction::MaxAndExponentials => max_and_exponentials(element[0].dtype),
+                    Reduction::MaxAndExponentials => in_accumulator(element[0].dtype, |types| {
+                        let reducer = logsumexp::logsumexp(types);
+                        Reducer { finish: Function::identity(&reducer.state_types()), ..reducer }
+                    }),
+                    Reduction::ScaledSquares => in_accumulator(element[0].dtype, norm::scaled_squares),
+                    Reduction::ScaledMoments => in_accumulator(element[0].dtype, |types| {
+                        variance::variance(types, Spread::ScaledVariance, true)
+                    }),
                     Reduction::Own(definition) => self.own(definition, &element)?,
                 };
                 state_words += reducer.identity.len();
@@ -165,9 +173,9 @@ fn builtin(op: Op, input: DType, named: Option<DType>, correction: f64, space: &
     Ok(Typing { element: vec![input], results: vec![output; reducer.finish.results().len()], reducer, correction })
 }
 
-fn max_and_exponentials(input: DType) -> Typing {
+/// For a reducer whose results all have the accumulator's type.
+fn in_accumulator(input: DType, reducer: impl FnOnce(Signature) -> Reducer) -> Typing {
     let output = if input.is_float() { widened(input) } else { DType::F64 };
-    let reducer = logsumexp::logsumexp(Signature { input: input.scalar(), output: output.scalar() });
-    let reducer = Reducer { finish: Function::identity(&reducer.state_types()), ..reducer };
-    Typing { reducer, element: vec![input], results: vec![output; 2], correction: 0.0 }
+    let reducer = reducer(Signature { input: input.scalar(), output: output.scalar() });
+    Typing { element: vec![input], results: vec![output; reducer.finish.results().len()], reducer, correction: 0.0 }
 }

@@ -13,7 +13,7 @@ use foldsmith_balancer::LANES;
 use foldsmith_balancer::grid::SCRATCH_ALIGNMENT;
 use foldsmith_balancer::grid::tuning::{PROCESSORS, SPLIT_WORKGROUPS, VECTOR_BYTES};
 use foldsmith_balancer::segments::{BLOCK_ROWS, LEVELS, Regions, THREADS, slice_width};
-use foldsmith_gpu::kernels::{ENTRIES_PER_SLOT, RaggedFold, RaggedSizes, RaggedVariant, Recipe, Stage};
+use foldsmith_gpu::kernels::{ENTRIES_PER_SLOT, RaggedFold, RaggedSizes, RaggedVariant, Recipe, Stage, bind_columns};
 use foldsmith_gpu::{Binding, Launch, Shader, Staged};
 use foldsmith_jit::scalar::Scalar;
 pub use rows::DeviceSegments;
@@ -186,8 +186,10 @@ impl SegmentCode {
             .zip(first_input..)
             .flat_map(|(&indices, values)| indices.into_iter().chain([values]));
         let (pitch, words) = slot_columns(definition, segments);
-        let slots = (0..words).map(|word| Binding { memory: wanted.len(), offset: word * pitch, bytes: pitch });
-        let index = index_type(wanted.iter().map(|&(_, _, len)| len).fold(pitch.max(extents.values), usize::max));
+        let first_slots = Binding { memory: wanted.len(), offset: 0, bytes: pitch };
+        let (slots, slot_pitch) = bind_columns(&ragged.reducer.state_types(), first_slots);
+        let index =
+            index_type(wanted.iter().map(|&(_, _, len)| len).fold((words * pitch).max(extents.values), usize::max));
 
         let launch = |stage, own: Vec<Binding>, workgroups: usize, sizes: RaggedSizes<usize>| {
             check_workgroups(workgroups)?;
@@ -202,12 +204,8 @@ impl SegmentCode {
                 shader: self.shader(definition, (variant, RaggedVariant { stage, lookups, index })),
                 workgroups,
                 buffers: own.into_iter().chain(slots.clone()).chain(outputs.clone().map(whole)).collect(),
-                parameters: sizes
-                    .to_array()
-                    .map(|size| size as u64)
-                    .iter()
-                    .chain(&numbers[..ragged.numbers])
-                    .copied()
+                parameters: (slot_pitch.into_iter().chain(sizes.to_array().map(|size| size as u64)))
+                    .chain(numbers[..ragged.numbers].iter().copied())
                     .collect(),
             })
         };

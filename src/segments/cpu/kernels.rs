@@ -3,8 +3,10 @@
 use foldsmith_balancer::{Access, BLOCK, LANES, PADDING};
 use foldsmith_jit::loops::{Gather, Kernel, Map, Operand, RaggedAcross, RaggedAlong, Role};
 use foldsmith_jit::ragged::Ragged;
+use foldsmith_jit::reducer::Pass;
 use foldsmith_jit::scalar::{Expr, Function, Scalar, Type};
 
+use crate::scales::Scales;
 use crate::tensor::{KernelId, KernelList};
 
 /// A block's rows are folded by the kernel for the first of these that none of them is longer than.
@@ -32,8 +34,10 @@ pub(super) struct Kernels {
 pub(super) struct PassKernels {
     /// For each of [`LONGEST`].
     pub folds: [KernelId; LONGEST.len()],
-    /// Also reads the rows' starts in `Extra` and, after the last pass, each one's first index in `Totals`.
+    /// Also reads the rows' starts in `Extra`, and each one's first index in `Totals`.
     pub close: KernelId,
+    /// For a retry.
+    pub scales: Option<Scales>,
 }
 
 /// A row's length, from the low bits of its start and of its end.
@@ -75,7 +79,8 @@ impl Kernels {
                         Kernel::RaggedAlong(RaggedAlong {
                             pass: pass.clone(),
                             longest,
-                            prefetches: gather.is_none() && number == last,
+                            prefetches: gather.is_none()
+                                && Some(number) == reducer.passes.iter().rposition(Pass::is_full),
                         }),
                     )
                 })
@@ -83,15 +88,14 @@ impl Kernels {
                 let across = RaggedAcross { pass: pass.clone(), index: lookups[0], most_lanes: feature_lanes };
                 [list.add("fold", Kernel::RaggedAcross(across)); _]
             };
-            let first_index = if number == last { &[Type::I64][..] } else { &[] };
-            let function = Function::new(&closing(number, first_index), |graph, v| {
-                let (own, rest) = v.split_at(v.len() - 2 - first_index.len());
-                let first = rest.get(2).copied().unwrap_or(graph.constant(Scalar::from_bits(Type::I64, 0)));
-                ragged.close(number).call(graph, &[own, &[row_len(rest), first]].concat())
+            let function = Function::new(&closing(number, &[Type::I64]), |graph, v| {
+                let (own, rest) = v.split_at(v.len() - 3);
+                ragged.close(number).call(graph, &[own, &[row_len(rest), rest[2]]].concat())
             });
-            let inputs = [folded(number), vec![of_rows(Role::Totals, first_index.len(), 1)]].concat();
+            let inputs = [folded(number), vec![of_rows(Role::Totals, 1, 1)]].concat();
             let outputs = vec![Operand::scratch(Role::Output, function.results().len())];
-            PassKernels { folds, close: list.add("close", Kernel::Map(Map { function, inputs, outputs, most_lanes })) }
+            let close = list.add("close", Kernel::Map(Map { function, inputs, outputs, most_lanes }));
+            PassKernels { folds, close, scales: Scales::of(pass) }
         });
         let passes = passes.collect();
 

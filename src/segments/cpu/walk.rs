@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::{array, ptr};
 
 use foldsmith_balancer::BLOCK;
-use foldsmith_balancer::segments::{BLOCK_ENTRIES, Block, Kind};
+use foldsmith_balancer::segments::{BLOCK_ENTRIES, BLOCK_ROWS, Block, Kind};
 use foldsmith_jit::loops::{Arguments, Field, OVERREAD, Role, Stream};
 use foldsmith_jit::ragged::Ragged;
 
@@ -43,7 +43,12 @@ struct Rows<'a> {
     starts: &'a [u16],
     count: usize,
     longest: usize,
+    /// The index of each one's first entry in the user's row, followed by others.
+    first_indices: &'a [i64],
 }
+
+/// The first indices of rows that are whole.
+static ZEROS: [i64; BLOCK_ROWS + 1 + OVERREAD] = [0; _];
 
 fn stream_of<T>(values: &[T]) -> Stream {
     Stream { base: values.as_ptr().expose_provenance() as i64, pitch: size_of::<T>() as i64, ..Stream::default() }
@@ -119,7 +124,7 @@ impl Walk<'_> {
         let together = self.room.points / self.tile.len();
         for first in (block.target..block.target + block.rows).step_by(together) {
             let count = together.min(block.target + block.rows - first);
-            let rows = Rows { starts: &self.starts[first..], count, longest: block.extent };
+            let rows = Rows { starts: &self.starts[first..], count, longest: block.extent, first_indices: &ZEROS };
             self.fold(&rows, elements, arguments.field(Field::Position, block.first as i64));
             self.call(self.code.kernels.finish_rows, self.finishing(first, arguments));
         }
@@ -130,13 +135,13 @@ impl Walk<'_> {
         let starts: [u16; PIECES + OVERREAD] = array::from_fn(|piece| block.count.min(piece * BLOCK) as u16);
         let before = if block.kind == Kind::Long { block.extent } else { 0 };
         let first_indices: [i64; OVERREAD] = array::from_fn(|piece| (before + piece * BLOCK) as i64);
-        let rows = Rows { starts: &starts, count: block.count.div_ceil(BLOCK), longest: BLOCK };
+        let rows =
+            Rows { starts: &starts, count: block.count.div_ceil(BLOCK), longest: BLOCK, first_indices: &first_indices };
         self.fold(&rows, elements, arguments.field(Field::Position, 0));
 
         let passes = &self.code.kernels.passes;
         let states = self.per_point(self.room.contexts[passes.len() % 2]);
-        arguments.stream(Role::Totals, stream_of(&first_indices).stepping(1, 1)).stream(Role::Output, states);
-        self.call(passes[passes.len() - 1].close, arguments);
+        self.call(passes[passes.len() - 1].close, arguments.stream(Role::Output, states));
         self.deliver(block, states, rows.count, arguments);
     }
 
@@ -151,15 +156,21 @@ impl Walk<'_> {
         let class = LONGEST.iter().position(|&longest| rows.longest <= longest).expect("no row is longer");
         let passes = &self.code.kernels.passes;
         for (number, pass) in passes.iter().enumerate() {
-            arguments.stream(Role::Context, self.per_point(self.room.contexts[number % 2]));
+            let context = self.per_point(self.room.contexts[number % 2]);
+            arguments.stream(Role::Context, context).tile(rows.count, self.tile.len());
             arguments.stream(Role::Input, elements.stepping(1, 0)).stream(Role::Further(0), indices);
             arguments.stream(Role::Totals, starts).stream(Role::Extra, self.room.waiting).stream(Role::Output, folds);
-            self.call(pass.folds[class], arguments.tile(rows.count, self.tile.len()));
+            let points = [1, rows.count * self.tile.len()];
+            // SAFETY: closing the pass before has written a context for each point, in this thread's scratch.
+            if !pass.scales.as_ref().is_some_and(|scales| unsafe { scales.are_one(context, points) }) {
+                self.call(pass.folds[class], arguments);
+            }
 
             if self.features == 1 {
                 arguments.tile(1, rows.count);
             }
             arguments.stream(Role::Input, folds).stream(Role::Extra, starts);
+            arguments.stream(Role::Totals, stream_of(rows.first_indices).stepping(1, 1));
             if number + 1 < passes.len() {
                 self.call(
                     pass.close,

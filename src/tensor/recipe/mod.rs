@@ -15,6 +15,7 @@ use foldsmith_jit::vector::Capabilities;
 use super::Order;
 use super::geometry::Geometry;
 use crate::fuse::Program;
+use crate::scales::Scales;
 use fused::Binder;
 pub(super) use fused::FusedKernels;
 use list::Delivery;
@@ -78,6 +79,8 @@ pub(super) struct PassKernels {
     pub streams: usize,
     pub position: Option<Type>,
     pub is_sampled: bool,
+    /// For a retry.
+    pub scales: Option<Scales>,
     /// Whether the pass is the one that brings the elements from memory.
     pub is_first_look: bool,
     /// Whether even one plain stream is prefetched.

@@ -45,7 +45,7 @@ impl StageWriter<'_> {
     pub(super) fn prefetches_rows(&self, pass: &Pass, is_first_look: bool) -> Option<Cache> {
         let from_memory = self.capabilities.prefetching.cache();
         if !is_first_look {
-            return (pass.step.cost() >= PREFETCHING_COST).then_some(from_memory);
+            return (!pass.is_retry() && pass.step.cost() >= PREFETCHING_COST).then_some(from_memory);
         }
         let element_bytes = pass.element_types()[0].size();
         let row_bytes = self.longest * element_bytes;

@@ -10,6 +10,7 @@ use foldsmith_jit::vector::Capabilities;
 use super::fused::Binder;
 use super::list::{Delivery, KernelList, scratch_operands};
 use super::{PassKernels, StageKernels};
+use crate::scales::Scales;
 
 /// Chooses what one stage's kernels are specialised on.
 pub(super) struct StageWriter<'a> {
@@ -112,7 +113,7 @@ impl StageWriter<'_> {
         let most_lanes = if stage.walk == Walk::Along { PADDING } else { stage.memory.vector_lanes };
         let rows_join_up = stage.known_len.is_some_and(|len| len.is_multiple_of(stage.block));
         let is_first_look =
-            self.reducer.passes.iter().find(|pass| !pass.is_sampled).is_some_and(|first| std::ptr::eq(first, pass));
+            self.reducer.passes.iter().find(|pass| pass.is_full()).is_some_and(|first| std::ptr::eq(first, pass));
         let streams = match stage.walk {
             Walk::Along if stage.input == Access::CONTIGUOUS && is_first_look => {
                 let for_memory = if self.is_beyond_l2() && (self.has_long_rows(pass) || rows_join_up) { 2 } else { 1 };
@@ -121,7 +122,7 @@ impl StageWriter<'_> {
             }
             Walk::Wide
                 if !exact
-                    && !pass.is_sampled
+                    && pass.is_full()
                     && stage.known_len.is_some()
                     && stage.input == Access::CONTIGUOUS
                     && pass.step.cost() <= 4 =>
@@ -168,6 +169,7 @@ impl StageWriter<'_> {
             streams,
             position: pass.position,
             is_sampled: pass.is_sampled,
+            scales: Scales::of(pass),
             is_first_look,
             prefetches_all: self.prefetches_all(),
         }

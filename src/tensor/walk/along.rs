@@ -113,7 +113,8 @@ impl Stage<'_> {
         let (folds, context) = (self.level(self.fold_level(chunk, number)), self.context(number).skip(first));
         arguments.tile(rows.count, rows.len).field(Field::Count, rounds as i64).field(Field::Ahead, ahead);
         arguments.stream(Role::Input, rows.elements).stream(Role::Context, context).stream(Role::Output, folds);
-        self.task.call(pass.fold, arguments.stream(Role::Extra, self.task.buffer(self.plan.memory.staging)));
+        arguments.stream(Role::Extra, self.task.buffer(self.plan.memory.staging));
+        self.fold_if_needed(number, context, [1, pieces], || self.task.call(pass.fold, arguments));
 
         arguments.tile(1, pieces).stream(Role::Extra, self.task.buffer(self.plan.memory.facts).skip(first));
         self.close(number, arguments, folds, self.context(number + 1), states);

@@ -10,6 +10,17 @@ use foldsmith_jit::reducer::looked_at;
 use super::stage::{Chunk, Stage};
 use super::wide::Lane;
 
+/// The blocks that become the rows of the buffer.
+struct Matrix {
+    /// `y_step` leads from block to block.
+    elements: Stream,
+    rows: usize,
+    /// The first rows are whole blocks, and the others have `last_len` elements for each column.
+    whole_rows: usize,
+    last_len: usize,
+    columns: usize,
+}
+
 impl Stage<'_> {
     pub fn narrow(&self, chunk: &Chunk, arguments: &mut Arguments) -> Stream {
         let (block, columns) = (self.plan.block, chunk.tile.columns());
@@ -23,46 +34,46 @@ impl Stage<'_> {
         let whole_rows = chunk.len / block * chunk.tile.rows();
 
         let in_lanes = |buffer: Stream| buffer.stepping(1, self.plan.lanes_pitch(columns) as i64);
-        let (lanes, states) =
-            (in_lanes(self.task.buffer(self.plan.memory.staging)), self.level(chunk.level).stepping(1, facts.y_step));
-        let halves = || (0..LANES.ilog2()).map(|power| columns << power);
-        for (number, pass) in self.kernels.passes.iter().enumerate() {
+        let states = self.level(chunk.level).stepping(1, facts.y_step);
+        let matrix = Matrix { elements, rows, whole_rows, columns, last_len: chunk.len % block };
+        for number in 0..self.kernels.passes.len() {
             let context = in_lanes(self.context(number));
-            for (spread, half) in pass.spread.into_iter().flat_map(|spread| halves().map(move |half| (spread, half))) {
-                self.task.call(
-                    spread,
-                    arguments
-                        .tile(rows, half)
-                        .stream(Role::Input, context)
-                        .stream(Role::Output, context.skip(half as i64)),
-                );
-            }
-            if let Some(ty) = pass.position {
-                self.fill(
-                    self.task.buffer(self.plan.memory.positions).stepping(1, columns as i64),
-                    ty,
-                    [LANES, columns],
-                    [0, 1, 0],
-                );
-            }
-            for (first, count, len) in [(0, whole_rows, block), (whole_rows, rows - whole_rows, chunk.len % block)] {
-                let streams = [elements, context, lanes].map(|stream| stream.skip(first as i64 * stream.y_step));
-                self.fold_lanes(number, streams, [count, columns, looked_at(len, pass.is_sampled)], arguments);
-            }
-
             let folds = self.level(self.fold_level(chunk, number)).stepping(1, facts.y_step);
-            let join = pass.join.expect("a narrow walk has a join");
-            for half in halves().rev() {
-                arguments.tile(rows, half).stream(Role::Input, lanes).stream(Role::Context, lanes.skip(half as i64));
-                self.task.call(join, arguments.stream(Role::Output, if half == columns { folds } else { lanes }));
-            }
-            arguments.stream(Role::Context, context).stream(Role::Extra, facts);
+            self.fold_if_needed(number, context, [rows, columns], || {
+                self.fold_narrow(number, &matrix, [context, folds], arguments);
+            });
+            arguments.tile(rows, columns).stream(Role::Context, context).stream(Role::Extra, facts);
             self.close(number, arguments, folds, in_lanes(self.context(number + 1)), states);
         }
         if blocks > 1 {
             self.task.merge_rows(self.merge(), blocks, columns, states);
         }
         states
+    }
+
+    /// Folds each block of `matrix` into `folds`, for pass `number`.
+    fn fold_narrow(&self, number: usize, matrix: &Matrix, [context, folds]: [Stream; 2], arguments: &mut Arguments) {
+        let (&Matrix { elements, rows, whole_rows, columns, last_len }, pass) = (matrix, &self.kernels.passes[number]);
+        let lanes = self.task.buffer(self.plan.memory.staging).stepping(1, context.y_step);
+        let halves = || (0..LANES.ilog2()).map(|power| columns << power);
+        for (spread, half) in pass.spread.into_iter().flat_map(|spread| halves().map(move |half| (spread, half))) {
+            arguments.tile(rows, half).stream(Role::Input, context).stream(Role::Output, context.skip(half as i64));
+            self.task.call(spread, arguments);
+        }
+        if let Some(ty) = pass.position {
+            let positions = self.task.buffer(self.plan.memory.positions).stepping(1, columns as i64);
+            self.fill(positions, ty, [LANES, columns], [0, 1, 0]);
+        }
+        for (first, count, len) in [(0, whole_rows, self.plan.block), (whole_rows, rows - whole_rows, last_len)] {
+            let streams = [elements, context, lanes].map(|stream| stream.skip(first as i64 * stream.y_step));
+            self.fold_lanes(number, streams, [count, columns, looked_at(len, pass.is_sampled)], arguments);
+        }
+
+        let join = pass.join.expect("a narrow walk has a join");
+        for half in halves().rev() {
+            arguments.tile(rows, half).stream(Role::Input, lanes).stream(Role::Context, lanes.skip(half as i64));
+            self.task.call(join, arguments.stream(Role::Output, if half == columns { folds } else { lanes }));
+        }
     }
 
     /// Folds each lane of `rows` blocks of `len` elements.

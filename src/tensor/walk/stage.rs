@@ -231,6 +231,17 @@ impl Stage<'_> {
         self.task.buffer(self.plan.memory.contexts[number % 2])
     }
 
+    /// Calls `fold`, unless pass `number` is a retry that no block of this tile of its `context` needs.
+    #[inline]
+    pub fn fold_if_needed(&self, number: usize, context: Stream, tile: [usize; 2], fold: impl FnOnce()) {
+        match (&self.kernels.passes[number].scales, self.task.run.callee) {
+            (Some(scales), Callee::Recorder(recorder)) => recorder.record_retry(scales, context, tile, fold),
+            // SAFETY: closing the pass before has written that tile, in the task's own scratch.
+            (Some(scales), Callee::Module(_)) if unsafe { scales.are_one(context, tile) } => {}
+            _ => fold(),
+        }
+    }
+
     /// Closes pass `number` for the tile, context and facts in `arguments`: into `next_context`, or at last into `states`.
     #[inline]
     pub fn close(&self, number: usize, arguments: &mut Arguments, folds: Stream, next_context: Stream, states: Stream) {

@@ -7,7 +7,7 @@ use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 use foldsmith_jit::reducer::looked_at;
 
 use super::stage::{Chunk, Stage};
-use crate::tensor::recipe::KernelId;
+use crate::tensor::recipe::{KernelId, PassKernels};
 
 /// Every `step`th element of a block, from `first` on: `count` in all.
 #[derive(Clone, Copy)]
@@ -20,36 +20,42 @@ pub(super) struct Lane {
 
 impl Stage<'_> {
     pub fn wide(&self, chunk: &Chunk, arguments: &mut Arguments) -> Stream {
-        let (facts, bytes) = (self.facts_of_one_block(chunk), self.kernels.element_bytes);
+        let (facts, tile) = (self.facts_of_one_block(chunk), [chunk.tile.rows(), chunk.tile.columns()]);
         let tiled = |buffer: Stream| buffer.stepping(1, facts.y_step);
         let states = tiled(self.level(chunk.level));
-        arguments.tile(chunk.tile.rows(), chunk.tile.columns()).stream(Role::Extra, facts);
+        arguments.tile(tile[0], tile[1]).stream(Role::Extra, facts);
         for (number, pass) in self.kernels.passes.iter().enumerate() {
-            let folds = tiled(self.level(self.fold_level(chunk, number)));
-            arguments.stream(Role::Context, tiled(self.context(number)));
-            let lanes = if self.kernels.is_exact { 1 } else { LANES / pass.streams };
-            let len = looked_at(chunk.len, pass.is_sampled);
-            for_each_lane(lanes.min(len), 0, 1, (0, 0), &mut |first, (height, joins)| {
-                let lane = Lane {
-                    first,
-                    step: lanes,
-                    count: (len - first).div_ceil(lanes),
-                    in_any_order: self.kernels.is_exact && pass.position.is_none(),
-                };
-                // The lanes come in bit-reversed order, and after the last the next matrix usually follows.
-                let next = (first.reverse_bits() | usize::MAX >> lanes.ilog2())
-                    .checked_add(1)
-                    .map_or(chunk.len, usize::reverse_bits);
-                let to_next = (next as i64 - first as i64) * chunk.elements.source_step * bytes as i64;
-                let short = if pass.streams > 1 { SHORT_SWEEP_BYTES } else { NARROW_ROW_BYTES };
-                let aims_at_next = lanes > 1 && (self.kernels.stages_in_l2 || chunk.tile.columns() * bytes < short);
-                arguments.field(Field::Ahead, if aims_at_next { to_next } else { self.kernels.ahead as i64 });
-                let top = Stream { base: folds.base + (height * self.plan.memory.stack_step) as i64, ..folds };
-                self.chain(pass.fold, chunk.elements, lane, STREAMS, (top, joins), arguments);
-            });
+            let (folds, context) = (tiled(self.level(self.fold_level(chunk, number))), tiled(self.context(number)));
+            arguments.stream(Role::Context, context);
+            self.fold_if_needed(number, context, tile, || self.fold_wide(chunk, pass, folds, arguments));
             self.close(number, arguments, folds, tiled(self.context(number + 1)), states);
         }
         states
+    }
+
+    /// Folds the chunk's block into `folds`, a lane at a time.
+    fn fold_wide(&self, chunk: &Chunk, pass: &PassKernels, folds: Stream, arguments: &mut Arguments) {
+        let bytes = self.kernels.element_bytes;
+        let lanes = if self.kernels.is_exact { 1 } else { LANES / pass.streams };
+        let len = looked_at(chunk.len, pass.is_sampled);
+        for_each_lane(lanes.min(len), 0, 1, (0, 0), &mut |first, (height, joins)| {
+            let lane = Lane {
+                first,
+                step: lanes,
+                count: (len - first).div_ceil(lanes),
+                in_any_order: self.kernels.is_exact && pass.position.is_none(),
+            };
+            // The lanes come in bit-reversed order, and after the last the next matrix usually follows.
+            let next = (first.reverse_bits() | usize::MAX >> lanes.ilog2())
+                .checked_add(1)
+                .map_or(chunk.len, usize::reverse_bits);
+            let to_next = (next as i64 - first as i64) * chunk.elements.source_step * bytes as i64;
+            let short = if pass.streams > 1 { SHORT_SWEEP_BYTES } else { NARROW_ROW_BYTES };
+            let aims_at_next = lanes > 1 && (self.kernels.stages_in_l2 || chunk.tile.columns() * bytes < short);
+            arguments.field(Field::Ahead, if aims_at_next { to_next } else { self.kernels.ahead as i64 });
+            let top = Stream { base: folds.base + (height * self.plan.memory.stack_step) as i64, ..folds };
+            self.chain(pass.fold, chunk.elements, lane, STREAMS, (top, joins), arguments);
+        });
     }
 
     /// Folds a lane of the tile in `arguments`, at most `streams` rows at a time, at the level `top` of the stack. Then

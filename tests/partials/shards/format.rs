@@ -49,7 +49,10 @@ fn states_of_version_1_open_and_finish() {
             let mut state = ShardState::from_bytes(&bytes).unwrap();
             let mut fresh = array.state(0..0);
             state.rows().iter().for_each(|rows| fresh.merge(&array.state(rows.clone())).unwrap());
-            assert!(fresh.to_bytes().unwrap() == bytes, "this release stores the same rows differently");
+            // A product's exponent is split off when it is first merged.
+            if array.problem.op != Op::Prod {
+                assert!(fresh.to_bytes().unwrap() == state.to_bytes().unwrap(), "the same rows are stored differently");
+            }
             if let [before, after] = state.rows() {
                 state.merge(&array.state(before.end..after.start)).unwrap();
             }
@@ -64,9 +67,9 @@ fn a_state_is_laid_out_as_the_manual_says() {
     let state = Shard::new(&reduce, 511).total(2000).reduce(&[3f32, 5.]).unwrap();
     let (header, payload) = state.to_arrays().unwrap();
     let one = 1f64.to_bits() as i64;
-    assert_eq!(header[..2], [i64::from_le_bytes(*b"FOLDSHRD"), 1]);
+    assert_eq!(header[..2], [i64::from_le_bytes(*b"FOLDSHRD"), 2]);
     assert_eq!(header[3..], [12, 0, 0, one, 0b10, 2000, 1025, 2, 1, 2, 0, 511, 1025]);
-    assert_eq!(payload, [3f32, 5., 512., 512., 3., 5., 0., 0., 0., 0., 3., 5.].map(f32::to_le_bytes).concat());
+    assert_eq!(payload, [3f32, 5., 512., 512., 3., 5., 0., 0., 0., 0., 1., 1., 3., 5.].map(f32::to_le_bytes).concat());
     let bytes = state.to_bytes().unwrap();
     assert_eq!(bytes, header.iter().flat_map(|word| word.to_le_bytes()).chain(payload).collect::<Vec<_>>());
     assert_eq!(header[2], crc32fast::hash(&bytes[24..]).into());
@@ -101,7 +104,7 @@ fn what_the_checksum_cannot_tell_is_checked_too() {
     let (header, payload) = state.to_arrays().unwrap();
     for (place, word, words) in [
         (0, 0, "not a shard state"),
-        (1, 2, "has version 2"),
+        (1, 3, "has version 3"),
         (3, 99, "reducer 99"),
         (3, 16, "takes integers"),
         (4, -1, "element type -1"),

@@ -8,6 +8,7 @@ mod logsumexp;
 mod norm;
 mod order;
 mod real;
+mod scale;
 mod sums;
 mod types;
 mod value;
@@ -18,6 +19,7 @@ use foldsmith::{DType, Op};
 
 use order::{Reducer, reduce_runs};
 use real::Real;
+use scale::Guard;
 pub use types::{is_float, range};
 pub use value::{Value, load};
 pub use view::{View, row_major};
@@ -54,7 +56,7 @@ impl Problem {
     }
 
     pub fn output_count(&self) -> usize {
-        if self.op == Op::MeanVar { 2 } else { 1 }
+        if matches!(self.op, Op::MeanVar | Op::MeanStd) { 2 } else { 1 }
     }
 
     /// The type of the results, or `None` if the problem must be refused.
@@ -66,7 +68,7 @@ impl Problem {
     pub fn is_exact(&self) -> bool {
         match self.op {
             Op::Sum | Op::Prod | Op::L1 | Op::SumSq => !self.result_type().is_some_and(is_float),
-            Op::Mean | Op::L2 | Op::LogSumExp | Op::Var | Op::MeanVar => false,
+            Op::Mean | Op::L2 | Op::LogSumExp | Op::Var | Op::MeanVar | Op::Std | Op::MeanStd => false,
             _ => true,
         }
     }
@@ -136,7 +138,7 @@ fn rounded<A: Real>(problem: &Problem, runs: &[usize], elements: &[Value]) -> Ve
     let zero = A::of(0.0);
     let sum = || reduce_runs(&sums::Sum(|s, x| s + x), runs, &x) + zero;
     let sum_of_squares = || reduce_runs(&sums::Sum(|s, x: A| x.fma(x, s)), runs, &x) + zero;
-    let moments = || reduce_runs(&variance::Variance, runs, &x);
+    let moments = |guard| reduce_runs(&variance::Variance(guard), runs, &x);
     let results = match problem.op {
         Op::Sum => vec![sum()],
         Op::L1 => vec![reduce_runs(&sums::Sum(|s, x: A| s + x.abs()), runs, &x) + zero],
@@ -145,14 +147,17 @@ fn rounded<A: Real>(problem: &Problem, runs: &[usize], elements: &[Value]) -> Ve
             vec![A::of(exact::reduce(Op::Sum, problem.dtype, elements).to_f64()) / A::of(n as f64)]
         }
         Op::Mean => vec![sum() / A::of(n as f64)],
-        Op::Prod => vec![reduce_runs(&sums::Product, runs, &x)],
+        Op::Prod => vec![reduce_runs(&sums::Product, runs, &x).finish()],
         Op::L2 if problem.dtype == DType::F64 => vec![reduce_runs(&norm::ScaledNorm, runs, &x).finish()],
         Op::L2 => vec![sum_of_squares().sqrt()],
         Op::LogSumExp => vec![reduce_runs(&logsumexp::LogSumExp, runs, &x).finish()],
-        Op::Var => vec![moments().var(n, problem.correction)],
-        Op::MeanVar => {
-            let moments = moments();
-            vec![moments.mean(), moments.var(n, problem.correction)]
+        Op::Var | Op::MeanVar => {
+            let moments = moments(Guard::Overflow);
+            [moments.mean(), moments.var(n, problem.correction)][2 - problem.output_count()..].to_vec()
+        }
+        Op::Std | Op::MeanStd => {
+            let moments = moments(Guard::Both);
+            [moments.mean(), moments.std(n, problem.correction)][2 - problem.output_count()..].to_vec()
         }
         op => panic!("the reference has no {op}"),
     };

@@ -30,11 +30,16 @@ fn reduce_line<X, S: Copy>(line: &[X], reduce_block: impl Fn(&[X]) -> S, merge: 
     states[0]
 }
 
-pub fn fold<A: Copy>(block: &[A], start: A, step: impl Fn(A, A) -> A, join: impl Fn(A, A) -> A) -> A {
+pub fn fold<X: Copy, S: Copy>(block: &[X], start: S, step: impl Fn(S, X) -> S, join: impl Fn(S, S) -> S) -> S {
     fold_lanes(block, |first| step(start, first), &step, join)
 }
 
-fn fold_lanes<S: Copy>(block: &[S], begin: impl Fn(S) -> S, step: impl Fn(S, S) -> S, join: impl Fn(S, S) -> S) -> S {
+fn fold_lanes<X: Copy, S: Copy>(
+    block: &[X],
+    begin: impl Fn(X) -> S,
+    step: impl Fn(S, X) -> S,
+    join: impl Fn(S, S) -> S,
+) -> S {
     let mut lanes: Vec<S> = block.iter().take(LANES).map(|&first| begin(first)).collect();
     for index in LANES..block.len() {
         lanes[index % LANES] = step(lanes[index % LANES], block[index]);

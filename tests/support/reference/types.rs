@@ -30,7 +30,7 @@ fn default_result(op: Op, dtype: DType) -> Option<DType> {
         _ if is_float(dtype) => dtype,
         Op::Sum | Op::L1 | Op::SumSq | Op::Prod if is_unsigned(dtype) => DType::U64,
         Op::Sum | Op::L1 | Op::SumSq | Op::Prod => DType::I64,
-        Op::Mean | Op::Var | Op::MeanVar | Op::L2 | Op::LogSumExp => DType::F64,
+        Op::Mean | Op::Var | Op::MeanVar | Op::Std | Op::MeanStd | Op::L2 | Op::LogSumExp => DType::F64,
         Op::AbsMax => match dtype.size() {
             1 => DType::U8,
             2 => DType::U16,

@@ -1,10 +1,11 @@
-//! var and mean_var.
+//! var, std, mean_var and mean_std.
 
 use super::Reducer;
 use super::real::Real;
+use super::scale::{Guard, rescaled, scale};
 use super::sums::fold_sum;
 
-pub struct Variance;
+pub struct Variance(pub Guard);
 
 #[derive(Clone, Copy)]
 pub struct Moments<A> {
@@ -12,6 +13,11 @@ pub struct Moments<A> {
     mean: A,
     r: A,
     q: A,
+    pub c: A,
+}
+
+fn is_finite<A: Real>(x: A) -> bool {
+    x.to_f64().is_finite()
 }
 
 impl<A: Real> Reducer<A> for Variance {
@@ -25,29 +31,48 @@ impl<A: Real> Reducer<A> for Variance {
             _ => 1,
         };
         let k = fold_sum(&block[..m], |s, x| x.fma(A::of(1.0 / 64.0), s));
-        let k = if k.to_f64().is_finite() { k * A::of(64.0 / m as f64) } else { A::of(0.0) };
-        let s = fold_sum(block, |s, x| s + (x - k));
-        let q = fold_sum(block, |q, x| (x - k).fma(x - k, q));
+        let k = if is_finite(k) { k * A::of(64.0 / m as f64) } else { A::of(0.0) };
+        let deviation = |x: A, c: A| x.fma(c, -(k * c));
+        let squares = |c| fold_sum(block, |q, x| deviation(x, c).fma(deviation(x, c), q));
+        let c = scale(self.0, squares(A::of(1.0)), n, k);
+        let s = fold_sum(block, |s, x| s + deviation(x, c));
         let e = s / n;
-        let q = (-e).fma(s, q);
-        Moments { n, mean: k + e, r: e - ((k + e) - k), q: if q <= A::of(0.0) { A::of(0.0) } else { q } }
+        let (mean, q) = (k * c + e, (-e).fma(s, squares(c)));
+        Moments { n, mean: mean / c, r: (e - (mean - k * c)) / c, q: if q <= A::of(0.0) { A::of(0.0) } else { q }, c }
     }
 
     fn merge(&self, a: Moments<A>, b: Moments<A>) -> Moments<A> {
         let n = a.n + b.n;
         let w = b.n / n;
-        let d = (b.mean - a.mean) + (b.r - a.r);
-        let mean = b.mean.fma(w, a.mean * (A::of(1.0) - w));
-        Moments { n, mean, r: a.r + (d * w - (mean - a.mean)), q: d.fma(d * w * a.n, a.q + b.q) }
+        let d = |c: A| b.mean.fma(c, -(a.mean * c)) + (b.r - a.r) * c;
+        let one = A::of(1.0);
+        let mut mean = b.mean.fma(w, a.mean * (one - w));
+        if is_finite(d(one)) {
+            let largest = if A::IS_F32 { f32::MAX.into() } else { f64::MAX };
+            mean = A::of(mean.to_f64().clamp(-largest, largest));
+        }
+        let r = a.r + (d(one) * w - (mean - a.mean));
+        let squares = |c| d(c).fma(d(c) * w * a.n, rescaled(a.q, a.c, c) + rescaled(b.q, b.c, c));
+        let c = scale(self.0, squares(one), n, mean);
+        Moments { n, mean, r: if is_finite(r) { r } else { A::of(0.0) }, q: squares(c), c }
     }
 }
 
 impl<A: Real> Moments<A> {
     pub fn mean(self) -> A {
-        (if self.mean.to_f64().is_finite() { self.mean + self.r } else { self.mean }) + A::of(0.0)
+        (if is_finite(self.mean + self.r) { self.mean + self.r } else { self.mean }) + A::of(0.0)
+    }
+
+    /// The variance of the elements times `c`.
+    pub fn scaled_var(self, n: usize, correction: f64) -> A {
+        if n as f64 > correction { self.q / A::of(n as f64 - correction) } else { A::of(f64::NAN) }
     }
 
     pub fn var(self, n: usize, correction: f64) -> A {
-        if n as f64 > correction { self.q / A::of(n as f64 - correction) } else { A::of(f64::NAN) }
+        self.scaled_var(n, correction) / self.c / self.c
+    }
+
+    pub fn std(self, n: usize, correction: f64) -> A {
+        self.scaled_var(n, correction).sqrt() / self.c
     }
 }

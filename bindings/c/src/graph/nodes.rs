@@ -7,7 +7,7 @@ use super::{ExprId, FOLDSMITH_NONE, Graph, build};
 use crate::arguments::{MAX_TENSORS, fitting};
 use crate::dtype::{DataType, real};
 use crate::layout::Layout;
-use crate::op::{FOLDSMITH_OP_MEAN_VAR, OpCode, op_of};
+use crate::op::{OpCode, op_of};
 use crate::status::{Result, ensure};
 use crate::tensor::{Tensor, View};
 
@@ -88,9 +88,13 @@ pub extern "C" fn foldsmith_expr_cast(graph: Option<&Graph>, x: ExprId, dtype: D
 #[unsafe(no_mangle)]
 pub extern "C" fn foldsmith_expr_reduce(graph: Option<&Graph>, op: OpCode, x: ExprId, dtype: DataType) -> ExprId {
     build(graph, |graph| {
-        let has_one = op != FOLDSMITH_OP_MEAN_VAR;
-        ensure!(has_one, FOLDSMITH_ERROR_ARGUMENT, "mean_var has two results, which foldsmith_expr_var gives");
         let (x, op) = (graph.get(x)?, op_of(op)?);
+        let spread = op.name().trim_start_matches("mean_");
+        ensure!(
+            op.results() == 1,
+            FOLDSMITH_ERROR_ARGUMENT,
+            "{op} has two results, which foldsmith_expr_{spread} gives"
+        );
         Ok(if dtype == 0 { x.reduce(op) } else { x.reduce_as(op, real(dtype)?) })
     })
 }
@@ -106,5 +110,19 @@ pub extern "C" fn foldsmith_expr_var(
     build(graph, |graph| {
         let [average, variance] = graph.get(x)?.mean_var(correction);
         graph.hand_out(mean, average).map(|()| variance)
+    })
+}
+
+/// As `foldsmith_expr_var`, for the standard deviation.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_std(
+    graph: Option<&Graph>,
+    x: ExprId,
+    correction: f64,
+    mean: Option<&mut ExprId>,
+) -> ExprId {
+    build(graph, |graph| {
+        let [average, deviation] = graph.get(x)?.mean_std(correction);
+        graph.hand_out(mean, average).map(|()| deviation)
     })
 }

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import torch
 from torch import Tensor, get_num_threads
 
-from foldsmith import _native, expr
+from foldsmith import _native
 from foldsmith.torch._dims import Dims, count, reduced_shape
 from foldsmith.torch._dispatch import DIRECT, Function, define, route
 from foldsmith.torch._dtypes import computing_type
@@ -58,30 +57,12 @@ any = _define_reduction("any", "any")
 all = _define_reduction("all", "all")
 
 
-def _var_mean(input: Tensor, dims: Dims, keepdim: bool, correction: float) -> Any:
-    threads = get_num_threads()
-    return _native.reduce(input, "mean_var", dims, keepdims=keepdim, correction=correction, threads=threads)[::-1]
+def _define_spread(name: str, reducer: Literal["mean_var", "mean_std"]) -> Spread:
+    def kernel(input: Tensor, dims: Dims, keepdim: bool, correction: float) -> Any:
+        return _native.reduce(input, reducer, dims, keepdims=keepdim, correction=correction, threads=get_num_threads())[
+            ::-1
+        ]
 
-
-def _std_mean(input: Tensor, dims: Dims, keepdim: bool, correction: float) -> Any:
-    return _compile_std_mean(tuple(dims), keepdim, correction, input.dtype, get_num_threads())(input)
-
-
-@functools.lru_cache(maxsize=256)
-def _compile_std_mean(dims: Dims, keepdim: bool, correction: float, dtype: torch.dtype, threads: int) -> Function:
-    """The root is taken before the variance is rounded to a half, which it might not fit."""
-    return _native.compile(
-        "mean_var",
-        dims,
-        after=lambda mean, var: (expr.sqrt(var), mean),
-        keepdims=keepdim,
-        dtype=dtype,
-        correction=correction,
-        threads=threads,
-    )
-
-
-def _define_spread(name: str, kernel: Spread) -> Spread:
     def fake(input: Tensor, dims: Dims, keepdim: bool, correction: float) -> tuple[Tensor, Tensor]:
         shape = reduced_shape(input.shape, dims, keepdim)
         return input.new_empty(shape), input.new_empty(shape)
@@ -90,8 +71,8 @@ def _define_spread(name: str, kernel: Spread) -> Spread:
     return _define_unary(name, signature, kernel, fake)
 
 
-var_mean = _define_spread("var_mean", _var_mean)
-std_mean = _define_spread("std_mean", _std_mean)
+var_mean = _define_spread("var_mean", "mean_var")
+std_mean = _define_spread("std_mean", "mean_std")
 
 
 def _define_softmax(name: str, native: Function) -> Softmax:

@@ -72,16 +72,18 @@ impl Node {
         Ok(Self(self.0.cast(arguments::dtype(dtype)?)))
     }
 
-    /// The results of a built-in reducer: two for mean_var, else one.
+    /// The results of a built-in reducer.
     fn reduce(&self, op: &str, dtype: Option<&Bound<'_, PyAny>>, correction: f64) -> PyResult<Vec<Self>> {
         let (op, dtype) = (arguments::name(op)?, dtype.map(arguments::dtype).transpose()?);
-        if op == Op::MeanVar || (op == Op::Var && correction != 0.0) {
+        if op.results() == 2 || (op.has_correction() && correction != 0.0) {
             if dtype.is_some_and(|dtype| !dtype.is_float()) {
                 return Err(PyTypeError::new_err(format!("{op} is a float, and needs a float type")));
             }
             // The core names no type for these. A wider one must be that of the accumulator too.
             let x = if dtype == Some(DType::F64) { self.0.cast(DType::F64) } else { self.0.clone() };
-            let moments = x.mean_var(correction).into_iter().skip((op == Op::Var).into());
+            let both =
+                if matches!(op, Op::Std | Op::MeanStd) { x.mean_std(correction) } else { x.mean_var(correction) };
+            let moments = both.into_iter().skip(2 - op.results());
             return Ok(moments.map(|moment| Self(dtype.iter().fold(moment, |moment, &to| moment.cast(to)))).collect());
         }
         Ok(vec![Self(dtype.map_or_else(|| self.0.reduce(op), |dtype| self.0.reduce_as(op, dtype)))])

@@ -20,8 +20,10 @@ pub use table::{BLOCK_BYTES, block_table};
 
 use crate::blocks::{Form, Team};
 use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value};
+use crate::kernels::states::open_columns;
 
-/// Its buffers are those of its stage, then each word of the slots, and then the outputs. Its parameters are the
+/// Its buffers are those of its stage, then the slots, and then the outputs. Its parameters are the slots'
+/// [pitch](super::bind_columns), the
 /// [`RaggedSizes`] and then the numbers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RaggedFold {
@@ -127,7 +129,7 @@ impl<'a, 'b> Writer<'a, 'b> {
     /// For workgroups that take `across` features each.
     fn new(b: &'b Builder, fold: &'a RaggedFold, across: usize) -> Self {
         let (ragged, index) = (&fold.ragged, fold.variant.index);
-        let slots = ragged.reducer.state_types().into_iter().map(|ty| b.output(ty)).collect();
+        let slots = open_columns(b, &ragged.reducer.state_types(), index, |ty| b.output(ty));
         let outputs = ragged.outputs().into_iter().map(|ty| b.output(ty)).collect();
         let [features, splits, first_block, base, sources, rows, entries, reports] =
             [index; _].map(|ty| b.parameter(ty));

@@ -11,6 +11,7 @@ use super::entries::Wanted;
 use crate::blocks::{Pairing, Team};
 use crate::ir::{Tuple, Value, Variable};
 use crate::kernels::block::sample_len;
+use crate::kernels::passes::run_passes;
 
 /// Yields the elements that are wanted, from a position in the piece on.
 pub(super) type Fetch<'a, 'b> = dyn Fn(Value<'b>, &[Wanted<'b>]) -> Vec<Tuple<'b>> + 'a;
@@ -51,30 +52,27 @@ impl<'b> Writer<'_, 'b> {
     /// The piece's state, which only the first member gets, and which means nothing if it is empty.
     pub(super) fn fold_piece(&self, deal: Deal, piece: &Piece<'_, 'b>) -> Tuple<'b> {
         let (b, ragged, team) = (self.b, &self.fold.ragged, deal.team);
-        let mut context = Tuple::new();
-        for (number, pass) in ragged.reducer.passes.iter().enumerate() {
+        let fold = |pass: &Pass, context: &[Value<'b>]| {
             let (mut len, mut deal) = (piece.len, deal);
             if pass.is_sampled {
                 len = sample_len(len, 0);
                 deal.longest = deal.longest.min(SAMPLES[0]);
             }
             let own =
-                |longest: usize| self.fold_lanes(pass, Deal { longest, ..deal }, &context, &Piece { len, ..*piece });
+                |longest: usize| self.fold_lanes(pass, Deal { longest, ..deal }, context, &Piece { len, ..*piece });
             let short = SHORT_SPANS[0].max(team.members);
             let own = if deal.has_short_path && short < LANES {
                 b.either(len.le(short), &b.constants(&pass.identity), || own(short), || own(deal.longest))
             } else {
                 own(deal.longest)
             };
-            let mut fold =
-                team.reduce(b, Pairing::Halves, own, |lower, upper| b.call(&pass.join, &[lower, upper].concat()));
-            if number + 1 < ragged.reducer.passes.len() {
-                fold = team.broadcast(b, fold);
-            }
-            let facts = vec![piece.len.bitcast(Type::I32), piece.before.resize(Type::I64)];
-            context = b.call(&ragged.close(number), &[fold, context, facts].concat());
-        }
-        context
+            team.reduce(b, Pairing::Halves, own, |lower, upper| b.call(&pass.join, &[lower, upper].concat()))
+        };
+        let close = |number: usize, fold: &[Value<'b>], context: &[Value<'b>]| {
+            let facts = [piece.len.bitcast(Type::I32), piece.before.resize(Type::I64)];
+            b.call(&ragged.close(number), &[fold, context, &facts].concat())
+        };
+        run_passes(b, team, &ragged.reducer.passes, b.truth(true), fold, close)
     }
 
     /// The join of this thread's lanes.
