@@ -142,7 +142,10 @@ def _read_rows(path: Path) -> list[tuple[int, list[str]]]:
     """The rows that are not blank, with their line numbers."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            reader = csv.reader(file, skipinitialspace=True)
+            lines = list(file)
+            # A spreadsheet may save semicolons or tabs. The header has no other use for them.
+            header = next((line for line in lines if line.strip()), "")
+            reader = csv.reader(lines, delimiter=max(",;\t", key=header.count), skipinitialspace=True)
             rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except OSError as error:
         raise RaceError(f"cannot read {path}: {error.strerror}") from None
