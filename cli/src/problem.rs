@@ -175,6 +175,12 @@ mod tests {
         }
     }
 
+    /// A checkout on Windows would turn a symbolic link into a file that holds its path.
+    #[test]
+    fn the_table_is_a_plain_file_of_this_package() {
+        assert!(std::fs::symlink_metadata(concat!(env!("CARGO_MANIFEST_DIR"), "/workloads.csv")).unwrap().is_file());
+    }
+
     #[test]
     fn mistakes_are_named() {
         for (text, cause) in [
