@@ -14,9 +14,7 @@ impl Doubles {
     /// A real vector drops the imaginary parts.
     pub fn collect(complex: bool, elements: impl ExactSizeIterator<Item = [f64; 2]>) -> Result<Self> {
         let width = 1 + usize::from(complex);
-        memory::ensure_room(elements.len().saturating_mul(width * size_of::<f64>()))?;
-        let mut parts = Vec::new();
-        parts.try_reserve_exact(elements.len() * width)?;
+        let mut parts = memory::with_capacity(elements.len().saturating_mul(width))?;
         elements.for_each(|element| parts.extend(&element[..width]));
         Ok(Self { complex, parts })
     }
@@ -25,8 +23,14 @@ impl Doubles {
         Self::collect(complex, std::iter::repeat_n([real, 0.0], len))
     }
 
+    /// The real and the imaginary part of each element.
+    pub fn elements(&self) -> impl ExactSizeIterator<Item = [f64; 2]> {
+        let elements = self.parts.chunks_exact(1 + usize::from(self.complex));
+        elements.map(|parts| [parts[0], parts.get(1).copied().unwrap_or(0.0)])
+    }
+
     pub fn into_complex(self) -> Result<Self> {
-        if self.complex { Ok(self) } else { Self::collect(true, self.parts.iter().map(|&real| [real, 0.0])) }
+        if self.complex { Ok(self) } else { Self::collect(true, self.elements()) }
     }
 
     pub fn type_name(&self) -> &'static str {

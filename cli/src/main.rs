@@ -35,9 +35,9 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Reduce a .npy file, or the tensors of a .safetensors checkpoint
+    /// Reduce a .npy file, or the tensors of a .npz file or a safetensors checkpoint
     Reduce(reduce::Arguments),
-    /// Multiply the sparse matrix of a Matrix Market file by a vector
+    /// Multiply a sparse matrix, from a Matrix Market file or SciPy's .npz, by a vector
     Spmv(spmv::Arguments),
     /// Check and time the built-in workloads, or your own problems
     Bench(bench::Arguments),

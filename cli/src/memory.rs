@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use foldsmith::DType;
 use memmap2::MmapMut;
-use sysinfo::System;
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::print;
 
@@ -23,8 +23,7 @@ pub fn ensure_room(bytes: usize) -> Result<()> {
     // A system that does not tell is left to refuse the allocation itself.
     let Ok(mut system) = System::new() else { return Ok(()) };
     system.refresh_memory();
-    let in_container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    let available = system.available_memory().min(in_container);
+    let available = system.available_memory().min(room_in_cgroup(&mut system).unwrap_or(u64::MAX));
     ensure!(
         bytes <= available,
         "needs {} of memory, and {} is available",
@@ -32,6 +31,29 @@ pub fn ensure_room(bytes: usize) -> Result<()> {
         print::bytes(available)
     );
     Ok(())
+}
+
+/// The tightest limit of this process's cgroup and its ancestors, less what the cgroup holds. The page cache does not
+/// count as held, since the kernel gives it up before it kills a process.
+fn room_in_cgroup(system: &mut System) -> Option<u64> {
+    let pid = sysinfo::get_current_pid().ok()?;
+    let nothing = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, nothing);
+    let limits = system.process(pid)?.cgroup_limits()?;
+    Some(limits.total_memory.saturating_sub(limits.rss))
+}
+
+pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let mut collected = with_capacity(items.len())?;
+    collected.extend(items);
+    Ok(collected)
+}
+
+pub fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
+    ensure_room(len.saturating_mul(size_of::<T>()))?;
+    let mut items = Vec::new();
+    items.try_reserve_exact(len)?;
+    Ok(items)
 }
 
 pub fn zeroed(bytes: usize) -> Result<MmapMut> {

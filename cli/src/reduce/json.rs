@@ -6,7 +6,7 @@ use anyhow::Result;
 use foldsmith::DType;
 use serde::{Serialize, Serializer};
 
-use super::{Arguments, result_names, type_name};
+use super::{Arguments, result_names};
 use crate::element::Element;
 use crate::file::Tensor;
 use crate::print::{self, Report};
@@ -15,7 +15,7 @@ use crate::results::Results;
 pub fn report<'a>(
     report: &mut Report,
     arguments: &'a Arguments,
-    outcomes: impl Iterator<Item = (&'a Tensor<'a>, Result<Results>)>,
+    outcomes: impl Iterator<Item = (&'a Tensor, Result<Results>)>,
 ) -> io::Result<()> {
     #[derive(Serialize)]
     struct Whole<T> {
@@ -28,7 +28,7 @@ pub fn report<'a>(
 
 struct Entry<'a> {
     arguments: &'a Arguments,
-    tensor: &'a Tensor<'a>,
+    tensor: &'a Tensor,
     outcome: Result<Results>,
 }
 
@@ -61,8 +61,8 @@ impl Serialize for Entry<'_> {
             result_names(self.arguments.op).into_iter().zip(results.each()).map(one).collect()
         });
         let error = self.outcome.as_ref().err().map(|error| format!("{error:#}"));
-        let Tensor { name, shape, .. } = self.tensor;
-        Fields { name: name.as_deref(), dtype: type_name(self.tensor), shape, results, error }.serialize(serializer)
+        let Tensor { name, element_type, shape, .. } = self.tensor;
+        Fields { name: name.as_deref(), dtype: element_type.name(), shape, results, error }.serialize(serializer)
     }
 }
 

@@ -5,11 +5,10 @@ mod text;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use foldsmith::{DType, Op, Order, Reduce};
 
-use crate::file::{self, Tensor, npy, replace::replace};
-use crate::memory;
+use crate::file::{Tensor, TensorFile, npy, replace::replace};
 use crate::options::Placement;
 use crate::print::{self, Report};
 use crate::problem::Axes;
@@ -19,9 +18,9 @@ use crate::results::Results;
 pub struct Arguments {
     #[arg(help = format!("One of {}", print::join(Op::ALL, ", ")))]
     op: Op,
-    /// A .npy or .safetensors file
+    /// A .npy, .npz or .safetensors file, a sharded checkpoint's index, or a checkpoint's folder
     file: PathBuf,
-    /// The checkpoint's tensor to reduce [default: a table of them all]
+    /// The tensor to reduce, in a checkpoint or .npz file [default: a table of them all]
     #[arg(long, value_name = "NAME")]
     tensor: Option<String>,
     /// The axes to reduce, such as 0,2 or -1; or `none`
@@ -48,17 +47,16 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, report: &mut Report) -> Result<()> {
     let in_file = || arguments.file.display().to_string();
-    let contents = file::open(&arguments.file).with_context(in_file)?;
-    let tensors = file::tensors((*contents).as_ref()).with_context(in_file)?;
-    let tensor = match (&arguments.tensor, &tensors[..]) {
-        (Some(name), _) => find(&tensors, name).with_context(in_file)?,
-        (None, [only]) if only.name.is_none() || arguments.output.is_some() => only,
-        (None, _) if arguments.output.is_some() => bail!("-o saves one result: choose a tensor with --tensor"),
-        (None, _) => return tabulate(arguments, &tensors, report),
-    };
-    let results = reduce(arguments, tensor)?;
+    let file = TensorFile::open(&arguments.file).with_context(in_file)?;
     if let Some(path) = &arguments.output {
-        save(arguments, tensor, &results, path).with_context(|| format!("cannot write {}", path.display()))?;
+        file.ensure_not_replaced_by(path).with_context(in_file)?;
+    } else if file.has_names() && arguments.tensor.is_none() {
+        return tabulate(arguments, &file.all().with_context(in_file)?, report);
+    }
+    let tensor = &file.one(arguments.tensor.as_deref()).with_context(in_file)?;
+    let results = reduce(arguments, tensor).with_context(in_file)?;
+    if let Some(path) = &arguments.output {
+        save(&results, path).with_context(|| format!("cannot write {}", path.display()))?;
     }
     if report.json {
         json::report(report, arguments, [(tensor, Ok(results))].into_iter())?;
@@ -81,27 +79,8 @@ fn tabulate(arguments: &Arguments, tensors: &[Tensor], report: &mut Report) -> R
     Ok(())
 }
 
-fn find<'a, 'data>(tensors: &'a [Tensor<'data>], wanted: &str) -> Result<&'a Tensor<'data>> {
-    if let [Tensor { name: None, .. }] = tensors {
-        bail!("a .npy file holds one array without a name: leave out --tensor");
-    }
-    let named = || tensors.iter().map(|tensor| (tensor, tensor.name.as_deref().unwrap_or_default()));
-    if let Some((tensor, _)) = named().find(|(_, name)| *name == wanted) {
-        return Ok(tensor);
-    }
-    let loose = wanted.trim().to_lowercase();
-    if let [(tensor, _)] = named().filter(|(_, name)| name.to_lowercase() == loose).collect::<Vec<_>>()[..] {
-        return Ok(tensor);
-    }
-    let similar = named().map(|(_, name)| name).filter(|name| name.to_lowercase().contains(&loose));
-    match print::join(similar.take(5), ", ") {
-        similar if similar.is_empty() => bail!("no tensor is named `{wanted}`; leave out --tensor to see them all"),
-        similar => bail!("no tensor is named `{wanted}`; similar names: {similar}"),
-    }
-}
-
 fn reduce(arguments: &Arguments, tensor: &Tensor) -> Result<Results> {
-    let dtype = *tensor.dtype.as_ref().map_err(|name| anyhow!("foldsmith has no element type for {name}"))?;
+    let dtype = tensor.element_type.real()?;
     let mut reduce = arguments
         .axes
         .apply(Reduce::new(arguments.op, dtype, &tensor.shape))
@@ -115,14 +94,7 @@ fn reduce(arguments: &Arguments, tensor: &Tensor) -> Result<Results> {
         reduce = reduce.output_dtype(dtype);
     }
     let mut results = Results::new(arguments.placement.apply(reduce).compile()?)?;
-    if tensor.big_endian {
-        let mut swapped = memory::zeroed(tensor.data.len()).context("swapping the byte order")?;
-        swapped.copy_from_slice(tensor.data);
-        swapped.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
-        results.compute(dtype, &swapped)?;
-    } else {
-        results.compute(dtype, tensor.data)?;
-    }
+    results.compute(dtype, &tensor.read()?)?;
     Ok(results)
 }
 
@@ -131,9 +103,7 @@ fn column_major_strides(shape: &[usize]) -> Vec<isize> {
     shape.iter().scan(1, step).collect()
 }
 
-fn save(arguments: &Arguments, tensor: &Tensor, results: &Results, path: &Path) -> Result<()> {
-    let is_input = file::is_same(path, &arguments.file);
-    ensure!(!(is_input && tensor.name.is_some()), "a .npy file would replace the checkpoint itself");
+fn save(results: &Results, path: &Path) -> Result<()> {
     let kernel = &results.kernel;
     let mut shape = kernel.output_shape().to_vec();
     if kernel.output_count() > 1 {
@@ -151,8 +121,4 @@ fn save(arguments: &Arguments, tensor: &Tensor, results: &Results, path: &Path) 
 
 fn result_names(op: Op) -> Vec<&'static str> {
     op.name().split('_').collect()
-}
-
-fn type_name<'a>(tensor: &'a Tensor) -> &'a str {
-    tensor.dtype.as_ref().map_or_else(String::as_str, |dtype| dtype.name())
 }

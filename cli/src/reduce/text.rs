@@ -5,7 +5,7 @@ use std::io;
 use anyhow::Result;
 use foldsmith::Op;
 
-use super::{result_names, type_name};
+use super::result_names;
 use crate::element::Element;
 use crate::file::Tensor;
 use crate::print::{self, Report};
@@ -29,12 +29,15 @@ pub fn values(report: &mut Report, op: Op, results: &Results) -> io::Result<()> 
 pub fn table<'a>(
     report: &mut Report,
     op: Op,
-    outcomes: impl Iterator<Item = (&'a Tensor<'a>, Result<Results>)>,
+    outcomes: impl Iterator<Item = (&'a Tensor, Result<Results>)>,
 ) -> io::Result<()> {
     let header = ["tensor", "dtype", "shape"].into_iter().chain(result_names(op)).map(String::from).collect();
     let rows = outcomes.map(|(tensor, outcome)| {
-        let mut row =
-            vec![tensor.name.clone().unwrap_or_default(), type_name(tensor).into(), print::shape(&tensor.shape)];
+        let mut row = vec![
+            tensor.name.clone().unwrap_or_default(),
+            tensor.element_type.name().into(),
+            print::shape(&tensor.shape),
+        ];
         match outcome {
             Ok(results) => row.extend(results.each().map(|data| cell(&results, data))),
             Err(error) => row.push(format!("skipped: {error:#}")),

@@ -14,18 +14,21 @@ use self::vector::Vector;
 use crate::csr::Csr;
 use crate::doubles::Doubles;
 use crate::explain;
-use crate::file::{self, matrix_market, npy, replace::replace};
+use crate::file::{self, TensorFile, npy, replace::replace};
 use crate::options::Placement;
 use crate::print::{self, Report};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A Matrix Market file
+    /// A Matrix Market file, plain or compressed with gzip, or a .npz file from scipy.sparse.save_npz
     #[arg(value_name = "A.mtx")]
     matrix: PathBuf,
-    /// The vector to multiply by [default: ones]
+    /// The vector to multiply by, in any file that `reduce` reads [default: ones]
     #[arg(long, short, value_name = "X.npy")]
     x: Option<PathBuf>,
+    /// Which tensor of that file is the vector, if it has several
+    #[arg(long, value_name = "NAME", requires = "x")]
+    tensor: Option<String>,
     /// What to multiply by x
     #[arg(long, value_enum, ignore_case = true, default_value = "n")]
     op: MatrixOp,
@@ -52,11 +55,11 @@ enum MatrixOp {
 
 pub fn run(arguments: &Arguments, report: &mut Report) -> Result<()> {
     let Csr { shape: [rows, columns], offsets, columns: indices, mut values } =
-        matrix_market::read(&arguments.matrix).with_context(|| arguments.matrix.display().to_string())?;
+        file::read_matrix(&arguments.matrix).with_context(|| arguments.matrix.display().to_string())?;
     let matrix = Matrix { dtype: values.type_name(), shape: [rows, columns], entries: indices.len() };
     let (y_len, x_len) = if arguments.op == MatrixOp::N { (rows, columns) } else { (columns, rows) };
     let mut x = match &arguments.x {
-        Some(path) => Vector::read(path, x_len).with_context(|| path.display().to_string())?,
+        Some(path) => read_x(arguments, path, x_len).with_context(|| path.display().to_string())?,
         None => Vector { elements: Doubles::filled(values.complex, x_len, 1.0)?, is_column: false },
     };
     let complex = values.complex || x.elements.complex;
@@ -94,6 +97,14 @@ pub fn run(arguments: &Arguments, report: &mut Report) -> Result<()> {
         result::text(report, &y)?;
     }
     Ok(())
+}
+
+fn read_x(arguments: &Arguments, path: &Path, len: usize) -> Result<Vector> {
+    let file = TensorFile::open(path)?;
+    if let Some(output) = &arguments.output {
+        file.ensure_not_replaced_by(output)?;
+    }
+    Vector::read(&file.one(arguments.tensor.as_deref())?, len)
 }
 
 fn save(arguments: &Arguments, y: &Vector, path: &Path) -> Result<()> {

@@ -1,11 +1,15 @@
-//! The command as users run it, on files written here byte by byte.
+//! The command as users run it, on files written here byte by byte, and on those of `../files`.
 
 mod bad_files;
+#[cfg(target_os = "linux")]
+mod cgroup;
 mod gpu;
 mod manual;
 mod matrix_market;
+mod npz;
 mod reduce;
 mod reports;
 mod saving;
+mod sharded;
 mod spmv;
 mod support;

@@ -1,3 +1,7 @@
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use serde_json::json;
 
 use crate::support::{Folder, f64s, mtx, npy};
@@ -7,6 +11,12 @@ fn folder_with_x() -> Folder {
     let folder = Folder::new();
     folder.write("x", &npy("'<f8'", "(3,)", false, &f64s(&[100.0, 10.0, 1.0])));
     folder
+}
+
+fn gzip(text: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(text).unwrap();
+    encoder.finish().unwrap()
 }
 
 #[test]
@@ -59,8 +69,10 @@ fn the_way_a_file_is_saved_does_not_matter() {
     .to_vec();
     variants.push([clean.as_bytes(), b"% Latin-1: \xe9"].concat());
     for variant in variants {
-        folder.write("a", &variant);
-        assert_eq!(folder.product("a --x x"), json!([50.0, 280.0]), "{}", variant.escape_ascii());
+        for contents in [gzip(&variant), variant.clone()] {
+            folder.write("a", &contents);
+            assert_eq!(folder.product("a --x x"), json!([50.0, 280.0]), "{}", variant.escape_ascii());
+        }
     }
 }
 
@@ -85,7 +97,11 @@ fn errors_name_the_line() {
     let real = |rest: &str| mtx(&format!("coordinate real general\r\n% comment\r\r{rest}"));
     for (contents, cause) in [
         (vec![], "the file is empty"),
-        (b"\x1f\x8b\x08".into(), "the file is compressed"),
+        (gzip(b""), "the file is empty"),
+        (gzip(&real("2 3 1\n1 1 1,5")), "line 5: `1,5` is not a number"),
+        (gzip(&real("2 3 999999999999999999\n1 1 1")), "line 5: the file ends after 1 of the 999999999999999999"),
+        (gzip(&[&[b'a'; 257][..], b"ustar"].concat()), "this is a tar archive"),
+        (gzip(&[b'%'; 1 << 20]).repeat(1000), "line 1: the line is longer than 16.0 MiB"),
         (b"\xff\xfe%\0".into(), "the file is in UTF-16"),
         (b"1 1 1\n1 1 1\n".into(), "line 1: this is not a Matrix Market file"),
         (b"\n% a graph\n".into(), "line 2: expected a banner"),
@@ -118,11 +134,33 @@ fn errors_name_the_line() {
     }
 }
 
+/// A gzip file may have several members, as those of bgzip do.
+#[test]
+fn line_ends_and_numbers_may_straddle_the_members_of_a_gzip_file() {
+    let folder = Folder::new();
+    let text = mtx(&format!("array real general\r\n1 300\r\n{}", "12.5\r\n".repeat(300)));
+    let pieces: Vec<u8> = text.chunks(7).flat_map(gzip).collect();
+    folder.write("A.MTX.GZ", &pieces);
+    assert_eq!(folder.product("A.MTX.GZ"), json!([3750.0]));
+    folder.write("long", &[pieces, gzip(b"1")].concat());
+    folder.assert_refused("spmv long", "line 304: more entries");
+}
+
+#[test]
+fn a_damaged_gzip_file_is_refused() {
+    let folder = Folder::new();
+    let whole = gzip(&mtx(&format!("array real general\n1 9000{}", "\n1.5".repeat(9000))));
+    let mut wrong_checksum = whole.clone();
+    wrong_checksum[whole.len() - 8] ^= 1;
+    for contents in (2..whole.len()).map(|len| &whole[..len]).chain([&wrong_checksum[..]]) {
+        folder.write("a", contents);
+        folder.assert_refused("spmv a", "the gzip file is truncated or damaged");
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn a_pipe_is_read() {
-    use std::io::Write;
-
     let (reader, mut writer) = std::io::pipe().unwrap();
     writer.write_all(&mtx("array real general\n1 2\n1\n2")).unwrap();
     drop(writer);

@@ -56,6 +56,13 @@ fn fortran_order_is_the_same_array() {
 }
 
 #[test]
+fn lengths_may_be_python_2s_long_integers() {
+    let folder = Folder::new();
+    folder.write("old.npy", &npy("'<f4'", "(2L, 3L)", false, &f32s(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0])));
+    assert_eq!(folder.values("reduce sum old.npy --axes 1"), json!([6.0, 15.0]));
+}
+
+#[test]
 fn every_type_in_both_formats_and_byte_orders() {
     let folder = Folder::new();
     let minus_two = (-2i64).to_le_bytes();

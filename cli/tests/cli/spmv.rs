@@ -77,7 +77,7 @@ fn failures_name_their_cause_and_change_no_file() {
         ("a --x x -o x", "error: x: x has shape 3, and this product needs a vector of 4"),
         ("a --x m.npy", "x has shape 2x3"),
         ("a --x cut", "error: cut: the file is truncated"),
-        ("a --x c", "error: c: this is not a .npy file"),
+        ("a --x c", "error: c: this is not a .npy, .npz or .safetensors file"),
         ("a --x missing", "error: missing: "),
         ("a -o ./a", "would replace the matrix"),
         ("a --op c", "possible values: n, t, h"),

@@ -1,5 +1,5 @@
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Map, Value, json};
@@ -27,6 +27,11 @@ impl Folder {
 
     pub fn write(&self, name: &str, contents: &[u8]) {
         fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// Copies one of the files that NumPy and SciPy wrote.
+    pub fn copy_sample(&self, name: &str) {
+        fs::copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files").join(name), self.path(name)).unwrap();
     }
 
     pub fn read(&self, name: &str) -> Vec<u8> {

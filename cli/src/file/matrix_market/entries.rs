@@ -7,14 +7,15 @@ use super::lines::{Lines, quoted, real_number, whole_number, words};
 use crate::csr::{Csr, Entry};
 use crate::{memory, print};
 
-pub fn read(header: &Header, lines: &mut Lines) -> Result<Vec<Entry>> {
+/// The whole text is at most `most_bytes` long.
+pub fn read(header: &Header, lines: &mut Lines, most_bytes: usize) -> Result<Vec<Entry>> {
     let (size_line, listed) = (lines.number, header.listed);
     let names = word_names(header);
-    let mut entries = reserve(header, lines.bytes_left().div_ceil(2 * names.len()))?;
+    let mut entries = reserve(header, most_bytes.div_ceil(2 * names.len()))?;
     let mut array_positions = array_positions(header);
     let mut first_off_diagonal = None;
     for done in 0..listed {
-        let Some(line) = lines.next_data() else {
+        let Some(line) = lines.next_data()? else {
             bail!("the file ends after {done} of the {listed} entries that line {size_line} promises");
         };
         let [a, b, c, d, _] = words(line, &names)?;
@@ -47,7 +48,7 @@ pub fn read(header: &Header, lines: &mut Lines) -> Result<Vec<Entry>> {
             entries.push(Entry { row: column, column: row, value });
         }
     }
-    ensure!(lines.next_data().is_none(), "more entries than the {listed} that line {size_line} promises");
+    ensure!(lines.next_data()?.is_none(), "more entries than the {listed} that line {size_line} promises");
     Ok(entries)
 }
 

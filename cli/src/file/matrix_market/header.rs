@@ -54,8 +54,8 @@ pub struct Header {
 
 impl Header {
     pub fn read(lines: &mut Lines) -> Result<Self> {
-        let (format, field, symmetry) = banner(lines.next_filled().unwrap_or_default())?;
-        let line = lines.next_data().context("the file ends before its size line")?;
+        let (format, field, symmetry) = banner(lines.next_filled()?.unwrap_or_default())?;
+        let line = lines.next_data()?.context("the file ends before its size line")?;
         let names: &[_] = if format == Format::Array { &["ROWS", "COLUMNS"] } else { &["ROWS", "COLUMNS", "ENTRIES"] };
         let [rows, columns, entries, ..] = words(line, names)?;
         let [rows, columns] = [count(rows, "rows", u32::MAX as usize)?, count(columns, "columns", u32::MAX as usize)?];

@@ -1,43 +1,73 @@
 //! The lines, words and numbers of a text. It stays bytes, since comments come in any encoding.
 
+use std::io::BufRead;
+
 use anyhow::{Context, Result, ensure};
 
-pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+use crate::print;
+
+/// Of the texts that are read, only a compressed one can fail.
+pub const DAMAGED_GZIP: &str = "the gzip file is truncated or damaged";
+/// Far more than any comment needs. Without a limit, a small compressed file could fill memory with one line.
+const MOST_LINE_BYTES: usize = 16 << 20;
 
 pub struct Lines<'a> {
-    rest: &'a [u8],
+    text: &'a mut dyn BufRead,
+    line: Vec<u8>,
+    /// Whether the last line ended in a carriage return, to which a line feed may still belong.
+    after_return: bool,
     /// Of the line that was read last, from 1.
     pub number: usize,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(text: &'a [u8]) -> Self {
-        Self { rest: text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text), number: 0 }
-    }
-
-    pub fn bytes_left(&self) -> usize {
-        self.rest.len()
+    pub fn new(text: &'a mut dyn BufRead) -> Self {
+        Self { text, line: Vec::new(), after_return: false, number: 0 }
     }
 
     /// The next line that is not blank, trimmed.
-    pub fn next_filled(&mut self) -> Option<&'a [u8]> {
-        while !self.rest.is_empty() {
-            let end = self.rest.iter().position(|byte| matches!(byte, b'\n' | b'\r')).unwrap_or(self.rest.len());
-            let (line, rest) = self.rest.split_at(end);
-            self.rest = rest.strip_prefix(b"\r\n").or(rest.get(1..)).unwrap_or_default();
-            self.number += 1;
-            if let line @ [_, ..] = line.trim_ascii() {
-                return Some(line);
-            }
-        }
-        None
+    pub fn next_filled(&mut self) -> Result<Option<&[u8]>> {
+        self.next_with(<[u8]>::trim_ascii)
     }
 
     /// The next line that has something before its comment.
-    pub fn next_data(&mut self) -> Option<&'a [u8]> {
+    pub fn next_data(&mut self) -> Result<Option<&[u8]>> {
+        self.next_with(|line| line.split(|&byte| byte == b'%').next().unwrap_or_default().trim_ascii())
+    }
+
+    fn next_with(&mut self, part: impl Fn(&[u8]) -> &[u8]) -> Result<Option<&[u8]>> {
+        while self.advance()? {
+            if !part(&self.line).is_empty() {
+                return Ok(Some(part(&self.line)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Reads a line that ends in LF, CR LF or CR, and says whether there was one.
+    fn advance(&mut self) -> Result<bool> {
+        if self.after_return && self.text.fill_buf().context(DAMAGED_GZIP)?.starts_with(b"\n") {
+            self.text.consume(1);
+        }
+        if self.text.fill_buf().context(DAMAGED_GZIP)?.is_empty() {
+            return Ok(false);
+        }
+        self.number += 1;
+        self.line.clear();
         loop {
-            if let line @ [_, ..] = self.next_filled()?.split(|&byte| byte == b'%').next()? {
-                return Some(line);
+            let buffer = self.text.fill_buf().context(DAMAGED_GZIP)?;
+            let len = buffer.iter().position(|byte| matches!(byte, b'\n' | b'\r')).unwrap_or(buffer.len());
+            ensure!(
+                self.line.len() + len <= MOST_LINE_BYTES,
+                "the line is longer than {}",
+                print::bytes(MOST_LINE_BYTES as u64)
+            );
+            self.line.extend_from_slice(&buffer[..len]);
+            let line_end = buffer.get(len).copied();
+            self.after_return = line_end == Some(b'\r');
+            self.text.consume(len + usize::from(line_end.is_some()));
+            if line_end.is_some() || len == 0 {
+                return Ok(true);
             }
         }
     }
