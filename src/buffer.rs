@@ -86,7 +86,8 @@ pub(crate) fn for_each_place(axes: &[(usize, Option<isize>)], mut visit: impl Fn
 #[cold]
 fn mismatch(found: DType, bytes: usize, len: usize, wanted: DType, what: &str) -> Error {
     if found == wanted {
-        error!(Buffer, "the {what} is too short: it has {} elements and needs {len}", bytes / wanted.size())
+        let unit = if wanted == DType::U8 { "bytes" } else { "elements" };
+        error!(Buffer, "the {what} is too short: it has {} {unit} and needs {len}", bytes / wanted.size())
     } else {
         error!(Type, "the {what} has type {found}, but the kernel is for {wanted}")
     }

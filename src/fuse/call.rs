@@ -86,8 +86,9 @@ impl<'a> FusedCall<'a> {
     /// Runs the kernel. One for a GPU copies the buffers there and back.
     ///
     /// # Errors
-    /// If a buffer or a scalar is missing or of the wrong type; if a buffer is too short, or an output overlaps
-    /// anything but an input that it is exactly; or if there is no memory for scratch. Nothing has then been written.
+    /// If a buffer or a scalar is missing or of the wrong type; if an integer scalar, or a number computed from one,
+    /// does not fit the type that it meets; if a buffer is too short, or an output overlaps anything but an input that
+    /// it is exactly; or if there is no memory for scratch. Nothing has then been written.
     pub fn run(mut self) -> Result<(), Error> {
         let (formula, _mode) = (&self.kernel.0.formula, DefaultFloatMode::enter());
         formula.check_buffers([self.inputs, self.buffers.len() - self.inputs], &mut self.buffers)?;

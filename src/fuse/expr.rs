@@ -45,6 +45,10 @@ pub(super) enum Kind {
     /// A result of its operand, which is a reduction.
     Word(usize),
     Invalid(String),
+    /// Stands for an expression past the limit, of which only the depth is kept.
+    TooDeep {
+        in_reduction: bool,
+    },
 }
 
 #[derive(Clone, Hash)]
@@ -105,7 +109,7 @@ macro_rules! functions {
 }
 
 impl Expr {
-    pub(super) fn new(kind: Kind, operands: Vec<Self>) -> Self {
+    pub(super) fn new(mut kind: Kind, mut operands: Vec<Self>) -> Self {
         static KEYS: LazyLock<[RandomState; 2]> = LazyLock::new(Default::default);
         if let Some(invalid) = operands.iter().find(|operand| matches!(operand.0.kind, Kind::Invalid(_))) {
             return invalid.clone();
@@ -113,7 +117,9 @@ impl Expr {
         let inner = if let Kind::Reduction(Reduction::Own(definition)) = &kind { definition.depth() } else { 0 };
         let depth = 1 + operands.iter().map(Self::depth).fold(inner, usize::max);
         if depth > limits::DEPTH {
-            return Self::invalid(format!("an expression is nested more deeply than the limit of {}", limits::DEPTH));
+            let in_reduction = matches!(kind, Kind::Reduction(_))
+                || operands.iter().any(|operand| matches!(operand.0.kind, Kind::TooDeep { in_reduction: true }));
+            (kind, operands) = (Kind::TooDeep { in_reduction }, Vec::new());
         }
         let digest = KEYS.each_ref().map(|key| key.hash_one((&kind, &operands)));
         Self(Arc::new(Node { kind, operands, depth, digest }))

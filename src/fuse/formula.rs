@@ -6,12 +6,12 @@ use foldsmith_jit::scalar::{Bound, Scalar, Source};
 use smallvec::SmallVec;
 
 use super::describe::Form;
-use super::lower::{Lowered, lower};
+use super::lower::{Interval, Lowered, OverflowChecks, lower};
 use super::program::{Operand, Program, Storage, Write};
 use super::space::{Array, Space};
 use super::{Fuse, limits};
 use crate::buffer::Region;
-use crate::error::ensure;
+use crate::error::{ensure, error};
 use crate::inspect::joined;
 use crate::{DType, Error, Order};
 
@@ -31,6 +31,7 @@ pub(crate) struct Formula {
     /// Those numbers that no call changes. They are followed by the results of `from_scalars`.
     fixed_numbers: Vec<Scalar>,
     from_scalars: Bound,
+    overflow_checks: OverflowChecks,
     /// The value of the scalar after the caller's own.
     count: Scalar,
     /// The pairs of an input and an output that have the same elements in the same places.
@@ -50,7 +51,8 @@ impl Formula {
         let space = Space::new(fuse)?;
         let inputs = fuse.inputs.iter().enumerate().map(|(memory, input)| space.input(memory, input));
         let (inputs, mut operands): (Vec<Array>, Vec<Operand>) = inputs.collect::<Result<_, _>>()?;
-        let Lowered { map, factors, totals, results, writes, dtypes, varying } = lower(fuse, &space, &mut operands)?;
+        let Lowered { map, factors, totals, results, writes, dtypes, varying, overflow_checks } =
+            lower(fuse, &space, &mut operands)?;
 
         let (mut outputs, mut of_form, mut twins) = (Vec::new(), [Vec::new(), Vec::new()], Vec::new());
         for (number, (output, dtype)) in fuse.outputs.iter().zip(dtypes).enumerate() {
@@ -140,7 +142,18 @@ impl Formula {
         };
         let fixed_numbers = totals.iter().map(|&(total, correction)| total.value(count, correction)).collect();
         let (scalars, count) = (fuse.scalars.to_vec(), Scalar::from_bits(DType::I64.scalar(), count as u64));
-        Ok(Self { inputs, outputs, scalars, order: fuse.order, program, fixed_numbers, from_scalars, count, twins })
+        Ok(Self {
+            inputs,
+            outputs,
+            scalars,
+            order: fuse.order,
+            program,
+            fixed_numbers,
+            from_scalars,
+            overflow_checks,
+            count,
+            twins,
+        })
     }
 
     /// The type of each number.
@@ -162,15 +175,11 @@ impl Formula {
                 scalar.ty
             );
         }
-        let scalar = |source| {
-            if let Source::Scalar(number) = source {
-                *scalars.get(number).unwrap_or(&self.count)
-            } else {
-                unreachable!()
-            }
-        };
+        let scalar = |number: usize| *scalars.get(number).unwrap_or(&self.count);
+        self.overflow_checks.run(|number| Interval::only(scalar(number).integer()))?;
+        let argument = |source| if let Source::Scalar(number) = source { scalar(number) } else { unreachable!() };
         let mut numbers: SmallVec<_> = self.fixed_numbers.iter().map(|number| number.bits).collect();
-        self.from_scalars.evaluate(scalar, |number| numbers.push(number.bits));
+        self.from_scalars.evaluate(argument, |number| numbers.push(number.bits));
         Ok(numbers)
     }
 
@@ -185,26 +194,46 @@ impl Formula {
             given[0],
             given[1]
         );
-        let name = |at: usize| if at < inputs { format!("input {at}") } else { format!("output {}", at - inputs) };
         for (at, array) in self.inputs.iter().chain(&self.outputs).enumerate() {
             let (space, region) = buffers[at];
             let region = region
                 .first(array.span, array.dtype, "")
-                .or_else(|_| region.first(array.span, array.dtype, &name(at)))?;
+                .or_else(|_| region.first(array.span, array.dtype, &self.buffer_name(at)))?;
             buffers[at].1 = region;
             for (other, &(other_space, earlier)) in buffers[..at].iter().enumerate().filter(|_| at >= inputs) {
                 let is_in_place = || earlier.address == region.address && self.twins.contains(&(other, at - inputs));
-                let is_apart = other_space != space || !earlier.overlaps(region) || is_in_place();
-                ensure!(
-                    is_apart,
-                    Buffer,
-                    "{} overlaps {}; only an input of the same type and layout may be an output",
-                    name(at),
-                    name(other)
-                );
+                if other_space == space && earlier.overlaps(region) && !is_in_place() {
+                    return Err(self.overlap_error(at, other, earlier.address == region.address));
+                }
             }
         }
         Ok(())
+    }
+
+    /// `position` counts the inputs and then the outputs.
+    fn buffer_name(&self, position: usize) -> String {
+        match position.checked_sub(self.inputs.len()) {
+            None => format!("input {position}"),
+            Some(output) => format!("output {output}"),
+        }
+    }
+
+    #[cold]
+    fn overlap_error(&self, output: usize, other: usize, is_same_address: bool) -> Error {
+        let overlap = format!("{} overlaps {}", self.buffer_name(output), self.buffer_name(other));
+        let rule = "only an input of the same type and layout may be an output";
+        let layout =
+            |array: &Array| format!("{} of shape {:?} with strides {:?}", array.dtype, array.shape, array.strides);
+        match self.inputs.get(other).filter(|_| is_same_address) {
+            Some(input) => error!(
+                Buffer,
+                "{overlap}; {rule}, but the input is {}, and the output {}; an output is row-major unless \
+                 `output_strides` says otherwise",
+                layout(input),
+                layout(&self.outputs[output - self.inputs.len()])
+            ),
+            None => error!(Buffer, "{overlap}; {rule}"),
+        }
     }
 }
 

@@ -21,6 +21,7 @@ pub(crate) use formula::Formula;
 pub(crate) use kernel::Code;
 pub use kernel::FusedKernel;
 pub use layers::{Norm, Softmax};
+pub(crate) use lower::{Interval, OverflowChecks};
 pub(crate) use program::Program;
 #[cfg(feature = "gpu")]
 pub(crate) use program::{Operand, Storage};

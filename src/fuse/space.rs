@@ -21,7 +21,6 @@ pub(super) struct Space {
 pub(crate) struct Array {
     pub dtype: DType,
     pub shape: Vec<usize>,
-    #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
     pub strides: Vec<isize>,
     /// The elements from its lowest address to its highest.
     pub span: usize,

@@ -9,6 +9,7 @@ use super::structure::Extents;
 use super::{LIMIT, Segments};
 use crate::buffer::{Region, Wanted};
 use crate::error::{ensure, error};
+use crate::fuse::{Interval, OverflowChecks};
 use crate::inspect::Subject;
 use crate::op::check_holds_indices;
 use crate::pool::checked_threads;
@@ -23,6 +24,7 @@ pub(crate) struct Definition {
     pub outputs: Vec<DType>,
     pub features: usize,
     pub threads: usize,
+    overflow_checks: OverflowChecks,
 }
 
 /// The bits of a call's numbers.
@@ -32,8 +34,10 @@ impl Definition {
     pub(super) fn new(description: &Description) -> Result<Self, Error> {
         let &Description { dtype, output_dtype, features, correction_bits, .. } = description;
         ensure!(features <= LIMIT, Shape, "there are {features} features, and the limit is {LIMIT}");
-        let of_results = |results: &[Expr]| fuse::ragged(dtype, results).map(|(only, outputs)| (vec![only], outputs));
-        let (variants, outputs) = match &description.work {
+        let of_results = |results: &[Expr]| {
+            fuse::ragged(dtype, results).map(|(only, outputs, checks)| (vec![only], outputs, checks))
+        };
+        let (variants, outputs, overflow_checks) = match &description.work {
             &Work::Builtin(op) => {
                 let (output, correction) = (op.output_dtype(dtype, output_dtype)?, correction_bits.unwrap_or(0));
                 of_results(&Expr::input(0).results(op, f64::from_bits(correction), Some(output)))?
@@ -47,7 +51,7 @@ impl Definition {
                 ensure!(matches!(dtype, DType::F32 | DType::F64), Type, "a matrix must be of f32 or f64, not {dtype}");
                 let words = 1 + usize::from(description.complex);
                 let variant = |accumulates| Ragged::product(dtype.scalar(), words, description.conjugate, accumulates);
-                ([false, true].map(variant).into(), vec![dtype])
+                ([false, true].map(variant).into(), vec![dtype], OverflowChecks::default())
             }
         };
         let label = match description.work {
@@ -55,7 +59,8 @@ impl Definition {
             Work::Fused(_) => format!("segments_fused_{dtype}"),
             Work::Product => format!("spmv_{}{dtype}", if description.complex { "complex_" } else { "" }),
         };
-        Ok(Self { label, variants, dtype, outputs, features, threads: checked_threads(description.threads)? })
+        let threads = checked_threads(description.threads)?;
+        Ok(Self { label, variants, dtype, outputs, features, threads, overflow_checks })
     }
 
     /// For a log.
@@ -102,8 +107,9 @@ impl Definition {
         self.check_positions(segments.analysis().longest, || segments.first_empty_row())
     }
 
-    /// For `argmin` and `argmax`.
+    /// Whether rows of these lengths suit `argmin`, `argmax` and the types that `Expr::count` meets.
     pub fn check_positions(&self, longest_row: usize, empty_row: impl FnOnce() -> Option<usize>) -> Result<(), Error> {
+        self.overflow_checks.run(|_| Interval { low: 0, high: longest_row as i128 })?;
         let Some(ty) = self.variants[0].position.filter(|_| self.features > 0) else { return Ok(()) };
         check_holds_indices(ty, longest_row)?;
         empty_row().map_or(Ok(()), |row| Err(error!(Shape, "row {row} is empty, so it has no argmin or argmax")))

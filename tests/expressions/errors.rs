@@ -94,6 +94,20 @@ fn faulty_reducers() {
 }
 
 #[test]
+fn an_init_that_is_wrong_for_any_data() {
+    let [x] = inputs();
+    let with = |reducer: Reducer, words| rows(F32).result_array(reducer.over(vec![&x; words]));
+    let multiply = |a: &[Expr], b: &[Expr]| vec![&a[0] * &b[0]];
+    assert_refused(with(Reducer::new([1.0], add), 1), Argument, "joining (1.0) with itself gives (2.0)");
+    assert_refused(with(Reducer::new([1e-12], add).step(1, add), 1), Argument, "state of no elements");
+    assert_refused(with(Reducer::new([0.0, 1.0], add), 2), Argument, "gives (0.0, 2.0)");
+    assert_refused(with(Reducer::new([2.0], multiply), 1), Argument, "gives (4.0)");
+    assert_refused(with(Reducer::new([0.0], multiply), 1), Argument, "with any element gives 0.0 again");
+    assert_refused(with(Reducer::new([f64::INFINITY], |a, b| vec![a[0].max(&b[0])]), 1), Argument, "gives inf again");
+    assert_refused(rows(U8).result_array(Reducer::new([1], add).over([&x])), Argument, "gives (2)");
+}
+
+#[test]
 fn counts_past_their_limits() {
     let ([x], sum) = (inputs(), Expr::input(0).reduce(Op::Sum));
     assert_refused((0..8).fold(rows(F32), |fuse, _| fuse.input(F32, &[1])).write(&x), Argument, "8 inputs, not 9");
@@ -104,7 +118,7 @@ fn counts_past_their_limits() {
 
     let state = |words: usize, x: &Expr| Reducer::new(vec![0.0; words], add).over(vec![x; words]).remove(0);
     assert_refused(rows(F32).result(state(257, &x)), Argument, "1 to 256 words");
-    assert_refused(rows(F32).result(state(200, &x) + state(57, &x)), Argument, "limit of 256");
+    assert_refused(rows(F32).result(state(200, &x) + state(57, &x)), Argument, "257 words, and the limit is 256");
     assert_refused(
         rows(F32).result(&Reducer::new(std::iter::repeat(0.0), add).over([&x])[0]),
         Argument,
@@ -141,15 +155,35 @@ fn counts_at_their_limits_run() {
 #[test]
 fn expressions_past_their_limits() {
     let [x] = inputs();
-    for depth in [512, 1_000_000] {
-        assert_refused(rows(F32).write((0..depth).fold(x.clone(), |x, _| -x)), Argument, "limit of 512");
+    let nested = |depth: usize| (1..depth).fold(x.clone(), |x, _| -x);
+    for depth in [513, 1_000_000] {
+        let words = format!("output 1 is nested {depth} deep, and the limit is 512");
+        assert_refused(rows(F32).write(&x).write(nested(depth)), Argument, &words);
     }
-    let wide = total(&(0..5000).map(|n| &x * n).collect::<Vec<_>>());
-    assert_refused(rows(F32).write(&wide), Argument, "limit of 4096");
-    assert_refused(rows(F32).result(wide.reduce(Op::Sum)), Argument, "limit of 4096");
+    assert_refused(rows(F32).result(nested(600).reduce(Op::Sum)), Argument, "the map or the reducer under output 0");
+    assert_refused(rows(F32).write((0..10_000).fold(x.clone(), |x, _| &x + &x)), Argument, "10001 deep");
+
+    let wide = |x: &Expr| total(&(0..5000).map(|n| x * n).collect::<Vec<_>>());
+    assert_refused(rows(F32).write(wide(&x)), Argument, "15000 distinct parts, 0 of them in the maps");
+    assert_refused(
+        rows(F32).result(wide(&x).reduce(Op::Sum)),
+        Argument,
+        "15000 of them in the maps, and the limit is 4096",
+    );
+    let stepping =
+        |map: fn(&Expr) -> Expr| Reducer::new([0.0], add).step(1, |sum, x| vec![&sum[0] + map(&x[0])]).over([&x]);
+    assert_refused(rows(F32).result_array(stepping(wide)), Argument, "15002 distinct parts in the reducer's step");
+
     // Short as it is written, but each function is many operations.
-    assert_refused(rows(F64).write((0..400).fold(x.clone(), |power, _| power.pow(&x))), Argument, "limit of 4096");
-    assert_refused(rows(F32).write((0..10_000).fold(x, |x, _| &x + &x)), Argument, "limit of 512");
+    let costly = |x: &Expr| (0..100).fold(x.clone(), |power, _| power.pow(x));
+    for (fuse, stage) in [
+        (rows(F64).write(costly(&x)), "the writes"),
+        (rows(F64).result(costly(&x).reduce(Op::Sum)), "the maps"),
+        (rows(F64).result(costly(&x.reduce(Op::Sum))), "the results"),
+        (rows(F64).result_array(stepping(costly)), "the reducer's step"),
+    ] {
+        assert_refused(fuse, Argument, &format!("primitive operations in {stage}, and the limit is 4096"));
+    }
 }
 
 #[test]
@@ -201,8 +235,13 @@ fn overlapping_buffers_are_refused() {
             Buffer,
             "output 1 overlaps output 0",
         );
-        for fuse in [square.clone().write(&x + 1).output_strides(&[1, 2]), square.result(x.reduce(Op::Sum))] {
-            refused(fuse.compile().unwrap().call().input(input).output(output(0)).run(), Buffer, "overlaps input 0");
+        let transposed = "the input is f32 of shape [2, 2] with strides [2, 1], and the output f32 of shape [2, 2] with \
+                          strides [1, 2]; an output is row-major unless `output_strides`";
+        for (fuse, words) in [
+            (square.clone().write(&x + 1).output_strides(&[1, 2]), transposed),
+            (square.result(x.reduce(Op::Sum)), "overlaps input 0"),
+        ] {
+            refused(fuse.compile().unwrap().call().input(input).output(output(0)).run(), Buffer, words);
         }
     }
     assert_eq!(memory, [1.; 12]);

@@ -14,6 +14,7 @@ mod functions;
 mod harness;
 mod layers;
 mod onednn;
+mod overflow;
 mod own_reducers;
 mod recipes;
 mod types;

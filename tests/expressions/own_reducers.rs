@@ -1,6 +1,6 @@
 //! The example's reducers and some very large ones, against plain loops.
 
-use foldsmith::DType::{F32, U8};
+use foldsmith::DType::{F32, I8, I64, U8, U64};
 use foldsmith::{Expr, Fuse, Op, Reducer};
 
 use crate::example;
@@ -85,6 +85,42 @@ fn a_sum_written_again_has_the_bits_of_the_built_in() {
             [&own[0], &x.reduce(Op::Sum)].map(|sum| run(Fuse::new().axes(&[axis]).result(sum), &[&input]));
         assert_eq!(own, built_in);
     }
+}
+
+#[test]
+fn a_plain_integer_state_has_64_bits() {
+    let sum = |init: Expr, input: &Tensor| {
+        let sum = Reducer::new([init], |a, b| vec![&a[0] + &b[0]]).over(inputs::<1>());
+        run(Fuse::new().result(&sum[0]), &[input]).remove(0)
+    };
+    let (unsigned, signed) = (Tensor::line(U8, &[200., 100.]), Tensor::line(I8, &[-100., -100.]));
+    assert_eq!(sum(0.into(), &unsigned), Tensor::new(U64, &[], [300.]));
+    assert_eq!(sum(0.into(), &signed), Tensor::new(I64, &[], [-200.]));
+    assert_eq!(sum(Expr::from(0).cast(U8), &unsigned), Tensor::new(U8, &[], [44.]));
+}
+
+#[test]
+fn an_init_need_only_suit_the_states_that_can_be_reached() {
+    let [x] = inputs();
+    // The mean of two empty states is NaN, and is never used.
+    let mean = Reducer::new([0.0; 2], |a, b| {
+        let total = |state: &[Expr]| state[0].gt(0).select(&state[0] * &state[1], 0);
+        vec![&a[0] + &b[0], (total(a) + total(b)) / (&a[0] + &b[0])]
+    });
+    let if_near_three = |x: &Expr| (x - 3).abs().lt(0.5).select(x, 0);
+    let results = [
+        Reducer::new([0.0], |a, b| vec![if_near_three(&a[0]).max(if_near_three(&b[0]))]).over([&x]).remove(0),
+        Reducer::new([0.0], |a, b| vec![&a[0] + &b[0]]).over([&x]).remove(0),
+        Reducer::new([0.0], |a, b| vec![a[0].max(&b[0])]).over([&x]).remove(0),
+        Reducer::new([100.0], |a, b| vec![a[0].min(&b[0])]).over([&x]).remove(0),
+        Reducer::new([0.0], |a, b| vec![(a[0].square() + b[0].square()).sqrt()]).over([&x]).remove(0),
+        Reducer::new([f64::NAN], |a, b| vec![(a[0].is_nan() | b[0].gt(&a[0])).select(&b[0], &a[0])])
+            .over([&x])
+            .remove(0),
+        mean.over([1.0.into(), x]).remove(1),
+    ];
+    let outputs = run(Fuse::new().result_array(results), &[&Tensor::line(F32, &[3., 4.])]);
+    assert_values(&outputs[0], &[3., 7., 4., 3., 5., 4., 3.5]);
 }
 
 #[test]

@@ -96,10 +96,25 @@ fn scalars_change_with_each_call_and_take_the_type_they_meet() {
 }
 
 #[test]
-fn an_integer_scalar_wraps_into_a_narrower_type() {
-    let fuse = Fuse::new().scalar(I64).write(Expr::input(0) + Expr::scalar(0));
-    let outputs = run_on(&targets(), fuse, &[&Tensor::line(U8, &[1.])], |call| call.scalar(258i64));
-    assert_eq!(outputs, [Tensor::line(U8, &[3.])]);
+fn a_u64_compares_exactly_with_signed_integers() {
+    let [x, y] = inputs();
+    for (dtype, bits) in [(I8, 8), (I32, 32), (I64, 64)] {
+        let signed = [-1, 0, 5, -(1i128 << (bits - 1)), (1 << (bits - 1)) - 1];
+        let unsigned = [0, 5, 255, (1 << 63) - 1, 1 << 63, i128::from(u64::MAX)];
+        let tensor = |dtype, shape: &[usize], values: &[i128]| {
+            Tensor::from_bits(dtype, shape, values.iter().map(|&value| value as u64))
+        };
+        let values = [x.lt(&y), x.le(&y), x.gt(&y), x.ge(&y), x.equal(&y), x.not_equal(&y)];
+        let fuse = values.into_iter().fold(Fuse::new(), Fuse::write);
+        let outputs = run(fuse, &[&tensor(dtype, &[5, 1], &signed), &tensor(U64, &[6], &unsigned)]);
+        let plain = [i128::lt, i128::le, i128::gt, i128::ge, i128::eq, i128::ne];
+        let wanted = plain.map(|holds| {
+            Tensor::from_bits(Bool, &[5, 6], signed.iter().flat_map(|a| unsigned.map(|b| holds(a, &b).into())))
+        });
+        assert_eq!(outputs, wanted, "{dtype}");
+    }
+    let lengths = Tensor::from_bits(U64, &[4], [1, 1, u64::MAX, 1 << 32]);
+    assert_values(&map(Expr::index().lt(x), &[&lengths]), &[1., 0., 1., 1.]);
 }
 
 #[test]

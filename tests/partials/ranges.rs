@@ -231,9 +231,9 @@ fn a_call_with_bad_buffers_writes_nothing() {
             unsafe { (Input::from_raw(DType::U8, start, 4), |len| Output::from_raw(DType::U8, start, len)) };
         for (sources, len, message) in [
             (&[good][..], 4, "the ranges take 2 source(s) and 1 destination, and were given 1 and 1"),
-            (&[good, (&[1u8, 2]).into()], 4, "the source of peer 1 is too short: it has 2 elements and needs 3"),
+            (&[good, (&[1u8, 2]).into()], 4, "the source of peer 1 is too short: it has 2 bytes and needs 3"),
             (&[(&[1i8, 2]).into(), good], 4, "the source of peer 0 has type i8, but the kernel is for u8"),
-            (&[good, good], 3, "the destination is too short: it has 3 elements and needs 4"),
+            (&[good, good], 3, "the destination is too short: it has 3 bytes and needs 4"),
             (&[good, inside], 4, "the destination overlaps the source of peer 1"),
         ] {
             assert_eq!(copier.run(&ranges, sources.iter().copied(), output(len)).unwrap_err().to_string(), message);

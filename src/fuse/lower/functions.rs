@@ -2,14 +2,56 @@
 
 use foldsmith_jit::scalar::{Expr, Type, elementary, math};
 
+use super::overflow::OverflowChecks;
 use super::types::{Typed, common};
 use crate::error::ensure;
 use crate::fuse::expr::Function;
 use crate::{DType, Error};
 
-pub(super) fn apply<'g>(function: Function, operands: &[Typed<'g>]) -> Result<Typed<'g>, Error> {
+pub(super) fn apply<'g>(
+    function: Function,
+    operands: &[Typed<'g>],
+    checks: &mut OverflowChecks,
+) -> Result<Typed<'g>, Error> {
+    let (condition, values) = operands.split_at((function == Function::Select).into());
+    let result = match compare_u64_with_signed(function, values) {
+        Some(holds) => Typed::new(holds, DType::Bool),
+        None => in_common_type(function, condition, values, checks)?,
+    };
+    if !values.iter().all(|value| value.is_weak) {
+        return Ok(result);
+    }
+    Ok(result.weakened().within(checks.bounds_of(function, operands, result.dtype)?))
+}
+
+/// No type holds both, but a negative value is below every u64, and any other is one. `None` for all other operations.
+fn compare_u64_with_signed<'g>(function: Function, operands: &[Typed<'g>]) -> Option<Expr<'g>> {
+    let &[left, right] = operands else { return None };
+    let is_signed_left = right.dtype == DType::U64;
+    let (signed, unsigned) = if is_signed_left { (left, right) } else { (right, left) };
+    if !signed.dtype.scalar().is_signed() || unsigned.dtype != DType::U64 {
+        return None;
+    }
+    let [a, b] = [left, right].map(|operand| operand.operand(DType::U64));
+    let (holds, holds_if_negative) = match function {
+        Function::Equal => (a.eq(b), false),
+        Function::NotEqual => (a.ne(b), true),
+        Function::Less => (a.lt(b), is_signed_left),
+        Function::LessEqual => (a.le(b), is_signed_left),
+        _ => return None,
+    };
+    let is_negative = signed.value.lt(signed.value.pattern(0));
+    Some(if holds_if_negative { is_negative | holds } else { !is_negative & holds })
+}
+
+/// `condition` is empty but for a select.
+fn in_common_type<'g>(
+    function: Function,
+    condition: &[Typed<'g>],
+    operands: &[Typed<'g>],
+    checks: &mut OverflowChecks,
+) -> Result<Typed<'g>, Error> {
     use Function::*;
-    let (condition, operands) = operands.split_at((function == Select).into());
     let is_comparison = matches!(function, Equal | NotEqual | Less | LessEqual);
     let dtype = match (function, common(operands)?) {
         // An index is an i64, but compares in the 32 bits that it mostly has, of which a vector holds more.
@@ -25,7 +67,8 @@ pub(super) fn apply<'g>(function: Function, operands: &[Typed<'g>]) -> Result<Ty
     if let [condition] = condition {
         ensure!(condition.dtype == DType::Bool, Type, "the condition of a select is a bool, not {}", condition.dtype);
     }
-    let values: Vec<Expr> = operands.iter().map(|operand| operand.operand(dtype)).collect::<Result<_, _>>()?;
+    operands.iter().try_for_each(|&operand| checks.require_fit(operand, dtype))?;
+    let values: Vec<Expr> = operands.iter().map(|operand| operand.operand(dtype)).collect();
     let (a, b, is_bool) = (values[0], values[values.len().min(2) - 1], dtype == DType::Bool);
     let value = match function {
         Add => a + b,
@@ -66,6 +109,5 @@ pub(super) fn apply<'g>(function: Function, operands: &[Typed<'g>]) -> Result<Ty
         Select if is_bool => (condition[0].mask() & a) | (!condition[0].mask() & b),
         Select => condition[0].mask().select(a, b),
     };
-    let result = Typed::new(value, if is_comparison { DType::Bool } else { dtype });
-    Ok(if operands.iter().all(|operand| operand.is_weak) { result.weakened() } else { result })
+    Ok(Typed::new(value, if is_comparison { DType::Bool } else { dtype }))
 }

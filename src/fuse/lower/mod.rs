@@ -1,19 +1,29 @@
 //! Gives users' expressions their types, and spells them in the scalar language.
 
 mod functions;
+mod identity;
+mod interval;
+mod overflow;
 mod reductions;
+mod size;
 mod types;
+
+use std::cell::RefCell;
 
 use foldsmith_jit::reducer::{Factor, Total};
 use foldsmith_jit::scalar::{self, Bound, Scalar, Source, Tracer, Type};
-use rustc_hash::{FxHashMap, FxHashSet};
+pub(crate) use interval::Interval;
+use overflow::Bounds;
+pub(crate) use overflow::OverflowChecks;
+use rustc_hash::FxHashMap;
+pub(super) use size::distinct;
 use types::Typed;
 
 use super::describe::Form;
 use super::expr::Kind;
 use super::program::Operand;
 use super::space::Space;
-use super::{Expr, Fuse, limits};
+use super::{Expr, Fuse};
 use crate::error::{ensure, error};
 use crate::tensor::axis_set;
 use crate::{DType, Error};
@@ -31,6 +41,7 @@ pub(super) struct Lowered {
     pub dtypes: Vec<DType>,
     /// The operands that differ along the reduced axes.
     pub varying: Vec<usize>,
+    pub overflow_checks: OverflowChecks,
 }
 
 /// What expressions can refer to.
@@ -40,6 +51,7 @@ struct Scope<'a> {
     coordinates: FxHashMap<Option<isize>, (usize, Type)>,
     /// For each reduction, where its results start, and their types.
     reduced: FxHashMap<Expr, (usize, Vec<DType>)>,
+    overflow_checks: RefCell<OverflowChecks>,
 }
 
 /// Where an expression stands.
@@ -53,18 +65,17 @@ enum Place<'a> {
 
 /// Adds the coordinates that are used to `operands`, which holds the inputs.
 pub(super) fn lower(fuse: &Fuse, space: &Space, operands: &mut Vec<Operand>) -> Result<Lowered, Error> {
-    let words: usize = fuse.outputs.iter().map(|output| output.words.len()).sum();
-    ensure!(
-        words <= limits::WORDS,
-        Argument,
-        "the outputs have {words} values at each point, and the limit is {}",
-        limits::WORDS
-    );
+    let parts = size::checked_parts(fuse)?;
     let mut varying: Vec<usize> =
         (0..fuse.inputs.len()).filter(|&input| !space.is_per_result(&fuse.inputs[input])).collect();
-    let mut scope = Scope { fuse, coordinates: FxHashMap::default(), reduced: FxHashMap::default() };
+    let mut scope = Scope {
+        fuse,
+        coordinates: FxHashMap::default(),
+        reduced: FxHashMap::default(),
+        overflow_checks: RefCell::default(),
+    };
     let (mut reductions, mut by_axis) = (Vec::new(), FxHashMap::default());
-    for expr in distinct(fuse.outputs.iter().flat_map(|output| &output.words))? {
+    for expr in parts {
         match expr.0.kind {
             Kind::Reduction(_) => reductions.push(expr),
             Kind::Index(axis) => {
@@ -84,7 +95,7 @@ pub(super) fn lower(fuse: &Fuse, space: &Space, operands: &mut Vec<Operand>) -> 
 
     let mut dtypes = vec![DType::Bool; fuse.outputs.len()];
     let [results, writes] = [false, true].map(|writes| {
-        scope.trace(Place::Output, |lowering| {
+        scope.trace(if writes { "the writes" } else { "the results" }, Place::Output, |lowering| {
             let mut stored = Vec::new();
             for (number, output) in
                 fuse.outputs.iter().enumerate().filter(|(_, output)| (output.form == Form::Write) == writes)
@@ -111,36 +122,22 @@ pub(super) fn lower(fuse: &Fuse, space: &Space, operands: &mut Vec<Operand>) -> 
         let what = if operand < fuse.inputs.len() { format!("input {operand}") } else { "an index".to_owned() };
         return Err(error!(Shape, "a result uses {what} outside a reduction, but that differs along the reduced axes"));
     }
-    Ok(Lowered { map, factors, totals, results, writes, dtypes, varying })
-}
-
-/// Each part of the expressions once, in the order in which they are written.
-pub(super) fn distinct<'a>(roots: impl DoubleEndedIterator<Item = &'a Expr>) -> Result<Vec<&'a Expr>, Error> {
-    let (mut pending, mut seen, mut found): (Vec<&Expr>, _, _) =
-        (roots.rev().collect(), FxHashSet::default(), Vec::new());
-    while let Some(expr) = pending.pop() {
-        if seen.insert(expr) {
-            check_size(found.len())?;
-            found.push(expr);
-            pending.extend(expr.0.operands.iter().rev());
-        }
-    }
-    Ok(found)
-}
-
-fn check_size(operations: usize) -> Result<(), Error> {
-    let limit = limits::OPERATIONS;
-    ensure!(
-        operations <= limit,
-        Argument,
-        "an expression is too large: it takes more than the limit of {limit} operations"
-    );
-    Ok(())
+    Ok(Lowered {
+        map,
+        factors,
+        totals,
+        results,
+        writes,
+        dtypes,
+        varying,
+        overflow_checks: scope.overflow_checks.into_inner(),
+    })
 }
 
 impl Scope<'_> {
     fn trace(
         &self,
+        stage: &str,
         place: Place<'_>,
         body: impl for<'g> FnOnce(&mut Lowering<'_, 'g>) -> Result<Vec<scalar::Expr<'g>>, Error>,
     ) -> Result<Bound, Error> {
@@ -149,7 +146,7 @@ impl Scope<'_> {
             let mut lowering = Lowering { scope: self, place, tracer, done: FxHashMap::default() };
             body(&mut lowering).map_err(|error| failure = Some(error)).unwrap_or_default()
         });
-        check_size(bound.function.cost())?;
+        size::check_operations(stage, bound.function.cost())?;
         failure.map_or(Ok(bound), Err)
     }
 }
@@ -171,7 +168,6 @@ impl<'g> Lowering<'_, 'g> {
                 pending.push(missing);
                 continue;
             }
-            check_size(self.done.len())?;
             let value = self.node(expr, &operands.iter().map(|operand| self.done[operand]).collect::<Vec<_>>())?;
             self.done.insert(expr.clone(), value);
             pending.pop();
@@ -180,18 +176,21 @@ impl<'g> Lowering<'_, 'g> {
     }
 
     fn node(&self, expr: &Expr, operands: &[Typed<'g>]) -> Result<Typed<'g>, Error> {
-        let (Scope { fuse, coordinates, reduced }, graph) = (self.scope, self.tracer.graph);
+        let (Scope { fuse, coordinates, reduced, overflow_checks }, graph) = (self.scope, self.tracer.graph);
         let from = |source, dtype: DType| Typed::new(self.tracer.get(source, dtype.scalar()), dtype);
+        let scalar = |number, dtype| from(Source::Scalar(number), dtype).weakened().within(Bounds::Scalar(number));
         Ok(match (&expr.0.kind, self.place) {
             (Kind::Invalid(message), _) => return Err(error!(Argument, "{message}")),
+            (Kind::TooDeep { .. }, _) => unreachable!("the outputs' depths have been checked"),
             (&Kind::Float(bits), _) => {
                 Typed::new(graph.constant(Scalar::from_bits(Type::F64, bits)), DType::F64).weakened()
             }
             (&Kind::Integer(value), _) => Typed::integer(graph, value),
             (&Kind::Truth(holds), _) => {
-                Typed::new(graph.constant(Scalar::from_bits(Type::Bool, holds.into())), DType::Bool).weakened()
+                let value = Typed::new(graph.constant(Scalar::from_bits(Type::Bool, holds.into())), DType::Bool);
+                value.weakened().within(Bounds::Known(Interval::only(holds.into())))
             }
-            (&Kind::Apply(function), _) => functions::apply(function, operands)?,
+            (&Kind::Apply(function), _) => functions::apply(function, operands, &mut overflow_checks.borrow_mut())?,
             (&Kind::Cast(dtype), _) => operands[0].cast(dtype),
             (Kind::CastLike, _) => operands[0].cast(operands[1].dtype),
             (&Kind::Slot(slot), Place::Reducer(dtypes)) if slot < dtypes.len() => {
@@ -218,9 +217,9 @@ impl<'g> Lowering<'_, 'g> {
                     .scalars
                     .get(number)
                     .ok_or_else(|| error!(Argument, "scalar {number} is used, but there are {count}"))?;
-                from(Source::Scalar(number), *dtype).weakened()
+                scalar(number, *dtype)
             }
-            (Kind::Count, _) => from(Source::Scalar(fuse.scalars.len()), DType::I64).weakened(),
+            (Kind::Count, _) => scalar(fuse.scalars.len(), DType::I64),
             (Kind::Index(axis), _) => {
                 Typed::new(self.tracer.get(Source::Operand(coordinates[axis].0), coordinates[axis].1), DType::I64)
             }

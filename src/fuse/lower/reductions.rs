@@ -4,9 +4,11 @@ use foldsmith_jit::reducer::variance::{self, Spread};
 use foldsmith_jit::reducer::{Factor, Reducer, Signature, Total, logsumexp, norm};
 use foldsmith_jit::scalar::{Bound, Function, Source, Type};
 
+use super::identity::{check_init_does_not_absorb, check_init_is_not_counted};
+use super::size::check_parts;
 use super::types::{Typed, widened};
 use super::{Lowering, Place, Scope};
-use crate::error::{ensure, error};
+use crate::error::ensure;
 use crate::fuse::expr::{Kind, Reduction};
 use crate::fuse::reducer::Definition;
 use crate::fuse::space::Space;
@@ -29,7 +31,7 @@ impl Scope<'_> {
     /// Also notes where each reduction's results are.
     pub(super) fn reduce(&mut self, reductions: &[&Expr], space: &Space) -> Result<Reduced, Error> {
         let (mut factors, mut totals, mut typings) = (Vec::new(), Vec::new(), Vec::new());
-        let map = self.trace(Place::Element, |lowering| {
+        let map = self.trace("the maps", Place::Element, |lowering| {
             let (mut words, mut known, mut state_words) = (Vec::new(), Vec::new(), 0);
             for reduction in reductions {
                 let Kind::Reduction(what) = &reduction.0.kind else { unreachable!("only reductions are listed") };
@@ -53,7 +55,8 @@ impl Scope<'_> {
                 ensure!(
                     state_words <= limits::WORDS,
                     Argument,
-                    "the states have more words than the limit of {}",
+                    "the states of the first {} reductions have {state_words} words, and the limit is {}",
+                    factors.len() + 1,
                     limits::WORDS
                 );
                 let own = reduction.0.operands.iter().zip(element).zip(dtypes).map(|((expr, value), dtype)| {
@@ -93,12 +96,14 @@ impl Scope<'_> {
         );
 
         let mut state = Vec::new();
-        let identity = self.trace(Place::Reducer(&[]), |lowering| {
+        let stage = "the reducer's init";
+        check_parts(stage, init)?;
+        let identity = self.trace(stage, Place::Reducer(&[]), |lowering| {
             let start = |(word, init)| {
                 let init = lowering.value(init)?;
                 let dtype = state_type(init, if step.is_some() { None } else { Some(element[word]) }, element);
                 state.push(dtype);
-                init.operand(dtype).map(|_| init.cast(dtype).stored())
+                self.require_fit(init, dtype).map(|()| init.cast(dtype).stored())
             };
             init.iter().enumerate().map(start).collect()
         })?;
@@ -109,31 +114,37 @@ impl Scope<'_> {
                 "word {word} of the reducer's state is {dtype}, but its element is {}",
                 value.dtype
             );
+            self.require_fit(*value, dtype)?;
         }
         let element: Vec<DType> =
             if step.is_some() { element.iter().map(|value| value.dtype).collect() } else { state.clone() };
-        let join = self.transition("join", join, &state, &state)?;
-        let step =
-            step.as_ref().map_or(Ok(join.clone()), |(_, step)| self.transition("step", step, &state, &element))?;
-        let reducer = Reducer::folding(identity.function.evaluate(&[]), step, join, *in_any_order);
+        let join = self.transition("the reducer's join", join, &state, &state)?;
+        let identity = identity.function.evaluate(&[]);
+        let step = match (step, &identity[..]) {
+            (Some((_, step)), _) => self.transition("the reducer's step", step, &state, &element)?,
+            (None, &[only]) => check_init_does_not_absorb(only, &join).map(|()| join.clone())?,
+            (None, _) => join.clone(),
+        };
+        check_init_is_not_counted(&identity, &step, &join)?;
+        let reducer = Reducer::folding(identity, step, join, *in_any_order);
         Ok(Typing { reducer, element, results: state, correction: 0.0 })
     }
 
+    fn require_fit(&self, value: Typed, dtype: DType) -> Result<(), Error> {
+        self.overflow_checks.borrow_mut().require_fit(value, dtype)
+    }
+
     /// `(state, other) -> state`
-    fn transition(&self, what: &str, words: &[Expr], state: &[DType], other: &[DType]) -> Result<Function, Error> {
+    fn transition(&self, stage: &str, words: &[Expr], state: &[DType], other: &[DType]) -> Result<Function, Error> {
         let (given, wanted, slots) = (words.len(), state.len(), [state, other].concat());
-        ensure!(given == wanted, Argument, "the reducer's {what} gives {given} value(s), but its state has {wanted}");
-        let bound = self.trace(Place::Reducer(&slots), |lowering: &mut Lowering| {
+        ensure!(given == wanted, Argument, "{stage} gives {given} value(s), but its state has {wanted}");
+        check_parts(stage, words)?;
+        let bound = self.trace(stage, Place::Reducer(&slots), |lowering: &mut Lowering| {
             let word = |(word, (expr, &dtype)): (usize, (&Expr, &DType))| {
                 let value = lowering.value(expr)?;
                 let fits = widened(value.dtype) == widened(dtype) || (value.is_weak && value.suits(dtype));
-                let mismatch = || {
-                    error!(
-                        Type,
-                        "the reducer's {what} gives {} for word {word}, but that of its state is {dtype}", value.dtype
-                    )
-                };
-                fits.then(|| value.cast(dtype).stored()).ok_or_else(mismatch)
+                ensure!(fits, Type, "{stage} gives {} for word {word}, but that of its state is {dtype}", value.dtype);
+                self.require_fit(value, dtype).map(|()| value.cast(dtype).stored())
             };
             words.iter().zip(state).enumerate().map(word).collect()
         })?;
@@ -146,15 +157,19 @@ impl Scope<'_> {
     }
 }
 
-/// A plain number takes the type of its own word of the element. With a step there is none: a float then takes the
-/// element's widest float type, and an integer is an i64.
+/// A plain number takes the type of its own word of the element, but integers get 64 bits, as in the built-in sum. With
+/// a step there is no such word: a float then takes the element's widest float type, and an integer is an i64.
 fn state_type(init: Typed, own: Option<Typed>, element: &[Typed]) -> DType {
     let floats =
         element.iter().filter(|value| value.dtype.is_float() && !value.is_weak).map(|value| widened(value.dtype));
     let widest_float = floats.max_by_key(|dtype| dtype.size()).unwrap_or(DType::F64);
     match own {
         _ if !init.is_weak => init.dtype,
-        Some(own) if init.suits(own.dtype) && !(own.is_weak && own.dtype.is_float()) => widened(own.dtype),
+        Some(own) if init.suits(own.dtype) && !(own.is_weak && own.dtype.is_float()) => match own.dtype {
+            DType::I8 | DType::I16 | DType::I32 => DType::I64,
+            DType::U8 | DType::U16 | DType::U32 => DType::U64,
+            dtype => widened(dtype),
+        },
         _ if init.dtype.is_float() || own.is_some_and(|own| own.dtype.is_float()) => widest_float,
         _ => init.dtype,
     }

@@ -2,7 +2,9 @@
 
 use foldsmith_jit::scalar::{Expr, Graph, Scalar, Type};
 
-use crate::error::{ensure, error};
+use super::interval::Interval;
+use super::overflow::Bounds;
+use crate::error::error;
 use crate::{DType, Error};
 
 #[derive(Clone, Copy)]
@@ -12,8 +14,8 @@ pub(super) struct Typed<'g> {
     pub dtype: DType,
     /// Whether it comes from plain numbers and scalars alone, and so takes the type of what it meets.
     pub is_weak: bool,
-    /// Its value, if it is an integer as written.
-    literal: Option<i128>,
+    /// Only those of weak integers and bools are narrower than their type's.
+    pub bounds: Bounds,
 }
 
 /// Bools, integers and floats, in that order.
@@ -28,20 +30,23 @@ pub(super) fn widened(dtype: DType) -> DType {
 
 impl<'g> Typed<'g> {
     pub fn new(value: Expr<'g>, dtype: DType) -> Self {
-        Self { value, dtype, is_weak: false, literal: None }
+        Self { value, dtype, is_weak: false, bounds: Bounds::Known(Interval::of_type(dtype)) }
     }
 
     pub fn integer(graph: &'g Graph, value: i128) -> Self {
         let dtype = if value > i64::MAX.into() { DType::U64 } else { DType::I64 };
-        Self {
-            literal: Some(value),
-            ..Self::new(graph.constant(Scalar::from_bits(dtype.scalar(), value as u64)), dtype)
-        }
-        .weakened()
+        Self::new(graph.constant(Scalar::from_bits(dtype.scalar(), value as u64)), dtype)
+            .weakened()
+            .within(Bounds::Known(Interval::only(value)))
     }
 
     pub fn weakened(self) -> Self {
         Self { is_weak: true, ..self }
+    }
+
+    /// A float keeps the bounds of its type.
+    pub fn within(self, bounds: Bounds) -> Self {
+        if self.dtype.is_float() { self } else { Self { bounds, ..self } }
     }
 
     pub fn cast(self, dtype: DType) -> Self {
@@ -71,13 +76,8 @@ impl<'g> Typed<'g> {
     }
 
     /// As an operand of type `dtype`, which is a mask for a bool.
-    pub fn operand(self, dtype: DType) -> Result<Expr<'g>, Error> {
-        if let Some(value) = self.literal.filter(|_| kind(dtype) == 1) {
-            let fits =
-                (Scalar::lowest(dtype.scalar()).integer()..=Scalar::highest(dtype.scalar()).integer()).contains(&value);
-            ensure!(fits, Type, "the number {value} does not fit {dtype}; cast the other side first");
-        }
-        Ok(if dtype == DType::Bool { self.mask() } else { self.cast(dtype).stored() })
+    pub fn operand(self, dtype: DType) -> Expr<'g> {
+        if dtype == DType::Bool { self.mask() } else { self.cast(dtype).stored() }
     }
 
     /// Whether it may become a `dtype` without a cast: nothing changes kind downwards.

@@ -184,7 +184,7 @@ fn a_mismatched_call_writes_nothing() {
     for (resources, status, words) in [
         (Resources { size: 0, ..enough }, FOLDSMITH_ERROR_ARGUMENT, "FOLDSMITH_RESOURCES_INIT"),
         (Resources { size: usize::MAX, ..enough }, FOLDSMITH_ERROR_ARGUMENT, "FOLDSMITH_RESOURCES_INIT"),
-        (Resources { scratch_bytes: enough.scratch_bytes - 1, ..enough }, FOLDSMITH_ERROR_BUFFER, "too short"),
+        (Resources { scratch_bytes: enough.scratch_bytes - 1, ..enough }, FOLDSMITH_ERROR_BUFFER, "bytes and needs"),
         (Resources { scratch_bytes: usize::MAX, ..enough }, FOLDSMITH_ERROR_BUFFER, "bytes of scratch"),
         (Resources { scratch: null_mut(), ..enough }, FOLDSMITH_ERROR_BUFFER, "bytes of scratch"),
     ] {

@@ -158,6 +158,20 @@ fn scalars_of_every_type_come_among_the_inputs() {
     }
 }
 
+#[test]
+fn a_scalar_that_does_not_fit_is_refused() {
+    let (mut x, mut y) = (Array::new(DType::U8, &[2]), Array::new(DType::Bool, &[2]));
+    x.bytes.copy_from_slice(&[200, 100]);
+    let graph = graph();
+    let (element, threshold) = (input(graph.get(), x.tensor()), foldsmith_expr_scalar(graph.get(), FOLDSMITH_I32));
+    ok(write(graph.get(), foldsmith_expr_apply(graph.get(), FOLDSMITH_FN_GT, element, threshold, NONE), y.tensor()));
+    let kernel = fuse(graph.get(), &[]).made();
+    let [mut fitting, mut too_large] = [150, 300].map(|value| Array { shape: vec![], ..Array::i32(&[value]) });
+    ok(kernel.run(&[x.tensor(), fitting.tensor()], &[y.tensor()]));
+    refused(kernel.run(&[x.tensor(), too_large.tensor()], &[y.tensor()]), FOLDSMITH_ERROR_TYPE, "300 does not fit u8");
+    assert_eq!(y.bytes, [1, 0]);
+}
+
 /// The largest two, of a state and of as many other words as the context says.
 unsafe extern "C" fn top(
     words: *mut c_void,

@@ -1,0 +1,91 @@
+//! Proves that no weak integer wraps, neither in arithmetic with others nor when it takes the type that it meets.
+//!
+//! What depends on constants alone is checked at once. The rest is recorded, and checked with each call's scalars.
+
+use arrayvec::ArrayVec;
+use smallvec::SmallVec;
+
+use super::interval::Interval;
+use super::types::Typed;
+use crate::error::error;
+use crate::fuse::expr::Function;
+use crate::{DType, Error};
+
+/// Where to find the interval that a value lies in.
+#[derive(Clone, Copy)]
+pub(super) enum Bounds {
+    Known(Interval),
+    /// The call's scalar with this number. The one after the caller's own is the length of a row.
+    Scalar(usize),
+    /// The result of the deferred check with this number.
+    Deferred(usize),
+}
+
+/// The checks that have to wait for a call's scalars.
+#[derive(Default)]
+pub(crate) struct OverflowChecks(Vec<Check>);
+
+/// Requires that `function` of the operands, or without a function the only operand, fits `dtype`.
+struct Check {
+    function: Option<Function>,
+    operands: ArrayVec<Bounds, 3>,
+    dtype: DType,
+}
+
+impl OverflowChecks {
+    /// Requires that `value`, if it is a weak integer, can become a `dtype` without wrapping.
+    pub(super) fn require_fit(&mut self, value: Typed, dtype: DType) -> Result<(), Error> {
+        let may_wrap = value.is_weak && Interval::of_type(value.dtype).end_outside(dtype).is_some();
+        if may_wrap && !value.dtype.is_float() {
+            self.add(Check { function: None, operands: [value.bounds].into_iter().collect(), dtype })?;
+        }
+        Ok(())
+    }
+
+    /// The bounds of a weak result, which must fit its own type.
+    pub(super) fn bounds_of(&mut self, function: Function, operands: &[Typed], dtype: DType) -> Result<Bounds, Error> {
+        if dtype.is_float() {
+            return Ok(Bounds::Known(Interval::of_type(dtype)));
+        }
+        let operands = operands.iter().map(|operand| operand.bounds).collect();
+        self.add(Check { function: Some(function), operands, dtype })
+    }
+
+    fn add(&mut self, check: Check) -> Result<Bounds, Error> {
+        let known = |bounds: &Bounds| if let Bounds::Known(interval) = *bounds { Some(interval) } else { None };
+        if let Some(operands) = check.operands.iter().map(known).collect::<Option<ArrayVec<_, 3>>>() {
+            return check.run(&operands).map(Bounds::Known);
+        }
+        self.0.push(check);
+        Ok(Bounds::Deferred(self.0.len() - 1))
+    }
+
+    /// Runs the deferred checks. `scalar` gives the values that an integer or bool scalar has in this call.
+    #[inline]
+    pub fn run(&self, scalar: impl Fn(usize) -> Interval) -> Result<(), Error> {
+        let mut results: SmallVec<[Interval; 8]> = SmallVec::new();
+        for check in &self.0 {
+            let interval = |bounds: &Bounds| match *bounds {
+                Bounds::Known(interval) => interval,
+                Bounds::Scalar(number) => scalar(number),
+                Bounds::Deferred(number) => results[number],
+            };
+            results.push(check.run(&check.operands.iter().map(interval).collect::<ArrayVec<_, 3>>())?);
+        }
+        Ok(())
+    }
+}
+
+impl Check {
+    fn run(&self, operands: &[Interval]) -> Result<Interval, Error> {
+        let Self { function, dtype, .. } = *self;
+        let result = function.map_or(operands[0], |function| Interval::of_function(function, dtype, operands));
+        let Some(value) = result.end_outside(dtype) else { return Ok(result) };
+        let number = if result.is_single() { "the number" } else { "a number that can be" };
+        let advice = match function {
+            Some(_) => "it is computed from numbers and scalars alone, so cast one of those first",
+            None => "cast the other side first",
+        };
+        Err(error!(Type, "{number} {value} does not fit {dtype}; {advice}"))
+    }
+}

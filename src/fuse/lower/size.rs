@@ -1,0 +1,65 @@
+//! Holds expressions to the limits on their size, and says where and by how much one is past them.
+
+use rustc_hash::FxHashSet;
+
+use crate::Error;
+use crate::error::{ensure, error};
+use crate::fuse::expr::Kind;
+use crate::fuse::{Expr, Fuse, limits};
+
+/// Each part of the expressions once, in the order in which they are written.
+pub(in crate::fuse) fn distinct<'a>(roots: impl DoubleEndedIterator<Item = &'a Expr>) -> Vec<&'a Expr> {
+    let (mut pending, mut seen, mut found): (Vec<&Expr>, _, _) =
+        (roots.rev().collect(), FxHashSet::default(), Vec::new());
+    while let Some(expr) = pending.pop() {
+        if seen.insert(expr) {
+            found.push(expr);
+            pending.extend(expr.0.operands.iter().rev());
+        }
+    }
+    found
+}
+
+/// The distinct parts of all outputs, if those are within the limits.
+pub(super) fn checked_parts(fuse: &Fuse) -> Result<Vec<&Expr>, Error> {
+    let words = || fuse.outputs.iter().flat_map(|output| &output.words);
+    let (count, limit) = (words().count(), limits::WORDS);
+    ensure!(count <= limit, Argument, "the outputs have {count} values at each point, and the limit is {limit}");
+    for (number, output) in fuse.outputs.iter().enumerate() {
+        for word in &output.words {
+            if let Kind::TooDeep { in_reduction } = word.0.kind {
+                let (depth, limit) = (word.depth(), limits::DEPTH);
+                let stage = if in_reduction { "the map or the reducer under output" } else { "output" };
+                return Err(error!(Argument, "{stage} {number} is nested {depth} deep, and the limit is {limit}"));
+            }
+        }
+    }
+    let parts = distinct(words());
+    let reductions = parts.iter().filter(|part| matches!(part.0.kind, Kind::Reduction(_)));
+    ensure!(
+        parts.len() <= limits::OPERATIONS,
+        Argument,
+        "the expressions have {} distinct parts, {} of them in the maps, and the limit is {}",
+        parts.len(),
+        distinct(reductions.flat_map(|reduction| &reduction.0.operands)).len(),
+        limits::OPERATIONS
+    );
+    Ok(parts)
+}
+
+/// For the expressions of a reducer, which are no parts of the outputs.
+pub(super) fn check_parts(stage: &str, words: &[Expr]) -> Result<(), Error> {
+    let (count, limit) = (distinct(words.iter()).len(), limits::OPERATIONS);
+    ensure!(count <= limit, Argument, "there are {count} distinct parts in {stage}, and the limit is {limit}");
+    Ok(())
+}
+
+pub(super) fn check_operations(stage: &str, count: usize) -> Result<(), Error> {
+    let limit = limits::OPERATIONS;
+    ensure!(
+        count <= limit,
+        Argument,
+        "there are {count} primitive operations in {stage}, and the limit is {limit}; a function such as exp takes dozens"
+    );
+    Ok(())
+}
