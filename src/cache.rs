@@ -71,6 +71,9 @@ pub fn set_cache_capacity(entries: usize) {
     shaders.trim();
 }
 
+/// Compiles a kernel, and puts it into its cache.
+pub(crate) type Compile<'a, K> = &'a (dyn Fn() -> Result<K, Error> + Sync);
+
 #[derive(Default)]
 pub(crate) struct Caches {
     /// By problem, so that a repeated call costs one look-up.

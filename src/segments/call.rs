@@ -65,6 +65,13 @@ impl<'a> SegmentCall<'a> {
         self
     }
 
+    /// Whether [`run`](Self::run) would find its code for the CPU ready, and so neither compile nor wait for a device.
+    #[doc(hidden)]
+    pub fn has_cpu_code(&self) -> bool {
+        let has_code = |(variant, _)| self.kernel.place(variant, self.segments.lookup_types()).get().is_some();
+        self.kernel.definition.variant(&self.scalars).is_ok_and(has_code)
+    }
+
     /// Runs the kernel. One for a GPU copies the buffers there and back, and uses neither the scratch nor the pool.
     ///
     /// # Errors

@@ -2,6 +2,7 @@
 
 use super::kernel::{self, SegmentKernel};
 use super::structure::Segments;
+use crate::cache::Compile;
 use crate::{DType, Error, Explanation, Expr, Op, Target, process};
 
 /// Describes a reduction of each of some [`Segments`]. A row's result has the bits that [`Reduce`](crate::Reduce) gives
@@ -134,11 +135,20 @@ macro_rules! common_methods {
             /// # Errors
             /// If the description makes no sense, or the target does not run here.
             pub fn compile(&self) -> Result<SegmentKernel, Error> {
+                self.compile_via(|compile| compile())
+            }
+
+            /// As `compile`, but a kernel that is not in the cache is made by the function that `on_miss` gets.
+            /// A binding releases its interpreter's lock around that.
+            #[doc(hidden)]
+            #[inline]
+            pub fn compile_via(
+                &self,
+                on_miss: impl FnOnce(Compile<'_, SegmentKernel>) -> Result<SegmentKernel, Error>,
+            ) -> Result<SegmentKernel, Error> {
                 let cache = &process::current().caches.segmented;
-                match cache.get(&self.0) {
-                    Some(kernel) => Ok(kernel),
-                    None => Ok(cache.insert(self.0.clone(), SegmentKernel::new(&self.0)?)),
-                }
+                let compile = || Ok(cache.insert(self.0.clone(), SegmentKernel::new(&self.0)?));
+                cache.get(&self.0).map_or_else(|| on_miss(&compile), Ok)
             }
 
             /// The blocks of `segments`, and the code that would run on them. The target need not run here.

@@ -29,7 +29,7 @@ pub(super) struct Compiled {
 }
 
 impl Compiled {
-    fn place(&self, variant: usize, lookups: [Option<Type>; 2]) -> &OnceLock<CpuCode> {
+    pub fn place(&self, variant: usize, lookups: [Option<Type>; 2]) -> &OnceLock<CpuCode> {
         let [values, sources] = lookups.map(|lookup| lookup.map_or(0, |ty| ty.size() / 4));
         &self.cpu[variant][values][sources]
     }
