@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import copy
+import math
 import numbers
-import sys
+from collections.abc import Callable
 from typing import Any, Literal
 
-from foldsmith._libraries import NumPy, Torch, library_of
+from foldsmith._libraries import Library, NumPy, Torch, library_of
 from foldsmith._native import describe, multiply
 from foldsmith._segments import Segments
+from foldsmith._sparse import ValueOrder, check_is_sparse_matrix, csr_arrays, is_stored_by_rows
 
 TYPES = ("float32", "float64", "complex64", "complex128")
 # NumPy takes microseconds to print a dtype.
@@ -19,19 +21,32 @@ _TYPE_NAMES: dict[object, str] = {}
 class Csr:
     """A checked and analysed sparse matrix of SciPy, PyTorch or CuPy, for products from any threads and streams.
 
-    The values of a CSR matrix are shared, so products see changes to them. Other formats are converted.
+    It keeps its own copy, in compressed rows, so later changes to the matrix do not reach it. See `with_values`.
     """
 
     __module__ = "foldsmith"
-    __slots__ = ("_device", "_dtype", "_entries", "_is_complex", "_segments", "_shape", "_type", "_values")
+    __slots__ = (
+        "_device",
+        "_dtype",
+        "_entries",
+        "_guards",
+        "_is_complex",
+        "_order",
+        "_segments",
+        "_shape",
+        "_type",
+        "_values",
+    )
 
     def __init__(self, matrix: Any) -> None:
-        offsets, indices, values = _arrays_of(matrix)
+        check_is_sparse_matrix(matrix)
+        offsets, indices, values = csr_arrays(matrix)
         self._shape = int(matrix.shape[0]), int(matrix.shape[1])
         if len(offsets) != self._shape[0] + 1:
             raise ValueError(f"the matrix has {self._shape[0]} rows, but {len(offsets)} offsets")
         self._entries = len(indices)
-        self._take(values)
+        self._order = None if is_stored_by_rows(matrix) else ValueOrder(matrix)
+        self._keep_copy(self._read_values(values, self._entries))
         self._segments = Segments(offsets, indices=indices, sources=self._shape[1])
 
     @property
@@ -51,9 +66,19 @@ class Csr:
         return self._segments.explain()
 
     def with_values(self, values: Any) -> Csr:
-        """A matrix that shares this one's structure and analysis. `values` has one element for each stored entry."""
+        """A matrix of this one's structure, with a copy of `values`.
+
+        They are in the order in which the matrix that was given to `Csr` then stored its own, whatever its format.
+        """
         other = copy.copy(self)
-        other._take(values)
+        if self._order is None:
+            reals = other._read_values(values, self._entries)
+        else:
+            shape = self._order.stored_shape
+            vector = values.reshape(-1) if getattr(values, "shape", None) == shape else values
+            reals, other._segments = self._order.apply(other._read_values(vector, math.prod(shape)), self._segments)
+            other._entries = len(reals)
+        other._keep_copy(reals)
         return other
 
     def matvec(
@@ -88,6 +113,8 @@ class Csr:
             result = y_library.as_pairs(written) if self._is_complex else written
         x = library.as_pairs(library.contiguous(x)) if self._is_complex else library.contiguous(x)
 
+        if self._device is not None:
+            self._guard_values(library, self._device)
         segments = self._segments if op == "n" else self._segments._transposed()
         result = multiply(segments._rows(library, self._device), self._values, x, result, scalars, op == "h", threads)
         if y is None:
@@ -96,15 +123,26 @@ class Csr:
             y[...] = written
         return y
 
-    def _take(self, values: Any) -> None:
-        library = _check_vector(values, "values", self._entries, None)
+    def _read_values(self, values: Any, count: int) -> Any:
+        """Takes over their type, and returns them as contiguous reals."""
+        library = _check_vector(values, "values", count, None)
         self._dtype, self._type = values.dtype, _type_name(values.dtype)
         if self._type not in TYPES:
             raise TypeError(f"the matrix holds {self._type}; convert it to one of {', '.join(TYPES)}")
         self._is_complex = self._type.startswith("complex")
         values = library.contiguous(values)
-        self._values = library.as_pairs(values) if self._is_complex else values
-        self._device = describe(self._values)[2]
+        return library.as_pairs(values) if self._is_complex else values
+
+    def _keep_copy(self, reals: Any) -> None:
+        # SciPy and CuPy sort and compact a matrix's arrays in place, even in calls that only seem to read them.
+        self._device = describe(reals)[2]
+        self._values = library_of(reals).owned_copy(reals)
+        self._guards: dict[Library, Callable[[], None]] = {}
+
+    def _guard_values(self, library: Library, device: int) -> None:
+        """Makes it safe to drop this matrix while the current stream of `library` still has to read its values."""
+        guard = self._guards.get(library) or self._guards.setdefault(library, library.guard([self._values], device))
+        guard()
 
     def _scalars(self, alpha: Any, beta: Any) -> list[float]:
         if type(alpha) is type(beta) is int and alpha == 1 and beta == 0:
@@ -115,25 +153,6 @@ class Csr:
         if a.imag or b.imag:
             raise TypeError(f"alpha and beta must be real, as the matrix holds {self._type}")
         return [a.real, b.real]
-
-
-def _arrays_of(matrix: Any) -> tuple[Any, Any, Any]:
-    """The offsets, the indices and the values."""
-    if isinstance(library_of(matrix), Torch) and matrix.layout != sys.modules["torch"].strided:
-        if matrix.ndim != 2 or matrix.dense_dim() != 0:
-            raise ValueError(f"the matrix must have two axes, both sparse; got shape {tuple(matrix.shape)}")
-        if str(matrix.layout) in ("torch.sparse_bsr", "torch.sparse_bsc"):
-            matrix = matrix.to_sparse_coo()
-        matrix = matrix.to_sparse_csr()
-        return matrix.crow_indices(), matrix.col_indices(), matrix.values()
-    modules = (sys.modules.get(name) for name in ("scipy.sparse", "cupyx.scipy.sparse"))
-    if not any(module is not None and module.issparse(matrix) for module in modules):
-        kind = f"a dense {type(matrix).__name__}" if hasattr(matrix, "__dlpack__") else type(matrix).__name__
-        raise TypeError(f"expected a sparse matrix of SciPy, PyTorch or CuPy; got {kind}")
-    if len(matrix.shape) != 2:
-        raise ValueError(f"the matrix must have two axes; got shape {matrix.shape}")
-    matrix = matrix.tocsr()
-    return matrix.indptr, matrix.indices, matrix.data
 
 
 def _check_vector(vector: Any, name: str, length: int, type_name: str | None) -> NumPy | Torch:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -48,8 +49,12 @@ class Library:
         """Copies that any stream may read. It does not wait for the work on the current one."""
         raise ValueError(f"expected a PyTorch tensor or a CuPy array on cuda:{device}, but got an array on cpu")
 
+    def owned_copy(self, array: Any) -> Any:
+        """A row-major copy that any stream may read, with `guard`. Unless a graph is captured, it waits for the copy."""
+        return reduce(array, "max", ())
+
     def guard(self, arrays: Sequence[Any], device: int) -> Callable[[], None]:
-        """What to call before each use of `upload`'s arrays, so that freeing them is safe on the current stream."""
+        """What to call before each use of shared arrays, so that freeing them is safe on the current stream."""
         return lambda: None
 
 
@@ -59,6 +64,9 @@ class NumPy(Library):
 
     def contiguous(self, array: Any) -> Any:
         return array if array.flags.c_contiguous else array.copy()
+
+    def owned_copy(self, array: Any) -> Any:
+        return array.copy()
 
     def stack(self, arrays: Sequence[Any]) -> Any:
         return self._module.stack(arrays, axis=-1)
@@ -92,12 +100,18 @@ class CuPy(NumPy):
     def words(self, count: int, device: int, is_shared: bool) -> Any:
         cuda = self._module.cuda
         with cuda.Device(device):
-            current = cuda.get_current_stream()
-            if current.ptr and current.is_capturing():
+            if self._is_capturing():
                 raise RuntimeError(CAPTURE_ADVICE)
-            # The pool would hand the memory out again while another stream still reads it.
-            pointer = cuda.MemoryPointer(cuda.Memory(WORD_BYTES * count), 0) if is_shared else None
-            return self._module.ndarray((count,), "int32", pointer)
+            return self._module.ndarray((count,), "int32", self._unpooled(WORD_BYTES * count) if is_shared else None)
+
+    def owned_copy(self, array: Any) -> Any:
+        with array.device:
+            if self._is_capturing():
+                return array.copy()
+            copy = self._module.ndarray(array.shape, array.dtype, self._unpooled(max(array.nbytes, LEAST_TABLE_BYTES)))
+            copy[...] = array
+            self._module.cuda.get_current_stream().synchronize()
+        return copy
 
     def upload(self, tables: Sequence[Table], device: int) -> list[Any]:
         cuda = self._module.cuda
@@ -109,6 +123,24 @@ class CuPy(NumPy):
             stream.synchronize()
         return copies
 
+    def guard(self, arrays: Sequence[Any], device: int) -> Callable[[], None]:
+        def before_use() -> None:
+            pass
+
+        # PyTorch's allocator knows nothing of CuPy's streams, so its tensors are kept until the device is idle.
+        if tensors := [array for array in arrays if not isinstance(array, self._module.ndarray)]:
+            wait = self._module.cuda.Device(device).synchronize
+            weakref.finalize(before_use, lambda _kept: wait(), tensors).atexit = False
+        return before_use
+
+    def _is_capturing(self) -> bool:
+        current = self._module.cuda.get_current_stream()
+        return bool(current.ptr and current.is_capturing())
+
+    def _unpooled(self, size: int) -> Any:
+        """Freeing this waits for the device. The pool would hand memory out again while another stream reads it."""
+        return self._module.cuda.MemoryPointer(self._module.cuda.Memory(size), 0)
+
 
 class Torch(Library):
     def __init__(self, module: Any) -> None:
@@ -117,6 +149,15 @@ class Torch(Library):
 
     def contiguous(self, array: Any) -> Any:
         return array.contiguous().resolve_conj()
+
+    def owned_copy(self, array: Any) -> Any:
+        torch = self._module
+        copy = array.clone(memory_format=torch.contiguous_format)
+        if copy.is_cuda:
+            with torch.cuda.device(copy.device):
+                if not torch.cuda.is_current_stream_capturing():
+                    torch.cuda.current_stream().synchronize()
+        return copy
 
     def stack(self, arrays: Sequence[Any]) -> Any:
         return self._module.stack(arrays, dim=-1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, SupportsIndex
@@ -19,13 +20,15 @@ MOST_DEVICE_ENTRIES = 1 << 36
 class Segments:
     """Checked and analysed offsets, for any number of calls of `segment_reduce`, from any threads and streams.
 
+    They keep copies, so the arrays that they were made from may change.
+
     offsets: n + 1 integers that never decrease, as an array on any device or a list.
-    indices: for each entry, the row of the values that it stands for. On a GPU they are kept, and not copied.
+    indices: for each entry, the row of the values that it stands for.
     sources: with `indices`, the number of rows of the values.
     """
 
     __module__ = "foldsmith"
-    __slots__ = ("_analysis", "_device_indices", "_lock", "_offsets", "_resident", "_sources", "_transpose")
+    __slots__ = ("_analysis", "_device_indices", "_locks", "_offsets", "_resident", "_sources", "_transpose")
 
     def __init__(self, offsets: Any, *, indices: Any = None, sources: SupportsIndex | None = None) -> None:
         if (indices is None) != (sources is None):
@@ -36,7 +39,11 @@ class Segments:
         given = integers(offsets, "offsets")
         self._start(_Offsets(given))
         if count is not None:
-            self._gather(integers(indices, "indices"), count)
+            gather = integers(indices, "indices")
+            # The host's analysis makes its own copy.
+            if gather.device is not None:
+                gather = gather._replace(data=library_of(gather.data).owned_copy(gather.data))
+            self._gather(gather, count)
         # So that even the first call can be captured.
         home = self._device_indices or given
         if home.device is not None:
@@ -67,7 +74,12 @@ class Segments:
         self._sources: int | None = None
         self._resident: dict[tuple[Library, int], tuple[DeviceRows, Callable[[], None]]] = {}
         self._transpose: Segments | None = None
-        self._lock = threading.RLock()
+        self._locks: dict[int, threading.RLock] = {}
+
+    @property
+    def _lock(self) -> threading.RLock:
+        """One for each process: a forked child lacks the thread that may have held its parent's."""
+        return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def _gather(self, indices: Integers, sources: int) -> None:
         self._sources = sources

@@ -149,6 +149,54 @@ def test_new_values_on_either_device():
         assert_same_bits(matrix.with_values(values.cuda()).matvec(x.cuda()), expected)
 
 
+def test_a_matrix_and_segments_own_their_arrays():
+    offsets, indices = torch.tensor([0, 2, 4]).cuda(), torch.tensor([1, 0, 1, 0]).cuda()
+    values, x = torch.tensor([2.0, 1, 4, 3]).cuda(), torch.tensor([1.0, 10]).cuda()
+    matrix = Csr(torch.sparse_csr_tensor(offsets, indices, values, (2, 2), check_invariants=False))
+    other, segments = matrix.with_values(values), Segments(offsets, indices=indices, sources=2)
+    for array in (offsets, indices, values):
+        array.zero_()
+    assert matrix.matvec(x).tolist() == other.matvec(x).tolist() == [21, 43]
+    assert matrix.matvec(x, op="t").tolist() == [31, 42]
+    assert segment_reduce(x, segments, "sum").tolist() == [11, 11]
+
+
+def test_new_values_come_in_the_order_of_the_given_matrix():
+    x, by_columns = torch.tensor([1.0, 10]).cuda(), torch.ones(2, 2).to_sparse_csc().cuda()
+    assert Csr(by_columns).with_values(torch.tensor([1.0, 3, 2, 4]).cuda()).matvec(x).tolist() == [21, 43]
+    coordinates = torch.tensor([[1, 0, 1, 0], [1, 1, 1, 0]]).cuda()
+    unsorted = torch.sparse_coo_tensor(coordinates, torch.ones(4).cuda(), (2, 2), check_invariants=False)
+    assert Csr(unsorted).with_values(torch.tensor([1.0, 2, 3, 4]).cuda()).matvec(x).tolist() == [24, 40]
+
+
+def test_a_matrix_may_be_dropped_while_a_stream_still_needs_its_values():
+    host, device = matrices(torch.float32, lengths=SHORT)
+    values, x = torch.randn(sum(SHORT), device="cuda"), torch.randn(900, device="cuda")
+    matrix = device.with_values(values)
+    torch.zeros_like(values)  # Loads PyTorch's kernel.
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        # Loading a kernel and growing the allocator may wait.
+        device.matvec(x)
+        stall()
+        product = matrix.matvec(x)
+    del matrix
+    successors = [torch.zeros_like(values) for _ in range(8)]
+    stream.synchronize()
+    assert_same_bits(product, host.with_values(values.cpu()).matvec(x.cpu()))
+    assert not any(successor.any() for successor in successors)
+
+
+def test_a_graph_replays_on_new_values():
+    host, device = matrices(torch.float32, lengths=SHORT)
+    values, x, graph = torch.zeros(sum(SHORT), device="cuda"), torch.randn(900, device="cuda"), torch.cuda.CUDAGraph()
+    device.matvec(x)
+    with torch.cuda.graph(graph):
+        product = device.with_values(values).matvec(x)
+    values.normal_()
+    graph.replay()
+    assert_same_bits(product, host.with_values(values.cpu()).matvec(x.cpu()))
+
+
 def test_calls_go_on_the_current_stream_and_are_not_waited_for():
     offsets, short, status = offsets_of(RAGGED), offsets_of(SHORT).cuda(), new_status()
     values, segments = torch.zeros(sum(RAGGED), device="cuda"), Segments(offsets)

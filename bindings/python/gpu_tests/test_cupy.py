@@ -124,6 +124,44 @@ def test_a_sparse_matrix(dtype):
         assert_same(matrix.matvec(cupy.asarray(x), op=op), matrix.with_values(values).matvec(x, op=op))
 
 
+def on_gpu(*arrays):
+    return (cupy.asarray(np.array(array, dtype)) for array, dtype in zip(arrays, ["f4", "i4", "i4"], strict=False))
+
+
+def test_a_matrix_owns_its_arrays():
+    matrix = cupyx.scipy.sparse.csr_matrix(tuple(on_gpu([2, 1, 4, 3], [1, 0, 1, 0], [0, 2, 4])), shape=(2, 2))
+    own, (x,) = Csr(matrix), on_gpu([1, 10])
+    for array in (matrix.data, matrix.indices, matrix.indptr):
+        array.data.memset(0, array.nbytes)
+    assert own.matvec(x).tolist() == [21, 43]
+    assert own.matvec(x, op="t").tolist() == [31, 42]
+
+
+def test_new_values_come_in_the_order_of_the_given_matrix():
+    values, rows, offsets = on_gpu([1, 3, 2, 4], [0, 1, 0, 1], [0, 2, 4])
+    by_columns, (x,) = cupyx.scipy.sparse.csc_matrix((values, rows, offsets), shape=(2, 2)), on_gpu([1, 10])
+    assert Csr(by_columns).with_values(values).matvec(x).tolist() == [21, 43]
+    values, rows, columns = on_gpu([1, 2, 3, 4], [1, 0, 1, 0], [1, 1, 1, 0])
+    unsorted = cupyx.scipy.sparse.coo_matrix((values, (rows, columns)), shape=(2, 2))
+    assert Csr(unsorted).with_values(values).matvec(x).tolist() == [24, 40]
+
+
+@pytest.mark.filterwarnings("ignore:Sparse .* (beta state|implicitly disabled):UserWarning")
+def test_a_matrix_of_pytorch_may_be_dropped_while_cupys_stream_needs_it():
+    pattern, (x,) = Csr(torch.ones(2, 2).to_sparse_csr().cuda()), on_gpu([1, 10])
+    matrix = pattern.with_values(torch.tensor([1.0, 2, 3, 4]).cuda())
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        pattern.matvec(x)
+        with torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
+            stall()
+        product = matrix.matvec(x)
+    del matrix
+    successors = [torch.zeros(4, device="cuda") for _ in range(8)]
+    torch.cuda.synchronize()
+    assert product.tolist() == [21, 43]
+    assert not any(successor.any() for successor in successors)
+
+
 def test_errors():
     x = cupy.asarray(X)
     with pytest.raises(ValueError, match="target interpreter"):

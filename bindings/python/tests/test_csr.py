@@ -108,8 +108,69 @@ def test_new_values_with_the_same_analysis():
     assert other.explain() == own.explain() and "long" in own.explain()
     assert "complex128" in repr(other)
     assert_close(other.matvec(x.astype(complex), op="h"), applied(ragged("complex128"), "h") @ x, "complex128")
-    matrix.data *= 2
-    assert own.matvec(x, op="t").tobytes() == (2 * before).tobytes()
+    assert own.with_values(2 * matrix.data).matvec(x, op="t").tobytes() == (2 * before).tobytes()
+
+
+def test_scipy_may_sort_the_matrix_afterwards():
+    factor = scipy.sparse.csr_array([[1.0, 2], [3, 4]])
+    matrix = factor @ factor
+    assert not matrix.has_sorted_indices
+    own = Csr(matrix)
+    other = own.with_values(matrix.data)
+    matrix.sum_duplicates()
+    assert own.matvec(np.array([1.0, 10])).tolist() == other.matvec(np.array([1.0, 10])).tolist() == [107, 235]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("convert", [lambda matrix: matrix, as_torch], ids=["scipy", "torch"])
+def test_the_arrays_of_the_matrix_may_change(convert, dtype):
+    matrix, x = ragged(dtype), noise(SHAPE[0], dtype)
+    own = Csr(convert(matrix))
+    for array in (matrix.data, matrix.indices, matrix.indptr):
+        array.fill(0)
+    assert_close(own.matvec(x, op="t"), applied(ragged(dtype), "t") @ x, dtype)
+
+
+# Unsorted, with duplicates and an empty row.
+ROWS, COLUMNS = np.array([3, 0, 1, 3, 0, 1, 3, 0]), np.array([4, 5, 0, 1, 5, 3, 4, 2])
+SHUFFLED = {
+    "csr": lambda values: scipy.sparse.csr_array((values, COLUMNS, [0, 5, 6, 6, 8]), (4, 6)),
+    "csc": lambda values: scipy.sparse.csc_array((values, ROWS, [0, 4, 4, 5, 5, 7, 8]), (4, 6)),
+    "coo": lambda values: scipy.sparse.coo_array((values, (ROWS, COLUMNS)), (4, 6)),
+    "coo without duplicates": lambda values: scipy.sparse.coo_matrix((values, (ROWS, np.arange(8) % 5)), (4, 6)),
+    "bsr": lambda values: scipy.sparse.bsr_array((values.reshape(2, 2, 2), [2, 0], [0, 2, 2]), (4, 6)),
+    "dia": lambda values: scipy.sparse.dia_array((values.reshape(2, 4), [1, -1]), (4, 6)),
+    "torch coo": lambda values: torch.sparse_coo_tensor(np.stack([ROWS, COLUMNS]), values, (4, 6)),
+    "torch csc": lambda values: torch.sparse_csc_tensor(
+        [0, 3, 3, 4, 5, 7, 8], [0, 1, 3, 1, 0, 1, 3, 0], values, (4, 6)
+    ),
+    "torch bsr": lambda values: torch.sparse_bsr_tensor([0, 2, 2], [0, 2], values.reshape(2, 2, 2), (4, 6)),
+    "torch bsc": lambda values: torch.sparse_bsc_tensor([0, 1, 1, 2], [1, 0], values.reshape(2, 2, 2), (4, 6)),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("name", SHUFFLED)
+def test_new_values_come_in_the_order_of_the_given_matrix(name, dtype):
+    make, values = SHUFFLED[name], (np.arange(1, 9) * (1 + 2j if "complex" in dtype else 1)).astype(dtype)
+    dense = make(values).to_dense().numpy() if "torch" in name else make(values).toarray()
+    matrix = make(np.array([1.0, 0, 1, 1, 0, 1, 1, 1]))
+    own = Csr(matrix)
+    if hasattr(matrix, "sum_duplicates"):
+        matrix.sum_duplicates()
+    for given in (values, torch.from_numpy(values)):
+        own = own.with_values(given)
+        for op, exact in [("n", dense), ("h", dense.conj().T)]:
+            x = (10.0 ** np.arange(exact.shape[1])).astype(dtype)
+            assert own.matvec(x, op=op).tolist() == (exact @ x).tolist()
+
+
+@pytest.mark.parametrize("name", ["csc", "coo", "bsr", "dia", "dok", "lil"])
+@pytest.mark.parametrize("dense", [np.array([[1.0, 2], [3, 4]]), np.zeros((2, 2))], ids=["full", "empty"])
+def test_a_matrix_takes_its_own_values(name, dense):
+    matrix = scipy.sparse.csc_array(dense).asformat(name)
+    values = np.array([*matrix.values()]) if name == "dok" else matrix.tocsr().data if name == "lil" else matrix.data
+    assert Csr(matrix).with_values(values).matvec(np.array([1.0, 10])).tolist() == (dense @ [1, 10]).tolist()
 
 
 def test_threads_change_no_bit_and_share_one_transpose():
