@@ -12,7 +12,8 @@ from foldsmith._traced import Expr, node_of
 class Reducer:
     """A reducer for `reduce`. Its functions are traced, and get states of the form of `init`.
 
-    init: the state of no elements: a number, or a tuple or list of states. A NumPy scalar also fixes the type.
+    init: the state of no elements: a number, or a tuple or list of states. A NumPy scalar also fixes the type;
+        a plain int has 64 bits.
     join: combines two states. It is associative and commutative up to rounding, and joining `init` changes no bit.
     finish: turns the last state into results. A tuple gives several arrays, and a list one with a further axis.
     step: takes a state and an element, and returns the next state. Without it, an element is a state.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from foldsmith._native import Node
 
@@ -30,7 +30,18 @@ def node_of(value: object) -> Node:
 
 
 def apply(function: str, *operands: object) -> Expr:
-    return Expr(Node.apply(function, [node_of(operand) for operand in operands]))
+    if (node := Node.apply(function, [node_of(operand) for operand in operands])) is None:
+        raise TypeError(f"foldsmith has no function {function} of {len(operands)} value(s); {_what_exists()}")
+    return Expr(node)
+
+
+def _what_exists() -> str:
+    from foldsmith import expr  # It imports this module.
+
+    return (
+        "a traced value has + - * / ** & | ^ ~, comparisons, abs() and .astype(), and foldsmith.expr has the functions "
+        + ", ".join(expr.__all__)
+    )
 
 
 def _binary(function: str) -> Callable[[Expr, Value], Expr]:
@@ -60,6 +71,9 @@ class Expr:
     __xor__, __rxor__ = _binary("bitwise_xor"), _reflected("bitwise_xor")
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    # These have no implementation, so their errors list what does.
+    __floordiv__, __mod__ = _binary("floor_divide"), _binary("remainder")
+    __lshift__, __rshift__ = _binary("left_shift"), _binary("right_shift")
 
     def __eq__(self, other: Value) -> Expr:  # type: ignore[override]
         return apply("equal", self, other)
@@ -82,6 +96,11 @@ class Expr:
     def astype(self, dtype: object) -> Expr:
         """A cast to a type, or to that of another Expr. A float becomes an integer towards zero, saturating."""
         return apply("cast_like", self, dtype) if isinstance(dtype, Expr) else Expr(self._node.cast(dtype))
+
+    if not TYPE_CHECKING:  # A type checker would accept any attribute.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise AttributeError(f"foldsmith.Expr has no attribute {name!r}; {_what_exists()}")
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
@@ -112,7 +131,7 @@ class Expr:
         if name not in ("where", "clip") or len(operands) != 3 or options:
             raise TypeError(
                 f"this call of numpy.{name} cannot be traced; NumPy's where and clip can, with three positional "
-                "arguments, and foldsmith.expr has the other functions"
+                f"arguments; {_what_exists()}"
             )
         if name == "where":
             return apply("where", Expr(node_of(operands[0])).astype(bool), *operands[1:])

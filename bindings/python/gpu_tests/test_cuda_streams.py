@@ -1,3 +1,5 @@
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,6 +19,28 @@ def test_work_goes_on_the_current_stream_and_is_not_waited_for():
         total = reduce(x.fill_(1), "sum")
         assert not stream.query()
         assert total.item() == LONG
+
+
+def test_a_new_kernel_is_loaded_without_the_gil():
+    x, gate, seen = torch.ones(5, 1237, device="cuda"), threading.Lock(), []
+    out = reduce(x, "max", 1)
+
+    def witness():
+        with gate:
+            seen.append(True)
+
+    # With this interval the witness can run only while a call gives the GIL up.
+    interval, compiles = sys.getswitchinterval(), cache_stats()["compiles"]
+    sys.setswitchinterval(1000)
+    try:
+        with gate:
+            threading.Thread(target=witness).start()
+        # An `out` of the wrong shape is found only after the kernel is loaded, so no launch gives the GIL up.
+        with pytest.raises(ValueError, match="out has shape"):
+            reduce(x, "logsumexp", 1, keepdims=True, out=out)
+        assert seen and cache_stats()["compiles"] > compiles
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def test_two_streams_at_once():

@@ -37,7 +37,7 @@ pub fn one_axis(axis: &Bound<'_, PyAny>) -> PyResult<isize> {
 pub fn dtype(dtype: &Bound<'_, PyAny>) -> PyResult<DType> {
     let py = dtype.py();
     if let Ok(name) = dtype.cast::<PyString>() {
-        return name.to_str()?.parse().map_err(|error| PyTypeError::new_err(format!("{error}")));
+        return dtype_named(name.to_str()?);
     }
     let builtins = [
         (py.get_type::<PyFloat>(), DType::F64),
@@ -54,6 +54,54 @@ pub fn dtype(dtype: &Bound<'_, PyAny>) -> PyResult<DType> {
     let printed = dtype.str()?;
     let name = printed.to_str()?.rsplit('.').next().unwrap_or_default();
     name.parse().map_err(|_| unsupported_dtype(&printed))
+}
+
+fn dtype_named(name: &str) -> PyResult<DType> {
+    match name.parse().map_err(|_| unsupported_dtype(format_args!("{name:?}")))? {
+        dtype @ (DType::I8 | DType::U8) if !name.to_ascii_lowercase().contains("int") => {
+            let (narrow, wide) = (dtype_name(dtype), if dtype == DType::I8 { "int64" } else { "uint64" });
+            let message = format!("{name:?} could mean 8 bits or, as in NumPy, 8 bytes; write {narrow:?} or {wide:?}");
+            Err(PyTypeError::new_err(message))
+        }
+        dtype => Ok(dtype),
+    }
+}
+
+/// A name that [`dtype`] accepts.
+pub fn dtype_name(dtype: DType) -> &'static str {
+    match dtype {
+        DType::I8 => "int8",
+        DType::U8 => "uint8",
+        _ => dtype.name(),
+    }
+}
+
+pub fn scale(scale: &Bound<'_, PyAny>) -> PyResult<Option<f64>> {
+    (!scale.is_none()).then(|| float(scale, "scale")).transpose()
+}
+
+pub fn eps(eps: &Bound<'_, PyAny>) -> PyResult<f64> {
+    float(eps, "eps")
+}
+
+pub fn correction(correction: &Bound<'_, PyAny>) -> PyResult<f64> {
+    float(correction, "correction")
+}
+
+fn float(number: &Bound<'_, PyAny>, name: &str) -> PyResult<f64> {
+    if let Ok(float) = number.cast::<PyFloat>() {
+        return Ok(float.value());
+    }
+    // A tensor of one element converts to a float, which loses its gradient.
+    if !number.is_instance_of::<PyInt>()
+        && let Library::Torch(torch) = Library::of(number)
+    {
+        torch.check_is_unobserved(number)?;
+    }
+    number.extract().or_else(|cause: PyErr| {
+        let class = number.get_type().name()?;
+        Err(PyTypeError::new_err(format!("{name} must be one number; got {class}: {}", cause.value(number.py()))))
+    })
 }
 
 pub fn threads(threads: isize) -> PyResult<usize> {

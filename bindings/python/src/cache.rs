@@ -15,6 +15,7 @@ pub fn cache_stats(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
 
 /// Sets how many entries each cache keeps. The default is 1024, and 0 keeps nothing.
 #[pyfunction]
-pub fn set_cache_capacity(entries: usize) {
-    foldsmith::set_cache_capacity(entries);
+pub fn set_cache_capacity(py: Python<'_>, entries: usize) {
+    // Unloading a GPU's kernels may wait for the device.
+    py.detach(|| foldsmith::set_cache_capacity(entries));
 }

@@ -14,7 +14,7 @@ pub fn exception(error: Error) -> PyErr {
 }
 
 pub fn unsupported_dtype(name: impl std::fmt::Display) -> PyErr {
-    let supported: Vec<_> = foldsmith::DType::ALL.iter().map(|dtype| dtype.name()).collect();
+    let supported: Vec<_> = foldsmith::DType::ALL.iter().copied().map(crate::arguments::dtype_name).collect();
     PyTypeError::new_err(format!("foldsmith has no element type for {name}; it has {}", supported.join(", ")))
 }
 

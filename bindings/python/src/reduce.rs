@@ -56,7 +56,7 @@ pub fn reduce<'py>(
     keepdims: bool,
     dtype: Option<&Bound<'py, PyAny>>,
     out: Option<&Bound<'py, PyAny>>,
-    correction: f64,
+    #[pyo3(from_py_with = arguments::correction)] correction: f64,
     order: &str,
     threads: Option<isize>,
     target: Option<&str>,
@@ -99,7 +99,7 @@ pub fn reduce<'py>(
     if let Some(strides) = &strides {
         problem = problem.output_strides(strides);
     }
-    let kernel = problem.compile().map_err(exception)?;
+    let kernel = problem.compile_via(|compile| py.detach(compile)).map_err(exception)?;
 
     let Some(out) = out else {
         return match library {
@@ -111,8 +111,8 @@ pub fn reduce<'py>(
     let outputs = arguments::destinations(out, op)?;
     let layout = &outputs[0].view;
     check_destinations(&outputs, view.device, kernel.output_shape(), dtype.unwrap_or(layout.span.dtype))?;
-    let kernel =
-        problem.output_dtype(layout.span.dtype).output_strides(&layout.strides).compile().map_err(exception)?;
+    let problem = problem.output_dtype(layout.span.dtype).output_strides(&layout.strides);
+    let kernel = problem.compile_via(|compile| py.detach(compile)).map_err(exception)?;
     let spans: PerResult<_> = outputs.iter().map(|output| output.view.span).collect();
     // SAFETY: `outputs` hold their arrays, which were borrowed for writing and are on the input's device.
     unsafe { run(&kernel, &input, &spans)? };

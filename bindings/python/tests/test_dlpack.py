@@ -60,7 +60,7 @@ def test_a_bare_producer_gets_a_dlpack_object(producer):
 def test_memory_is_shared_and_given_back(producer):
     x, out = np.ones((2, 3)), np.zeros(3)
     references = sys.getrefcount(x), sys.getrefcount(out)
-    reduce(producer(x), "sum", 0, out=producer(out))
+    reduce(producer(x), "sum", 0, out=Producer(out))
     assert out.tolist() == [2, 2, 2]
     assert (sys.getrefcount(x), sys.getrefcount(out)) == references
     with pytest.raises(ValueError, match="overlap"):
@@ -87,6 +87,13 @@ def test_read_only_is_for_input_only():
     assert np.from_dlpack(reduce(Producer(x), "sum")) == 3
     with pytest.raises(ValueError, match="read-only"):
         reduce(np.ones((2, 2), np.uint8), "max", 0, out=Producer(x))
+
+
+def test_an_old_producer_cannot_say_that_it_is_writable():
+    out = np.zeros(2)
+    with pytest.raises(ValueError, match="read-only"):
+        reduce(np.ones((2, 2)), "sum", 0, out=OldProducer(out))
+    assert not out.any()
 
 
 def test_unsupported_device_and_type():

@@ -1,5 +1,6 @@
 import gc
 import math
+import operator
 import weakref
 
 import array_api_strict
@@ -116,7 +117,7 @@ def test_types_of_results():
     half = A.astype(np.float16)
     assert reduce(half, "sum", map=lambda x: x * x).dtype == np.float32
     assert reduce(half, "max", write=lambda x, peak: (x / peak).astype(x)).dtype == np.float16
-    assert reduce(A, "max", after=lambda peak: peak * 1000, dtype="i8") == 127
+    assert reduce(A, "max", after=lambda peak: peak * 1000, dtype="int8") == 127
     out = np.zeros(10)[::-2]
     assert_array_equal(reduce(A, "max", 1, after=abs, out=out), abs(A.max(1)))
 
@@ -153,6 +154,21 @@ def test_a_compiled_object_in_a_cycle_is_freed():
 def test_a_reducer_of_one_value_has_the_builtin_bits():
     assert_array_equal(reduce(A, Reducer(-0.0, lambda a, b: a + b), 1), reduce(A, "sum", 1), strict=True)
     assert reduce(A, Reducer(np.float64(-0.0), lambda a, b: a + b)).dtype == np.float64
+
+
+def test_a_plain_integer_state_is_as_wide_as_the_builtin_sum():
+    for x in (np.uint8([200, 100]), np.int32([2**31 - 1, 1]), np.ones(300, bool)):
+        assert_array_equal(reduce(x, Reducer(0, operator.add)), x.sum(), strict=True)
+    assert reduce(np.uint8([200, 100]), Reducer(np.uint8(0), expr.maximum)).dtype == np.uint8
+
+
+def test_a_number_that_does_not_fit_is_refused_in_each_call():
+    x, above = np.uint8([200, 100]), foldsmith.compile("sum", map=lambda a, t: a > 2 * t)
+    assert above(x, 75) == 1
+    for threshold in (150, -1, np.int64(128)):
+        with pytest.raises(TypeError, match=f"{2 * threshold} does not fit u8"):
+            above(x, threshold)
+    assert above(x.astype(np.int16), 150) == 0
 
 
 def test_a_tuple_state():
@@ -203,19 +219,23 @@ def nested(x):
         ({"map": lambda x: x * B}, TypeError, "ndarray.*as an item"),
         ({"map": lambda x: B * x}, TypeError, "ndarray.*as an item"),
         ({"map": lambda x: torch.ones(77) * x}, TypeError, "Tensor.*as an item"),
-        ({"map": np.sin}, TypeError, "no function sin"),
+        ({"map": np.sin}, TypeError, "no function sin.*abs.*isnan"),
+        ({"map": lambda x: x.exp()}, AttributeError, "no attribute 'exp'.*foldsmith.expr has.* exp,"),
+        ({"map": lambda x: x // 2}, TypeError, "no function floor_divide.* floor,"),
         ({"map": np.sum}, TypeError, "numpy.sum"),
         ({"map": lambda x: None}, TypeError, "NoneType"),
         ({"map": lambda x: (x, x)}, TypeError, "list of as many ops"),
         ({"map": lambda x: x & 1}, TypeError, "f32"),
         ({"map": lambda x: x + 2**64}, ValueError, "64 bits"),
-        ({"map": nested}, ValueError, "limit"),
+        ({"map": nested}, ValueError, "the map.* 10003 deep, and the limit is 512"),
         ({"map": 3}, TypeError, "map must be a function"),
         ({"op": []}, TypeError, "op must be"),
         ({"op": ["sum", "median"]}, ValueError, "median"),
         ({"op": ["min", "max"], "out": np.zeros((), np.float32)}, TypeError, "2 array"),
         ({"op": Reducer((), lambda a, b: a)}, ValueError, "empty"),
         ({"op": Reducer([0] * 1000, lambda a, b: a)}, ValueError, "256"),
+        ({"op": Reducer(1.0, operator.add)}, ValueError, "init must be the state of no elements"),
+        ({"op": Reducer(0.0, operator.mul)}, ValueError, "init must be the state of no elements"),
         ({"op": Reducer(0, max)}, TypeError, "maximum"),
         ({"op": Reducer(0, lambda a, b: (a, b))}, ValueError, "join gives 2"),
         ({"x": (A, B)}, TypeError, "no map"),

@@ -42,6 +42,14 @@ def test_lengths_along_a_middle_axis():
     assert_close(foldsmith.softmax(X, 1, lengths=lengths), X.where(kept, -torch.inf).softmax(1))
 
 
+def test_lengths_from_a_sum_of_unsigned_integers():
+    lengths = foldsmith.reduce(np.uint8([[1, 1, 0, 0], [1, 1, 1, 1]]), "sum", 1)
+    assert lengths.dtype == np.uint64
+    assert foldsmith.softmax(np.ones((2, 4)), lengths=lengths).tolist() == [[0.5, 0.5, 0, 0], [0.25] * 4]
+    for huge in (2**64 - 1, np.uint64([2**64 - 1])):
+        assert foldsmith.softmax(np.ones((1, 2)), lengths=huge).tolist() == [[0.5, 0.5]]
+
+
 def test_a_row_with_nothing_left():
     x, lengths = torch.ones(2, 2), torch.tensor([0, 2])
     assert foldsmith.softmax(x, lengths=lengths).isnan().tolist() == [[True, True], [False, False]]
@@ -99,7 +107,10 @@ def test_strided_and_empty_arrays():
         ("softmax", {"lengths": torch.ones(3, dtype=torch.int32)}, ValueError, "lengths has shape.*rows"),
         ("softmax", {"out": X.double()}, TypeError, "out holds f64"),
         ("rms_norm", {"weight": torch.ones(4)}, ValueError, "weight has shape"),
-        ("rms_norm", {"weight": torch.ones(70, requires_grad=True)}, ValueError, "requires grad"),
+        ("rms_norm", {"weight": torch.ones(70, requires_grad=True)}, ValueError, "requires grad.*foldsmith.torch"),
+        ("softmax", {"scale": torch.ones((), requires_grad=True)}, ValueError, "requires grad"),
+        ("softmax", {"scale": np.ones(70)}, TypeError, "scale must be one number; got ndarray"),
+        ("layer_norm", {"eps": WEIGHT}, TypeError, "eps must be one number; got Tensor"),
         ("layer_norm", {"residual": X, "out": OTHER}, TypeError, "2 array"),
     ],
 )

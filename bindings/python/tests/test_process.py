@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from foldsmith import Csr, Segments, reduce, segment_reduce
+from foldsmith import Csr, Segments, reduce, segment_reduce, softmax
 
 
 def run(program):
@@ -77,6 +77,32 @@ def test_the_gil_is_released(kind):
         "matrix": partial(Csr(scipy.sparse.eye_array(len(x), dtype=x.dtype, format="csr")).matvec, x),
     }[kind]
     call(threads=1)
+    assert_releases_the_gil(lambda _: call(threads=1))
+
+
+@pytest.mark.parametrize("kind", ["plain", "with out", "fused", "segments", "matrix"])
+def test_the_gil_is_released_while_a_small_problem_is_compiled(kind):
+    x, segments = np.ones(3, np.float32), Segments([0, 3])
+    call = {
+        "plain": partial(reduce, x, "sum"),
+        "with out": partial(reduce, x, "sum", out=np.zeros((), np.float32)),
+        "fused": partial(softmax, x),
+        "segments": partial(segment_reduce, x, segments, "sum"),
+        "matrix": partial(Csr(scipy.sparse.eye_array(3, dtype=x.dtype, format="csr")).matvec, x),
+    }[kind]
+    # Each limit on threads is another problem to the cache.
+    assert_releases_the_gil(lambda attempt: call(threads=1 + attempt))
+
+
+def test_the_gil_is_released_while_a_kernel_compiles_another_variant():
+    matrix, x, y = Csr(scipy.sparse.eye_array(3, format="csr")), np.ones(3), np.zeros(3)
+    attempts = 500
+    for attempt in range(attempts):
+        matrix.matvec(x, threads=1 + attempt)
+    assert_releases_the_gil(lambda attempt: matrix.matvec(x, y, beta=1, threads=1 + attempt), attempts)
+
+
+def assert_releases_the_gil(call, attempts=10_000):
     gate, seen = threading.Lock(), []
 
     def witness():
@@ -90,9 +116,9 @@ def test_the_gil_is_released(kind):
         thread = threading.Thread(target=witness)
         with gate:
             thread.start()
-        for _ in range(10_000):
+        for attempt in range(attempts):
             if not seen:
-                call(threads=1)
+                call(attempt)
         assert seen
         thread.join()
     finally:
@@ -118,6 +144,30 @@ def test_children_of_a_process_whose_pool_has_started(method):
     with multiprocessing.get_context(method).Pool(2) as pool:
         assert pool.map_async(total_of_ones, COUNTS).get(timeout=300) == COUNTS
     assert total_of_ones(COUNTS[1]) == COUNTS[1]
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_a_child_forked_while_another_thread_transposes_a_matrix():
+    run("""
+import foldsmith, numpy, os, scipy.sparse, signal, threading
+matrix, x = foldsmith.Csr(scipy.sparse.eye_array(3, format="csr")), numpy.ones(3)
+parent, on_host, has_begun, may_end = os.getpid(), foldsmith.Segments._on_host, threading.Event(), threading.Event()
+
+def stalling(segments):
+    if os.getpid() == parent:
+        has_begun.set()
+        may_end.wait()
+    return on_host(segments)
+
+foldsmith.Segments._on_host = stalling
+threading.Thread(target=lambda: matrix.matvec(x, op="t")).start()
+has_begun.wait()
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(matrix.matvec(x, op="t").tolist() != [1, 1, 1])
+may_end.set()
+assert os.wait()[1] == 0
+""")
 
 
 def test_the_caches_can_be_seen_and_resized():

@@ -2,8 +2,12 @@ import numpy as np
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils.flop_counter import FlopCounterMode
 
-from foldsmith import reduce
+import foldsmith.torch
+from foldsmith import reduce, rms_norm, segment_reduce
 
 DTYPES = "float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool".split()  # noqa: SIM905
 
@@ -79,6 +83,8 @@ def test_results_ignore_the_default_device(width):
         (lambda: torch.tensor([1j]).conj().imag, ValueError, "resolve_neg"),
         (lambda: torch.tensor([1j]).conj(), TypeError, "complex64"),
         (lambda: torch.zeros(3, dtype=torch.float8_e4m3fn), TypeError, "float8_e4m3fn"),
+        (lambda: torch.empty(3, dtype=torch.int4), TypeError, "torch.int4"),
+        (lambda: torch.empty(3, dtype=torch.uint1), TypeError, "torch.uint1"),
         (lambda: torch.ones(3, device="meta"), ValueError, "device meta"),
         (lambda: torch.ones(3).to_sparse(), TypeError, "to_dense"),
         (lambda: FakeTensorMode().from_tensor(torch.ones(3)), TypeError, "FakeTensor"),
@@ -88,6 +94,49 @@ def test_tensors_that_memory_does_not_describe(make, error, cause):
     tensor = make()
     with pytest.raises(error, match=cause):
         reduce(tensor, "sum")
+
+
+def with_a_tangent(function, x):
+    with forward_ad.dual_level():
+        return function(forward_ad.make_dual(x, x))
+
+
+OBSERVERS = {
+    "make_fx": lambda function, x: make_fx(function)(x),
+    "make_fx before dispatch": lambda function, x: make_fx(function, pre_dispatch=True)(x),
+    "make_fx of fake tensors": lambda function, x: make_fx(function, tracing_mode="fake")(x),
+    "forward mode": with_a_tangent,
+    "jvp": lambda function, x: torch.func.jvp(function, (x,), (x,)),
+}
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")  # Forward mode uses it.
+@pytest.mark.parametrize("observer", OBSERVERS)
+def test_a_result_is_never_taken_for_a_constant(observer):
+    for function in (lambda x: reduce(x, "sum"), lambda x: rms_norm(x), lambda x: segment_reduce(x, [0, 3], "sum")):
+        with pytest.raises(ValueError, match=r"foldsmith\.torch"):
+            OBSERVERS[observer](function, torch.ones(3))
+
+
+@pytest.mark.parametrize("observer", [name for name in OBSERVERS if name not in ("forward mode", "jvp")])
+def test_the_operators_that_the_error_points_to_are_traced(observer):
+    traced = OBSERVERS[observer](lambda x: foldsmith.torch.sum(x), torch.ones(3))
+    assert traced(torch.full((3,), 2.0)).item() == 6
+
+
+def test_modes_that_lose_nothing_are_allowed():
+    x = torch.ones(3)
+    for mode in (forward_ad.dual_level(), FlopCounterMode(display=False)):
+        with mode:
+            assert reduce(x, "sum").item() == 3
+
+
+@pytest.mark.parametrize("call", [lambda x: reduce(x, "sum", 1), rms_norm])
+def test_a_result_can_be_resized(call):
+    result = call(torch.ones(4, 3))
+    first = result.flatten()[0].item()
+    assert result.resize_(10**6)[0].item() == first
+    assert not result.zero_().any()
 
 
 def test_vmap_is_refused():

@@ -208,7 +208,8 @@ impl<'py> Call<'py> {
         if let Some(target) = arguments::target_for(self.arrays[0].view.device, settings.target)? {
             fuse = fuse.target(target);
         }
-        fuse.compile().map_err(exception)
+        let py = self.arrays[0].object.py();
+        fuse.compile_via(|compile| py.detach(compile)).map_err(exception)
     }
 
     fn check_destinations(&self, kernel: &FusedKernel, settings: &Settings) -> PyResult<()> {

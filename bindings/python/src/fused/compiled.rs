@@ -60,7 +60,7 @@ pub fn compile(
     accumulate: bool,
     keepdims: bool,
     dtype: Option<&Bound<'_, PyAny>>,
-    correction: f64,
+    #[pyo3(from_py_with = arguments::correction)] correction: f64,
     order: &str,
     threads: Option<isize>,
     target: Option<&str>,
@@ -68,7 +68,7 @@ pub fn compile(
     static RECIPE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let axes = axis.map(arguments::axes).transpose()?;
     let settings = Settings { keepdims, accumulate, ..Settings::new(axes, order, threads, target)? };
-    let dtype = dtype.map(arguments::dtype).transpose()?.map(DType::name);
+    let dtype = dtype.map(arguments::dtype).transpose()?.map(arguments::dtype_name);
     let class = RECIPE.import(op.py(), "foldsmith._recipe", "Recipe")?;
     let recipe = class.call1((op, map, after, write, accumulate, dtype, correction))?.unbind();
     Ok(Compiled { recipe, settings, traces: Mutex::default() })
@@ -137,8 +137,10 @@ impl Compiled {
             items.push(Node(if *item == Item::Scalar { Expr::scalar(position - arrays) } else { Expr::input(arrays) }));
             arrays += usize::from(*item != Item::Scalar);
         }
-        let first_dtype = if let Item::Array(dtype) = signature.items[0] { Some(dtype.name()) } else { None };
-        let destinations: Vec<_> = signature.destinations.iter().map(|dtype| dtype.map(DType::name)).collect();
+        let first_dtype =
+            if let Item::Array(dtype) = signature.items[0] { Some(arguments::dtype_name(dtype)) } else { None };
+        let destinations: Vec<_> =
+            signature.destinations.iter().map(|dtype| dtype.map(arguments::dtype_name)).collect();
         let traced = self.recipe.bind(py).call_method1(intern!(py, "trace"), (items, first_dtype, destinations))?;
         let (values, is_write, is_tuple): (Vec<Bound<'_, PyAny>>, bool, bool) = traced.extract()?;
         let output = |value: &Bound<'_, PyAny>| {

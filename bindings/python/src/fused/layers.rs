@@ -54,7 +54,7 @@ macro_rules! softmax_function {
         pub fn $name<'py>(
             x: Object<'_, 'py>,
             axis: Axes,
-            scale: Option<f64>,
+            #[pyo3(from_py_with = arguments::scale)] scale: Option<f64>,
             mask: Option<Object<'_, 'py>>,
             lengths: Option<Object<'_, 'py>>,
             zeros_if_masked: bool,
@@ -161,7 +161,7 @@ fn read_lengths<'py>(call: &mut Call<'py>, lengths: Object<'_, 'py>, settings: &
 pub fn rms_norm<'py>(
     x: Object<'_, 'py>,
     weight: Option<Object<'_, 'py>>,
-    eps: f64,
+    #[pyo3(from_py_with = arguments::eps)] eps: f64,
     bias: Option<Object<'_, 'py>>,
     residual: Option<Object<'_, 'py>>,
     return_stats: bool,
@@ -191,7 +191,7 @@ pub fn layer_norm<'py>(
     x: Object<'_, 'py>,
     weight: Option<Object<'_, 'py>>,
     bias: Option<Object<'_, 'py>>,
-    eps: f64,
+    #[pyo3(from_py_with = arguments::eps)] eps: f64,
     residual: Option<Object<'_, 'py>>,
     return_stats: bool,
     axis: Axes,

@@ -24,10 +24,10 @@ impl Node {
         Ok(Self(axis.map(arguments::one_axis).transpose()?.map_or_else(Expr::index, Expr::index_along)))
     }
 
-    /// The functions have the names of NumPy's.
+    /// The functions have the names of NumPy's. None if there is no such function.
     #[staticmethod]
-    fn apply(function: &str, operands: Vec<Self>) -> PyResult<Self> {
-        Ok(Self(match (function, &expressions(operands)[..]) {
+    fn apply(function: &str, operands: Vec<Self>) -> Option<Self> {
+        Some(Self(match (function, &expressions(operands)[..]) {
             ("negative", [a]) => -a,
             ("invert", [a]) => !a,
             ("absolute", [a]) => a.abs(),
@@ -61,10 +61,7 @@ impl Node {
             ("cast_like", [a, b]) => a.cast_like(b),
             ("fma", [a, b, c]) => a.fma(b, c),
             ("where", [a, b, c]) => a.select(b, c),
-            (_, operands) => {
-                let message = format!("foldsmith has no function {function} of {} values", operands.len());
-                return Err(PyTypeError::new_err(message));
-            }
+            _ => return None,
         }))
     }
 

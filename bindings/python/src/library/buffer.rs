@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use super::dlpack::data_type;
 use crate::view::{PerAxis, Span, packed_bytes};
 
-/// What PyTorch gives its own tensors, and what XLA needs to take a buffer without copying.
+/// What XLA needs to take a buffer without copying.
 const ALIGNMENT: usize = 64;
 
 pub struct Buffer(Arc<Storage>);
@@ -41,6 +41,13 @@ impl Buffer {
 
     pub fn span(&self) -> Span {
         self.0.span
+    }
+
+    /// The bits of a result of a 64-bit type, which must have been written.
+    pub fn words(&self) -> impl Iterator<Item = u64> {
+        let Span { start, bytes, .. } = self.0.span;
+        // SAFETY: the span is aligned and lies in the allocation, and a kernel writes every element of its result.
+        (0..bytes / size_of::<u64>()).map(move |index| unsafe { start.cast::<u64>().add(index).read() })
     }
 
     pub fn export<M: ManagedTensorBase>(&self) -> PyResult<Managed<M>> {

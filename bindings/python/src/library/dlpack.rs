@@ -10,7 +10,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 
 use super::Access;
-use super::buffer::DlpackArray;
+use super::buffer::{Buffer, DlpackArray};
 use crate::error::{unsupported_device, unsupported_dtype};
 use crate::view::{Device, View};
 
@@ -28,6 +28,12 @@ pub fn import(object: &Bound<'_, PyAny>, access: Access) -> PyResult<(View, Opti
     }?;
     if access == Access::Write && tensor.flags().intersects(DlpackFlags::READ_ONLY | DlpackFlags::IS_COPIED) {
         return Err(PyValueError::new_err("out is read-only"));
+    }
+    if access == Access::Write && matches!(tensor, ImportedDlpack::Legacy(_)) {
+        return Err(PyValueError::new_err(
+            "out may be read-only, as a JAX array is: its library's DLPack is older than 1.0, and cannot say that it \
+             is writable; use the returned array instead",
+        ));
     }
     match view(tensor.validate())? {
         view @ View { device: Device::Cpu, .. } => Ok((view, Some(tensor))),
@@ -62,11 +68,41 @@ pub fn view(tensor: Result<TensorRef<'_>, dlpark::tensor::Error>) -> PyResult<Vi
 pub fn same_kind<'py>(result: &Bound<'py, DlpackArray>, input: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     let py = input.py();
     if let Some(namespace) = input.getattr_opt(intern!(py, "__array_namespace__"))? {
-        namespace.call0()?.call_method1(intern!(py, "from_dlpack"), (result,))
+        let array = namespace.call0()?.call_method1(intern!(py, "from_dlpack"), (result,))?;
+        check_values_survive(&result.get().0, &array).map(|()| array)
     } else if let Some(api) = ExchangeApi::from_object(input.as_borrowed())? {
         api.managed_tensor_to_py_object_no_sync(result.get().0.export()?, py)
     } else {
         Ok(result.clone().into_any())
+    }
+}
+
+/// JAX imports 64-bit types as their 32-bit kin unless it is told otherwise. That may round a float, but no more.
+fn check_values_survive(result: &Buffer, imported: &Bound<'_, PyAny>) -> PyResult<()> {
+    let wide = result.span().dtype;
+    if wide.size() < size_of::<u64>() {
+        return Ok(());
+    }
+    let narrow = import(imported, Access::Read)?.0.span.dtype;
+    if narrow == wide {
+        return Ok(());
+    }
+    let lost_value = |bits: u64| match (wide, narrow) {
+        (DType::I64, DType::I32) => i32::try_from(bits as i64).is_err().then(|| format!("the value {}", bits as i64)),
+        (DType::U64, DType::U32) => u32::try_from(bits).is_err().then(|| format!("the value {bits}")),
+        (DType::F64, DType::F32) => {
+            let value = f64::from_bits(bits);
+            let is_held = (value as f32).is_normal() || f64::from(value as f32) == value || value.is_nan();
+            (!is_held).then(|| format!("the value {value:e}"))
+        }
+        _ => Some("its values".to_owned()),
+    };
+    match result.words().find_map(lost_value) {
+        None => Ok(()),
+        Some(lost) => Err(PyValueError::new_err(format!(
+            "the result is {wide}, but the array's library turns it into {narrow}, which cannot hold {lost}; in JAX, set \
+             jax_enable_x64, or pass numpy.from_dlpack(x) to get a NumPy result"
+        ))),
     }
 }
 

@@ -5,7 +5,8 @@ mod cupy;
 mod dlpack;
 pub mod numpy;
 mod torch;
-mod torch_cuda;
+mod torch_observers;
+mod torch_shortcuts;
 
 use dlpark::python::ImportedDlpack;
 use foldsmith::DType;
@@ -18,7 +19,7 @@ use buffer::Buffer;
 pub use buffer::DlpackArray;
 use cupy::CuPy;
 use torch::Torch;
-use torch_cuda::Allocation;
+use torch_shortcuts::Allocation;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {

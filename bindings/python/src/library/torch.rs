@@ -9,15 +9,11 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
 
-use super::buffer::Buffer;
-use super::torch_cuda::Shortcuts;
+use super::torch_observers::Observers;
+use super::torch_shortcuts::{Empty, Shortcuts};
 use super::{dlpack, imported};
 use crate::error::{unsupported_device, unsupported_dtype};
-use crate::view::{Device, Span, View, packed_bytes};
-
-/// Wrapping memory of our own saves a microsecond over `torch.empty`. Past this size that no longer shows, and it
-/// matters more that PyTorch's allocator and profiler see the tensor.
-const LARGEST_WRAPPED_RESULT_BYTES: usize = 16 << 10;
+use crate::view::{Device, Span, View};
 
 pub struct Torch {
     module: Py<PyAny>,
@@ -26,7 +22,9 @@ pub struct Torch {
     dtypes: Vec<PyOnceLock<Py<PyAny>>>,
     /// Absent from older versions.
     exchange: Option<Exchange>,
+    empty_on_cpu: Option<Empty>,
     shortcuts: Option<Shortcuts>,
+    observers: PyOnceLock<Observers>,
 }
 
 struct Exchange(ExchangeApi);
@@ -47,17 +45,21 @@ impl Torch {
         let module = imported(intern!(py, "torch"))?;
         let class = module.getattr("Tensor").ok().filter(|class| object.is_instance(class).unwrap_or(false))?;
         let exchange = ExchangeApi::from_object(object.as_borrowed()).ok().flatten().map(Exchange);
-        let shortcuts = Shortcuts::find(&module).ok();
+        let (empty_on_cpu, shortcuts) =
+            (Empty::find(&module, "_empty_strided_cpu").ok(), Shortcuts::find(&module).ok());
         Some(TORCH.get_or_init(py, || Self {
             module: module.unbind(),
             tensor_class: class.unbind(),
             dtypes: DType::ALL.iter().map(|_| PyOnceLock::new()).collect(),
             exchange,
+            empty_on_cpu,
             shortcuts,
+            observers: PyOnceLock::new(),
         }))
     }
 
     pub fn view(&self, tensor: &Bound<'_, PyAny>) -> PyResult<(View, Option<ImportedDlpack>)> {
+        self.check_is_unobserved(tensor)?;
         self.check_meaning_is_in_memory(tensor)?;
         let viewed = match &self.exchange {
             Some(Exchange(api)) => api
@@ -70,10 +72,23 @@ impl Torch {
             None => self.export(tensor),
         };
         let (view, export) = viewed.or_else(|cause| Err(self.explain_refusal(tensor, cause)?))?;
+        // DLPack describes `torch.int4` and its kin as bytes.
+        let (py, dtype) = (tensor.py(), view.span.dtype);
+        if !dtype.is_float() {
+            let own = tensor.getattr(intern!(py, "dtype"))?;
+            if !own.is(self.dtype(py, dtype)?) {
+                return Err(unsupported_dtype(own));
+            }
+        }
         if lacks_storage(tensor, view.span)? {
             return Err(PyValueError::new_err("the tensor's memory has been freed"));
         }
         Ok((view, export))
+    }
+
+    pub fn check_is_unobserved(&self, tensor: &Bound<'_, PyAny>) -> PyResult<()> {
+        let py = tensor.py();
+        self.observers.get_or_try_init(py, || Observers::find(self.module.bind(py)))?.check(tensor)
     }
 
     /// Unlike `__dlpack__`, this makes no stream wait for another.
@@ -90,14 +105,8 @@ impl Torch {
         let dispatch = intern!(py, "__torch_dispatch__");
         if !class.is(plain) && !class.getattr(dispatch)?.is(plain.getattr(dispatch)?) {
             let name = class.name()?;
-            return Err(PyTypeError::new_err(format!("{name} has its own __torch_dispatch__; pass a plain tensor")));
-        }
-        if tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
-            && self.module.bind(py).call_method0(intern!(py, "is_grad_enabled"))?.is_truthy()?
-        {
-            return Err(PyValueError::new_err(
-                "the tensor requires grad, which foldsmith does not record; use .detach() or torch.no_grad()",
-            ));
+            let message = format!("{name} has its own __torch_dispatch__; pass a plain tensor, or use foldsmith.torch");
+            return Err(PyTypeError::new_err(message));
         }
         if tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()? {
             return Err(PyValueError::new_err("the tensor has its negative bit set; use .resolve_neg()"));
@@ -130,15 +139,13 @@ impl Torch {
         dtype: DType,
         shape: &[usize],
     ) -> PyResult<(Bound<'py, PyAny>, Span)> {
-        let bytes = packed_bytes(dtype, shape);
-        if let Some(Exchange(api)) = &self.exchange
-            && (1..=LARGEST_WRAPPED_RESULT_BYTES).contains(&bytes)
-        {
-            let buffer = Buffer::new(dtype, shape)?;
-            return Ok((api.managed_tensor_to_py_object_no_sync(buffer.export()?, py)?, buffer.span()));
-        }
+        // A tensor around memory of our own would be made sooner, but could not be resized.
+        let allocated = match &self.empty_on_cpu {
+            Some(empty) => self.empty_by_shortcut(py, empty, dtype, shape),
+            None => self.empty(py, Device::Cpu, dtype, shape),
+        };
         // PyTorch's allocator fails with a RuntimeError.
-        self.empty(py, Device::Cpu, dtype, shape).map_err(|error| match error.is_instance_of::<PyRuntimeError>(py) {
+        allocated.map_err(|error| match error.is_instance_of::<PyRuntimeError>(py) {
             true => PyMemoryError::new_err(error.value(py).to_string()),
             false => error,
         })
@@ -152,11 +159,7 @@ impl Torch {
         shape: &[usize],
     ) -> PyResult<(Bound<'py, PyAny>, Span)> {
         match self.shortcuts_on(py, device)? {
-            Some(shortcuts) => {
-                let tensor = shortcuts.empty(self.dtype(py, dtype)?, shape)?;
-                let address = tensor.call_method0(intern!(py, "data_ptr"))?.extract()?;
-                Ok((tensor, Span::row_major(dtype, std::ptr::without_provenance_mut(address), shape)))
-            }
+            Some(shortcuts) => self.empty_by_shortcut(py, &shortcuts.empty, dtype, shape),
             None => self.empty(py, Device::Cuda(device), dtype, shape),
         }
     }
@@ -170,6 +173,17 @@ impl Torch {
     fn dtype<'py>(&self, py: Python<'py>, dtype: DType) -> PyResult<&Bound<'py, PyAny>> {
         let position = DType::ALL.iter().position(|&known| known == dtype).expect("ALL has every type");
         Ok(self.dtypes[position].get_or_try_init(py, || self.module.getattr(py, dtype_name(dtype)))?.bind(py))
+    }
+
+    fn empty_by_shortcut<'py>(
+        &self,
+        py: Python<'py>,
+        empty: &Empty,
+        dtype: DType,
+        shape: &[usize],
+    ) -> PyResult<(Bound<'py, PyAny>, Span)> {
+        let (tensor, start) = empty.call(self.dtype(py, dtype)?, shape)?;
+        Ok((tensor, Span::row_major(dtype, start, shape)))
     }
 
     fn empty<'py>(

@@ -26,7 +26,7 @@ pub fn reduce_segments<'py>(
     op: &Bound<'py, PyAny>,
     dtype: Option<&Bound<'py, PyAny>>,
     out: Option<&Bound<'py, PyAny>>,
-    correction: f64,
+    #[pyo3(from_py_with = arguments::correction)] correction: f64,
     threads: Option<isize>,
     target: Option<&str>,
 ) -> PyResult<Bound<'py, PyAny>> {
@@ -43,7 +43,8 @@ pub fn reduce_segments<'py>(
     let target = arguments::target_for(rows.device(), target.map(arguments::name).transpose()?)?;
     let compile = |problem: SegmentReduce| {
         let problem = threads.into_iter().fold(problem.features(features), SegmentReduce::threads);
-        target.into_iter().fold(problem, SegmentReduce::target).compile().map_err(exception)
+        let problem = target.into_iter().fold(problem, SegmentReduce::target);
+        problem.compile_via(|compile| py.detach(compile)).map_err(exception)
     };
     let wanted = destinations.iter().map(|array| Some(array.as_ref()?.view.span.dtype));
     let (kernels, traced): (Few<SegmentKernel>, _) = if let Ok(name) = op.cast::<PyString>() {

@@ -1,6 +1,6 @@
 //! Runs a segment kernel on the CPU's memory or on a GPU's.
 
-use foldsmith::{SegmentKernel, Segments};
+use foldsmith::{SegmentCall, SegmentKernel, Segments};
 use pyo3::prelude::*;
 
 use super::analysis::Analysis;
@@ -54,18 +54,22 @@ impl<'a> Rows<'a> {
     ) -> PyResult<()> {
         match self {
             Self::Host(segments) => {
-                let work = || {
+                let build_call = || {
                     // SAFETY: the caller's promise.
                     let call =
                         inputs.iter().fold(kernel.call(segments), |call, span| call.input(unsafe { span.input() }));
                     // SAFETY: the caller's promise.
                     let call = outputs.iter().fold(call, |call, span| call.output(unsafe { span.output() }));
-                    scalars.iter().fold(call, |call, &scalar| with_scalar!(call, scalar)).run()
+                    scalars.iter().fold(call, |call, &scalar| with_scalar!(call, scalar))
                 };
                 let spans = inputs.iter().chain(outputs);
                 let size = spans.map(|span| span.bytes / span.dtype.size()).fold(segments.entries(), usize::max);
-                let is_brief = size < ELEMENTS_WORTH_RELEASING_THE_GIL && !kernel.target().is_gpu();
-                if is_brief { work() } else { first.object.py().detach(work) }.map_err(exception)
+                let brief_call = (size < ELEMENTS_WORTH_RELEASING_THE_GIL).then(build_call);
+                match brief_call.filter(SegmentCall::has_cpu_code) {
+                    Some(call) => call.run(),
+                    None => first.object.py().detach(|| build_call().run()),
+                }
+                .map_err(exception)
             }
             Self::Device(DeviceRows { segments, device, inputs: held, status, .. }) => {
                 let inputs: Vec<_> = held.iter().map(|held| held.span).chain(inputs.iter().copied()).collect();

@@ -1,14 +1,17 @@
 //! The calls beneath PyTorch's public ones that find its stream and allocate. The public ones take microseconds.
 
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::view::PerAxis;
 
+/// Those for CUDA.
 pub struct Shortcuts {
     current_device: Py<PyAny>,
     current_stream: Py<PyAny>,
-    empty_strided: Py<PyAny>,
+    /// On the current device.
+    pub empty: Empty,
     allocate: Py<PyAny>,
     free: Py<PyAny>,
 }
@@ -34,7 +37,7 @@ impl Shortcuts {
         Ok(Self {
             current_device: native.getattr("_cuda_getDevice")?.unbind(),
             current_stream: native.getattr("_cuda_getCurrentRawStream")?.unbind(),
-            empty_strided: native.getattr("_dynamo")?.getattr("guards")?.getattr("_empty_strided_cuda")?.unbind(),
+            empty: Empty::find(torch, "_empty_strided_cuda")?,
             allocate: native.getattr("_cuda_cudaCachingAllocator_raw_alloc")?.unbind(),
             free: native.getattr("_cuda_cudaCachingAllocator_raw_delete")?.unbind(),
         })
@@ -53,15 +56,26 @@ impl Shortcuts {
         let address = self.allocate.bind(py).call1((bytes, stream))?.extract()?;
         Ok(Allocation { address, free: self.free.bind(py) })
     }
+}
 
-    /// A row-major tensor on the current device.
-    pub fn empty<'py>(&self, dtype: &Bound<'py, PyAny>, shape: &[usize]) -> PyResult<Bound<'py, PyAny>> {
+/// Makes ordinary tensors on one kind of device, as the code that `torch.compile` generates does.
+pub struct Empty(Py<PyAny>);
+
+impl Empty {
+    pub fn find(torch: &Bound<'_, PyAny>, name: &str) -> PyResult<Self> {
+        Ok(Self(torch.getattr("_C")?.getattr("_dynamo")?.getattr("guards")?.getattr(name)?.unbind()))
+    }
+
+    /// A row-major tensor, and its address.
+    pub fn call<'py>(&self, dtype: &Bound<'py, PyAny>, shape: &[usize]) -> PyResult<(Bound<'py, PyAny>, *mut u8)> {
         let py = dtype.py();
         let (mut strides, mut step) = (PerAxis::from_slice(shape), 1usize);
         for (stride, &len) in strides.iter_mut().zip(shape).rev() {
             *stride = step;
             step = step.saturating_mul(len.max(1));
         }
-        self.empty_strided.bind(py).call1((PyTuple::new(py, shape)?, PyTuple::new(py, strides)?, dtype))
+        let tensor = self.0.bind(py).call1((PyTuple::new(py, shape)?, PyTuple::new(py, strides)?, dtype))?;
+        let address = tensor.call_method0(intern!(py, "data_ptr"))?.extract()?;
+        Ok((tensor, std::ptr::with_exposed_provenance_mut(address)))
     }
 }
