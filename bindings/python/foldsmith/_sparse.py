@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import sys
 from typing import Any, NamedTuple
@@ -42,18 +43,16 @@ class ValueOrder:
     """Brings values from the order in which a matrix stores them now into that of its `csr_arrays`."""
 
     def __init__(self, matrix: Any) -> None:
-        if _format(matrix) == "dok":
-            matrix = matrix.tocoo()
         # Finding the order may take a sort, and most matrices never get new values. Until then, a copy is kept.
-        self._matrix_or_plan = matrix.clone() if _is_tensor(matrix) else matrix.copy()
-        self.stored_shape = tuple(_stored_values(matrix).shape)
+        self._matrix_or_plan = _snapshot(matrix)
+        self.stored_shape = tuple(_stored_values(self._matrix_or_plan).shape)
 
     def apply(self, values: Any, pattern: Segments) -> tuple[Any, Segments]:
         """The values by rows, and their pattern. The given `pattern` is that of the matrix's `csr_arrays`."""
         plan = self._matrix_or_plan
         if not isinstance(plan, _Plan):
-            make_plan = _plan_coordinates if _format(plan) == "coo" else _plan_by_numbering
-            plan = self._matrix_or_plan = make_plan(plan, pattern)
+            is_merged = _format(plan) == "coo" and pattern._offsets.entries < self.stored_shape[0]
+            plan = self._matrix_or_plan = (_plan_by_sorting if is_merged else _plan_by_numbering)(plan, pattern)
         # The maximum of one value is that value, where a sum would lose the sign of a zero.
         return segment_reduce(values, plan.sources, "sum" if plan.has_duplicates else "max"), plan.pattern
 
@@ -65,8 +64,21 @@ class _Plan(NamedTuple):
     pattern: Segments
 
 
-def _plan_coordinates(matrix: Any, pattern: Segments) -> _Plan:
-    """Every library sorts coordinates by row and then by column, and adds up duplicates."""
+def _snapshot(matrix: Any) -> Any:
+    """A copy that has an array of values, and that converts just as the matrix does."""
+    if _is_tensor(matrix):
+        return matrix.clone()
+    if _format(matrix) == "dok":
+        return matrix.tocoo()
+    snapshot = matrix.copy()
+    if _format(matrix) == "coo":
+        # It decides whether a conversion sorts each row.
+        snapshot.has_canonical_format = matrix.has_canonical_format
+    return snapshot
+
+
+def _plan_by_sorting(matrix: Any, pattern: Segments) -> _Plan:
+    """For coordinates with duplicates, which every library adds up after sorting by row and then by column."""
     import numpy as np
 
     rows, columns = map(_as_numpy, matrix._indices() if _is_tensor(matrix) else (matrix.row, matrix.col))
@@ -74,9 +86,7 @@ def _plan_coordinates(matrix: Any, pattern: Segments) -> _Plan:
     rows, columns = rows[order], columns[order]
     is_boundary = np.ones(len(order) + 1, bool)
     is_boundary[1:-1] = (rows[1:] != rows[:-1]) | (columns[1:] != columns[:-1])
-    return _Plan(
-        Segments(np.flatnonzero(is_boundary), indices=order, sources=len(order)), not is_boundary.all(), pattern
-    )
+    return _Plan(Segments(np.flatnonzero(is_boundary), indices=order, sources=len(order)), True, pattern)
 
 
 def _plan_by_numbering(matrix: Any, pattern: Segments) -> _Plan:
@@ -95,20 +105,21 @@ def _plan_by_numbering(matrix: Any, pattern: Segments) -> _Plan:
 
 def _with_stored_values(matrix: Any, values: Any) -> Any:
     """`values` is a NumPy array."""
-    if _is_tensor(matrix):
-        torch, is_by_rows = sys.modules["torch"], _format(matrix) == "bsr"
-        return torch.sparse_compressed_tensor(
-            matrix.crow_indices() if is_by_rows else matrix.ccol_indices(),
-            matrix.col_indices() if is_by_rows else matrix.row_indices(),
-            torch.from_numpy(values).to(matrix.device),
-            matrix.shape,
-            layout=matrix.layout,
-            device=matrix.device,
-            check_invariants=False,
-        )
-    other = matrix.copy()
-    other.data = sys.modules["cupy"].asarray(values) if isinstance(library_of(matrix.data), CuPy) else values
-    return other
+    if not _is_tensor(matrix):
+        other = copy.copy(matrix)
+        other.data = values
+        if isinstance(library_of(matrix.data), CuPy):
+            with matrix.data.device:
+                other.data = sys.modules["cupy"].asarray(values)
+        return other
+    torch, options = sys.modules["torch"], {"device": matrix.device, "check_invariants": False}
+    values = torch.from_numpy(values).to(matrix.device)
+    if _format(matrix) == "coo":
+        return torch.sparse_coo_tensor(matrix._indices(), values, matrix.shape, **options)
+    is_by_rows = _format(matrix) == "bsr"
+    offsets = matrix.crow_indices() if is_by_rows else matrix.ccol_indices()
+    indices = matrix.col_indices() if is_by_rows else matrix.row_indices()
+    return torch.sparse_compressed_tensor(offsets, indices, values, matrix.shape, layout=matrix.layout, **options)
 
 
 def _stored_values(matrix: Any) -> Any:

@@ -133,7 +133,18 @@ def test_the_arrays_of_the_matrix_may_change(convert, dtype):
 
 # Unsorted, with duplicates and an empty row.
 ROWS, COLUMNS = np.array([3, 0, 1, 3, 0, 1, 3, 0]), np.array([4, 5, 0, 1, 5, 3, 4, 2])
+
+
+def from_keys(values):
+    matrix = scipy.sparse.dok_array((4, 6), dtype=values.dtype)
+    for row, column, value in zip(ROWS, np.arange(8) % 5, values, strict=True):
+        matrix[row, column] = value or 1
+    return matrix
+
+
 SHUFFLED = {
+    "dok": from_keys,
+    "coo of a dok": lambda values: from_keys(values).tocoo(),
     "csr": lambda values: scipy.sparse.csr_array((values, COLUMNS, [0, 5, 6, 6, 8]), (4, 6)),
     "csc": lambda values: scipy.sparse.csc_array((values, ROWS, [0, 4, 4, 5, 5, 7, 8]), (4, 6)),
     "coo": lambda values: scipy.sparse.coo_array((values, (ROWS, COLUMNS)), (4, 6)),
@@ -141,6 +152,9 @@ SHUFFLED = {
     "bsr": lambda values: scipy.sparse.bsr_array((values.reshape(2, 2, 2), [2, 0], [0, 2, 2]), (4, 6)),
     "dia": lambda values: scipy.sparse.dia_array((values.reshape(2, 4), [1, -1]), (4, 6)),
     "torch coo": lambda values: torch.sparse_coo_tensor(np.stack([ROWS, COLUMNS]), values, (4, 6)),
+    "torch coo without duplicates": lambda values: torch.sparse_coo_tensor(
+        np.stack([ROWS, np.arange(8) % 5]), values, (4, 6)
+    ),
     "torch csc": lambda values: torch.sparse_csc_tensor(
         [0, 3, 3, 4, 5, 7, 8], [0, 1, 3, 1, 0, 1, 3, 0], values, (4, 6)
     ),
