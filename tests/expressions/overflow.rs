@@ -40,8 +40,8 @@ fn a_scalar_must_fit_the_type_that_it_meets() {
 
 #[test]
 fn what_is_computed_from_a_scalar_is_refused_exactly_if_it_does_not_fit() {
-    let ([x], t) = (inputs(), Expr::scalar(0));
     type Plain = fn(i64) -> i64;
+    let t = Expr::scalar(0);
     let cases: [(Expr, Plain); 9] = [
         (&t * &t - 3, |t| t * t - 3),
         (t.fma(2, 100), |t| 2 * t + 100),
@@ -54,7 +54,7 @@ fn what_is_computed_from_a_scalar_is_refused_exactly_if_it_does_not_fit() {
         (t.equal(12).select(500, 0) + t.not_equal(0), |t| 500 * i64::from(t == 12) + i64::from(t != 0)),
     ];
     for (case, (weak, plain)) in cases.into_iter().enumerate() {
-        let value = (&x & 0).cast(I8) + weak;
+        let value = Expr::from(0).cast(I8) + weak;
         for t in [-300, -129, -128, -127, -12, 0, 11, 12, 14, 127, 128, 300] {
             let wanted = i8::try_from(plain(t)).ok().map(|value| [i64::from(value); 2]);
             assert_eq!(outcome(&value, t).ok(), wanted, "case {case} at {t}");

@@ -4,7 +4,6 @@ import torch
 from cuda_support import DTYPES, LONG, OPS, assert_as_on_cpu, assert_same_bits
 
 import foldsmith
-import foldsmith.torch
 from foldsmith import reduce
 
 
@@ -102,13 +101,3 @@ def test_bad_tensors():
     with pytest.raises(torch.cuda.OutOfMemoryError):
         reduce(x[0, :1].expand(2**37), "sum", (), dtype="f64")
     assert x.tolist() == [[1, 1, 1], [1, 1, 1]]
-
-
-@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no TorchScript tracer")
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning")
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_a_result_is_not_traced_as_a_constant(device):
-    x = torch.ones(3, device=device)
-    with pytest.raises(ValueError, match=r"foldsmith\.torch"):
-        torch.jit.trace(lambda x: reduce(x, "sum"), x)
-    assert torch.jit.trace(lambda x: foldsmith.torch.sum(x), x)(2 * x).item() == 6

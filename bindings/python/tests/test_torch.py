@@ -102,15 +102,18 @@ def with_a_tangent(function, x):
 
 
 OBSERVERS = {
+    # Recent versions keep the tracer under this name only.
+    "jit.trace": lambda function, x: torch.jit._trace.trace(function, x),
     "make_fx": lambda function, x: make_fx(function)(x),
     "make_fx before dispatch": lambda function, x: make_fx(function, pre_dispatch=True)(x),
     "make_fx of fake tensors": lambda function, x: make_fx(function, tracing_mode="fake")(x),
     "forward mode": with_a_tangent,
     "jvp": lambda function, x: torch.func.jvp(function, (x,), (x,)),
 }
+IGNORE_TORCHSCRIPT_DEPRECATION = pytest.mark.filterwarnings("ignore:`torch.jit.*` is deprecated")
 
 
-@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")  # Forward mode uses it.
+@IGNORE_TORCHSCRIPT_DEPRECATION
 @pytest.mark.parametrize("observer", OBSERVERS)
 def test_a_result_is_never_taken_for_a_constant(observer):
     for function in (lambda x: reduce(x, "sum"), lambda x: rms_norm(x), lambda x: segment_reduce(x, [0, 3], "sum")):
@@ -118,6 +121,7 @@ def test_a_result_is_never_taken_for_a_constant(observer):
             OBSERVERS[observer](function, torch.ones(3))
 
 
+@IGNORE_TORCHSCRIPT_DEPRECATION
 @pytest.mark.parametrize("observer", [name for name in OBSERVERS if name not in ("forward mode", "jvp")])
 def test_the_operators_that_the_error_points_to_are_traced(observer):
     traced = OBSERVERS[observer](lambda x: foldsmith.torch.sum(x), torch.ones(3))
