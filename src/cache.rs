@@ -71,8 +71,8 @@ pub fn set_cache_capacity(entries: usize) {
     shaders.trim();
 }
 
-/// Compiles a kernel, and puts it into its cache.
-pub(crate) type Compile<'a, K> = &'a (dyn Fn() -> Result<K, Error> + Sync);
+/// Calls the function that it is given, which compiles a kernel and puts it into its cache.
+pub(crate) type OnMiss<'a, K> = &'a dyn Fn(&(dyn Fn() -> Result<K, Error> + Sync)) -> Result<K, Error>;
 
 #[derive(Default)]
 pub(crate) struct Caches {

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use smallvec::SmallVec;
 
 use super::{Expr, FusedKernel};
-use crate::cache::Compile;
+use crate::cache::OnMiss;
 use crate::{DType, Error, Explanation, Order, Target, process};
 
 pub(super) type PerAxis<T> = SmallVec<[T; 4]>;
@@ -189,17 +189,13 @@ impl Fuse {
     /// # Errors
     /// If types do not go together, shapes do not broadcast, something is past a limit, or the target does not run here.
     pub fn compile(&self) -> Result<FusedKernel, Error> {
-        self.compile_via(|compile| compile())
+        self.compile_via(&|compile| compile())
     }
 
     /// As `compile`, but a kernel that is not in the cache is made by the function that `on_miss` gets.
     /// A binding releases its interpreter's lock around that.
     #[doc(hidden)]
-    #[inline]
-    pub fn compile_via(
-        &self,
-        on_miss: impl FnOnce(Compile<'_, FusedKernel>) -> Result<FusedKernel, Error>,
-    ) -> Result<FusedKernel, Error> {
+    pub fn compile_via(&self, on_miss: OnMiss<'_, FusedKernel>) -> Result<FusedKernel, Error> {
         let cache = &process::current().caches.fused;
         cache.get(self).map_or_else(|| on_miss(&|| Ok(cache.insert(self.clone(), FusedKernel::new(self)?))), Ok)
     }

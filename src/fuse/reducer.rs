@@ -62,8 +62,8 @@ impl Reducer {
     /// unless there is a [`step`](Self::step).
     ///
     /// A word of `init` that is a plain number takes its type from the element, with 64 bits for an integer; a cast
-    /// gives it another. [`Fuse::compile`](crate::Fuse::compile) refuses an `init` that is wrong for any data, such as 1
-    /// for a sum or 0 for a product.
+    /// gives it another. [`Fuse::compile`](crate::Fuse::compile) refuses an `init` that is wrong for any data, such as
+    /// 1 for a sum or 0 for a product.
     pub fn new(init: impl IntoIterator<Item: Into<Expr>>, join: impl FnOnce(&[Expr], &[Expr]) -> Vec<Expr>) -> Self {
         let init: Vec<Expr> = init.into_iter().take(limits::WORDS + 1).map(Into::into).collect();
         let join = trace(init.len(), init.len(), join);

@@ -2,7 +2,7 @@
 
 use super::kernel::{self, SegmentKernel};
 use super::structure::Segments;
-use crate::cache::Compile;
+use crate::cache::OnMiss;
 use crate::{DType, Error, Explanation, Expr, Op, Target, process};
 
 /// Describes a reduction of each of some [`Segments`]. A row's result has the bits that [`Reduce`](crate::Reduce) gives
@@ -135,17 +135,13 @@ macro_rules! common_methods {
             /// # Errors
             /// If the description makes no sense, or the target does not run here.
             pub fn compile(&self) -> Result<SegmentKernel, Error> {
-                self.compile_via(|compile| compile())
+                self.compile_via(&|compile| compile())
             }
 
             /// As `compile`, but a kernel that is not in the cache is made by the function that `on_miss` gets.
             /// A binding releases its interpreter's lock around that.
             #[doc(hidden)]
-            #[inline]
-            pub fn compile_via(
-                &self,
-                on_miss: impl FnOnce(Compile<'_, SegmentKernel>) -> Result<SegmentKernel, Error>,
-            ) -> Result<SegmentKernel, Error> {
+            pub fn compile_via(&self, on_miss: OnMiss<'_, SegmentKernel>) -> Result<SegmentKernel, Error> {
                 let cache = &process::current().caches.segmented;
                 let compile = || Ok(cache.insert(self.0.clone(), SegmentKernel::new(&self.0)?));
                 cache.get(&self.0).map_or_else(|| on_miss(&compile), Ok)

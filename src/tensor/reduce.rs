@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use super::per_axis::PerAxis;
 use super::{Explanation, Kernel};
-use crate::cache::Compile;
+use crate::cache::OnMiss;
 use crate::names::named_enum;
 use crate::{DType, Error, Op, Target, process};
 
@@ -150,17 +150,13 @@ impl Reduce {
     /// # Errors
     /// If the description is inconsistent or past a limit, or the target does not run here.
     pub fn compile(&self) -> Result<Kernel, Error> {
-        self.compile_via(|compile| compile())
+        self.compile_via(&|compile| compile())
     }
 
     /// As `compile`, but a kernel that is not in the cache is made by the function that `on_miss` gets.
     /// A binding releases its interpreter's lock around that.
     #[doc(hidden)]
-    #[inline]
-    pub fn compile_via(
-        &self,
-        on_miss: impl FnOnce(Compile<'_, Kernel>) -> Result<Kernel, Error>,
-    ) -> Result<Kernel, Error> {
+    pub fn compile_via(&self, on_miss: OnMiss<'_, Kernel>) -> Result<Kernel, Error> {
         let cache = &process::current().caches.kernels;
         cache.get(self).map_or_else(|| on_miss(&|| Ok(cache.insert(self.clone(), Kernel::new(self)?))), Ok)
     }

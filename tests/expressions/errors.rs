@@ -235,8 +235,8 @@ fn overlapping_buffers_are_refused() {
             Buffer,
             "output 1 overlaps output 0",
         );
-        let transposed = "the input is f32 of shape [2, 2] with strides [2, 1], and the output f32 of shape [2, 2] with \
-                          strides [1, 2]; an output is row-major unless `output_strides`";
+        let transposed = "the input is f32 of shape [2, 2] with strides [2, 1], and the output f32 of shape [2, 2] \
+                          with strides [1, 2]; an output is row-major unless `output_strides`";
         for (fuse, words) in [
             (square.clone().write(&x + 1).output_strides(&[1, 2]), transposed),
             (square.result(x.reduce(Op::Sum)), "overlaps input 0"),

@@ -50,7 +50,7 @@ class Library:
         raise ValueError(f"expected a PyTorch tensor or a CuPy array on cuda:{device}, but got an array on cpu")
 
     def owned_copy(self, array: Any) -> Any:
-        """A row-major copy that any stream may read, with `guard`. Unless a graph is captured, it waits for the copy."""
+        """A row-major copy that any stream may read, with `guard`. Outside a capture, it waits for the copy."""
         return reduce(array, "max", ())
 
     def guard(self, arrays: Sequence[Any], device: int) -> Callable[[], None]:

@@ -99,7 +99,7 @@ pub fn reduce<'py>(
     if let Some(strides) = &strides {
         problem = problem.output_strides(strides);
     }
-    let kernel = problem.compile_via(|compile| py.detach(compile)).map_err(exception)?;
+    let kernel = problem.compile_via(&|compile| py.detach(compile)).map_err(exception)?;
 
     let Some(out) = out else {
         return match library {
@@ -112,7 +112,7 @@ pub fn reduce<'py>(
     let layout = &outputs[0].view;
     check_destinations(&outputs, view.device, kernel.output_shape(), dtype.unwrap_or(layout.span.dtype))?;
     let problem = problem.output_dtype(layout.span.dtype).output_strides(&layout.strides);
-    let kernel = problem.compile_via(|compile| py.detach(compile)).map_err(exception)?;
+    let kernel = problem.compile_via(&|compile| py.detach(compile)).map_err(exception)?;
     let spans: PerResult<_> = outputs.iter().map(|output| output.view.span).collect();
     // SAFETY: `outputs` hold their arrays, which were borrowed for writing and are on the input's device.
     unsafe { run(&kernel, &input, &spans)? };

@@ -1,7 +1,7 @@
 //! Tries a reducer's `init`, so that one which cannot be the state of no elements is an error and not a wrong number.
 //!
-//! `join(init, x) == x` need only hold for the states that the user's data can reach, and those are unknown here: 0 is a
-//! fine `init` for the maximum of magnitudes. So only what is wrong for any data is refused.
+//! `join(init, x) == x` need only hold for the states that the user's data can reach, and those are unknown here:
+//! 0 is a fine `init` for the maximum of magnitudes. So only what is wrong for any data is refused.
 
 use foldsmith_jit::scalar::{Function, Scalar, Type};
 
@@ -22,8 +22,8 @@ pub(super) fn check_init_is_not_counted(init: &[Scalar], step: &Function, join: 
     ensure!(
         are_equal(init, &twice) || ![1.0, 1e-30].into_iter().any(shows_beside),
         Argument,
-        "the reducer's init must be the state of no elements, but joining ({}) with itself gives ({}); two empty states \
-         may meet, and a starting value belongs in finish",
+        "the reducer's init must be the state of no elements, but joining ({}) with itself gives ({}); two empty \
+         states may meet, and a starting value belongs in finish",
         joined(init, ", "),
         joined(&twice, ", ")
     );

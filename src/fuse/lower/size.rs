@@ -59,7 +59,7 @@ pub(super) fn check_operations(stage: &str, count: usize) -> Result<(), Error> {
     ensure!(
         count <= limit,
         Argument,
-        "there are {count} primitive operations in {stage}, and the limit is {limit}; a function such as exp takes dozens"
+        "there are {count} primitive operations in {stage}, and the limit is {limit}; a function like exp takes dozens"
     );
     Ok(())
 }

@@ -209,7 +209,7 @@ impl<'py> Call<'py> {
             fuse = fuse.target(target);
         }
         let py = self.arrays[0].object.py();
-        fuse.compile_via(|compile| py.detach(compile)).map_err(exception)
+        fuse.compile_via(&|compile| py.detach(compile)).map_err(exception)
     }
 
     fn check_destinations(&self, kernel: &FusedKernel, settings: &Settings) -> PyResult<()> {

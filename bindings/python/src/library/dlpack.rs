@@ -100,8 +100,8 @@ fn check_values_survive(result: &Buffer, imported: &Bound<'_, PyAny>) -> PyResul
     match result.words().find_map(lost_value) {
         None => Ok(()),
         Some(lost) => Err(PyValueError::new_err(format!(
-            "the result is {wide}, but the array's library turns it into {narrow}, which cannot hold {lost}; in JAX, set \
-             jax_enable_x64, or pass numpy.from_dlpack(x) to get a NumPy result"
+            "the result is {wide}, but the array's library turns it into {narrow}, which cannot hold {lost}; in JAX, \
+             set jax_enable_x64, or pass numpy.from_dlpack(x) to get a NumPy result"
         ))),
     }
 }

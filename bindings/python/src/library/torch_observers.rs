@@ -35,8 +35,8 @@ impl Observers {
         } else if (holds(&self.dispatch_mode_count)? || holds(&self.has_function_mode)?) && is_in_make_fx(py)? {
             "make_fx or torch.export would record this result as a constant; use the operators of foldsmith.torch"
         } else if tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()? && holds(&self.is_grad_enabled)? {
-            "the tensor requires grad, which this function does not record; foldsmith.torch has reductions, softmax and \
-             the norms with gradients; if none are wanted, call this under torch.no_grad()"
+            "the tensor requires grad, which this function does not record; foldsmith.torch has reductions, softmax \
+             and the norms with gradients; if none are wanted, call this under torch.no_grad()"
         } else if self.has_tangent(tensor)? {
             "the tensor has a forward-mode tangent, which this function would drop; use reverse mode, with the \
              operators of foldsmith.torch"

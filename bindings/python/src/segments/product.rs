@@ -42,7 +42,7 @@ pub fn multiply<'py>(
     if let Some(target) = arguments::target_for(device, None)? {
         problem = problem.target(target);
     }
-    let kernel = problem.compile_via(|compile| x.object.py().detach(compile)).map_err(exception)?;
+    let kernel = problem.compile_via(&|compile| x.object.py().detach(compile)).map_err(exception)?;
 
     let (result, span) = match &y {
         Some(y) => (y.object.clone(), y.view.span),

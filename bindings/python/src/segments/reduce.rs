@@ -44,7 +44,7 @@ pub fn reduce_segments<'py>(
     let compile = |problem: SegmentReduce| {
         let problem = threads.into_iter().fold(problem.features(features), SegmentReduce::threads);
         let problem = target.into_iter().fold(problem, SegmentReduce::target);
-        problem.compile_via(|compile| py.detach(compile)).map_err(exception)
+        problem.compile_via(&|compile| py.detach(compile)).map_err(exception)
     };
     let wanted = destinations.iter().map(|array| Some(array.as_ref()?.view.span.dtype));
     let (kernels, traced): (Few<SegmentKernel>, _) = if let Ok(name) = op.cast::<PyString>() {
