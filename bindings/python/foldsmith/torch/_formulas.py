@@ -13,7 +13,8 @@ from foldsmith import _native, expr
 from foldsmith.torch import _operators
 from foldsmith.torch._dims import Dims, reduced_shape
 from foldsmith.torch._dispatch import Function, define, route
-from foldsmith.torch._dtypes import widened
+from foldsmith.torch._dtypes import computing_type, widened
+from foldsmith.torch._scaling import exponent_of, power_of_two
 
 
 class Formula(NamedTuple):
@@ -79,6 +80,13 @@ def evaluate(name: str, operands: Sequence[Tensor], dims: Dims, dtype: torch.dty
         return _differentiably(FORMULAS[name], [widened(operand) for operand in operands], dims).to(dtype)
     result: Tensor = _ROUTES[route(*operands)](name, operands, dims, dtype)
     return result
+
+
+def normalising_scale(x: Tensor, dims: Dims) -> Tensor:
+    """For each row, a power of two that brings its largest magnitude close to 1."""
+    dtype = computing_type(x.dtype)
+    with torch.no_grad():
+        return power_of_two(-exponent_of(evaluate("largest", [x], dims, dtype)), dtype)
 
 
 def _differentiably(formula: Formula, operands: Sequence[Tensor], dims: Dims) -> Tensor:

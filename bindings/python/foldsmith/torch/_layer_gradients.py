@@ -35,18 +35,25 @@ def _define_norm(name: str, *, is_centred: bool) -> None:
         ctx.mark_non_differentiable(*output[1:])
         ctx.set_materialize_grads(False)
 
-    def backward(ctx: Any, grad: Tensor | None, *_: Tensor | None) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad: Tensor | None, *unused: Tensor | None) -> tuple[Tensor | None, ...]:
         grads: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
         if grad is None:
             return tuple(grads)
         x, weight, *statistics = ctx.saved_tensors
+        input_type, scale = x.dtype, None
+        if ctx.eps == 0:
+            # Without epsilon the saved `rstd` may have overflowed, but scaling the input does not change the output.
+            scale = _formulas.normalising_scale(x, ctx.dims)
+            x, no_parameters = x * scale, [None, None] if is_centred else [None]
+            _, *statistics = getattr(torch.ops.foldsmith, name)(x.detach(), ctx.dims, *no_parameters, 0.0)
         statistics = [with_dims(each, x.shape, ctx.dims) for each in statistics]
         if torch.is_grad_enabled():
             statistics = _differentiable_statistics(widened(x), ctx.dims, ctx.eps, statistics)
         operands = [x, grad, *statistics]
         if ctx.needs_input_grad[0]:
             factor = x.new_ones(()) if weight is None else weight
-            grads[0] = _formulas.evaluate(name, [*operands, factor], ctx.dims, x.dtype)
+            x_grad = _formulas.evaluate(name, [*operands, factor], ctx.dims, x.dtype)
+            grads[0] = x_grad if scale is None else (x_grad * scale).to(input_type)
         if ctx.needs_input_grad[2]:
             rows = _broadcast_dims(weight.shape, x)
             grads[2] = _formulas.evaluate(f"{name}_weight", operands, rows, weight.dtype).view(weight.shape)

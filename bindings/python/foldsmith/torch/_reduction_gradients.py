@@ -16,9 +16,8 @@ from torch import Tensor
 from foldsmith.torch import _formulas, _operators
 from foldsmith.torch._dims import Dims, count, with_dims
 from foldsmith.torch._dispatch import define_gradient
-from foldsmith.torch._dtypes import computing_type, widened
+from foldsmith.torch._dtypes import widened
 from foldsmith.torch._prod_gradient import prod_gradient
-from foldsmith.torch._scaling import exponent_of, power_of_two
 
 
 def _share_among_ties(grad: Tensor, x: Tensor, extreme: Tensor, dims: Dims) -> Tensor:
@@ -36,16 +35,9 @@ def _logsumexp(grad: Tensor, x: Tensor, result: Tensor, dims: Dims) -> Tensor:
 
 
 def _l2(grad: Tensor, x: Tensor, result: Tensor, dims: Dims) -> Tensor:
-    scale = _normalising_scale(x, dims).to(grad.dtype)
+    scale = _formulas.normalising_scale(x, dims).to(grad.dtype)
     saved = result.masked_fill(~_is_normal(result), 0) * scale
     return _formulas.evaluate("l2", [x, grad, scale, saved], dims, grad.dtype)
-
-
-def _normalising_scale(x: Tensor, dims: Dims) -> Tensor:
-    """For each row, a power of two that brings its largest magnitude close to 1."""
-    dtype = computing_type(x.dtype)
-    with torch.no_grad():
-        return power_of_two(-exponent_of(_formulas.evaluate("largest", [x], dims, dtype)), dtype)
 
 
 def _is_normal(result: Tensor) -> Tensor:
@@ -110,7 +102,7 @@ def _define_spread(name: str, *, is_root: bool) -> None:
             return None if offset is None else offset.to(x.dtype).expand(x.shape), None, None, None
 
         # The deviations from the mean are those of `x * scale`, so that neither they nor the mean leave the range.
-        grad, scale = with_dims(widened(grad), x.shape, dims), _normalising_scale(x, dims)
+        grad, scale = with_dims(widened(grad), x.shape, dims), _formulas.normalising_scale(x, dims)
         if is_root:
             std = _scaled_std(x, scale, with_dims(std, x.shape, dims), dims, ctx.correction)
             grad = (grad / (2 * std).masked_fill(std == 0, 1)).masked_fill(std == 0, 0)
