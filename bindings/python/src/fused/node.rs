@@ -71,7 +71,7 @@ impl Node {
 
     /// The results of a built-in reducer.
     fn reduce(&self, op: &str, dtype: Option<&Bound<'_, PyAny>>, correction: f64) -> PyResult<Vec<Self>> {
-        let (op, dtype) = (arguments::name(op)?, dtype.map(arguments::dtype).transpose()?);
+        let (op, dtype) = (arguments::name::<Op>(op)?, dtype.map(arguments::dtype).transpose()?);
         if op.results() == 2 || (op.has_correction() && correction != 0.0) {
             if dtype.is_some_and(|dtype| !dtype.is_float()) {
                 return Err(PyTypeError::new_err(format!("{op} is a float, and needs a float type")));
