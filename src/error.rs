@@ -1,8 +1,11 @@
 //! The one error type.
 
+use std::any::Any;
 use std::fmt;
+use std::panic::{self, AssertUnwindSafe};
 
-/// Why a request was refused. When a call returns one, it has written to no output.
+/// Why a request was refused. When a call returns one, it has written to no output, unless its kind is
+/// [`ErrorKind::Internal`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(
     // Boxed, so that a result fits a register.
@@ -27,6 +30,9 @@ pub enum ErrorKind {
     Argument,
     /// Memory could not be had.
     Memory,
+    /// A task panicked, which in a kernel is a bug in foldsmith. The outputs may be partly written, but the kernel and
+    /// the pool stay usable.
+    Internal,
 }
 
 impl Error {
@@ -48,6 +54,17 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// Turns a panic in `work` into an error with the same message.
+#[inline]
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
+    #[cold]
+    fn describe(payload: Box<dyn Any + Send>) -> Error {
+        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        error!(Internal, "a task panicked: {}", text.unwrap_or("it gave no message"))
+    }
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(describe)
+}
 
 /// Returns an error of a kind, with a formatted message, unless a condition holds.
 macro_rules! ensure {

@@ -48,6 +48,7 @@ mod scratch;
 mod segments;
 mod settings;
 mod shards;
+mod sync;
 mod target;
 mod tensor;
 

@@ -29,9 +29,14 @@ fn start() -> &'static Process {
     forget_on_fork();
     // A thread that loses this race leaks one empty `Process`.
     let threads = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let fresh = Box::leak(Box::new(Process { caches: Caches::default(), threads, workers: Workers::new(threads) }));
+    let fresh =
+        Box::leak(Box::new(Process { caches: Caches::default(), threads, workers: Workers::new(threads, spawn) }));
     let _ = CURRENT.compare_exchange(ptr::null_mut(), fresh, Ordering::AcqRel, Ordering::Acquire);
     current()
+}
+
+fn spawn(work: Box<dyn FnOnce() + Send>) -> Option<thread::Thread> {
+    thread::Builder::new().name("foldsmith".to_owned()).spawn(work).ok().map(|handle| handle.thread().clone())
 }
 
 #[cfg(unix)]

@@ -1,16 +1,16 @@
 //! How far each thread of a run has come. This alone decides who may touch which buffer.
 
+use std::iter;
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU8, AtomicUsize};
-use std::sync::{Condvar, Mutex, PoisonError};
-use std::{hint, iter};
 
+use foldsmith_balancer::tuning::GROUP_SPINS;
 use smallvec::SmallVec;
 
 use crate::Error;
 use crate::error::{ensure, error};
-use foldsmith_balancer::tuning::GROUP_SPINS;
+use crate::pool::Sleepers;
+use crate::sync::{AtomicU8, spin_at_most};
 
 /// A thread's state only ever rises, and never leaves `PANICKED`.
 const FRESH: u8 = 0;
@@ -22,15 +22,13 @@ const MERGED: u8 = 4;
 #[derive(Debug)]
 pub(super) struct Progress {
     states: SmallVec<[AtomicU8; 256]>,
-    sleepers: AtomicUsize,
-    lock: Mutex<()>,
-    changed: Condvar,
+    sleepers: Sleepers,
 }
 
 impl Progress {
     pub fn new(threads: usize) -> Self {
         let states = iter::repeat_with(|| AtomicU8::new(FRESH)).take(threads).collect();
-        Self { states, sleepers: AtomicUsize::new(0), lock: Mutex::new(()), changed: Condvar::new() }
+        Self { states, sleepers: Sleepers::default() }
     }
 
     /// Calls `work` if this is the first call for `thread`.
@@ -60,17 +58,9 @@ impl Progress {
             let mut states = group.clone().map(|member| self.state(member));
             states.clone().all(|state| state >= COMPUTED) || states.any(|state| state == PANICKED)
         };
-        for _ in 0..GROUP_SPINS {
-            if is_over() {
-                return self.check_computed(group);
-            }
-            hint::spin_loop();
+        if !spin_at_most(GROUP_SPINS, is_over) {
+            self.sleepers.sleep_until(is_over);
         }
-        // All accesses are in one total order, so either `announce` sees this sleeper or `is_over` sees its state.
-        self.sleepers.fetch_add(1, SeqCst);
-        let guard = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
-        drop(self.changed.wait_while(guard, |()| !is_over()));
-        self.sleepers.fetch_sub(1, SeqCst);
         self.check_computed(group)
     }
 
@@ -105,10 +95,6 @@ impl Progress {
 
     fn announce(&self, thread: usize, state: u8) {
         self.states[thread].store(state, SeqCst);
-        if self.sleepers.load(SeqCst) > 0 {
-            // A sleeper holds the lock from its last look until it sleeps.
-            drop(self.lock.lock());
-            self.changed.notify_all();
-        }
+        self.sleepers.wake_all();
     }
 }

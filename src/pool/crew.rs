@@ -1,15 +1,14 @@
 //! One call, shared by workers that the host has already started.
 
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Condvar, Mutex, PoisonError, RwLock};
 use std::{fmt, iter, mem};
 
-use super::workers::spin_until;
-use super::{MAX_THREADS, Pool};
+use super::{MAX_THREADS, Pool, Sleepers};
 use crate::Error;
-use crate::error::{ensure, error};
+use crate::error::{catch_panic, ensure, error};
+use crate::sync::{AtomicBool, AtomicU64, Mutex, RwLock, spin_until};
 
 type Task<'a> = &'a (dyn Fn() + Sync);
 
@@ -93,19 +92,15 @@ impl<E: Clone + From<Error>> Crew<E> {
     }
 
     fn lead(&self, number: u64, call: impl FnOnce(&dyn Pool) -> Result<(), E>) -> Result<(), E> {
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| call(&self.board)));
-        let error = match &outcome {
-            Ok(result) => result.clone().err(),
-            Err(_) => Some(error!(Argument, "the call panicked in another part").into()),
-        };
-        if let (Some(error), untold @ 1..) = (error, self.arrivals.len() - 1) {
+        let outcome = catch_panic(|| call(&self.board)).unwrap_or_else(|error| Err(error.into()));
+        if let (Err(error), untold @ 1..) = (outcome.clone(), self.arrivals.len() - 1) {
             let mut failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
             failures.push(Failure { call: number, error, untold });
             self.has_failures.store(true, Relaxed);
         }
         self.progress.fetch_add(1, SeqCst);
-        self.board.wake_sleepers();
-        outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
+        self.board.sleepers.wake_all();
+        outcome
     }
 
     /// Of a call that another part has ended.
@@ -136,9 +131,7 @@ struct Board {
     offers: AtomicU64,
     is_taken: AtomicBool,
     helper_panicked: AtomicBool,
-    sleepers: AtomicUsize,
-    bed: Mutex<()>,
-    alarm: Condvar,
+    sleepers: Sleepers,
 }
 
 impl Board {
@@ -146,10 +139,7 @@ impl Board {
     fn help(&self, offers_seen: &mut u64, has_moved_on: impl Fn() -> bool) {
         let has_news = || has_moved_on() || self.offers.load(SeqCst) != *offers_seen;
         if !spin_until(has_news) {
-            let bed = self.bed.lock().unwrap_or_else(PoisonError::into_inner);
-            self.sleepers.fetch_add(1, SeqCst);
-            drop(self.alarm.wait_while(bed, |()| !has_news()));
-            self.sleepers.fetch_sub(1, SeqCst);
+            self.sleepers.sleep_until(has_news);
         }
         if has_moved_on() {
             return;
@@ -158,14 +148,6 @@ impl Board {
         let offered = self.task.read().unwrap_or_else(PoisonError::into_inner);
         if offered.is_some_and(|task| panic::catch_unwind(AssertUnwindSafe(task)).is_err()) {
             self.helper_panicked.store(true, Relaxed);
-        }
-    }
-
-    fn wake_sleepers(&self) {
-        if self.sleepers.load(SeqCst) > 0 {
-            // A sleeper that has been counted is waiting by the time that the lock is free.
-            drop(self.bed.lock());
-            self.alarm.notify_all();
         }
     }
 
@@ -185,16 +167,16 @@ impl Pool for Board {
         // SAFETY: helpers use the task only under the read lock, and it is taken back below, even after a panic.
         self.post(Some(unsafe { mem::transmute::<Task<'_>, Task<'static>>(task) }));
         self.offers.fetch_add(1, SeqCst);
-        self.wake_sleepers();
+        self.sleepers.wake_all();
         let own = panic::catch_unwind(AssertUnwindSafe(task));
         self.post(None);
         let helper_panicked = self.helper_panicked.swap(false, Relaxed);
         self.is_taken.store(false, Release);
         own.unwrap_or_else(|payload| panic::resume_unwind(payload));
-        assert!(!helper_panicked, "a task panicked in another part");
+        assert!(!helper_panicked, "it ran in another part of the crew");
     }
 
     fn is_awake(&self) -> bool {
-        self.sleepers.load(Relaxed) == 0
+        self.sleepers.is_empty()
     }
 }

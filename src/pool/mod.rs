@@ -1,46 +1,23 @@
 //! Threads.
 
 mod crew;
+mod host;
+mod parts;
+mod sleepers;
+#[cfg(test)]
+mod tests;
 mod workers;
-
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use crew::Crew;
 use foldsmith_targets::DefaultFloatMode;
+pub(crate) use host::MAX_THREADS;
+pub use host::Pool;
+use parts::Parts;
+pub(crate) use sleepers::Sleepers;
 pub(crate) use workers::Workers;
 
-use crate::error::ensure;
+use crate::error::{catch_panic, ensure};
 use crate::{Error, process};
-
-/// The most threads that anything can be planned for.
-pub(crate) const MAX_THREADS: usize = 1 << 16;
-
-/// A host's own threads, for [`Call::pool`](crate::Call::pool).
-///
-/// ```
-/// struct Scoped;
-///
-/// impl foldsmith::Pool for Scoped {
-///     fn run(&self, tasks: usize, task: &(dyn Fn() + Sync)) {
-///         std::thread::scope(|scope| {
-///             (1..tasks).for_each(|_| drop(scope.spawn(task)));
-///             task();
-///         });
-///     }
-/// }
-/// ```
-pub trait Pool: Sync {
-    /// Calls `task` `tasks` times, in parallel as far as it can, and returns when all calls have.
-    ///
-    /// Each call takes whatever work is left and never waits for another. So any schedule gives the same result: one
-    /// call after another, fewer calls, or more.
-    fn run(&self, tasks: usize, task: &(dyn Fn() + Sync));
-
-    /// Whether its threads are spinning for work just now. If not, as by default, it gets no job of a few microseconds.
-    fn is_awake(&self) -> bool {
-        false
-    }
-}
 
 #[cfg(feature = "rayon")]
 impl Pool for rayon::ThreadPool {
@@ -69,6 +46,8 @@ pub(crate) fn checked_threads(threads: Option<usize>) -> Result<usize, Error> {
 /// same time have different seats, below `threads`. Other threads are put in the default floating-point mode, as this
 /// one should already be. Unless the work is `worth_waking` threads for, it only goes to those that are known to be awake.
 /// A thread that `is_suited` refuses takes no seat. This one must be suited.
+///
+/// If a part panics, on whichever thread, that is the error. Other parts may then have run or not.
 #[inline]
 pub(crate) fn run_parts(
     pool: Option<&dyn Pool>,
@@ -76,21 +55,15 @@ pub(crate) fn run_parts(
     worth_waking: bool,
     is_suited: impl Fn() -> bool + Sync,
     part: impl Fn(usize, usize) + Sync,
-) {
+) -> Result<(), Error> {
     if threads == 1 {
-        return (0..parts).for_each(|number| part(0, number));
+        return catch_panic(|| (0..parts).for_each(|number| part(0, number)));
     }
-    let (seats, next) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let parts = Parts::new(threads, parts);
     let task = || {
-        if !is_suited() {
-            return;
-        }
-        // Whoever has a seat stays until no part is left.
-        let seat = seats.fetch_add(1, Ordering::Relaxed);
-        if seat < threads {
+        if is_suited() {
             let _mode = DefaultFloatMode::enter();
-            let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            numbers.take_while(|&number| number < parts).for_each(|number| part(seat, number));
+            parts.work(&part);
         }
     };
     match pool {
@@ -102,5 +75,5 @@ pub(crate) fn run_parts(
         }
         None => process::current().workers.run(threads, worth_waking, &task),
     }
-    assert!(next.into_inner() >= parts, "the pool changed the SVE vector length of the calling thread");
+    parts.finish()
 }

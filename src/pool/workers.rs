@@ -2,21 +2,23 @@
 //!
 //! It runs one job at a time and takes no lock. A second caller, or a call from inside a task, works alone.
 
-use foldsmith_balancer::tuning::POOL_SPIN;
-use std::panic::{self, AssertUnwindSafe};
+use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
-use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
-use std::{hint, process, ptr};
 
-const SPINS_PER_CLOCK_READING: usize = 64;
+use foldsmith_balancer::tuning::POOL_SPIN;
+
+use crate::sync::{self, AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Thread, spin_until};
 
 type Task<'a> = &'a (dyn Fn() + Sync);
 
+/// Starts a thread, unless the system has none to give.
+type Spawn = fn(Box<dyn FnOnce() + Send>) -> Option<Thread>;
+
 pub(crate) struct Workers {
     workers: Box<[Worker]>,
+    spawn: Spawn,
     started: Instant,
     caller: Line<CallerSide>,
     offer: Line<Offer>,
@@ -50,10 +52,11 @@ struct Worker {
 }
 
 impl Workers {
-    pub fn new(threads: usize) -> Self {
+    pub fn new(threads: usize, spawn: Spawn) -> Self {
         let workers = (1..threads).map(|_| Worker::default()).collect();
         Self {
             workers,
+            spawn,
             started: Instant::now(),
             caller: Line::default(),
             offer: Line::default(),
@@ -62,6 +65,8 @@ impl Workers {
     }
 
     /// Calls `task` on this thread, and on up to `tasks - 1` others if they arrive before that call returns.
+    ///
+    /// `task` must not unwind: the caller would wait for ever for a worker that has died.
     pub fn run(&'static self, tasks: usize, worth_waking: bool, task: Task<'_>) {
         let helpers = &self.workers[..self.workers.len().min(tasks - 1)];
         if helpers.is_empty() || self.caller.0.is_busy.swap(true, Acquire) {
@@ -87,8 +92,7 @@ impl Workers {
 
     fn wake(&'static self, worker: &'static Worker) {
         worker.is_awake.store(true, Relaxed);
-        let spawn = || thread::Builder::new().name("foldsmith".to_owned()).spawn(|| self.work(worker)).ok();
-        worker.thread.get_or_init(|| spawn().map(|handle| handle.thread().clone())).iter().for_each(Thread::unpark);
+        worker.thread.get_or_init(|| (self.spawn)(Box::new(|| self.work(worker)))).iter().for_each(Thread::unpark);
     }
 
     fn work(&self, worker: &Worker) {
@@ -98,20 +102,19 @@ impl Workers {
             while spin_until(take_seat) {
                 // SAFETY: see `Offer::task`. Taking the seat made the pointer visible, and `Job::drop` waits for us.
                 let task = unsafe { *offer.task.load(Relaxed).cast::<Task<'_>>() };
-                // Tasks are this crate's own, so a panic is a bug; carrying on would return an unfinished result.
-                panic::catch_unwind(AssertUnwindSafe(task)).unwrap_or_else(|_| process::abort());
+                task();
                 self.finished.0.fetch_add(1, Release);
             }
             worker.is_awake.store(false, SeqCst);
             if offer.seats.load(SeqCst) == 0 {
-                thread::park();
+                sync::park();
             }
             worker.is_awake.store(true, Relaxed);
         }
     }
 }
 
-/// Withdraws the seats that nobody took and waits for those who did, also if the caller's own task panics.
+/// Withdraws the seats that nobody took and waits for those who did.
 struct Job<'a> {
     pool: &'a Workers,
     seats: usize,
@@ -122,26 +125,9 @@ impl Drop for Job<'_> {
         let taken = self.seats - self.pool.offer.0.seats.swap(0, Relaxed);
         let all_finished = || self.pool.finished.0.load(Acquire) == taken;
         while !spin_until(all_finished) {
-            thread::yield_now();
+            sync::yield_now();
         }
         self.pool.finished.0.store(0, Relaxed);
         self.pool.caller.0.is_busy.store(false, Release);
-    }
-}
-
-/// Returns whether `condition` came to hold within `POOL_SPIN`.
-pub(super) fn spin_until(condition: impl Fn() -> bool) -> bool {
-    let mut deadline = None;
-    loop {
-        for _ in 0..SPINS_PER_CLOCK_READING {
-            if condition() {
-                return true;
-            }
-            hint::spin_loop();
-        }
-        let now = Instant::now();
-        if now > *deadline.get_or_insert(now + POOL_SPIN) {
-            return false;
-        }
     }
 }

@@ -80,7 +80,6 @@ impl WorkList {
             }
         };
         let is_suited = || check_this_thread().is_ok();
-        run_parts(pool, [threads.min(parts).max(1), parts], parts >= WAKING_RANGE_PARTS, is_suited, run_part);
-        Ok(())
+        run_parts(pool, [threads.min(parts).max(1), parts], parts >= WAKING_RANGE_PARTS, is_suited, run_part)
     }
 }

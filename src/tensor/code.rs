@@ -12,7 +12,7 @@ use super::geometry::Geometry;
 use super::recipe::Recipe;
 use super::script::{Recorder, Script};
 use super::walk::{Callee, Operands, PhaseRun};
-use crate::Pool;
+use crate::{Error, Pool};
 
 /// The addresses of a call.
 pub(super) struct Places {
@@ -51,7 +51,7 @@ impl Code {
         if is_fixed && is_small && reducer.finish.results().len() == 1 {
             let recorder = Recorder::default();
             // SAFETY: without an election, a walk leaves all memory to its callee, and the recorder touches none.
-            unsafe {
+            let walked = unsafe {
                 walk(
                     &code.recipe,
                     code.schedules.as_deref(),
@@ -62,7 +62,7 @@ impl Code {
                     None,
                 )
             };
-            code.script = recorder.finish();
+            code.script = walked.ok().and_then(|()| recorder.finish());
         }
         code
     }
@@ -74,11 +74,14 @@ impl Code {
     /// shape, and the scratch for the plan. They must be disjoint, and left alone by others until this returns.
     /// The module must suit this thread.
     #[inline]
-    pub unsafe fn run(&self, shape: &[usize], places: &Places, pool: Option<&dyn Pool>) {
+    pub unsafe fn run(&self, shape: &[usize], places: &Places, pool: Option<&dyn Pool>) -> Result<(), Error> {
         // SAFETY: passed on.
         unsafe {
             match &self.script {
-                Some(script) => script.replay(&self.module, places),
+                Some(script) => {
+                    script.replay(&self.module, places);
+                    Ok(())
+                }
                 None => walk(
                     &self.recipe,
                     self.schedules.as_deref(),
@@ -106,7 +109,7 @@ pub(super) unsafe fn walk(
     callee: Callee<'_>,
     operands: Option<&Operands<'_>>,
     pool: Option<&dyn Pool>,
-) {
+) -> Result<(), Error> {
     let plan = &recipe.plan;
     let at = |base: i64, pitch: i64| Stream { base, pitch, ..Stream::default() };
     let [first, last] = places.outputs;
@@ -134,6 +137,7 @@ pub(super) unsafe fn walk(
             is_decided: false.into(),
         };
         // SAFETY: the schedule is for the shape that the caller vouches for, and the stored states are in scratch.
-        unsafe { run.run(pool) };
+        unsafe { run.run(pool) }?;
     }
+    Ok(())
 }

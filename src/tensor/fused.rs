@@ -166,7 +166,7 @@ impl CpuPrograms {
             // SAFETY: the plan and the kernels are for these operands, whose memories the caller vouches for.
             unsafe {
                 walk(&part.recipe, Some(&part.schedules), &[], &places, Callee::Module(module), Some(&operands), pool)
-            };
+            }?;
         }
         Ok(())
     }

@@ -174,8 +174,7 @@ impl Compiled {
             ..places
         };
         // SAFETY: passed on. The scratch has room for the plan after its alignment.
-        unsafe { code.run(shape, &places, pool) };
-        Ok(())
+        unsafe { code.run(shape, &places, pool) }
     }
 
     /// # Safety

@@ -87,20 +87,20 @@ impl StateKernel {
             };
             // SAFETY: the schedule is for the plan's bounds. Each stream is the stored states in scratch, or a borrowed
             // buffer whose length `columns` has checked; the one that is written is borrowed exclusively.
-            unsafe { run.run(pool) };
+            unsafe { run.run(pool) }
         };
 
         let mut source = columns(input.0.address, input.0.bytes, self.element, skip..skip + sizes.input_span);
         if last > 0 {
             let (base, pitch) = (scratch + plan.stored.offset as i64, plan.stored.pitch as i64);
             let stored = Stream { base, pitch, ..Stream::default() };
-            run_phase(0, &plan.phases[0].schedule(shape), source, stored);
+            run_phase(0, &plan.phases[0].schedule(shape), source, stored)?;
             source = stored;
         }
         for Destination { part, columns: bytes, skip } in destinations {
             let address = bytes.as_mut_ptr().expose_provenance();
             let output = columns(address, bytes.len(), self.state, *skip..*skip + sizes.output_span);
-            run_phase(last, &plan.phases[last].schedule_part(shape, part.clone()), source, output);
+            run_phase(last, &plan.phases[last].schedule_part(shape, part.clone()), source, output)?;
         }
         timer.report("run", || self.subject());
         Ok(())

@@ -113,13 +113,14 @@ fn each_part_gets_each_calls_own_outcome() {
 }
 
 #[test]
-fn a_panic_is_an_error_for_the_other_parts_and_the_crew_goes_on() {
+fn a_panic_is_an_error_for_every_part_and_the_crew_goes_on() {
     let crew = Crew::<Error>::new(2).unwrap();
     let panicking = |pool: &dyn Pool| {
         pool.run(2, &|| panic::resume_unwind(Box::new(())));
         Ok(())
     };
-    assert!(panic::catch_unwind(|| crew.run_part(1, panicking)).is_err());
-    assert!(crew.run_part(0, |_| Ok(())).unwrap_err().to_string().contains("panicked"));
+    let error = crew.run_part(1, panicking).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Internal);
+    assert_eq!(crew.run_part(0, |_| Ok(())), Err(error));
     assert_eq!([0, 1].map(|part| crew.run_part(part, |_| Ok(()))), [Ok(()), Ok(())]);
 }

@@ -1,8 +1,6 @@
 //! What the host lends to a call: scratch, threads and a stream.
 
 use std::ffi::c_void;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::{ptr, slice};
 
 use foldsmith::Pool;
@@ -78,26 +76,17 @@ pub(crate) struct HostPool {
     context: usize,
 }
 
-struct Job<'a> {
-    task: &'a (dyn Fn() + Sync),
-    has_panicked: AtomicBool,
-}
-
 unsafe extern "C" fn work(state: *mut c_void, _: usize) {
-    // SAFETY: the host passes on the job, which lives until its parallel-for returns.
-    let job = unsafe { &*state.cast::<Job<'_>>() };
-    if panic::catch_unwind(AssertUnwindSafe(job.task)).is_err() {
-        job.has_panicked.store(true, Ordering::Relaxed);
-    }
+    // SAFETY: the host passes on the task, which lives until its parallel-for returns.
+    let task = unsafe { *state.cast::<&(dyn Fn() + Sync)>() };
+    // A kernel's task catches its own panics, so none reaches the host's frames.
+    task();
 }
 
 impl Pool for HostPool {
     fn run(&self, tasks: usize, task: &(dyn Fn() + Sync)) {
-        let job = Job { task, has_panicked: AtomicBool::new(false) };
-        let (context, state) = (ptr::with_exposed_provenance_mut(self.context), ptr::from_ref(&job).cast_mut().cast());
+        let (context, state) = (ptr::with_exposed_provenance_mut(self.context), ptr::from_ref(&task).cast_mut().cast());
         // SAFETY: whoever made the pool vouched for the function.
         unsafe { (self.function)(context, tasks, work, state) };
-        // The panic goes on here, where no frame of the host's lies between it and the guard.
-        assert!(!job.has_panicked.into_inner(), "a task panicked");
     }
 }

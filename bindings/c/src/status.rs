@@ -53,6 +53,7 @@ impl From<foldsmith::Error> for Failure {
             ErrorKind::Buffer => FOLDSMITH_ERROR_BUFFER,
             ErrorKind::Target => FOLDSMITH_ERROR_TARGET,
             ErrorKind::Memory => FOLDSMITH_ERROR_MEMORY,
+            ErrorKind::Internal => FOLDSMITH_ERROR_INTERNAL,
             _ => FOLDSMITH_ERROR_ARGUMENT,
         };
         Self { status, message: error.to_string() }

@@ -84,7 +84,7 @@ impl CpuCode {
         run_parts(pool, [threads, shares * tiles], memory.work >= WAKING_ENTRIES, is_suited, |seat, part| {
             // SAFETY: the caller's promise. No two parts have a result or a slot in common.
             unsafe { walk(seat, part % tiles).reduce(analysis.share(part / tiles, shares)) }
-        });
+        })?;
         for level in &analysis.merges {
             let threads = threads.min(level.len().div_ceil(WAKING_ENTRIES / 64));
             let share = level.len().div_ceil(threads);
@@ -92,7 +92,7 @@ impl CpuCode {
                 let blocks = level.chunks(share).nth(part).expect("there is a share for each part");
                 // SAFETY: as above, and the slots were written before this level.
                 (0..tiles).for_each(|tile| unsafe { walk(seat, tile).merge(blocks) });
-            });
+            })?;
         }
         Ok(())
     }

@@ -22,8 +22,8 @@ use foldsmith_targets::Module;
 
 use super::recipe::{KernelId, PhaseKernels, SplitKernels};
 use super::script::{Recorder, Step};
-use crate::Pool;
 use crate::pool::run_parts;
+use crate::{Error, Pool};
 pub(super) use facts::Ramp;
 pub(super) use fused::Operands;
 use stage::Sink;
@@ -70,7 +70,7 @@ impl PhaseRun<'_> {
     /// address of arrays with the schedule's dimensions, and `scratch` have the plan's size. All must be valid, disjoint
     /// and left alone by others until this returns.
     #[inline]
-    pub unsafe fn run(&self, pool: Option<&dyn Pool>) {
+    pub unsafe fn run(&self, pool: Option<&dyn Pool>) -> Result<(), Error> {
         let (schedule, balance) = (self.schedule, &self.schedule.balance);
         let split = self.kernels.split.as_ref().filter(|_| balance.threads_per_group > 1);
         let is_suited = || match self.callee {
@@ -83,7 +83,7 @@ impl PhaseRun<'_> {
                 None => self.task(seat).reduce_whole(results),
                 Some(split) => units.for_each(|unit| self.task(seat).reduce_unit(split, results.clone(), unit)),
             }
-        });
+        })?;
         if let Some(split) = split {
             let groups = schedule.results.div_ceil(PADDING);
             let parts = (schedule.results * balance.workload.reduction)
@@ -93,8 +93,9 @@ impl PhaseRun<'_> {
             run_parts(pool, [parts; 2], schedule.worth_waking, is_suited, |seat, number| {
                 let groups = share(groups, parts, number);
                 self.task(seat).merge_units(split, groups.start * PADDING..schedule.results.min(groups.end * PADDING));
-            });
+            })?;
         }
+        Ok(())
     }
 
     #[inline]

@@ -1,0 +1,98 @@
+//! No input is known to make a kernel's task panic, so that cannot be tested from outside.
+
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use super::{Crew, Pool, Workers, run_parts};
+use crate::{Error, ErrorKind};
+
+/// Runs two parts on two threads at once, of which the caller's or the other one panics.
+fn run_with_a_panic(pool: &dyn Pool, is_on_caller: bool) -> Result<(), Error> {
+    let (caller, both) = (thread::current().id(), Barrier::new(2));
+    let part = |_, _| {
+        both.wait();
+        assert!((thread::current().id() == caller) != is_on_caller, "on purpose");
+    };
+    run_parts(Some(pool), [2, 2], true, || true, part)
+}
+
+fn run_on_two_threads(pool: &dyn Pool) -> Result<(), Error> {
+    let (both, done) = (Barrier::new(2), AtomicUsize::new(0));
+    let part = |_, number: usize| {
+        both.wait();
+        done.fetch_or(1 << number, Ordering::Relaxed);
+    };
+    run_parts(Some(pool), [2, 2], true, || true, part)?;
+    assert_eq!(done.into_inner(), 0b11);
+    Ok(())
+}
+
+fn assert_is_the_panic(outcome: Result<(), Error>) {
+    let error = outcome.unwrap_err();
+    assert_eq!((error.kind(), error.to_string().as_str()), (ErrorKind::Internal, "a task panicked: on purpose"));
+}
+
+fn assert_survives_panics(pool: &dyn Pool) {
+    for is_on_caller in [false, true] {
+        assert_is_the_panic(run_with_a_panic(pool, is_on_caller));
+        run_on_two_threads(pool).unwrap();
+    }
+}
+
+#[test]
+fn a_panic_on_our_own_workers_is_an_error() {
+    struct Own(&'static Workers);
+    impl Pool for Own {
+        fn run(&self, tasks: usize, task: &(dyn Fn() + Sync)) {
+            self.0.run(tasks, true, task);
+        }
+    }
+    // The process's own pool may be busy with another test, and then gives no second thread.
+    let workers = Workers::new(2, |work| Some(thread::spawn(work).thread().clone()));
+    assert_survives_panics(&Own(Box::leak(Box::new(workers))));
+}
+
+#[test]
+fn a_panic_on_the_only_thread_is_an_error() {
+    assert_is_the_panic(run_parts(None, [1, 3], true, || true, |_, _| panic!("on purpose")));
+}
+
+#[cfg(feature = "rayon")]
+#[test]
+fn a_panic_on_rayon_is_an_error() {
+    assert_survives_panics(&rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap());
+}
+
+#[test]
+fn a_panic_never_unwinds_into_a_hosts_c_frames() {
+    /// Unwinding out of it aborts.
+    extern "C" fn call(task: &&(dyn Fn() + Sync)) {
+        task();
+    }
+    struct Foreign;
+    impl Pool for Foreign {
+        fn run(&self, tasks: usize, task: &(dyn Fn() + Sync)) {
+            thread::scope(|scope| {
+                (1..tasks).for_each(|_| drop(scope.spawn(|| call(&task))));
+                call(&task);
+            });
+        }
+    }
+    assert_survives_panics(&Foreign);
+}
+
+#[test]
+fn a_panic_in_a_crew_is_an_error_for_every_part() {
+    let crew = Crew::<Error>::new(2).unwrap();
+    let take_part = |part| {
+        for is_on_caller in [false, true] {
+            assert_is_the_panic(crew.run_part(part, |pool| run_with_a_panic(pool, is_on_caller)));
+            crew.run_part(part, run_on_two_threads).unwrap();
+        }
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| take_part(1));
+        take_part(0);
+    });
+}
