@@ -62,7 +62,7 @@ impl Isa {
     }
 
     /// Machine code for programs that were built with this set's capabilities. The interpreter has none, and
-    /// Cranelift places its own.
+    /// Cranelift's, which is only for the host and may fail, comes from `Module::new`.
     pub fn emit(self, programs: &[Program]) -> Option<Code> {
         match self {
             Self::Avx512 => Some(x64::emit::<x64::avx512::Avx512>(programs, x64::Convention::HOST)),

@@ -18,15 +18,7 @@ pub struct Module {
 }
 
 enum Form {
-    Native {
-        entries: Vec<Entry>,
-        pages: Pages,
-    },
-    #[cfg(feature = "cranelift")]
-    Cranelift {
-        entries: Vec<Entry>,
-        _code: Box<crate::cranelift::Compiled>,
-    },
+    Native { entries: Vec<Entry>, pages: Pages },
     Interpreted(Vec<Program>),
 }
 
@@ -36,19 +28,12 @@ impl Module {
     /// # Errors
     /// If the system refuses executable memory, or Cranelift fails.
     pub fn new(target: Runnable, programs: Vec<Program>) -> io::Result<Self> {
-        #[cfg(feature = "cranelift")]
-        if target.isa() == crate::Isa::Cranelift {
-            let (code, kernels) = crate::cranelift::Compiled::new(&programs)?;
-            // SAFETY: each is a function of the type `Entry`, and the code lives as long as the pointers.
-            let entries = kernels.iter().map(|&(start, _)| unsafe { mem::transmute::<*const u8, Entry>(start) });
-            let sizes = kernels.iter().map(|&(_, size)| size).collect();
-            return Ok(Self {
-                target,
-                form: Form::Cranelift { entries: entries.collect(), _code: code.into() },
-                sizes,
-            });
-        }
-        let Some(code) = target.isa().emit(&programs) else {
+        let code = match target.isa() {
+            #[cfg(feature = "cranelift")]
+            crate::Isa::Cranelift => Some(crate::cranelift::emit(&programs)?),
+            isa => isa.emit(&programs),
+        };
+        let Some(code) = code else {
             return Ok(Self { target, form: Form::Interpreted(programs), sizes: Vec::new() });
         };
         let pages = Pages::new(&code.bytes)?;
@@ -63,12 +48,7 @@ impl Module {
 
     /// Each kernel's instructions, where they run. The interpreter has none.
     pub fn machine_code(&self) -> Vec<&[u8]> {
-        let entries = match &self.form {
-            Form::Native { entries, .. } => entries,
-            #[cfg(feature = "cranelift")]
-            Form::Cranelift { entries, .. } => entries,
-            Form::Interpreted(_) => return Vec::new(),
-        };
+        let Form::Native { entries, .. } = &self.form else { return Vec::new() };
         // SAFETY: the pages are readable and never written again, and live as long as `self`.
         let bytes = |(&entry, &size): (&Entry, _)| unsafe { slice::from_raw_parts(entry as *const u8, size) };
         entries.iter().zip(&self.sizes).map(bytes).collect()
@@ -94,9 +74,6 @@ impl Module {
                 // SAFETY: `Runnable` proves that the host has the instructions, and the caller vouches for the memory.
                 unsafe { entries[kernel](arguments.as_ptr()) }
             }
-            #[cfg(feature = "cranelift")]
-            // SAFETY: the code was made for this host, and the caller vouches for the memory.
-            Form::Cranelift { entries, .. } => unsafe { entries[kernel](arguments.as_ptr()) },
             Form::Interpreted(programs) => interpret(&programs[kernel], arguments, &mut ProcessMemory),
         }
     }

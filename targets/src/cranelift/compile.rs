@@ -1,21 +1,30 @@
-//! Sets Cranelift up for this host, and owns the code that it makes.
+//! Sets Cranelift up for this host, and has it compile kernels.
 
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{LazyLock, Mutex, PoisonError};
 
-use cranelift_codegen::Context;
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::ExternalName;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{Module, default_libcall_names};
+use cranelift_codegen::{Context, FinalizedMachReloc, FinalizedRelocTarget};
 use foldsmith_jit::vector::Program;
+use once_cell::race::OnceBox;
 
 use super::libcalls;
 use super::translate::translate;
+use crate::Code;
+
+/// A cache line, which is more than the instructions or the constants of a kernel need.
+const KERNEL_ALIGNMENT: usize = 64;
 
 /// The back end for this CPU and its extensions, if there is one that has vectors.
-static HOST: LazyLock<Option<OwnedTargetIsa>> = LazyLock::new(|| {
+fn host() -> Option<&'static dyn TargetIsa> {
+    static HOST: OnceBox<Option<OwnedTargetIsa>> = OnceBox::new();
+    HOST.get_or_init(|| Box::new(detect_host())).as_deref()
+}
+
+fn detect_host() -> Option<OwnedTargetIsa> {
     let mut flags = settings::builder();
     let choices = [
         // The loop builders have already hoisted and ordered everything. The optimiser would only reorder it.
@@ -32,7 +41,7 @@ static HOST: LazyLock<Option<OwnedTargetIsa>> = LazyLock::new(|| {
     let isa = cranelift_native::builder().ok()?.finish(settings::Flags::new(flags)).ok()?;
     // Only on RISC-V are vectors optional. The IR reads a register as any type, which takes little-endian lanes.
     (cfg!(target_endian = "little") && !lacks(&*isa, "has_v")).then_some(isa)
-});
+}
 
 /// Whether the back end knows of an extension that this CPU does not have.
 fn lacks(isa: &dyn TargetIsa, extension: &str) -> bool {
@@ -40,63 +49,53 @@ fn lacks(isa: &dyn TargetIsa, extension: &str) -> bool {
 }
 
 pub(crate) fn suits_host() -> bool {
-    HOST.is_some()
+    host().is_some()
 }
 
 fn context(isa: &dyn TargetIsa, program: &Program) -> Context {
     Context::for_function(translate(program, isa, !lacks(isa, "has_fma") && !lacks(isa, "has_avx")))
 }
 
-/// Executable kernels. Their pages are written first and made executable after, and are unmapped when this is dropped.
-pub(crate) struct Compiled(
-    /// Nothing locks it: the mutex only makes it `Sync`.
-    Mutex<Option<JITModule>>,
-);
-
-impl Compiled {
-    /// Also returns the address and the size of each kernel.
-    pub fn new(programs: &[Program]) -> io::Result<(Self, Vec<(*const u8, usize)>)> {
-        let isa = HOST.clone().ok_or_else(|| io::Error::other("Cranelift has no vector code for this CPU"))?;
-        let mut builder = JITBuilder::with_isa(isa, default_libcall_names());
-        builder.symbols(libcalls::symbols());
-        let mut compiled = Self(Mutex::new(None));
-        let module = compiled.module().insert(JITModule::new(builder));
-        // Cranelift panics on some failures, such as a system's refusal to flush the instruction cache.
-        let entries = panic::catch_unwind(AssertUnwindSafe(|| define(module, programs)))
-            .unwrap_or_else(|_| Err(io::Error::other("Cranelift failed")))?;
-        Ok((compiled, entries))
-    }
-
-    fn module(&mut self) -> &mut Option<JITModule> {
-        self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-fn define(module: &mut JITModule, programs: &[Program]) -> io::Result<Vec<(*const u8, usize)>> {
-    let mut kernels = Vec::with_capacity(programs.len());
+/// The code goes into the same pages as any other target's. cranelift-jit would map its own, which on Apple silicon are
+/// not `MAP_JIT`, and a hardened process is killed for running those.
+pub(crate) fn emit(programs: &[Program]) -> io::Result<Code> {
+    let isa = host().ok_or_else(|| io::Error::other("Cranelift has no vector code for this CPU"))?;
+    let mut code = Code { bytes: Vec::new(), kernels: Vec::new() };
     for program in programs {
-        let mut context = context(module.isa(), program);
-        let kernel = module.declare_anonymous_function(&context.func.signature).map_err(io::Error::other)?;
-        module.define_function(kernel, &mut context).map_err(io::Error::other)?;
-        kernels.push((kernel, context.compiled_code().map_or(0, |code| code.code_buffer().len())));
+        // Cranelift panics on some operations that it has no lowering for.
+        let kernel = panic::catch_unwind(AssertUnwindSafe(|| compile(isa, program)))
+            .unwrap_or_else(|_| Err(io::Error::other("Cranelift failed")))?;
+        let start = code.bytes.len().next_multiple_of(KERNEL_ALIGNMENT);
+        code.bytes.resize(start, 0);
+        code.bytes.extend(kernel);
+        code.kernels.push(start..code.bytes.len());
     }
-    module.finalize_definitions().map_err(io::Error::other)?;
-    Ok(kernels.into_iter().map(|(kernel, size)| (module.get_finalized_function(kernel), size)).collect())
+    Ok(code)
 }
 
-impl Drop for Compiled {
-    fn drop(&mut self) {
-        if let Some(module) = self.module().take() {
-            // SAFETY: the kernels are only called through the `Module` that owns this, which is being dropped.
-            unsafe { module.free_memory() }
-        }
+fn compile(isa: &dyn TargetIsa, program: &Program) -> io::Result<Vec<u8>> {
+    let mut context = context(isa, program);
+    let compiled = context.compile(isa, &mut Default::default()).map_err(|error| io::Error::other(error.inner))?;
+    let mut bytes = compiled.code_buffer().to_vec();
+    for relocation in compiled.buffer.relocs() {
+        let address = resolve(relocation).ok_or_else(|| io::Error::other(format!("cannot link {relocation:?}")))?;
+        bytes[relocation.offset as usize..][..size_of::<usize>()].copy_from_slice(&address.to_le_bytes());
+    }
+    Ok(bytes)
+}
+
+/// A kernel refers to nothing outside itself but the absolute addresses of `libcalls`.
+fn resolve(relocation: &FinalizedMachReloc) -> Option<usize> {
+    match (relocation.kind, &relocation.target, relocation.addend) {
+        (Reloc::Abs8, FinalizedRelocTarget::ExternalName(ExternalName::LibCall(call)), 0) => libcalls::address(*call),
+        _ => None,
     }
 }
 
 /// Cranelift's own listing of each kernel's machine instructions, which it has for every architecture.
 #[cfg(feature = "disassembly")]
 pub(crate) fn listings(programs: &[Program]) -> Option<Vec<String>> {
-    let isa = HOST.as_deref()?;
+    let isa = host()?;
     let listing = |program| {
         let mut context = context(isa, program);
         context.set_disasm(true);

@@ -1,14 +1,14 @@
 //! The functions that Cranelift's code calls on an old x86, in place of instructions that it lacks.
 
+use cranelift_codegen::ir::LibCall;
+
 /// On Windows too, where vectors would otherwise be passed through memory.
 pub(super) const CONVENTION: &str = if cfg!(target_arch = "x86_64") { "system_v" } else { "isa_default" };
 
 #[cfg(target_arch = "x86_64")]
-pub(super) fn symbols() -> [(String, *const u8); 2] {
+pub(super) fn address(call: LibCall) -> Option<usize> {
     use std::arch::x86_64::__m128i;
     use std::mem::transmute;
-
-    use cranelift_codegen::ir::LibCall;
 
     extern "sysv64" fn fma(a: f64, b: f64, c: f64) -> f64 {
         libm::fma(a, b, c)
@@ -23,11 +23,14 @@ pub(super) fn symbols() -> [(String, *const u8); 2] {
         unsafe { transmute::<[u8; 16], __m128i>(picked) }
     }
 
-    let name = cranelift_module::default_libcall_names();
-    [(name(LibCall::FmaF64), fma as *const u8), (name(LibCall::X86Pshufb), pshufb as *const u8)]
+    match call {
+        LibCall::FmaF64 => Some((fma as *const u8).expose_provenance()),
+        LibCall::X86Pshufb => Some((pshufb as *const u8).expose_provenance()),
+        _ => None,
+    }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-pub(super) fn symbols() -> [(String, *const u8); 0] {
-    []
+pub(super) fn address(_: LibCall) -> Option<usize> {
+    None
 }

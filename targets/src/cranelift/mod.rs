@@ -19,7 +19,7 @@ use foldsmith_jit::vector::{Capabilities, Op, Prefetching};
 #[cfg(all(feature = "cranelift", feature = "disassembly"))]
 pub(crate) use compile::listings;
 #[cfg(feature = "cranelift")]
-pub(crate) use compile::{Compiled, suits_host};
+pub(crate) use compile::{emit, suits_host};
 
 const VECTOR_BYTES: usize = 16;
 

@@ -19,7 +19,7 @@ impl Pages {
     pub fn new(code: &[u8]) -> io::Result<Self> {
         static MADE: AtomicU64 = AtomicU64::new(1);
         let mapping = mapping::executable(code)?;
-        cache_control::synchronize_icache(&mapping);
+        flush_instruction_cache(&mapping)?;
         Ok(Self { mapping, serial: MADE.fetch_add(1, Ordering::AcqRel) })
     }
 
@@ -27,13 +27,30 @@ impl Pages {
         self.mapping[offset..].as_ptr()
     }
 
-    /// On Arm, each thread must discard what it has already fetched before it runs new code.
+    /// On Arm and RISC-V, each thread must discard what it has already fetched before it runs new code.
     #[inline]
     pub fn prepare_this_thread(&self) {
         thread_local!(static PREPARED_FOR: Cell<u64> = const { Cell::new(0) });
-        if cfg!(target_arch = "aarch64") && PREPARED_FOR.get() < self.serial {
+        if cfg!(any(target_arch = "aarch64", target_arch = "riscv64")) && PREPARED_FOR.get() < self.serial {
             cache_control::prepare_for_execution(&self.mapping);
             PREPARED_FOR.set(self.serial);
         }
     }
+}
+
+#[cfg(not(windows))]
+fn flush_instruction_cache(code: &[u8]) -> io::Result<()> {
+    cache_control::synchronize_icache(code);
+    Ok(())
+}
+
+/// dynasmrt's flush reads the register `ctr_el0`, which Windows on Arm traps.
+#[cfg(windows)]
+fn flush_instruction_cache(code: &[u8]) -> io::Result<()> {
+    use windows_sys::Win32::System::Diagnostics::Debug::FlushInstructionCache;
+    use windows_sys::Win32::System::Threading::GetCurrentProcess;
+
+    // SAFETY: the bytes are mapped in this process.
+    let has_flushed = unsafe { FlushInstructionCache(GetCurrentProcess(), code.as_ptr().cast(), code.len()) } != 0;
+    if has_flushed { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

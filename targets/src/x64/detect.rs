@@ -4,9 +4,8 @@ pub(crate) use host::{has_avx2, has_avx512, prefetching};
 
 #[cfg(target_arch = "x86_64")]
 mod host {
-    use std::sync::LazyLock;
-
     use foldsmith_jit::vector::Prefetching;
+    use once_cell::race::OnceBox;
     use raw_cpuid::{CpuId, ExtendedFeatures};
 
     /// The bits of XCR0 for the xmm and ymm registers.
@@ -30,7 +29,8 @@ mod host {
 
     /// What suits AVX-512 here. Asks only once, since a hypervisor takes microseconds to answer.
     pub(crate) fn prefetching() -> Prefetching {
-        static FOUND: LazyLock<Prefetching> = LazyLock::new(|| {
+        static FOUND: OnceBox<Prefetching> = OnceBox::new();
+        let ask = || {
             let cpuid = CpuId::new();
             let is_amd = cpuid.get_vendor_info().is_some_and(|vendor| vendor.as_str() == "AuthenticAMD");
             match cpuid.get_feature_info().filter(|_| is_amd).map(|info| info.family_id()) {
@@ -38,8 +38,8 @@ mod host {
                 Some(ZEN_4_FAMILY) => Prefetching::IntoL2,
                 Some(_) => Prefetching::SparingStreams,
             }
-        });
-        *FOUND
+        };
+        *FOUND.get_or_init(|| Box::new(ask()))
     }
 
     /// If the CPU has AVX, FMA and F16C, and the system saves `state`.
