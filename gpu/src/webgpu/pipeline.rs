@@ -1,7 +1,7 @@
 //! Compiles a shader for one device and one way of binding its buffers.
 
 use foldsmith_jit::scalar::Type;
-use wgpu::{BufferBindingType, Features};
+use wgpu::{Backend, BufferBindingType, Features};
 
 use super::{LABEL, errors, windows};
 use crate::ir::{Buffer, Kernel, Subgroups};
@@ -56,7 +56,8 @@ impl Pipeline {
             is_writable: is_written(shape.allocation),
         };
         let views: Vec<View> = shapes.iter().map(view).collect();
-        let source = wgsl::print(&kernel, &views, dialect(&device.adapter_info(), features));
+        let adapter = device.adapter_info();
+        let source = wgsl::print(&kernel, &views, dialect(adapter.backend, adapter.vendor, features));
         let (pipeline, layout) =
             errors::catch(device, "compile a kernel", Failure::Device, || create(device, &source, &views))?;
         let element_bytes = wgsl::element_bytes(&kernel);
@@ -64,12 +65,16 @@ impl Pipeline {
     }
 }
 
-/// Only what the tests have shown of a driver is relied on.
-fn dialect(adapter: &wgpu::AdapterInfo, features: Features) -> Dialect {
+/// Only what the tests have shown of a driver is relied on, and they have run only on Vulkan. DX12 reports the same
+/// vendor for a GPU, but compiles its shaders with fast math.
+fn dialect(backend: Backend, vendor: u32, features: Features) -> Dialect {
+    if backend != Backend::Vulkan {
+        return Dialect::default();
+    }
     Dialect {
-        unpacks_halves: matches!(adapter.vendor, NVIDIA | LAVAPIPE),
-        compares_specials: adapter.vendor == NVIDIA,
-        fuses_in_f64: adapter.vendor == LAVAPIPE && features.contains(Features::SHADER_F64),
+        unpacks_halves: matches!(vendor, NVIDIA | LAVAPIPE),
+        compares_specials: vendor == NVIDIA,
+        fuses_in_f64: vendor == LAVAPIPE && features.contains(Features::SHADER_F64),
     }
 }
 
@@ -113,4 +118,12 @@ fn create(device: &wgpu::Device, source: &str, views: &[View]) -> (wgpu::Compute
         cache: None,
     });
     (pipeline, layout)
+}
+
+#[test]
+fn an_nvidia_gpu_is_trusted_with_floats_only_through_vulkan() {
+    for backend in [Backend::Vulkan, Backend::Dx12, Backend::Metal, Backend::Gl] {
+        let Dialect { unpacks_halves, compares_specials, .. } = dialect(backend, NVIDIA, Features::all());
+        assert_eq!([unpacks_halves, compares_specials], [backend == Backend::Vulkan; 2], "{backend}");
+    }
 }
