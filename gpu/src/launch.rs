@@ -12,7 +12,7 @@ pub struct Shader {
     pub id: u64,
     build: Box<dyn Fn(Subgroups) -> Kernel + Send + Sync>,
     #[cfg(feature = "cuda")]
-    pub(crate) cuda: std::sync::OnceLock<crate::cuda::Library>,
+    pub(crate) cuda: once_cell::race::OnceBox<crate::cuda::Library>,
 }
 
 impl Shader {
@@ -23,7 +23,7 @@ impl Shader {
             id: NEXT.fetch_add(1, Ordering::Relaxed),
             build: Box::new(build),
             #[cfg(feature = "cuda")]
-            cuda: std::sync::OnceLock::new(),
+            cuda: once_cell::race::OnceBox::new(),
         })
     }
 

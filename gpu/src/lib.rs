@@ -11,6 +11,8 @@ pub mod ir;
 pub mod kernels;
 mod launch;
 pub mod ptx;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod start;
 #[cfg(feature = "wgpu")]
 pub mod webgpu;
 pub mod wgsl;

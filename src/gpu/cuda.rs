@@ -59,8 +59,10 @@ impl GpuCall<'_, Memory> {
     /// Puts the kernel on `stream`, and returns without waiting for it.
     ///
     /// With scratch, it neither copies, allocates device memory nor synchronises, so it can be captured in a graph.
-    /// Without, scratch comes from the stream's memory pool. Buffers that are not aligned to 16 bytes need other
-    /// code, which the first such call compiles.
+    /// Without, scratch comes from the stream's memory pool, and on a GPU that has no pools the call waits for the stream.
+    ///
+    /// A kernel's first call may wait for the GPU's queued work, while the driver loads it and unloads dropped ones.
+    /// Buffers that are not aligned to 16 bytes need other code, which the first such call compiles.
     ///
     /// # Safety
     /// `stream` must be a stream. Each memory must be what it claims, on that stream's device, and until the kernel

@@ -1,12 +1,16 @@
 //! The CUDA back end on a real GPU, through the caller's own memory, contexts, streams and graphs. Without one, all fail.
 
 #[allow(dead_code, reason = "this binary uses only a part")]
+#[path = "../guest/alone.rs"]
+mod alone;
+#[allow(dead_code, reason = "this binary uses only a part")]
 #[path = "../tensor/case.rs"]
 mod case;
 #[allow(unused_imports, reason = "this binary uses only a part")]
 #[path = "../support/mod.rs"]
 mod support;
 
+mod eviction;
 mod segments;
 
 use std::ffi::{CString, c_void};

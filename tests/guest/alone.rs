@@ -14,10 +14,14 @@ pub struct Printed {
     pub log: Vec<String>,
 }
 
+pub fn is_the_copy() -> bool {
+    env::var_os(IS_COPY).is_some()
+}
+
 /// Runs `work` in a new process with `variables`, which gets there by running the calling test again. So all calls in
 /// one test must pass the same work.
 pub fn alone(variables: &[(&str, &dyn AsRef<OsStr>)], work: impl FnOnce()) -> Printed {
-    if env::var_os(IS_COPY).is_some() {
+    if is_the_copy() {
         work();
         println!("{DONE}");
         process::exit(0);

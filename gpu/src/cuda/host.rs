@@ -1,34 +1,35 @@
 //! Runs launches on copies of host memory.
 
-use cudarc::driver::{result, sys};
+use std::ffi::c_uint;
 
-use super::{Allocation, Driver, check, failure};
+use cudarc::driver::sys::{CUstream, CUstream_flags};
+
+use super::api::Api;
+use super::capture::OutsideCaptures;
+use super::{Allocation, Driver};
 use crate::{Failure, Launch, Staged};
 
 /// A stream of the current context that waits for no other.
 ///
 /// The driver's per-thread streams are no substitute: with them, threads that exit together deadlocked in driver 580.
-struct OwnStream(sys::CUstream);
+struct OwnStream<'a>(&'a Api, CUstream);
 
-impl OwnStream {
-    fn new() -> Result<Self, Failure> {
-        let created = result::stream::create(result::stream::StreamKind::NonBlocking);
-        created.map(Self).map_err(|error| failure("make a stream", error))
+impl<'a> OwnStream<'a> {
+    fn new(api: &'a Api) -> Result<Self, Failure> {
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as c_uint;
+        // SAFETY: the call writes the stream.
+        Ok(Self(api, unsafe { api.fetch("make a stream", |stream| (api.cuStreamCreate)(stream, flags)) }?))
     }
 }
 
-impl Drop for OwnStream {
+impl Drop for OwnStream<'_> {
     fn drop(&mut self) {
         // SAFETY: nothing else has the handle. The driver keeps the stream until its work is done.
-        let _ = unsafe { result::stream::destroy(self.0) };
+        unsafe { (self.0.cuStreamDestroy_v2)(self.1) };
     }
 }
 
 impl Driver {
-    fn has_context(&self) -> bool {
-        result::ctx::get_current().is_ok_and(|context| context.is_some())
-    }
-
     /// Runs `launches` on copies of host memory, in the current context or else on the first device, and waits.
     ///
     /// # Safety
@@ -36,10 +37,11 @@ impl Driver {
     ///
     /// # Errors
     /// If memory runs out, or the driver fails.
-    pub unsafe fn run(&self, launches: &[Launch], memories: &[Staged<'_>]) -> Result<Vec<Vec<u8>>, Failure> {
-        let _entered = (!self.has_context()).then(|| self.enter(0)).transpose()?;
-        let own = OwnStream::new()?;
-        let stream = own.0;
+    pub unsafe fn run(&'static self, launches: &[Launch], memories: &[Staged<'_>]) -> Result<Vec<Vec<u8>>, Failure> {
+        let api = &self.api;
+        let _entered = self.current_context().is_none().then(|| self.enter(0)).transpose()?;
+        let (_outside, own) = (OutsideCaptures::enter(api)?, OwnStream::new(api)?);
+        let stream = own.1;
         // SAFETY: the stream outlives the allocations, each copy is of a whole allocation, and pageable host memory is
         // done with when a copy returns.
         unsafe {
@@ -48,19 +50,19 @@ impl Driver {
             let addresses: Vec<u64> = allocations.iter().map(|allocation| allocation.address).collect();
             for (staged, &address) in memories.iter().zip(&addresses) {
                 let bytes = staged.initial().unwrap_or_default();
-                check(
+                api.check(
                     "copy to its device",
-                    sys::cuMemcpyHtoDAsync_v2(address, bytes.as_ptr().cast(), bytes.len(), stream),
+                    (api.cuMemcpyHtoDAsync_v2)(address, bytes.as_ptr().cast(), bytes.len(), stream),
                 )?;
             }
             self.launch(launches, &addresses, stream.cast())?;
-            check("run a kernel", sys::cuStreamSynchronize(stream))?;
+            api.check("run a kernel", (api.cuStreamSynchronize)(stream))?;
             let returned = memories.iter().zip(addresses).filter(|(staged, _)| staged.is_returned());
             let download = |(staged, address): (&Staged, u64)| {
                 let mut bytes = Failure::zeros(staged.bytes())?;
-                check(
+                api.check(
                     "copy from its device",
-                    sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), address, bytes.len(), stream),
+                    (api.cuMemcpyDtoHAsync_v2)(bytes.as_mut_ptr().cast(), address, bytes.len(), stream),
                 )?;
                 Ok(bytes)
             };

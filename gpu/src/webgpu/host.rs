@@ -1,12 +1,13 @@
 //! Runs kernels on copies of host memory, on a device of our own.
 
 use std::env;
-use std::sync::{OnceLock, mpsc};
+use std::sync::mpsc;
 
 use pollster::block_on;
 use wgpu::{Adapter, Buffer, BufferUsages, Features};
 
 use super::{Device, LABEL, Memory, errors};
+use crate::start::StartedOnce;
 use crate::{Failure, Launch, Staged};
 
 const ADAPTER_NAME: &str = "WGPU_ADAPTER_NAME";
@@ -16,8 +17,8 @@ const ADAPTER_NAME: &str = "WGPU_ADAPTER_NAME";
 /// # Errors
 /// If there is none.
 pub fn adapter() -> Result<&'static Adapter, Failure> {
-    static ADAPTER: OnceLock<Result<Adapter, Failure>> = OnceLock::new();
-    ADAPTER.get_or_init(find_adapter).as_ref().map_err(Failure::clone)
+    static ADAPTER: StartedOnce<Adapter> = StartedOnce::new();
+    ADAPTER.get(find_adapter)
 }
 
 fn find_adapter() -> Result<Adapter, Failure> {
@@ -62,8 +63,10 @@ fn open() -> Result<(Device, wgpu::Queue), Failure> {
 /// # Errors
 /// If there is no adapter, it lacks a type, memory runs out, or the device is lost.
 pub fn run(launches: &[Launch], memories: &[Staged<'_>]) -> Result<Vec<Vec<u8>>, Failure> {
-    static OWN: OnceLock<Result<(Device, wgpu::Queue), Failure>> = OnceLock::new();
-    let (own, queue) = OWN.get_or_init(open).as_ref().map_err(Failure::clone)?;
+    static OWN: StartedOnce<(Device, wgpu::Queue)> = StartedOnce::new();
+    // A child would wait for the threads and locks of its parent's device.
+    OWN.claim_for_this_process()?;
+    let (own, queue) = OWN.get(open)?;
     let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC;
     let upload = |staged: &Staged| own.buffer(staged.bytes(), usage, staged.initial());
     let buffers: Vec<Buffer> = memories.iter().map(upload).collect::<Result<_, _>>()?;
