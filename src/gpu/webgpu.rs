@@ -1,6 +1,6 @@
 //! Runs kernels of [`Target::Wgpu`] on the caller's device, buffers and command encoder.
 //!
-//! The feature `wgpu` and this module are for wgpu 31, for good. A later wgpu will get a feature of its own.
+//! This module takes the types of wgpu 31.
 //!
 //! ```no_run
 //! use foldsmith::{DType, Op, Reduce, Target, webgpu};
