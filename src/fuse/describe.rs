@@ -200,7 +200,8 @@ impl Fuse {
         cache.get(self).map_or_else(|| on_miss(&|| Ok(cache.insert(self.clone(), FusedKernel::new(self)?))), Ok)
     }
 
-    /// Shows what [`compile`](Self::compile) would do. The target need not run here.
+    /// Shows what [`compile`](Self::compile) would do. The target need not run here,
+    /// but a GPU target needs the Cargo feature `gpu`.
     ///
     /// # Errors
     /// If the description is inconsistent or past a limit.

@@ -1,6 +1,7 @@
 //! Stands in for the GPU targets in a build without them.
 
 use crate::buffer::Region;
+use crate::error::error;
 use crate::fuse::Formula;
 use crate::partials::Tile;
 use crate::segments::{Definition, Numbers};
@@ -25,13 +26,18 @@ pub(crate) fn check(target: Target) -> Result<(), Error> {
     Err(target.left_out())
 }
 
+/// Explaining needs the code generator, but not the target's driver.
+fn cannot_explain(target: Target) -> Error {
+    error!(Target, "foldsmith was built without the Cargo feature `gpu`, which it needs to explain target {target}")
+}
+
 impl TensorCode {
     pub fn compile(_: &Geometry, _: Order, target: Target) -> Result<Self, Error> {
         Err(target.left_out())
     }
 
     pub fn explain(_: &Geometry, _: Order, target: Target) -> Result<Listing, Error> {
-        Err(target.left_out())
+        Err(cannot_explain(target))
     }
 
     pub fn scratch_bytes(&self) -> usize {
@@ -73,7 +79,7 @@ impl FusedCode {
     }
 
     pub fn explain(_: &Formula, target: Target) -> Result<Vec<Listing>, Error> {
-        Err(target.left_out())
+        Err(cannot_explain(target))
     }
 
     pub fn scratch_bytes(&self) -> usize {
@@ -95,7 +101,7 @@ impl SegmentCode {
     }
 
     pub fn explain(_: &Definition, _: &Segments, target: Target) -> Result<Listing, Error> {
-        Err(target.left_out())
+        Err(cannot_explain(target))
     }
 
     pub unsafe fn run_on_host(

@@ -147,7 +147,8 @@ macro_rules! common_methods {
                 cache.get(&self.0).map_or_else(|| on_miss(&compile), Ok)
             }
 
-            /// The blocks of `segments`, and the code that would run on them. The target need not run here.
+            /// The blocks of `segments`, and the code that would run on them. The target need not run here,
+            /// but a GPU target needs the Cargo feature `gpu`.
             ///
             /// # Errors
             /// If the description makes no sense, or does not suit the segments.

@@ -161,7 +161,8 @@ impl Reduce {
         cache.get(self).map_or_else(|| on_miss(&|| Ok(cache.insert(self.clone(), Kernel::new(self)?))), Ok)
     }
 
-    /// Shows what [`compile`](Self::compile) would do. The target need not run here.
+    /// Shows what [`compile`](Self::compile) would do. The target need not run here,
+    /// but a GPU target needs the Cargo feature `gpu`.
     ///
     /// On a machine without SVE, the variable `FOLDSMITH_SVE_BITS` sets that target's vector length; the default is 256.
     ///

@@ -1,6 +1,8 @@
 //! How a target is chosen.
 
-use foldsmith::{Accumulate, DType, Error, ErrorKind, Op, Reduce, Reduce2d, Target};
+use foldsmith::{
+    Accumulate, DType, Error, ErrorKind, Expr, Fuse, Op, Reduce, Reduce2d, SegmentReduce, Segments, Target,
+};
 
 use crate::alone::alone;
 
@@ -49,4 +51,25 @@ fn the_caller_comes_first_then_the_environment_then_the_best_target() {
     let unknown = choice_with("avx3");
     assert!(unknown.starts_with("FOLDSMITH_TARGET: ") && unknown.contains("avx3"), "{unknown}");
     assert!(Target::ALL.iter().all(|target| unknown.contains(target.name())), "{unknown}");
+}
+
+/// CI also runs this in a build with no features.
+#[test]
+fn explaining_a_gpu_target_needs_only_the_feature_gpu() {
+    let rows = Segments::new(&[0, 3]).unwrap();
+    for target in [Target::Cuda, Target::Wgpu, Target::GpuInterpreter] {
+        let fused = Fuse::new().input(DType::F32, &[100]).result(Expr::input(0).reduce(Op::Sum));
+        for explained in [
+            Reduce::new(Op::Sum, DType::F32, &[100]).target(target).explain(),
+            fused.target(target).explain(),
+            SegmentReduce::new(Op::Sum, DType::F32).target(target).explain(&rows),
+        ] {
+            if cfg!(feature = "gpu") {
+                assert_eq!(explained.unwrap().target(), target);
+            } else {
+                let expected = format!("the Cargo feature `gpu`, which it needs to explain target {target}");
+                assert!(explained.unwrap_err().to_string().ends_with(&expected));
+            }
+        }
+    }
 }
