@@ -37,6 +37,7 @@ mod fuse;
 #[cfg_attr(not(feature = "gpu"), path = "gpu/absent.rs")]
 mod gpu;
 mod inspect;
+mod lazy;
 mod names;
 mod op;
 mod partials;

@@ -2,11 +2,11 @@
 
 use std::env;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use crate::inspect;
+use crate::lazy::Lazy;
 
-pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(Settings::read);
+pub(crate) static SETTINGS: Lazy<Settings> = Lazy::new(Settings::read);
 
 pub(crate) struct Settings {
     pub logs_compiles: bool,

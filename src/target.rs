@@ -1,6 +1,5 @@
 //! What kernels are generated for, and which of those run here.
 
-use std::sync::LazyLock;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
@@ -8,6 +7,7 @@ use foldsmith_targets::{Isa, Module, Runnable, VectorLength};
 
 use crate::error::{ensure, error};
 use crate::inspect::{self, Subject, is_first};
+use crate::lazy::Lazy;
 use crate::names::named_enum;
 use crate::settings::{self, SETTINGS};
 use crate::{Error, ErrorKind};
@@ -44,7 +44,7 @@ const PREFERRED: [Target; 6] =
     [Target::Avx512, Target::Avx2, Target::Sve, Target::Neon, Target::Cranelift, Target::Interpreter];
 
 /// The targets of this machine, the best first. Detection is slow in a virtual machine, so it is done once.
-static RUNNABLE: LazyLock<Vec<(Target, Runnable)>> = LazyLock::new(|| {
+static RUNNABLE: Lazy<Vec<(Target, Runnable)>> = Lazy::new(|| {
     let mut runnable: Vec<_> =
         PREFERRED.iter().filter_map(|&target| Some((target, target.isa_of_this_thread()?.runnable()?))).collect();
     // SVE that is no wider than NEON gains little, and pays for its predicates and its two-address forms.
@@ -59,8 +59,7 @@ static RUNNABLE: LazyLock<Vec<(Target, Runnable)>> = LazyLock::new(|| {
 impl Target {
     /// The CPU targets that run on this machine, the best first. A GPU is used only when it is asked for.
     pub fn available() -> &'static [Self] {
-        static AVAILABLE: LazyLock<Vec<Target>> =
-            LazyLock::new(|| RUNNABLE.iter().map(|&(target, _)| target).collect());
+        static AVAILABLE: Lazy<Vec<Target>> = Lazy::new(|| RUNNABLE.iter().map(|&(target, _)| target).collect());
         &AVAILABLE
     }
 
@@ -122,7 +121,7 @@ impl Target {
 
     /// The target that the caller or the environment asks for, if either does.
     pub(crate) fn demanded(by_caller: Option<Self>) -> Result<Option<Self>, Error> {
-        static BY_ENVIRONMENT: LazyLock<Result<Option<Target>, Error>> = LazyLock::new(|| {
+        static BY_ENVIRONMENT: Lazy<Result<Option<Target>, Error>> = Lazy::new(|| {
             let name = settings::word(OVERRIDE);
             (!name.is_empty()).then(|| name.parse().map_err(|cause| error!(Target, "{OVERRIDE}: {cause}"))).transpose()
         });

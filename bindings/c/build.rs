@@ -5,8 +5,7 @@ fn main() {
     if is("CARGO_CFG_TARGET_VENDOR", "apple") {
         println!("cargo::rustc-link-arg-cdylib=-Wl,-install_name,@rpath/libfoldsmith.0.dylib");
     } else if is("CARGO_CFG_TARGET_FAMILY", "unix") {
-        // The default pool's threads never end, so `dlclose` must leave their code mapped.
-        println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libfoldsmith.so.0,-z,nodelete");
+        println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libfoldsmith.so.0");
     }
     println!("cargo::rerun-if-changed=build.rs");
 }

@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use super::limits;
 use super::reducer::Definition;
+use crate::lazy::Lazy;
 use crate::{DType, Op};
 
 /// A value computed from inputs, scalars, indices and reductions. Cloning one is cheap.
@@ -110,7 +111,7 @@ macro_rules! functions {
 
 impl Expr {
     pub(super) fn new(mut kind: Kind, mut operands: Vec<Self>) -> Self {
-        static KEYS: LazyLock<[RandomState; 2]> = LazyLock::new(Default::default);
+        static KEYS: Lazy<[RandomState; 2]> = Lazy::new(Default::default);
         if let Some(invalid) = operands.iter().find(|operand| matches!(operand.0.kind, Kind::Invalid(_))) {
             return invalid.clone();
         }

@@ -1,7 +1,7 @@
 //! What differs among the GPU targets.
 
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use foldsmith_balancer::grid::Device;
 use foldsmith_balancer::grid::tuning::PROCESSORS;
@@ -14,6 +14,7 @@ use foldsmith_gpu::{Launch, Shader, Staged, interpret, ptx, wgsl};
 
 use super::refusal;
 use crate::error::error;
+use crate::lazy::Lazy;
 use crate::{Error, Target, inspect, settings};
 
 const SUBGROUP_SIZE: &str = "FOLDSMITH_SUBGROUP_SIZE";
@@ -108,7 +109,7 @@ pub(super) unsafe fn run(target: Target, launches: &[Launch], memories: &[Staged
 }
 
 fn interpreted_subgroup_size() -> Result<usize, Error> {
-    static SIZE: LazyLock<Result<usize, Error>> = LazyLock::new(|| {
+    static SIZE: Lazy<Result<usize, Error>> = Lazy::new(|| {
         let text = settings::word(SUBGROUP_SIZE);
         let size = if text.is_empty() { Some(32) } else { text.parse().ok() };
         size.filter(|size: &usize| size.is_power_of_two() && *size <= 64)

@@ -1,13 +1,13 @@
 //! A fused reduction as launches.
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
 
 use foldsmith_balancer::grid::tuning::{KNOWN_STEP, VECTOR_BYTES};
 use foldsmith_balancer::grid::{Grid, Leaf, Sizes, Sweep};
 use foldsmith_balancer::{Dim, Fusion, Problem, Tuple};
 use foldsmith_gpu::kernels::{self, Fold, Fused, Recipe, Role, Stored, Track};
 use foldsmith_gpu::{Binding, Launch, Staged};
+use once_cell::race::OnceBox;
 
 use super::listing::listing;
 use super::sweep::sweep_arguments;
@@ -21,7 +21,7 @@ use crate::{Error, Order, Target};
 pub(crate) struct FusedCode {
     target: Target,
     /// For buffers that are all aligned to a vector, and for any others.
-    variants: [OnceLock<Vec<Launch>>; 2],
+    variants: [OnceBox<Vec<Launch>>; 2],
     /// From an aligned address, for either.
     pub(super) aligned_scratch_bytes: usize,
 }
@@ -49,7 +49,7 @@ impl FusedCode {
 
     /// For a log: the launches on aligned buffers.
     pub fn summary(&self) -> String {
-        self.variants.iter().find_map(OnceLock::get).map(|launches| super::summary(launches)).unwrap_or_default()
+        self.variants.iter().find_map(OnceBox::get).map(|launches| super::summary(launches)).unwrap_or_default()
     }
 
     pub fn explain(formula: &Formula, target: Target) -> Result<Vec<Listing>, Error> {
@@ -75,7 +75,7 @@ impl FusedCode {
             .iter()
             .map(|part| part.launches(formula))
             .collect::<Result<_, _>>()?;
-        Ok(slot.get_or_init(|| launches.concat()))
+        Ok(slot.get_or_init(|| Box::new(launches.concat())))
     }
 
     /// For buffers whose addresses together have the bits of `addresses`.

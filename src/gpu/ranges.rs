@@ -1,11 +1,12 @@
 //! Batched ranges as launches, each for some peers whose sources one binding reaches.
 
 use std::ptr;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use foldsmith_gpu::kernels::{MoveRanges, RangeBatch, Recipe};
 use foldsmith_gpu::{Binding, Failure, Launch, Shader, Staged};
 use foldsmith_jit::scalar::Type;
+use once_cell::race::OnceBox;
 
 use super::call::Place;
 use super::{backend, check_workgroups, index_type, refusal, shader};
@@ -23,7 +24,7 @@ pub(crate) struct RangeCode {
     target: Target,
     kernel: MoveRanges,
     /// For each of `PEERS`, with narrow and with wide indices.
-    variants: Arc<[[OnceLock<Arc<Shader>>; 2]; PEERS.len()]>,
+    variants: Arc<[[OnceBox<Arc<Shader>>; 2]; PEERS.len()]>,
 }
 
 /// A buffer of a call, and its address on the device.
@@ -54,7 +55,7 @@ impl RangeCode {
         let class = PEERS.partition_point(|&most| most < peers);
         let kernel = MoveRanges { peers: PEERS[class], index, ..self.kernel.clone() };
         let variant = &self.variants[class][usize::from(index == Type::U64)];
-        (kernel.clone(), variant.get_or_init(|| shader(Recipe::Ranges(kernel))).clone())
+        (kernel.clone(), variant.get_or_init(|| Box::new(shader(Recipe::Ranges(kernel)))).clone())
     }
 
     /// Cuts the table, the sources and the destination to what a call may touch. Each comes with its address space.

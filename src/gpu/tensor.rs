@@ -1,7 +1,7 @@
 //! A tensor reduction as launches.
 
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use foldsmith_balancer::grid::tuning::VECTOR_BYTES;
 use foldsmith_balancer::grid::{Grid, Leaf, Sweep};
@@ -10,6 +10,7 @@ use foldsmith_gpu::kernels::{Fold, Recipe};
 use foldsmith_gpu::{Binding, Launch, Shader, Staged};
 use foldsmith_jit::reducer::Reducer;
 use foldsmith_targets::DefaultFloatMode;
+use once_cell::race::OnceBox;
 
 use super::listing::listing;
 use super::sweep::sweep_arguments;
@@ -30,7 +31,7 @@ pub(crate) struct TensorCode {
     /// From an aligned address, for every variant.
     pub(super) aligned_scratch_bytes: usize,
     /// For each alignment of the input, and of the outputs.
-    variants: [[OnceLock<Box<Variant>>; ALIGNMENTS]; ALIGNMENTS],
+    variants: [[OnceBox<Variant>; ALIGNMENTS]; ALIGNMENTS],
 }
 
 struct Variant {
@@ -53,7 +54,7 @@ impl TensorCode {
         self.variants
             .iter()
             .flatten()
-            .find_map(OnceLock::get)
+            .find_map(OnceBox::get)
             .map(|variant| super::summary(&variant.at_bounds))
             .unwrap_or_default()
     }

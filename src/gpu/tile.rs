@@ -1,12 +1,13 @@
 //! The 2D reducer and the accumulator as a launch.
 
 use std::ptr;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use foldsmith_balancer::grid::tuning::VECTOR_BYTES;
 use foldsmith_gpu::kernels::{Combine, Recipe};
 use foldsmith_gpu::{Binding, Launch, Shader, Staged};
 use foldsmith_jit::scalar::Type;
+use once_cell::race::OnceBox;
 
 use super::{backend, check_workgroups, index_type, shader};
 use crate::buffer::Region;
@@ -22,7 +23,7 @@ pub(crate) struct TileCode {
     pub(super) target: Target,
     widest: Combine,
     /// For each width of a load, with narrow and with wide indices.
-    variants: Arc<[[OnceLock<Arc<Shader>>; 2]; WIDTHS]>,
+    variants: Arc<[[OnceBox<Arc<Shader>>; 2]; WIDTHS]>,
 }
 
 impl TileCode {
@@ -63,7 +64,7 @@ impl TileCode {
         check_workgroups(workgroups)?;
         let variant = &self.variants[power as usize][usize::from(index == Type::U64)];
         Ok(Launch {
-            shader: variant.get_or_init(|| shader(Recipe::Combine(combine))).clone(),
+            shader: variant.get_or_init(|| Box::new(shader(Recipe::Combine(combine)))).clone(),
             workgroups,
             buffers: (0..2).map(|memory| Binding { memory, offset: 0, bytes: spans[memory] * sizes[memory] }).collect(),
             parameters: [rows * row_slots, row_slots, steps[0], steps[1], distance, rounds]

@@ -29,8 +29,9 @@ impl Pool for rayon::ThreadPool {
     }
 }
 
-/// The threads that a reduction may use unless it is told otherwise: the CPUs that this process may run on, as far as
-/// its cgroup's quota pays for them. Each process, a forked one too, finds that out when it first uses the library.
+/// The threads that a reduction may use unless it is told otherwise: the CPUs that any thread of this process may run on,
+/// as far as its cgroup's quota pays for them. Each process, a forked one too, finds that out when it first uses the
+/// library.
 pub fn default_threads() -> usize {
     process::current().threads
 }

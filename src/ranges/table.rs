@@ -1,9 +1,9 @@
 //! The requests as a GPU reads them: one entry for each, or several for a long one, so that workgroups can share it.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use foldsmith_gpu::kernels::MoveRanges;
+use once_cell::race::OnceBox;
 
 use super::{RangeRequest, Ranges};
 use crate::Error;
@@ -17,7 +17,7 @@ pub(crate) struct Table {
     piece: usize,
     /// For each peer and one more, the entries and the elements of the peers before it.
     before: Vec<[usize; 2]>,
-    bytes: OnceLock<Vec<u8>>,
+    bytes: OnceBox<Vec<u8>>,
 }
 
 impl Table {
@@ -31,7 +31,7 @@ impl Table {
         for peer in 0..peers {
             before[peer + 1] = [0, 1].map(|sum| before[peer][sum] + before[peer + 1][sum]);
         }
-        Self { piece, before, bytes: OnceLock::new() }
+        Self { piece, before, bytes: OnceBox::new() }
     }
 
     /// The entries of some peers, and the sum of their sizes.
@@ -66,6 +66,6 @@ impl Ranges {
             }
         }
         bytes.resize(size, 0);
-        Ok(table.bytes.get_or_init(|| bytes))
+        Ok(table.bytes.get_or_init(|| Box::new(bytes)))
     }
 }

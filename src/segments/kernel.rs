@@ -1,10 +1,11 @@
 //! The code for a definition.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use foldsmith_jit::scalar::Type;
 use foldsmith_targets::DefaultFloatMode;
+use once_cell::race::OnceBox;
 
 use super::cpu::CpuCode;
 use super::{Definition, Description, SegmentCall, Segments};
@@ -25,11 +26,11 @@ pub(super) struct Compiled {
     /// What the caller asked for, which later code must keep to.
     demanded: Option<Target>,
     /// By whether it accumulates, and by each of the two lookups: none, narrow or wide.
-    cpu: [[[OnceLock<CpuCode>; 3]; 3]; 2],
+    cpu: [[[OnceBox<CpuCode>; 3]; 3]; 2],
 }
 
 impl Compiled {
-    pub fn place(&self, variant: usize, lookups: [Option<Type>; 2]) -> &OnceLock<CpuCode> {
+    pub fn place(&self, variant: usize, lookups: [Option<Type>; 2]) -> &OnceBox<CpuCode> {
         let [values, sources] = lookups.map(|lookup| lookup.map_or(0, |ty| ty.size() / 4));
         &self.cpu[variant][values][sources]
     }
@@ -41,7 +42,7 @@ impl Compiled {
         }
         let compile = |target| CpuCode::compile(&self.definition, variant, lookups, target);
         let code = Target::compile_with(self.demanded, compile, |code| self.definition.subject(code.target()))?;
-        Ok(place.get_or_init(|| code))
+        Ok(place.get_or_init(|| Box::new(code)))
     }
 }
 
@@ -55,7 +56,7 @@ impl SegmentKernel {
             if compiled.gpu.is_none() {
                 let lookups = compiled.definition.usual_lookups();
                 let code = CpuCode::compile(&compiled.definition, 0, lookups, target)?;
-                compiled.place(0, lookups).get_or_init(|| code);
+                compiled.place(0, lookups).get_or_init(|| Box::new(code));
             }
             Ok(Self(Arc::new(compiled)))
         };

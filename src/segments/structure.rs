@@ -1,11 +1,12 @@
 //! The analysis of offsets, and the indices that go with them.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::{fmt, iter};
 
 use foldsmith_balancer::segments::{Analysis, Fault};
 use foldsmith_jit::scalar::Type;
+use once_cell::race::OnceBox;
 
 use super::LIMIT;
 use super::indices::{Indices, no_memory, with_integers};
@@ -35,9 +36,9 @@ pub struct Segments {
 
 struct Rows {
     analysis: Analysis,
-    first_empty: OnceLock<Option<usize>>,
+    first_empty: OnceBox<Option<usize>>,
     #[cfg(feature = "gpu")]
-    table: OnceLock<Vec<u32>>,
+    table: OnceBox<Vec<u32>>,
 }
 
 struct Gather {
@@ -177,7 +178,7 @@ impl Segments {
     #[cfg(feature = "gpu")]
     pub fn tables(&self) -> Vec<&[u8]> {
         let analysis = self.analysis();
-        let blocks = self.rows.table.get_or_init(|| foldsmith_gpu::kernels::block_table(analysis));
+        let blocks = self.rows.table.get_or_init(|| Box::new(foldsmith_gpu::kernels::block_table(analysis)));
         let starts = &analysis.starts[..(analysis.rows + 1).next_multiple_of(2)];
         let indices = self.lookups().into_iter().flatten().map(Indices::bytes);
         [bytemuck::cast_slice(blocks), bytemuck::cast_slice(starts)].into_iter().chain(indices).collect()
@@ -212,7 +213,7 @@ impl Segments {
     }
 
     pub(crate) fn first_empty_row(&self) -> Option<usize> {
-        *self.rows.first_empty.get_or_init(|| self.first_row(|row| row.is_empty()))
+        *self.rows.first_empty.get_or_init(|| Box::new(self.first_row(|row| row.is_empty())))
     }
 
     fn first_row(&self, is_wanted: impl Fn(&Range<usize>) -> bool) -> Option<usize> {
@@ -252,9 +253,9 @@ fn analyse<T: Copy>(
     })?;
     Ok(Arc::new(Rows {
         analysis,
-        first_empty: OnceLock::new(),
+        first_empty: OnceBox::new(),
         #[cfg(feature = "gpu")]
-        table: OnceLock::new(),
+        table: OnceBox::new(),
     }))
 }
 

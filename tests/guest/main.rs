@@ -2,8 +2,12 @@
 
 mod alone;
 mod cache;
+#[cfg(all(target_os = "linux", feature = "cuda"))]
+mod cuda_driver;
 #[path = "../support/float_mode.rs"]
 mod float_mode;
+#[cfg(target_os = "linux")]
+mod forks;
 mod inspection;
 mod kinds;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]

@@ -6,7 +6,7 @@ mod rows;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::{array, iter, mem};
 
 use foldsmith_balancer::LANES;
@@ -16,6 +16,7 @@ use foldsmith_balancer::segments::{BLOCK_ROWS, LEVELS, Regions, THREADS, slice_w
 use foldsmith_gpu::kernels::{ENTRIES_PER_SLOT, RaggedFold, RaggedSizes, RaggedVariant, Recipe, Stage, bind_columns};
 use foldsmith_gpu::{Binding, Launch, Shader, Staged};
 use foldsmith_jit::scalar::Scalar;
+use once_cell::race::OnceBox;
 pub use rows::DeviceSegments;
 use rows::Rows;
 use smallvec::SmallVec;
@@ -32,7 +33,14 @@ use crate::{DType, Error, Segments, Target};
 /// Kernels are built, and compiled, at the first call that needs them.
 pub(crate) struct SegmentCode {
     target: Target,
-    shaders: Mutex<Vec<(Variants, Arc<Shader>)>>,
+    shaders: OnceBox<KnownShader>,
+}
+
+/// A list that only grows, and so needs no lock that a forked child could inherit.
+struct KnownShader {
+    key: Variants,
+    shader: Arc<Shader>,
+    next: OnceBox<Self>,
 }
 
 /// The definition's, and the kernel's.
@@ -96,11 +104,11 @@ fn reset(words: Binding) -> Launch {
 
 impl SegmentCode {
     pub fn new(target: Target) -> Result<Self, Error> {
-        backend::check(target).map(|()| Self { target, shaders: Mutex::default() })
+        backend::check(target).map(|()| Self { target, shaders: OnceBox::new() })
     }
 
     pub fn explain(definition: &Definition, segments: &Segments, target: Target) -> Result<Listing, Error> {
-        let (code, on_device) = (Self { target, shaders: Mutex::default() }, DeviceSegments::analysed(segments));
+        let (code, on_device) = (Self { target, shaders: OnceBox::new() }, DeviceSegments::analysed(segments));
         let launches =
             code.launches(definition, &on_device, &wanted_buffers(definition, &on_device, false)?, (0, [0; _]))?;
         let mut shaders: Vec<_> = launches.iter().map(|launch| launch.shader.clone()).collect();
@@ -155,15 +163,16 @@ impl SegmentCode {
     }
 
     fn shader(&self, definition: &Definition, key: (usize, RaggedVariant)) -> Arc<Shader> {
-        let mut shaders = self.shaders.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, known)) = shaders.iter().find(|(known, _)| *known == key) {
-            return known.clone();
+        let build = || {
+            let fold =
+                RaggedFold { ragged: definition.variants[key.0].clone(), across: across(definition), variant: key.1 };
+            Box::new(KnownShader { key, shader: shader(Recipe::Ragged(fold.into())), next: OnceBox::new() })
+        };
+        let mut known = self.shaders.get_or_init(build);
+        while known.key != key {
+            known = known.next.get_or_init(build);
         }
-        let fold =
-            RaggedFold { ragged: definition.variants[key.0].clone(), across: across(definition), variant: key.1 };
-        let new = shader(Recipe::Ragged(fold.into()));
-        shaders.push((key, new.clone()));
-        new
+        known.shader.clone()
     }
 
     fn launches(

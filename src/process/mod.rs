@@ -2,9 +2,15 @@
 //!
 //! A child has none of its parent's threads, and a lock that one of them held would stay locked for ever.
 
+#[cfg_attr(not(any(target_os = "linux", target_os = "android")), path = "no_affinity.rs")]
+mod affinity;
+mod pin;
+
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{ptr, thread};
+
+use affinity::Cpus;
 
 use crate::cache::Caches;
 use crate::pool::Workers;
@@ -14,6 +20,7 @@ pub(crate) struct Process {
     /// The CPUs that affinity and the cgroup's quota allow. A child may have been given fewer than its parent.
     pub threads: usize,
     pub workers: Workers,
+    cpus: Cpus,
 }
 
 static CURRENT: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
@@ -28,15 +35,25 @@ pub(crate) fn current() -> &'static Process {
 fn start() -> &'static Process {
     forget_on_fork();
     // A thread that loses this race leaks one empty `Process`.
-    let threads = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let fresh =
-        Box::leak(Box::new(Process { caches: Caches::default(), threads, workers: Workers::new(threads, spawn) }));
+    let cpus = Cpus::of_this_process();
+    let threads = cpus.usable();
+    let workers = Workers::new(threads, spawn_worker);
+    let fresh = Box::leak(Box::new(Process { caches: Caches::default(), threads, workers, cpus }));
     let _ = CURRENT.compare_exchange(ptr::null_mut(), fresh, Ordering::AcqRel, Ordering::Acquire);
     current()
 }
 
-fn spawn(work: Box<dyn FnOnce() + Send>) -> Option<thread::Thread> {
-    thread::Builder::new().name("foldsmith".to_owned()).spawn(work).ok().map(|handle| handle.thread().clone())
+fn parallelism_of_this_thread() -> usize {
+    thread::available_parallelism().map_or(1, NonZeroUsize::get)
+}
+
+fn spawn_worker(work: Box<dyn FnOnce() + Send>) -> Option<thread::Thread> {
+    pin::this_library();
+    let worker = thread::Builder::new().name("foldsmith".to_owned()).spawn(|| {
+        current().cpus.adopt();
+        work();
+    });
+    worker.ok().map(|handle| handle.thread().clone())
 }
 
 #[cfg(unix)]

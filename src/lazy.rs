@@ -1,0 +1,28 @@
+//! Statics that are computed at their first use, without a lock.
+//!
+//! A child that is forked while another thread fills a `LazyLock` or a `OnceLock` waits for that thread for ever. So
+//! whatever outlives a call uses this or `OnceBox`: threads that race each compute the value, and the first one is kept.
+
+use std::ops::Deref;
+
+use once_cell::race::OnceBox;
+
+pub(crate) struct Lazy<T> {
+    value: OnceBox<T>,
+    compute: fn() -> T,
+}
+
+impl<T> Lazy<T> {
+    pub const fn new(compute: fn() -> T) -> Self {
+        Self { value: OnceBox::new(), compute }
+    }
+}
+
+impl<T> Deref for Lazy<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        self.value.get_or_init(|| Box::new((self.compute)()))
+    }
+}
