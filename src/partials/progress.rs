@@ -2,6 +2,7 @@
 
 use std::iter;
 use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::SeqCst;
 
 use foldsmith_balancer::tuning::GROUP_SPINS;
@@ -33,17 +34,10 @@ impl Progress {
 
     /// Calls `work` if this is the first call for `thread`.
     pub fn compute(&self, thread: usize, work: impl FnOnce()) -> Result<(), Error> {
-        struct Arrival<'a>(&'a Progress, usize, u8);
-        impl Drop for Arrival<'_> {
-            fn drop(&mut self) {
-                self.0.announce(self.1, self.2);
-            }
-        }
         ensure!(self.advance(thread, FRESH, COMPUTING), Argument, "thread {thread} has already had its buffer");
-        let mut arrival = Arrival(self, thread, PANICKED);
-        work();
-        arrival.2 = COMPUTED;
-        drop(arrival);
+        let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+        self.announce(thread, if outcome.is_ok() { COMPUTED } else { PANICKED });
+        outcome.unwrap_or_else(|payload| panic::resume_unwind(payload));
         Ok(())
     }
 
