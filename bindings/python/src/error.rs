@@ -2,13 +2,14 @@
 
 use foldsmith::{Error, ErrorKind};
 use pyo3::PyErr;
-use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
 
 pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error.kind() {
         ErrorKind::Type => PyTypeError::new_err(message),
         ErrorKind::Memory => PyMemoryError::new_err(message),
+        ErrorKind::Internal => PyRuntimeError::new_err(message),
         _ => PyValueError::new_err(message),
     }
 }

@@ -6,6 +6,7 @@ mod cuda;
 mod error;
 mod fused;
 mod library;
+mod once;
 mod reduce;
 mod segments;
 mod shards;

@@ -5,15 +5,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use foldsmith::{DType, Expr};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyList, PyTuple};
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit};
 use smallvec::{SmallVec, smallvec};
 
 use super::call::{Call, Output, Outputs, Settings};
 use super::node::{Node, expressions};
 use super::number::Number;
 use crate::arguments;
+use crate::once::{PyOnce, intern};
 
 /// A reduction that is traced once for each combination of types. Call it with the items, and perhaps `out`.
 #[pyclass(frozen, module = "foldsmith")]
@@ -65,7 +65,7 @@ pub fn compile(
     threads: Option<isize>,
     target: Option<&str>,
 ) -> PyResult<Compiled> {
-    static RECIPE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static RECIPE: PyOnce<Py<PyAny>> = PyOnce::new();
     let axes = axis.map(arguments::axes).transpose()?;
     let settings = Settings { keepdims, accumulate, ..Settings::new(axes, order, threads, target)? };
     let dtype = dtype.map(arguments::dtype).transpose()?.map(arguments::dtype_name);

@@ -2,11 +2,11 @@
 
 use foldsmith::{DType, Expr};
 use pyo3::exceptions::PyValueError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt};
 
 use crate::library::numpy;
+use crate::once::intern;
 
 #[derive(Clone, Copy)]
 pub enum Number {

@@ -2,12 +2,11 @@
 
 use foldsmith::DType;
 use pyo3::exceptions::PyValueError;
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
 
 use super::{imported, numpy};
+use crate::once::{PyOnce, intern};
 use crate::view::{Device, PerAxis, Span, View};
 
 pub struct CuPy {
@@ -20,10 +19,10 @@ pub struct CuPy {
 impl CuPy {
     /// CuPy, if `object` is one of its arrays.
     pub fn owning(object: &Bound<'_, PyAny>) -> Option<&'static Self> {
-        static CUPY: PyOnceLock<CuPy> = PyOnceLock::new();
+        static CUPY: PyOnce<CuPy> = PyOnce::new();
         let py = object.py();
         let find = || Self::new(&imported(intern!(py, "cupy"))?).ok();
-        let cupy = CUPY.get(py).or_else(|| find().map(|cupy| CUPY.get_or_init(py, || cupy)))?;
+        let cupy = CUPY.get().or_else(|| find().map(|cupy| CUPY.get_or_init(|| cupy)))?;
         object.is_instance(cupy.array_class.bind(py)).ok()?.then_some(cupy)
     }
 

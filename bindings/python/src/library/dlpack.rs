@@ -6,12 +6,12 @@ use dlpark::python::{ImportedDlpack, from_dlpack};
 use dlpark::{DlpackFlags, TensorRef};
 use foldsmith::DType;
 use pyo3::exceptions::{PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
 
 use super::Access;
 use super::buffer::{Buffer, DlpackArray};
 use crate::error::{unsupported_device, unsupported_dtype};
+use crate::once::intern;
 use crate::view::{Device, View};
 
 pub fn import(object: &Bound<'_, PyAny>, access: Access) -> PyResult<(View, Option<ImportedDlpack>)> {

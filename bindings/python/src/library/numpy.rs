@@ -7,20 +7,19 @@ use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NPY_TYPES, NpyTypes, PY_ARRAY_API
 use numpy::prelude::*;
 use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::exceptions::{PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 
 use super::{Access, imported};
 use crate::error::unsupported_dtype;
+use crate::once::{PyOnce, intern};
 use crate::view::{Device, PerAxis, Span, View, per_axis};
 
 /// `numpy.generic`, once NumPy is imported. The `numpy` crate must not be touched before: it would import NumPy.
 fn scalar_class(py: Python<'_>) -> Option<&Bound<'_, PyAny>> {
-    static GENERIC: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static GENERIC: PyOnce<Py<PyAny>> = PyOnce::new();
     let find = || Some(imported(intern!(py, "numpy"))?.getattr("generic").ok()?.unbind());
-    let class = GENERIC.get(py).or_else(|| find().map(|class| GENERIC.get_or_init(py, || class)))?;
+    let class = GENERIC.get().or_else(|| find().map(|class| GENERIC.get_or_init(|| class)))?;
     Some(class.bind(py))
 }
 
@@ -163,7 +162,7 @@ pub(super) fn descriptor(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyA
         DType::U64 => numpy::dtype::<u64>(py),
         DType::Bool => numpy::dtype::<bool>(py),
         DType::BF16 => {
-            static BFLOAT16: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+            static BFLOAT16: PyOnce<Py<PyType>> = PyOnce::new();
             let missing = |_| PyTypeError::new_err("NumPy needs the ml_dtypes package to hold a bf16 result");
             PyArrayDescr::new(py, BFLOAT16.import(py, "ml_dtypes", "bfloat16").map_err(missing)?)?
         }

@@ -4,27 +4,26 @@ use dlpark::python::consumer::exchange::ExchangeApi;
 use dlpark::python::{ImportedDlpack, from_dlpack};
 use foldsmith::DType;
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::torch_observers::Observers;
 use super::torch_shortcuts::{Empty, Shortcuts};
 use super::{dlpack, imported};
 use crate::error::{unsupported_device, unsupported_dtype};
+use crate::once::{PyOnce, intern};
 use crate::view::{Device, Span, View};
 
 pub struct Torch {
     module: Py<PyAny>,
     tensor_class: Py<PyAny>,
     /// For each of `DType::ALL`, from its first use on. Older versions lack some.
-    dtypes: Vec<PyOnceLock<Py<PyAny>>>,
+    dtypes: Vec<PyOnce<Py<PyAny>>>,
     /// Absent from older versions.
     exchange: Option<Exchange>,
     empty_on_cpu: Option<Empty>,
     shortcuts: Option<Shortcuts>,
-    observers: PyOnceLock<Observers>,
+    observers: PyOnce<Observers>,
 }
 
 struct Exchange(ExchangeApi);
@@ -37,9 +36,9 @@ unsafe impl Sync for Exchange {}
 impl Torch {
     /// PyTorch, if `object` is one of its tensors.
     pub fn owning(object: &Bound<'_, PyAny>) -> Option<&'static Self> {
-        static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
+        static TORCH: PyOnce<Torch> = PyOnce::new();
         let py = object.py();
-        if let Some(torch) = TORCH.get(py) {
+        if let Some(torch) = TORCH.get() {
             return object.is_instance(torch.tensor_class.bind(py)).ok()?.then_some(torch);
         }
         let module = imported(intern!(py, "torch"))?;
@@ -47,14 +46,14 @@ impl Torch {
         let exchange = ExchangeApi::from_object(object.as_borrowed()).ok().flatten().map(Exchange);
         let (empty_on_cpu, shortcuts) =
             (Empty::find(&module, "_empty_strided_cpu").ok(), Shortcuts::find(&module).ok());
-        Some(TORCH.get_or_init(py, || Self {
+        Some(TORCH.get_or_init(|| Self {
             module: module.unbind(),
             tensor_class: class.unbind(),
-            dtypes: DType::ALL.iter().map(|_| PyOnceLock::new()).collect(),
+            dtypes: DType::ALL.iter().map(|_| PyOnce::new()).collect(),
             exchange,
             empty_on_cpu,
             shortcuts,
-            observers: PyOnceLock::new(),
+            observers: PyOnce::new(),
         }))
     }
 
@@ -88,7 +87,7 @@ impl Torch {
 
     pub fn check_is_unobserved(&self, tensor: &Bound<'_, PyAny>) -> PyResult<()> {
         let py = tensor.py();
-        self.observers.get_or_try_init(py, || Observers::find(self.module.bind(py)))?.check(tensor)
+        self.observers.get_or_try_init(|| Observers::find(self.module.bind(py)))?.check(tensor)
     }
 
     /// Unlike `__dlpack__`, this makes no stream wait for another.
@@ -172,7 +171,7 @@ impl Torch {
 
     fn dtype<'py>(&self, py: Python<'py>, dtype: DType) -> PyResult<&Bound<'py, PyAny>> {
         let position = DType::ALL.iter().position(|&known| known == dtype).expect("ALL has every type");
-        Ok(self.dtypes[position].get_or_try_init(py, || self.module.getattr(py, dtype_name(dtype)))?.bind(py))
+        Ok(self.dtypes[position].get_or_try_init(|| self.module.getattr(py, dtype_name(dtype)))?.bind(py))
     }
 
     fn empty_by_shortcut<'py>(
@@ -212,7 +211,7 @@ impl Torch {
 
     /// Lets autograd notice that a tensor which it saved has been overwritten.
     pub fn mark_changed(&self, tensor: &Bound<'_, PyAny>) -> PyResult<()> {
-        static INCREMENT_VERSION: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        static INCREMENT_VERSION: PyOnce<Py<PyAny>> = PyOnce::new();
         INCREMENT_VERSION.import(tensor.py(), "torch.autograd.graph", "increment_version")?.call1((tensor,)).map(drop)
     }
 }

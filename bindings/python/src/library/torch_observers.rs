@@ -2,8 +2,9 @@
 //! result of foldsmith for a constant.
 
 use pyo3::exceptions::PyValueError;
-use pyo3::intern;
 use pyo3::prelude::*;
+
+use crate::once::intern;
 
 /// The functions are looked up once, and are the private ones where a public one takes several times as long.
 pub struct Observers {

@@ -1,9 +1,9 @@
 //! The calls beneath PyTorch's public ones that find its stream and allocate. The public ones take microseconds.
 
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
+use crate::once::intern;
 use crate::view::PerAxis;
 
 /// Those for CUDA.
