@@ -59,9 +59,8 @@ all = _define_reduction("all", "all")
 
 def _define_spread(name: str, reducer: Literal["mean_var", "mean_std"]) -> Spread:
     def kernel(input: Tensor, dims: Dims, keepdim: bool, correction: float) -> Any:
-        return _native.reduce(input, reducer, dims, keepdims=keepdim, correction=correction, threads=get_num_threads())[
-            ::-1
-        ]
+        threads = get_num_threads()
+        return _native.reduce(input, reducer, dims, keepdims=keepdim, correction=correction, threads=threads)[::-1]
 
     def fake(input: Tensor, dims: Dims, keepdim: bool, correction: float) -> tuple[Tensor, Tensor]:
         shape = reduced_shape(input.shape, dims, keepdim)

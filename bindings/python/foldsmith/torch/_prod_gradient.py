@@ -63,7 +63,7 @@ def _product_of_mantissas(mantissas: Tensor, dims: Dims) -> tuple[Tensor, Tensor
 
 def _join(a: Any, b: Any) -> Any:
     product, exponent = a[0] * b[0], a[1] + b[1]
-    is_small = (abs(product) < 2.0**-_RESCALE_BITS) & (product != 0)
+    is_small = abs(product) < 2.0**-_RESCALE_BITS
     rescaled = product * 2.0**_RESCALE_BITS
     return expr.where(is_small, rescaled, product), expr.where(is_small, exponent - _RESCALE_BITS, exponent)
 
