@@ -1,5 +1,7 @@
 //! `foldsmith.shard` and `foldsmith.ShardState`.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
 use foldsmith::{Reduce, Shard};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1};
@@ -62,7 +64,7 @@ pub fn shard(
         // SAFETY: `input` holds its array, which is in CPU memory.
         shard.reduce(unsafe { view.span.input() })
     };
-    x.py().detach(work).map(ShardState).map_err(exception)
+    x.py().detach(work).map(ShardState::new).map_err(exception)
 }
 
 fn rows(number: &Bound<'_, PyAny>, name: &str) -> PyResult<usize> {
@@ -83,8 +85,28 @@ fn borrow_on_cpu<'py>(object: &Bound<'py, PyAny>) -> PyResult<Array<'py>> {
 }
 
 /// What one or more shards of an array leave. Once it holds every row, it finishes with the bits of `reduce`.
-#[pyclass(module = "foldsmith")]
-pub struct ShardState(foldsmith::ShardState);
+///
+/// Threads may share a state: each call sees it before or after any merge, and no merge is lost.
+#[pyclass(module = "foldsmith", frozen)]
+pub struct ShardState {
+    /// Locked only to read or replace the pointer, and only with the GIL. So no call waits for another's work, and a
+    /// forked child inherits no lock that is held.
+    current: Mutex<Arc<foldsmith::ShardState>>,
+}
+
+impl ShardState {
+    fn new(state: foldsmith::ShardState) -> Self {
+        Self { current: Mutex::new(Arc::new(state)) }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Arc<foldsmith::ShardState>> {
+        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn snapshot(&self) -> Arc<foldsmith::ShardState> {
+        self.lock().clone()
+    }
+}
 
 #[pymethods]
 impl ShardState {
@@ -92,26 +114,31 @@ impl ShardState {
     #[getter]
     fn rows<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let range = py.import("builtins")?.getattr("range")?;
-        self.0.rows().iter().map(|rows| range.call1((rows.start, rows.end))).collect()
+        self.snapshot().rows().iter().map(|rows| range.call1((rows.start, rows.end))).collect()
     }
 
     /// Where the furthest of its shards ends: the offset of a stream's next chunk.
     #[getter]
     fn end(&self) -> usize {
-        self.0.end()
+        self.snapshot().end()
     }
 
     /// Take in the rows of other states, in place. If that fails, no state has changed.
     #[pyo3(signature = (*others))]
-    fn merge(slf: &Bound<'_, Self>, others: &Bound<'_, PyTuple>) -> PyResult<()> {
-        let copy = |other: Bound<'_, PyAny>| Ok(other.cast::<Self>()?.try_borrow()?.0.clone());
-        let others: Vec<_> = others.iter().map(copy).collect::<PyResult<_>>()?;
-        // Borrowed throughout, so that a second thread gets an error where its rows would be lost.
-        let mut this = slf.try_borrow_mut()?;
-        let mut merged = this.0.clone();
-        slf.py().detach(|| others.iter().try_for_each(|other| merged.merge(other))).map_err(exception)?;
-        this.0 = merged;
-        Ok(())
+    fn merge(&self, py: Python<'_>, others: &Bound<'_, PyTuple>) -> PyResult<()> {
+        let snapshot = |other: Bound<'_, PyAny>| Ok(other.cast::<Self>()?.get().snapshot());
+        let others: Vec<_> = others.iter().map(snapshot).collect::<PyResult<_>>()?;
+        // If another thread has merged meanwhile, this one starts again from that thread's result.
+        loop {
+            let before = self.snapshot();
+            let mut merged = foldsmith::ShardState::clone(&before);
+            py.detach(|| others.iter().try_for_each(|other| merged.merge(other))).map_err(exception)?;
+            let mut current = self.lock();
+            if Arc::ptr_eq(&current, &before) {
+                *current = Arc::new(merged);
+                return Ok(());
+            }
+        }
     }
 
     /// Return the result, or a pair for mean_var and mean_std. The state can go on.
@@ -129,7 +156,8 @@ impl ShardState {
             Some(like) => borrow_on_cpu(like)?.library,
             None => py.import("numpy").map(|_| Library::NumPy)?,
         };
-        let (state, shape) = (&self.0, self.0.output_shape(keepdims));
+        let state = self.snapshot();
+        let shape = state.output_shape(keepdims);
         let (mut arrays, mut spans) = (PerResult::new(), PerResult::new());
         for _ in 0..state.output_count() {
             let (array, span) = library.allocate(py, Device::Cpu, state.output_dtype(), &shape)?;
@@ -152,22 +180,26 @@ impl ShardState {
     /// Return the state as two NumPy arrays: a header of int64, and a payload of uint8. Every later release opens them.
     fn to_arrays<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         py.import("numpy")?;
-        let (header, payload) = py.detach(|| self.0.to_arrays()).map_err(exception)?;
+        let state = self.snapshot();
+        let (header, payload) = py.detach(|| state.to_arrays()).map_err(exception)?;
         (PyArray1::from_vec(py, header), PyArray1::from_vec(py, payload)).into_pyobject(py)
     }
 
     /// Rebuild a state from `to_arrays`. They may have become anything that NumPy converts, such as tensors.
     #[staticmethod]
-    fn from_arrays(header: &Bound<'_, PyAny>, payload: &Bound<'_, PyAny>) -> PyResult<Self> {
+    fn from_arrays(py: Python<'_>, header: &Bound<'_, PyAny>, payload: &Bound<'_, PyAny>) -> PyResult<Self> {
         let (header, payload) = (vector::<i64>(header, "header")?, vector::<u8>(payload, "payload")?);
-        foldsmith::ShardState::from_arrays(header.as_slice()?, payload.as_slice()?).map(Self).map_err(exception)
+        // The header is copied, since it is checked before it is used and another thread could write to it between.
+        let (header, payload) = (header.to_vec()?, payload.as_slice()?);
+        py.detach(|| foldsmith::ShardState::from_arrays(&header, payload)).map(Self::new).map_err(exception)
     }
 
     /// Return the header and the payload as one string of bytes.
     fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        let bytes = py.detach(|| self.0.to_bytes()).map_err(exception)?;
+        let state = self.snapshot();
+        let bytes = py.detach(|| state.to_bytes()).map_err(exception)?;
         PyBytes::new_with(py, bytes.len(), |room| {
-            room.copy_from_slice(&bytes);
+            py.detach(|| room.copy_from_slice(&bytes));
             Ok(())
         })
     }
@@ -175,7 +207,7 @@ impl ShardState {
     /// Rebuild a state from `to_bytes`.
     #[staticmethod]
     fn from_bytes(py: Python<'_>, data: PyBackedBytes) -> PyResult<Self> {
-        py.detach(|| foldsmith::ShardState::from_bytes(&data)).map(Self).map_err(exception)
+        py.detach(|| foldsmith::ShardState::from_bytes(&data)).map(Self::new).map_err(exception)
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
@@ -183,7 +215,7 @@ impl ShardState {
     }
 
     fn __repr__(&self) -> String {
-        format!("{:?}", self.0)
+        format!("{:?}", self.snapshot())
     }
 }
 
