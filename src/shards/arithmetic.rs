@@ -1,88 +1,95 @@
-//! Merges and finishes stored states, with a kernel for each.
+//! The functions that are applied to stored states and lanes, result by result.
 
-use std::sync::Arc;
+use foldsmith_jit::reducer::{Fact, Total, product};
+use foldsmith_jit::scalar::{Function, Scalar};
 
-use foldsmith_balancer::{Access, PADDING};
-use foldsmith_jit::loops::{self, Arguments, Map, Operand, Role, Stream};
-use foldsmith_jit::reducer::Total;
-use foldsmith_jit::scalar::Function;
-use foldsmith_targets::{DefaultFloatMode, Module};
+use super::map::MapDefinition;
+use super::passes::Folded;
+use super::words::{Codec, TypedOp, canonical};
+use crate::Op;
 
-use super::entry::zeroed;
-use super::words::{Codec, TypedOp, Words};
-use crate::buffer::Region;
-use crate::target::check_this_thread;
-use crate::tensor::KernelList;
-use crate::{Error, Target, cache};
-
-const MERGE: usize = 0;
-const FINISH: usize = 1;
-
-pub(crate) struct Arithmetic {
-    module: Arc<Module>,
-    state: Words,
-    totals: Vec<Total>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Arithmetic {
+    /// `(earlier state, later state) -> state`
+    Merge,
+    /// `(state, totals) -> results`
+    Finish,
+    /// `(state in version 1 of the format) -> state`
+    Migrate,
+    /// `() -> lane`
+    Start(Folded),
+    /// `(lane, context, element) -> lane`
+    Step(Folded),
+    /// `(lower lane, upper lane) -> lane`
+    Join(Folded),
+    /// `(lane, context, count) ->` the block's state or, for a sample, the context that it yields.
+    Close(Folded),
 }
 
 impl Arithmetic {
-    pub fn new(typed: TypedOp, target: Target) -> Result<Self, Error> {
-        let (Codec { reducer, store, load }, state) = (typed.codec(), typed.state());
-        let merge = Function::new(&load.parameters().repeat(2), |graph, both| {
-            let loaded: Vec<_> = both.chunks(state.count).flat_map(|side| load.call(graph, side)).collect();
-            store.call(graph, &reducer.merge.call(graph, &loaded))
-        });
-        let states = |role| Operand::exact(role, state.count, Access::CONTIGUOUS);
-        let map = |function: Function, second: Operand| {
-            let outputs = vec![Operand::exact(Role::Output, function.results().len(), Access::CONTIGUOUS)];
-            let inputs = vec![states(Role::Input), second];
-            loops::Kernel::Map(Map { function, inputs, outputs, most_lanes: PADDING })
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Merge => "merge",
+            Self::Finish => "finish",
+            Self::Migrate => "migrate",
+            Self::Start(_) => "start",
+            Self::Step(_) => "step",
+            Self::Join(_) => "join",
+            Self::Close(_) => "close",
+        }
+    }
+
+    pub(super) fn definition(self, typed: TypedOp) -> MapDefinition {
+        let (Codec { reducer, store, load }, words) = (typed.codec(), typed.state().count);
+        let stored = |function: &Function| {
+            Function::new(function.parameters(), |graph, values| canonical(typed.op, &function.call(graph, values)))
         };
-        let totals = Operand::exact(Role::Totals, reducer.totals.len(), Access::BROADCAST);
-        let kernels = vec![map(merge, states(Role::Context)), map(reducer.finishing(&load), totals)];
-        let list = KernelList { kernels, names: vec!["merge", "finish"] };
-        let module = cache::module(target, format_args!("{}_{}_states", typed.op, typed.dtype), list)?;
-        Ok(Self { module, state, totals: reducer.totals })
+        let (function, input_words, totals) = match self {
+            Self::Merge => {
+                let merge = Function::new(&load.parameters().repeat(2), |graph, both| {
+                    let loaded: Vec<_> = both.chunks(words).flat_map(|side| load.call(graph, side)).collect();
+                    store.call(graph, &reducer.merge.call(graph, &loaded))
+                });
+                (merge, vec![words; 2], Vec::new())
+            }
+            Self::Finish => (reducer.finishing(&load), vec![words], reducer.totals),
+            Self::Migrate => {
+                let (types, old_words) = (reducer.state_types(), typed.state_words_in_version_1());
+                // The words that were added start as the identity's: an exponent of 0, or a scale of 1.
+                let migrate = Function::new(&types[..old_words], |graph, old| {
+                    let added = reducer.identity[old_words..].iter().map(|&word| graph.constant(word));
+                    let state: Vec<_> = old.iter().copied().chain(added).collect();
+                    if typed.op == Op::Prod { product::normalising(&types).call(graph, &state) } else { state }
+                });
+                (stored(&migrate), vec![old_words], Vec::new())
+            }
+            Self::Start(folded) => (constant(&folded.pass(&reducer).identity), Vec::new(), Vec::new()),
+            Self::Step(folded) => {
+                let pass = folded.pass(&reducer);
+                (
+                    stored(&pass.step),
+                    vec![pass.identity.len(), pass.context.len(), pass.element_types().len()],
+                    Vec::new(),
+                )
+            }
+            Self::Join(folded) => {
+                let pass = folded.pass(&reducer);
+                (pass.join, vec![pass.identity.len(); 2], Vec::new())
+            }
+            Self::Close(folded) => {
+                let pass = folded.pass(&reducer);
+                let facts = if folded == Folded::States { &[] } else { &reducer.facts[..] };
+                let count = |fact: &Fact| match *fact {
+                    Fact::Count(ty) => Total::Count(ty),
+                    _ => unreachable!("only exact reducers ask for indices"),
+                };
+                (stored(&pass.close), vec![pass.identity.len(), pass.context.len()], facts.iter().map(count).collect())
+            }
+        };
+        MapDefinition { function, input_words, totals }
     }
+}
 
-    fn columns(&self, address: *const u8, bytes: usize) -> Stream {
-        let (base, pitch) = (address.expose_provenance() as i64, (bytes / self.state.count) as i64);
-        Stream { base, pitch, x_step: 1, ..Stream::default() }
-    }
-
-    /// Arguments for each result of `states`.
-    fn over(&self, states: &[u8]) -> Result<Arguments, Error> {
-        check_this_thread(&self.module)?;
-        let mut arguments = Arguments::default();
-        arguments.tile(1, states.len() / self.state.bytes());
-        arguments.stream(Role::Input, self.columns(states.as_ptr(), states.len()));
-        Ok(arguments)
-    }
-
-    pub fn merge(&self, earlier: &[u8], later: &[u8]) -> Result<Vec<u8>, Error> {
-        assert_eq!(earlier.len(), later.len());
-        let (mut arguments, mut merged) = (self.over(earlier)?, zeroed(earlier.len())?);
-        arguments.stream(Role::Context, self.columns(later.as_ptr(), later.len()));
-        arguments.stream(Role::Output, self.columns(merged.as_mut_ptr(), merged.len()));
-        let _mode = DefaultFloatMode::enter();
-        // SAFETY: the module suits this thread, and each of the three buffers has a state for every column.
-        unsafe { self.module.call(MERGE, arguments.words()) };
-        Ok(merged)
-    }
-
-    /// Writes the results of `states`, each of which stands for `count` elements.
-    ///
-    /// # Safety
-    /// There must be an output for each of the reducer's, apart from the others and writable for one result of each state.
-    pub unsafe fn finish(&self, states: &[u8], count: usize, correction: f64, outputs: &[Region]) -> Result<(), Error> {
-        let _mode = DefaultFloatMode::enter();
-        let totals: Vec<u64> = self.totals.iter().map(|total| total.value(count, correction).bits).collect();
-        let at = |base: usize, pitch: i64| Stream { base: base as i64, pitch, x_step: 1, ..Stream::default() };
-        let (first, last) = (outputs[0].address, outputs[outputs.len() - 1].address);
-        let mut arguments = self.over(states)?;
-        arguments.stream(Role::Totals, at(totals.as_ptr().expose_provenance(), size_of::<u64>() as i64));
-        arguments.stream(Role::Output, at(first, last as i64 - first as i64));
-        // SAFETY: the module suits this thread, the totals are the reducer's, and the caller vouches for the outputs.
-        unsafe { self.module.call(FINISH, arguments.words()) };
-        Ok(())
-    }
+fn constant(values: &[Scalar]) -> Function {
+    Function::new(&[], |graph, _| values.iter().map(|&value| graph.constant(value)).collect())
 }

@@ -6,6 +6,8 @@ use foldsmith_jit::reducer::Reducer;
 use foldsmith_targets::DefaultFloatMode;
 
 use super::arithmetic::Arithmetic;
+use super::map::StateMap;
+use super::problem::Problem;
 use super::words::{Codec, TypedOp};
 use crate::cache::Cache;
 use crate::error::ensure;
@@ -22,7 +24,7 @@ pub(crate) enum Source {
 }
 
 pub(crate) type KernelCache = Cache<(Reduce, Source), Arc<StateKernel>>;
-pub(crate) type ArithmeticCache = Cache<(TypedOp, Option<Target>), Arc<Arithmetic>>;
+pub(crate) type ArithmeticCache = Cache<(TypedOp, Arithmetic, Option<Target>), Arc<StateMap>>;
 
 /// Refuses a target that the caller or the environment asks for, unless it is a CPU's and runs here.
 pub(super) fn check_target(by_caller: Option<Target>) -> Result<(), Error> {
@@ -50,18 +52,33 @@ pub(super) fn kernel(mut reduce: Reduce, source: Source, target: Option<Target>)
     Ok(cache.insert(key, Arc::new(kernel)))
 }
 
-pub(super) fn arithmetic(typed: TypedOp, target: Option<Target>) -> Result<Arc<Arithmetic>, Error> {
-    let cache = &process::current().caches.state_arithmetic;
-    if let Some(arithmetic) = cache.get(&(typed, target)) {
-        return Ok(arithmetic);
+/// What work on a state needs besides its entries.
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
+    pub problem: &'a Problem,
+    pub target: Option<Target>,
+}
+
+impl Context<'_> {
+    /// The kernel for `arithmetic` with the problem's reducer.
+    pub fn map(self, arithmetic: Arithmetic) -> Result<Arc<StateMap>, Error> {
+        let (typed, name) = (self.problem.typed, arithmetic.name());
+        let (cache, key) = (&process::current().caches.state_arithmetic, (typed, arithmetic, self.target));
+        if let Some(map) = cache.get(&key) {
+            return Ok(map);
+        }
+        check_target(self.target)?;
+        let _mode = DefaultFloatMode::enter();
+        let compile = |target| {
+            let label = format_args!("{}_{}_states", typed.op, typed.dtype);
+            Ok((StateMap::new(arithmetic.definition(typed), name, label, target)?, target))
+        };
+        let subject = |&(_, target): &(StateMap, Target)| Subject {
+            problem: format!("states of {}:{}", typed.op, typed.dtype),
+            target,
+            plan: name.to_owned(),
+        };
+        let (map, _) = Target::compile_with(self.target, compile, subject)?;
+        Ok(cache.insert(key, Arc::new(map)))
     }
-    let _mode = DefaultFloatMode::enter();
-    let subject = |&(_, target): &(Arithmetic, Target)| Subject {
-        problem: format!("states of {}:{}", typed.op, typed.dtype),
-        target,
-        plan: "merge, and finish".to_owned(),
-    };
-    let (arithmetic, _) =
-        Target::compile_with(target, |target| Ok((Arithmetic::new(typed, target)?, target)), subject)?;
-    Ok(cache.insert((typed, target), Arc::new(arithmetic)))
 }

@@ -5,52 +5,68 @@ use std::sync::Arc;
 
 use foldsmith_balancer::BLOCK;
 
-use super::problem::Problem;
+use super::arithmetic::Arithmetic;
+use super::code::Context;
+use super::loose::{Loose, WAITING_BYTES};
 use crate::Error;
 use crate::error::error;
 
-/// One state for each result or, if the entry is loose, one element for each position and result.
-///
-/// A block that arrives bit by bit is held as several loose entries until it is whole, so that it is copied only once.
+/// It never changes, so states share it, and a merge that fails has harmed nothing.
+pub(super) type Buffer = Arc<Vec<u8>>;
+
+/// What is kept of some consecutive positions.
 #[derive(Clone)]
 pub(super) struct Entry {
     pub positions: Range<usize>,
-    /// By word, then position, then result. It never changes, so a merge that fails has harmed nothing.
-    pub data: Arc<Vec<u8>>,
+    pub content: Content,
+}
+
+#[derive(Clone)]
+pub(super) enum Content {
+    /// As `[word, result]`: of an aligned subtree of blocks or, for an exact reducer, of any positions.
+    States(Buffer),
+    Loose(Loose),
 }
 
 impl Entry {
-    pub fn new(positions: Range<usize>, data: Vec<u8>) -> Self {
-        Self { positions, data: Arc::new(data) }
+    /// The one entry that this and the adjacent `later` make, if they make one.
+    pub fn joined(&self, cx: Context<'_>, later: &Self) -> Result<Option<Self>, Error> {
+        let (a, b) = (&self.positions, &later.positions);
+        let positions = a.start..b.end;
+        let are_halves = a.len() == b.len() && a.start.is_multiple_of(positions.len());
+        let content = match (&self.content, &later.content) {
+            (Content::States(earlier), Content::States(later)) if are_halves || cx.problem.typed.is_exact() => {
+                let merge = cx.map(Arithmetic::Merge)?;
+                Content::States(merge.apply(&[earlier.into(), later.into()], cx.problem.results())?)
+            }
+            (Content::Loose(earlier), Content::Loose(later)) if !a.end.is_multiple_of(BLOCK) => {
+                Content::Loose(earlier.followed_by(later))
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(Self { positions, content }))
     }
-}
 
-/// Groups entries as the format has them: loose neighbours in one block together, and any other alone.
-pub(super) fn grouped<'a>(problem: &Problem, entries: &'a [Entry]) -> impl DoubleEndedIterator<Item = &'a [Entry]> {
-    // Only loose entries end inside a block.
-    let has_blocks = !problem.typed.is_exact();
-    entries.chunk_by(move |a, b| {
-        has_blocks && a.positions.end == b.positions.start && !a.positions.end.is_multiple_of(BLOCK)
-    })
-}
+    /// The same entry in less room: a block that is whole as its states, and many elements as lanes.
+    pub fn compacted(self, cx: Context<'_>) -> Result<Self, Error> {
+        let Self { positions, content } = self;
+        let content = match content {
+            Content::Loose(loose) if positions.len() == BLOCK => Content::States(loose.into_states(cx, &positions)?),
+            Content::Loose(loose) if loose.element_bytes() >= WAITING_BYTES && cx.problem.keeps_lanes(&positions) => {
+                Content::Loose(Loose { lanes: Some(loose.into_lanes(cx)?), pieces: Vec::new() })
+            }
+            content => content,
+        };
+        Ok(Self { positions, content })
+    }
 
-pub(super) fn positions_of(group: &[Entry]) -> Range<usize> {
-    group[0].positions.start..group[group.len() - 1].positions.end
-}
-
-/// Appends the data that a group would have as one entry.
-pub(super) fn concatenate(problem: &Problem, group: &[Entry], into: &mut Vec<u8>) {
-    let words = if group.len() == 1 { 1 } else { problem.element().count };
-    for word in 0..words {
-        for Entry { data, .. } in group {
-            let column = data.len() / words;
-            into.extend_from_slice(&data[word * column..][..column]);
+    /// The states of its positions. If it is loose, the array must end with it.
+    pub fn states(&self, cx: Context<'_>) -> Result<Buffer, Error> {
+        match &self.content {
+            Content::States(states) => Ok(states.clone()),
+            Content::Loose(loose) => loose.clone().into_states(cx, &self.positions),
         }
     }
-}
-
-pub(super) fn data_bytes(entries: &[Entry]) -> usize {
-    entries.iter().map(|entry| entry.data.len()).sum()
 }
 
 /// An empty buffer with room for `bytes`.

@@ -1,12 +1,12 @@
 //! The stored form of a state, as `docs/shards.md` specifies it. Every later release must open what this one writes.
 
-use std::ops::Range;
-
 use foldsmith_balancer::MAX_RANK;
 use foldsmith_targets::DefaultFloatMode;
 
 use super::ShardState;
-use super::entry::{Entry, concatenate, data_bytes, grouped, reserved};
+use super::code::Context;
+use super::entry::reserved;
+use super::payload::{self, intact};
 use super::problem::{PerAxis, Problem};
 use super::rows::Rows;
 use crate::error::{ensure, error};
@@ -35,19 +35,12 @@ const DTYPES: [DType; 13] = {
 };
 const _: () = assert!(OPS.len() == Op::ALL.len() && DTYPES.len() == DType::ALL.len(), "every value needs a code");
 
-/// Refuses input that no release writes.
-macro_rules! intact {
-    ($condition:expr, $($message:tt)*) => {
-        ensure!($condition, Argument, "the shard state is damaged: {}", format_args!($($message)*))
-    };
-}
-
 impl ShardState {
     /// The state as plain arrays: a header of integers, and a payload. They depend only on the problem, the rows and their
     /// elements, the total if it is known, and where the furthest shard ends. Every later release opens them.
     ///
     /// # Errors
-    /// If there is no memory.
+    /// If there is no memory, or if the state's target cannot run on this thread.
     pub fn to_arrays(&self) -> Result<(Vec<i64>, Vec<u8>), Error> {
         self.write(false)
     }
@@ -55,7 +48,7 @@ impl ShardState {
     /// The same as one string of bytes, for a file or a socket: the header, little-endian, and then the payload.
     ///
     /// # Errors
-    /// If there is no memory.
+    /// As for [`to_arrays`](Self::to_arrays).
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
         let (header, mut bytes) = self.write(true)?;
         bytes.as_chunks_mut().0.iter_mut().zip(header).for_each(|(place, word)| *place = word.to_le_bytes());
@@ -72,7 +65,7 @@ impl ShardState {
         intact!(header.len() == words, "its header has {} words, and should have {words}", header.len());
         intact!(header[CHECKSUM] == checksum(header, payload), "its checksum does not match");
         let (problem, rows) = read_header(header)?;
-        let entries = read_entries(&problem, &rows, header[1], payload)?;
+        let entries = payload::read(Context { problem: &problem, target: None }, &rows, header[1], payload)?;
         Ok(Self { problem, rows, entries, target: None })
     }
 
@@ -103,16 +96,17 @@ impl ShardState {
             rows.total.map_or(UNKNOWN_TOTAL, |total| total as i64),
             rows.end as i64,
             problem.shape.len() as i64,
-            rows.ranges.len() as i64,
+            rows.ranges().len() as i64,
         ];
-        let bounds = rows.ranges.iter().flat_map(|range| [&range.start, &range.end]);
-        let lengths = problem.shape.iter().chain(bounds).map(|&len| len as i64);
+        let bounds = rows.ranges().flat_map(|range| [range.start, range.end]);
+        let lengths = problem.shape.iter().copied().chain(bounds).map(|len| len as i64);
         let mut header: Vec<i64> = fixed.into_iter().chain(lengths).collect();
 
         let room = if leaves_room { size_of_val(&header[..]) } else { 0 };
-        let mut bytes = reserved(room + data_bytes(entries))?;
+        let payload_bytes: usize = entries.iter().map(|entry| problem.stored_bytes(&entry.positions)).sum();
+        let mut bytes = reserved(room + payload_bytes)?;
         bytes.resize(room, 0);
-        grouped(problem, entries).for_each(|group| concatenate(problem, group, &mut bytes));
+        entries.iter().try_for_each(|entry| payload::write(self.context(), entry, &mut bytes))?;
         header[CHECKSUM] = checksum(&header, &bytes[room..]);
         Ok((header, bytes))
     }
@@ -171,11 +165,8 @@ fn read_header(header: &[i64]) -> Result<(Problem, Rows), Error> {
     intact!(problem.correction.to_bits() == correction as u64, "it has a correction that it cannot have");
 
     let range = |&[start, end]: &[i64; 2]| Ok(length(start)?..length(end)?);
-    let rows = Rows {
-        ranges: bounds.as_chunks().0.iter().map(range).collect::<Result<_, Error>>()?,
-        end: length(end)?,
-        total: (total != UNKNOWN_TOTAL).then(|| length(total)).transpose()?,
-    };
+    let ranges: Vec<_> = bounds.as_chunks().0.iter().map(range).collect::<Result<_, Error>>()?;
+    let rows = Rows::new(ranges, length(end)?, (total != UNKNOWN_TOTAL).then(|| length(total)).transpose()?);
     intact!(bounds.is_sorted_by(|a, b| a < b), "its ranges of rows are empty, touch or are out of order");
     intact!(
         bounds.last().is_none_or(|&last| last <= end) && rows.end <= rows.extent(),
@@ -183,36 +174,4 @@ fn read_header(header: &[i64]) -> Result<(Problem, Rows), Error> {
     );
     problem.check_limits(rows.extent()).map_err(damaged)?;
     Ok((problem, rows))
-}
-
-fn read_entries(problem: &Problem, rows: &Rows, version: i64, mut payload: &[u8]) -> Result<Vec<Entry>, Error> {
-    let mut entries = Vec::new();
-    let added = if version == 1 { problem.typed.words_added_in_version_2() } else { Vec::new() };
-    for range in &rows.ranges {
-        for positions in problem.entries(range) {
-            let whole = problem.bytes(&positions);
-            let has_states = !problem.is_loose(&positions) || problem.has_inner_runs();
-            let (added, column) = (if has_states { &added[..] } else { &[] }, whole / problem.typed.state().count);
-            let bytes = whole - added.len() * column;
-            intact!(bytes <= payload.len(), "its payload ends within rows {range:?}");
-            let stored;
-            (stored, payload) = payload.split_at(bytes);
-            intact!(has_own_indices(problem, range, stored), "rows {range:?} hold an index of other rows");
-            let mut data = reserved(whole)?;
-            data.extend_from_slice(stored);
-            for word in added {
-                data.extend(word.bits.to_le_bytes()[..word.ty.size()].iter().cycle().take(column));
-            }
-            entries.push(Entry::new(positions, data));
-        }
-    }
-    intact!(payload.is_empty(), "its payload has {} byte(s) too many", payload.len());
-    Ok(entries)
-}
-
-/// Callers will index their arrays with these.
-fn has_own_indices(problem: &Problem, rows: &Range<usize>, states: &[u8]) -> bool {
-    let own = (rows.start * problem.row_elements()) as i64..(rows.end * problem.row_elements()) as i64;
-    let mut indices = states[states.len() / 2..].as_chunks().0.iter();
-    !problem.typed.op.gives_an_index() || indices.all(|&index| own.contains(&i64::from_le_bytes(index)))
 }

@@ -5,8 +5,14 @@
 
 mod arithmetic;
 mod code;
+mod entries;
 mod entry;
 mod format;
+mod lanes;
+mod loose;
+mod map;
+mod passes;
+mod payload;
 mod problem;
 mod rows;
 mod shard;

@@ -4,9 +4,10 @@ use std::fmt;
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
-use foldsmith_balancer::{BLOCK, MAX_RANK};
+use foldsmith_balancer::{BLOCK, LANES, MAX_RANK};
 
-use super::words::{TypedOp, Words};
+use super::passes::Folded;
+use super::words::{LaneWords, TypedOp, Words};
 use crate::error::ensure;
 use crate::tensor::Geometry;
 use crate::{Error, Reduce};
@@ -111,7 +112,7 @@ impl Problem {
         })
     }
 
-    /// Whether an entry is less than a block, and so holds its elements in place of one state.
+    /// Whether an entry is less than a block, and so holds its elements or lanes in place of one state.
     pub fn is_loose(&self, positions: &Range<usize>) -> bool {
         positions.len() < BLOCK && !self.typed.is_exact()
     }
@@ -121,14 +122,49 @@ impl Problem {
         if self.has_inner_runs() { self.typed.state() } else { Words { count: 1, dtype: self.typed.dtype } }
     }
 
-    /// The size of an entry's data.
-    pub fn bytes(&self, positions: &Range<usize>) -> usize {
-        let each = if self.is_loose(positions) {
-            positions.len() * self.element().bytes()
-        } else {
-            self.typed.state().bytes()
+    /// What the lanes of the outermost run fold.
+    pub fn folded(&self) -> Folded {
+        if self.has_inner_runs() { Folded::States } else { Folded::Elements }
+    }
+
+    pub fn lane_words(&self) -> Option<LaneWords> {
+        let of_states = LaneWords { context: 0, fold: self.typed.state().count };
+        if self.has_inner_runs() { Some(of_states) } else { self.typed.lane_words() }
+    }
+
+    /// Whether a loose entry is stored as lanes: it starts its block, and they take less room than its elements.
+    ///
+    /// No word of a lane is narrower than an element. So such an entry has an element in every lane, and one of a
+    /// variance, with at least two words in a lane, has its whole sample.
+    pub fn keeps_lanes(&self, positions: &Range<usize>) -> bool {
+        let is_smaller = |LaneWords { context, fold }| {
+            (context + LANES * fold) * self.typed.state().dtype.size() < positions.len() * self.element().bytes()
         };
-        each.saturating_mul(self.results())
+        positions.start.is_multiple_of(BLOCK) && self.lane_words().is_some_and(is_smaller)
+    }
+
+    /// The size of so many words of a state or a lane, for all results.
+    pub fn word_bytes(&self, words: usize) -> usize {
+        (words * self.typed.state().dtype.size()).saturating_mul(self.results())
+    }
+
+    /// The size of the states of all results.
+    pub fn state_bytes(&self) -> usize {
+        self.word_bytes(self.typed.state().count)
+    }
+
+    /// The size of the elements at so many positions of one block.
+    pub fn element_bytes(&self, positions: usize) -> usize {
+        (positions * self.element().bytes()).saturating_mul(self.results())
+    }
+
+    /// The size of an entry in the payload.
+    pub fn stored_bytes(&self, positions: &Range<usize>) -> usize {
+        match self.lane_words() {
+            _ if !self.is_loose(positions) => self.state_bytes(),
+            Some(LaneWords { context, fold }) if self.keeps_lanes(positions) => self.word_bytes(context + LANES * fold),
+            _ => self.element_bytes(positions.len()),
+        }
     }
 }
 

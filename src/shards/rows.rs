@@ -2,6 +2,9 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use rpds::RedBlackTreeMapSync;
 
 use crate::Error;
 use crate::error::ensure;
@@ -9,10 +12,12 @@ use crate::error::ensure;
 /// The most ranges that a message lists.
 const LISTED: usize = 4;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct Rows {
-    /// Ascending. None is empty, and none touches the next.
-    pub ranges: Vec<Range<usize>>,
+    /// The end of each range, by its start. None is empty, and none touches the next. Clones share the tree.
+    ranges: RedBlackTreeMapSync<usize, usize>,
+    /// The same ranges, once a caller has asked for a slice of them.
+    slice: OnceLock<Arc<[Range<usize>]>>,
     /// Where the furthest shard ends, even if it is empty.
     pub end: usize,
     /// The rows of the whole array, if a shard has named them. Not below `end`.
@@ -20,11 +25,26 @@ pub(super) struct Rows {
 }
 
 impl Rows {
+    pub fn new(ranges: impl IntoIterator<Item = Range<usize>>, end: usize, total: Option<usize>) -> Self {
+        let ranges = ranges.into_iter().map(|range| (range.start, range.end)).collect();
+        Self { ranges, slice: OnceLock::new(), end, total }
+    }
+
     pub fn of_shard(range: Range<usize>, total: Option<usize>) -> Result<Self, Error> {
         if let Some(total) = total {
             ensure!(range.end <= total, Shape, "rows {range:?} reach past the total of {total}");
         }
-        Ok(Self { end: range.end, total, ranges: Vec::from_iter(Some(range).filter(|range| !range.is_empty())) })
+        let end = range.end;
+        Ok(Self::new(Some(range).filter(|range| !range.is_empty()), end, total))
+    }
+
+    /// In ascending order.
+    pub fn ranges(&self) -> impl ExactSizeIterator<Item = Range<usize>> {
+        self.ranges.iter().map(|(&start, &end)| start..end)
+    }
+
+    pub fn as_slice(&self) -> &[Range<usize>] {
+        self.slice.get_or_init(|| self.ranges().collect())
     }
 
     /// The rows of the whole array, as far as they are known.
@@ -32,6 +52,7 @@ impl Rows {
         self.total.unwrap_or(self.end)
     }
 
+    /// It takes time for the ranges of the side that has fewer.
     pub fn union(&self, other: &Self) -> Result<Self, Error> {
         for (a, b) in [(self, other), (other, self)] {
             let Some(total) = b.total else { continue };
@@ -39,25 +60,26 @@ impl Rows {
             let own = a.total.unwrap_or(total);
             ensure!(own == total, Shape, "{a} name a total of {own}, but {b} name {total}");
         }
-        let mut sorted = [&self.ranges[..], &other.ranges].concat();
-        sorted.sort_by_key(|range| range.start);
-        let mut ranges: Vec<Range<usize>> = Vec::with_capacity(sorted.len());
-        for range in sorted {
-            match ranges.last_mut() {
-                Some(last) if last.end >= range.start => {
-                    let shared = range.start..range.end.min(last.end);
-                    ensure!(shared.is_empty(), Shape, "the states overlap: rows {shared:?} are in both");
-                    last.end = range.end;
-                }
-                _ => ranges.push(range),
+        let (more, fewer) = if self.ranges.size() >= other.ranges.size() { (self, other) } else { (other, self) };
+        let mut ranges = more.ranges.clone();
+        for new in fewer.ranges() {
+            let before = ranges.range(..new.start).next_back().map(|(&start, &end)| start..end);
+            let after = ranges.range(new.start..).next().map(|(&start, &end)| start..end);
+            let mut joined = new.clone();
+            for held in before.into_iter().chain(after).filter(|held| held.start <= new.end && new.start <= held.end) {
+                let shared = held.start.max(new.start)..held.end.min(new.end);
+                ensure!(shared.is_empty(), Shape, "the states overlap: rows {shared:?} are in both");
+                ranges.remove_mut(&held.start);
+                joined = joined.start.min(held.start)..joined.end.max(held.end);
             }
+            ranges.insert_mut(joined.start, joined.end);
         }
-        Ok(Self { ranges, end: self.end.max(other.end), total: self.total.or(other.total) })
+        Ok(Self { ranges, slice: OnceLock::new(), end: self.end.max(other.end), total: self.total.or(other.total) })
     }
 
     pub fn check_complete(&self) -> Result<(), Error> {
-        let starts = [0].into_iter().chain(self.ranges.iter().map(|range| range.end));
-        let ends = self.ranges.iter().map(|range| range.start).chain([self.extent()]);
+        let starts = [0].into_iter().chain(self.ranges().map(|range| range.end));
+        let ends = self.ranges().map(|range| range.start).chain([self.extent()]);
         let gaps: Vec<_> = starts.zip(ends).map(|(start, end)| start..end).filter(|gap| !gap.is_empty()).collect();
         ensure!(gaps.is_empty(), Shape, "the state has a gap: rows {} are missing", list(&gaps));
         Ok(())
@@ -77,7 +99,7 @@ impl fmt::Display for Rows {
         if self.ranges.is_empty() {
             write!(f, "rows {0}..{0}", self.end)
         } else {
-            write!(f, "rows {}", list(&self.ranges))
+            write!(f, "rows {}", list(self.as_slice()))
         }
     }
 }

@@ -2,13 +2,16 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
-use foldsmith_balancer::for_each_box;
+use foldsmith_balancer::{LANES, for_each_box};
 use foldsmith_targets::DefaultFloatMode;
 
 use super::ShardState;
-use super::code::{self, Source};
-use super::entry::{Entry, zeroed};
+use super::code::{self, Context, Source};
+use super::entries::Entries;
+use super::entry::{Content, Entry, zeroed};
+use super::loose::{Loose, WAITING_BYTES};
 use super::problem::{PerAxis, Problem};
 use super::rows::Rows;
 use crate::error::{ensure, error};
@@ -118,24 +121,39 @@ struct View<'a> {
 }
 
 impl View<'_> {
-    fn entries(&self, rows: &Range<usize>) -> Result<Vec<Entry>, Error> {
-        let problem = self.problem;
-        let allocate = |positions| zeroed(problem.bytes(&positions)).map(|data| (positions, data));
-        let mut entries: Vec<_> = problem.entries(rows).map(allocate).collect::<Result<_, _>>()?;
+    fn entries(&self, rows: &Range<usize>) -> Result<Entries, Error> {
+        let (problem, mut entries) = (self.problem, Entries::default());
+        let cx = Context { problem, target: self.target };
         let first = self.offset * problem.row_positions();
-        let mut subtrees = Vec::new();
-        for (positions, data) in &mut entries {
-            let own = positions.start - first..positions.end - first;
-            if problem.typed.is_exact() {
-                self.reduce_all(data)?;
-            } else if problem.is_loose(positions) {
-                self.gather(own, data)?;
-            } else {
-                subtrees.push((own, &mut data[..]));
-            }
+        let own = |positions: &Range<usize>| positions.start - first..positions.end - first;
+        let (loose, closed): (Vec<_>, Vec<_>) =
+            problem.entries(rows).partition(|positions| problem.is_loose(positions));
+
+        let mut states: Vec<Vec<u8>> =
+            closed.iter().map(|_| zeroed(problem.state_bytes())).collect::<Result<_, _>>()?;
+        if problem.typed.is_exact() {
+            states.iter_mut().try_for_each(|states| self.reduce_all(states))?;
+        } else {
+            self.reduce_subtrees(closed.iter().map(own).zip(states.iter_mut().map(Vec::as_mut_slice)).collect())?;
         }
-        self.reduce_subtrees(subtrees)?;
-        Ok(entries.into_iter().map(|(positions, data)| Entry::new(positions, data)).collect())
+        for (positions, states) in closed.into_iter().zip(states) {
+            entries = entries.with(cx, Entry { positions, content: Content::States(Arc::new(states)) })?;
+        }
+
+        for positions in loose.iter().flat_map(|positions| self.pieces(positions)) {
+            let mut elements = zeroed(problem.element_bytes(positions.len()))?;
+            self.gather(own(&positions), &mut elements)?;
+            let content = Content::Loose(Loose::of_elements(Arc::new(elements)));
+            entries = entries.with(cx, Entry { positions, content })?;
+        }
+        Ok(entries)
+    }
+
+    /// Cuts the positions of a loose entry so that elements which end up in lanes are never all copied at once.
+    fn pieces(&self, positions: &Range<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (end, waiting) = (positions.end, WAITING_BYTES.div_ceil(self.problem.element_bytes(1)));
+        let len = if self.problem.keeps_lanes(positions) { waiting.max(LANES) } else { positions.len() };
+        positions.clone().step_by(len).map(move |start| start..end.min(start + len))
     }
 
     /// The shape of the box with these ranges of the outermost run's first axes, and its lowest element's place.

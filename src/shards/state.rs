@@ -2,18 +2,15 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
-
-use foldsmith_balancer::BLOCK;
 
 use super::Shard;
-use super::code::{self, Source};
-use super::entry::{Entry, concatenate, data_bytes, grouped, positions_of, reserved, zeroed};
+use super::arithmetic::Arithmetic;
+use super::code::{self, Context};
+use super::entries::Entries;
 use super::problem::Problem;
 use super::rows::Rows;
 use crate::buffer::Region;
 use crate::error::ensure;
-use crate::tensor::Destination;
 use crate::{DType, Error, Input, Output, Reduce, Target};
 
 /// What one or more [`Shard`]s of an array leave. Once it holds every row, it finishes with the bits that [`Reduce`] gives
@@ -24,13 +21,13 @@ use crate::{DType, Error, Input, Output, Reduce, Target};
 pub struct ShardState {
     pub(super) problem: Problem,
     pub(super) rows: Rows,
-    /// In order, with nothing left that could be merged.
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Entries,
     pub(super) target: Option<Target>,
 }
 
 impl ShardState {
     /// Takes in the rows of `other`, which need not be next to its own. No order or grouping of merges changes a bit.
+    /// Its time depends on the smaller of the two, so any order of many merges takes about as long.
     ///
     /// # Errors
     /// If the states are of different problems or totals, if they share a row, or if there is no memory. Neither has then
@@ -47,13 +44,7 @@ impl ShardState {
         );
         let rows = self.rows.union(&other.rows)?;
         code::check_target(self.target)?;
-        let mut sorted: Vec<&Entry> = self.entries.iter().chain(&other.entries).collect();
-        sorted.sort_by_key(|entry| entry.positions.start);
-        let mut entries = Vec::with_capacity(sorted.len());
-        for entry in sorted {
-            entries.push(entry.clone());
-            self.merge_last(&mut entries)?;
-        }
+        let entries = self.entries.union(self.context(), &other.entries)?;
         (self.rows, self.entries) = (rows, entries);
         Ok(())
     }
@@ -76,26 +67,25 @@ impl ShardState {
         self.rows.check_complete()?;
         code::check_target(self.target)?;
         let outputs: Vec<Output<'o>> = outputs.into_iter().map(Into::into).collect();
-        let problem = &self.problem;
-        let mut groups = grouped(problem, &self.entries).rev();
-        let Some(last) = groups.next() else { return self.finish_without_elements(outputs) };
+        let (problem, cx) = (&self.problem, self.context());
+        let mut entries = self.entries.iter().rev();
+        let Some(last) = entries.next() else { return self.finish_without_elements(outputs) };
         let regions = self.check_outputs(&outputs)?;
 
         // The entries shrink from left to right, so each is the odd one out until all after it are one.
-        let arithmetic = code::arithmetic(problem.typed, self.target)?;
-        let is_loose = problem.is_loose(&positions_of(last));
-        let mut states = if is_loose { self.fold(last)? } else { last[0].clone() }.data;
-        for group in groups {
-            states = Arc::new(arithmetic.merge(&group[0].data, &states)?);
+        let mut states = last.states(cx)?;
+        for entry in entries {
+            let earlier = entry.states(cx)?;
+            states = cx.map(Arithmetic::Merge)?.apply(&[(&earlier).into(), (&states).into()], problem.results())?;
         }
-        let count = self.rows.end * problem.row_elements();
+        let (finish, count) = (cx.map(Arithmetic::Finish)?, self.rows.end * problem.row_elements());
         // SAFETY: the outputs were checked, and are borrowed until this returns.
-        unsafe { arithmetic.finish(&states, count, problem.correction, &regions) }
+        unsafe { finish.write(&[(&states).into()], problem.results(), (count, problem.correction), &regions) }
     }
 
     /// The rows that the state holds, in order, with neighbours joined.
     pub fn rows(&self) -> &[Range<usize>] {
-        &self.rows.ranges
+        self.rows.as_slice()
     }
 
     /// Where the furthest of its shards ends, counting empty ones.
@@ -119,51 +109,8 @@ impl ShardState {
         self.problem.typed.op.results()
     }
 
-    /// Closes the block that the last entry completes, and then each subtree that this completes.
-    fn merge_last(&self, entries: &mut Vec<Entry>) -> Result<(), Error> {
-        let problem = &self.problem;
-        if entries[entries.len() - 1].positions.end.is_multiple_of(BLOCK) {
-            let group = grouped(problem, entries).next_back().expect("there is an entry");
-            if group.len() > 1 && positions_of(group).len() == BLOCK {
-                let (block, others) = (self.fold(group)?, entries.len() - group.len());
-                entries.truncate(others);
-                entries.push(block);
-            }
-        }
-        while let [.., earlier, later] = &entries[..] {
-            let (a, b) = (&earlier.positions, &later.positions);
-            let are_halves = a.len() >= BLOCK && a.len() == b.len() && a.start.is_multiple_of(2 * a.len());
-            if a.end != b.start || !(are_halves || problem.typed.is_exact()) {
-                break;
-            }
-            let states = code::arithmetic(problem.typed, self.target)?.merge(&earlier.data, &later.data)?;
-            let merged = Entry::new(a.start..b.end, states);
-            entries.truncate(entries.len() - 2);
-            entries.push(merged);
-        }
-        Ok(())
-    }
-
-    /// The states of a block, from its loose entries.
-    fn fold(&self, group: &[Entry]) -> Result<Entry, Error> {
-        let (problem, positions) = (&self.problem, positions_of(group));
-        let mut joined;
-        let elements = if let [only] = group {
-            &*only.data
-        } else {
-            joined = reserved(data_bytes(group))?;
-            concatenate(problem, group, &mut joined);
-            &joined
-        };
-        let source = if problem.has_inner_runs() { Source::States } else { Source::Elements };
-        let columns = problem.reduce(&[positions.len(), problem.results()], &[0]).threads(1);
-        let mut states = zeroed(problem.typed.state().bytes() * problem.results())?;
-        code::kernel(columns, source, self.target)?.run(
-            (Input::from_bytes(problem.element().dtype, elements), 0),
-            &mut [Destination { part: None, columns: &mut states, skip: 0 }],
-            None,
-        )?;
-        Ok(Entry::new(positions, states))
+    pub(super) fn context(&self) -> Context<'_> {
+        Context { problem: &self.problem, target: self.target }
     }
 
     fn check_outputs(&self, outputs: &[Output<'_>]) -> Result<Vec<Region>, Error> {

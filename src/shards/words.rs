@@ -1,7 +1,7 @@
 //! What is stored of each reducer's state. This is part of the format, however the reducers come to work.
 
-use foldsmith_jit::reducer::{Reducer, product};
-use foldsmith_jit::scalar::{Expr, Function, Scalar};
+use foldsmith_jit::reducer::Reducer;
+use foldsmith_jit::scalar::{Expr, Function};
 
 use crate::{DType, Op};
 
@@ -24,6 +24,14 @@ impl Words {
     pub fn bytes(self) -> usize {
         self.count * self.dtype.size()
     }
+}
+
+/// What is stored of a block's fold, for each result. The words have the size of a state's.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct LaneWords {
+    pub context: usize,
+    /// For each lane.
+    pub fold: usize,
 }
 
 /// Converts between a reducer's states and their stored words.
@@ -74,14 +82,35 @@ impl TypedOp {
         Words { count, dtype }
     }
 
-    /// The values for the last words of a state, which version 1 of the format did not have.
-    pub fn words_added_in_version_2(self) -> Vec<Scalar> {
-        let ty = self.state().dtype.scalar();
+    /// Version 1 of the format had only the first words of some states.
+    pub fn state_words_in_version_1(self) -> usize {
         match self.op {
-            Op::Prod if !self.is_exact() => vec![Scalar::from_bits(ty, 0); 2],
-            Op::Var | Op::MeanVar => vec![Scalar::number(ty, 1.0)],
-            _ => Vec::new(),
+            Op::Prod => 1,
+            Op::Var | Op::MeanVar => 4,
+            _ => self.state().count,
         }
+    }
+
+    /// For a block of elements. `None` if no step can be taken before the block's largest element is known.
+    pub(super) fn lane_words(self) -> Option<LaneWords> {
+        let (context, fold) = match self.op {
+            Op::LogSumExp => return None,
+            Op::L2 if self.dtype == DType::F64 => return None,
+            Op::Prod => (0, 2),
+            op if op.has_correction() => {
+                let accumulator = self.state().dtype;
+                let can_leave_range =
+                    self.dtype == accumulator || (self.dtype, accumulator) == (DType::BF16, DType::F32);
+                let retries = match op {
+                    _ if !can_leave_range => 0,
+                    Op::Var | Op::MeanVar => 1,
+                    _ => 2,
+                };
+                (1, 2 * (1 + retries))
+            }
+            _ => (0, 1),
+        };
+        Some(LaneWords { context, fold })
     }
 
     pub fn codec(self) -> Codec {
@@ -95,10 +124,7 @@ impl TypedOp {
             };
             (plain.finish, load)
         } else {
-            // A product from version 1 has its exponent in its first word.
-            let is_split = self.op == Op::Prod && !self.is_exact();
-            let load = if is_split { product::normalising(&types) } else { Function::identity(&types) };
-            (Function::new(&types, |_, state| canonical(self.op, state)), load)
+            (Function::new(&types, |_, state| canonical(self.op, state)), Function::identity(&types))
         };
         // Kernels are given buffers of the stored size.
         let (words, stored) = (self.state(), store.result_types());
@@ -109,7 +135,7 @@ impl TypedOp {
 }
 
 /// Settles the bits that reach no result, and that targets and plans are therefore free to differ in.
-fn canonical<'g>(op: Op, state: &[Expr<'g>]) -> Vec<Expr<'g>> {
+pub(super) fn canonical<'g>(op: Op, state: &[Expr<'g>]) -> Vec<Expr<'g>> {
     let settle = |&word: &Expr<'g>| {
         let has_idle_sign = word.ty().is_float() && op != Op::Prod;
         if has_idle_sign { word + word.number(0.0) } else { word }.result(word.ty())

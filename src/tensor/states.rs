@@ -90,7 +90,7 @@ impl StateKernel {
             unsafe { run.run(pool) }
         };
 
-        let mut source = columns(input.0.address, input.0.bytes, self.element, skip..skip + sizes.input_span);
+        let mut source = Self::columns(input.0.address, input.0.bytes, self.element, skip..skip + sizes.input_span);
         if last > 0 {
             let (base, pitch) = (scratch + plan.stored.offset as i64, plan.stored.pitch as i64);
             let stored = Stream { base, pitch, ..Stream::default() };
@@ -99,17 +99,17 @@ impl StateKernel {
         }
         for Destination { part, columns: bytes, skip } in destinations {
             let address = bytes.as_mut_ptr().expose_provenance();
-            let output = columns(address, bytes.len(), self.state, *skip..*skip + sizes.output_span);
+            let output = Self::columns(address, bytes.len(), self.state, *skip..*skip + sizes.output_span);
             run_phase(last, &plan.phases[last].schedule_part(shape, part.clone()), source, output)?;
         }
         timer.report("run", || self.subject());
         Ok(())
     }
-}
 
-/// The `used` tuples of a buffer, which must have them.
-fn columns(address: usize, bytes: usize, tuple: Tuple, used: Range<usize>) -> Stream {
-    let pitch = bytes / tuple.words;
-    assert!(used.end <= pitch / tuple.word_bytes, "a buffer of states or elements is too short");
-    Stream { base: (address + used.start * tuple.word_bytes) as i64, pitch: pitch as i64, ..Stream::default() }
+    /// The `used` tuples of a buffer, which must have them.
+    pub fn columns(address: usize, bytes: usize, tuple: Tuple, used: Range<usize>) -> Stream {
+        let pitch = bytes / tuple.words;
+        assert!(used.end <= pitch / tuple.word_bytes, "a buffer of states or elements is too short");
+        Stream { base: (address + used.start * tuple.word_bytes) as i64, pitch: pitch as i64, ..Stream::default() }
+    }
 }

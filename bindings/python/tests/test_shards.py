@@ -13,7 +13,7 @@ from foldsmith import ShardState, reduce, reduce_stream, shard, targets
 
 X = np.random.default_rng(0).standard_normal((2100, 3, 5), np.float32)
 OPS = ["sum", "mean", "prod", "min", "max", "absmax", "argmin", "argmax", "l1", "l2", "sumsq", "logsumexp", "var"]
-OPS += ["mean_var", "any", "all", "bitand", "bitor", "bitxor"]
+OPS += ["mean_var", "std", "mean_std", "any", "all", "bitand", "bitor", "bitxor"]
 
 
 def assert_same(actual, expected):
@@ -130,8 +130,26 @@ def test_the_manual_is_enough_to_read_a_state():
     expected = b""
     for kind, size in run_page("docs/shards.md")["entries"](start, start + len(x)):
         part, x = x[:size], x[size:]
-        expected += (part if kind == "elements" else part.sum(0) + 0.0).tobytes()
+        if kind == "state":
+            part = part.sum(0) + 0.0
+        elif start % 512 == 0 and size > 32:
+            part = np.array([part[lane::32].sum(0) for lane in range(32)]) + 0.0
+        expected += part.tobytes()
+        start += size
     assert data[header.nbytes :] == expected
+
+
+def test_the_lanes_of_a_variance_are_those_of_the_manual():
+    x = np.arange(200) % 8 * np.array([[2.0**-70], [1], [2.0**70]])  # Every sum of these is exact.
+    k = x[:, :64].mean(1)
+    expected = [k]
+    for lane in range(32):
+        for c in (1, 2.0**-96, np.array([[2.0**96], [1], [1]])):
+            d = (x[:, lane::32] - k[:, None]) * c
+            expected += [d.sum(1), (d * d).sum(1)]
+    _, payload = shard(x.astype(np.float32), "std", 1, offset=512).to_arrays()
+    with np.errstate(over="ignore"):
+        assert payload.tobytes() == (np.array(expected).astype(np.float32) + 0.0).tobytes()
 
 
 @pytest.mark.parametrize(

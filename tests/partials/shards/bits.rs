@@ -178,8 +178,8 @@ fn a_stream_can_be_finished_after_any_chunk() {
 fn a_state_has_one_entry_for_each_largest_subtree() {
     let array = Array::random(&mut rng("entries"), problem(Op::Sum, DType::F32, &[33_000], &[0]), Data::Ordinary);
     let floats = |state: &ShardState| state.to_arrays().unwrap().1.len() / 4;
-    // 12 elements, subtrees of 1, 2, 4 and 2 blocks, and 80 elements.
-    assert_eq!(floats(&array.state(500..5200)), 12 + 4 + 80);
+    // 12 elements, subtrees of 1, 2, 4 and 2 blocks, and the lanes of 80 elements.
+    assert_eq!(floats(&array.state(500..5200)), 12 + 4 + 32);
     let mut state = array.state(0..0);
     for blocks in 1..=64usize {
         let start = (blocks - 1) * 512;

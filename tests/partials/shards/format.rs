@@ -1,4 +1,4 @@
-//! Stored states: those of version 1 open for ever, and damaged ones are refused.
+//! Stored states: those of every version open for ever, and damaged ones are refused.
 
 use foldsmith::{DType, ErrorKind, Op, Reduce, Shard, ShardState};
 
@@ -10,6 +10,8 @@ use crate::support::settings::{rng, sample, scaled, with_context};
 /// A line for each state: the reducer, the types of elements and results, a name from `array`, and the bytes in hex.
 /// It was written once. If a test of it fails, then users' stored states are at stake: never write it again.
 const VERSION_1: &str = include_str!("version_1.txt");
+/// The same for version 2.
+const VERSION_2: &str = include_str!("version_2.txt");
 
 /// Its elements come from a formula, since no generator of random numbers promises to stay as it is.
 fn array(op: Op, dtype: DType, result: DType, name: &str) -> Array {
@@ -17,6 +19,8 @@ fn array(op: Op, dtype: DType, result: DType, name: &str) -> Array {
         "columns" => (&[1539, 2], &[0]),
         "runs" => (&[513, 3, 2, 2], &[0, 1, 3]),
         "gap" => (&[2, 2051], &[1]),
+        "lanes" => (&[912], &[0]),
+        "lanes_of_runs" => (&[552, 1, 2], &[0, 2]),
         _ => panic!("no array is named {name}"),
     };
     let problem = Problem { named_result: Some(result), correction: 1.0, ..problem(op, dtype, shape, axes) };
@@ -31,34 +35,41 @@ fn array(op: Op, dtype: DType, result: DType, name: &str) -> Array {
     Array { bytes: (0..problem.input.span() as u64).flat_map(element).collect(), problem }
 }
 
-fn fixtures() -> Vec<(Array, Vec<u8>)> {
+fn fixtures(lines: &str) -> Vec<(Array, Vec<u8>)> {
     let parse = |line: &str| {
         let [op, dtype, result, name, hex] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
         let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
         (array(op.parse().unwrap(), dtype.parse().unwrap(), result.parse().unwrap(), name), bytes)
     };
-    VERSION_1.lines().map(parse).collect()
+    lines.lines().map(parse).collect()
 }
 
-#[test]
-fn states_of_version_1_open_and_finish() {
-    let fixtures = fixtures();
-    assert!(fixtures.len() >= 40);
-    for (array, bytes) in sample(&mut rng("version 1"), fixtures) {
+fn check_opens_and_finishes(fixtures: Vec<(Array, Vec<u8>)>) {
+    for (array, bytes) in sample(&mut rng("fixtures"), fixtures) {
         with_context(&array, || {
             let mut state = ShardState::from_bytes(&bytes).unwrap();
             let mut fresh = array.state(0..0);
             state.rows().iter().for_each(|rows| fresh.merge(&array.state(rows.clone())).unwrap());
-            // A product's exponent is split off when it is first merged.
-            if array.problem.op != Op::Prod {
-                assert!(fresh.to_bytes().unwrap() == state.to_bytes().unwrap(), "the same rows are stored differently");
-            }
+            assert!(fresh.to_bytes().unwrap() == state.to_bytes().unwrap(), "the same rows are stored differently");
             if let [before, after] = state.rows() {
                 state.merge(&array.state(before.end..after.start)).unwrap();
             }
+            state.merge(&array.state(state.end()..array.rows())).unwrap();
             assert_eq!(finished(&state), array.expected());
         });
     }
+}
+
+#[test]
+fn states_of_version_1_open_and_finish() {
+    assert!(VERSION_1.lines().count() >= 40);
+    check_opens_and_finishes(fixtures(VERSION_1));
+}
+
+#[test]
+fn states_of_version_2_open_and_finish() {
+    assert!(VERSION_2.lines().count() >= 15);
+    check_opens_and_finishes(fixtures(VERSION_2));
 }
 
 #[test]
@@ -137,8 +148,11 @@ fn what_the_checksum_cannot_tell_is_checked_too() {
 #[test]
 fn whatever_opens_is_a_working_state() {
     let (rng, mut opened) = (&mut rng("random headers"), 0);
-    let originals: Vec<_> =
-        fixtures().iter().map(|(_, bytes)| ShardState::from_bytes(bytes).unwrap().to_arrays().unwrap()).collect();
+    let originals: Vec<_> = [VERSION_1, VERSION_2]
+        .into_iter()
+        .flat_map(fixtures)
+        .map(|(_, bytes)| ShardState::from_bytes(&bytes).unwrap().to_arrays().unwrap())
+        .collect();
     for _ in 0..scaled(4000).max(200) {
         let (mut header, mut payload) = originals[rng.usize(..originals.len())].clone();
         for _ in 0..rng.usize(..3) {

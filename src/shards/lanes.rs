@@ -1,0 +1,78 @@
+//! The fold of a block that has begun and not ended: all that is needed of its elements so far.
+
+use foldsmith_balancer::LANES;
+use foldsmith_jit::reducer::SAMPLES;
+
+use super::arithmetic::Arithmetic;
+use super::code::Context;
+use super::entry::Buffer;
+use super::map::{StateMap, Tuples};
+use super::passes::Folded;
+use crate::Error;
+
+/// Each lane has a buffer of its own, so that a position replaces one lane and shares the others with earlier states.
+#[derive(Clone)]
+pub(super) struct Lanes {
+    /// What the block's sample has yielded, as `[word, result]`. Empty if the reducer takes no sample.
+    pub context: Buffer,
+    /// The fold of each of the `LANES` lanes, as `[word, result]`.
+    pub folds: Vec<Buffer>,
+    /// How many positions have been folded.
+    pub len: usize,
+}
+
+impl Lanes {
+    /// The lanes of a block that starts with `elements`, which are enough for the problem to keep lanes.
+    pub fn of_first(cx: Context<'_>, elements: &[Tuples<'_>]) -> Result<Self, Error> {
+        let mut context = Buffer::default();
+        if cx.problem.lane_words().is_some_and(|words| words.context > 0) {
+            let mut sample = Self::start(cx, Folded::Sample, context)?;
+            sample.step(cx, Folded::Sample, &elements[..SAMPLES[0]])?;
+            context = sample.close(cx, Folded::Sample)?;
+        }
+        let mut lanes = Self::start(cx, cx.problem.folded(), context)?;
+        lanes.extend(cx, elements)?;
+        Ok(lanes)
+    }
+
+    /// Folds in the elements of the next positions.
+    pub fn extend(&mut self, cx: Context<'_>, elements: &[Tuples<'_>]) -> Result<(), Error> {
+        self.step(cx, cx.problem.folded(), elements)
+    }
+
+    /// The states of the block, if it ends here.
+    pub fn states(&self, cx: Context<'_>) -> Result<Buffer, Error> {
+        self.close(cx, cx.problem.folded())
+    }
+
+    fn start(cx: Context<'_>, folded: Folded, context: Buffer) -> Result<Self, Error> {
+        let identity = cx.map(Arithmetic::Start(folded))?.apply(&[], cx.problem.results())?;
+        Ok(Self { context, folds: vec![identity; LANES], len: 0 })
+    }
+
+    fn step(&mut self, cx: Context<'_>, folded: Folded, elements: &[Tuples<'_>]) -> Result<(), Error> {
+        let (step, results) = (cx.map(Arithmetic::Step(folded))?, cx.problem.results());
+        for &element in elements {
+            let fold = &mut self.folds[self.len % LANES];
+            *fold = step.apply(&[(&*fold).into(), (&self.context).into(), element], results)?;
+            self.len += 1;
+        }
+        Ok(())
+    }
+
+    fn close(&self, cx: Context<'_>, folded: Folded) -> Result<Buffer, Error> {
+        let (join, results) = (cx.map(Arithmetic::Join(folded))?, cx.problem.results());
+        let fold = self.join_by_halves(&join, results, 0, 1)?;
+        cx.map(Arithmetic::Close(folded))?.apply_to_count(&[(&fold).into(), (&self.context).into()], results, self.len)
+    }
+
+    /// Joins the lanes `first`, `first + step` and so on. Going depth first keeps few buffers alive.
+    fn join_by_halves(&self, join: &StateMap, results: usize, first: usize, step: usize) -> Result<Buffer, Error> {
+        if step == LANES {
+            return Ok(self.folds[first].clone());
+        }
+        let lower = self.join_by_halves(join, results, first, 2 * step)?;
+        let upper = self.join_by_halves(join, results, first + step, 2 * step)?;
+        join.apply(&[(&lower).into(), (&upper).into()], results)
+    }
+}
