@@ -9,7 +9,7 @@ use crate::support::compare::same_bits;
 use crate::support::data::Data;
 use crate::support::guarded::{Edge, Guarded};
 use crate::support::pools::Serial;
-use crate::support::reference::{self, Problem, load, row_major};
+use crate::support::reference::{Problem, load, row_major};
 use crate::support::settings::{compiled_targets, rng, runs_huge, sample, scaled, targets, with_context};
 
 const FEATURES: [usize; 12] = [1, 1, 1, 1, 1, 1, 2, 3, 8, 17, 64, 75];
@@ -39,15 +39,9 @@ fn run(kernel: &SegmentKernel, segments: &Segments, features: usize, values: Inp
 
 fn check(rng: &mut Rng, problem: &Problem, rows: &Rows, features: usize, targets: &[Target]) {
     let (dtype, data, threads) = (problem.dtype, Data::ALL[rng.usize(..Data::ALL.len())], [1, 2, 5][rng.usize(..3)]);
-    let (size, edge) = (features * dtype.size(), if rng.u8(..4) == 0 { Edge::Start } else { Edge::End });
+    let edge = if rng.u8(..4) == 0 { Edge::Start } else { Edge::End };
     let values = data.generate(rng, dtype, rows.sources() * features, rows.entries() / rows.ranges().len().max(1));
-    let mut expected = vec![Vec::new(); problem.output_count()];
-    for row in rows.ranges() {
-        let own: Vec<u8> =
-            row.clone().flat_map(|entry| &values[rows.source(entry) * size..][..size]).copied().collect();
-        let results = reference::reduce(&Problem { input: row_major(&[row.len(), features]), ..problem.clone() }, &own);
-        expected.iter_mut().zip(results).for_each(|(all, own)| all.extend(own));
-    }
+    let expected = rows.expected(problem, features, &values);
     let (segments, mut guarded) = (rows.analyse(), Guarded::new(values.len()));
     guarded.at(edge, values.len()).copy_from_slice(&values);
     let described =

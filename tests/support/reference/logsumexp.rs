@@ -48,8 +48,8 @@ pub struct LogSumExp;
 
 #[derive(Clone, Copy)]
 pub struct State<A> {
-    m: A,
-    s: A,
+    pub m: A,
+    pub s: A,
 }
 
 impl<A: Real> Reducer<A> for LogSumExp {
@@ -78,7 +78,7 @@ impl<A: Real> State<A> {
     }
 }
 
-fn exp_factors<A: Real>(d: A) -> (A, A) {
+pub fn exp_factors<A: Real>(d: A) -> (A, A) {
     let constants = constants::<A>();
     let (floor, rounder) = (A::of(constants.floor), A::of(constants.rounder));
     let d = if d > floor { d } else { floor };
@@ -87,18 +87,24 @@ fn exp_factors<A: Real>(d: A) -> (A, A) {
     (horner(k.fma(A::of(-LN_2), d), constants.exp.iter().copied()), A::of(scale))
 }
 
-/// For `s` of at least 1.
-fn log<A: Real>(s: A) -> A {
+/// `k` and `f` of `s = f * 2 ** k`, for a finite `s` of at least 1.
+pub fn split<A: Real>(s: A) -> (A, A) {
     let (one, two) = (A::of(1.0), A::of(2.0));
     let (mut k, mut f) = (A::of(0.0), s);
     while f >= two * A::of(0.5f64.sqrt()) {
         (k, f) = (k + one, f / two);
     }
+    (k, f)
+}
+
+/// For `s` of at least 1.
+fn log<A: Real>(s: A) -> A {
+    let (one, (k, f)) = (A::of(1.0), split(s));
     let z = (f - one) / (f + one);
     let coefficients = (0..constants::<A>().terms).map(|i| 2.0 / f64::from(2 * i + 1));
     k.fma(A::of(LN_2), z * horner(z * z, coefficients))
 }
 
-fn horner<A: Real>(x: A, coefficients: impl DoubleEndedIterator<Item = f64>) -> A {
+pub fn horner<A: Real>(x: A, coefficients: impl DoubleEndedIterator<Item = f64>) -> A {
     coefficients.rev().map(A::of).reduce(|p, term| p.fma(x, term)).unwrap()
 }

@@ -1,14 +1,16 @@
-//! `docs/numerics.md` as plain scalar code.
+//! `docs/numerics.md`, `docs/fusion.md` and `docs/segments.md` as plain scalar code.
 //!
-//! It follows that page alone, and takes only the names of types and reducers from the library. Where the two disagree,
-//! either the library or the page is wrong: do not change this code to match the library.
+//! It follows those pages alone, and takes only the names of types and reducers from the library. Where the two
+//! disagree, either the library or a page is wrong: do not change this code to match the library.
 
 mod exact;
+pub mod layers;
 mod logsumexp;
 mod norm;
 mod order;
 mod real;
 mod scale;
+pub mod sparse;
 mod sums;
 mod types;
 mod value;
@@ -18,7 +20,7 @@ mod view;
 use foldsmith::{DType, Op};
 
 use order::{Reducer, reduce_runs};
-use real::Real;
+pub use real::Real;
 use scale::Guard;
 pub use types::{is_float, range};
 pub use value::{Value, load};
@@ -80,11 +82,18 @@ impl Problem {
     }
 
     /// The lengths of the runs of neighbouring reduced axes, outermost first.
-    fn runs(&self) -> Vec<usize> {
+    pub fn runs(&self) -> Vec<usize> {
         let axes: Vec<usize> = (0..self.input.shape.len()).collect();
         let runs = axes.split(|&axis| !self.reduces(axis)).filter(|run| !run.is_empty());
         let lengths: Vec<usize> = runs.map(|run| run.iter().map(|&axis| self.input.shape[axis]).product()).collect();
         if lengths.is_empty() { vec![1] } else { lengths }
+    }
+
+    /// For each result, the row-major numbers of its elements among all elements.
+    pub fn rows(&self) -> Vec<Vec<usize>> {
+        let dense = row_major(&self.input.shape);
+        let [kept, reduced] = [false, true].map(|reduces| dense.distances(|axis| self.reduces(axis) == reduces));
+        kept.iter().map(|first| reduced.iter().map(|distance| (first + distance) as usize).collect()).collect()
     }
 
     /// Calls `visit` with the elements of each result. Both results and elements come in row-major order.
@@ -120,6 +129,15 @@ pub fn reduce(problem: &Problem, input: &[u8]) -> Vec<Vec<u64>> {
         }
     });
     outputs
+}
+
+/// The results of `op` for `x`, which is a row-major array whose axes are the `runs`.
+fn reduce_floats<A: Real>(op: Op, runs: &[usize], x: &[A]) -> Vec<A> {
+    let dtype = if A::IS_F32 { DType::F32 } else { DType::F64 };
+    let problem =
+        Problem { op, dtype, named_result: None, input: row_major(&[x.len()]), axes: vec![0], correction: 0.0 };
+    let elements: Vec<Value> = x.iter().map(|x| Value::Float(x.to_f64())).collect();
+    rounded::<A>(&problem, runs, &elements).into_iter().map(A::of).collect()
 }
 
 /// One result of a reducer that rounds in the accumulator `A`.

@@ -15,6 +15,7 @@ pub trait Real:
     /// An f64 value rounded to this type.
     fn of(x: f64) -> Self;
     fn to_f64(self) -> f64;
+    fn bits(self) -> u64;
     /// `self * b + c`, rounded once.
     fn fma(self, b: Self, c: Self) -> Self;
     fn abs(self) -> Self;
@@ -30,6 +31,9 @@ macro_rules! impl_real {
             }
             fn to_f64(self) -> f64 {
                 self.into()
+            }
+            fn bits(self) -> u64 {
+                self.to_bits().into()
             }
             fn fma(self, b: Self, c: Self) -> Self {
                 libm::Libm::<Self>::fma(self, b, c)

@@ -1,0 +1,92 @@
+//! Softmax and the norms of `docs/fusion.md`, for one row. Its elements are a row-major array whose axes are the `runs`.
+
+use std::f64::consts::LN_2;
+
+use super::logsumexp::{LogSumExp, State, exp_factors, horner, split};
+use super::real::{Real, power_of_two};
+use super::{Op, reduce_floats, reduce_runs};
+
+/// What the f64 nearest to ln 2 lacks.
+const LN_2_ROUNDING_ERROR: f64 = 2.319_046_813_846_299_6e-17;
+
+pub struct Softmax<A> {
+    pub scale: Option<A>,
+    pub bias: Option<Vec<A>>,
+    pub mask: Option<Vec<bool>>,
+    pub length: Option<i64>,
+    pub zeros_if_masked: bool,
+}
+
+impl<A: Real> Softmax<A> {
+    /// The probabilities, and their logarithms.
+    pub fn apply(&self, runs: &[usize], x: &[A]) -> [Vec<A>; 2] {
+        let logit = |(index, &x): (usize, &A)| {
+            let z = self.scale.map_or(x, |scale| x * scale);
+            let z = self.bias.as_ref().map_or(z, |bias| z + bias[index]);
+            let is_kept = self.mask.as_ref().is_none_or(|mask| mask[index])
+                && self.length.is_none_or(|length| (index as i64) < length);
+            if is_kept { z } else { A::of(f64::NEG_INFINITY) }
+        };
+        let z: Vec<A> = x.iter().enumerate().map(logit).collect();
+        let State { m, s } = reduce_runs(&LogSumExp, runs, &z);
+        let (m, s) = match m.to_f64() {
+            f64::NEG_INFINITY if self.zeros_if_masked => (A::of(0.0), A::of(1.0)),
+            maximum if maximum.is_finite() => (m, s),
+            _ => (m, A::of(f64::NAN)),
+        };
+        let probability = |&z: &A| {
+            let (p, power_of_two) = exp_factors(z - m);
+            (p * power_of_two) * (A::of(1.0) / s)
+        };
+        [z.iter().map(probability).collect(), z.iter().map(|&z| (z - m) - log(s)).collect()]
+    }
+}
+
+/// The function `log` of expressions, for NaN or a finite `x` of at least 1.
+fn log<A: Real>(x: A) -> A {
+    let (terms, high_bits) = if A::IS_F32 { (4, 15) } else { (11, 32) };
+    let high = (LN_2 * power_of_two(high_bits)).floor() / power_of_two(high_bits);
+    let low = (LN_2 - high) + LN_2_ROUNDING_ERROR;
+    let (k, f) = split(x);
+    let f = f - A::of(1.0);
+    let s = f / (f + A::of(2.0));
+    let tail = (s * s) * horner(s * s, (0..terms).map(|i| 2.0 / f64::from(2 * i + 3)));
+    k.fma(A::of(high), f + s.fma(tail - f, k * A::of(low)))
+}
+
+pub struct Norm<A> {
+    /// True for a layer norm, and false for an RMS norm.
+    pub centres: bool,
+    pub epsilon: A,
+    pub weight: Option<Vec<A>>,
+    pub bias: Option<Vec<A>>,
+}
+
+pub struct Normalised<A> {
+    pub output: Vec<A>,
+    pub mean: A,
+    pub rstd: A,
+}
+
+impl<A: Real> Norm<A> {
+    pub fn apply(&self, runs: &[usize], x: &[A]) -> Normalised<A> {
+        let reduce = |op| reduce_floats(op, runs, x);
+        let (mean, spread) = if self.centres {
+            let mean_var = reduce(Op::MeanVar);
+            (mean_var[0], mean_var[1])
+        } else {
+            (reduce(Op::Mean)[0], reduce(Op::SumSq)[0] / A::of(x.len() as f64))
+        };
+        let rstd = A::of(1.0) / (spread + self.epsilon).sqrt();
+        let output = |(index, &x): (usize, &A)| {
+            let y = if self.centres { (x - mean) * rstd } else { x * rstd };
+            match (&self.weight, &self.bias) {
+                (Some(weight), Some(bias)) => y.fma(weight[index], bias[index]),
+                (Some(weight), None) => y * weight[index],
+                (None, Some(bias)) => y + bias[index],
+                (None, None) => y,
+            }
+        };
+        Normalised { output: x.iter().enumerate().map(output).collect(), mean, rstd }
+    }
+}
