@@ -17,5 +17,6 @@ mod onednn;
 mod overflow;
 mod own_reducers;
 mod recipes;
+mod several_reducers;
 mod types;
 mod wide;

@@ -41,7 +41,7 @@ impl Along {
     pub(super) fn build(&self, b: &mut Builder) {
         let pass = &self.pass;
         let most_lanes = self.known_len.map_or(usize::MAX, usize::next_power_of_two);
-        let lanes = b.lanes_of(pass.step.widest()).min(most_lanes).min(if self.exact { usize::MAX } else { LANES });
+        let lanes = b.lanes_of(pass.widest()).min(most_lanes).min(if self.exact { usize::MAX } else { LANES });
         // A product of integers takes up to 15 cycles, and is 1.7 times faster with all chains.
         let is_slow = pass.join.applies(Operation::Binary(Binary::Mul));
         let vectors = if self.exact { b.capabilities.chains / if is_slow { 1 } else { 2 } } else { LANES / lanes };

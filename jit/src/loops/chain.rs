@@ -67,7 +67,7 @@ impl Chain {
             Cursor::open(b, Role::Extra, varying.as_slice(), Access::CONTIGUOUS),
             Cursor::open(b, Role::Output, &pass.fold_types(), Access::CONTIGUOUS),
         ];
-        let full_lanes = b.lanes_of(pass.step.widest());
+        let full_lanes = b.lanes_of(pass.widest());
         let lanes = full_lanes.min(self.most_lanes);
         let pending = self.subtree.map_or(0, |subtree| subtree.folds.ilog2() as usize * pass.identity.len());
         let held = (0..pass.step.parameters().len() - pass.element_types().len()).filter(|&p| pass.step.uses(p));

@@ -115,6 +115,13 @@ impl Pass {
         &self.step.parameters()[self.identity.len() + self.context.len() + usize::from(self.position.is_some())..]
     }
 
+    /// The size of the widest value in a loop over this pass, which decides how many lanes fit a vector. Such a loop
+    /// joins as well as steps, and may load words that the step leaves to another pass.
+    pub fn widest(&self) -> usize {
+        let loaded = self.step.parameters().iter().map(|ty| ty.size());
+        loaded.fold(self.step.widest().max(self.join.widest()), usize::max)
+    }
+
     /// Whether `close` changes the fold at all.
     pub fn needs_closing(&self) -> bool {
         !self.close.is_identity() || self.close.results().len() != self.identity.len()

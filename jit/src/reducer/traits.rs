@@ -23,7 +23,7 @@ impl Reducer {
             state,
             working: others
                 .fold(state, |a, b| Tuple { words: a.words.max(b.words), word_bytes: a.word_bytes.max(b.word_bytes) }),
-            lane_bytes: self.passes.iter().map(|pass| pass.step.widest()).max().unwrap_or(1),
+            lane_bytes: self.passes.iter().map(Pass::widest).max().unwrap_or(1),
             passes: self.passes.iter().filter(|pass| !pass.is_retry()).count(),
             retries: self.passes.iter().any(Pass::is_retry),
             element_cost: self.passes.iter().filter(|pass| pass.is_full()).map(|pass| pass.step.cost()).sum(),

@@ -50,7 +50,7 @@ impl StageWriter<'_> {
         let element_bytes = pass.element_types()[0].size();
         let row_bytes = self.longest * element_bytes;
         let is_long = self.has_long_rows(pass);
-        let does_more_than_load = pass.step.widest() > element_bytes || pass.step.cost() > 2;
+        let does_more_than_load = pass.widest() > element_bytes || pass.step.cost() > 2;
         let outruns_hardware = row_bytes < PREFETCHED_ROW_BYTES || (does_more_than_load && !is_long);
         let is_unaided = is_long && self.streams_unaided(pass);
         let is_needed = self.may_prefetch() && (outruns_hardware || (self.prefetches_all() && !is_unaided));

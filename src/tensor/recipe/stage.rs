@@ -178,7 +178,7 @@ impl StageWriter<'_> {
     /// The order gives a block few vectors if those are wide. A core overlaps two blocks by itself, and memory
     /// delivers at most half as fast as the cache.
     fn streams_for_latency(&self, pass: &Pass) -> usize {
-        let chains = (LANES * pass.step.widest()).div_ceil(self.capabilities.vector_bytes) * pass.identity.len();
+        let chains = (LANES * pass.widest()).div_ceil(self.capabilities.vector_bytes) * pass.identity.len();
         let overlapped = if self.prefetches_all() { 4 } else { 2 };
         let is_starved = !self.reducer.exact && pass.step.cost() <= 2 && overlapped * chains < self.capabilities.chains;
         if is_starved { 1 << (self.capabilities.chains / chains).ilog2() } else { 1 }
@@ -187,7 +187,7 @@ impl StageWriter<'_> {
     /// A narrow matrix is best read a whole row at a time, which is in the order of memory. Otherwise a step should take
     /// at least two cache lines.
     fn vectors_side_by_side(&self, pass: &Pass) -> usize {
-        let lanes = self.capabilities.vector_bytes / pass.step.widest();
+        let lanes = self.capabilities.vector_bytes / pass.widest();
         let whole_row = self
             .known_columns
             .filter(|_| self.stage.walk == Walk::Narrow)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldsmith_balancer::{BLOCK, Band, Dim};
 use foldsmith_jit::loops::{Arguments, Role, Stream};
 
-use super::stage::{Chunk, Stage};
+use super::stage::Stage;
 use super::tiles::{Origin, Tile, for_each_region, row_major};
 
 impl Stage<'_> {
@@ -42,7 +42,7 @@ impl Stage<'_> {
                 for (row, [start, end]) in pieces {
                     let place = (row - rows.start) * band.pitch() + (start - row * width - first);
                     let elements = Stream { source_step: 1, ..feed.skip(place as i64) };
-                    let chunk = Chunk { tile, elements, len: end - start, first_index: 0, index_step: 0, level };
+                    let chunk = self.chunk(tile, start..end, elements, level);
                     self.blocks_along(&chunk, arguments);
                     let first_block = ((start - range.start) / BLOCK) as i64;
                     self.copy(chunk.len.div_ceil(BLOCK), self.level(level), states.skip(first_block));

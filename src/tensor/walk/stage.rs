@@ -114,23 +114,13 @@ impl Stage<'_> {
         if let Some(band) = &self.plan.band {
             return self.in_bands(band, tile, range, level, arguments);
         }
-        let run = self.run().last().copied().unwrap_or(POINT);
-        let (start, index_step) = (range.start as i64, run.index as i64);
-        let chunk = Chunk {
-            tile,
-            len: range.len(),
-            elements: if self.plan.fed {
-                self.in_place(tile, &range).unwrap_or_else(|| self.feed(tile, range))
-            } else {
-                Stream {
-                    source_step: run.input as i64,
-                    ..tile.in_input(self.task.run.input).skip(start * run.input as i64)
-                }
-            },
-            first_index: tile.origin.index + start * index_step,
-            index_step,
-            level,
+        let elements = if self.plan.fed {
+            self.in_place(tile, &range).unwrap_or_else(|| self.feed(tile, range.clone()))
+        } else {
+            let source_step = self.innermost().input as i64;
+            Stream { source_step, ..tile.in_input(self.task.run.input).skip(range.start as i64 * source_step) }
         };
+        let chunk = self.chunk(tile, range, elements, level);
         match self.plan.walk {
             Walk::Along => self.along(&chunk, arguments),
             Walk::Wide => self.wide(&chunk, arguments),
@@ -144,6 +134,19 @@ impl Stage<'_> {
             }
             Walk::Pack => chunk.elements,
         }
+    }
+
+    /// The elements of `range`, with their indices. However many dimensions a run has, its indices change evenly.
+    #[inline]
+    pub fn chunk<'t>(&self, tile: &'t Tile, range: Range<usize>, elements: Stream, level: usize) -> Chunk<'t> {
+        let index_step = self.innermost().index as i64;
+        let first_index = tile.origin.index + range.start as i64 * index_step;
+        Chunk { tile, elements, len: range.len(), first_index, index_step, level }
+    }
+
+    #[inline]
+    fn innermost(&self) -> &Dim {
+        self.run().last().unwrap_or(&POINT)
     }
 
     /// Whether no further element can change a result of the tile, given its `states` so far.

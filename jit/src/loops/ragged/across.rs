@@ -40,7 +40,7 @@ impl RaggedAcross {
 
     pub(in crate::loops) fn build(&self, b: &mut Builder) {
         let (pass, words) = (&self.pass, self.pass.identity.len());
-        let lanes = b.lanes_of(pass.step.widest()).min(self.most_lanes);
+        let lanes = b.lanes_of(pass.widest()).min(self.most_lanes);
         let room = b.capabilities.vector_registers / 2 / (words + pass.context.len() + pass.step.cost() / 4);
         let unroll = power_of_two_within(room.min(self.most_lanes / lanes), MOST_VECTORS);
         let indices = self.index.map(|ty| Cursor::open(b, Role::Further(0), &[ty], Access::CONTIGUOUS)[0]);

@@ -27,7 +27,7 @@ pub struct RaggedAlong {
 impl RaggedAlong {
     pub(in crate::loops) fn build(&self, b: &mut Builder) {
         let (pass, span) = (&self.pass, self.longest.min(LANES));
-        let lanes = b.lanes_of(pass.step.widest()).min(span);
+        let lanes = b.lanes_of(pass.widest()).min(span);
         let starts = open_starts(b).pointer;
         let rows = Cursor::open(b, Role::Input, pass.element_types(), Access::CONTIGUOUS);
         let context = Cursor::open(b, Role::Context, &pass.context, Access::CONTIGUOUS);
