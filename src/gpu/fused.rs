@@ -55,7 +55,7 @@ impl FusedCode {
     pub fn explain(formula: &Formula, target: Target) -> Result<Vec<Listing>, Error> {
         let explain = |part: &Part| {
             let shaders: Vec<_> = part.launches(formula)?.into_iter().map(|launch| launch.shader).collect();
-            Ok(listing(target, &part.grid, &shaders, &[]))
+            Ok(listing(target, &part.grid, &shaders, &[]).of_program(&part.program))
         };
         parts(formula, target, true).iter().map(explain).collect()
     }

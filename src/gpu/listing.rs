@@ -10,7 +10,7 @@ use crate::Target;
 use crate::tensor::Listing;
 
 pub(super) fn listing(target: Target, grid: &Grid, shaders: &[Arc<Shader>], shape: &[usize]) -> Listing {
-    Listing { plan: grid.describe(shape), reasons: grid.reasons(), ..listing_of(target, shaders) }
+    Listing { plan: grid.describe(shape), reasons: grid.reasons(), forms: grid.forms(), ..listing_of(target, shaders) }
 }
 
 /// With no plan and no reasons.

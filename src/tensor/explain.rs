@@ -1,6 +1,7 @@
 //! What compiling a reduction would do, in words and listings.
 
-use foldsmith_balancer::{Machine, Plan};
+use foldsmith_balancer::{Form, Machine, Plan};
+use foldsmith_jit::loops;
 use foldsmith_jit::vector::Program;
 use foldsmith_targets::{DefaultFloatMode, Isa};
 
@@ -8,7 +9,7 @@ use super::Reduce;
 use super::geometry::Geometry;
 use super::recipe::{KernelList, Recipe, Task};
 use crate::gpu::TensorCode;
-use crate::{Error, Order, Target};
+use crate::{Error, Order, Target, fuse};
 
 /// The result of [`Reduce::explain`], [`Fuse::explain`](crate::Fuse::explain),
 /// [`SegmentReduce::explain`](crate::SegmentReduce::explain) or [`Spmv::explain`](crate::Spmv::explain).
@@ -23,6 +24,7 @@ pub struct Explanation {
 pub(crate) struct Listing {
     pub plan: String,
     pub reasons: Vec<String>,
+    pub forms: Vec<Form>,
     pub ir: String,
     pub code: Option<String>,
 }
@@ -47,18 +49,32 @@ impl Listing {
                 later.reasons,
             ]
             .concat(),
+            // The later part reduces nothing, so its loops say nothing about which reducing loops have run.
+            forms: [earlier.forms, vec![Form::WriteInSecondPass]].concat(),
             ir: format!("{}\n{}", earlier.ir, later.ir),
             code: earlier.code.zip(later.code).map(|(earlier, later)| format!("{earlier}\n{later}")),
         };
         parts.into_iter().reduce(join).unwrap_or_else(|| {
             let reasons = vec!["The input is empty, so each result is the reducer's identity.".to_owned()];
-            Self { plan: "no loops".to_owned(), reasons, ir: String::new(), code: None }
+            Self { plan: "no loops".to_owned(), reasons, ..Self::default() }
         })
     }
 
     pub(super) fn for_cpu(plan: &Plan, list: &KernelList, shape: &[usize], threads: usize, isa: Isa) -> Self {
         let machine = Machine { threads, vector_bytes: isa.capabilities().vector_bytes };
-        Self { plan: plan.describe(shape), reasons: plan.reasons(shape, machine), ..Self::of_kernels(list, isa) }
+        let transposes = list.kernels.iter().any(|kernel| matches!(kernel, loops::Kernel::Transpose(_)));
+        Self {
+            plan: plan.describe(shape),
+            reasons: plan.reasons(shape, machine),
+            forms: plan.forms(shape).into_iter().chain(transposes.then_some(Form::TransposingPack)).collect(),
+            ..Self::of_kernels(list, isa)
+        }
+    }
+
+    /// The same listing, as that of a fused `program`.
+    pub fn of_program(mut self, program: &fuse::Program) -> Self {
+        self.forms.extend(program.write.is_some().then_some(Form::WriteInSamePass));
+        self
     }
 
     /// With no plan and no reasons.
@@ -101,6 +117,12 @@ impl Explanation {
     /// Why the plan is as it is, a sentence for each decision.
     pub fn reasons(&self) -> &[String] {
         &self.listing.reasons
+    }
+
+    /// The planner's choices, for the tests that must reach each of them. Not a stable API.
+    #[doc(hidden)]
+    pub fn forms(&self) -> &[Form] {
+        &self.listing.forms
     }
 
     /// Each kernel in the vector or the subgroup IR.

@@ -111,7 +111,10 @@ impl CpuPrograms {
     pub fn explain(formula: &Formula, threads: usize, target: Target) -> Result<Vec<Listing>, Error> {
         let isa = target.isa()?;
         let (parts, _) = Part::all(formula, threads, isa.capabilities());
-        Ok(parts.iter().map(|(part, list)| Listing::for_cpu(&part.recipe.plan, list, &[], threads, isa)).collect())
+        let listing = |(part, list): &(Part, KernelList)| {
+            Listing::for_cpu(&part.recipe.plan, list, &[], threads, isa).of_program(&part.program)
+        };
+        Ok(parts.iter().map(listing).collect())
     }
 
     /// For a log.

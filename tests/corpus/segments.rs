@@ -30,6 +30,8 @@ const REDUCER_RECORDS: &[(Op, u64)] = &[
     (Op::BitAnd, 0xec3b_614f_9431_6eb0),
     (Op::BitOr, 0xbe0f_1f8c_c720_24b1),
     (Op::BitXor, 0x7105_bd14_a9b6_99fa),
+    (Op::Std, 0xcf63_5d69_a758_7d3e),
+    (Op::MeanStd, 0x55df_e85c_34bb_bea3),
 ];
 const PRODUCT_RECORDS: &[(DType, u64)] = &[(DType::F32, 0x1295_a0a3_1e11_1857), (DType::F64, 0x82ea_3fce_4fc3_be89)];
 
@@ -43,7 +45,7 @@ fn gathering(rows: Rows, random: &mut Random, sources: usize) -> Rows {
 /// The bits that the reference and all the targets give, or none if the reducer refuses the type.
 fn reduction(op: Op, dtype: DType, varied: bool) -> Vec<u8> {
     let random = &mut Random::named(&format!("segments {op} {dtype} {varied}"));
-    let correction = if matches!(op, Op::Var | Op::MeanVar) { random.pick(&[0.0, 1.0]) } else { 0.0 };
+    let correction = if op.has_correction() { random.pick(&[0.0, 1.0]) } else { 0.0 };
     let problem = Problem { op, dtype, named_result: None, input: row_major(&[1]), axes: vec![0], correction };
     let Some(result_type) = problem.result_type() else { return Vec::new() };
     let elements = match op {

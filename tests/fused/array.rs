@@ -5,7 +5,6 @@ use foldsmith::DType;
 
 use crate::case::UNTOUCHED;
 use crate::random;
-use crate::support::data::Data;
 use crate::support::guarded::{Edge, Guarded};
 use crate::support::reference::{Value, View, load, row_major};
 
@@ -34,8 +33,12 @@ impl Array {
         self.view.span() * self.dtype.size()
     }
 
-    pub fn generate(&self, rng: &mut Rng, data: Data) -> Vec<u8> {
-        data.generate(rng, self.dtype, self.view.span(), 20)
+    /// Whether each axis steps past all that the nearer ones reach, so that no two elements share a place.
+    pub fn has_distinct_places(&self) -> bool {
+        let axes = self.view.shape.iter().zip(&self.view.strides).filter(|&(&len, _)| len > 1);
+        let mut axes: Vec<(usize, usize)> = axes.map(|(&len, stride)| (stride.unsigned_abs(), len)).collect();
+        axes.sort_unstable();
+        axes.into_iter().try_fold(0, |reach, (step, len)| (step > reach).then_some(reach + step * (len - 1))).is_some()
     }
 
     /// The bits of the element at each point of `shape`, in row-major order.

@@ -1,4 +1,4 @@
-//! Fused reductions in every layout. Their expressions only choose among values, so the plain reference has their bits.
+//! Drawn fused programs, in every layout and every form of the planner, against the reference.
 
 #[allow(dead_code, reason = "this binary uses only a part")]
 #[path = "../tensor/case.rs"]
@@ -11,13 +11,16 @@ mod random;
 mod support;
 
 mod array;
+mod check;
+mod draw;
+mod forms;
 #[path = "../tensor/layouts.rs"]
 mod layouts;
-mod scenario;
+mod program;
 
 use foldsmith::{DType, Expr, Fuse, Norm, Softmax};
 use layouts::{Layout, banded_case};
-use scenario::Scenario;
+use program::Program;
 use support::allocations;
 use support::data::pick;
 use support::pools::Serial;
@@ -29,7 +32,7 @@ fn random_shapes() {
     for _ in 0..scaled(1500) {
         let elements = pick(&mut rng, &[8, 100, 700, 3000]);
         let case = random::case(&mut rng, elements);
-        Scenario::new(&mut rng, case).check(&targets());
+        Program::around(&mut rng, case).check(&targets());
     }
 }
 
@@ -38,7 +41,7 @@ fn every_layout() {
     let mut rng = rng("fused layouts");
     for layout in sample(&mut rng, Layout::ALL.repeat(12)) {
         let case = layout.aligned_case(&mut rng, 30_000);
-        Scenario::new(&mut rng, case).check(&targets());
+        Program::around(&mut rng, case).check(&targets());
     }
 }
 
@@ -48,9 +51,9 @@ fn enough_for_several_threads_or_a_whole_gpu() {
         return;
     }
     let mut rng = rng("large fused");
-    for layout in sample(&mut rng, Layout::ALL.repeat(2)) {
+    for layout in sample(&mut rng, Layout::ALL.to_vec()) {
         let case = layout.aligned_case(&mut rng, 1_000_000);
-        Scenario::new(&mut rng, case).check(&compiled_targets());
+        Program::around(&mut rng, case).check(&compiled_targets());
     }
 }
 
@@ -62,7 +65,7 @@ fn runs_in_bands() {
     let mut rng = rng("fused bands");
     for _ in 0..scaled(8) {
         let case = banded_case(&mut rng, 140_000);
-        Scenario::new(&mut rng, case).check(&compiled_targets());
+        Program::around(&mut rng, case).check(&compiled_targets());
     }
 }
 

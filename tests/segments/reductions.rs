@@ -162,10 +162,13 @@ fn expressions_and_own_reducers_have_the_bits_of_fuse() {
     });
     let several =
         vec![x.abs().sqrt().reduce(Op::Sum) / Expr::count(), x.mean_var(1.0)[1].clone(), x.reduce(Op::ArgMax)];
+    let joined_in_f64 = Reducer::new([-0.0], |a, b| vec![(a[0].cast(DType::F64) + &b[0]).cast(DType::F32)])
+        .step(1, |sum, x| vec![&sum[0] + &x[0]]);
     let lengths = [1, 3, 40, 700, 2500];
     let rows = Rows::of_lengths(0, lengths);
     let values = Data::Ordinary.generate(&mut rng, DType::F32, rows.entries(), 100);
-    for results in [several, top_two.over([x.clone(), f64::NEG_INFINITY.into()]), bins.over([&x])[12..].to_vec()] {
+    let top_two = top_two.over([x.clone(), f64::NEG_INFINITY.into()]);
+    for results in [several, top_two, bins.over([&x])[12..].to_vec(), joined_in_f64.over([&x])] {
         let mut expected = vec![Vec::new(); results.len()];
         for row in rows.ranges() {
             let fuse = results.iter().fold(Fuse::new().input(DType::F32, &[row.len()]), Fuse::result);

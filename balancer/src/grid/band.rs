@@ -5,7 +5,7 @@
 
 use super::layout::Choice;
 use super::tuning::*;
-use super::{Layout, Leaf, ZERO, product};
+use super::{Arrangement, Layout, Leaf, ZERO, product};
 use crate::{BLOCK, Dim, LANES, Term};
 
 /// How a sweep takes its run in bands. Its last kept dimension counts the rows, and its chunks are the windows.
@@ -64,7 +64,7 @@ impl Choice<'_> {
             stacked: (WORKGROUP / (across * team)).max(1),
             counts: [if is_staggered { 1 } else { BLOCK }, BLOCK],
             may_be_empty: true,
-            ..self.plain()
+            ..self.plain(Arrangement::Bands)
         })
     }
 }

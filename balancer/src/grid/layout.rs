@@ -15,6 +15,25 @@ pub enum Leaf {
     Subtrees,
 }
 
+/// How threads lie over a sweep's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Arrangement {
+    /// Along the run.
+    Rows,
+    /// Each thread takes several packed rows of a few elements.
+    TinyRows,
+    /// Across results.
+    Columns,
+    /// Along the run, each thread with all columns of a packed matrix.
+    NarrowColumns,
+    /// Along the states of a run's chunks.
+    SubtreesAlong,
+    /// Across results, over such states.
+    SubtreesAcross,
+    /// Across the rows of a transposed run.
+    Bands,
+}
+
 /// Who reads what. A *slot* is `columns` adjacent results.
 ///
 /// From the fastest to the slowest, a thread's number counts `across` slots, the `team` that shares a block, `blocks`
@@ -23,6 +42,7 @@ pub enum Leaf {
 #[allow(missing_docs)]
 pub struct Layout {
     pub leaf: Leaf,
+    pub arrangement: Arrangement,
     pub columns: usize,
     pub across: usize,
     pub team: usize,
@@ -182,9 +202,10 @@ impl Choice<'_> {
     }
 
     /// One thread for one block of one result.
-    pub fn plain(&self) -> Layout {
+    pub fn plain(&self, arrangement: Arrangement) -> Layout {
         Layout {
             leaf: self.leaf,
+            arrangement,
             columns: 1,
             across: 1,
             team: 1,
@@ -208,11 +229,10 @@ impl Choice<'_> {
 
     /// For threads that take about `budget` elements each.
     fn with_budget(&self, budget: usize) -> Layout {
-        let (plain, is_across) = (self.plain(), self.is_across());
-        let mut layout = match (self.leaf, is_across) {
-            (Leaf::Subtrees, _) => self.subtrees(plain, budget, is_across),
-            (_, true) => self.narrow(plain, budget).unwrap_or_else(|| self.columns(plain, budget)),
-            (_, false) => self.tiny_rows(plain, budget).unwrap_or_else(|| self.rows(plain, budget)),
+        let mut layout = match (self.leaf, self.is_across()) {
+            (Leaf::Subtrees, is_across) => self.subtrees(budget, is_across),
+            (_, true) => self.narrow(budget).unwrap_or_else(|| self.columns(budget)),
+            (_, false) => self.tiny_rows(budget).unwrap_or_else(|| self.rows(budget)),
         };
         layout.counts = self.counts(&layout);
         self.fill_workgroup(layout, budget)
@@ -255,12 +275,12 @@ impl Choice<'_> {
         if pitch.known() == Some(0) { 1 } else { period.div_ceil(size_of::<u32>()) }
     }
 
-    fn rows(&self, plain: Layout, budget: usize) -> Layout {
+    fn rows(&self, budget: usize) -> Layout {
         let (along, outer) = self.run.split_last().expect("a run has a dimension");
         let widest = if along.input.known() == Some(1) { self.widest(along.len, &[self.kept, outer]) } else { 1 };
         let steps = if self.traits.exact { self.steps().min(SHORT_ROW_LOADS) } else { self.steps() };
         let vector = widest.min(floor_power(budget / steps));
-        let layout = self.with_vectors(plain, vector, budget);
+        let layout = self.with_vectors(self.plain(Arrangement::Rows), vector, budget);
         let (loads, load_bytes) =
             (self.len.min(layout.block).div_ceil(vector), vector * self.traits.element.word_bytes);
         let sector = SECTOR_BYTES / load_bytes;
@@ -286,16 +306,20 @@ impl Choice<'_> {
     }
 
     /// Packed rows of a few elements, such as points: a thread takes as many rows as make whole vectors.
-    fn tiny_rows(&self, plain: Layout, budget: usize) -> Option<Layout> {
+    fn tiny_rows(&self, budget: usize) -> Option<Layout> {
         let ((x, outer), [along]) = (self.kept.split_last()?, self.run) else { return None };
         let is_packed = along.input.known() == Some(1) && x.input == along.len;
         let len = along.len.known().map(|len| len as usize).filter(|&len| is_packed && len <= NARROW)?;
         let columns = self.widest(x.len, &[outer]).min(floor_power(budget / len));
-        (columns > len.min(1 << len.trailing_zeros())).then_some(Layout { columns, load: columns, ..plain })
+        (columns > len.min(1 << len.trailing_zeros())).then_some(Layout {
+            columns,
+            load: columns,
+            ..self.plain(Arrangement::TinyRows)
+        })
     }
 
     /// A packed matrix of few columns, such as colours: a thread takes all columns of several lanes.
-    fn narrow(&self, plain: Layout, budget: usize) -> Option<Layout> {
+    fn narrow(&self, budget: usize) -> Option<Layout> {
         let ((x, outer), [along]) = (self.kept.split_last()?, self.run) else { return None };
         let is_packed = x.input.known() == Some(1) && along.input == x.len && self.len >= LANES;
         let columns = x.len.known().map(|len| len as usize).filter(|&len| is_packed && len <= NARROW)?;
@@ -303,7 +327,7 @@ impl Choice<'_> {
         let steps = if self.traits.exact { self.steps().min(SHORT_ROW_LOADS) } else { self.steps() };
         let vector = self.widest(along.len, &[outer]).min(floor_power(room / steps / columns));
         (!columns.is_power_of_two() && steps * columns <= room)
-            .then(|| self.with_vectors(Layout { columns, ..plain }, vector, budget))
+            .then(|| self.with_vectors(Layout { columns, ..self.plain(Arrangement::NarrowColumns) }, vector, budget))
     }
 
     /// Threads lie across results, with `columns` adjacent ones each.
@@ -317,11 +341,11 @@ impl Choice<'_> {
         Layout { columns, load: columns, across, ..plain }
     }
 
-    fn columns(&self, plain: Layout, budget: usize) -> Layout {
+    fn columns(&self, budget: usize) -> Layout {
         // Nested runs make each element costly, and a thread with many columns would need a team to join them.
         let word = size_of::<u32>() / self.traits.element.word_bytes;
         let few = self.nest.map_or(usize::MAX, |_| (budget / self.len.min(BLOCK / LANES)).max(word));
-        let layout = self.across(plain, (budget / self.steps()).min(few));
+        let layout = self.across(self.plain(Arrangement::Columns), (budget / self.steps()).min(few));
         let is_light = self.len >= BLOCK && layout.columns < word;
         let own = (budget / layout.columns).clamp(1, if is_light { MOST_LIGHT_LOADS } else { MOST_LOADS });
         let team = self.len.min(BLOCK).div_ceil(own).next_power_of_two().min(layout.lanes);
@@ -330,9 +354,10 @@ impl Choice<'_> {
         Layout { team, reads_once, across: layout.across.min(FULL_WORKGROUP.min(self.most_threads) / team), ..layout }
     }
 
-    fn subtrees(&self, plain: Layout, budget: usize, is_across: bool) -> Layout {
+    fn subtrees(&self, budget: usize, is_across: bool) -> Layout {
         let block = budget.min(self.len.next_power_of_two());
-        let layout = Layout { block, lanes: block, ..plain };
+        let arrangement = if is_across { Arrangement::SubtreesAcross } else { Arrangement::SubtreesAlong };
+        let layout = Layout { block, lanes: block, ..self.plain(arrangement) };
         if is_across {
             // Fewer threads across leave room for the whole run.
             let layout = self.across(layout, budget / block);

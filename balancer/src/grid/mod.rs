@@ -15,7 +15,7 @@ pub mod tuning;
 use std::cmp::Reverse;
 
 pub use band::Band;
-pub use layout::{Layout, Leaf};
+pub use layout::{Arrangement, Layout, Leaf};
 pub use nest::Nest;
 pub use sizes::Sizes;
 pub use strip::Strip;
