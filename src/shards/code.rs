@@ -52,16 +52,16 @@ pub(super) fn kernel(mut reduce: Reduce, source: Source, target: Option<Target>)
     Ok(cache.insert(key, Arc::new(kernel)))
 }
 
-/// What work on a state needs besides its entries.
+/// A problem, and the target that its states are worked on with.
 #[derive(Clone, Copy)]
-pub(super) struct Context<'a> {
+pub(super) struct Reduction<'a> {
     pub problem: &'a Problem,
     pub target: Option<Target>,
 }
 
-impl Context<'_> {
+impl Reduction<'_> {
     /// The kernel for `arithmetic` with the problem's reducer.
-    pub fn map(self, arithmetic: Arithmetic) -> Result<Arc<StateMap>, Error> {
+    pub fn kernel(self, arithmetic: Arithmetic) -> Result<Arc<StateMap>, Error> {
         let (typed, name) = (self.problem.typed, arithmetic.name());
         let (cache, key) = (&process::current().caches.state_arithmetic, (typed, arithmetic, self.target));
         if let Some(map) = cache.get(&key) {

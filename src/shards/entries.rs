@@ -2,7 +2,7 @@
 
 use rpds::RedBlackTreeMapSync;
 
-use super::code::Context;
+use super::code::Reduction;
 use super::entry::Entry;
 use crate::Error;
 
@@ -16,31 +16,31 @@ impl Entries {
     }
 
     /// The entries of both, which share no position. It takes time for the fewer of them.
-    pub fn union(&self, cx: Context<'_>, other: &Self) -> Result<Self, Error> {
+    pub fn union(&self, reduction: Reduction<'_>, other: &Self) -> Result<Self, Error> {
         let (more, fewer) = if self.0.size() >= other.0.size() { (self, other) } else { (other, self) };
-        fewer.iter().try_fold(more.clone(), |entries, entry| entries.with(cx, entry.clone()))
+        fewer.iter().try_fold(more.clone(), |entries, entry| entries.with(reduction, entry.clone()))
     }
 
     /// Adds an entry, and joins it to its neighbours for as long as that completes a block or a subtree.
-    pub fn with(mut self, cx: Context<'_>, mut entry: Entry) -> Result<Self, Error> {
-        while let Some((neighbour, joined)) = self.join_neighbour(cx, &entry)? {
+    pub fn with(mut self, reduction: Reduction<'_>, mut entry: Entry) -> Result<Self, Error> {
+        while let Some((neighbour, joined)) = self.join_neighbour(reduction, &entry)? {
             self.0.remove_mut(&neighbour);
-            entry = joined.compacted(cx)?;
+            entry = joined.compacted(reduction)?;
         }
-        self.0.insert_mut(entry.positions.start, entry.compacted(cx)?);
+        self.0.insert_mut(entry.positions.start, entry.compacted(reduction)?);
         Ok(self)
     }
 
     /// The first position of a neighbour that `entry` joins, and the entry that they make.
-    fn join_neighbour(&self, cx: Context<'_>, entry: &Entry) -> Result<Option<(usize, Entry)>, Error> {
+    fn join_neighbour(&self, reduction: Reduction<'_>, entry: &Entry) -> Result<Option<(usize, Entry)>, Error> {
         let (start, end) = (entry.positions.start, entry.positions.end);
         if let Some((&first, before)) = self.0.range(..start).next_back()
             && before.positions.end == start
-            && let Some(joined) = before.joined(cx, entry)?
+            && let Some(joined) = before.joined(reduction, entry)?
         {
             return Ok(Some((first, joined)));
         }
         let Some(after) = self.0.get(&end) else { return Ok(None) };
-        Ok(entry.joined(cx, after)?.map(|joined| (end, joined)))
+        Ok(entry.joined(reduction, after)?.map(|joined| (end, joined)))
     }
 }

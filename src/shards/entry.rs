@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldsmith_balancer::BLOCK;
 
 use super::arithmetic::Arithmetic;
-use super::code::Context;
+use super::code::Reduction;
 use super::loose::{Loose, WAITING_BYTES};
 use crate::Error;
 use crate::error::error;
@@ -30,14 +30,14 @@ pub(super) enum Content {
 
 impl Entry {
     /// The one entry that this and the adjacent `later` make, if they make one.
-    pub fn joined(&self, cx: Context<'_>, later: &Self) -> Result<Option<Self>, Error> {
+    pub fn joined(&self, reduction: Reduction<'_>, later: &Self) -> Result<Option<Self>, Error> {
         let (a, b) = (&self.positions, &later.positions);
         let positions = a.start..b.end;
         let are_halves = a.len() == b.len() && a.start.is_multiple_of(positions.len());
         let content = match (&self.content, &later.content) {
-            (Content::States(earlier), Content::States(later)) if are_halves || cx.problem.typed.is_exact() => {
-                let merge = cx.map(Arithmetic::Merge)?;
-                Content::States(merge.apply(&[earlier.into(), later.into()], cx.problem.results())?)
+            (Content::States(earlier), Content::States(later)) if are_halves || reduction.problem.typed.is_exact() => {
+                let merge = reduction.kernel(Arithmetic::Merge)?;
+                Content::States(merge.apply(&[earlier.into(), later.into()], reduction.problem.results())?)
             }
             (Content::Loose(earlier), Content::Loose(later)) if !a.end.is_multiple_of(BLOCK) => {
                 Content::Loose(earlier.followed_by(later))
@@ -48,12 +48,16 @@ impl Entry {
     }
 
     /// The same entry in less room: a block that is whole as its states, and many elements as lanes.
-    pub fn compacted(self, cx: Context<'_>) -> Result<Self, Error> {
+    pub fn compacted(self, reduction: Reduction<'_>) -> Result<Self, Error> {
         let Self { positions, content } = self;
         let content = match content {
-            Content::Loose(loose) if positions.len() == BLOCK => Content::States(loose.into_states(cx, &positions)?),
-            Content::Loose(loose) if loose.element_bytes() >= WAITING_BYTES && cx.problem.keeps_lanes(&positions) => {
-                Content::Loose(Loose { lanes: Some(loose.into_lanes(cx)?), pieces: Vec::new() })
+            Content::Loose(loose) if positions.len() == BLOCK => {
+                Content::States(loose.into_states(reduction, &positions)?)
+            }
+            Content::Loose(loose)
+                if loose.element_bytes() >= WAITING_BYTES && reduction.problem.keeps_lanes(&positions) =>
+            {
+                Content::Loose(Loose { lanes: Some(loose.into_lanes(reduction)?), pieces: Vec::new() })
             }
             content => content,
         };
@@ -61,10 +65,10 @@ impl Entry {
     }
 
     /// The states of its positions. If it is loose, the array must end with it.
-    pub fn states(&self, cx: Context<'_>) -> Result<Buffer, Error> {
+    pub fn states(&self, reduction: Reduction<'_>) -> Result<Buffer, Error> {
         match &self.content {
             Content::States(states) => Ok(states.clone()),
-            Content::Loose(loose) => loose.clone().into_states(cx, &self.positions),
+            Content::Loose(loose) => loose.clone().into_states(reduction, &self.positions),
         }
     }
 }

@@ -4,7 +4,7 @@ use foldsmith_balancer::MAX_RANK;
 use foldsmith_targets::DefaultFloatMode;
 
 use super::ShardState;
-use super::code::Context;
+use super::code::Reduction;
 use super::entry::reserved;
 use super::payload::{self, intact};
 use super::problem::{PerAxis, Problem};
@@ -65,7 +65,7 @@ impl ShardState {
         intact!(header.len() == words, "its header has {} words, and should have {words}", header.len());
         intact!(header[CHECKSUM] == checksum(header, payload), "its checksum does not match");
         let (problem, rows) = read_header(header)?;
-        let entries = payload::read(Context { problem: &problem, target: None }, &rows, header[1], payload)?;
+        let entries = payload::read(Reduction { problem: &problem, target: None }, &rows, header[1], payload)?;
         Ok(Self { problem, rows, entries, target: None })
     }
 
@@ -106,7 +106,7 @@ impl ShardState {
         let payload_bytes: usize = entries.iter().map(|entry| problem.stored_bytes(&entry.positions)).sum();
         let mut bytes = reserved(room + payload_bytes)?;
         bytes.resize(room, 0);
-        entries.iter().try_for_each(|entry| payload::write(self.context(), entry, &mut bytes))?;
+        entries.iter().try_for_each(|entry| payload::write(self.reduction(), entry, &mut bytes))?;
         header[CHECKSUM] = checksum(&header, &bytes[room..]);
         Ok((header, bytes))
     }

@@ -4,7 +4,7 @@ use foldsmith_balancer::LANES;
 use foldsmith_jit::reducer::SAMPLES;
 
 use super::arithmetic::Arithmetic;
-use super::code::Context;
+use super::code::Reduction;
 use super::entry::Buffer;
 use super::map::{StateMap, Tuples};
 use super::passes::Folded;
@@ -23,35 +23,35 @@ pub(super) struct Lanes {
 
 impl Lanes {
     /// The lanes of a block that starts with `elements`, which are enough for the problem to keep lanes.
-    pub fn of_first(cx: Context<'_>, elements: &[Tuples<'_>]) -> Result<Self, Error> {
+    pub fn of_first(reduction: Reduction<'_>, elements: &[Tuples<'_>]) -> Result<Self, Error> {
         let mut context = Buffer::default();
-        if cx.problem.lane_words().is_some_and(|words| words.context > 0) {
-            let mut sample = Self::start(cx, Folded::Sample, context)?;
-            sample.step(cx, Folded::Sample, &elements[..SAMPLES[0]])?;
-            context = sample.close(cx, Folded::Sample)?;
+        if reduction.problem.lane_words().is_some_and(|words| words.context > 0) {
+            let mut sample = Self::start(reduction, Folded::Sample, context)?;
+            sample.step(reduction, Folded::Sample, &elements[..SAMPLES[0]])?;
+            context = sample.close(reduction, Folded::Sample)?;
         }
-        let mut lanes = Self::start(cx, cx.problem.folded(), context)?;
-        lanes.extend(cx, elements)?;
+        let mut lanes = Self::start(reduction, reduction.problem.folded(), context)?;
+        lanes.extend(reduction, elements)?;
         Ok(lanes)
     }
 
     /// Folds in the elements of the next positions.
-    pub fn extend(&mut self, cx: Context<'_>, elements: &[Tuples<'_>]) -> Result<(), Error> {
-        self.step(cx, cx.problem.folded(), elements)
+    pub fn extend(&mut self, reduction: Reduction<'_>, elements: &[Tuples<'_>]) -> Result<(), Error> {
+        self.step(reduction, reduction.problem.folded(), elements)
     }
 
     /// The states of the block, if it ends here.
-    pub fn states(&self, cx: Context<'_>) -> Result<Buffer, Error> {
-        self.close(cx, cx.problem.folded())
+    pub fn states(&self, reduction: Reduction<'_>) -> Result<Buffer, Error> {
+        self.close(reduction, reduction.problem.folded())
     }
 
-    fn start(cx: Context<'_>, folded: Folded, context: Buffer) -> Result<Self, Error> {
-        let identity = cx.map(Arithmetic::Start(folded))?.apply(&[], cx.problem.results())?;
+    fn start(reduction: Reduction<'_>, folded: Folded, context: Buffer) -> Result<Self, Error> {
+        let identity = reduction.kernel(Arithmetic::Start(folded))?.apply(&[], reduction.problem.results())?;
         Ok(Self { context, folds: vec![identity; LANES], len: 0 })
     }
 
-    fn step(&mut self, cx: Context<'_>, folded: Folded, elements: &[Tuples<'_>]) -> Result<(), Error> {
-        let (step, results) = (cx.map(Arithmetic::Step(folded))?, cx.problem.results());
+    fn step(&mut self, reduction: Reduction<'_>, folded: Folded, elements: &[Tuples<'_>]) -> Result<(), Error> {
+        let (step, results) = (reduction.kernel(Arithmetic::Step(folded))?, reduction.problem.results());
         for &element in elements {
             let fold = &mut self.folds[self.len % LANES];
             *fold = step.apply(&[(&*fold).into(), (&self.context).into(), element], results)?;
@@ -60,10 +60,14 @@ impl Lanes {
         Ok(())
     }
 
-    fn close(&self, cx: Context<'_>, folded: Folded) -> Result<Buffer, Error> {
-        let (join, results) = (cx.map(Arithmetic::Join(folded))?, cx.problem.results());
+    fn close(&self, reduction: Reduction<'_>, folded: Folded) -> Result<Buffer, Error> {
+        let (join, results) = (reduction.kernel(Arithmetic::Join(folded))?, reduction.problem.results());
         let fold = self.join_by_halves(&join, results, 0, 1)?;
-        cx.map(Arithmetic::Close(folded))?.apply_to_count(&[(&fold).into(), (&self.context).into()], results, self.len)
+        reduction.kernel(Arithmetic::Close(folded))?.apply_to_count(
+            &[(&fold).into(), (&self.context).into()],
+            results,
+            self.len,
+        )
     }
 
     /// Joins the lanes `first`, `first + step` and so on. Going depth first keeps few buffers alive.

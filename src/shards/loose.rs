@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::code::{self, Context, Source};
+use super::code::{self, Reduction, Source};
 use super::entry::{Buffer, reserved, zeroed};
 use super::lanes::Lanes;
 use super::map::Tuples;
@@ -38,24 +38,24 @@ impl Loose {
     }
 
     /// The lanes with all elements folded in. The problem must [keep lanes](Problem::keeps_lanes) for these positions.
-    pub fn into_lanes(self, cx: Context<'_>) -> Result<Lanes, Error> {
-        let (results, position_bytes) = (cx.problem.results(), cx.problem.element_bytes(1));
+    pub fn into_lanes(self, reduction: Reduction<'_>) -> Result<Lanes, Error> {
+        let (results, position_bytes) = (reduction.problem.results(), reduction.problem.element_bytes(1));
         let elements: Vec<Tuples> = (self.pieces.iter())
             .flat_map(|piece| (0..piece.len() / position_bytes).map(|at| Tuples { columns: piece, skip: at * results }))
             .collect();
         match self.lanes {
-            None => Lanes::of_first(cx, &elements),
+            None => Lanes::of_first(reduction, &elements),
             Some(lanes) if elements.is_empty() => Ok(lanes),
-            Some(mut lanes) => lanes.extend(cx, &elements).map(|()| lanes),
+            Some(mut lanes) => lanes.extend(reduction, &elements).map(|()| lanes),
         }
     }
 
     /// The states of the block that consists of these `positions`.
-    pub fn into_states(self, cx: Context<'_>, positions: &Range<usize>) -> Result<Buffer, Error> {
+    pub fn into_states(self, reduction: Reduction<'_>, positions: &Range<usize>) -> Result<Buffer, Error> {
         if self.lanes.is_some() {
-            return self.into_lanes(cx)?.states(cx);
+            return self.into_lanes(reduction)?.states(reduction);
         }
-        let problem = cx.problem;
+        let problem = reduction.problem;
         let mut joined;
         let elements = if let [only] = &self.pieces[..] {
             &**only
@@ -67,7 +67,7 @@ impl Loose {
         let source = if problem.has_inner_runs() { Source::States } else { Source::Elements };
         let columns = problem.reduce(&[positions.len(), problem.results()], &[0]).threads(1);
         let mut states = zeroed(problem.state_bytes())?;
-        code::kernel(columns, source, cx.target)?.run(
+        code::kernel(columns, source, reduction.target)?.run(
             (Input::from_bytes(problem.element().dtype, elements), 0),
             &mut [Destination { part: None, columns: &mut states, skip: 0 }],
             None,

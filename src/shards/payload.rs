@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldsmith_balancer::LANES;
 
 use super::arithmetic::Arithmetic;
-use super::code::Context;
+use super::code::Reduction;
 use super::entries::Entries;
 use super::entry::{Buffer, Content, Entry, reserved};
 use super::lanes::Lanes;
@@ -23,25 +23,25 @@ macro_rules! intact {
 }
 pub(super) use intact;
 
-pub(super) fn write(cx: Context<'_>, entry: &Entry, payload: &mut Vec<u8>) -> Result<(), Error> {
+pub(super) fn write(reduction: Reduction<'_>, entry: &Entry, payload: &mut Vec<u8>) -> Result<(), Error> {
     match &entry.content {
         Content::States(states) => payload.extend_from_slice(states),
-        Content::Loose(loose) if cx.problem.keeps_lanes(&entry.positions) => {
-            let Lanes { context, folds, .. } = loose.clone().into_lanes(cx)?;
+        Content::Loose(loose) if reduction.problem.keeps_lanes(&entry.positions) => {
+            let Lanes { context, folds, .. } = loose.clone().into_lanes(reduction)?;
             [context].iter().chain(&folds).for_each(|words| payload.extend_from_slice(words));
         }
-        Content::Loose(loose) => loose.write_elements(cx.problem, payload),
+        Content::Loose(loose) => loose.write_elements(reduction.problem, payload),
     }
     Ok(())
 }
 
-pub(super) fn read(cx: Context<'_>, rows: &Rows, version: i64, payload: &[u8]) -> Result<Entries, Error> {
-    let (mut entries, mut reader) = (Entries::default(), Reader { cx, version, rest: payload, rows: 0..0 });
+pub(super) fn read(reduction: Reduction<'_>, rows: &Rows, version: i64, payload: &[u8]) -> Result<Entries, Error> {
+    let (mut entries, mut reader) = (Entries::default(), Reader { reduction, version, rest: payload, rows: 0..0 });
     for range in rows.ranges() {
         reader.rows = range;
-        for positions in cx.problem.entries(&reader.rows) {
+        for positions in reduction.problem.entries(&reader.rows) {
             let content = reader.content(&positions)?;
-            entries = entries.with(cx, Entry { positions, content })?;
+            entries = entries.with(reduction, Entry { positions, content })?;
         }
     }
     intact!(reader.rest.is_empty(), "its payload has {} byte(s) too many", reader.rest.len());
@@ -49,7 +49,7 @@ pub(super) fn read(cx: Context<'_>, rows: &Rows, version: i64, payload: &[u8]) -
 }
 
 struct Reader<'a> {
-    cx: Context<'a>,
+    reduction: Reduction<'a>,
     version: i64,
     rest: &'a [u8],
     /// The range whose entries are being read.
@@ -58,7 +58,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn content(&mut self, positions: &Range<usize>) -> Result<Content, Error> {
-        let problem = self.cx.problem;
+        let problem = self.reduction.problem;
         if !problem.is_loose(positions) {
             let (states, rows) = (self.states(1)?, &self.rows);
             intact!(has_own_indices(problem, rows, &states), "rows {rows:?} hold an index of other rows");
@@ -78,14 +78,14 @@ impl Reader<'_> {
 
     /// The states of all results at so many positions, with the words of the current version.
     fn states(&mut self, positions: usize) -> Result<Buffer, Error> {
-        let problem = self.cx.problem;
+        let problem = self.reduction.problem;
         let current_words = problem.typed.state().count;
         let words = if self.version == 1 { problem.typed.state_words_in_version_1() } else { current_words };
         let stored = self.take(problem.word_bytes(words * positions))?;
         if words == current_words {
             return Ok(stored);
         }
-        self.cx.map(Arithmetic::Migrate)?.apply(&[(&stored).into()], positions * problem.results())
+        self.reduction.kernel(Arithmetic::Migrate)?.apply(&[(&stored).into()], positions * problem.results())
     }
 
     fn take(&mut self, bytes: usize) -> Result<Buffer, Error> {

@@ -8,7 +8,7 @@ use foldsmith_balancer::{LANES, for_each_box};
 use foldsmith_targets::DefaultFloatMode;
 
 use super::ShardState;
-use super::code::{self, Context, Source};
+use super::code::{self, Reduction, Source};
 use super::entries::Entries;
 use super::entry::{Content, Entry, zeroed};
 use super::loose::{Loose, WAITING_BYTES};
@@ -123,7 +123,7 @@ struct View<'a> {
 impl View<'_> {
     fn entries(&self, rows: &Range<usize>) -> Result<Entries, Error> {
         let (problem, mut entries) = (self.problem, Entries::default());
-        let cx = Context { problem, target: self.target };
+        let reduction = Reduction { problem, target: self.target };
         let first = self.offset * problem.row_positions();
         let own = |positions: &Range<usize>| positions.start - first..positions.end - first;
         let (loose, closed): (Vec<_>, Vec<_>) =
@@ -137,14 +137,14 @@ impl View<'_> {
             self.reduce_subtrees(closed.iter().map(own).zip(states.iter_mut().map(Vec::as_mut_slice)).collect())?;
         }
         for (positions, states) in closed.into_iter().zip(states) {
-            entries = entries.with(cx, Entry { positions, content: Content::States(Arc::new(states)) })?;
+            entries = entries.with(reduction, Entry { positions, content: Content::States(Arc::new(states)) })?;
         }
 
         for positions in loose.iter().flat_map(|positions| self.pieces(positions)) {
             let mut elements = zeroed(problem.element_bytes(positions.len()))?;
             self.gather(own(&positions), &mut elements)?;
             let content = Content::Loose(Loose::of_elements(Arc::new(elements)));
-            entries = entries.with(cx, Entry { positions, content })?;
+            entries = entries.with(reduction, Entry { positions, content })?;
         }
         Ok(entries)
     }

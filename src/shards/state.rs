@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Shard;
 use super::arithmetic::Arithmetic;
-use super::code::{self, Context};
+use super::code::{self, Reduction};
 use super::entries::Entries;
 use super::problem::Problem;
 use super::rows::Rows;
@@ -44,7 +44,7 @@ impl ShardState {
         );
         let rows = self.rows.union(&other.rows)?;
         code::check_target(self.target)?;
-        let entries = self.entries.union(self.context(), &other.entries)?;
+        let entries = self.entries.union(self.reduction(), &other.entries)?;
         (self.rows, self.entries) = (rows, entries);
         Ok(())
     }
@@ -67,18 +67,20 @@ impl ShardState {
         self.rows.check_complete()?;
         code::check_target(self.target)?;
         let outputs: Vec<Output<'o>> = outputs.into_iter().map(Into::into).collect();
-        let (problem, cx) = (&self.problem, self.context());
+        let (problem, reduction) = (&self.problem, self.reduction());
         let mut entries = self.entries.iter().rev();
         let Some(last) = entries.next() else { return self.finish_without_elements(outputs) };
         let regions = self.check_outputs(&outputs)?;
 
         // The entries shrink from left to right, so each is the odd one out until all after it are one.
-        let mut states = last.states(cx)?;
+        let mut states = last.states(reduction)?;
         for entry in entries {
-            let earlier = entry.states(cx)?;
-            states = cx.map(Arithmetic::Merge)?.apply(&[(&earlier).into(), (&states).into()], problem.results())?;
+            let earlier = entry.states(reduction)?;
+            states = reduction
+                .kernel(Arithmetic::Merge)?
+                .apply(&[(&earlier).into(), (&states).into()], problem.results())?;
         }
-        let (finish, count) = (cx.map(Arithmetic::Finish)?, self.rows.end * problem.row_elements());
+        let (finish, count) = (reduction.kernel(Arithmetic::Finish)?, self.rows.end * problem.row_elements());
         // SAFETY: the outputs were checked, and are borrowed until this returns.
         unsafe { finish.write(&[(&states).into()], problem.results(), (count, problem.correction), &regions) }
     }
@@ -109,8 +111,8 @@ impl ShardState {
         self.problem.typed.op.results()
     }
 
-    pub(super) fn context(&self) -> Context<'_> {
-        Context { problem: &self.problem, target: self.target }
+    pub(super) fn reduction(&self) -> Reduction<'_> {
+        Reduction { problem: &self.problem, target: self.target }
     }
 
     fn check_outputs(&self, outputs: &[Output<'_>]) -> Result<Vec<Region>, Error> {
