@@ -62,7 +62,7 @@ pub(super) enum Reduction {
     MaxAndExponentials,
     /// The sum of squares of the elements times a scale that keeps it in range, and that scale.
     ScaledSquares,
-    /// The mean, the variance of the elements times such a scale, and the scale.
+    /// The mean; the mean and the variance of the elements times such a scale; and the scale.
     ScaledMoments,
     Own(Arc<Definition>),
 }

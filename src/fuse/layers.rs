@@ -105,8 +105,9 @@ pub struct Norm {
     bias: Option<Expr>,
 }
 
-/// A row's `rstd` as two factors, each a normal number even where their product is not.
+/// A row's `rstd`, and the same as two factors, which are normal numbers even where their product is not.
 struct Factors {
+    rstd: Expr,
     /// A power of two, and 1 for a row whose squares are in range.
     first: Expr,
     second: Expr,
@@ -118,10 +119,11 @@ impl Factors {
         let scaled = scaled_mean_square + &epsilon * scale * scale;
         // An epsilon that overflows when it is scaled up is too large for the mean square to change a bit of it.
         let is_epsilon_alone = scale.gt(1.0) & scaled.equal(f64::INFINITY);
-        let scale = is_epsilon_alone.select(1.0, scale);
-        // Scaling down no further than the difference from the mean needs keeps small elements from underflowing.
+        let (root, root_scale) =
+            (is_epsilon_alone.select(epsilon, scaled).rsqrt(), is_epsilon_alone.select(1.0, scale));
+        // Scaling down no further than a difference of two elements needs keeps small elements from underflowing.
         let first = scale.max(0.25);
-        Self { second: is_epsilon_alone.select(epsilon, scaled).rsqrt() * (scale / &first), first }
+        Self { rstd: &root * &root_scale, second: root * (root_scale / &first), first }
     }
 }
 
@@ -130,18 +132,20 @@ impl Norm {
     pub fn rms(x: impl Into<Expr>, epsilon: impl Into<Expr>) -> Self {
         let x = x.into();
         let [squares, scale] = x.results_of(Reduction::ScaledSquares);
-        let Factors { first, second } = Factors::new(squares / Expr::count(), &scale, epsilon.into());
-        let normalised = &x * &first * &second;
-        Self { normalised, mean: x.reduce(Op::Mean), rstd: first * second, weight: None, bias: None }
+        let Factors { rstd, first, second } = Factors::new(squares / Expr::count(), &scale, epsilon.into());
+        let normalised = &x * first * second;
+        Self { normalised, mean: x.reduce(Op::Mean), rstd, weight: None, bias: None }
     }
 
     /// `(x - mean(x)) / sqrt(var(x) + epsilon)`. No step overflows or underflows unless the result does.
     pub fn layer(x: impl Into<Expr>, epsilon: impl Into<Expr>) -> Self {
         let x = x.into();
-        let [mean, variance, scale] = x.results_of(Reduction::ScaledMoments);
-        let Factors { first, second } = Factors::new(variance, &scale, epsilon.into());
-        let normalised = x.fma(&first, -(&mean * &first)) * &second;
-        Self { normalised, mean, rstd: first * second, weight: None, bias: None }
+        let [mean, scaled_mean, variance, scale] = x.results_of(Reduction::ScaledMoments);
+        let Factors { rstd, first, second } = Factors::new(variance, &scale, epsilon.into());
+        // A subnormal mean has fewer digits than the scaled one.
+        let centre = scale.gt(1.0).select(scaled_mean, &mean * &first);
+        let normalised = x.fma(first, -centre) * second;
+        Self { normalised, mean, rstd, weight: None, bias: None }
     }
 
     /// Multiplies the normalised values.

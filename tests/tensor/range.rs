@@ -219,6 +219,11 @@ fn check_norms(dtype: DType, rows: &[Vec<f64>], epsilon: f64) {
 fn norms_of_large_and_tiny_rows() {
     check_norms(DType::F32, &[[1e18, 2e18].repeat(2048)], 1e-6);
     check_norms(DType::F32, &[vec![3.3e38, -3.3e38, -3.3e38, 1e5]], 1e-6);
+    for epsilon in [0.0, 2f64.powi(-20)] {
+        let least = f64::from(f32::from_bits(1));
+        check_norms(DType::F32, &[vec![4.0 * least, 8.0 * least, 16.0 * least]], epsilon);
+        check_norms(DType::F32, &[(0..1500).map(|at| f64::from(at / 7 % 100) * least).collect()], epsilon);
+    }
 
     let mut rng = rng("range of norms");
     for (dtype, n) in WIDE_TYPES.into_iter().zip([1300, 7, 200]).chain([(DType::F32, 70)]) {

@@ -121,7 +121,7 @@ HOMOGENEOUS = {
     "rms_norm": (0, lambda lib, x: (ft if lib is ft else functional).rms_norm(x, x.shape, eps=0.0)),
     "layer_norm": (0, lambda lib, x: (ft if lib is ft else functional).layer_norm(x, x.shape, eps=0.0)),
 }
-# Their means stay exact among the subnormals, since a layer norm subtracts the mean as rounded to its type.
+# Their means stay exact among the subnormals, since the backward pass gets the mean as rounded to its type.
 ROWS = [[0.25, 0.5, 1.5], [0.5, 1] * 2048, [-1.75, 1.75, 1.75, 1.5]]
 # Subnormal values, squares that underflow, sums of squares and squares that overflow, and differences that overflow.
 EXPONENTS = {

@@ -4,7 +4,7 @@ use super::range::{Guard, rescaled, retry};
 use super::sum::{Term, float_sum};
 use super::{Fact, Monoid, Pass, Reducer, Signature, pairwise};
 use crate::scalar::Type::{self, F64, U64};
-use crate::scalar::{Binary, Function, Scalar};
+use crate::scalar::{Binary, Expr, Function, Scalar};
 
 /// The bounds of a block's unit. Between them, its reciprocal is a normal number too.
 const SMALLEST_UNIT: f64 = f64::MIN_POSITIVE;
@@ -49,9 +49,10 @@ pub fn scaled_squares(types: Signature) -> Reducer {
         identity: [0.0, 0.0, 1.0].map(|word| Scalar::number(ty, word)).into(),
         merge: pairwise(&[ty; 3], |a, b| {
             let count = a[0] + b[0];
-            let squares_at = |scale| rescaled(a[1], a[2], scale) + rescaled(b[1], b[2], scale);
-            let (squares, scale) = guard.in_range(squares_at, count, None);
-            vec![count, squares, scale]
+            let [unit_a, unit_b] = [a[2], b[2]].map(Expr::reciprocal_of_power_of_two);
+            let squares_at = |scale| rescaled(a[1], unit_a * scale) + rescaled(b[1], unit_b * scale);
+            let scale = guard.scale_for(squares_at(count.number(1.0)), count, None);
+            vec![count, squares_at(scale), scale]
         }),
         finish: Function::new(&[ty; 3], |_, v| vec![v[1], v[2]]),
         ..plain

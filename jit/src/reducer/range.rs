@@ -24,17 +24,6 @@ impl Guard {
         (types.input.is_float() && types.input.max_exponent() == types.accumulator().max_exponent()).then_some(self)
     }
 
-    /// The sum that `squares_at(scale)` gives at the scale that brings it into range, and that scale.
-    pub(super) fn in_range<'g>(
-        self,
-        squares_at: impl Fn(Expr<'g>) -> Expr<'g>,
-        count: Expr<'g>,
-        centre: Option<Expr<'g>>,
-    ) -> (Expr<'g>, Expr<'g>) {
-        let scale = self.scale_for(squares_at(count.number(1.0)), count, centre);
-        (squares_at(scale), scale)
-    }
-
     /// The scale that brings into range a plain sum of `count` squares.
     ///
     /// If the squares are of deviations, `centre` is the value that they deviate from. Deviations from a large centre
@@ -52,9 +41,8 @@ impl Guard {
     }
 }
 
-/// A sum of squares that has the scale `from`, at the scale `to`. The square of their ratio may be out of range.
-pub(super) fn rescaled<'g>(squares: Expr<'g>, from: Expr<'g>, to: Expr<'g>) -> Expr<'g> {
-    let ratio = to * from.reciprocal_of_power_of_two();
+/// A sum of squares whose terms are each multiplied by `ratio`. The square of that may be out of range.
+pub(super) fn rescaled<'g>(squares: Expr<'g>, ratio: Expr<'g>) -> Expr<'g> {
     squares * ratio * ratio
 }
 

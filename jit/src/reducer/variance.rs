@@ -1,8 +1,8 @@
 //! Variance: deviations from a sample's mean within each block, and Chan's formula between blocks.
 //!
-//! The state is (count, mean, residual, squares, scale). The true mean is `mean + residual`: with one word, an offset of
-//! 1e6 would cost the difference between two blocks' means most of its digits. `squares` sums the squared deviations,
-//! each multiplied by [`scale`](super::range) before it is squared.
+//! The state is (count, mean, residual, squares, scale). The true mean is `mean + residual / scale`: with one word, an
+//! offset of 1e6 would cost the difference between two blocks' means most of its digits. `squares` sums the squared
+//! deviations, each multiplied by [`scale`](super::range) before it is squared.
 
 use super::range::{Guard, rescaled, retry};
 use super::{Fact, Monoid, Pass, Reducer, SAMPLES, Signature, Total, pairwise};
@@ -17,8 +17,8 @@ pub enum Spread {
     Variance,
     /// Its square root.
     StandardDeviation,
-    /// Two results: the variance of the elements times a scale, which keeps it in range, and that scale.
-    ScaledVariance,
+    /// Three results: the mean and the variance of the elements times a scale, which keeps both in range, and that scale.
+    Scaled,
 }
 
 /// The spread, after the mean if `with_mean`.
@@ -28,14 +28,15 @@ pub fn variance(types: Signature, spread: Spread, with_mean: bool) -> Reducer {
     let guard = guard.if_needed(types);
     let finish = Function::new(&[ty; WORDS + 1], |_, v| {
         let &[count, mean, residual, squares, scale, freedom] = v else { unreachable!() };
-        let mean = (mean + residual).is_finite().select(mean + residual, mean) + mean.number(0.0);
-        let mean = count.eq(count.number(0.0)).select(mean.number(f64::NAN), mean);
-        let (scaled, unit) = (squares / freedom, scale.reciprocal_of_power_of_two());
+        let (variance, unit) = (squares / freedom, scale.reciprocal_of_power_of_two());
         let spread = match spread {
-            Spread::Variance => vec![scaled * unit * unit],
-            Spread::StandardDeviation => vec![scaled.sqrt() * unit],
-            Spread::ScaledVariance => vec![scaled, scale],
+            Spread::Variance => vec![variance * unit * unit],
+            Spread::StandardDeviation => vec![variance.sqrt() * unit],
+            Spread::Scaled => vec![mean.fma(scale, residual), variance, scale],
         };
+        let corrected = residual.fma(unit, mean);
+        let mean = corrected.is_finite().select(corrected, mean) + mean.number(0.0);
+        let mean = count.eq(count.number(0.0)).select(mean.number(f64::NAN), mean);
         with_mean.then_some(mean).into_iter().chain(spread).map(|result| result.result(types.output)).collect()
     });
     let mut passes = vec![estimate_mean(types.input, ty), sum_deviations(types.input, ty, guard)];
@@ -79,14 +80,19 @@ fn step<'g>(fold: &[Expr<'g>], deviation: Expr<'g>) -> Vec<Expr<'g>> {
     vec![fold[0] + deviation, deviation.fma(deviation, fold[1])]
 }
 
-/// The (mean, residual, squares) of a block, from the fold of its deviations from `estimate`.
-fn moments<'g>(fold: &[Expr<'g>], estimate: Expr<'g>, count: Expr<'g>) -> [Expr<'g>; 3] {
+/// The (mean, residual, squares) of a block, from the fold of its deviations from `estimate`, each times `scale`.
+fn moments<'g>(fold: &[Expr<'g>], estimate: Expr<'g>, count: Expr<'g>, scale: Expr<'g>) -> [Expr<'g>; 3] {
     let &[sum, squares] = fold else { unreachable!() };
     let error = sum / count;
-    let mean = estimate + error;
+    let mean = (estimate * scale + error) * scale.reciprocal_of_power_of_two();
     let squares = (-error).fma(sum, squares);
     let zero = squares.number(0.0);
-    [mean, error - (mean - estimate), squares.le(zero).select(zero, squares)]
+    [mean, error - scaled_difference(mean, estimate, scale), squares.le(zero).select(zero, squares)]
+}
+
+/// `(a - b) * scale`, even where `a - b` overflows.
+fn scaled_difference<'g>(a: Expr<'g>, b: Expr<'g>, scale: Expr<'g>) -> Expr<'g> {
+    if scale.as_constant().is_some() { (a - b) * scale } else { a.fma(scale, -(b * scale)) }
 }
 
 /// With a `guard`, a block that is out of range yields the scale to retry it with, and its estimate for the mean.
@@ -104,7 +110,8 @@ fn sum_deviations(input: Type, ty: Type, guard: Option<Guard>) -> Pass {
         join: pairwise(&[ty; 2], |a, b| vec![a[0] + b[0], a[1] + b[1]]),
         close: Function::new(&[ty; 4], |_, v| {
             let &[ref fold @ .., estimate, count] = v else { unreachable!() };
-            let ([mean, residual, squares], one) = (moments(fold, estimate, count), count.number(1.0));
+            let one = count.number(1.0);
+            let [mean, residual, squares] = moments(fold, estimate, count, one);
             let scale = guard.map_or(one, |guard| guard.scale_for(fold[1], count, Some(estimate)));
             vec![count, scale.eq(one).select(mean, estimate), residual, squares, scale]
         }),
@@ -116,13 +123,12 @@ fn sum_scaled_deviations(plain: &Pass) -> Pass {
         plain,
         |fold, state, x| {
             let &[_, estimate, _, _, scale] = state else { unreachable!() };
-            step(fold, x.cast(scale.ty()).fma(scale, -(estimate * scale)))
+            step(fold, scaled_difference(x.cast(scale.ty()), estimate, scale))
         },
         |fold, state, count| {
             let &[_, estimate, _, _, scale] = state else { unreachable!() };
-            let [mean, residual, squares] = moments(fold, estimate * scale, count);
-            let unit = scale.reciprocal_of_power_of_two();
-            vec![count, mean * unit, residual * unit, squares, scale]
+            let [mean, residual, squares] = moments(fold, estimate, count, scale);
+            vec![count, mean, residual, squares, scale]
         },
     )
 }
@@ -133,27 +139,27 @@ fn merge<'g>(a: &[Expr<'g>], b: &[Expr<'g>], guard: Option<Guard>) -> Vec<Expr<'
     else {
         unreachable!()
     };
-    let count = count_a + count_b;
+    let (count, one) = (count_a + count_b, count_a.number(1.0));
     let weight = count_b / count;
-    let difference = (mean_b - mean_a) + (residual_b - residual_a);
-    // Unlike `mean_a + difference * weight`, this keeps an infinite mean. It can round to infinity from finite ones.
-    let mean = mean_b.fma(weight, mean_a * (weight.number(1.0) - weight));
-    let largest = mean.pattern(mean.ty().infinity() - 1);
-    let mean =
-        difference.is_finite().select(mean.binary(Binary::Smaller, largest).binary(Binary::Larger, -largest), mean);
-    // If this overflows, the means are so far apart that no residual counts.
-    let residual = residual_a + (difference * weight - (mean - mean_a));
-    let residual = residual.is_finite().select(residual, residual.number(0.0));
-
+    // Without a guard every scale is 1, and saying so here removes the scaling from the kernels.
+    let [unit_a, unit_b] = [scale_a, scale_b].map(|scale| guard.map_or(one, |_| scale.reciprocal_of_power_of_two()));
+    let difference_at = |scale: Expr<'g>| {
+        scaled_difference(mean_b, mean_a, scale) + (residual_b * (scale * unit_b) - residual_a * (scale * unit_a))
+    };
     let squares_at = |scale: Expr<'g>| {
-        let difference = mean_b.fma(scale, -(mean_a * scale)) + (residual_b - residual_a) * scale;
-        let within = rescaled(squares_a, scale_a, scale) + rescaled(squares_b, scale_b, scale);
-        difference.fma(difference * weight * count_a, within)
+        let within = rescaled(squares_a, scale * unit_a) + rescaled(squares_b, scale * unit_b);
+        difference_at(scale).fma(difference_at(scale) * weight * count_a, within)
     };
-    let (squares, scale) = match guard {
-        Some(guard) => guard.in_range(squares_at, count, Some(mean)),
-        None => (difference.fma(difference * weight * count_a, squares_a + squares_b), scale_a),
-    };
+
+    // Unlike `mean_a + difference * weight`, this keeps an infinite mean. It can round to infinity from finite ones.
+    let mean = mean_b.fma(weight, mean_a * (one - weight));
+    let largest = mean.pattern(mean.ty().infinity() - 1);
+    let clamped = mean.binary(Binary::Smaller, largest).binary(Binary::Larger, -largest);
+    let mean = guard.map_or(mean, |_| difference_at(one).is_finite().select(clamped, mean));
+    let scale = guard.map_or(one, |guard| guard.scale_for(squares_at(one), count, Some(mean)));
+    let residual =
+        residual_a * (scale * unit_a) + (difference_at(scale) * weight - scaled_difference(mean, mean_a, scale));
+    let squares = squares_at(scale);
 
     // The identity must change no bit from either side: it pads on the right, and starts an outer run's lanes.
     let [a_is_empty, b_is_empty] = [count_a, count_b].map(|count| count.eq(count.number(0.0)));

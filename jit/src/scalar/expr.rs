@@ -43,8 +43,6 @@ impl Graph {
             Operation::Binary(op) if neutral(0, op) => operands[1],
             Operation::Binary(op) if neutral(1, op) => operands[0],
             Operation::Fma if neutral(2, Binary::Add) => operands[0] * operands[1],
-            Operation::Fma if neutral(1, Binary::Mul) => operands[0] + operands[2],
-            Operation::Select if operands[1].id == operands[2].id => operands[1],
             Operation::Select if !constants.is_empty() => operands[if constants[0].bits != 0 { 1 } else { 2 }],
             Operation::Bitcast if operands[0].ty == ty => operands[0],
             _ => self.intern(Node::Apply { operation, ty, operands: operands.iter().map(|e| e.id).collect() }),

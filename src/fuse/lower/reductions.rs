@@ -46,9 +46,9 @@ impl Scope<'_> {
                         Reducer { finish: Function::identity(&reducer.state_types()), ..reducer }
                     }),
                     Reduction::ScaledSquares => in_accumulator(element[0].dtype, norm::scaled_squares),
-                    Reduction::ScaledMoments => in_accumulator(element[0].dtype, |types| {
-                        variance::variance(types, Spread::ScaledVariance, true)
-                    }),
+                    Reduction::ScaledMoments => {
+                        in_accumulator(element[0].dtype, |types| variance::variance(types, Spread::Scaled, true))
+                    }
                     Reduction::Own(definition) => self.own(definition, &element)?,
                 };
                 state_words += reducer.identity.len();

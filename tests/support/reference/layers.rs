@@ -4,6 +4,8 @@ use std::f64::consts::LN_2;
 
 use super::logsumexp::{LogSumExp, State, exp_factors, horner, split};
 use super::real::{Real, power_of_two};
+use super::scale::{Guard, Squares, SumOfSquares};
+use super::variance::Variance;
 use super::{Op, reduce_floats, reduce_runs};
 
 /// What the f64 nearest to ln 2 lacks.
@@ -70,16 +72,25 @@ pub struct Normalised<A> {
 
 impl<A: Real> Norm<A> {
     pub fn apply(&self, runs: &[usize], x: &[A]) -> Normalised<A> {
-        let reduce = |op| reduce_floats(op, runs, x);
-        let (mean, spread) = if self.centres {
-            let mean_var = reduce(Op::MeanVar);
-            (mean_var[0], mean_var[1])
+        let (zero, one, quarter) = (A::of(0.0), A::of(1.0), A::of(0.25));
+        let (mean, scaled_mean, v, c) = if self.centres {
+            let moments = reduce_runs(&Variance(Guard::Both), runs, x);
+            (moments.mean(), moments.scaled_mean(), moments.scaled_var(x.len(), 0.0), moments.c)
         } else {
-            (reduce(Op::Mean)[0], reduce(Op::SumSq)[0] / A::of(x.len() as f64))
+            let Squares { q, c, .. } = reduce_runs(&SumOfSquares, runs, x);
+            (reduce_floats(Op::Mean, runs, x)[0], zero, q / A::of(x.len() as f64), c)
         };
-        let rstd = A::of(1.0) / (spread + self.epsilon).sqrt();
+        let first = if c > quarter { c } else { quarter };
+        let centre = match self.centres {
+            false => zero,
+            true if c > one => scaled_mean,
+            true => mean * first,
+        };
+        let total = v + self.epsilon * c * c;
+        let (total, unit) = if c > one && total == A::of(f64::INFINITY) { (self.epsilon, one) } else { (total, c) };
+        let rstd = one / total.sqrt() * unit;
         let output = |(index, &x): (usize, &A)| {
-            let y = if self.centres { (x - mean) * rstd } else { x * rstd };
+            let y = x.fma(first, -centre) * (one / total.sqrt() * (unit / first));
             match (&self.weight, &self.bias) {
                 (Some(weight), Some(bias)) => y.fma(weight[index], bias[index]),
                 (Some(weight), None) => y * weight[index],

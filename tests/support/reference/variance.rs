@@ -37,30 +37,35 @@ impl<A: Real> Reducer<A> for Variance {
         let c = scale(self.0, squares(A::of(1.0)), n, k);
         let s = fold_sum(block, |s, x| s + deviation(x, c));
         let e = s / n;
-        let (mean, q) = (k * c + e, (-e).fma(s, squares(c)));
-        Moments { n, mean: mean / c, r: (e - (mean - k * c)) / c, q: if q <= A::of(0.0) { A::of(0.0) } else { q }, c }
+        let (mean, q) = ((k * c + e) / c, (-e).fma(s, squares(c)));
+        Moments { n, mean, r: e - deviation(mean, c), q: if q <= A::of(0.0) { A::of(0.0) } else { q }, c }
     }
 
     fn merge(&self, a: Moments<A>, b: Moments<A>) -> Moments<A> {
         let n = a.n + b.n;
         let w = b.n / n;
-        let d = |c: A| b.mean.fma(c, -(a.mean * c)) + (b.r - a.r) * c;
+        let d = |c: A| b.mean.fma(c, -(a.mean * c)) + (b.r * (c / b.c) - a.r * (c / a.c));
         let one = A::of(1.0);
         let mut mean = b.mean.fma(w, a.mean * (one - w));
         if is_finite(d(one)) {
             let largest = if A::IS_F32 { f32::MAX.into() } else { f64::MAX };
             mean = A::of(mean.to_f64().clamp(-largest, largest));
         }
-        let r = a.r + (d(one) * w - (mean - a.mean));
         let squares = |c| d(c).fma(d(c) * w * a.n, rescaled(a.q, a.c, c) + rescaled(b.q, b.c, c));
         let c = scale(self.0, squares(one), n, mean);
-        Moments { n, mean, r: if is_finite(r) { r } else { A::of(0.0) }, q: squares(c), c }
+        Moments { n, mean, r: a.r * (c / a.c) + (d(c) * w - mean.fma(c, -(a.mean * c))), q: squares(c), c }
     }
 }
 
 impl<A: Real> Moments<A> {
     pub fn mean(self) -> A {
-        (if is_finite(self.mean + self.r) { self.mean + self.r } else { self.mean }) + A::of(0.0)
+        let corrected = self.r.fma(A::of(1.0) / self.c, self.mean);
+        (if is_finite(corrected) { corrected } else { self.mean }) + A::of(0.0)
+    }
+
+    /// The mean of the elements times `c`.
+    pub fn scaled_mean(self) -> A {
+        self.mean.fma(self.c, self.r)
     }
 
     /// The variance of the elements times `c`.
