@@ -9,6 +9,7 @@ mod support;
 
 mod calls;
 mod conversions;
+mod emulated_f64;
 mod export;
 mod first_use;
 mod fused;

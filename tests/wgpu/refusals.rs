@@ -21,7 +21,7 @@ fn largest(gpu: &Gpu, input: BufferSlice, output: BufferSlice) -> Result<(), Err
 fn a_missing_type_is_named() {
     let without = |feature| Gpu::open(ALL_FEATURES - feature, Limits::default());
     let case = |op, dtype| Case::new(op, dtype, &[9], &[0]);
-    refused(run(&without(Features::SHADER_F64), &case(Op::Sum, DType::F64)), ErrorKind::Type, "f64");
+    refused(run(&without(Features::SHADER_INT64), &case(Op::Sum, DType::F64)), ErrorKind::Type, "f64");
     refused(run(&without(Features::SHADER_INT64), &case(Op::Sum, DType::U8)), ErrorKind::Type, "i64");
     without(Features::SHADER_F64).check(&case(Op::ArgMax, DType::F32));
 }

@@ -68,27 +68,22 @@ impl Pipeline {
 /// Only what the tests have shown of a driver is relied on, and they have run only on Vulkan. DX12 reports the same
 /// vendor for a GPU, but compiles its shaders with fast math.
 fn dialect(backend: Backend, vendor: u32, features: Features) -> Dialect {
-    if backend != Backend::Vulkan {
-        return Dialect::default();
-    }
+    let (is_vulkan, has_f64) = (backend == Backend::Vulkan, features.contains(Features::SHADER_F64));
     Dialect {
-        unpacks_halves: matches!(vendor, NVIDIA | LAVAPIPE),
-        compares_specials: vendor == NVIDIA,
-        fuses_in_f64: vendor == LAVAPIPE && features.contains(Features::SHADER_F64),
+        unpacks_halves: is_vulkan && matches!(vendor, NVIDIA | LAVAPIPE),
+        compares_specials: is_vulkan && vendor == NVIDIA,
+        fuses_in_f64: is_vulkan && vendor == LAVAPIPE && has_f64,
+        emulates_f64: !has_f64,
     }
 }
 
+/// The bits of an f64 are held in a 64-bit integer too.
 fn check_types(kernel: &Kernel, features: Features) -> Result<(), Failure> {
-    let lacks = |name: &str, feature: &str| {
-        Err(Failure::Type(format!("the kernel computes in {name}, and the wgpu device lacks the feature {feature}")))
-    };
-    if !features.contains(Features::SHADER_F64) && wgsl::has(kernel, |ty| ty == Type::F64) {
-        return lacks("f64", "SHADER_F64");
+    if features.contains(Features::SHADER_INT64) || !wgsl::has(kernel, |ty| ty.size() == 8) {
+        return Ok(());
     }
-    if !features.contains(Features::SHADER_INT64) && wgsl::has(kernel, |ty| ty.size() == 8) {
-        return lacks("i64", "SHADER_INT64");
-    }
-    Ok(())
+    let name = if wgsl::has(kernel, |ty| ty == Type::F64) { "f64" } else { "i64" };
+    Err(Failure::Type(format!("the kernel computes in {name}, and the wgpu device lacks the feature SHADER_INT64")))
 }
 
 fn create(device: &wgpu::Device, source: &str, views: &[View]) -> (wgpu::ComputePipeline, wgpu::BindGroupLayout) {

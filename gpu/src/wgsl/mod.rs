@@ -15,7 +15,7 @@ use foldsmith_jit::scalar::Type;
 use crate::ir::{Inst, Kernel, Op, Reg};
 pub use crate::ptx::ENTRY;
 
-/// What the text may rely on. The default suits any device.
+/// What the text may rely on. The default suits any device that has the kernel's types.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Dialect {
     /// `unpack2x16float` keeps subnormals, infinities and NaN, which WGSL does not promise.
@@ -24,6 +24,8 @@ pub struct Dialect {
     pub compares_specials: bool,
     /// `fma` rounds twice, as WGSL allows, and f64 is fast enough to stand in for it on f32.
     pub fuses_in_f64: bool,
+    /// The device has no f64, so its arithmetic is done in 64-bit integers.
+    pub emulates_f64: bool,
 }
 
 /// The module's text, with a view for each of the kernel's buffers.
@@ -44,7 +46,7 @@ pub fn print(kernel: &Kernel, views: &[View], dialect: Dialect) -> String {
     let mut printer = Printer { kernel, views, dialect, element_bytes, sources, body, depth: 0, helpers };
     printer.block(&kernel.body);
 
-    let needs_f64 = dialect.fuses_in_f64 || has(kernel, |ty| ty == Type::F64);
+    let needs_f64 = dialect.fuses_in_f64 || (!dialect.emulates_f64 && has(kernel, |ty| ty == Type::F64));
     let mut text = String::from(if needs_f64 { "enable wgpu_f64;\n\n" } else { "" });
     let (bindings, mentions) = printer.declare_buffers(&mut text);
     let rows =

@@ -7,6 +7,7 @@ use crate::ir::{Op, Reg};
 
 /// Functions, with a blank line between them. Those with `$` are written once for both widths.
 const HELPERS: &str = include_str!("helpers.wgsl");
+const EMULATED_F64: &str = include_str!("emulated_f64.wgsl");
 
 fn helper(name: &str) -> &'static str {
     let start = format!("fn {name}(");
@@ -49,6 +50,7 @@ impl Printer<'_> {
             Op::Group => "group".to_owned(),
             Op::SubgroupSize => "select(1u, lanes, are_full)".to_owned(),
             Op::Copy => format!("r{a}"),
+            Op::Apply(operation) if let Some(call) = self.emulated(operation, ty, args) => call,
             Op::Apply(operation) if self.kernel.registers[*a].is_float() => self.on_floats(operation, ty, args),
             Op::Apply(operation) => self.on_bits(operation, ty, args),
             Op::Divide => format!("r{a} / r{b}"),
@@ -63,6 +65,31 @@ impl Printer<'_> {
                 format!("any_thread(r{a}, local_index)")
             }
         }
+    }
+
+    /// The call that stands in for an operation on f64, if the device has none and the operation needs one.
+    fn emulated(&mut self, operation: Operation, ty: Type, args: &[Reg]) -> Option<String> {
+        let (from, a, b) = (self.kernel.registers[args[0]], args[0], args[args.len() - 1]);
+        if !self.dialect.emulates_f64 || (from != Type::F64 && ty != Type::F64) {
+            return None;
+        }
+        let call = match operation {
+            Operation::Compare(Compare::Lt) => return Some(self.call("less$N", from, args)),
+            Operation::Binary(Binary::Add) => format!("f64_fma(r{a}, F64_ONE, r{b})"),
+            Operation::Binary(Binary::Sub) => format!("f64_fma(r{a}, F64_ONE, r{b} ^ F64_SIGN)"),
+            Operation::Binary(Binary::Mul) => format!("f64_fma(r{a}, r{b}, F64_SIGN)"),
+            Operation::Binary(Binary::Div) => format!("f64_quotient(r{a}, r{b})"),
+            Operation::Fma => format!("f64_fma(r{a}, r{}, r{b})", args[1]),
+            Operation::Unary(Unary::Sqrt) => format!("f64_root(r{a})"),
+            Operation::Convert { .. } if from.is_float() => format!("{ty}_of_{from}(r{a})"),
+            Operation::Convert { .. } => {
+                let wide = Type::integer(8, from.is_signed());
+                format!("f64_of_{wide}({wide}({}))", typed(from, &format!("r{a}")))
+            }
+            _ => return None,
+        };
+        self.helpers.insert(EMULATED_F64.to_owned());
+        Some(call)
     }
 
     /// What is the same for integers, masks and the bits of floats.
