@@ -18,7 +18,7 @@ mod forms;
 mod layouts;
 mod program;
 
-use foldsmith::{DType, Expr, Fuse, Norm, Softmax};
+use foldsmith::{DType, Expr, Fuse, Norm, Op, Softmax};
 use layouts::{Layout, banded_case};
 use program::Program;
 use support::allocations;
@@ -66,6 +66,22 @@ fn runs_in_bands() {
     for _ in 0..scaled(8) {
         let case = banded_case(&mut rng, 140_000);
         Program::around(&mut rng, case).check(&compiled_targets());
+    }
+}
+
+/// A cheap pass down short columns folds several lanes in one sweep, which has no positions to give an index.
+#[test]
+fn an_index_beside_a_sum_down_short_columns() {
+    const SIDE: usize = 48;
+    let x: Vec<u64> = (0..SIDE * SIDE).map(|i| if i / SIDE == i % SIDE { 1 } else { 2 }).collect();
+    for target in targets() {
+        let fuse = Fuse::new().input(DType::U64, &[SIDE, SIDE]).axes(&[0]).target(target);
+        let fuse = fuse.result(&Expr::input(0).reduce(Op::ArgMin));
+        let kernel = fuse.result(&Expr::input(0).cast(DType::F64).reduce(Op::Sum)).compile().unwrap();
+        let (mut indices, mut sums) = ([0i64; SIDE], [0f64; SIDE]);
+        kernel.call().input(&x).output(&mut indices).output(&mut sums).run().unwrap();
+        assert_eq!(indices, std::array::from_fn(|column| column as i64), "{target}");
+        assert_eq!(sums, [95.0; SIDE], "{target}");
     }
 }
 

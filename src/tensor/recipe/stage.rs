@@ -123,6 +123,7 @@ impl StageWriter<'_> {
             Walk::Wide
                 if !exact
                     && pass.is_full()
+                    && pass.position.is_none()
                     && stage.known_len.is_some()
                     && stage.input == Access::CONTIGUOUS
                     && pass.step.cost() <= 4 =>
