@@ -5,10 +5,11 @@ use std::ptr;
 use foldsmith_jit::loops::Stream;
 use foldsmith_jit::reducer::Pass;
 use foldsmith_jit::scalar::Type;
+use smallvec::SmallVec;
 
 /// The words of a retry's context that hold scales, and their types.
 #[derive(Clone)]
-pub(crate) struct Scales(Vec<(usize, Type)>);
+pub(crate) struct Scales(SmallVec<[(usize, Type); 1]>);
 
 impl Scales {
     /// `None` unless the pass is a retry.

@@ -154,7 +154,7 @@ impl Map {
                     // These sources may be in a cache already.
                     cursor.prefetch_into(b, Cache::L1, start, COLUMN_AHEAD_BYTES.into(), vectors * lanes);
                 }
-                if position == 0 && tail.is_none() && matches!(input.access, Access::Step(2..)) {
+                if position == 0 && tail.is_none() && !input.padded && matches!(input.access, Access::Step(2..)) {
                     cursor.prefetch_into(b, Cache::L1, start, GATHER_AHEAD_BYTES.into(), lanes);
                 }
                 let at = cursor.beside(b, start, vector * lanes);

@@ -111,7 +111,7 @@ pub(super) fn lower(fuse: &Fuse, space: &Space, operands: &mut Vec<Operand>) -> 
                         dtypes[number],
                         value.dtype
                     );
-                    stored.push(value.stored().result(value.dtype.scalar()));
+                    stored.push(value.output());
                 }
             }
             Ok(stored)

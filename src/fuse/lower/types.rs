@@ -16,6 +16,8 @@ pub(super) struct Typed<'g> {
     pub is_weak: bool,
     /// Only those of weak integers and bools are narrower than their type's.
     pub bounds: Bounds,
+    /// Set for a value just rounded to bf16, which replaces any NaN.
+    has_canonical_nan: bool,
 }
 
 /// Bools, integers and floats, in that order.
@@ -30,7 +32,7 @@ pub(super) fn widened(dtype: DType) -> DType {
 
 impl<'g> Typed<'g> {
     pub fn new(value: Expr<'g>, dtype: DType) -> Self {
-        Self { value, dtype, is_weak: false, bounds: Bounds::Known(Interval::of_type(dtype)) }
+        Self { value, dtype, is_weak: false, bounds: Bounds::Known(Interval::of_type(dtype)), has_canonical_nan: false }
     }
 
     pub fn integer(graph: &'g Graph, value: i128) -> Self {
@@ -57,8 +59,13 @@ impl<'g> Typed<'g> {
                 Self::new(value.ne(value.number(0.0)), dtype)
             }
             DType::Bool => Self::new(self.value.ne(self.value.pattern(0)), dtype),
-            _ => Self::new(self.value.cast(dtype.scalar()), dtype),
+            _ => Self { has_canonical_nan: dtype == DType::BF16, ..Self::new(self.value.cast(dtype.scalar()), dtype) },
         }
+    }
+
+    /// As it is in an output, whose only NaN is the canonical one.
+    pub fn output(self) -> Expr<'g> {
+        if self.has_canonical_nan { self.stored() } else { self.stored().result(self.dtype.scalar()) }
     }
 
     /// As it is in memory.

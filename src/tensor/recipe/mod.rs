@@ -48,6 +48,8 @@ pub(super) struct StageKernels {
     pub passes: Vec<PassKernels>,
     /// `None` if the run never has more than one block. Then `emit` also does the last pass's closing.
     pub merge: Option<KernelId>,
+    /// For rows: merges each even state with the next.
+    pub merge_neighbours: Option<KernelId>,
     /// Delivers a tile's results. For `Direct` and `Pack` it is the whole stage. `None` if every call is split.
     pub emit: Option<KernelId>,
     /// For `Pack`: stands in for `emit` on tiles of at least this many rows and columns.

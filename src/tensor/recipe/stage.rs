@@ -4,7 +4,7 @@ use foldsmith_balancer::tuning::*;
 use foldsmith_balancer::{Access, LANES, PADDING, Stage, Term, Walk};
 use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role, Subtree, Transpose};
 use foldsmith_jit::reducer::{Pass, Reducer};
-use foldsmith_jit::scalar::Function;
+use foldsmith_jit::scalar::{Function, Type};
 use foldsmith_jit::vector::Capabilities;
 
 use super::fused::Binder;
@@ -43,23 +43,10 @@ impl StageWriter<'_> {
                 .enumerate()
                 .map(|(number, pass)| self.pass_kernels(list, pass, number + 1 == passes.len()))
                 .collect(),
-            merge: (!self.has_one_block()).then(|| {
-                if stage.walk != Walk::Along {
-                    return list.in_scratch("merge", &reducer.merge, &[words, words], stage.memory.vector_lanes);
-                }
-                // There is one merge for each block, so it hardly matters that they are done one by one.
-                let [a, b, output] =
-                    [Role::Input, Role::Context, Role::Output].map(|role| Operand::exact(role, words, Access::Strided));
-                list.add(
-                    "merge",
-                    loops::Kernel::Map(Map {
-                        function: reducer.merge.clone(),
-                        inputs: vec![a, b],
-                        outputs: vec![output],
-                        most_lanes: 1,
-                    }),
-                )
-            }),
+            merge: (!self.has_one_block())
+                .then(|| list.in_scratch("merge", &reducer.merge, &[words, words], stage.memory.vector_lanes)),
+            merge_neighbours: (!self.has_one_block() && stage.walk == Walk::Along)
+                .then(|| list.add("merge neighbours", merge_neighbours(reducer))),
             emit: finishes.map(|finishes| {
                 match self.binder.and_then(|binder| Some((binder, binder.program.map.as_ref()?))) {
                     Some((binder, map)) if stage.walk == Walk::Pack => {
@@ -226,15 +213,29 @@ impl StageWriter<'_> {
                 (reducer.block(self.longest), vec![sources, facts])
             }
             _ if self.has_one_block() => (last.close.clone(), scratch_operands(&self.closing_words(last))),
-            Walk::Along => {
-                return Delivery {
-                    to_state: states(),
-                    inputs: vec![Operand::exact(Role::Input, words, Access::Strided)],
-                    most_lanes: 1,
-                };
-            }
             _ => (states(), scratch_operands(&[words])),
         };
         Delivery { to_state, inputs, most_lanes: stage.memory.vector_lanes }
     }
+}
+
+/// One level of the tree over the blocks of rows. `Input` and `Context` are the even and the odd states. A column whose
+/// coordinate in `Extra` is not negative has no odd state, and keeps its even one.
+fn merge_neighbours(reducer: &Reducer) -> loops::Kernel {
+    let words = reducer.identity.len();
+    let function = Function::new(&[reducer.merge.parameters(), &[Type::I32]].concat(), |graph, arguments| {
+        let (&coordinate, states) = arguments.split_last().expect("the coordinate comes last");
+        let is_pair = coordinate.lt(coordinate.number(0.0));
+        let merged = reducer.merge.call(graph, states);
+        merged.into_iter().zip(states).map(|(merged, &even)| is_pair.select(merged, even)).collect()
+    });
+    let [even, odd] =
+        [Role::Input, Role::Context].map(|role| Operand { access: Access::Step(2), ..Operand::scratch(role, words) });
+    loops::Kernel::Map(Map {
+        function,
+        inputs: vec![even, odd, Operand { is_coordinate: true, ..Operand::scratch(Role::Extra, 1) }],
+        outputs: vec![Operand::scratch(Role::Output, words)],
+        // A vector's loads span twice its lanes.
+        most_lanes: PADDING / 2,
+    })
 }

@@ -1,10 +1,12 @@
 //! Rows, with vectors lying along them. Each block of each row is a *piece*, and buffers hold pieces row after row.
 
+use std::mem;
+use std::ops::Range;
+
 use foldsmith_balancer::tuning::SHORT_SWEEP_BYTES;
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
 use super::facts::first_highest;
-use super::pairings;
 use super::stage::{Chunk, Stage};
 
 /// Rows for one call of a pass's kernel.
@@ -31,8 +33,8 @@ impl Stage<'_> {
     #[inline]
     pub fn along(&self, chunk: &Chunk, arguments: &mut Arguments) -> Stream {
         let (states, blocks) = (self.level(chunk.level), self.blocks_along(chunk, arguments));
-        self.merge_blocks(chunk.tile.columns(), blocks, states);
-        states.stepping(blocks as i64, 0)
+        self.merge_blocks(chunk.tile.columns(), blocks, states, self.level(chunk.level + 1));
+        states
     }
 
     /// Leaves the states of each row's blocks at the chunk's level, and returns how many a row has.
@@ -50,48 +52,65 @@ impl Stage<'_> {
             self.write_facts_of_blocks(chunk, facts.stepping(blocks as i64, 1));
         }
 
-        let elects = self.plan.elects_a_block(chunk.len);
-        for number in 0..if elects { 1 } else { self.kernels.passes.len() } {
-            self.pass_over_rows(chunk, number, rows, 0, states, arguments);
+        if !self.plan.elects_a_block(chunk.len) {
+            self.run_passes(
+                (states, [1, count * blocks]),
+                arguments,
+                |number| self.context(number),
+                |number, arguments| self.fold_rows(chunk, number, rows, 0, arguments),
+                |number, output, arguments| self.close_pieces(chunk, number, 0..count * blocks, output, arguments),
+            );
+            return blocks;
         }
-        if elects {
-            for row in 0..count as i64 {
-                let winner =
-                    first_highest(self.context(1).skip(row * blocks as i64), self.kernels.element_bytes, blocks);
-                let start = winner * block as i64;
-                let elements = rows.elements.skip(row * rows.elements.y_step + start * rows.elements.x_step);
-                let piece = Rows { elements, count: 1, len: block.min(chunk.len - start as usize) };
-                self.pass_over_rows(chunk, 1, piece, row * blocks as i64 + winner, states.skip(row), arguments);
-            }
-            return 1;
+
+        self.fold_rows(chunk, 0, rows, 0, arguments);
+        self.close_pieces(chunk, 0, 0..count * blocks, self.context(1), arguments);
+        for row in 0..count {
+            let first = row * blocks;
+            let winner = first_highest(self.context(1).skip(first as i64), self.kernels.element_bytes, blocks) as usize;
+            let (start, piece) = (winner * block, first + winner);
+            let elements = rows.elements.skip(row as i64 * rows.elements.y_step + start as i64 * rows.elements.x_step);
+            self.fold_rows(chunk, 1, Rows { elements, count: 1, len: block.min(chunk.len - start) }, piece, arguments);
+            self.close_pieces(chunk, 1, piece..piece + 1, states.skip(row as i64), arguments);
         }
-        blocks
+        1
     }
 
-    /// Merges the states of each of `count` rows into its first.
+    /// Merges the `blocks` states of each of `count` rows, and leaves the rows' states side by side at `states`.
+    ///
+    /// Each level of the tree halves the states in place. Where a row's last vector could overwrite the next row's
+    /// states, the level writes to `spare` instead.
     #[inline]
-    pub fn merge_blocks(&self, count: usize, blocks: usize, states: Stream) {
-        for (distance, pairs) in pairings(blocks) {
-            let (across_rows, within_row) = ((count, blocks as i64), (pairs, 2 * distance));
-            let (inner, outer) = if count > pairs { (across_rows, within_row) } else { (within_row, across_rows) };
-            let earlier = states.stepping(inner.1, outer.1);
-            self.task.combine(self.merge(), outer.0, inner.0, earlier, earlier.skip(distance));
+    pub fn merge_blocks(&self, count: usize, mut blocks: usize, states: Stream, mut spare: Stream) {
+        let mut source = states;
+        while blocks > 1 {
+            let merged = blocks.div_ceil(2);
+            // With no block left over, the rows are as one.
+            let (rows, columns) = if blocks.is_multiple_of(2) { (1, count * merged) } else { (count, merged) };
+            let destination = match (merged, rows) {
+                (1, _) => states,
+                (_, 1) => source,
+                _ => mem::replace(&mut spare, source),
+            };
+            let earlier = source.stepping(2, blocks as i64);
+            let past_last_pair = Stream { offset: (blocks % 2) as i64 - columns as i64, ..Stream::default() };
+            self.task.call(
+                self.kernels.merge_neighbours.expect("rows of several blocks have this kernel"),
+                Arguments::default()
+                    .tile(rows, columns)
+                    .stream(Role::Input, earlier)
+                    .stream(Role::Context, earlier.skip(1))
+                    .stream(Role::Extra, past_last_pair)
+                    .stream(Role::Output, destination.stepping(1, merged as i64)),
+            );
+            (source, blocks) = (destination, merged);
         }
     }
 
-    /// Folds and closes `rows`, whose contexts and facts are from piece number `first` on.
+    /// Folds `rows`, whose contexts are from piece number `first` on.
     #[inline]
-    fn pass_over_rows(
-        &self,
-        chunk: &Chunk,
-        number: usize,
-        mut rows: Rows,
-        first: i64,
-        states: Stream,
-        arguments: &mut Arguments,
-    ) {
+    fn fold_rows(&self, chunk: &Chunk, number: usize, mut rows: Rows, first: usize, arguments: &mut Arguments) {
         let (pass, block, element_bytes) = (&self.kernels.passes[number], self.plan.block, self.kernels.element_bytes);
-        let pieces = rows.count * ((rows.len + block - 1) >> block.ilog2());
         // Rows of whole blocks that follow each other have the pieces of one long row, which streams better.
         if rows.len & (block - 1) == 0 && rows.elements.y_step == rows.len as i64 * rows.elements.x_step {
             rows = Rows { count: 1, len: rows.count * rows.len, ..rows };
@@ -110,13 +129,25 @@ impl Stage<'_> {
             tile_elements * element_bytes as i64
         };
 
-        let (folds, context) = (self.level(self.fold_level(chunk, number)), self.context(number).skip(first));
+        let (folds, context) = (self.level(self.fold_level(chunk, number)), self.context(number).skip(first as i64));
         arguments.tile(rows.count, rows.len).field(Field::Count, rounds as i64).field(Field::Ahead, ahead);
         arguments.stream(Role::Input, rows.elements).stream(Role::Context, context).stream(Role::Output, folds);
         arguments.stream(Role::Extra, self.task.buffer(self.plan.memory.staging));
-        self.fold_if_needed(number, context, [1, pieces], || self.task.call(pass.fold, arguments));
+        self.task.call(pass.fold, arguments);
+    }
 
-        arguments.tile(1, pieces).stream(Role::Extra, self.task.buffer(self.plan.memory.facts).skip(first));
-        self.close(number, arguments, folds, self.context(number + 1), states);
+    #[inline]
+    fn close_pieces(
+        &self,
+        chunk: &Chunk,
+        number: usize,
+        pieces: Range<usize>,
+        output: Stream,
+        arguments: &mut Arguments,
+    ) {
+        let [context, facts] = [self.context(number), self.task.buffer(self.plan.memory.facts)]
+            .map(|buffer| buffer.skip(pieces.start as i64));
+        arguments.tile(1, pieces.len()).stream(Role::Context, context).stream(Role::Extra, facts);
+        self.close(number, arguments, self.level(self.fold_level(chunk, number)), output);
     }
 }

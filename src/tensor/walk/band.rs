@@ -49,7 +49,7 @@ impl Stage<'_> {
                 }
             }
         }
-        self.merge_blocks(1, range.len().div_ceil(BLOCK), states);
+        self.merge_blocks(1, range.len().div_ceil(BLOCK), states, states);
         self.copy(1, states, self.level(level));
         self.level(level)
     }

@@ -36,15 +36,18 @@ impl Stage<'_> {
         let in_lanes = |buffer: Stream| buffer.stepping(1, self.plan.lanes_pitch(columns) as i64);
         let states = self.level(chunk.level).stepping(1, facts.y_step);
         let matrix = Matrix { elements, rows, whole_rows, columns, last_len: chunk.len % block };
-        for number in 0..self.kernels.passes.len() {
-            let context = in_lanes(self.context(number));
-            let folds = self.level(self.fold_level(chunk, number)).stepping(1, facts.y_step);
-            self.fold_if_needed(number, context, [rows, columns], || {
-                self.fold_narrow(number, &matrix, [context, folds], arguments);
-            });
-            arguments.tile(rows, columns).stream(Role::Context, context).stream(Role::Extra, facts);
-            self.close(number, arguments, folds, in_lanes(self.context(number + 1)), states);
-        }
+        let context = |number| in_lanes(self.context(number));
+        let folds = |number| self.level(self.fold_level(chunk, number)).stepping(1, facts.y_step);
+        self.run_passes(
+            (states, [rows, columns]),
+            arguments,
+            context,
+            |number, arguments| self.fold_narrow(number, &matrix, [context(number), folds(number)], arguments),
+            |number, output, arguments| {
+                arguments.tile(rows, columns).stream(Role::Context, context(number)).stream(Role::Extra, facts);
+                self.close(number, arguments, folds(number), output);
+            },
+        );
         if blocks > 1 {
             self.task.merge_rows(self.merge(), blocks, columns, states);
         }

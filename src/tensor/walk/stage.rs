@@ -11,6 +11,7 @@ use super::along::Rows;
 use super::facts::{Blocks, all_decided};
 use super::tiles::{Origin, POINT, Span, Tile, for_each_region, for_each_tile, row_major};
 use super::{Callee, Task};
+use crate::scales::Scales;
 use crate::tensor::recipe::{KernelId, StageKernels};
 
 /// Where results go, and the kernel that puts them there.
@@ -234,22 +235,58 @@ impl Stage<'_> {
         self.task.buffer(self.plan.memory.contexts[number % 2])
     }
 
-    /// Calls `fold`, unless pass `number` is a retry that no block of this tile of its `context` needs.
+    /// Runs all passes over a tile of blocks, whose `states` lie as `tile` rows and columns.
+    ///
+    /// `fold(number, _)` folds a pass, and `close(number, output, _)` closes it. `context(number)` is a pass's context.
     #[inline]
-    pub fn fold_if_needed(&self, number: usize, context: Stream, tile: [usize; 2], fold: impl FnOnce()) {
-        match (&self.kernels.passes[number].scales, self.task.run.callee) {
-            (Some(scales), Callee::Recorder(recorder)) => recorder.record_retry(scales, context, tile, fold),
-            // SAFETY: closing the pass before has written that tile, in the task's own scratch.
-            (Some(scales), Callee::Module(_)) if unsafe { scales.are_one(context, tile) } => {}
-            _ => fold(),
+    pub fn run_passes(
+        &self,
+        (states, tile): (Stream, [usize; 2]),
+        arguments: &mut Arguments,
+        context: impl Fn(usize) -> Stream,
+        fold: impl Fn(usize, &mut Arguments),
+        close: impl Fn(usize, Stream, &mut Arguments),
+    ) {
+        let (last, last_pass) = (self.kernels.passes.len() - 1, self.kernels.passes.last().expect("there is a pass"));
+        let last_plain = last - usize::from(last_pass.scales.is_some());
+        for number in 0..last_plain {
+            fold(number, arguments);
+            close(number, context(number + 1), arguments);
+        }
+        fold(last_plain, arguments);
+        match &last_pass.scales {
+            None => close(last, states, arguments),
+            // What a retry takes as its context is already the state of a block in range.
+            Some(scales) if last_pass.close.is_some() => {
+                close(last_plain, states, arguments);
+                self.if_out_of_range(scales, states, tile, || {
+                    close(last_plain, context(last), arguments);
+                    fold(last, arguments);
+                    close(last, states, arguments);
+                });
+            }
+            Some(scales) => {
+                close(last_plain, context(last), arguments);
+                self.if_out_of_range(scales, context(last), tile, || fold(last, arguments));
+                close(last, states, arguments);
+            }
         }
     }
 
-    /// Closes pass `number` for the tile, context and facts in `arguments`: into `next_context`, or at last into `states`.
     #[inline]
-    pub fn close(&self, number: usize, arguments: &mut Arguments, folds: Stream, next_context: Stream, states: Stream) {
+    fn if_out_of_range(&self, scales: &Scales, states: Stream, tile: [usize; 2], retry: impl FnOnce()) {
+        match self.task.run.callee {
+            Callee::Recorder(recorder) => recorder.record_retry(scales, states, tile, retry),
+            // SAFETY: closing a pass has just written that tile, in the task's own scratch.
+            Callee::Module(_) if unsafe { scales.are_one(states, tile) } => {}
+            Callee::Module(_) => retry(),
+        }
+    }
+
+    /// Closes pass `number` for the tile, context and facts in `arguments`, unless that is left to the sink.
+    #[inline]
+    pub fn close(&self, number: usize, arguments: &mut Arguments, folds: Stream, output: Stream) {
         if let Some(close) = self.kernels.passes[number].close {
-            let output = if number + 1 < self.kernels.passes.len() { next_context } else { states };
             self.task.call(close, arguments.stream(Role::Input, folds).stream(Role::Output, output));
         }
     }

@@ -24,12 +24,20 @@ impl Stage<'_> {
         let tiled = |buffer: Stream| buffer.stepping(1, facts.y_step);
         let states = tiled(self.level(chunk.level));
         arguments.tile(tile[0], tile[1]).stream(Role::Extra, facts);
-        for (number, pass) in self.kernels.passes.iter().enumerate() {
-            let (folds, context) = (tiled(self.level(self.fold_level(chunk, number))), tiled(self.context(number)));
-            arguments.stream(Role::Context, context);
-            self.fold_if_needed(number, context, tile, || self.fold_wide(chunk, pass, folds, arguments));
-            self.close(number, arguments, folds, tiled(self.context(number + 1)), states);
-        }
+        let context = |number| tiled(self.context(number));
+        let folds = |number| tiled(self.level(self.fold_level(chunk, number)));
+        self.run_passes(
+            (states, tile),
+            arguments,
+            context,
+            |number, arguments| {
+                arguments.stream(Role::Context, context(number));
+                self.fold_wide(chunk, &self.kernels.passes[number], folds(number), arguments);
+            },
+            |number, output, arguments| {
+                self.close(number, arguments.stream(Role::Context, context(number)), folds(number), output);
+            },
+        );
         states
     }
 
