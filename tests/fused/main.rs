@@ -76,8 +76,8 @@ fn an_index_beside_a_sum_down_short_columns() {
     let x: Vec<u64> = (0..SIDE * SIDE).map(|i| if i / SIDE == i % SIDE { 1 } else { 2 }).collect();
     for target in targets() {
         let fuse = Fuse::new().input(DType::U64, &[SIDE, SIDE]).axes(&[0]).target(target);
-        let fuse = fuse.result(&Expr::input(0).reduce(Op::ArgMin));
-        let kernel = fuse.result(&Expr::input(0).cast(DType::F64).reduce(Op::Sum)).compile().unwrap();
+        let fuse = fuse.result(Expr::input(0).reduce(Op::ArgMin));
+        let kernel = fuse.result(Expr::input(0).cast(DType::F64).reduce(Op::Sum)).compile().unwrap();
         let (mut indices, mut sums) = ([0i64; SIDE], [0f64; SIDE]);
         kernel.call().input(&x).output(&mut indices).output(&mut sums).run().unwrap();
         assert_eq!(indices, std::array::from_fn(|column| column as i64), "{target}");
