@@ -60,9 +60,9 @@ pub(super) enum Reduction {
         dtype: Option<DType>,
     },
     MaxAndExponentials,
-    /// The sum of squares of the elements times a scale that keeps it in range, and that scale.
+    /// The sum of squares of the elements times a scale that keeps it in range; that scale; and its reciprocal.
     ScaledSquares,
-    /// The mean; the mean and the variance of the elements times such a scale; and the scale.
+    /// The mean; the mean and the variance of the elements times such a scale; the scale; and its reciprocal.
     ScaledMoments,
     Own(Arc<Definition>),
 }

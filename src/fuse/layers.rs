@@ -114,16 +114,18 @@ struct Factors {
 }
 
 impl Factors {
-    /// From the mean square of a row's elements times `scale`.
-    fn new(scaled_mean_square: Expr, scale: &Expr, epsilon: Expr) -> Self {
+    /// From the mean square of a row's elements times `scale`. `unit` is the reciprocal of `scale`.
+    fn new(scaled_mean_square: Expr, scale: &Expr, unit: Expr, epsilon: Expr) -> Self {
         let scaled = scaled_mean_square + &epsilon * scale * scale;
         // An epsilon that overflows when it is scaled up is too large for the mean square to change a bit of it.
         let is_epsilon_alone = scale.gt(1.0) & scaled.equal(f64::INFINITY);
         let (root, root_scale) =
             (is_epsilon_alone.select(epsilon, scaled).rsqrt(), is_epsilon_alone.select(1.0, scale));
         // Scaling down no further than a difference of two elements needs keeps small elements from underflowing.
-        let first = scale.max(0.25);
-        Self { rstd: &root * &root_scale, second: root * (root_scale / &first), first }
+        let is_scaled_down = scale.lt(1.0);
+        let first = is_scaled_down.select(0.25, scale);
+        let root_scale_over_first = is_epsilon_alone.select(unit, is_scaled_down.select(scale * 4.0, 1.0));
+        Self { rstd: &root * root_scale, second: root * root_scale_over_first, first }
     }
 }
 
@@ -131,8 +133,8 @@ impl Norm {
     /// `x / sqrt(mean(x * x) + epsilon)`. No step overflows or underflows unless the result does.
     pub fn rms(x: impl Into<Expr>, epsilon: impl Into<Expr>) -> Self {
         let x = x.into();
-        let [squares, scale] = x.results_of(Reduction::ScaledSquares);
-        let Factors { rstd, first, second } = Factors::new(squares / Expr::count(), &scale, epsilon.into());
+        let [squares, scale, unit] = x.results_of(Reduction::ScaledSquares);
+        let Factors { rstd, first, second } = Factors::new(squares / Expr::count(), &scale, unit, epsilon.into());
         let normalised = &x * first * second;
         Self { normalised, mean: x.reduce(Op::Mean), rstd, weight: None, bias: None }
     }
@@ -140,8 +142,8 @@ impl Norm {
     /// `(x - mean(x)) / sqrt(var(x) + epsilon)`. No step overflows or underflows unless the result does.
     pub fn layer(x: impl Into<Expr>, epsilon: impl Into<Expr>) -> Self {
         let x = x.into();
-        let [mean, scaled_mean, variance, scale] = x.results_of(Reduction::ScaledMoments);
-        let Factors { rstd, first, second } = Factors::new(variance, &scale, epsilon.into());
+        let [mean, scaled_mean, variance, scale, unit] = x.results_of(Reduction::ScaledMoments);
+        let Factors { rstd, first, second } = Factors::new(variance, &scale, unit, epsilon.into());
         // A subnormal mean has fewer digits than the scaled one.
         let centre = scale.gt(1.0).select(scaled_mean, &mean * &first);
         let normalised = x.fma(first, -centre) * second;

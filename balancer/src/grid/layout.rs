@@ -147,7 +147,10 @@ impl Choice<'_> {
             .min(held)
         });
         let mut best = self.with_budget(budget);
-        while budget > 1 && self.workgroups(&best) * best.threads() < ENOUGH_THREADS * self.processors {
+        while budget > 1
+            && !self.has_costly_tree()
+            && self.workgroups(&best) * best.threads() < ENOUGH_THREADS * self.processors
+        {
             budget /= 2;
             let lighter = self.with_budget(budget);
             if self.len > lighter.chunk() && self.len <= best.chunk() {
@@ -159,6 +162,12 @@ impl Choice<'_> {
             best.load = Self { nest: None, ..*self }.widest(nest.dim.len, &[self.kept, self.run]);
         }
         best
+    }
+
+    /// Every thread of a workgroup computes each level of the tree over its states. If a merge is costly, more threads
+    /// therefore add more time than they save.
+    fn has_costly_tree(&self) -> bool {
+        self.leaf == Leaf::Subtrees && self.traits.merge_cost > COSTLY_MERGE
     }
 
     fn x(&self) -> &Dim<Term> {
@@ -379,7 +388,8 @@ impl Choice<'_> {
         if blocks.saturating_mul(one_block) <= most {
             layout.blocks = blocks;
         } else if self.leaf == Leaf::Subtrees {
-            layout.blocks = most / one_block;
+            let most = if self.has_costly_tree() { most.min(COSTLY_MERGE_WORKGROUP) } else { most };
+            layout.blocks = (most / one_block).max(1);
         } else {
             layout.blocks = (WORKGROUP / one_block).max(1);
             while layout.blocks > 1

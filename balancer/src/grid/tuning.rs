@@ -120,6 +120,10 @@ pub const SPARED_ELEMENTS: usize = 1 << 16;
 
 /// The bytes of stored states that one thread merges. Level.
 pub const MERGED_BYTES: usize = 128;
+/// A merge of more operations than this, such as a variance's, is done by few threads with several states each.
+pub const COSTLY_MERGE: usize = 32;
+/// The threads of such a workgroup, unless more would spare a launch.
+pub const COSTLY_MERGE_WORKGROUP: usize = 256;
 /// States larger than this go from thread to thread through workgroup memory, not by shuffles. Level.
 pub const SHUFFLED_STATE_BYTES: usize = 64;
 /// The words that a thread joins after one trip through workgroup memory. With a trip for each level, a launch takes

@@ -21,13 +21,14 @@ pub fn l2(types: Signature) -> Reducer {
     float_sum(types.input, accumulator, Term::Square, |sum| sum.sqrt().result(types.output))
 }
 
-/// Two results, of the accumulator's type: the sum of squares of the elements times a [scale](super::range), and that
-/// scale. The state has the count of elements before those.
+/// Three results, of the accumulator's type: the sum of squares of the elements times a [scale](super::range), that
+/// scale, and its reciprocal. The state is (count, squares, scale).
 pub fn scaled_squares(types: Signature) -> Reducer {
     let ty = types.accumulator();
     let plain = float_sum(types.input, ty, Term::Square, |sum| sum);
     let Some(guard) = Guard::OverflowAndUnderflow.if_needed(types) else {
-        let finish = Function::new(&[ty], |graph, v| vec![plain.finish.call(graph, v)[0], v[0].number(1.0)]);
+        let finish =
+            Function::new(&[ty], |graph, v| vec![plain.finish.call(graph, v)[0], v[0].number(1.0), v[0].number(1.0)]);
         return Reducer { finish, ..plain };
     };
     let close = Function::new(&[ty; 2], |_, v| {
@@ -54,7 +55,7 @@ pub fn scaled_squares(types: Signature) -> Reducer {
             let scale = guard.scale_for(squares_at(count.number(1.0)), count, None);
             vec![count, squares_at(scale), scale]
         }),
-        finish: Function::new(&[ty; 3], |_, v| vec![v[1], v[2]]),
+        finish: Function::new(&[ty; 3], |_, v| vec![v[1], v[2], v[2].reciprocal_of_power_of_two()]),
         ..plain
     }
 }

@@ -17,7 +17,8 @@ pub enum Spread {
     Variance,
     /// Its square root.
     StandardDeviation,
-    /// Three results: the mean and the variance of the elements times a scale, which keeps both in range, and that scale.
+    /// Four results: the mean and the variance of the elements times a scale, which keeps both in range; that scale;
+    /// and its reciprocal.
     Scaled,
 }
 
@@ -32,7 +33,7 @@ pub fn variance(types: Signature, spread: Spread, with_mean: bool) -> Reducer {
         let spread = match spread {
             Spread::Variance => vec![variance * unit * unit],
             Spread::StandardDeviation => vec![variance.sqrt() * unit],
-            Spread::Scaled => vec![mean.fma(scale, residual), variance, scale],
+            Spread::Scaled => vec![mean.fma(scale, residual), variance, scale, unit],
         };
         let corrected = residual.fma(unit, mean);
         let mean = corrected.is_finite().select(corrected, mean) + mean.number(0.0);
