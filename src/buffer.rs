@@ -3,6 +3,8 @@
 use std::marker::PhantomData;
 use std::{ptr, slice};
 
+use smallvec::SmallVec;
+
 use crate::error::{ensure, error};
 use crate::{DType, Element, Error};
 
@@ -17,13 +19,26 @@ pub(crate) struct Region {
 impl Region {
     /// The first `len` elements, if there are that many of `dtype`.
     #[inline(always)]
-    pub fn first(self, len: usize, dtype: DType, what: &str) -> Result<Self, Error> {
+    pub fn cut_to(self, len: usize, dtype: DType) -> Option<Self> {
         let bytes = len.saturating_mul(dtype.size());
-        if self.dtype == dtype && bytes <= self.bytes {
-            Ok(Self { bytes, ..self })
-        } else {
-            Err(mismatch(self.dtype, self.bytes, len, dtype, what))
+        (self.dtype == dtype && bytes <= self.bytes).then_some(Self { bytes, ..self })
+    }
+
+    /// As `cut_to`, with an error that calls this buffer `what`.
+    #[inline(always)]
+    pub fn first(self, len: usize, dtype: DType, what: &str) -> Result<Self, Error> {
+        self.cut_to(len, dtype).ok_or_else(|| self.mismatch(len, dtype, what))
+    }
+
+    /// Why `cut_to` has failed.
+    #[cold]
+    pub fn mismatch(self, len: usize, wanted: DType, what: &str) -> Error {
+        let Self { dtype, bytes, .. } = self;
+        if dtype != wanted {
+            return error!(Type, "the {what} has type {dtype}, but the kernel is for {wanted}");
         }
+        let unit = if wanted == DType::U8 { "bytes" } else { "elements" };
+        error!(Buffer, "the {what} is too short: it has {} {unit} and needs {len}", bytes / wanted.size())
     }
 
     /// # Safety
@@ -43,13 +58,19 @@ impl Region {
     }
 }
 
+/// One of a call's buffers, after its address space. Addresses compare only within one space.
+pub(crate) type Buffer = (u64, Region);
+
+/// The inputs of a call, and then its outputs.
+pub(crate) type Buffers = SmallVec<[Buffer; 6]>;
+
 /// A buffer's name, type and length.
 pub(crate) type Wanted = (&'static str, DType, usize);
 
 /// Cuts a call's buffers, each with its address space, to those that are wanted. The last `outputs` of those may overlap
 /// no other. `given` counts the call's inputs and its outputs.
 pub(crate) fn fit_apart(
-    buffers: &mut [(u64, Region)],
+    buffers: &mut [Buffer],
     given: [usize; 2],
     wanted: &[Wanted],
     outputs: usize,
@@ -63,34 +84,12 @@ pub(crate) fn fit_apart(
     for (at, &(name, dtype, len)) in wanted.iter().enumerate() {
         let (space, region) = (buffers[at].0, buffers[at].1.first(len, dtype, name)?);
         buffers[at].1 = region;
-        let overlaps = |&(of, other): &(u64, Region)| at >= inputs && of == space && other.overlaps(region);
+        let overlaps = |&(of, other): &Buffer| at >= inputs && of == space && other.overlaps(region);
         if let Some(other) = buffers[..at].iter().position(overlaps) {
             return Err(error!(Buffer, "an output overlaps the {}", wanted[other].0));
         }
     }
     Ok(())
-}
-
-/// Visits the place of each element of an array with these lengths and strides, in no particular order.
-pub(crate) fn for_each_place(axes: &[(usize, Option<isize>)], mut visit: impl FnMut(usize)) {
-    for element in 0..axes.iter().map(|&(len, _)| len).product() {
-        let (mut outer, mut dense, mut place) = (element, 1, 0);
-        for &(len, stride) in axes.iter().rev() {
-            place += outer % len * stride.map_or(dense, isize::unsigned_abs);
-            (outer, dense) = (outer / len, dense * len);
-        }
-        visit(place);
-    }
-}
-
-#[cold]
-fn mismatch(found: DType, bytes: usize, len: usize, wanted: DType, what: &str) -> Error {
-    if found == wanted {
-        let unit = if wanted == DType::U8 { "bytes" } else { "elements" };
-        error!(Buffer, "the {what} is too short: it has {} {unit} and needs {len}", bytes / wanted.size())
-    } else {
-        error!(Type, "the {what} has type {found}, but the kernel is for {wanted}")
-    }
 }
 
 /// Elements that a kernel reads. Make one from a slice, an array or a `Vec` with `into`.

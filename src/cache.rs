@@ -1,20 +1,17 @@
 //! Bounded caches of plans and of code. Whatever is in use is shared, and so outlives its eviction.
 
-use std::fmt::Display;
 use std::hash::Hash;
 use std::iter;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use foldsmith_targets::Module;
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
-use crate::error::error;
-use crate::tensor::KernelList;
-use crate::{Error, Fuse, FusedKernel, Kernel, Reduce, SegmentKernel, Target, gpu, inspect, process, segments, shards};
+use crate::error::Error;
+use crate::process::PerProcess;
 
-/// Not part of the `Process`, so that a forked child keeps it.
+/// A forked child keeps this, though it starts with empty caches.
 static CAPACITY: AtomicUsize = AtomicUsize::new(1024);
 
 /// What the caches of this process hold, and how they have served it. See [`cache_stats`].
@@ -39,19 +36,18 @@ pub struct CacheStats {
 
 /// The state of the caches that all threads share.
 pub fn cache_stats() -> CacheStats {
-    let Caches { kernels, fused, segmented, shards, state_arithmetic, modules, shaders } = &process::current().caches;
-    let (problems, code) = (
-        [kernels.counts(), fused.counts(), segmented.counts(), shards.counts(), state_arithmetic.counts()],
-        [modules.counts(), shaders.counts()],
-    );
+    let all: Vec<(Holds, Counts)> = caches_in_use().iter().map(|cache| cache.counts()).collect();
+    let total = |wanted: Holds, count: fn(&Counts) -> u64| -> u64 {
+        all.iter().filter(|(holds, _)| *holds == wanted).map(|(_, counts)| count(counts)).sum()
+    };
     CacheStats {
         capacity: CAPACITY.load(Ordering::Relaxed),
-        problems: problems.iter().map(|counts| counts.held).sum(),
-        code: code.iter().map(|counts| counts.held).sum(),
-        hits: problems.iter().map(|counts| counts.hits).sum(),
-        misses: problems.iter().map(|counts| counts.misses).sum(),
-        compiles: code.iter().map(|counts| counts.insertions).sum(),
-        evictions: problems.iter().chain(&code).map(|counts| counts.evictions).sum(),
+        problems: total(Holds::Problems, |counts| counts.held) as usize,
+        code: total(Holds::Code, |counts| counts.held) as usize,
+        hits: total(Holds::Problems, |counts| counts.hits),
+        misses: total(Holds::Problems, |counts| counts.misses),
+        compiles: total(Holds::Code, |counts| counts.insertions),
+        evictions: all.iter().map(|(_, counts)| counts.evictions).sum(),
     }
 }
 
@@ -61,79 +57,76 @@ pub fn cache_stats() -> CacheStats {
 /// A kernel that its user holds stays valid, and its code is freed with it.
 pub fn set_cache_capacity(entries: usize) {
     CAPACITY.store(entries, Ordering::Relaxed);
-    let Caches { kernels, fused, segmented, shards, state_arithmetic, modules, shaders } = &process::current().caches;
-    kernels.trim();
-    fused.trim();
-    segmented.trim();
-    shards.trim();
-    state_arithmetic.trim();
-    modules.trim();
-    shaders.trim();
+    let caches = caches_in_use().clone();
+    caches.into_iter().for_each(AnyCache::trim);
 }
 
 /// Calls the function that it is given, which compiles a kernel and puts it into its cache.
 pub(crate) type OnMiss<'a, K> = &'a dyn Fn(&(dyn Fn() -> Result<K, Error> + Sync)) -> Result<K, Error>;
 
-#[derive(Default)]
-pub(crate) struct Caches {
-    /// By problem, so that a repeated call costs one look-up.
-    pub kernels: Cache<Reduce, Kernel>,
-    pub fused: Cache<Fuse, FusedKernel>,
-    pub segmented: Cache<segments::Description, SegmentKernel>,
-    pub shards: shards::KernelCache,
-    pub state_arithmetic: shards::ArithmeticCache,
-    /// By what the code is specialised on, which many problems share.
-    modules: Cache<(Target, KernelList), Arc<Module>>,
-    pub shaders: gpu::Shaders,
-}
-
-/// Compiles kernels together, or finds them compiled. `label` names new code in dumps and profiles.
-pub(crate) fn module(target: Target, label: impl Display, list: KernelList) -> Result<Arc<Module>, Error> {
-    let runnable = target.runnable()?;
-    let key = (target, list);
-    let modules = &process::current().caches.modules;
-    if let Some(module) = modules.get(&key) {
-        return Ok(module);
-    }
-    let programs = key.1.kernels.iter().map(|kernel| kernel.build(runnable.isa().capabilities())).collect();
-    let module = Module::new(runnable, programs)
-        .map(Arc::new)
-        .map_err(|cause| error!(Target, "no executable memory for {target} code: {cause}"))?;
-    inspect::publish(&label.to_string(), &key.1, &module);
-    Ok(modules.insert(key, module))
+/// What a cache's entries count as in [`CacheStats`].
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Holds {
+    /// Kernels by their description, so that a repeated call costs one look-up.
+    Problems,
+    /// Code by what it is specialised on, which many problems share.
+    Code,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Counts {
-    held: usize,
+    held: u64,
     hits: u64,
     misses: u64,
     insertions: u64,
     evictions: u64,
 }
 
-/// Nothing slow happens under its lock: two threads may rather compile the same kernel.
-pub(crate) struct Cache<K, V>(Mutex<(LruCache<K, V, FxBuildHasher>, Counts)>);
-
-impl<K: Hash + Eq, V> Default for Cache<K, V> {
-    fn default() -> Self {
-        Self(Mutex::new((LruCache::unbounded_with_hasher(FxBuildHasher), Counts::default())))
-    }
+/// What can be done to a cache without knowing its types.
+trait AnyCache: Sync {
+    fn counts(&'static self) -> (Holds, Counts);
+    fn trim(&'static self);
 }
 
-impl<K: Hash + Eq, V: Clone> Cache<K, V> {
-    fn lock(&self) -> MutexGuard<'_, (LruCache<K, V, FxBuildHasher>, Counts)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+fn caches_in_use() -> MutexGuard<'static, Vec<&'static dyn AnyCache>> {
+    static IN_USE: PerProcess<Mutex<Vec<&'static dyn AnyCache>>> = PerProcess::new();
+    IN_USE.get_or_make(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+type Entries<K, V> = (LruCache<K, V, FxBuildHasher>, Counts);
+
+/// A cache for a `static`. Nothing slow happens under its lock: two threads may rather compile the same kernel.
+pub(crate) struct Cache<K: 'static, V: 'static> {
+    holds: Holds,
+    entries: PerProcess<Mutex<Entries<K, V>>>,
+}
+
+impl<K: Hash + Eq + Send, V: Clone + Send> Cache<K, V> {
+    pub const fn new(holds: Holds) -> Self {
+        Self { holds, entries: PerProcess::new() }
     }
 
-    pub fn get(&self, key: &K) -> Option<V> {
-        let (entries, counts) = &mut *self.lock();
-        let found = entries.get(key).cloned();
-        *if found.is_some() { &mut counts.hits } else { &mut counts.misses } += 1;
+    #[inline]
+    fn lock(&self) -> MutexGuard<'static, Entries<K, V>> {
+        let empty = || Mutex::new((LruCache::unbounded_with_hasher(FxBuildHasher), Counts::default()));
+        self.entries.get_or_make(empty).lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn get(&'static self, key: &K) -> Option<V> {
+        let (found, is_first_use) = {
+            let (entries, counts) = &mut *self.lock();
+            let found = entries.get(key).cloned();
+            *if found.is_some() { &mut counts.hits } else { &mut counts.misses } += 1;
+            (found, counts.hits + counts.misses == 1)
+        };
+        if is_first_use {
+            caches_in_use().push(self);
+        }
         found
     }
 
-    pub fn insert(&self, key: K, value: V) -> V {
+    /// Adds what `get` did not find.
+    pub fn insert(&'static self, key: K, value: V) -> V {
         // Bound to a name, like the evicted, so that its pages are unmapped after the lock is released.
         let _replaced = {
             let (entries, counts) = &mut *self.lock();
@@ -144,17 +137,33 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
         value
     }
 
-    fn trim(&self) {
+    /// Finds a kernel, or has `on_miss` call `compile` for it.
+    #[inline]
+    pub fn get_or_compile(
+        &'static self,
+        key: &K,
+        on_miss: OnMiss<'_, V>,
+        compile: fn(&K) -> Result<V, Error>,
+    ) -> Result<V, Error>
+    where
+        K: Clone + Sync,
+    {
+        self.get(key).map_or_else(|| on_miss(&|| Ok(self.insert(key.clone(), compile(key)?))), Ok)
+    }
+}
+
+impl<K: Hash + Eq + Send, V: Clone + Send> AnyCache for Cache<K, V> {
+    fn counts(&'static self) -> (Holds, Counts) {
+        let (entries, counts) = &*self.lock();
+        (self.holds, Counts { held: entries.len() as u64, ..*counts })
+    }
+
+    fn trim(&'static self) {
         let _evicted: Vec<(K, V)> = {
             let (entries, counts) = &mut *self.lock();
             let excess = entries.len().saturating_sub(CAPACITY.load(Ordering::Relaxed));
             counts.evictions += excess as u64;
             iter::from_fn(|| entries.pop_lru()).take(excess).collect()
         };
-    }
-
-    fn counts(&self) -> Counts {
-        let (entries, counts) = &*self.lock();
-        Counts { held: entries.len(), ..*counts }
     }
 }

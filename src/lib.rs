@@ -31,8 +31,13 @@ mod arrays;
 mod balance;
 mod buffer;
 mod cache;
+mod cpu;
+#[cfg(feature = "gpu")]
+mod device;
 mod dtype;
 mod error;
+mod executable;
+mod explanation;
 mod fuse;
 #[cfg_attr(not(feature = "gpu"), path = "gpu/absent.rs")]
 mod gpu;
@@ -43,12 +48,13 @@ mod op;
 mod partials;
 mod pool;
 mod process;
+mod program;
 mod ranges;
-mod scales;
 mod scratch;
 mod segments;
 mod settings;
 mod shards;
+mod stderr;
 mod sync;
 mod target;
 mod tensor;
@@ -58,24 +64,28 @@ pub use arrays::ArrayReduce;
 pub use balance::{Assignment, Balance, Balancer};
 pub use buffer::{Input, Output};
 pub use cache::{CacheStats, cache_stats, set_cache_capacity};
+#[cfg(feature = "cuda")]
+pub use device::cuda;
+#[cfg(feature = "wgpu")]
+pub use device::webgpu;
+#[cfg(feature = "gpu")]
+pub use device::{Argument, Export, ExportCall, ExportedLaunch, GpuCall};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind};
+pub use explanation::Explanation;
 pub use fuse::{Expr, Fuse, FusedCall, FusedKernel, Norm, Reducer, Softmax};
-#[cfg(feature = "cuda")]
-pub use gpu::cuda;
-#[cfg(feature = "wgpu")]
-pub use gpu::webgpu;
-#[cfg(feature = "gpu")]
-pub use gpu::{Argument, DeviceSegments, Export, ExportedLaunch, GpuCall};
 pub use half::{bf16, f16};
 pub use op::Op;
 pub use partials::{Accumulate, Accumulator, GroupReduce, GroupReducer, GroupRun, Reduce2d, Reducer2d, Tiling};
 pub use pool::{Crew, Pool, default_threads};
+pub use program::Order;
 pub use ranges::{CopyRanges, RangeCall, RangeCopier, RangeRequest, Ranges};
+#[cfg(feature = "gpu")]
+pub use segments::DeviceSegments;
 pub use segments::{SegmentCall, SegmentKernel, SegmentReduce, Segments, Spmv};
 pub use shards::{Shard, ShardState};
 pub use target::Target;
-pub use tensor::{Call, Explanation, Kernel, Order, Reduce};
+pub use tensor::{Call, Kernel, Reduce};
 
 /// Makes the manual's examples run as tests. Those for a GPU are functions, which are only compiled.
 #[cfg(all(doctest, feature = "cuda", feature = "wgpu", feature = "ndarray"))]

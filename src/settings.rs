@@ -3,8 +3,8 @@
 use std::env;
 use std::path::PathBuf;
 
-use crate::inspect;
 use crate::lazy::Lazy;
+use crate::stderr;
 
 pub(crate) static SETTINGS: Lazy<Settings> = Lazy::new(Settings::read);
 
@@ -42,7 +42,7 @@ fn switch(name: &str, default: bool, choices: &str) -> bool {
         "1" | "on" | "true" | "yes" => true,
         "0" | "off" | "false" | "no" => false,
         other => {
-            inspect::print(format_args!("{name} is ignored: it must be {choices}, not {other:?}"));
+            stderr::print(format_args!("{name} is ignored: it must be {choices}, not {other:?}"));
             default
         }
     }

@@ -68,15 +68,8 @@ impl Target {
         matches!(self, Self::Cuda | Self::Wgpu | Self::GpuInterpreter)
     }
 
-    /// Finds out whether the target runs on this machine. For a GPU that starts its driver.
-    ///
-    /// # Errors
-    /// Why it does not.
-    pub fn check(self) -> Result<(), Error> {
-        if self.is_gpu() { crate::gpu::check(self) } else { self.runnable().map(drop) }
-    }
-
     /// The error for a GPU target that this build lacks.
+    #[cfg(not(all(feature = "cuda", feature = "wgpu")))]
     pub(crate) fn left_out(self) -> Error {
         let feature = if self == Self::GpuInterpreter { "gpu" } else { self.name() };
         error!(Target, "foldsmith was built without the Cargo feature `{feature}`, so target {self} does not run here")
@@ -143,7 +136,7 @@ impl Target {
             let (started, result) = (Instant::now(), compile(target));
             match &result {
                 Ok(compiled) => inspect::compiled(started, || describe(compiled)),
-                Err(refusal) if refusal.kind() == ErrorKind::Target => inspect::declined(target, refusal),
+                Err(refusal) if refusal.kind() == ErrorKind::Target => inspect::declined(target.name(), refusal),
                 Err(_) => {}
             }
             result
@@ -172,8 +165,8 @@ impl Target {
         if is_first(&HAS_CHOSEN) {
             for &target in PREFERRED.iter().take_while(|&&target| target != best) {
                 match target.runnable() {
-                    Ok(_) => inspect::declined(target, format_args!("it is no wider than {best}")),
-                    Err(reason) => inspect::declined(target, reason),
+                    Ok(_) => inspect::declined(target.name(), format_args!("it is no wider than {best}")),
+                    Err(reason) => inspect::declined(target.name(), reason),
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! What the GPU targets do before they reach a driver: their refusals, plans and exported source.
 
 use foldsmith::cuda::{Memory, Stream};
-use foldsmith::{Argument, DType, ErrorKind, GroupReduce, Op, Reduce, Target};
+use foldsmith::{Argument, DType, ErrorKind, Expr, Fuse, GroupReduce, Norm, Op, Reduce, Target};
 
 fn sum(target: Target) -> Reduce {
     Reduce::new(Op::Sum, DType::F32, &[4096, 3072]).axes(&[0]).target(target)
@@ -61,8 +61,8 @@ fn source_needs_no_gpu() {
     let [first, last] = &export.launches[..] else { panic!("{export:?}") };
     assert!(first.source.contains(&format!(".entry {}", first.entry)));
     assert!(first.source.lines().any(|line| line.contains("ld.global") && line.contains(".v4.")));
-    assert_eq!((first.arguments[0], last.arguments[1]), (Argument::Input(0), Argument::Output(0)));
-    assert!(matches!(first.arguments[1], Argument::Scratch { offset: 0, bytes, .. } if bytes <= export.scratch_bytes));
+    assert_eq!((first.arguments[1], last.arguments[1]), (Argument::Input(0), Argument::Output(0)));
+    assert!(matches!(first.arguments[0], Argument::Scratch { offset: 0, bytes, .. } if bytes <= export.scratch_bytes));
     assert!(sum(Target::Cuda).explain().unwrap().disassembly().unwrap().contains(&first.source));
     assert_eq!(sum(Target::Interpreter).export().unwrap_err().kind(), ErrorKind::Target);
 }
@@ -75,4 +75,22 @@ fn short_rows_that_would_share_a_bank_go_to_teams() {
     };
     assert!(plan(31).contains(" 1 to a block"));
     assert!(!plan(32).contains(" 1 to a block"));
+}
+
+#[test]
+fn a_fused_export_has_one_source_for_all_calls() {
+    let normalised = Norm::rms(Expr::input(0), Expr::scalar(0)).output();
+    let fuse = Fuse::new().input(DType::F32, &[640, 576]).scalar(DType::F32).axes(&[1]).dynamic(&[0]);
+    let fuse = fuse.write(&normalised / normalised.reduce(Op::AbsMax)).target(Target::Cuda);
+    let launch = |rows: usize, epsilon: f32| {
+        let mut launches = fuse.export_call().scalar(epsilon).shape(&[rows, 576]).export().unwrap().launches;
+        assert_eq!(launches.len(), 1, "a workgroup holds a row, so all stages share a launch");
+        launches.remove(0)
+    };
+    let (few, many) = (launch(3, 0.25), launch(640, 0.5));
+    assert_eq!(few.source, many.source);
+    assert!(few.workgroups < many.workgroups);
+    assert_eq!(few.arguments[..2], [Argument::Input(0), Argument::Output(0)]);
+    assert!(few.arguments.contains(&Argument::Bits32(0.25f32.to_bits())));
+    assert_eq!(fuse.export().unwrap_err().kind(), ErrorKind::Argument);
 }

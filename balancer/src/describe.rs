@@ -79,7 +79,9 @@ impl Phase {
         if stage.walk != Walk::Pack {
             return stage.reason();
         }
-        let reader = &self.stages[1];
+        let Some(reader) = self.stages.get(1) else {
+            return "Nothing is reduced, so vectors lie where the output is nearest.".to_owned();
+        };
         let reason = match (reader.run.len(), reader.traits.exact) {
             (..=1, _) => "The elements are mapped into a buffer, and reduced from there.",
             (_, true) => "The innermost run has no single stride, so it is packed in its logical order.",

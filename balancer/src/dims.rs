@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::tuning::{
     COPIED_RESULT_ELEMENTS, INTERLEAVED_RESULTS, INTERLEAVED_RUN, PACKED_SEARCH_ROW, REORDERED_LEN, TRANSPOSING_COST,
 };
-use crate::{MAX_RANK, Problem, Term};
+use crate::{Axis, MAX_RANK, Problem, Strides, Term};
 
 /// The most dimensions of a plan: every axis, and a run of one element if nothing is reduced.
 pub const MAX_DIMS: usize = MAX_RANK + 1;
@@ -21,48 +21,66 @@ pub struct Dim<T = isize> {
     pub output: T,
     /// The step in the row-major index among the reduced axes; 0 if kept, or if the reducer has no use for it.
     pub index: T,
-    /// The step in the row-major number of a point among all axes; 0 unless the problem is fused.
-    pub point: T,
+    /// The axis that the loop moves along, which gives its step through any other operand. A loop over several axes
+    /// names the innermost. `None` for a loop that the planner made up.
+    pub direction: Option<Direction>,
 }
 
-const ZERO: Term = Term::constant(0);
-const ONE: Term = Term::constant(1);
+/// Which way a loop goes through a problem's points.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Direction {
+    pub(crate) axis: u8,
+    is_reversed: bool,
+}
+
+impl<T> Dim<T> {
+    /// The loop's step through the operand that has these strides.
+    #[inline]
+    pub fn step_through(&self, strides: &[Term]) -> Term {
+        match self.direction {
+            Some(Direction { axis, is_reversed: true }) => strides[usize::from(axis)].negated(),
+            Some(Direction { axis, is_reversed: false }) => strides[usize::from(axis)],
+            None => Term::ZERO,
+        }
+    }
+}
 
 impl Dim<Term> {
     /// A run of one element.
-    pub(crate) const SINGLE: Self = Self { len: ONE, input: ONE, output: ZERO, index: ZERO, point: ZERO };
+    pub(crate) const SINGLE: Self = Self { input: Term::ONE, ..Self::in_place(Term::ONE) };
+
+    /// A loop that moves through no array.
+    pub(crate) const fn in_place(len: Term) -> Self {
+        Self { len, input: Term::ZERO, output: Term::ZERO, index: Term::ZERO, direction: None }
+    }
 
     /// The loop for a call with this shape.
+    #[inline]
     pub fn at(&self, shape: &[usize]) -> Dim {
-        Dim {
-            len: self.len.at(shape),
-            input: self.input.at(shape),
-            output: self.output.at(shape),
-            index: self.index.at(shape),
-            point: self.point.at(shape),
-        }
+        let Self { len, input, output, index, direction } = *self;
+        Dim { len: len.at(shape), input: input.at(shape), output: output.at(shape), index: index.at(shape), direction }
     }
 
-    /// Whether every iteration of every call reads the same elements, and there is an iteration.
-    pub(crate) fn is_broadcast(&self) -> bool {
-        self.input == ZERO && self.point == ZERO && self.len.known().is_some()
+    /// Whether there is an iteration in every call, and all meet the same elements of the input and of `operands`.
+    pub(crate) fn is_broadcast(&self, operands: &[&Strides]) -> bool {
+        let stays = |strides: &&Strides| self.step_through(strides) == Term::ZERO;
+        self.input == Term::ZERO && operands.iter().all(stays) && self.len.known().is_some()
     }
 
-    /// Whether this loop starts each iteration just where `inner` would take its next step.
-    fn continues(&self, inner: &Self) -> bool {
-        self.point == ZERO
-            && [(self.input, inner.input), (self.output, inner.output), (self.index, inner.index)]
-                .into_iter()
-                .all(|(outer_step, inner_step)| outer_step == inner_step.times(inner.len))
+    /// Whether this loop starts each iteration just where `inner` would take its next step, in `operands` too.
+    pub(crate) fn continues(&self, inner: &Self, operands: &[&Strides]) -> bool {
+        let own = [(self.input, inner.input), (self.output, inner.output), (self.index, inner.index)];
+        let others = operands.iter().map(|strides| (self.step_through(strides), inner.step_through(strides)));
+        own.into_iter().chain(others).all(|(outer_step, inner_step)| outer_step == inner_step.times(inner.len))
     }
 
     /// Buffers start at their lowest address, so negating the steps is all it takes to walk a loop forwards.
     fn ascending(self) -> Self {
-        if self.input.is_negative() {
-            Self { input: self.input.negated(), output: self.output.negated(), point: self.point.negated(), ..self }
-        } else {
-            self
+        if !self.input.is_negative() {
+            return self;
         }
+        let direction = self.direction.map(|forward| Direction { is_reversed: true, ..forward });
+        Self { input: self.input.negated(), output: self.output.negated(), direction, ..self }
     }
 }
 
@@ -83,13 +101,14 @@ pub(crate) struct Loops {
 
 impl Loops {
     /// Removes the kept loops that only repeat results, if computing those once spares `least_elements` or more.
-    pub fn take_copies(&mut self, bounds: &[usize], least_elements: usize) -> Vec<Dim<Term>> {
+    pub fn take_copies(&mut self, problem: &Problem, least_elements: usize) -> Vec<Dim<Term>> {
+        let (bounds, operands) = (&problem.bounds, problem.operands.per_point());
         let len = |dim: &Dim<Term>| dim.len.at(bounds) as usize;
-        let copies: usize = self.kept.iter().filter(|dim| dim.is_broadcast()).map(len).product();
+        let copies: usize = self.kept.iter().filter(|dim| dim.is_broadcast(&operands)).map(len).product();
         let elements = self.runs.iter().flatten().map(len).product::<usize>();
         let spared = self.kept.iter().map(len).product::<usize>() / copies * (copies - 1) * elements;
         let pays = elements >= COPIED_RESULT_ELEMENTS && spared >= least_elements;
-        self.kept.extract_if(.., |dim| pays && dim.is_broadcast()).collect()
+        self.kept.extract_if(.., |dim| pays && dim.is_broadcast(&operands)).collect()
     }
 
     /// Threads share out the outermost kept loops. If those step finely through the output, threads would write the same
@@ -122,26 +141,30 @@ impl Loops {
     }
 }
 
-pub(crate) fn simplify(problem: &Problem, bounds: &[usize]) -> Loops {
-    let dims = dims_of_axes(problem);
+pub(crate) fn simplify(problem: &Problem) -> Loops {
+    let (dims, traits, all) = (dims_of_axes(problem), problem.traits, problem.operands.all());
     let of_kind =
         |reduced: bool| dims.iter().filter(move |(_, is_reduced)| *is_reduced == reduced).map(|(dim, _)| *dim);
     let in_memory_order = |mut dims: Vec<Dim<Term>>| {
-        dims.sort_by_key(|dim| Reverse(dim.at(bounds).distance()));
-        coalesce(dims)
+        dims.retain(|dim| dim.len != Term::ONE);
+        dims.sort_by_key(|dim| Reverse(dim.at(&problem.bounds).distance()));
+        dims
     };
-    let kept = in_memory_order(of_kind(false).map(Dim::ascending).collect());
+    let kept = coalesce(in_memory_order(of_kind(false).map(Dim::ascending).collect()), &all);
 
-    let mut runs: Vec<Vec<_>> = if problem.memory_order || problem.traits.exact {
-        let turn = |dim: Dim<Term>| if problem.traits.positional { dim } else { dim.ascending() };
-        let counts = |dim: &Dim<Term>| !(problem.traits.idempotent && dim.is_broadcast());
-        in_memory_order(of_kind(true).filter(counts).map(turn).collect()).into_iter().map(|dim| vec![dim]).collect()
+    let mut runs: Vec<Vec<_>> = if problem.memory_order || traits.exact {
+        let turn = |dim: Dim<Term>| if traits.positional { dim } else { dim.ascending() };
+        let counts = |dim: &Dim<Term>| !(traits.idempotent && dim.is_broadcast(&problem.operands.per_point()));
+        let dims = in_memory_order(of_kind(true).filter(counts).map(turn).collect());
+        // Where a run ends decides bits, so it depends on nothing but what is reduced.
+        let mapped: Vec<&Strides> = problem.operands.mapped.iter().collect();
+        dims.chunk_by(|outer, inner| outer.continues(inner, &mapped)).map(|run| coalesce(run.to_vec(), &all)).collect()
     } else {
         let runs = dims.chunk_by(|a, b| a.1 == b.1).filter(|run| run[0].1);
-        runs.map(|run| coalesce(run.iter().map(|(dim, _)| *dim).collect())).collect()
+        runs.map(|run| coalesce(run.iter().map(|(dim, _)| *dim).collect(), &all)).collect()
     };
     // A run of one state changes nothing, but a run of one element turns that element into a state.
-    let makes_states = runs.last().is_some_and(Vec::is_empty) && !problem.traits.steps_by_merging;
+    let makes_states = runs.last().is_some_and(Vec::is_empty) && !traits.steps_by_merging;
     runs.retain(|run| !run.is_empty());
     if makes_states || runs.is_empty() {
         runs.push(vec![Dim::SINGLE]);
@@ -151,38 +174,31 @@ pub(crate) fn simplify(problem: &Problem, bounds: &[usize]) -> Loops {
 
 /// Each axis as a loop, and whether it is reduced.
 fn dims_of_axes(problem: &Problem) -> Vec<(Dim<Term>, bool)> {
-    let (mut input, mut output) = (ONE, ONE);
-    let mut index = if problem.traits.positional { ONE } else { ZERO };
-    let mut point = if problem.fusion.is_some() { ONE } else { ZERO };
+    let mut next_index = if problem.traits.positional { Term::ONE } else { Term::ZERO };
     let mut dims = Vec::with_capacity(problem.axes.len());
-    for (position, axis) in problem.axes.iter().enumerate().rev() {
-        let len = if axis.dynamic { Term::length_of(position) } else { Term::constant(axis.len as isize) };
-        let given =
-            |stride: Option<isize>, dense| stride.map_or(dense, |s| Term::constant(if axis.len > 1 { s } else { 0 }));
-        let mut dim = Dim { len, input: given(axis.stride, input), output: ZERO, index: ZERO, point: ZERO };
-        dim.point = point;
-        (input, point) = (input.times(len), point.times(len));
-        if axis.reduced {
-            dim.index = index;
-            index = index.times(len);
-        } else {
-            dim.output = given(axis.output_stride, output);
-            output = output.times(len);
+    for (position, &Axis { len, reduced }) in problem.axes.iter().enumerate().rev() {
+        let index = if reduced { next_index } else { Term::ZERO };
+        if reduced {
+            next_index = next_index.times(len);
         }
-        dims.push((dim, axis.reduced));
+        let direction = Some(Direction { axis: position as u8, is_reversed: false });
+        dims.push((
+            Dim { len, input: problem.input[position], output: problem.output[position], index, direction },
+            reduced,
+        ));
     }
     dims.reverse();
     dims
 }
 
-/// Drops loops of one iteration, and fuses neighbours that step as one.
-pub(crate) fn coalesce(dims: Vec<Dim<Term>>) -> Vec<Dim<Term>> {
-    let mut fused: Vec<Dim<Term>> = Vec::with_capacity(dims.len());
-    for dim in dims.into_iter().filter(|dim| dim.len != ONE) {
-        match fused.last_mut() {
-            Some(outer) if outer.continues(&dim) => *outer = Dim { len: outer.len.times(dim.len), ..dim },
-            _ => fused.push(dim),
+/// Drops loops of one iteration, and joins neighbours that step as one, through `operands` too.
+pub(crate) fn coalesce(dims: Vec<Dim<Term>>, operands: &[&Strides]) -> Vec<Dim<Term>> {
+    let mut joined: Vec<Dim<Term>> = Vec::with_capacity(dims.len());
+    for dim in dims.into_iter().filter(|dim| dim.len != Term::ONE) {
+        match joined.last_mut() {
+            Some(outer) if outer.continues(&dim, operands) => *outer = Dim { len: outer.len.times(dim.len), ..dim },
+            _ => joined.push(dim),
         }
     }
-    fused
+    joined
 }

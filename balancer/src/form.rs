@@ -141,7 +141,7 @@ impl Plan {
 
 impl Phase {
     fn forms(&self, shape: &[usize]) -> Vec<Form> {
-        let Self { stages, dims: _, kept: _, may_split: _, threads: _, partials_bytes: _, fused_cycles: _ } = self;
+        let Self { stages, dims: _, kept: _, may_split: _, threads: _, partials_bytes: _, map_cycles: _ } = self;
         let schedule = self.schedule(shape);
         let of_stages = stages.iter().zip(&schedule.tiles);
         let of_stages = of_stages.flat_map(|(stage, tile)| stage.forms(stage.run_len(&schedule.dims), tile.chunk));

@@ -1,8 +1,8 @@
 //! Books scratch memory while planning, so that running allocates nothing.
 
 use crate::stage::Room;
-use crate::tuning::{MOST_PIECES, NARROW_BATCH, WIDE_ROW_BYTES};
-use crate::{Dim, LANES, Stage, Tile, Tuple, Walk};
+use crate::tuning::{LEAST_TRANSPOSED_TILE, MOST_PIECES, NARROW_BATCH, WIDE_ROW_BYTES};
+use crate::{Dim, LANES, Stage, Term, Tile, Tuple, Walk};
 
 /// Spare tuples after every row or column in scratch, so that kernels there can use whole vectors of any width.
 pub const PADDING: usize = 64;
@@ -48,7 +48,8 @@ pub struct StageMemory {
     pub positions: Columns,
     /// What passes hand on. They take turns.
     pub contexts: [Columns; 2],
-    /// Lanes that wait to be folded: along rows a vector for each piece, and in a narrow walk all of them.
+    /// Lanes that wait to be folded: along rows a vector for each piece, and in a narrow walk all of them. For
+    /// elementwise work whose output is transposed, a tile of that output before and after it is transposed.
     pub staging: Columns,
     /// The bottom of a stack of pending subtrees.
     pub stack: Columns,
@@ -60,6 +61,13 @@ pub struct StageMemory {
 }
 
 impl Stage {
+    /// Whether the input is contiguous along `y` and the output along `x`, over `lens` that are worth a transposition.
+    pub(crate) fn transposes(&self, dims: &[Dim<Term>], lens: [usize; 2]) -> bool {
+        let (Some(x), Some(y)) = (self.x, self.y) else { return false };
+        let crosses = dims[y].input == Term::ONE && dims[x].output == Term::ONE && dims[x].input != Term::ZERO;
+        crosses && lens.iter().all(|&len| len >= LEAST_TRANSPOSED_TILE)
+    }
+
     /// Books buffers of about `budget` bytes, and a feed of `feed_bytes`, for tiles within `x_len` by `y_len` points,
     /// and returns the largest tile.
     pub(crate) fn book(

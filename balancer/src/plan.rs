@@ -7,10 +7,10 @@ use crate::dims::{Loops, coalesce, simplify};
 use crate::memory::Ledger;
 use crate::tuning::{
     COPIED_FEED_BYTES, FEED_BYTES, OPERATIONS_PER_CYCLE, PARTIALS_BYTES, REORDERED_LEN, SPARED_ELEMENTS,
-    STORED_STATES_BYTES, STORED_STATES_SHARE, THREAD_SCRATCH_BYTES,
+    STORED_STATES_BYTES, STORED_STATES_SHARE, THREAD_SCRATCH_BYTES, TRANSPOSED_TILE,
 };
 use crate::walk::Choice;
-use crate::{Band, Columns, Dim, Machine, Problem, Stage, Term};
+use crate::{Band, Columns, Dim, Machine, Problem, Stage, Term, Tuple, Work};
 
 /// How to run a problem.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,14 +20,14 @@ pub struct Plan {
     pub phases: Vec<Phase>,
     /// The states between two phases.
     pub stored: Columns,
-    /// Where the partial results of a split reduction start in scratch.
-    pub partials_offset: usize,
     /// Where the first thread's own buffers start.
     pub threads_offset: usize,
     /// The bytes of each thread's own buffers.
     pub thread_bytes: usize,
     /// The most threads that any call uses.
     pub threads: usize,
+    /// Where the partial results of a split reduction start. They come last, so one thread needs only what is before.
+    pub partials_offset: usize,
 }
 
 /// Loops that run in parallel.
@@ -44,22 +44,21 @@ pub struct Phase {
     pub(crate) threads: usize,
     pub(crate) partials_bytes: usize,
     /// For each element, beside the stages'.
-    pub(crate) fused_cycles: f64,
+    pub(crate) map_cycles: f64,
 }
 
 impl Plan {
     /// Plans `problem` for its upper bounds.
     pub fn new(problem: &Problem, machine: Machine) -> Self {
-        let bounds: Vec<usize> = problem.axes.iter().map(|axis| axis.len).collect();
-        let traits = problem.traits;
-        let mut loops = simplify(problem, &bounds);
+        let (bounds, traits) = (&problem.bounds, problem.traits);
+        let mut loops = simplify(problem);
         if traits.exact && traits.positional {
-            loops.join_short_searches(&bounds);
+            loops.join_short_searches(bounds);
         }
         let mut shared = Ledger::default();
-        let outer = store_inner_states(&mut loops, &bounds, problem, machine);
-        if machine.threads > 1 && problem.fusion.is_none() {
-            loops.keep_writers_apart(&bounds);
+        let outer = store_inner_states(&mut loops, problem, machine);
+        if machine.threads > 1 {
+            loops.keep_writers_apart(bounds);
         }
         let stored = outer.as_ref().map(|(_, states)| shared.book(traits.state, *states)).unwrap_or_default();
 
@@ -67,42 +66,36 @@ impl Plan {
         let parts = [(loops, false)].into_iter().chain(outer.map(|(loops, _)| (loops, true)));
         let plan_phase = |(loops, over_states)| {
             let mut own = Ledger::default();
-            let phase = Phase::new(loops, over_states, &bounds, problem, machine, &mut own);
+            let phase = Phase::new(loops, over_states, problem, machine, &mut own);
             own_bytes = own_bytes.max(own.bytes);
             phase
         };
         let mut phases: Vec<Phase> = parts.map(plan_phase).collect();
 
-        let is_dynamic = problem.axes.iter().any(|axis| axis.dynamic);
-        let threads = phases.iter_mut().map(|phase| phase.settle_threads(&bounds, is_dynamic)).fold(1, usize::max);
-        Self {
-            stored,
-            partials_offset: shared.bytes,
-            threads_offset: shared.bytes + phases.iter().map(|phase| phase.partials_bytes).max().unwrap_or(0),
-            thread_bytes: own_bytes,
-            threads,
-            phases,
-        }
+        let threads =
+            phases.iter_mut().map(|phase| phase.settle_threads(bounds, problem.is_dynamic)).fold(1, usize::max);
+        let (threads_offset, partials_offset) = (shared.bytes, shared.bytes + threads * own_bytes);
+        Self { stored, threads_offset, thread_bytes: own_bytes, threads, partials_offset, phases }
     }
 
     /// The scratch that any call needs.
     pub fn scratch_bytes(&self) -> usize {
-        self.threads_offset + self.threads * self.thread_bytes
+        self.partials_offset + self.phases.iter().map(|phase| phase.partials_bytes).fold(0, usize::max)
+    }
+
+    /// The scratch that a call on one thread needs.
+    pub fn serial_scratch_bytes(&self) -> usize {
+        self.threads_offset + self.thread_bytes
     }
 }
 
 /// If the states of some inner runs are few, rewrites `loops` to store them, and returns the loops over them and their
 /// number. The states of all runs are stored too, if that lets loops fuse that only the output keeps apart, or if a
 /// broadcast repeats them.
-fn store_inner_states(
-    all: &mut Loops,
-    bounds: &[usize],
-    problem: &Problem,
-    machine: Machine,
-) -> Option<(Loops, usize)> {
-    let is_fixed = problem.fusion.is_none() && problem.axes.iter().all(|axis| !axis.dynamic);
-    let mut loops = all.clone();
-    let copies = if is_fixed { loops.take_copies(bounds, SPARED_ELEMENTS) } else { Vec::new() };
+fn store_inner_states(all: &mut Loops, problem: &Problem, machine: Machine) -> Option<(Loops, usize)> {
+    let (bounds, is_fixed) = (&problem.bounds, !problem.is_dynamic && problem.work != Work::Elementwise);
+    let (mut loops, operands) = (all.clone(), problem.operands.per_point());
+    let copies = if is_fixed { loops.take_copies(problem, SPARED_ELEMENTS) } else { Vec::new() };
     let traits = problem.traits;
     let points = |runs: usize| -> usize {
         loops.runs[..runs].iter().flatten().chain(&loops.kept).map(|dim| dim.len.at(bounds) as usize).product()
@@ -110,7 +103,8 @@ fn store_inner_states(
     let small_beside_input = points(loops.runs.len()).saturating_mul(traits.element.bytes()) / STORED_STATES_SHARE;
     let room = small_beside_input.clamp(STORED_STATES_BYTES, machine.threads * STORED_STATES_BYTES);
     let would_fuse = |pair: &[Dim<Term>]| {
-        pair[0].input == pair[1].input.times(pair[1].len) && pair[1].at(bounds).len < REORDERED_LEN as isize
+        let [outer, inner] = [pair[0], pair[1]].map(|dim| Dim { output: Term::ZERO, ..dim });
+        outer.continues(&inner, &operands) && pair[1].at(bounds).len < REORDERED_LEN as isize
     };
     let reorders = is_fixed
         && points(loops.runs.len()) >= STORED_STATES_SHARE * points(0)
@@ -121,17 +115,17 @@ fn store_inner_states(
 
     let mut outer = Loops { kept: loops.kept.clone(), runs: loops.runs.drain(..runs).collect() };
     loops.kept.clear();
-    let mut step = Term::constant(1);
+    let mut step = Term::ONE;
     for dim in outer.runs.iter_mut().flatten().chain(&mut outer.kept).rev() {
         loops.kept.push(Dim { output: step, ..*dim });
-        *dim = Dim { input: step, index: Term::constant(0), ..*dim };
+        *dim = Dim { input: step, index: Term::ZERO, ..*dim };
         step = step.times(dim.len);
     }
     loops.kept.reverse();
-    loops.kept = coalesce(std::mem::take(&mut loops.kept));
+    loops.kept = coalesce(std::mem::take(&mut loops.kept), &operands);
     for run in &mut outer.runs {
-        let len = run.iter().fold(Term::constant(1), |len, dim| len.times(dim.len));
-        *run = vec![Dim { len, point: Term::constant(0), ..run[run.len() - 1] }];
+        let len = run.iter().fold(Term::ONE, |len, dim| len.times(dim.len));
+        *run = vec![Dim { len, direction: None, ..run[run.len() - 1] }];
     }
     if outer.runs.is_empty() {
         outer.runs.push(vec![Dim::SINGLE]);
@@ -152,23 +146,17 @@ fn keep_first(dims: &mut [Dim], mut points: usize) {
 }
 
 impl Phase {
-    fn new(
-        loops: Loops,
-        over_states: bool,
-        bounds: &[usize],
-        problem: &Problem,
-        machine: Machine,
-        ledger: &mut Ledger,
-    ) -> Self {
-        let (traits, fusion) = (problem.traits, problem.fusion.filter(|_| !over_states).unwrap_or_default());
+    fn new(loops: Loops, over_states: bool, problem: &Problem, machine: Machine, ledger: &mut Ledger) -> Self {
+        let (bounds, traits) = (&problem.bounds, problem.traits);
+        let (work, operations) = if over_states { (Work::Reduce, 0) } else { (problem.work, problem.operations) };
         let kept = loops.kept.len();
         let mut dims = loops.kept;
         let mut runs: Vec<Range<usize>> = Vec::new();
-        for run in loops.runs {
+        for run in loops.runs.into_iter().filter(|_| work != Work::Elementwise) {
             runs.push(dims.len()..dims.len() + run.len());
             dims.extend(run);
         }
-        if fusion.maps || runs.last().is_some_and(|innermost| innermost.len() > 1) {
+        if work != Work::Reduce || runs.last().is_some_and(|innermost| innermost.len() > 1) {
             runs.push(dims.len()..dims.len());
         }
 
@@ -195,11 +183,16 @@ impl Phase {
             };
             let mut stage = Stage::choose(&choice, over_states, !inner.is_empty(), stages.last());
             let lens = [stage.x, stage.y].map(|dim| dim.map_or(1, |dim| visible[dim].len as usize));
-            let is_copied = !over_states && !fusion.maps && largest[run.end.max(1) - 1].input.unsigned_abs() <= 1;
+            let is_copied =
+                !over_states && work == Work::Reduce && largest[run.end.max(1) - 1].input.unsigned_abs() <= 1;
             let feed_bytes = if is_copied { COPIED_FEED_BYTES } else { FEED_BYTES / (runs.len() - 1).max(1) };
             let budgets = [THREAD_SCRATCH_BYTES / runs.len(), feed_bytes];
             stage.band = Band::book(&stage, &dims, &largest, feed_bytes, ledger);
             let tile = stage.book(&largest, lens, budgets, machine.vector_bytes, ledger);
+            if work == Work::Elementwise && stage.transposes(&dims, lens) {
+                let widest = Tuple { words: 1, word_bytes: size_of::<u64>() };
+                stage.memory.staging = ledger.book(widest, 2 * TRANSPOSED_TILE * TRANSPOSED_TILE);
+            }
 
             free = run.clone().chain(stage.x).chain(stage.y).collect();
             match stage.band {
@@ -215,9 +208,8 @@ impl Phase {
             stages.push(stage);
         }
         stages.reverse();
-        let fused_cycles =
-            (fusion.operations * traits.lane_bytes) as f64 / (OPERATIONS_PER_CYCLE * machine.vector_bytes as f64);
-        Self { dims, kept, stages, fused_cycles, may_split: true, threads: machine.threads, partials_bytes: 0 }
+        let map_cycles = (operations * traits.lane_bytes) as f64 / (OPERATIONS_PER_CYCLE * machine.vector_bytes as f64);
+        Self { dims, kept, stages, map_cycles, may_split: true, threads: machine.threads, partials_bytes: 0 }
     }
 
     /// Narrows the threads and the partial results to what calls within the bounds can use. Returns the most that work.

@@ -1,19 +1,18 @@
 //! What the planner is told.
 
-/// One axis of the input.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+use crate::Term;
+
+/// One axis of a problem's points.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Axis {
-    /// Its length, at least 1. For a dynamic axis, the upper bound.
-    pub len: usize,
-    /// Its stride in elements, or `None` on every axis of a row-major input.
-    pub stride: Option<isize>,
-    /// The same for the output. Reduced axes have none.
-    pub output_stride: Option<isize>,
+    /// Its length, which is at least 1 at the bounds.
+    pub len: Term,
     /// Whether it is reduced.
     pub reduced: bool,
-    /// Whether each call gives its length.
-    pub dynamic: bool,
 }
+
+/// An array's stride along each axis, in elements. It is 0 where the array is reused.
+pub type Strides = Vec<Term>;
 
 /// The size of a tuple, whose words are stored in separate columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +27,11 @@ impl Tuple {
     /// The size of them all.
     pub fn bytes(self) -> usize {
         self.words * self.word_bytes
+    }
+
+    /// The smallest tuple that has room for either.
+    pub fn covering(self, other: Self) -> Self {
+        Self { words: self.words.max(other.words), word_bytes: self.word_bytes.max(other.word_bytes) }
     }
 }
 
@@ -60,9 +64,52 @@ pub struct Traits {
     pub ranks_blocks: bool,
     /// Whether taking in an element is the same as merging the state that it would have alone.
     pub steps_by_merging: bool,
+    /// Whether swapping the two sides of a join changes no bit.
+    pub joins_commute: bool,
 }
 
 impl Traits {
+    /// For work that reduces nothing. `lane_bytes` is the size of its widest value.
+    pub fn elementwise(element_bytes: usize, lane_bytes: usize) -> Self {
+        let [element, state] = [element_bytes, 1].map(|word_bytes| Tuple { words: 1, word_bytes });
+        Self {
+            element,
+            state,
+            working: state,
+            lane_bytes,
+            passes: 1,
+            retries: false,
+            element_cost: 0,
+            merge_cost: 0,
+            exact: true,
+            idempotent: false,
+            positional: false,
+            ranks_blocks: false,
+            steps_by_merging: true,
+            joins_commute: true,
+        }
+    }
+
+    /// Traits that suit both of two reducers, which take the same elements in one layout, one after the other.
+    pub fn followed_by(self, later: Self) -> Self {
+        Self {
+            element: self.element,
+            state: self.state.covering(later.state),
+            working: self.working.covering(later.working),
+            lane_bytes: self.lane_bytes.max(later.lane_bytes),
+            passes: self.passes + later.passes,
+            retries: self.retries || later.retries,
+            element_cost: self.element_cost + later.element_cost,
+            merge_cost: self.merge_cost + later.merge_cost,
+            exact: self.exact && later.exact,
+            idempotent: self.idempotent && later.idempotent,
+            positional: self.positional || later.positional,
+            ranks_blocks: false,
+            steps_by_merging: self.steps_by_merging && later.steps_by_merging,
+            joins_commute: self.joins_commute && later.joins_commute,
+        }
+    }
+
     /// Whether a pass hands a context to the next.
     pub(crate) fn has_contexts(self) -> bool {
         self.passes > 1 || self.retries
@@ -84,28 +131,64 @@ impl Traits {
     }
 }
 
-/// A reduction of a tensor that is not empty. Its number of elements and its span in bytes are below 2^56.
-#[derive(Clone, Copy, Debug)]
-pub struct Problem<'a> {
+/// One nest of loops over a space of points. The number of points and each array's span in bytes are below 2^56.
+#[derive(Clone, Debug)]
+pub struct Problem {
     /// The axes, outermost first.
-    pub axes: &'a [Axis],
+    pub axes: Vec<Axis>,
+    /// The largest value of each variable that lengths and strides depend on. None is 0.
+    pub bounds: Vec<usize>,
+    /// Whether variables differ from call to call.
+    pub is_dynamic: bool,
+    /// The array whose layout decides the loops: the largest input.
+    pub input: Strides,
+    /// The first array of results.
+    pub output: Strides,
+    /// All that the loops read or write, those two included. Loops are joined only where every one of them allows it.
+    pub operands: Operands,
     /// Whether the reduced axes may be rearranged, even if that changes bits.
     pub memory_order: bool,
+    /// What is done at each point.
+    pub work: Work,
     /// The reducer.
     pub traits: Traits,
-    /// Set if other arrays are read or written on the way. Loops then keep their own axes, and number their points.
-    pub fusion: Option<Fusion>,
+    /// The operations for each point, beside the reducer's.
+    pub operations: usize,
 }
 
-/// The work around a reducer.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Fusion {
-    /// Whether the reducer's elements must be computed into a buffer first.
-    pub maps: bool,
-    /// The operations for each element, beside the reducer's.
-    pub operations: usize,
-    /// Whether something is stored for each element.
-    pub writes: bool,
+/// A problem's arrays, by when the loops touch them. One array may be in several lists.
+#[derive(Clone, Debug, Default)]
+pub struct Operands {
+    /// Read to make the reducer's elements.
+    pub mapped: Vec<Strides>,
+    /// Read or written once for each result.
+    pub per_result: Vec<Strides>,
+    /// Read or written at each point of a row, once the row's results are known.
+    pub revisited: Vec<Strides>,
+}
+
+impl Operands {
+    /// Those that are touched at each point.
+    pub(crate) fn per_point(&self) -> Vec<&Strides> {
+        self.mapped.iter().chain(&self.revisited).collect()
+    }
+
+    pub(crate) fn all(&self) -> Vec<&Strides> {
+        self.per_point().into_iter().chain(&self.per_result).collect()
+    }
+}
+
+/// What a problem does at each point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// The reducer takes the input's elements as they lie.
+    Reduce,
+    /// The reducer's elements are computed first.
+    MapAndReduce,
+    /// The same, and the row is then used again while the loops still hold it.
+    ReduceAndRevisit,
+    /// Nothing is reduced: each point has results of its own.
+    Elementwise,
 }
 
 /// What there is to run on.

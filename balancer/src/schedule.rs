@@ -40,15 +40,20 @@ pub struct Schedule {
     pub worth_waking: bool,
 }
 
+/// How many of `offered` threads pay for themselves on this much work.
+pub(crate) fn threads_worth_using(cycles: f64, offered: usize) -> usize {
+    if cycles < SHARING_CYCLES { 1 } else { offered.min((cycles / THREAD_CYCLES) as usize) }
+}
+
 impl Phase {
     /// Schedules a call whose `shape` is within the plan's bounds and has no zero.
     pub fn schedule(&self, shape: &[usize]) -> Schedule {
-        self.schedule_part(shape, None)
+        self.schedule_part(shape, self.threads, None)
     }
 
-    /// The same for a call that may reduce only `part` of the outermost run, as if that were all of it. A part is not
-    /// empty, and needs a run whose length is dynamic, so that nothing is specialised on it.
-    pub fn schedule_part(&self, shape: &[usize], part: Option<Range<usize>>) -> Schedule {
+    /// The same for at most `most_threads`, and for a call that may reduce only `part` of the outermost run, as if that
+    /// were all of it. Both need a dynamic problem; a part is not empty, and needs a run whose length is dynamic.
+    pub fn schedule_part(&self, shape: &[usize], most_threads: usize, part: Option<Range<usize>>) -> Schedule {
         let dims: ArrayVec<Dim, MAX_DIMS> = self.dims.iter().map(|dim| dim.at(shape)).collect();
         let len = |dim: Option<usize>| dim.map_or(1, |dim| dims[dim].len as usize);
         let tiles: ArrayVec<Tile, MAX_DIMS> =
@@ -64,7 +69,7 @@ impl Phase {
         }
 
         let cycles = elements * self.cycles_per_element();
-        let threads = if cycles < SHARING_CYCLES { 1 } else { self.threads.min((cycles / THREAD_CYCLES) as usize) };
+        let threads = threads_worth_using(cycles, self.threads.min(most_threads));
 
         // Each unit stores a state for every result, so there are only as many as the partial results have room for.
         let state = stage.traits.state;
@@ -137,8 +142,8 @@ impl Phase {
 
     /// The modelled cycles for each element of the input, which the innermost stages dominate.
     pub(crate) fn cycles_per_element(&self) -> f64 {
-        let innermost = 1 + usize::from(self.stages[0].walk == Walk::Pack);
-        self.stages[..innermost].iter().map(|stage| stage.candidates[0].cycles).sum::<f64>() + self.fused_cycles
+        let innermost = self.stages.iter().take(1 + usize::from(self.stages[0].walk == Walk::Pack));
+        innermost.map(|stage| stage.candidates[0].cycles).sum::<f64>() + self.map_cycles
     }
 }
 

@@ -176,10 +176,10 @@ pub const TRANSPOSED_SIDE: usize = 8;
 /// How many columns ahead such a copy prefetches: up to 1.5 times faster than not at all. 64 measures the same (Ice Lake).
 pub const TRANSPOSED_COLUMNS_AHEAD: usize = 32;
 /// The largest problem whose steps are recorded, which saves 60 to 300 ns a call.
-pub const SCRIPTED_ELEMENTS: usize = 64 * KIB;
+pub const RECORDED_POINTS: usize = 64 * KIB;
 /// The most steps that are recorded. Each holds 320 bytes while its problem is cached. With 16, small problems of
 /// several axes are up to 1.4 times slower (Xeon).
-pub const SCRIPTED_STEPS: usize = 32;
+pub const RECORDED_STEPS: usize = 32;
 
 // Threads
 
@@ -215,8 +215,19 @@ pub const SERIAL_MERGE_STATES: usize = 32 * KIB;
 // Fusion, ragged rows and ranges. Each was varied on 4 to 16 problems of its kind (Ice Lake), and *level*
 // means within the noise
 
-/// The most results that are finished before their rows are written. Level.
-pub const ROW_VALUES: usize = 1024;
+/// The most rows that go through all stages of a program together. Level.
+pub const MOST_TILE_ROWS: usize = 1024;
+/// Where rows are interleaved, such a tile is this wide even if it then leaves the cache: shorter pieces of memory cost
+/// more than reading the tile again.
+pub const ACROSS_ROW_TILE_BYTES: usize = 4 * KIB;
+/// It is never narrower than this in any array, so that each cache line is used whole.
+pub const TRANSPOSED_ROW_TILE_BYTES: usize = 256;
+/// An output that is transposed against its input is computed into a square of this side, and transposed from there.
+pub const TRANSPOSED_TILE: usize = 64;
+/// The shortest sides for which that is done, which is also the most elements in a vector that it transposes.
+pub const LEAST_TRANSPOSED_TILE: usize = 16;
+/// Threads take whole tiles unless the busiest then has this many times its share.
+pub const UNEVEN_TILES_ALLOWANCE: f64 = 1.2;
 /// How far ahead the values and the indices of ragged rows are prefetched, in entries: up to 1.9 times faster than not at
 /// all. Half or twice is level.
 pub const ENTRIES_AHEAD: usize = 512;

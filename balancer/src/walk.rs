@@ -80,7 +80,8 @@ impl Choice<'_> {
     pub fn pack(&self) -> Candidate {
         let is_short = |dim: usize| (self.dims[dim].len as usize) < FEW_POINTS;
         let longer = self.roomiest(self.contiguous_output).filter(|&dim| !is_short(dim));
-        let x = longer.filter(|_| self.contiguous_output.is_some_and(is_short)).or(self.contiguous_output);
+        let x = longer.filter(|_| self.contiguous_output.is_none_or(is_short)).or(self.contiguous_output);
+        let x = x.or_else(|| self.roomiest(None));
         Candidate {
             walk: Walk::Pack,
             x,

@@ -163,7 +163,7 @@ fn assert_sound(case: &Case, plan: &Plan, shape: &[usize], label: &str) {
         assert!(is_subtree(schedule.unit, phase.outermost().block), "{label}");
         if schedule.balance.threads_per_group > 1 {
             let partials = case.traits.state.words * schedule.partials_pitch;
-            assert!(phase.may_split && plan.partials_offset + partials <= plan.threads_offset, "{label}");
+            assert!(phase.may_split && plan.partials_offset + partials <= plan.scratch_bytes(), "{label}");
         }
     }
 }

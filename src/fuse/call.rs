@@ -3,15 +3,12 @@
 use std::fmt;
 
 use foldsmith_jit::scalar::Scalar;
-use foldsmith_targets::DefaultFloatMode;
 use smallvec::SmallVec;
 
 use super::FusedKernel;
-use super::kernel::Code;
-use crate::buffer::Region;
-use crate::error::ensure;
-use crate::inspect::RunTimer;
-use crate::{DType, Element, Error, Input, Output, Pool};
+use crate::buffer::{Buffers, Region};
+use crate::executable::CallOptions;
+use crate::{Element, Error, Input, Output, Pool};
 
 /// One run of a [`FusedKernel`], being put together. Inputs, scalars and outputs each come in the order of the
 /// description.
@@ -19,34 +16,36 @@ use crate::{DType, Element, Error, Input, Output, Pool};
 pub struct FusedCall<'a> {
     kernel: &'a FusedKernel,
     /// The inputs, and then the outputs. All are in one address space.
-    buffers: SmallVec<[(u64, Region); 6]>,
+    buffers: Buffers,
     inputs: usize,
-    scalars: SmallVec<[Scalar; 2]>,
-    scratch: Option<&'a mut [u8]>,
-    pool: Option<&'a dyn Pool>,
+    scalars: SmallVec<[Scalar; 4]>,
+    options: CallOptions<'a>,
 }
 
 impl<'a> FusedCall<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(kernel: &'a FusedKernel) -> Self {
-        Self { kernel, buffers: SmallVec::new(), inputs: 0, scalars: SmallVec::new(), scratch: None, pool: None }
+        Self { kernel, buffers: SmallVec::new(), inputs: 0, scalars: SmallVec::new(), options: CallOptions::default() }
     }
 
     /// Adds the next input.
-    #[inline]
+    #[inline(always)]
     pub fn input(self, input: impl Into<Input<'a>>) -> Self {
         self.reading(input.into().0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn reading(mut self, region: Region) -> Self {
-        self.buffers.insert(self.inputs, (0, region));
+        self.buffers.push((0, region));
+        if self.buffers.len() > self.inputs + 1 {
+            self.buffers[self.inputs..].rotate_right(1);
+        }
         self.inputs += 1;
         self
     }
 
     /// Adds the next output.
-    #[inline]
+    #[inline(always)]
     pub fn output(mut self, output: impl Into<Output<'a>>) -> Self {
         self.buffers.push((0, output.into().0));
         self
@@ -54,32 +53,38 @@ impl<'a> FusedCall<'a> {
 
     /// Adds one buffer as both the next input and the next output, which must have the same type and layout. For a
     /// result, that adds into the destination.
-    #[inline]
+    #[inline(always)]
     pub fn in_place(self, buffer: impl Into<Output<'a>>) -> Self {
         let buffer = buffer.into();
         self.reading(buffer.0).output(buffer)
     }
 
     /// Adds the next scalar.
-    #[inline]
+    #[inline(always)]
     pub fn scalar(mut self, value: impl Element) -> Self {
         self.scalars.push(crate::dtype::scalar_of(value));
         self
     }
 
-    /// At least [`FusedKernel::scratch_bytes`] of working memory, with any contents. Without it, the calling thread
-    /// keeps a buffer of its own. Even with it, a call allocates small lists if it has more than 6 buffers or 2 scalars,
-    /// or derives many values from those scalars.
-    #[inline]
+    /// The inputs' broadcast shape in this call. By default, [dynamic](crate::Fuse::dynamic) axes are at their bounds.
+    #[inline(always)]
+    pub fn shape(mut self, shape: &'a [usize]) -> Self {
+        self.options.shape = Some(shape);
+        self
+    }
+
+    /// At least [`FusedKernel::scratch_bytes`] of working memory, as for [`Call::scratch`](crate::Call::scratch). With
+    /// it, a call allocates small lists only if it has more than 6 buffers or 4 scalars, or derives many values from those.
+    #[inline(always)]
     pub fn scratch(mut self, scratch: &'a mut [u8]) -> Self {
-        self.scratch = Some(scratch);
+        self.options.scratch = Some(scratch);
         self
     }
 
     /// Threads to run on, in place of the default pool.
-    #[inline]
+    #[inline(always)]
     pub fn pool(mut self, pool: &'a dyn Pool) -> Self {
-        self.pool = Some(pool);
+        self.options.pool = Some(pool);
         self
     }
 
@@ -88,34 +93,12 @@ impl<'a> FusedCall<'a> {
     /// # Errors
     /// If a buffer or a scalar is missing or of the wrong type; if an integer scalar, or a number computed from one,
     /// does not fit the type that it meets; if a buffer is too short, or an output overlaps anything but an input that
-    /// it is exactly; or if there is no memory for scratch. Nothing has then been written.
+    /// it is exactly; if the shape does not fit; or if there is no memory for scratch. Nothing has then been written.
+    #[inline(always)]
     pub fn run(mut self) -> Result<(), Error> {
-        let (formula, _mode) = (&self.kernel.0.formula, DefaultFloatMode::enter());
-        formula.check_buffers([self.inputs, self.buffers.len() - self.inputs], &mut self.buffers)?;
-        let numbers = formula.numbers(&self.scalars)?;
-        let buffers: SmallVec<[Region; 6]> = self.buffers.iter().map(|&(_, region)| region).collect();
-        let timer = RunTimer::start();
-        // SAFETY: the buffers and the scratch are checked, and borrowed for the whole call.
-        unsafe {
-            match &self.kernel.0.code {
-                Code::Gpu(code) => code.run_on_host(formula, &buffers, &numbers),
-                Code::Cpu(code) => {
-                    if let Some(scratch) = &self.scratch {
-                        let scratch =
-                            Region { dtype: DType::U8, address: scratch.as_ptr().addr(), bytes: scratch.len() };
-                        let scratch = scratch.first(code.scratch_bytes(), DType::U8, "scratch")?;
-                        ensure!(
-                            !buffers.iter().any(|buffer| buffer.overlaps(scratch)),
-                            Buffer,
-                            "the scratch overlaps a buffer"
-                        );
-                    }
-                    code.run(&buffers, &numbers, self.scratch, self.pool)
-                }
-            }
-        }?;
-        timer.report("run", || self.kernel.0.code.subject(formula, self.kernel.target()));
-        Ok(())
+        let given = [self.inputs, self.buffers.len() - self.inputs];
+        // SAFETY: the buffers are borrowed for `'a`, the outputs exclusively.
+        unsafe { self.kernel.0.run(given, &mut self.buffers, &self.scalars, self.options) }
     }
 }
 

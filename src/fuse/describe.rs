@@ -5,15 +5,19 @@ use std::hash::{Hash, Hasher};
 use smallvec::SmallVec;
 
 use super::{Expr, FusedKernel};
-use crate::cache::OnMiss;
-use crate::{DType, Error, Explanation, Order, Target, process};
+use crate::cache::{Cache, Holds, OnMiss};
+use crate::executable::Lowered;
+use crate::{DType, Error, Explanation, Order, Target};
+
+static KERNELS: Cache<Fuse, FusedKernel> = Cache::new(Holds::Problems);
 
 pub(super) type PerAxis<T> = SmallVec<[T; 4]>;
 
 /// Expressions over several inputs, with reductions in them, computed in one pass over memory. Building one is cheap,
 /// and mistakes are reported by [`compile`](Self::compile).
 ///
-/// Inputs broadcast as in NumPy. All reductions are over the same axes of the broadcast shape.
+/// Inputs broadcast as in NumPy. All reductions are over the same axes of the broadcast shape, and one may use the
+/// result of another.
 ///
 /// ```
 /// use foldsmith::{DType, Expr, Fuse, Op};
@@ -32,6 +36,7 @@ pub struct Fuse {
     pub(super) scalars: SmallVec<[DType; 4]>,
     pub(super) outputs: SmallVec<[OutputDescription; 2]>,
     pub(super) axes: Option<PerAxis<isize>>,
+    pub(super) dynamic: PerAxis<isize>,
     pub(super) keepdims: bool,
     pub(super) order: Order,
     pub(super) threads: Option<usize>,
@@ -60,6 +65,8 @@ pub(super) enum Form {
     /// With a last axis for its words.
     ResultArray,
     Write,
+    /// A result or a write, whichever suits the value.
+    Inferred,
 }
 
 /// Leaves out what rarely tells two problems apart: hashing is a good part of a cached call.
@@ -87,6 +94,7 @@ impl Fuse {
             scalars,
             outputs,
             axes: None,
+            dynamic: PerAxis::new(),
             keepdims: false,
             order,
             threads: None,
@@ -137,6 +145,14 @@ impl Fuse {
         self.output(Form::Write, [value.into()].into())
     }
 
+    /// Adds a result if `value` has a reduction and is the same along each row, and otherwise a write. An input that some
+    /// reduction reads never counts as the same along a row, so that rows of one element change nothing.
+    #[doc(hidden)]
+    #[inline]
+    pub fn result_or_write(self, value: impl Into<Expr>) -> Self {
+        self.output(Form::Inferred, [value.into()].into())
+    }
+
     #[inline]
     fn output(mut self, form: Form, words: SmallVec<[Expr; 1]>) -> Self {
         self.outputs.push(OutputDescription { form, words, strides: None });
@@ -160,13 +176,25 @@ impl Fuse {
         self
     }
 
+    /// Makes the lengths of these axes of the broadcast shape upper bounds: each call gives its own with
+    /// [`FusedCall::shape`](crate::FusedCall::shape). An input that has the bound's length follows the call, and one of
+    /// length 1 still broadcasts.
+    ///
+    /// Row-major inputs and outputs are packed for the shape of each call; strides that were given stay as they are.
+    #[inline]
+    pub fn dynamic(mut self, axes: &[isize]) -> Self {
+        self.dynamic = PerAxis::from_slice(axes);
+        self
+    }
+
     /// Whether reduced axes stay in the shape of results, with length 1.
     #[inline]
     pub fn keepdims(self, keepdims: bool) -> Self {
         Self { keepdims, ..self }
     }
 
-    /// As [`Reduce::order`](crate::Reduce::order). Memory order follows the largest input that is reduced.
+    /// As [`Reduce::order`](crate::Reduce::order). Memory order follows the largest input that is reduced. If one
+    /// reduction uses another, both keep the logical order.
     #[inline]
     pub fn order(self, order: Order) -> Self {
         Self { order, ..self }
@@ -196,8 +224,7 @@ impl Fuse {
     /// A binding releases its interpreter's lock around that.
     #[doc(hidden)]
     pub fn compile_via(&self, on_miss: OnMiss<'_, FusedKernel>) -> Result<FusedKernel, Error> {
-        let cache = &process::current().caches.fused;
-        cache.get(self).map_or_else(|| on_miss(&|| Ok(cache.insert(self.clone(), FusedKernel::new(self)?))), Ok)
+        KERNELS.get_or_compile(self, on_miss, FusedKernel::new)
     }
 
     /// Shows what [`compile`](Self::compile) would do. The target need not run here,
@@ -206,6 +233,6 @@ impl Fuse {
     /// # Errors
     /// If the description is inconsistent or past a limit.
     pub fn explain(&self) -> Result<Explanation, Error> {
-        super::kernel::explain(self)
+        Lowered::explain(|| self.lower())
     }
 }

@@ -21,6 +21,8 @@ pub(super) struct Node {
     pub kind: Kind,
     pub operands: Vec<Expr>,
     depth: usize,
+    /// The longest chain of reductions in it, each within the next.
+    pub stages: usize,
     /// Keyed hashes of the whole expression, which stand for it: a shared part would make a walk exponential.
     digest: [u64; 2],
 }
@@ -122,8 +124,10 @@ impl Expr {
                 || operands.iter().any(|operand| matches!(operand.0.kind, Kind::TooDeep { in_reduction: true }));
             (kind, operands) = (Kind::TooDeep { in_reduction }, Vec::new());
         }
+        let within = operands.iter().map(|operand| operand.0.stages).fold(0, usize::max);
+        let stages = within + usize::from(matches!(kind, Kind::Reduction(_)));
         let digest = KEYS.each_ref().map(|key| key.hash_one((&kind, &operands)));
-        Self(Arc::new(Node { kind, operands, depth, digest }))
+        Self(Arc::new(Node { kind, operands, depth, stages, digest }))
     }
 
     pub(super) fn depth(&self) -> usize {

@@ -1,172 +1,102 @@
-//! A fused reduction as targets see it: arrays over one space of points, a reducer, and the functions around that.
+//! Validates a description, and lowers it to a program.
 
-use foldsmith_balancer::Axis;
-use foldsmith_jit::reducer::{Reducer, Signature, logic};
-use foldsmith_jit::scalar::{Bound, Source, Type};
+use foldsmith_balancer::MAX_RANK;
+use rustc_hash::FxHashMap;
 
-use super::space::row_major;
+use super::describe::Form;
+use super::lower::{Functions, Interval, Scene, lower};
+use super::stages::{Staged, cut_into_stages};
+use super::{Fuse, infer};
+use crate::error::{ensure, error};
+use crate::executable::Lowered;
+use crate::pool::checked_threads;
+use crate::program::{Array, Extent, Operand, Program, ScalarCheck, Signature, Space, Uniforms, axis_set, limits};
+use crate::{DType, Error, Order};
 
-/// Row values in scratch start at a multiple of this, which suits every target.
-const ALIGNMENT: usize = 256;
+impl Fuse {
+    pub(crate) fn lower(&self) -> Result<Lowered, Error> {
+        let space = self.space()?;
+        let inputs = self.inputs.iter().enumerate().map(|(number, input)| {
+            let described = space.input(number, input.dtype, &input.shape, input.strides.as_deref());
+            described.map_err(|cause| error!(Shape, "input {number}: {cause}"))
+        });
+        let (mut arrays, mut operands): (Vec<Array>, Vec<Operand>) = inputs.collect::<Result<_, _>>()?;
+        let inputs = arrays.len();
+        // The operands that differ along the reduced axes.
+        let mut varying: Vec<usize> = (0..inputs).filter(|&input| !space.is_per_row(&arrays[input].shape)).collect();
 
-/// Something with a value at each point.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Operand {
-    pub storage: Storage,
-    pub ty: Type,
-    /// Along each axis, in elements.
-    pub steps: Vec<isize>,
-    /// The place of the first point's element.
-    pub origin: isize,
-    /// An output may have several values at each point, this far apart.
-    pub words: usize,
-    pub word_step: isize,
-}
+        let (dtypes, mut by_axis): (Vec<DType>, _) =
+            (arrays.iter().map(|array| array.dtype).collect(), FxHashMap::default());
+        let outputs = infer::with_forms(&self.outputs, |input| !varying.contains(&input));
+        let row_len = space.row_len(&space.bounds);
+        let scene = Scene { inputs: &dtypes, scalars: &self.scalars, outputs: &outputs, row_len };
+        let functions = lower(scene, |axis| {
+            let along = axis.map(|axis| axis_set(&[axis], space.bounds.len(), "the index's axis")).transpose()?;
+            let along = along.map(|set| set.trailing_zeros() as usize);
+            let operand = *by_axis.entry(along).or_insert_with(|| {
+                varying.extend(along.is_none_or(|along| space.is_reduced(along)).then_some(operands.len()));
+                operands.push(space.coordinate(along));
+                operands.len() - 1
+            });
+            Ok((operand, operands[operand].ty))
+        })?;
+        functions.check_results_use_none_of(&varying, inputs)?;
+        let Functions { reductions, results, writes, dtypes, needs_elements, overflow_checks } = functions;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Storage {
-    /// A part of one of the call's memories: the inputs, the outputs, and then the scratch.
-    Memory { memory: usize, offset: usize, bytes: usize },
-    /// None: an element's value is its place.
-    Coordinate,
-}
-
-/// What is written at each point, once its result is known.
-#[derive(Clone)]
-pub(crate) struct Write {
-    /// It holds the row values.
-    pub function: Bound,
-    /// The operand for each of its results.
-    pub outputs: Vec<usize>,
-}
-
-/// It has at least one point.
-#[derive(Clone)]
-pub(crate) struct Program {
-    /// With the strides of `leader`.
-    pub axes: Vec<Axis>,
-    pub operands: Vec<Operand>,
-    /// The operand whose layout decides the loops.
-    pub leader: usize,
-    /// Yields the reducer's element. `None` if it has been inlined into the reducer, or if nothing is reduced and the
-    /// reducer is only there to shape the loops.
-    pub map: Option<Bound>,
-    pub reducer: Reducer,
-    /// It holds the state. Its results are the words of `results`, and then the *row values*.
-    pub finish: Bound,
-    pub results: Vec<usize>,
-    pub write: Option<Write>,
-}
-
-impl Operand {
-    pub fn is_array(&self) -> bool {
-        self.storage != Storage::Coordinate
-    }
-
-    /// Where its buffer starts, given where each memory does.
-    #[inline]
-    pub fn address(&self, memories: &[i64]) -> i64 {
-        if let Storage::Memory { memory, offset, .. } = self.storage { memories[memory] + offset as i64 } else { 0 }
-    }
-
-    /// The place of the element for the point with this row-major number.
-    #[inline]
-    pub fn place(&self, axes: &[Axis], mut point: usize) -> isize {
-        let mut place = self.origin;
-        for (axis, &step) in axes.iter().zip(&self.steps).skip(1).rev() {
-            place += (point % axis.len) as isize * step;
-            point /= axis.len;
-        }
-        place + self.steps.first().map_or(0, |&step| point as isize * step)
-    }
-
-    /// Its step along the loop that changes a point's number by `point_step`.
-    #[inline]
-    pub fn step(&self, axes: &[Axis], point_step: isize) -> isize {
-        let mut unit = 1;
-        for (axis, &step) in axes.iter().zip(&self.steps).rev() {
-            if unit == point_step.unsigned_abs() && axis.len > 1 {
-                return step * point_step.signum();
-            }
-            unit *= axis.len;
-        }
-        0
-    }
-}
-
-impl Program {
-    /// Computes `outputs` at each point, with no reduction.
-    pub fn elementwise(axes: &[Axis], operands: Vec<Operand>, function: Bound, outputs: Vec<usize>) -> Self {
-        let axes = axes.iter().map(|axis| Axis { reduced: false, ..*axis }).collect();
-        let (leader, ty) = (outputs[0], operands[outputs[0]].ty);
-        let reducer = logic::any(Signature { input: ty, output: Type::Bool });
-        Self { axes, operands, leader, map: None, reducer, finish: function, results: outputs, write: None }
-            .simplified()
-    }
-
-    /// Fuses neighbouring axes wherever every operand allows it, and gives them the leader's strides.
-    pub fn simplified(mut self) -> Self {
-        let mut position = self.axes.len();
-        while position > 0 {
-            position -= 1;
-            let (axis, inner) = (self.axes[position], self.axes.get(position + 1).copied());
-            let continues = |inner: &Axis| {
-                let steps_as_one = |operand: &Operand| {
-                    Some(operand.steps[position]) == operand.steps[position + 1].checked_mul(inner.len as isize)
-                };
-                inner.reduced == axis.reduced
-                    && (axis.len == 1 || inner.len == 1 || self.operands.iter().all(steps_as_one))
+        let (mut result_operands, mut write_operands, mut in_place) = (Vec::new(), Vec::new(), Vec::new());
+        for (output, dtype) in outputs.iter().zip(dtypes) {
+            let is_write = output.form == Form::Write;
+            let extent = if is_write { Extent::PerPoint } else { Extent::PerRow { keepdims: self.keepdims } };
+            let words = (output.form == Form::ResultArray).then_some(output.words.len());
+            let (array, operand) = space.output(arrays.len(), dtype, (extent, words), output.strides.as_deref())?;
+            // An input that is expanded along the reduced axes steps like a result, but is read after that is stored.
+            let may_be_overwritten = |&input: &usize| {
+                (arrays[input].dtype, &operands[input].strides, 1) == (dtype, &operand.strides, operand.words)
+                    && (is_write || !varying.contains(&input))
             };
-            if let Some(inner) = inner.filter(continues) {
-                let dropped = position + usize::from(inner.len == 1);
-                self.operands.iter_mut().for_each(|operand| _ = operand.steps.remove(dropped));
-                self.axes.remove(position);
-                self.axes[position].len *= axis.len;
+            in_place.extend((0..inputs).filter(may_be_overwritten).map(|input| (input, arrays.len())));
+            if is_write { &mut write_operands } else { &mut result_operands }.push(operands.len());
+            arrays.push(array);
+            operands.push(operand);
+        }
+
+        // Reductions that follow each other share one layout, which the order of memory could not promise.
+        let order = if reductions.len() > 1 { Order::Logical } else { self.order };
+        let Staged { stages, totals, derived } = cut_into_stages(
+            reductions,
+            [(results, result_operands), (writes, write_operands)],
+            &mut operands,
+            &varying,
+        )?;
+        let check = (!overflow_checks.is_empty()).then(|| -> ScalarCheck {
+            Box::new(move |scalar| overflow_checks.run(|number| Interval::only(scalar(number).integer())))
+        });
+        let uniforms = Uniforms { scalars: self.scalars.to_vec(), totals, derived, check };
+        Ok(Lowered {
+            program: Program { space: space.clone(), operands, stages, uniforms: uniforms.types(), order },
+            signature: Signature { space, arrays, inputs, uniforms, in_place, needs_elements, plain: None },
+            threads: checked_threads(self.threads)?,
+            target: self.target,
+        })
+    }
+
+    /// The inputs' broadcast shape.
+    fn space(&self) -> Result<Space, Error> {
+        limits::check_count("inputs", self.inputs.len(), 1..=limits::INPUTS)?;
+        limits::check_count("scalars", self.scalars.len(), 0..=limits::SCALARS)?;
+        ensure!(!self.has_stray_strides, Argument, "strides were given before their input or output");
+        let rank = self.inputs.iter().map(|input| input.shape.len()).fold(0, usize::max);
+        ensure!(rank <= MAX_RANK, Shape, "the rank is {rank}, and the limit is {MAX_RANK}");
+
+        let mut shape = vec![1; rank];
+        for (number, own) in self.inputs.iter().map(|input| &input.shape).enumerate() {
+            let broadcasts = |(&common, &len): (&usize, &usize)| len == common || len == 1 || common == 1;
+            let fits = shape.iter().rev().zip(own.iter().rev()).all(broadcasts);
+            ensure!(fits, Shape, "input {number} has shape {own:?}, which does not broadcast with {shape:?}");
+            for (common, &len) in shape.iter_mut().rev().zip(own.iter().rev()).filter(|&(_, &len)| len != 1) {
+                *common = len;
             }
         }
-        for (axis, &step) in self.axes.iter_mut().zip(&self.operands[self.leader].steps) {
-            (axis.stride, axis.output_stride) = (Some(step), Some(0));
-        }
-        self
-    }
-
-    /// The bytes at each point of those `operands` that are arrays and differ along reduced axes.
-    pub fn element_bytes(&self, operands: impl Iterator<Item = usize>) -> usize {
-        let varies =
-            |operand: &&Operand| self.axes.iter().zip(&operand.steps).any(|(axis, &step)| axis.reduced && step != 0);
-        let arrays =
-            operands.map(|operand| &self.operands[operand]).filter(|operand| operand.storage != Storage::Coordinate);
-        arrays.filter(varies).map(|operand| operand.ty.size()).sum()
-    }
-
-    /// The types of the row values.
-    pub fn row_values(&self) -> Vec<Type> {
-        let words = self.results.iter().map(|&output| self.operands[output].words).sum();
-        self.finish.function.result_types().split_off(words)
-    }
-
-    /// For rows that are not reduced in one piece: a program that stores the row values at the start of the memory
-    /// `scratch`, one that then writes, and the bytes that this takes.
-    pub fn in_two(&self, write: &Write, scratch: usize) -> ([Self; 2], usize) {
-        let lens: Vec<usize> = self.axes.iter().map(|axis| if axis.reduced { 1 } else { axis.len }).collect();
-        let steps: Vec<isize> =
-            row_major(&lens).into_iter().zip(&lens).map(|(step, &len)| if len > 1 { step } else { 0 }).collect();
-        let (mut first, mut offset) = (Self { write: None, ..self.clone() }, 0);
-        for ty in self.row_values() {
-            let bytes = (lens.iter().product::<usize>() * ty.size()).next_multiple_of(ALIGNMENT);
-            let storage = Storage::Memory { memory: scratch, offset, bytes };
-            first.results.push(first.operands.len());
-            first.operands.push(Operand { storage, ty, steps: steps.clone(), origin: 0, words: 1, word_step: 0 });
-            offset += bytes;
-        }
-        let stored =
-            |source| if let Source::Held(word) = source { Source::Operand(self.operands.len() + word) } else { source };
-        let second = Self::elementwise(
-            &self.axes,
-            first.operands.clone(),
-            write.function.renamed(stored),
-            write.outputs.clone(),
-        );
-        ([first, second], offset)
+        Space::new(&shape, self.axes.as_deref(), &self.dynamic)
     }
 }

@@ -4,27 +4,31 @@ use foldsmith_jit::ragged::Ragged;
 use foldsmith_jit::reducer::Reducer;
 use foldsmith_jit::scalar::{Function, Scalar, Source};
 
+use super::Expr;
+use super::describe::{Form, OutputDescription};
 use super::expr::{Kind, Reduction};
-use super::lower::{Lowered, OverflowChecks, distinct, lower};
-use super::space::Space;
-use super::{Expr, Fuse};
-use crate::error::ensure;
+use super::lower::{Functions, OverflowChecks, Reductions, Scene, distinct, lower};
+use crate::error::{ensure, error};
 use crate::{DType, Error};
 
 /// The reduction of values of `dtype` to `results`, the type of each of those, and what to check of the rows' lengths.
 pub(crate) fn ragged(dtype: DType, results: &[Expr]) -> Result<(Ragged, Vec<DType>, OverflowChecks), Error> {
-    let fuse = results.iter().fold(Fuse::new().input(dtype, &[2]), Fuse::result);
-    let space = Space::new(&fuse)?;
-    let mut operands = vec![space.input(0, &fuse.inputs[0])?.1];
-    let Lowered { map, factors, totals, results: after, dtypes, overflow_checks, .. } =
-        lower(&fuse, &space, &mut operands)?;
-    ensure!(!factors.is_empty(), Argument, "the results have no reduction");
-    ensure!(
-        map.sources == [Source::Operand(0)] && operands.len() == 1,
-        Argument,
-        "what is reduced in segments must depend on input 0, and on no index or count"
-    );
-    let reducer = Reducer::product(&factors, &map.function.result_types());
+    let output =
+        |result: &Expr| OutputDescription { form: Form::Result, words: [result.clone()].into(), strides: None };
+    let outputs: Vec<OutputDescription> = results.iter().map(output).collect();
+    let misuse = || error!(Argument, "what is reduced in segments must depend on input 0, and on no index or count");
+    // A call checks that indices fit, since only it knows the rows.
+    let functions = lower(Scene { inputs: &[dtype], scalars: &[], outputs: &outputs, row_len: 0 }, |_| Err(misuse()))?;
+    functions.check_results_use_none_of(&[0], 1)?;
+    let Functions { reductions, results: after, dtypes, overflow_checks, .. } = functions;
+    ensure!(reductions.len() <= 1, Argument, "in segments, a reduction cannot be used within another");
+    let Some(Reductions { map, factors, totals, .. }) = reductions.first() else {
+        return Err(error!(Argument, "the results have no reduction"));
+    };
+    if map.sources != [Source::Operand(0)] {
+        return Err(misuse());
+    }
+    let reducer = Reducer::product(factors, &map.function.result_types());
     let reducer = reducer.with_one_pass().unwrap_or(reducer).after_map(&map.function);
     let position = |expr: &Expr| match expr.0.kind {
         Kind::Reduction(Reduction::Builtin { op, dtype, .. }) if op.gives_an_index() => {

@@ -2,24 +2,19 @@
 
 use std::sync::Arc;
 
-use foldsmith_balancer::grid::Grid;
 use foldsmith_gpu::Shader;
 
 use super::backend;
-use crate::Target;
-use crate::tensor::Listing;
+use crate::explanation::Listing;
+use crate::target::Target;
 
-pub(super) fn listing(target: Target, grid: &Grid, shaders: &[Arc<Shader>], shape: &[usize]) -> Listing {
-    Listing { plan: grid.describe(shape), reasons: grid.reasons(), forms: grid.forms(), ..listing_of(target, shaders) }
-}
-
-/// With no plan and no reasons.
-pub(super) fn listing_of(target: Target, shaders: &[Arc<Shader>]) -> Listing {
-    let (mut ir, mut sources) = (Vec::new(), Vec::new());
+/// The listing of some kernels, with no plan and no reasons.
+pub(crate) fn listing_of(target: Target, shaders: &[Arc<Shader>]) -> Listing {
+    let (backend, mut ir, mut sources) = (backend(target), Vec::new(), Vec::new());
     for (number, shader) in shaders.iter().enumerate() {
-        let (kernel, source) = backend::source(target, shader);
+        let kernel = shader.build(backend.capabilities().subgroups);
         ir.push(format!("kernel {number}, fold:\n{kernel}"));
-        sources.push(source.map(|source| format!("kernel {number}, fold:\n{source}")));
+        sources.push(backend.source(&kernel).map(|(_, source)| format!("kernel {number}, fold:\n{source}")));
     }
     let code = sources.into_iter().collect::<Option<Vec<_>>>().map(|sources| sources.join("\n"));
     Listing { ir: ir.join("\n"), code, ..Listing::default() }

@@ -1,50 +1,37 @@
-//! The GPU targets: from a description to launches, and from those to a back end.
+//! Runs a [`Program`](crate::program::Program) on a GPU, and has what all GPU kernels share: their cache and the back ends.
 
 mod backend;
-mod call;
-#[cfg(feature = "cuda")]
-pub mod cuda;
-
-mod export;
-mod fused;
+mod code;
+mod launch;
 mod listing;
-mod ranges;
 mod scatter;
-mod segments;
-mod sweep;
-mod tensor;
-mod tile;
-#[cfg(feature = "wgpu")]
-pub mod webgpu;
 
 use std::sync::Arc;
 
-pub(crate) use backend::check;
-pub use call::GpuCall;
-pub use export::{Argument, Export, ExportedLaunch};
+pub(crate) use backend::backend;
+pub(crate) use code::{Alignment, GpuCode, alignment_of};
 use foldsmith_balancer::grid::SCRATCH_ALIGNMENT;
 use foldsmith_gpu::kernels::Recipe;
 use foldsmith_gpu::{Failure, Launch, Shader};
 use foldsmith_jit::scalar::Type;
 use foldsmith_targets::DefaultFloatMode;
-pub(crate) use fused::FusedCode;
-pub(crate) use ranges::RangeCode;
-pub use segments::DeviceSegments;
-pub(crate) use segments::SegmentCode;
-pub(crate) use tensor::TensorCode;
-pub(crate) use tile::TileCode;
+pub(crate) use listing::listing_of;
 
-use crate::cache::Cache;
-use crate::error::{ensure, error};
+use crate::cache::{Cache, Holds};
+use crate::error::{Error, ensure, error};
+use crate::inspect;
 use crate::settings::SETTINGS;
-use crate::{Error, inspect, process};
+use crate::target::Target;
 
-/// Kernels by what they are specialised on, which many problems share.
-pub(crate) type Shaders = Cache<Recipe, Arc<Shader>>;
+static SHADERS: Cache<Recipe, Arc<Shader>> = Cache::new(Holds::Code);
 
-fn shader(recipe: Recipe) -> Arc<Shader> {
-    let cache = &process::current().caches.shaders;
-    if let Some(shader) = cache.get(&recipe) {
+/// Whether a GPU target runs here.
+pub(crate) fn check(target: Target) -> Result<(), Error> {
+    backend(target).check()
+}
+
+pub(crate) fn shader(recipe: Recipe) -> Arc<Shader> {
+    if let Some(shader) = SHADERS.get(&recipe) {
         return shader;
     }
     let key = recipe.clone();
@@ -55,31 +42,31 @@ fn shader(recipe: Recipe) -> Arc<Shader> {
         SETTINGS.dump.iter().for_each(|folder| backend::dump(folder, &kernel, subgroups));
         kernel
     };
-    cache.insert(key, Shader::new(build))
+    SHADERS.insert(key, Shader::new(build))
 }
 
 /// For a log.
-fn summary(launches: &[Launch]) -> String {
+pub(crate) fn summary(launches: &[Launch]) -> String {
     format!("launches of [{}] workgroups", inspect::joined(launches.iter().map(|launch| launch.workgroups), ", "))
 }
 
 /// The type of indices that stay below `limit`, with room for idle threads beyond.
-fn index_type(limit: usize) -> Type {
+pub(crate) fn index_type(limit: usize) -> Type {
     if limit < 1 << 31 { Type::U32 } else { Type::U64 }
 }
 
 /// The scratch that has room for `aligned_bytes` at any alignment.
-fn unaligned_scratch_bytes(aligned_bytes: usize) -> usize {
+pub(crate) fn unaligned_scratch_bytes(aligned_bytes: usize) -> usize {
     if aligned_bytes == 0 { 0 } else { aligned_bytes + SCRATCH_ALIGNMENT }
 }
 
-fn check_workgroups(count: usize) -> Result<(), Error> {
+pub(crate) fn check_workgroups(count: usize) -> Result<(), Error> {
     let limit = Launch::MOST_WORKGROUPS;
     ensure!(count <= limit, Shape, "the problem takes {count} workgroups, and a GPU's limit is {limit}");
     Ok(())
 }
 
-fn refusal(failure: Failure) -> Error {
+pub(crate) fn refusal(failure: Failure) -> Error {
     match failure {
         Failure::Device(message) => error!(Target, "{message}"),
         Failure::Type(message) => error!(Type, "{message}"),

@@ -1,40 +1,23 @@
 //! Each event goes to `tracing`, and as one line to standard error if `FOLDSMITH_LOG` asks for it.
 
 use std::fmt::{self, Display};
-use std::io::{self, Write};
 use std::time::Instant;
 
 use tracing::Level;
 
-use crate::Target;
 use crate::settings::SETTINGS;
+use crate::stderr::print;
 
 /// What is said of something that was compiled, or is run. It is only put into words for a listener.
 pub(crate) struct Subject {
     pub problem: String,
-    pub target: Target,
+    pub target: &'static str,
     pub plan: String,
 }
 
 /// `items` with a separator between each two.
 pub(crate) fn joined(items: impl IntoIterator<Item: Display>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
-}
-
-/// One write, so that the lines of threads do not mix. A closed stream is the host's business.
-pub(crate) fn print(line: fmt::Arguments<'_>) {
-    let _ = standard_error().and_then(|mut stream| stream.write_all(format!("foldsmith: {line}\n").as_bytes()));
-}
-
-/// Writing through `io::stderr` takes a lock, which a forked child could inherit while another thread holds it.
-#[cfg(unix)]
-fn standard_error() -> io::Result<impl Write> {
-    std::os::fd::AsFd::as_fd(&io::stderr()).try_clone_to_owned().map(std::fs::File::from)
-}
-
-#[cfg(not(unix))]
-fn standard_error() -> io::Result<impl Write> {
-    Ok(io::stderr())
 }
 
 /// Goes to the host's subscriber if it listens, and otherwise to standard error.
@@ -50,9 +33,9 @@ fn is_logging_compiles() -> bool {
     SETTINGS.logs_compiles || tracing::enabled!(target: "foldsmith", Level::DEBUG)
 }
 
-pub(crate) fn declined(target: Target, reason: impl Display) {
+pub(crate) fn declined(target: &str, reason: impl Display) {
     if is_logging_compiles() {
-        let (target, reason) = (target.name(), reason.to_string());
+        let reason = reason.to_string();
         tracing::debug!(target: "foldsmith", { target, reason }, "declined");
         if SETTINGS.logs_compiles {
             print(format_args!("declined target={target} reason={reason:?}"));
@@ -64,7 +47,6 @@ macro_rules! timed_event {
     ($level:expr, $is_printed:expr, $verb:expr, $started:expr, $describe:expr) => {{
         let us = $started.elapsed().as_nanos() as f64 / 1000.0;
         let Subject { problem, target, plan } = $describe();
-        let target = target.name();
         tracing::event!(target: "foldsmith", $level, { problem, target, plan, us }, "{}", $verb);
         if $is_printed {
             print(format_args!("{} problem={problem:?} target={target} plan={plan:?} us={us:.1}", $verb));

@@ -9,7 +9,7 @@ use super::{is_first, warn};
 
 static HAS_WARNED: AtomicBool = AtomicBool::new(false);
 
-pub(super) fn add<'a>(kernels: impl Iterator<Item = (&'a [u8], String)>) {
+pub(crate) fn add<'a>(kernels: impl Iterator<Item = (&'a [u8], String)>) {
     let lines: String =
         kernels.map(|(code, name)| format!("{:x} {:x} {name}\n", code.as_ptr().addr(), code.len())).collect();
     // `perf` looks nowhere else. Other compilers in this process append to the same file.

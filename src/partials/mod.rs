@@ -1,6 +1,8 @@
 //! Combines partial results that the caller computes.
 
 mod accumulator;
+#[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
+pub(crate) mod gpu;
 mod group;
 mod progress;
 mod reduce2d;

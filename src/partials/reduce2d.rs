@@ -6,12 +6,12 @@ use foldsmith_jit::in_order::InOrder;
 use foldsmith_jit::reducer::extreme::End;
 use foldsmith_targets::DefaultFloatMode;
 
+use super::gpu::TileCode;
 use super::sweeps::{Sweeps, Tile};
 use crate::error::{ensure, error};
-use crate::gpu::TileCode;
 use crate::inspect::{RunTimer, Subject};
 use crate::pool::MAX_THREADS;
-use crate::tensor::SIZE_LIMIT;
+use crate::program::SIZE_LIMIT;
 use crate::{DType, Error, Input, Op, Output, Target};
 
 /// One for each thread that there can be.
@@ -222,7 +222,7 @@ impl Reducer2d {
 
     fn subject(&self) -> Subject {
         let sweeps = if let Code::Cpu(sweeps) = &self.code { sweeps.count } else { 1 };
-        Subject { problem: self.problem.problem(), target: self.target, plan: format!("{sweeps} sweep(s)") }
+        Subject { problem: self.problem.problem(), target: self.target.name(), plan: format!("{sweeps} sweep(s)") }
     }
 
     /// A whole call, where [`run_checked`](Self::run_checked) may be a piece of one.

@@ -10,8 +10,8 @@ use foldsmith_jit::loops::{Arguments, Kernel, Map, Operand, Role, Stream};
 use foldsmith_targets::{DefaultFloatMode, Module};
 
 use super::{CACHE_LINE, Reduce2d};
-use crate::tensor::KernelList;
-use crate::{Error, Target, cache};
+use crate::cpu::KernelList;
+use crate::{Error, Target};
 
 const SOURCES: Role = Role::Bare(0);
 const DESTINATION: Role = Role::Bare(1);
@@ -75,7 +75,7 @@ impl Sweeps {
         };
         let list = KernelList { names: vec!["sweep"; kernels.len()], kernels };
         Ok(Self {
-            module: cache::module(target, format_args!("2d_{}_{}", problem.op, problem.dtype), list)?,
+            module: list.compile(target, format_args!("2d_{}_{}", problem.op, problem.dtype))?,
             count,
             carry_size,
         })

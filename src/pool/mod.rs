@@ -1,23 +1,30 @@
 //! Threads.
 
+#[cfg_attr(not(any(target_os = "linux", target_os = "android")), path = "no_affinity.rs")]
+mod affinity;
 mod crew;
+mod default;
 mod host;
 mod parts;
+mod pin;
 mod sleepers;
 #[cfg(test)]
 mod tests;
 mod workers;
 
+use std::num::NonZeroUsize;
+use std::thread;
+
 pub use crew::Crew;
+use default::DefaultPool;
 use foldsmith_targets::DefaultFloatMode;
 pub(crate) use host::MAX_THREADS;
 pub use host::Pool;
 use parts::Parts;
 pub(crate) use sleepers::Sleepers;
-pub(crate) use workers::Workers;
+use workers::Workers;
 
-use crate::error::{catch_panic, ensure};
-use crate::{Error, process};
+use crate::error::{Error, catch_panic, ensure};
 
 #[cfg(feature = "rayon")]
 impl Pool for rayon::ThreadPool {
@@ -33,7 +40,7 @@ impl Pool for rayon::ThreadPool {
 /// as far as its cgroup's quota pays for them. Each process, a forked one too, finds that out when it first uses the
 /// library.
 pub fn default_threads() -> usize {
-    process::current().threads
+    DefaultPool::get().threads
 }
 
 /// The threads that are asked for, or the default.
@@ -74,7 +81,11 @@ pub(crate) fn run_parts(
             }
             task();
         }
-        None => process::current().workers.run(threads, worth_waking, &task),
+        None => DefaultPool::get().workers.run(threads, worth_waking, &task),
     }
     parts.finish()
+}
+
+fn parallelism_of_this_thread() -> usize {
+    thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use super::gpu::RangeCode;
 use super::{RangeCall, Ranges};
-use crate::gpu::RangeCode;
 use crate::inspect::Subject;
 use crate::pool::checked_threads;
 use crate::{DType, Error, Input, Op, Output, Reduce2d, Reducer2d, Target};
@@ -133,7 +133,11 @@ impl RangeCopier {
         let CopyRanges { each, coalesce, .. } = &self.problem;
         let verb = if each.accumulate { "add" } else { "copy" };
         let problem = format!("{verb} ranges of {} to {}", each.dtype, each.output_dtype);
-        Subject { problem, target: self.target, plan: if *coalesce { "coalesced" } else { "one by one" }.to_owned() }
+        Subject {
+            problem,
+            target: self.target.name(),
+            plan: if *coalesce { "coalesced" } else { "one by one" }.to_owned(),
+        }
     }
 
     #[cfg(feature = "gpu")]

@@ -3,6 +3,8 @@
 mod call;
 mod copier;
 mod cpu;
+#[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
+pub(crate) mod gpu;
 mod requests;
 #[cfg(feature = "gpu")]
 mod table;

@@ -9,11 +9,11 @@ use smallvec::SmallVec;
 use super::Segments;
 use super::cpu::Memory;
 use super::kernel::Compiled;
-use crate::buffer::{Region, fit_apart};
+use crate::buffer::{Buffers, Region, fit_apart};
 use crate::dtype::scalar_of;
-use crate::error::ensure;
 use crate::inspect::{RunTimer, Subject};
-use crate::{DType, Element, Error, Input, Output, Pool, Target, scratch};
+use crate::scratch::Scratch;
+use crate::{Element, Error, Input, Output, Pool, Target};
 
 /// One run of a [`SegmentKernel`](crate::SegmentKernel), being put together.
 #[must_use = "nothing happens before `run`"]
@@ -82,12 +82,11 @@ impl<'a> SegmentCall<'a> {
         definition.check_is_suited(segments.extents())?;
         let (variant, numbers) = definition.variant(&self.scalars)?;
         self.inputs.iter().take(1).try_for_each(|&values| definition.check_rows_are_within(segments, values))?;
-        let mut buffers: SmallVec<[_; 4]> =
-            self.inputs.iter().chain(&self.outputs).map(|&region| (0, region)).collect();
+        let mut checked: Buffers = self.inputs.iter().chain(&self.outputs).map(|&region| (0, region)).collect();
         let (given, wanted) = ([self.inputs.len(), self.outputs.len()], definition.buffers(segments.extents()));
-        fit_apart(&mut buffers, given, &wanted, definition.outputs.len())?;
+        fit_apart(&mut checked, given, &wanted, definition.outputs.len())?;
         definition.check_has_results(segments)?;
-        let buffers: SmallVec<[Region; 4]> = buffers.into_iter().map(|(_, region)| region).collect();
+        let buffers: SmallVec<[Region; 4]> = checked.iter().map(|&(_, region)| region).collect();
         if segments.is_empty() || definition.features == 0 {
             return Ok(());
         }
@@ -96,7 +95,7 @@ impl<'a> SegmentCall<'a> {
         let report = |target: Target, threads: usize| {
             timer.report("run", || Subject {
                 problem: format!("{}, {} rows, {} entries", definition.problem(), segments.len(), segments.entries()),
-                target,
+                target: target.name(),
                 plan: format!("{} block(s) on {threads} thread(s)", segments.analysis().blocks.len()),
             })
         };
@@ -107,15 +106,7 @@ impl<'a> SegmentCall<'a> {
             return Ok(());
         }
         let (code, memory) = (kernel.cpu(variant, segments.lookup_types())?, Memory::new(definition, segments));
-        let mut kept = None;
-        let scratch = match self.scratch {
-            Some(given) => given,
-            None => kept.insert(scratch::Kept::take(memory.bytes())?).bytes(),
-        };
-        let scratch =
-            Region { dtype: DType::U8, address: scratch.as_mut_ptr().expose_provenance(), bytes: scratch.len() };
-        let scratch = scratch.first(memory.bytes(), DType::U8, "scratch")?;
-        ensure!(!buffers.iter().any(|buffer| buffer.overlaps(scratch)), Buffer, "the scratch overlaps a buffer");
+        let scratch = Scratch::new(self.scratch, memory.bytes(), &checked)?;
         let threads = memory.threads;
         // SAFETY: as above, and so was the scratch.
         unsafe { code.run(definition, self.segments, &buffers, &numbers, memory.at(scratch.address), self.pool) }?;

@@ -69,7 +69,7 @@ impl Definition {
     }
 
     pub(super) fn subject(&self, target: Target) -> Subject {
-        Subject { problem: self.problem(), target, plan: "made for each call".to_owned() }
+        Subject { problem: self.problem(), target: target.name(), plan: "made for each call".to_owned() }
     }
 
     pub fn is_product(&self) -> bool {

@@ -2,8 +2,10 @@
 
 use super::kernel::{self, SegmentKernel};
 use super::structure::Segments;
-use crate::cache::OnMiss;
-use crate::{DType, Error, Explanation, Expr, Op, Target, process};
+use crate::cache::{Cache, Holds, OnMiss};
+use crate::{DType, Error, Explanation, Expr, Op, Target};
+
+static KERNELS: Cache<Description, SegmentKernel> = Cache::new(Holds::Problems);
 
 /// Describes a reduction of each of some [`Segments`]. A row's result has the bits that [`Reduce`](crate::Reduce) gives
 /// for the same values.
@@ -142,9 +144,7 @@ macro_rules! common_methods {
             /// A binding releases its interpreter's lock around that.
             #[doc(hidden)]
             pub fn compile_via(&self, on_miss: OnMiss<'_, SegmentKernel>) -> Result<SegmentKernel, Error> {
-                let cache = &process::current().caches.segmented;
-                let compile = || Ok(cache.insert(self.0.clone(), SegmentKernel::new(&self.0)?));
-                cache.get(&self.0).map_or_else(|| on_miss(&compile), Ok)
+                KERNELS.get_or_compile(&self.0, on_miss, SegmentKernel::new)
             }
 
             /// The blocks of `segments`, and the code that would run on them. The target need not run here,

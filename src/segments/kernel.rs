@@ -8,8 +8,8 @@ use foldsmith_targets::DefaultFloatMode;
 use once_cell::race::OnceBox;
 
 use super::cpu::CpuCode;
+use super::gpu::SegmentCode;
 use super::{Definition, Description, SegmentCall, Segments};
-use crate::gpu::SegmentCode;
 use crate::{DType, Error, Explanation, Input, Output, Target};
 
 /// The code for a [`SegmentReduce`](crate::SegmentReduce) or a [`Spmv`](crate::Spmv), for any [`Segments`].

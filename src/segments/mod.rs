@@ -4,6 +4,8 @@ mod call;
 mod cpu;
 mod definition;
 mod describe;
+#[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
+pub(crate) mod gpu;
 mod indices;
 mod kernel;
 mod structure;
@@ -12,6 +14,8 @@ pub use call::SegmentCall;
 pub(crate) use definition::{Definition, Numbers};
 pub(crate) use describe::Description;
 pub use describe::{SegmentReduce, Spmv};
+#[cfg(feature = "gpu")]
+pub use gpu::DeviceSegments;
 #[cfg(feature = "gpu")]
 pub(crate) use indices::entry_type;
 pub use kernel::SegmentKernel;

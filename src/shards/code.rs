@@ -6,14 +6,15 @@ use foldsmith_jit::reducer::Reducer;
 use foldsmith_targets::DefaultFloatMode;
 
 use super::arithmetic::Arithmetic;
+use super::kernel::StateKernel;
 use super::map::StateMap;
 use super::problem::Problem;
 use super::words::{Codec, TypedOp};
-use crate::cache::Cache;
+use crate::cache::{Cache, Holds};
 use crate::error::ensure;
 use crate::inspect::Subject;
-use crate::tensor::{Geometry, StateKernel};
-use crate::{Error, Reduce, Target, process};
+use crate::tensor::CheckedReduce;
+use crate::{Error, Reduce, Target};
 
 /// What a kernel reduces.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -23,8 +24,8 @@ pub(crate) enum Source {
     States,
 }
 
-pub(crate) type KernelCache = Cache<(Reduce, Source), Arc<StateKernel>>;
-pub(crate) type ArithmeticCache = Cache<(TypedOp, Arithmetic, Option<Target>), Arc<StateMap>>;
+static KERNELS: Cache<(Reduce, Source), Arc<StateKernel>> = Cache::new(Holds::Problems);
+static ARITHMETIC: Cache<(TypedOp, Arithmetic, Option<Target>), Arc<StateMap>> = Cache::new(Holds::Problems);
 
 /// Refuses a target that the caller or the environment asks for, unless it is a CPU's and runs here.
 pub(super) fn check_target(by_caller: Option<Target>) -> Result<(), Error> {
@@ -36,18 +37,17 @@ pub(super) fn check_target(by_caller: Option<Target>) -> Result<(), Error> {
 /// The kernel that leaves the stored states of `reduce`, which has elements.
 pub(super) fn kernel(mut reduce: Reduce, source: Source, target: Option<Target>) -> Result<Arc<StateKernel>, Error> {
     reduce.target = target;
-    let (cache, key) = (&process::current().caches.shards, (reduce, source));
+    let (cache, key) = (&KERNELS, (reduce, source));
     if let Some(kernel) = cache.get(&key) {
         return Ok(kernel);
     }
     let _mode = DefaultFloatMode::enter();
-    let geometry = Geometry::new(&key.0)?;
-    let Geometry { op, dtype, output_dtype, .. } = geometry;
-    let Codec { reducer, store, .. } = TypedOp { op, dtype, output_dtype }.codec();
+    let checked = CheckedReduce::new(&key.0)?;
+    let Codec { reducer, store, .. } = TypedOp::of(&checked).codec();
     let reducer = if source == Source::States { reducer.over_states() } else { reducer };
     // A state that is stored must not depend on where a walk could stop.
     let reducer = Reducer { finish: store, totals: Vec::new(), decided: None, ..reducer };
-    let compile = |target| StateKernel::new(geometry.clone(), &reducer, target);
+    let compile = |target| StateKernel::new(&checked, &reducer, target);
     let kernel = Target::compile_with(target, compile, StateKernel::subject)?;
     Ok(cache.insert(key, Arc::new(kernel)))
 }
@@ -63,7 +63,7 @@ impl Reduction<'_> {
     /// The kernel for `arithmetic` with the problem's reducer.
     pub fn kernel(self, arithmetic: Arithmetic) -> Result<Arc<StateMap>, Error> {
         let (typed, name) = (self.problem.typed, arithmetic.name());
-        let (cache, key) = (&process::current().caches.state_arithmetic, (typed, arithmetic, self.target));
+        let (cache, key) = (&ARITHMETIC, (typed, arithmetic, self.target));
         if let Some(map) = cache.get(&key) {
             return Ok(map);
         }
@@ -75,7 +75,7 @@ impl Reduction<'_> {
         };
         let subject = |&(_, target): &(StateMap, Target)| Subject {
             problem: format!("states of {}:{}", typed.op, typed.dtype),
-            target,
+            target: target.name(),
             plan: name.to_owned(),
         };
         let (map, _) = Target::compile_with(self.target, compile, subject)?;

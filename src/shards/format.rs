@@ -10,7 +10,7 @@ use super::payload::{self, intact};
 use super::problem::{PerAxis, Problem};
 use super::rows::Rows;
 use crate::error::{ensure, error};
-use crate::tensor::Geometry;
+use crate::tensor::CheckedReduce;
 use crate::{DType, Error, Op, Reduce};
 
 const MAGIC: i64 = i64::from_le_bytes(*b"FOLDSHRD");
@@ -160,7 +160,7 @@ fn read_header(header: &[i64]) -> Result<(Problem, Rows), Error> {
         .output_dtype(value_of(&DTYPES, output_dtype, "result type")?)
         .correction(f64::from_bits(correction as u64));
     let damaged = |cause: Error| error!(Argument, "the shard state is damaged: {cause}");
-    let problem = Geometry::new(&reduce).and_then(|geometry| Problem::of(&geometry)).map_err(damaged)?;
+    let problem = CheckedReduce::new(&reduce).and_then(|checked| Problem::of(&checked)).map_err(damaged)?;
     intact!(problem.shape == shape, "it gives a length for the axis that is cut");
     intact!(problem.correction.to_bits() == correction as u64, "it has a correction that it cannot have");
 

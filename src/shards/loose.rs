@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::code::{self, Reduction, Source};
 use super::entry::{Buffer, reserved, zeroed};
+use super::kernel::Destination;
 use super::lanes::Lanes;
 use super::map::Tuples;
 use super::problem::Problem;
-use crate::tensor::Destination;
 use crate::{Error, Input};
 
 /// Elements wait to be folded into lanes until they take this much room. That costs a kernel call for each position,

@@ -1,6 +1,7 @@
 //! Runs one scalar function for every result of a state, as a `Map` kernel on the calling thread.
 
 use std::fmt::Display;
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldsmith_balancer::{Access, PADDING, Tuple};
@@ -11,9 +12,9 @@ use foldsmith_targets::{DefaultFloatMode, Module};
 
 use super::entry::{Buffer, zeroed};
 use crate::buffer::Region;
+use crate::cpu::KernelList;
 use crate::target::check_this_thread;
-use crate::tensor::{KernelList, StateKernel};
-use crate::{Error, Target, cache};
+use crate::{Error, Target};
 
 const INPUT_ROLES: [Role; 3] = [Role::Input, Role::Context, Role::Extra];
 
@@ -70,7 +71,7 @@ impl StateMap {
             most_lanes: PADDING,
         };
         let list = KernelList { kernels: vec![loops::Kernel::Map(map)], names: vec![name] };
-        Ok(Self { module: cache::module(target, label, list)?, inputs, totals, output })
+        Ok(Self { module: list.compile(target, label)?, inputs, totals, output })
     }
 
     /// The function's values for `results` results, in a new buffer. The function takes no totals.
@@ -82,7 +83,7 @@ impl StateMap {
     pub(super) fn apply_to_count(&self, inputs: &[Tuples<'_>], results: usize, count: usize) -> Result<Buffer, Error> {
         let mut values = zeroed(self.output.words * self.output.word_bytes * results)?;
         let address = values.as_mut_ptr().expose_provenance();
-        let output = StateKernel::columns(address, values.len(), self.output, 0..results);
+        let output = columns(address, values.len(), self.output, 0..results);
         // SAFETY: the new buffer has a tuple for each result.
         unsafe { self.call(inputs, results, (count, 0.0), output)? };
         Ok(Arc::new(values))
@@ -120,10 +121,11 @@ impl StateMap {
         let _mode = DefaultFloatMode::enter();
         let mut arguments: Arguments = Arguments::default();
         arguments.tile(1, results).stream(Role::Output, output.stepping(1, 0));
-        for ((role, &tuple), &Tuples { columns, skip }) in INPUT_ROLES.into_iter().zip(&self.inputs).zip(inputs) {
+        for ((role, &tuple), &Tuples { columns: bytes, skip }) in INPUT_ROLES.into_iter().zip(&self.inputs).zip(inputs)
+        {
             if tuple.words > 0 {
-                let address = columns.as_ptr().expose_provenance();
-                let stream = StateKernel::columns(address, columns.len(), tuple, skip..skip + results);
+                let address = bytes.as_ptr().expose_provenance();
+                let stream = columns(address, bytes.len(), tuple, skip..skip + results);
                 arguments.stream(role, stream.stepping(1, 0));
             }
         }
@@ -137,7 +139,14 @@ impl StateMap {
     }
 }
 
-fn tuple_of(types: &[Type]) -> Tuple {
+/// The `used` tuples of a buffer, which must have them.
+pub(super) fn columns(address: usize, bytes: usize, tuple: Tuple, used: Range<usize>) -> Stream {
+    let pitch = bytes / tuple.words;
+    assert!(used.end <= pitch / tuple.word_bytes, "a buffer of states or elements is too short");
+    Stream { base: (address + used.start * tuple.word_bytes) as i64, pitch: pitch as i64, ..Stream::default() }
+}
+
+pub(super) fn tuple_of(types: &[Type]) -> Tuple {
     let word_bytes = types.first().map_or(0, |ty| ty.size());
     assert!(types.iter().all(|ty| ty.size() == word_bytes), "the columns of a buffer are equally long");
     Tuple { words: types.len(), word_bytes }

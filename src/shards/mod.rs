@@ -8,6 +8,7 @@ mod code;
 mod entries;
 mod entry;
 mod format;
+mod kernel;
 mod lanes;
 mod loose;
 mod map;
@@ -19,6 +20,5 @@ mod shard;
 mod state;
 mod words;
 
-pub(crate) use code::{ArithmeticCache, KernelCache};
 pub use shard::Shard;
 pub use state::ShardState;

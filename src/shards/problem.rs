@@ -3,16 +3,14 @@
 use std::fmt;
 use std::ops::Range;
 
-use arrayvec::ArrayVec;
 use foldsmith_balancer::{BLOCK, LANES, MAX_RANK};
 
 use super::passes::Folded;
 use super::words::{LaneWords, TypedOp, Words};
 use crate::error::ensure;
-use crate::tensor::Geometry;
+pub(super) use crate::program::PerAxis;
+use crate::tensor::CheckedReduce;
 use crate::{Error, Reduce};
-
-pub(super) type PerAxis<T> = ArrayVec<T, MAX_RANK>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Problem {
@@ -26,13 +24,11 @@ pub(super) struct Problem {
 }
 
 impl Problem {
-    pub fn of(geometry: &Geometry) -> Result<Self, Error> {
-        let Geometry { op, dtype, output_dtype, .. } = *geometry;
-        let reduced = geometry.axes.iter().rev().fold(0, |set, axis| set << 1 | u32::from(axis.reduced));
+    pub fn of(checked: &CheckedReduce) -> Result<Self, Error> {
+        let (shape, reduced) = (checked.space.bounds.clone(), checked.space.reduced);
         ensure!(reduced != 0, Axis, "a shard is a part of a reduced axis, and no axis is reduced");
-        let correction = if op.has_correction() { geometry.correction + 0.0 } else { 0.0 };
-        let mut problem =
-            Self { typed: TypedOp { op, dtype, output_dtype }, shape: geometry.bounds.clone(), reduced, correction };
+        let correction = if checked.op.has_correction() { checked.correction + 0.0 } else { 0.0 };
+        let mut problem = Self { typed: TypedOp::of(checked), shape, reduced, correction };
         problem.shape = problem.shape_with(0);
         Ok(problem)
     }
@@ -75,7 +71,7 @@ impl Problem {
 
     /// Refuses an array of `rows` that is past a limit. For one that is not, no product of lengths overflows.
     pub fn check_limits(&self, rows: usize) -> Result<(), Error> {
-        Geometry::new(&self.whole(rows)).map(drop)
+        CheckedReduce::new(&self.whole(rows)).map(drop)
     }
 
     fn points(&self, counts: impl Fn(usize) -> bool) -> usize {

@@ -11,11 +11,12 @@ use super::ShardState;
 use super::code::{self, Reduction, Source};
 use super::entries::Entries;
 use super::entry::{Content, Entry, zeroed};
+use super::kernel::Destination;
 use super::loose::{Loose, WAITING_BYTES};
 use super::problem::{PerAxis, Problem};
 use super::rows::Rows;
 use crate::error::{ensure, error};
-use crate::tensor::{Destination, Geometry};
+use crate::tensor::CheckedReduce;
 use crate::{DType, Error, Input, Op, Order, Pool, Reduce, Target};
 
 /// Some consecutive *rows* of a larger array: indices of its outermost reduced axis, with every other axis whole.
@@ -66,34 +67,37 @@ impl<'a> Shard<'a> {
     /// output strides.
     pub fn reduce<'i>(self, input: impl Into<Input<'i>>) -> Result<ShardState, Error> {
         let _mode = DefaultFloatMode::enter();
-        let (input, geometry, target) = (input.into(), self.geometry()?, self.reduce.target);
-        let problem = Problem::of(&geometry)?;
-        let (offset, len) = (self.offset, geometry.bounds[problem.run().start]);
+        let (input, checked, target) = (input.into(), self.checked()?, self.reduce.target);
+        let problem = Problem::of(&checked)?;
+        let (offset, len) = (self.offset, checked.space.bounds[problem.run().start]);
         let end = offset.checked_add(len).ok_or_else(|| error!(Shape, "{len} rows from {offset} on overflow"))?;
         let rows = Rows::of_shard(offset..end, self.total)?;
         problem.check_limits(rows.extent())?;
-        input.0.first(geometry.sizes(&geometry.bounds).input_span, geometry.dtype, "input")?;
+        input.0.first(checked.input.span, checked.input.dtype, "input")?;
 
-        let dense = row_major(&geometry.bounds, 0..geometry.bounds.len());
-        let strides = geometry.axes.iter().zip(dense).map(|(axis, dense)| axis.stride.unwrap_or(dense)).collect();
-        let (shape, threads) = (geometry.bounds, geometry.threads);
+        let (shape, strides, threads) =
+            (checked.space.bounds, checked.input.strides.into_iter().collect(), checked.threads);
         let view = View { problem: &problem, input, shape, strides, offset, threads, target, pool: self.pool };
         let entries = view.entries(&(offset..end))?;
         Ok(ShardState { problem, rows, entries, target })
     }
 
-    fn geometry(&self) -> Result<Geometry, Error> {
-        let geometry = Geometry::new(self.reduce)?;
+    fn checked(&self) -> Result<CheckedReduce, Error> {
+        let checked = CheckedReduce::new(self.reduce)?;
         code::check_target(self.reduce.target)?;
         ensure!(
             self.reduce.order == Order::Logical,
             Argument,
             "shards need the logical order, which all layouts share"
         );
-        ensure!(!geometry.is_dynamic(), Argument, "a shard has no dynamic axes: describe it with its own shape");
-        let is_dense = geometry.axes.iter().all(|axis| axis.output_stride.is_none());
+        ensure!(
+            !checked.space.has_dynamic_axes(),
+            Argument,
+            "a shard has no dynamic axes: describe it with its own shape"
+        );
+        let is_dense = !checked.has_output_strides;
         ensure!(is_dense, Argument, "a shard takes no output strides: a state finishes into row-major outputs");
-        Ok(geometry)
+        Ok(checked)
     }
 }
 

@@ -3,6 +3,7 @@
 use foldsmith_jit::reducer::Reducer;
 use foldsmith_jit::scalar::{Expr, Function};
 
+use crate::tensor::CheckedReduce;
 use crate::{DType, Op};
 
 /// A reducer with its types, which `Op::output_dtype` allows.
@@ -42,6 +43,10 @@ pub(crate) struct Codec {
 }
 
 impl TypedOp {
+    pub(super) fn of(checked: &CheckedReduce) -> Self {
+        Self { op: checked.op, dtype: checked.input.dtype, output_dtype: checked.output.dtype }
+    }
+
     /// Whether the stored state is the result itself, in its default type.
     fn stores_its_result(self) -> bool {
         use Op::{AbsMax, All, Any, BitAnd, BitOr, BitXor, Max, Min};

@@ -1,18 +1,13 @@
-//! Checks a call's buffers, so that generated code can trust them.
+//! One run of a plain reduction on host memory.
 
 use std::fmt;
 
-use arrayvec::ArrayVec;
-
-use super::code::Places;
-use super::geometry::Sizes;
-use super::kernel::Compiled;
-use crate::buffer::Region;
-use crate::error::ensure;
-use crate::inspect::RunTimer;
+use crate::buffer::{Buffer, Region};
+use crate::executable::{CallOptions, Executable};
 use crate::{DType, Error, Input, Output, Pool};
 
-const MOST_OUTPUTS: usize = 2;
+/// The input, and the outputs of a reducer with two results.
+const MOST_BUFFERS: usize = 3;
 
 /// One run of a [`Kernel`](crate::Kernel), being put together.
 ///
@@ -28,52 +23,40 @@ const MOST_OUTPUTS: usize = 2;
 /// ```
 #[must_use = "nothing happens before `run`"]
 pub struct Call<'a> {
-    kernel: &'a Compiled,
-    input: Option<Region>,
-    inputs_given: usize,
-    outputs: ArrayVec<Region, MOST_OUTPUTS>,
-    outputs_given: usize,
-    shape: Option<&'a [usize]>,
-    scratch: Option<&'a mut [u8]>,
-    pool: Option<&'a dyn Pool>,
+    kernel: &'a Executable,
+    buffers: [Buffer; MOST_BUFFERS],
+    /// The inputs and the outputs that were added. `run` refuses too many.
+    given: [usize; 2],
+    options: CallOptions<'a>,
 }
 
 impl<'a> Call<'a> {
     #[inline]
-    pub(super) fn new(kernel: &'a Compiled) -> Self {
-        Self {
-            kernel,
-            input: None,
-            inputs_given: 0,
-            outputs: ArrayVec::new(),
-            outputs_given: 0,
-            shape: None,
-            scratch: None,
-            pool: None,
-        }
+    pub(super) fn new(kernel: &'a Executable) -> Self {
+        let absent = (0, Region { dtype: DType::U8, address: 0, bytes: 0 });
+        Self { kernel, buffers: [absent; MOST_BUFFERS], given: [0; 2], options: CallOptions::default() }
     }
 
     /// Adds the input.
     #[inline]
     pub fn input(mut self, input: impl Into<Input<'a>>) -> Self {
-        self.input = Some(input.into().0);
-        self.inputs_given += 1;
+        self.buffers[0].1 = input.into().0;
+        self.given[0] += 1;
         self
     }
 
     /// Adds the next output.
     #[inline]
     pub fn output(mut self, output: impl Into<Output<'a>>) -> Self {
-        // Too many are reported by `run`.
-        let _ = self.outputs.try_push(output.into().0);
-        self.outputs_given += 1;
+        self.given[1] += 1;
+        self.buffers[self.given[1].min(MOST_BUFFERS - 1)].1 = output.into().0;
         self
     }
 
     /// The input's whole shape in this call. By default, dynamic axes are at their bounds.
     #[inline]
     pub fn shape(mut self, shape: &'a [usize]) -> Self {
-        self.shape = Some(shape);
+        self.options.shape = Some(shape);
         self
     }
 
@@ -82,14 +65,14 @@ impl<'a> Call<'a> {
     /// when it first needs them. Without it, the calling thread keeps a buffer of its own, which grows as needed.
     #[inline]
     pub fn scratch(mut self, scratch: &'a mut [u8]) -> Self {
-        self.scratch = Some(scratch);
+        self.options.scratch = Some(scratch);
         self
     }
 
     /// Threads to run on, in place of the default pool.
     #[inline]
     pub fn pool(mut self, pool: &'a dyn Pool) -> Self {
-        self.pool = Some(pool);
+        self.options.pool = Some(pool);
         self
     }
 
@@ -100,73 +83,14 @@ impl<'a> Call<'a> {
     /// or if there is no memory for scratch. No output has then been written to.
     #[inline(always)]
     pub fn run(mut self) -> Result<(), Error> {
-        let (kernel, geometry) = (self.kernel, &self.kernel.geometry);
-        let (mut shape, mut sizes) = (&geometry.bounds[..], kernel.sizes);
-        if let Some(given) = self.shape {
-            geometry.check_shape(given)?;
-            (shape, sizes) = (given, geometry.sizes(given));
-        }
-        geometry.check_has_a_result(sizes)?;
-        let input = self.check_buffers(sizes)?;
-
-        let timer = RunTimer::start();
-        let outputs = [self.outputs[0].address as i64, self.outputs[self.outputs.len() - 1].address as i64];
-        let places = Places { input: input.address as i64, outputs, totals: 0, scratch: 0 };
-        // SAFETY: the shape and the buffers were checked, and those are borrowed for the whole call.
-        unsafe {
-            match &kernel.gpu {
-                Some(gpu) => gpu.run_on_host(shape, input, &self.outputs)?,
-                None => kernel.run(shape, sizes, places, self.scratch, self.pool)?,
-            }
-        }
-        timer.report("run", || kernel.subject(shape));
-        Ok(())
-    }
-
-    /// Cuts each buffer to what the call touches, and returns the input.
-    #[inline(always)]
-    fn check_buffers(&mut self, sizes: Sizes) -> Result<Region, Error> {
-        let (geometry, wanted) = (&self.kernel.geometry, self.kernel.of_nothing.len());
-        let (Some(input), 1) = (self.input, self.inputs_given) else {
-            return Err(crate::error::error!(
-                Buffer,
-                "{} takes 1 input, and was given {}",
-                geometry.op,
-                self.inputs_given
-            ));
-        };
-        ensure!(
-            self.outputs_given == wanted,
-            Buffer,
-            "{} takes {wanted} output(s), and was given {}",
-            geometry.op,
-            self.outputs_given
-        );
-        let input = input.first(sizes.input_span, geometry.dtype, "input")?;
-        for output in &mut self.outputs {
-            *output = output.first(sizes.output_span, geometry.output_dtype, "output")?;
-            ensure!(!output.overlaps(input), Buffer, "an output overlaps the input");
-        }
-        ensure!(!matches!(self.outputs[..], [a, b] if a.overlaps(b)), Buffer, "the outputs overlap");
-        if let Some(scratch) = &self.scratch {
-            let scratch = Region { dtype: DType::U8, address: scratch.as_ptr().addr(), bytes: scratch.len() };
-            let scratch = scratch.first(self.kernel.scratch_bytes(), DType::U8, "scratch")?;
-            ensure!(
-                !self.outputs.iter().chain([&input]).any(|buffer| buffer.overlaps(scratch)),
-                Buffer,
-                "the scratch overlaps a buffer"
-            );
-        }
-        Ok(input)
+        let buffers = &mut self.buffers[..MOST_BUFFERS.min(1 + self.given[1])];
+        // SAFETY: the buffers are borrowed for `'a`, the outputs exclusively.
+        unsafe { self.kernel.run(self.given, buffers, &[], self.options) }
     }
 }
 
 impl fmt::Debug for Call<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call")
-            .field("input", &self.input)
-            .field("outputs", &self.outputs)
-            .field("shape", &self.shape)
-            .finish_non_exhaustive()
+        f.debug_struct("Call").field("shape", &self.options.shape).finish_non_exhaustive()
     }
 }

@@ -2,21 +2,13 @@
 
 use std::hash::{Hash, Hasher};
 
+use super::Kernel;
 use super::per_axis::PerAxis;
-use super::{Explanation, Kernel};
-use crate::cache::OnMiss;
-use crate::names::named_enum;
-use crate::{DType, Error, Op, Target, process};
+use crate::cache::{Cache, Holds, OnMiss};
+use crate::executable::Lowered;
+use crate::{DType, Error, Explanation, Op, Order, Target};
 
-named_enum! {
-    /// The order in which a result's elements are taken.
-    pub enum Order as "order" {
-        /// Row-major over the reduced axes, so that the bits do not depend on the strides.
-        Logical = "logical",
-        /// Whatever suits the strides. The bits then depend on those, and still on nothing else.
-        Memory = "memory",
-    }
-}
+static KERNELS: Cache<Reduce, Kernel> = Cache::new(Holds::Problems);
 
 /// A reduction over some axes of a tensor. Building one is cheap, and mistakes are reported by
 /// [`compile`](Self::compile).
@@ -157,8 +149,7 @@ impl Reduce {
     /// A binding releases its interpreter's lock around that.
     #[doc(hidden)]
     pub fn compile_via(&self, on_miss: OnMiss<'_, Kernel>) -> Result<Kernel, Error> {
-        let cache = &process::current().caches.kernels;
-        cache.get(self).map_or_else(|| on_miss(&|| Ok(cache.insert(self.clone(), Kernel::new(self)?))), Ok)
+        KERNELS.get_or_compile(self, on_miss, Kernel::new)
     }
 
     /// Shows what [`compile`](Self::compile) would do. The target need not run here,
@@ -169,6 +160,6 @@ impl Reduce {
     /// # Errors
     /// If the description is inconsistent or past a limit.
     pub fn explain(&self) -> Result<Explanation, Error> {
-        Explanation::new(self)
+        Lowered::explain(|| self.lower())
     }
 }

@@ -61,8 +61,6 @@ fn shapes_and_axes_that_do_not_fit() {
 #[test]
 fn expressions_that_mean_nothing() {
     let [x, y] = inputs();
-    assert_refused(rows(F32).result((&x - x.reduce(Op::Mean)).reduce(Op::SumSq)), Argument, "within another");
-    assert_refused(rows(F32).result(Softmax::new(&x).probabilities().reduce(Op::Max)), Argument, "within another");
     assert_refused(rows(F32).write(y), Argument, "input 1 is used, but there are 1");
     assert_refused(rows(F32).write(&x * Expr::scalar(0)), Argument, "scalar 0 is used, but there are 0");
     assert_refused(rows(F32).result(x.reduce(Op::MeanVar)), Argument, "two results");

@@ -29,6 +29,10 @@ impl Array {
         Self::of_shape(rng, dtype, &shape[dropped..])
     }
 
+    pub fn is_row_major(&self) -> bool {
+        self.view.strides == row_major(&self.view.shape).strides
+    }
+
     pub fn bytes(&self) -> usize {
         self.view.span() * self.dtype.size()
     }

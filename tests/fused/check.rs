@@ -1,18 +1,23 @@
 //! Runs a program on each target, and compares every output with the reference.
 
 use fastrand::Rng;
-use foldsmith::{Input, Output, Target};
+use foldsmith::{Input, Op, Output, Target};
 
 use crate::array::{Array, Placed};
 use crate::case::UNTOUCHED;
 use crate::program::{self, OutputKind, Program, Reduction, Variable};
-use crate::support::data::Data;
+use crate::support::data::{Data, pick};
 use crate::support::reference::term::Term;
 use crate::support::reference::{self, Value, row_major};
 use crate::support::settings::with_context;
 
 impl Program {
+    /// Runs it with its own shape and, if it can have any, with dynamic axes.
     pub fn check(&self, targets: &[Target]) {
+        self.check_within(self.draw_bounds(&mut Rng::with_seed(self.case.data_seed)), targets);
+    }
+
+    pub fn check_within(&self, bounds: Option<Vec<usize>>, targets: &[Target]) {
         let rng = &mut Rng::with_seed(self.case.data_seed);
         let kinds = [self.case.data, Data::Ordinary, Data::Ties, self.case.data].into_iter().cycle();
         let generate =
@@ -20,8 +25,27 @@ impl Program {
         let data: Vec<Vec<u8>> = self.inputs.iter().zip(kinds).map(generate).collect();
         let expected = with_context(self, || self.expected(&data));
         for &target in targets {
-            with_context(&(target, self), || self.run(target, &data, &expected));
+            with_context(&(target, self), || self.run(target, None, &data, &expected));
+            if let Some(bounds) = &bounds {
+                with_context(&(target, bounds, self), || self.run(target, Some(bounds), &data, &expected));
+            }
         }
+    }
+
+    /// Upper bounds for the shape, if the program can have dynamic axes.
+    fn draw_bounds(&self, rng: &mut Rng) -> Option<Vec<usize>> {
+        let names_an_index_type = |reduction: &Reduction| {
+            matches!(reduction, Reduction::BuiltIn { op: Op::ArgMin | Op::ArgMax, named_result: Some(_), .. })
+        };
+        // Given strides would overlap at larger lengths, and a narrow type might not hold the largest index.
+        let may_grow = self.outputs.iter().all(|output| output.array.is_row_major())
+            && !self.reductions.iter().any(names_an_index_type);
+        let mut bounds = self.case.problem.input.shape.clone();
+        for _ in 0..2 {
+            let axis = rng.choice(0..bounds.len())?;
+            bounds[axis] += pick(rng, &[1, 2, 30, 600]);
+        }
+        may_grow.then_some(bounds)
     }
 
     /// The bits of each output, in row-major order.
@@ -59,11 +83,14 @@ impl Program {
         let at_point = |term: &Term, point: usize, reduced: &[Vec<Vec<Value>>]| {
             term.value(&|number| variable(number, places[point].0, point, reduced))
         };
-        let reduce = |reduction: &Reduction| {
-            let words = |point| reduction.element().iter().map(move |term| at_point(term, point, &[]));
-            self.reduce(reduction, &rows, &(0..places.len()).flat_map(words).collect::<Vec<_>>())
-        };
-        let reduced: &Vec<_> = &self.reductions.iter().map(reduce).collect();
+        let mut reduced = Vec::new();
+        for reduction in &self.reductions {
+            let earlier = &reduced[..];
+            let words = |point| reduction.element().iter().map(move |term| at_point(term, point, earlier));
+            let results = self.reduce(reduction, &rows, &(0..places.len()).flat_map(words).collect::<Vec<_>>());
+            reduced.push(results);
+        }
+        let reduced = &reduced;
 
         let output = |output: &program::Output| -> Vec<u64> {
             let of_row =
@@ -96,8 +123,8 @@ impl Program {
         (0..rows.len()).map(|row| outputs.iter().map(|bits| Value::from_bits(dtype, bits[row])).collect()).collect()
     }
 
-    fn run(&self, target: Target, data: &[Vec<u8>], expected: &[Vec<u64>]) {
-        let kernel = self.describe(target).compile().unwrap();
+    fn run(&self, target: Target, bounds: Option<&[usize]>, data: &[Vec<u8>], expected: &[Vec<u64>]) {
+        let kernel = self.describe(target, bounds).compile().unwrap();
         let blank = |bytes: usize| Placed::new(self.edge, &vec![UNTOUCHED; bytes]);
         let mut inputs: Vec<Placed> = data.iter().map(|bytes| Placed::new(self.edge, bytes)).collect();
         let apart = || self.outputs.iter().filter(|output| output.in_place_of.is_none());
@@ -114,15 +141,13 @@ impl Program {
         for (output, placed) in apart().zip(&mut outputs) {
             call = call.output(Output::from_bytes(output.array.dtype, placed.bytes()));
         }
-        call.run().unwrap();
+        if bounds.is_some() { call.shape(&self.case.problem.input.shape) } else { call }.run().unwrap();
 
         let mut outputs = outputs.iter_mut();
         for (number, output) in self.outputs.iter().enumerate() {
             let array = &output.array;
-            assert_eq!(
-                (kernel.output_dtype(number), kernel.output_shape(number)),
-                (array.dtype, &array.view.shape[..])
-            );
+            assert_eq!(kernel.output_dtype(number), array.dtype);
+            assert!(bounds.is_some() || kernel.output_shape(number) == array.view.shape);
             let (placed, before) = match output.in_place_of {
                 Some(input) => (&mut inputs[input], Some(&data[input][..])),
                 None => (outputs.next().unwrap(), None),

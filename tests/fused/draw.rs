@@ -123,13 +123,21 @@ impl Draw<'_> {
 
     fn add_reductions(&mut self, first_input: &Term) {
         let count = pick(self.rng, &[1, 1, 2, 2, 3, 4]);
+        let (are_dependent, mut earlier_result) = (self.rng.u8(..4) == 0, None);
         while self.program.reductions.len() < count {
             // The first input must be reduced, or its layout would not decide the loops.
             let start = if self.program.reductions.is_empty() { first_input.clone() } else { self.variable() };
-            let element = self.varied(start);
+            let mut element = self.varied(start);
+            if let Some(result) = earlier_result.clone() {
+                element = self.combined(result, element);
+            }
             let reduction = if self.rng.u8(..5) == 0 { self.own(element) } else { self.built_in(element) };
             if reduction.result_types(&self.program.case).is_some() && self.has_defined_bits(&reduction) {
                 self.program.reductions.push(reduction);
+                if are_dependent {
+                    let results = self.results_of(self.program.reductions.len() - 1);
+                    earlier_result = self.rng.choice(results).filter(|_| self.rng.u8(..4) > 0).or(earlier_result);
+                }
             }
         }
     }

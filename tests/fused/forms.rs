@@ -17,8 +17,6 @@ use crate::support::data::pick;
 use crate::support::guarded::Edge;
 use crate::support::settings::{rng, runs_huge, say, targets, with_context};
 
-/// How often each form must run with each kind of problem.
-const RUNS: usize = 3;
 /// Most searches end within a few thousand draws.
 const MOST_DRAWS: usize = 50_000;
 
@@ -39,11 +37,19 @@ enum Kind {
     MixedWidths,
     OwnReducer,
     Writes,
+    /// One reduction uses the result of another.
+    Dependent,
 }
 
 const PLAIN: [Kind; 3] = [Kind::PlainOrdered, Kind::PlainIndex, Kind::PlainExact];
-const FUSED: [Kind; 5] =
-    [Kind::IndexBesideOrdered, Kind::IndexAmongExact, Kind::MixedWidths, Kind::OwnReducer, Kind::Writes];
+const FUSED: [Kind; 6] = [
+    Kind::IndexBesideOrdered,
+    Kind::IndexAmongExact,
+    Kind::MixedWidths,
+    Kind::OwnReducer,
+    Kind::Writes,
+    Kind::Dependent,
+];
 
 /// Whether the planner keeps this kind of problem from this form on purpose. Every drawn plan is checked against this.
 fn is_ruled_out(form: Form, kind: Kind) -> bool {
@@ -51,21 +57,34 @@ fn is_ruled_out(form: Form, kind: Kind) -> bool {
     let is_fused = FUSED.contains(&kind);
     match form {
         Form::WriteInSamePass | Form::WriteInSecondPass => !is_fused,
-        // The planner keeps these for plain reductions.
-        Form::CopiedResults | Form::Nest | Form::Strip => is_fused,
         // An exact reducer follows the order of memory. It is packed only for a map, or to search short rows for an index.
         Form::Pack | Form::TransposingPack => kind == PlainExact,
         Form::AlongPacked | Form::DirectPacked | Form::WidePacked => kind == PlainExact,
         // Such a search lies across results only if its rows are too short for this walk.
         Form::NarrowPacked => matches!(kind, PlainExact | PlainIndex),
         Form::PackedBands => matches!(kind, PlainIndex | PlainExact | IndexAmongExact),
-        // A GPU's bands rotate the lanes, which an index or a user's join would notice.
-        Form::AlignedBands | Form::StaggeredBands => kind != PlainOrdered,
+        // A GPU's bands rotate the lanes, which an index would notice.
+        Form::AlignedBands | Form::StaggeredBands => {
+            matches!(kind, PlainIndex | PlainExact | IndexBesideOrdered | IndexAmongExact)
+        }
         // Only an argmin or argmax that is alone ranks its blocks.
-        Form::ElectedBlock => !matches!(kind, PlainIndex | IndexAmongExact | Writes),
+        Form::ElectedBlock => !matches!(kind, PlainIndex | IndexAmongExact | Writes | Dependent),
         // No built-in reducer alone has so large a state.
         Form::JoinsInMemory => !is_fused,
         _ => false,
+    }
+}
+
+/// How often a form must run with a kind of problem.
+fn runs_required(target: Target, form: Form, kind: Kind) -> usize {
+    match (form, kind) {
+        _ if is_ruled_out(form, kind) => 0,
+        // Each of its stages is a program of the other kinds, and several stages are slow on the largest cases.
+        (Form::CopiedResults, Kind::Dependent) => 0,
+        // A kernel that revisits its input copies no results, and other writes are too rare at the sizes that a card needs.
+        (Form::CopiedResults, Kind::Writes) if target != Target::GpuInterpreter => 0,
+        (_, Kind::Dependent) => 1,
+        _ => 3,
     }
 }
 
@@ -82,6 +101,10 @@ fn kind_of_case(case: &Case) -> Kind {
 }
 
 fn kinds_of_program(program: &Program) -> Vec<Kind> {
+    // Each stage has its own plan, so nothing tells which reducer has met a form.
+    if program.has_dependent_reductions() {
+        return vec![Kind::Dependent];
+    }
     let reductions = || program.reductions.iter();
     let has_index =
         reductions().any(|reduction| matches!(reduction, Reduction::BuiltIn { op, .. } if gives_an_index(*op)));
@@ -93,7 +116,7 @@ fn kinds_of_program(program: &Program) -> Vec<Kind> {
         Kind::MixedWidths => widths().min() != widths().max(),
         Kind::OwnReducer => reductions().any(|reduction| matches!(reduction, Reduction::Own { .. })),
         Kind::Writes => program.outputs.iter().any(|output| output.kind == OutputKind::Write),
-        Kind::PlainOrdered | Kind::PlainIndex | Kind::PlainExact => false,
+        Kind::PlainOrdered | Kind::PlainIndex | Kind::PlainExact | Kind::Dependent => false,
     };
     FUSED.into_iter().filter(holds).collect()
 }
@@ -105,7 +128,8 @@ impl Missing {
     fn all(target: Target, kinds: &[Kind]) -> Self {
         let forms = [if target.is_gpu() { Form::OF_GPUS } else { Form::OF_CPUS }, Form::OF_BOTH].concat();
         let pairs = forms.into_iter().flat_map(|form| kinds.iter().map(move |&kind| (form, kind)));
-        Self(pairs.filter(|&(form, kind)| !is_ruled_out(form, kind)).map(|pair| (pair, RUNS)).collect())
+        let required = pairs.map(|(form, kind)| ((form, kind), runs_required(target, form, kind)));
+        Self(required.filter(|&(_, runs)| runs > 0).collect())
     }
 
     /// Plans a problem if any of its `kinds` still lacks a form, and runs it if it has that form. Returns its forms.
@@ -219,7 +243,9 @@ fn fused_programs_reach_every_form() {
         let mut program = Program::around(rng, case);
         // A GPU has other plans for buffers that are not aligned.
         program.edge = if target.is_gpu() { Edge::Start } else { program.edge };
-        let (kinds, explain) = (kinds_of_program(&program), || program.describe(target).explain());
-        with_context(&(target, &program), || missing.run_if_needed(&kinds, explain, || program.check(&[target])))
+        let (kinds, explain) = (kinds_of_program(&program), || program.describe(target, None).explain());
+        with_context(&(target, &program), || {
+            missing.run_if_needed(&kinds, explain, || program.check_within(None, &[target]))
+        })
     });
 }

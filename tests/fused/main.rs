@@ -18,7 +18,7 @@ mod forms;
 mod layouts;
 mod program;
 
-use foldsmith::{DType, Expr, Fuse, Norm, Op, Softmax};
+use foldsmith::{DType, Expr, Fuse, Norm, Op, Softmax, Target};
 use layouts::{Layout, banded_case};
 use program::Program;
 use support::allocations;
@@ -88,14 +88,41 @@ fn an_index_beside_a_sum_down_short_columns() {
 #[test]
 fn a_call_with_scratch_allocates_nothing() {
     let softmax = Softmax::new(Expr::input(0)).scale(Expr::scalar(0)).probabilities();
-    for (value, shape) in [(softmax, [300, 100]), (Norm::layer(Expr::input(0), Expr::scalar(0)).output(), [1, 30_000])]
-    {
+    let quantised = {
+        let normalised = Norm::layer(Expr::input(0), Expr::scalar(0)).output();
+        &normalised / normalised.reduce(Op::AbsMax)
+    };
+    for (value, bounds) in [(softmax, [300, 100]), (quantised, [1, 30_000])] {
         for target in compiled_targets().into_iter().filter(|target| !target.is_gpu()) {
-            let fuse = Fuse::new().input(DType::F32, &shape).scalar(DType::F64).axes(&[1]).write(&value);
+            let fuse = Fuse::new().input(DType::F32, &bounds).scalar(DType::F64).axes(&[1]).dynamic(&[1]).write(&value);
             let kernel = fuse.threads(4).target(target).compile().unwrap();
             let (mut x, mut scratch, pool) = (vec![1f32; 30_000], vec![0; kernel.scratch_bytes()], Serial::new());
-            let call = kernel.call().in_place(&mut x).scalar(0.5).scratch(&mut scratch).pool(&pool);
-            assert_eq!(allocations::count(|| call.run().unwrap()), 0);
+            for shape in [bounds, [bounds[0], 7], [bounds[0], 0]] {
+                let call = kernel.call().in_place(&mut x).scalar(0.5).shape(&shape).scratch(&mut scratch).pool(&pool);
+                assert_eq!(allocations::count(|| call.run().unwrap()), 0);
+            }
         }
     }
+}
+
+#[test]
+fn the_explanation_has_every_stage() {
+    let normalised = Norm::rms(Expr::input(0), 1e-6).output();
+    let fuse = Fuse::new().input(DType::F32, &[8, 576]).axes(&[1]).write(&normalised / normalised.reduce(Op::AbsMax));
+    let plan = fuse.target(Target::Interpreter).explain().unwrap().plan().to_owned();
+    for stage in ["stage 0, to reduce", "stage 1, to reduce", "stage 2, to write"] {
+        assert!(plan.contains(stage), "{plan}");
+    }
+}
+
+#[test]
+fn reductions_nest_to_a_limit() {
+    let nested = |depth: usize| (0..depth).fold(Expr::from(0.0), |total, _| (Expr::input(0) + total).reduce(Op::Sum));
+    let fuse = |depth: usize| Fuse::new().input(DType::F32, &[2]).result(nested(depth));
+    for target in targets() {
+        let mut total = [0f32];
+        fuse(8).target(target).compile().unwrap().call().input(&[1f32, 0.]).output(&mut total).run().unwrap();
+        assert_eq!(total, [255.0], "{target}");
+    }
+    assert!(fuse(9).compile().unwrap_err().to_string().contains("nested 9 deep"));
 }

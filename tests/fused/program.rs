@@ -108,7 +108,25 @@ impl Reduction {
 }
 
 impl Program {
-    pub fn describe(&self, target: Target) -> Fuse {
+    /// Whether one reduction may use the result of another.
+    pub fn has_dependent_reductions(&self) -> bool {
+        let results = self.variables.iter().filter(|variable| matches!(variable, Variable::Reduced { word: 0, .. }));
+        self.reductions.len() > 1 && results.count() > self.reductions.len()
+    }
+
+    /// The shape of input `number` in a description with these `bounds`.
+    fn shape_at_bounds(&self, number: usize, bounds: &[usize]) -> Vec<usize> {
+        let (problem, own) = (&self.case.problem, &self.inputs[number].view.shape);
+        let is_accumulated = |output: &Output| output.kind == OutputKind::Result && output.in_place_of == Some(number);
+        let is_per_row = self.outputs.iter().any(is_accumulated);
+        let grown = |(axis, &len): (usize, &usize)| {
+            if len == problem.input.shape[axis] && !(is_per_row && problem.reduces(axis)) { bounds[axis] } else { len }
+        };
+        (bounds.len() - own.len()..).zip(own).map(grown).collect()
+    }
+
+    /// With `bounds`, each axis that is shorter than its bound is dynamic.
+    pub fn describe(&self, target: Target, bounds: Option<&[usize]>) -> Fuse {
         let mut variables: Vec<Expr> = Vec::new();
         for &variable in &self.variables {
             variables.push(match variable {
@@ -122,8 +140,15 @@ impl Program {
         }
         let case = &self.case;
         let mut fuse = Fuse::new().scalar(DType::I32).axes(&case.problem.axes).keepdims(case.keepdims);
-        for input in &self.inputs {
-            fuse = fuse.input(input.dtype, &input.view.shape).strides(&input.view.strides);
+        let is_dynamic = |&axis: &usize| bounds.is_some_and(|bounds| bounds[axis] > case.problem.input.shape[axis]);
+        let dynamic = (0..case.problem.input.shape.len()).filter(is_dynamic).map(|axis| axis as isize);
+        fuse = fuse.dynamic(&dynamic.collect::<Vec<_>>());
+        for (number, input) in self.inputs.iter().enumerate() {
+            let shape = bounds.map_or(input.view.shape.clone(), |bounds| self.shape_at_bounds(number, bounds));
+            fuse = fuse.input(input.dtype, &shape);
+            if bounds.is_none() || !input.is_row_major() {
+                fuse = fuse.strides(&input.view.strides);
+            }
         }
         for output in &self.outputs {
             let words = expressions(&output.words, &variables);
@@ -132,7 +157,9 @@ impl Program {
                 OutputKind::ResultArray => fuse.result_array(words),
                 OutputKind::Write => fuse.write(&words[0]),
             };
-            fuse = fuse.output_strides(&output.array.view.strides);
+            if bounds.is_none() {
+                fuse = fuse.output_strides(&output.array.view.strides);
+            }
         }
         fuse.order(case.order).threads(case.threads).target(target)
     }

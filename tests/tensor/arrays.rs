@@ -87,7 +87,7 @@ fn outputs_that_do_not_fit_are_refused_untouched() {
         (sums.run_into([&mut row.slice_mut(s![..2])]), "has shape [2], but the results have [3]"),
         (sums.run_into([&mut Array2::<f32>::zeros([3, 1])]), "rank 1"),
         (sums.run_into::<f32, ndarray::Ix1, 0>([]), "no output"),
-        (moments.run_into([&mut row]), "takes 2 output(s)"),
+        (moments.run_into([&mut row]), "and 2 output(s)"),
         (moments.run_into([&mut row, &mut left]), "differ in strides"),
         (moments.run_into([&mut left, &mut right]), "overlap"),
         (moments.run::<f32>().map(drop), "run_into"),

@@ -1,6 +1,6 @@
 //! Exported WGSL, run by plain wgpu as `docs/wgpu.md` says.
 
-use foldsmith::{Argument, DType, Op, Target};
+use foldsmith::{Argument, DType, Export, Expr, Fuse, Op, Target};
 use wgpu::{Buffer, BufferUsages};
 
 use crate::case::{Case, Results};
@@ -8,14 +8,20 @@ use crate::conversions::{every_half, widening};
 use crate::gpu::USUAL;
 
 fn run_exported(case: &Case, input: &[u8]) -> Results {
-    let (gpu, export) = (&*USUAL, case.reduce(Target::Wgpu).export().unwrap());
-    let (input, scratch) = (gpu.upload(input), gpu.untouched(export.scratch_bytes));
+    let gpu = &*USUAL;
     let outputs: Vec<Buffer> = (0..case.problem.output_count()).map(|_| gpu.untouched(case.output_bytes())).collect();
+    run(&case.reduce(Target::Wgpu).export().unwrap(), &[gpu.upload(input)], &outputs);
+    outputs.iter().map(|output| case.take_results(&mut gpu.download(output))).collect()
+}
+
+fn run(export: &Export, inputs: &[Buffer], outputs: &[Buffer]) {
+    let gpu = &*USUAL;
+    let scratch = gpu.untouched(export.scratch_bytes);
     for launch in &export.launches {
         let (mut slices, mut numbers) = (Vec::new(), (launch.workgroups as u32).to_le_bytes().to_vec());
         for argument in &launch.arguments {
             match *argument {
-                Argument::Input(_) => slices.push(input.slice(..)),
+                Argument::Input(position) => slices.push(inputs[position].slice(..)),
                 Argument::Output(position) => slices.push(outputs[position].slice(..)),
                 Argument::Scratch { offset, bytes, .. } => {
                     slices.push(scratch.slice(offset as u64..(offset + bytes) as u64))
@@ -52,7 +58,6 @@ fn run_exported(case: &Case, input: &[u8]) -> Results {
             pass.dispatch_workgroups(launch.workgroups.div_ceil(2) as u32, 2, 1);
         });
     }
-    outputs.iter().map(|output| case.take_results(&mut gpu.download(output))).collect()
 }
 
 fn check(case: &Case, input: &[u8]) {
@@ -83,4 +88,21 @@ fn every_f16_widens_exactly() {
 fn explain_shows_the_same_source() {
     let reduce = Case::new(Op::Var, DType::F32, &[8, 100], &[1]).reduce(Target::Wgpu);
     assert!(reduce.explain().unwrap().disassembly().unwrap().contains(&reduce.export().unwrap().launches[0].source));
+}
+
+/// The longer row takes several launches for each stage.
+#[test]
+fn a_fused_export_runs_with_its_scalar_and_its_shape() {
+    let shifted = Expr::input(0) + Expr::input(1) - Expr::input(0).reduce(Op::Min);
+    let value = shifted.reduce(Op::Max) * Expr::scalar(0) - &shifted;
+    let bytes = |numbers: &[i32]| numbers.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<u8>>();
+    for (bound, len) in [(64, 40), (400_000, 300_000)] {
+        let fuse = Fuse::new().input(DType::I32, &[bound]).input(DType::I32, &[1]).scalar(DType::I32).dynamic(&[0]);
+        let export = fuse.write(&value).target(Target::Wgpu).export_call().scalar(3).shape(&[len]).export().unwrap();
+        let (gpu, x) = (&*USUAL, (0..len as i32).map(|place| 7 + place).collect::<Vec<_>>());
+        let output = [gpu.untouched(4 * len)];
+        run(&export, &[gpu.upload(&bytes(&x)), gpu.upload(&bytes(&[1, 0, 0, 0]))], &output);
+        let expected: Vec<i32> = (1..=len as i32).map(|shifted| 3 * len as i32 - shifted).collect();
+        assert!(gpu.download(&output[0])[..4 * len] == bytes(&expected));
+    }
 }

@@ -5,8 +5,8 @@
 
 use super::layout::Choice;
 use super::tuning::*;
-use super::{Arrangement, Layout, Leaf, ZERO, product};
-use crate::{BLOCK, Dim, LANES, Term};
+use super::{Arrangement, Layout, Leaf, product};
+use crate::{BLOCK, Dim, LANES, Term, Work};
 
 /// How a sweep takes its run in bands. Its last kept dimension counts the rows, and its chunks are the windows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,7 +27,7 @@ impl Band {
 
     /// The kept dimension for the rows. Elements and states are found by their place in the run, so it has no steps.
     pub(super) fn rows(self, run: &[Dim<Term>]) -> Dim<Term> {
-        Dim { len: product(self.split(run).0), input: ZERO, output: ZERO, index: ZERO, point: ZERO }
+        Dim::in_place(product(self.split(run).0))
     }
 }
 
@@ -44,16 +44,15 @@ impl Choice<'_> {
             && columns.iter().chain(self.kept).all(|dim| bytes_apart(dim) >= SECTOR_BYTES.max(2 * step))
             && product(columns).at(self.bounds) as usize >= BLOCK
             && points >= BANDED_ELEMENTS * self.processors;
-        // A user's join need only be commutative up to rounding.
-        if self.leaf != Leaf::Elements
-            || self.nest.is_some()
-            || self.fusion.is_some()
-            || self.traits.positional
-            || !pays
-        {
+        let is_staggered = product(columns).power_of_two_factor() < BLOCK;
+        let is_possible = self.leaf == Leaf::Elements
+            && self.nest.is_none()
+            && self.work != Work::ReduceAndRevisit
+            && !self.traits.positional
+            && (self.traits.joins_commute || !is_staggered);
+        if !(is_possible && pays) {
             return None;
         }
-        let is_staggered = product(columns).power_of_two_factor() < BLOCK;
         let team = ((BLOCK << usize::from(is_staggered)) / BAND_LOADS).min(LANES);
         let most = (LINE_BYTES / step).min(BAND_WORKGROUP.min(self.most_threads) / team).min(LANES);
         let across = (1 << most.ilog2()).min((rows.len as usize).next_power_of_two());

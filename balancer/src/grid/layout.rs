@@ -2,7 +2,7 @@
 
 use super::tuning::*;
 use super::{Band, MERGE_PADDING, Nest, Strip, product};
-use crate::{BLOCK, Dim, Fusion, LANES, Term, Traits};
+use crate::{BLOCK, Dim, LANES, Term, Traits, Work};
 
 /// What a sweep's elements are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -126,7 +126,7 @@ pub(super) struct Choice<'a> {
     pub bounds: &'a [usize],
     pub traits: Traits,
     pub leaf: Leaf,
-    pub fusion: Option<Fusion>,
+    pub work: Work,
     /// Of what is read, in elements.
     pub alignment: usize,
     pub most_threads: usize,
@@ -302,8 +302,7 @@ impl Choice<'_> {
             (MOST_LOADS, sector)
         };
         let own = most.min(budget / vector).max(1);
-        let lone_bytes =
-            if self.fusion.is_some_and(|fusion| fusion.writes) { WRITTEN_LONE_ROW_BYTES } else { LONE_ROW_BYTES };
+        let lone_bytes = if self.work == Work::ReduceAndRevisit { WRITTEN_LONE_ROW_BYTES } else { LONE_ROW_BYTES };
         let is_lone = loads <= SHORT_ROW_LOADS.min(sector)
             || (load_bytes < VECTOR_BYTES
                 && self.len <= LONE_ROW.min(budget)

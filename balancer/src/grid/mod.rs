@@ -17,11 +17,11 @@ use std::cmp::Reverse;
 pub use band::Band;
 pub use layout::{Arrangement, Layout, Leaf};
 pub use nest::Nest;
-pub use sizes::Sizes;
+pub use sizes::{Sizes, Track};
 pub use strip::Strip;
 
 use crate::dims::{coalesce, simplify};
-use crate::{Columns, Dim, Fusion, Problem, Term, Traits};
+use crate::{Columns, Dim, Problem, Strides, Term, Work};
 
 /// Every column of scratch starts at a multiple of this, as a storage binding must.
 pub const SCRATCH_ALIGNMENT: usize = 256;
@@ -36,8 +36,8 @@ pub struct Device {
     pub most_threads: usize,
     /// Its multiprocessors, roughly.
     pub processors: usize,
-    /// Powers of two that divide the addresses of the input and of the outputs, in elements.
-    pub alignment: [usize; 2],
+    /// A power of two that divides the address of the input, in elements.
+    pub alignment: usize,
 }
 
 /// The launches that reduce a problem, in order.
@@ -73,10 +73,14 @@ pub struct Sweep {
 impl Grid {
     /// Plans `problem` for its upper bounds. Dynamic lengths may be 0 in a call.
     pub fn new(problem: &Problem, device: Device) -> Self {
-        let bounds: Vec<usize> = problem.axes.iter().map(|axis| axis.len).collect();
-        let mut loops = simplify(problem, &bounds);
-        let mut copies = loops.take_copies(&bounds, tuning::SPARED_ELEMENTS * device.processors);
-        let nest = Nest::take(&mut loops.runs, problem, &bounds);
+        let mut loops = simplify(problem);
+        let mut copies = match problem.work {
+            Work::Reduce | Work::MapAndReduce => {
+                loops.take_copies(problem, tuning::SPARED_ELEMENTS * device.processors)
+            }
+            Work::ReduceAndRevisit | Work::Elementwise => Vec::new(),
+        };
+        let nest = Nest::take(&mut loops.runs, problem);
         if !copies.is_empty() {
             loops.runs.insert(0, vec![Dim::SINGLE]);
         }
@@ -85,9 +89,7 @@ impl Grid {
             outer: loops.runs,
             kept: loops.kept,
             nest,
-            bounds: &bounds,
-            traits: problem.traits,
-            fusion: problem.fusion,
+            problem,
             device,
         };
         while let Some(mut run) = planner.outer.pop() {
@@ -96,13 +98,7 @@ impl Grid {
             }
             let mut covered = 1;
             while let Some((chunk, step)) = planner.add_sweep(run.clone(), covered) {
-                run = vec![Dim {
-                    len: product(&run),
-                    input: Term::constant(step as isize),
-                    output: ZERO,
-                    index: ZERO,
-                    point: ZERO,
-                }];
+                run = vec![Dim { input: Term::constant(step as isize), ..Dim::in_place(product(&run)) }];
                 covered *= chunk;
             }
         }
@@ -110,11 +106,8 @@ impl Grid {
     }
 }
 
-const ZERO: Term = Term::constant(0);
-const ONE: Term = Term::constant(1);
-
 fn product(dims: &[Dim<Term>]) -> Term {
-    dims.iter().fold(ONE, |product, dim| product.times(dim.len))
+    dims.iter().fold(Term::ONE, |product, dim| product.times(dim.len))
 }
 
 struct Planner<'a> {
@@ -124,9 +117,7 @@ struct Planner<'a> {
     outer: Vec<Vec<Dim<Term>>>,
     /// Until the first sweep takes it.
     nest: Option<Nest>,
-    bounds: &'a [usize],
-    traits: Traits,
-    fusion: Option<Fusion>,
+    problem: &'a Problem,
     device: Device,
 }
 
@@ -134,23 +125,28 @@ impl Planner<'_> {
     /// If the sweep leaves several states for each result, returns their chunk and their step.
     fn add_sweep(&mut self, run: Vec<Dim<Term>>, covered: usize) -> Option<(usize, usize)> {
         let source = self.grid.sweeps.last().and_then(|sweep| sweep.sink);
-        let nest = self.nest.take();
+        let (nest, problem) = (self.nest.take(), self.problem);
         let (leaf, traits, alignment) = match source {
             None => {
-                (Leaf::Elements, nest.map_or(self.traits, |nest| nest.traits(self.traits)), self.device.alignment[0])
+                (Leaf::Elements, nest.map_or(problem.traits, |nest| nest.traits(problem.traits)), self.device.alignment)
             }
-            Some(_) => (if covered > 1 { Leaf::Subtrees } else { Leaf::States }, self.traits.over_states(), usize::MAX),
+            Some(_) => {
+                (if covered > 1 { Leaf::Subtrees } else { Leaf::States }, problem.traits.over_states(), usize::MAX)
+            }
         };
-        let (bounds, fusion, is_last_run) = (self.bounds, self.fusion, self.outer.is_empty());
+        let (bounds, is_last_run) = (&problem.bounds[..], self.outer.is_empty());
+        // Only the first sweep has points, and only the last has results.
+        let read = if source.is_none() { problem.operands.per_point() } else { Vec::new() };
+        let read_and_finished: Vec<&Strides> = read.iter().copied().chain(&problem.operands.per_result).collect();
         let mut others: Vec<&mut Dim<Term>> = self.outer.iter_mut().flatten().chain(&mut self.kept).collect();
         others.sort_by_key(|dim| Reverse(dim.at(bounds).distance()));
 
-        let run = coalesce_or_unit(run, ONE);
+        let run = coalesce_or_unit(run, Term::ONE, &read);
         let len = (product(&run).at(bounds) as usize).div_ceil(covered);
         // A short run stores about as much as it loads. Along a broadcast, neighbouring stores cost the loads nothing.
         if is_last_run && len <= tuning::STORE_BOUND_RUN {
             others.sort_by_key(|dim| {
-                dim.is_broadcast() && dim.output == ONE && dim.len.at(bounds) as usize > tuning::NARROW
+                dim.is_broadcast(&read) && dim.output == Term::ONE && dim.len.at(bounds) as usize > tuning::NARROW
             });
         }
         let choose = |kept: &[Dim<Term>]| {
@@ -163,7 +159,7 @@ impl Planner<'_> {
                 bounds,
                 traits,
                 leaf,
-                fusion,
+                work: problem.work,
                 alignment,
                 most_threads,
                 processors,
@@ -181,27 +177,27 @@ impl Planner<'_> {
             (dims, step)
         };
 
-        let mut kept = coalesce_or_unit(others.iter().map(|dim| **dim).collect(), ZERO);
+        let mut kept = coalesce_or_unit(others.iter().map(|dim| **dim).collect(), Term::ZERO, &read_and_finished);
         let mut layout = choose(&kept);
-        let (mut sink, mut chunk_step, mut output_alignment) = (None, None, self.device.alignment[1]);
+        let (mut sink, mut chunk_step, mut output_alignment) = (None, None, usize::MAX);
         if len > layout.chunk() || !is_last_run {
-            layout = choose(&coalesce_or_unit(in_scratch(&others, 1).0, ZERO));
+            layout = choose(&coalesce_or_unit(in_scratch(&others, 1).0, Term::ZERO, &read));
             let chunks = len.div_ceil(layout.chunk());
             // Neighbouring threads or workgroups store neighbouring states.
             let chunks_are_inner = chunks > 1 && (layout.across * layout.columns == 1 || layout.band.is_some());
             let (dims, volume) =
                 in_scratch(&others, if chunks_are_inner { chunks.next_multiple_of(MERGE_PADDING) } else { 1 });
             for (dim, stored) in others.iter_mut().zip(&dims) {
-                **dim = Dim { input: stored.output, index: ZERO, ..**dim };
+                **dim = Dim { input: stored.output, index: Term::ZERO, ..**dim };
             }
-            kept = coalesce_or_unit(dims, ZERO);
+            kept = coalesce_or_unit(dims, Term::ZERO, &read);
             chunk_step = (chunks > 1 || is_last_run).then_some(if chunks_are_inner { 1 } else { volume });
             let states = if chunks_are_inner { volume } else { volume * chunks };
             let pitch = ((states + MERGE_PADDING) * traits.state.word_bytes).next_multiple_of(SCRATCH_ALIGNMENT);
             sink = Some(Columns { offset: self.grid.scratch_bytes, pitch });
             self.grid.scratch_bytes += traits.state.words * pitch;
             output_alignment = 1 << volume.trailing_zeros();
-        } else if fusion.is_none() {
+        } else if matches!(problem.work, Work::Reduce | Work::MapAndReduce) {
             layout.lay_in_strips(&kept, bounds, len * nest.map_or(1, |nest| nest.len), traits.element.word_bytes);
         }
         kept.extend(layout.band.map(|band| band.rows(&run)));
@@ -211,8 +207,8 @@ impl Planner<'_> {
     }
 }
 
-/// The fused dimensions, or one of length 1 with the given input step.
-fn coalesce_or_unit(dims: Vec<Dim<Term>>, input: Term) -> Vec<Dim<Term>> {
-    let fused = coalesce(dims);
-    if fused.is_empty() { vec![Dim { len: ONE, input, output: ZERO, index: ZERO, point: ZERO }] } else { fused }
+/// The joined dimensions, or one of length 1 with the given input step.
+fn coalesce_or_unit(dims: Vec<Dim<Term>>, input: Term, operands: &[&Strides]) -> Vec<Dim<Term>> {
+    let joined = coalesce(dims, operands);
+    if joined.is_empty() { vec![Dim { input, ..Dim::SINGLE }] } else { joined }
 }

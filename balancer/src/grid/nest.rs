@@ -4,8 +4,7 @@
 //! scratch that could be larger than the input.
 
 use super::tuning::*;
-use super::{ONE, ZERO};
-use crate::{BLOCK, Dim, LANES, Problem, Term, Traits, Tuple};
+use crate::{BLOCK, Dim, LANES, Problem, Term, Traits, Tuple, Work};
 
 /// An inner run that one thread folds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,15 +17,16 @@ pub struct Nest {
 
 impl Nest {
     /// Removes the innermost of `runs`, if there is another and it pays.
-    pub(super) fn take(runs: &mut Vec<Vec<Dim<Term>>>, problem: &Problem, bounds: &[usize]) -> Option<Self> {
+    pub(super) fn take(runs: &mut Vec<Vec<Dim<Term>>>, problem: &Problem) -> Option<Self> {
+        let bounds = &problem.bounds;
         let [.., outer, inner] = &runs[..] else { return None };
         let &[dim] = &inner[..] else { return None };
         let len = dim.len.known()? as usize;
-        let nest = Self { dim: if len == 1 { Dim { input: ZERO, ..dim } } else { dim }, len };
+        let nest = Self { dim: if len == 1 { Dim::in_place(dim.len) } else { dim }, len };
         let is_far = outer.iter().any(|outer| outer.at(bounds).distance() < dim.at(bounds).distance());
         let fits = len <= if is_far { FAR_NESTED_RUN } else { NESTED_RUN }
             && nest.traits(problem.traits).element_cost * (BLOCK / LANES) <= NESTED_OPERATIONS;
-        (problem.fusion.is_none() && (fits || len == 1)).then(|| {
+        (problem.work != Work::ReduceAndRevisit && (fits || len == 1)).then(|| {
             runs.pop();
             nest
         })
@@ -42,6 +42,6 @@ impl Nest {
     }
 
     pub(super) fn is_contiguous(self) -> bool {
-        self.dim.input == ONE
+        self.dim.input == Term::ONE
     }
 }

@@ -1,14 +1,12 @@
 //! The numbers of a sweep: those that are compiled into its kernel, and those of a call.
 
 use super::tuning::KNOWN_STEP;
-use super::{Sweep, ZERO, product};
+use super::{Sweep, product};
 use crate::{Dim, Term};
 
-/// All that a kernel needs to find its elements and its results. Steps are in elements.
+/// All that a kernel needs to find its points, and the stored states that it reads and writes. Steps are in elements.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Sizes<T> {
-    /// Where the first element is, and where the first result goes. They are not 0 if some step is negative.
-    pub origins: [T; 2],
     /// The number of slots.
     pub slots: T,
     /// The workgroups for each chunk.
@@ -32,14 +30,12 @@ impl<T: Copy> Sizes<T> {
     pub fn map<U>(&self, mut change: impl FnMut(T) -> U) -> Sizes<U> {
         let [slots, tiles, chunks, chunk_step, len] =
             [self.slots, self.tiles, self.chunks, self.chunk_step, self.len].map(&mut change);
-        let origins = self.origins.map(&mut change);
         let mut change_dim = |dim: &Dim<T>| {
-            let [len, input, output, index, point] =
-                [dim.len, dim.input, dim.output, dim.index, dim.point].map(&mut change);
-            Dim { len, input, output, index, point }
+            let [len, input, output, index] = [dim.len, dim.input, dim.output, dim.index].map(&mut change);
+            Dim { len, input, output, index, direction: None }
         };
         let [kept, run] = [&self.kept, &self.run].map(|dims| dims.iter().map(&mut change_dim).collect());
-        Sizes { origins, slots, tiles, chunks, chunk_step, len, kept, run, nested: change_dim(&self.nested) }
+        Sizes { slots, tiles, chunks, chunk_step, len, kept, run, nested: change_dim(&self.nested) }
     }
 
     /// The numbers, in that order.
@@ -50,9 +46,33 @@ impl<T: Copy> Sizes<T> {
     }
 }
 
+/// An array's first place, and its step along each dimension of a sweep, in elements.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Track<T> {
+    pub origin: T,
+    pub kept: Vec<T>,
+    pub run: Vec<T>,
+    pub nested: T,
+}
+
+impl<T: Copy> Track<T> {
+    /// Its numbers, in the order of [`map`](Self::map).
+    pub fn iter(&self) -> impl Iterator<Item = T> + '_ {
+        [&self.origin].into_iter().chain(&self.kept).chain(&self.run).chain([&self.nested]).copied()
+    }
+
+    /// Changes each number.
+    pub fn map<U>(&self, mut change: impl FnMut(T) -> U) -> Track<U> {
+        let origin = change(self.origin);
+        let [kept, run] = [&self.kept, &self.run].map(|steps| steps.iter().copied().map(&mut change).collect());
+        Track { origin, kept, run, nested: change(self.nested) }
+    }
+}
+
 impl Sweep {
     fn nested(&self) -> Dim<Term> {
-        self.nest.map_or(Dim { input: ZERO, ..Dim::SINGLE }, |nest| nest.dim)
+        self.nest.map_or(Dim::in_place(Term::ONE), |nest| nest.dim)
     }
 
     /// What is worth compiling in, among what no call changes.
@@ -60,19 +80,16 @@ impl Sweep {
         let small = |term: Term| term.known().filter(|value| value.unsigned_abs() <= KNOWN_STEP);
         let steps = |dim: &Dim<Term>, len| Dim {
             len,
-            input: small(dim.input),
-            output: small(dim.output),
+            // Operands have tracks of their own.
+            input: self.source.map_or(Some(0), |_| small(dim.input)),
+            output: self.sink.map_or(Some(0), |_| small(dim.output)),
             index: small(dim.index),
-            point: Some(0),
+            direction: None,
         };
         let one_slot = |len: Term| (len.known() == Some(self.layout.columns as isize)).then_some(1);
         let (last, nested) = (self.kept.len() - 1, self.nested());
-        let ascends = |step: fn(&Dim<Term>) -> Term| {
-            self.kept.iter().chain(&self.run).chain([&nested]).all(|dim| !step(dim).is_negative())
-        };
         let is_whole = self.chunk_step.is_none();
         Sizes {
-            origins: [ascends(|dim| dim.input), ascends(|dim| dim.output)].map(|ascends| ascends.then_some(0)),
             slots: one_slot(product(&self.kept)),
             tiles: one_slot(product(&self.kept)),
             chunks: is_whole.then_some(1),
@@ -90,14 +107,22 @@ impl Sweep {
         }
     }
 
-    /// For a fused problem, the number of the point that the sweep starts at.
-    pub fn first_point(&self) -> usize {
-        self.kept
-            .iter()
-            .chain(&self.run)
-            .map(|dim| dim.at(&[]))
-            .map(|dim| ((1 - dim.len) * dim.point.min(0)) as usize)
-            .sum()
+    /// The steps through the operand that has these strides. The origin is left at 0.
+    pub fn steps_through(&self, strides: &[Term]) -> Track<Term> {
+        let steps = |dims: &[Dim<Term>]| dims.iter().map(|dim| dim.step_through(strides)).collect();
+        Track {
+            origin: Term::ZERO,
+            kept: steps(&self.kept),
+            run: steps(&self.run),
+            nested: self.nested().step_through(strides),
+        }
+    }
+
+    /// The track through that operand in a call with `shape`. Its buffer starts at its lowest address.
+    pub fn track(&self, strides: &[Term], shape: &[usize]) -> Track<isize> {
+        let below = |dim: &Dim<Term>| (1 - dim.len.at(shape)).min(0) * dim.step_through(strides).at(shape).min(0);
+        let origin = self.kept.iter().chain(&self.run).chain([&self.nested()]).map(below).sum();
+        Track { origin, ..self.steps_through(strides).map(|step| step.at(shape)) }
     }
 
     /// The numbers of a call with `shape`.
@@ -105,10 +130,6 @@ impl Sweep {
         let layout = &self.layout;
         let at = |dims: &[Dim<Term>]| -> Vec<Dim> { dims.iter().map(|dim| dim.at(shape)).collect() };
         let (mut kept, mut run, nested) = (at(&self.kept), at(&self.run), self.nested().at(shape));
-        let origin = |step: fn(&Dim) -> isize| {
-            kept.iter().chain(&run).chain([&nested]).map(|dim| (1 - dim.len).min(0) * step(dim).min(0)).sum()
-        };
-        let origins = [origin(|dim| dim.input), origin(|dim| dim.output)];
         let padded = |(at, dim): (usize, &Dim)| {
             (dim.len as usize)
                 .next_multiple_of(layout.strip.filter(|strip| strip.dim == at).map_or(1, |strip| strip.len))
@@ -119,7 +140,6 @@ impl Sweep {
         kept.last_mut().expect("there is a kept dimension").len /= layout.columns as isize;
         kept.iter_mut().chain(&mut run).for_each(|dim| dim.len = dim.len.max(1));
         Sizes {
-            origins,
             slots: slots as isize,
             tiles: slots.div_ceil(layout.slots()) as isize,
             chunks: chunked.div_ceil(layout.chunk()).max(1) as isize,

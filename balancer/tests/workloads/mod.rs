@@ -1,6 +1,15 @@
 //! The benchmark table as the planner sees it.
 
-use foldsmith_balancer::{Axis, Machine, Plan, Problem, Traits, Tuple};
+use foldsmith_balancer::{Machine, Operands, Plan, Problem, Term, Traits, Tuple, Work};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Axis {
+    pub len: usize,
+    /// `None` on every axis of a row-major input.
+    pub stride: Option<isize>,
+    pub reduced: bool,
+    pub dynamic: bool,
+}
 
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -17,10 +26,30 @@ impl Case {
     }
 
     pub fn plan(&self, machine: Machine) -> Plan {
-        Plan::new(
-            &Problem { fusion: None, axes: &self.axes, memory_order: self.memory_order, traits: self.traits },
-            machine,
-        )
+        let len = |number: usize| match self.axes[number] {
+            Axis { dynamic: true, .. } => Term::variable(number),
+            Axis { len, .. } => Term::constant(len as isize),
+        };
+        let numbers = || 0..self.axes.len();
+        let dense = |number: usize, counts: fn(&Axis) -> bool| {
+            let inner = numbers().filter(|&inner| inner > number && counts(&self.axes[inner]));
+            if counts(&self.axes[number]) { inner.map(len).fold(Term::ONE, Term::times) } else { Term::ZERO }
+        };
+        let axis = |number: usize| foldsmith_balancer::Axis { len: len(number), reduced: self.axes[number].reduced };
+        let input = |number: usize| self.axes[number].stride.map_or(dense(number, |_| true), Term::constant);
+        let problem = Problem {
+            axes: numbers().map(axis).collect(),
+            bounds: self.axes.iter().map(|axis| axis.len).collect(),
+            is_dynamic: self.axes.iter().any(|axis| axis.dynamic),
+            input: numbers().map(input).collect(),
+            output: numbers().map(|number| dense(number, |axis| !axis.reduced)).collect(),
+            operands: Operands::default(),
+            memory_order: self.memory_order,
+            work: Work::Reduce,
+            traits: self.traits,
+            operations: 0,
+        };
+        Plan::new(&problem, machine)
     }
 }
 
@@ -51,6 +80,7 @@ pub fn traits(op: &str, dtype: &str) -> Traits {
         positional: op == "argmax",
         idempotent: ["max", "absmax", "argmax", "any"].contains(&op),
         ranks_blocks: op == "argmax",
+        joins_commute: true,
         steps_by_merging: passes == 1 && !["sumsq", "l2"].contains(&op),
     }
 }

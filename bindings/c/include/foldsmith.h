@@ -550,7 +550,7 @@ foldsmith_status foldsmith_graph_write(const struct foldsmith_graph *graph,
 // Compiles a graph whose reductions are over `axes` of the inputs' broadcast shape. In a call, an output may be
 // exactly an input of the same type and layout.
 //
-// Options: THREADS, TARGET, CURRENT_CONTEXT, MEMORY_ORDER.
+// Options: THREADS, TARGET, CURRENT_CONTEXT, DYNAMIC_AXES, MEMORY_ORDER.
 foldsmith_status foldsmith_compile_fused(const struct foldsmith_graph *graph,
                                          const int64_t *axes,
                                          size_t axis_count,

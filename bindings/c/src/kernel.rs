@@ -9,7 +9,7 @@ use crate::layout::Layout;
 use crate::options::{FOLDSMITH_OPTION_CURRENT_CONTEXT, Options};
 use crate::status::{Result, Status};
 use crate::target::{TargetCode, code_of};
-use crate::tensor::Device;
+use crate::tensor::{Device, PerAxis};
 
 /// Code for tensors of certain layouts. Any number of threads may run it at once.
 pub struct Kernel {
@@ -24,7 +24,8 @@ pub struct Kernel {
 
 pub(crate) enum Code {
     Reduce(foldsmith::Kernel),
-    Fused(FusedKernel),
+    /// With the inputs' broadcast shape, at the bounds.
+    Fused(FusedKernel, PerAxis<usize>),
     Tile(Reducer2d),
     Segments(SegmentKernel, foldsmith::Segments),
     /// With the bytes of the first input that each table has, if the rows were analysed on the host.
@@ -45,7 +46,7 @@ impl Kernel {
     fn scratch_bytes(&self) -> usize {
         match &self.code {
             Code::Reduce(kernel) => kernel.scratch_bytes(),
-            Code::Fused(kernel) => kernel.scratch_bytes(),
+            Code::Fused(kernel, _) => kernel.scratch_bytes(),
             Code::Tile(_) => 0,
             Code::Segments(kernel, rows) => kernel.scratch_bytes(rows),
             Code::DeviceSegments(kernel, rows, _) => kernel.gpu_scratch_bytes(rows),
@@ -55,7 +56,7 @@ impl Kernel {
     fn target(&self) -> Target {
         match &self.code {
             Code::Reduce(kernel) => kernel.target(),
-            Code::Fused(kernel) => kernel.target(),
+            Code::Fused(kernel, _) => kernel.target(),
             Code::Tile(reducer) => reducer.target(),
             Code::Segments(kernel, _) | Code::DeviceSegments(kernel, ..) => kernel.target(),
         }

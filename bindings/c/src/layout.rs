@@ -10,7 +10,7 @@ use crate::tensor::{Device, PerAxis, Tensor, View};
 #[derive(Clone, Debug)]
 pub(crate) struct Layout {
     pub view: View,
-    /// Each axis whose length comes with a call, and the axis of the first input that has it.
+    /// Each axis whose length comes with a call, and which axis of the call's shape it is.
     pub dynamic: Vec<(usize, usize)>,
     /// A number on the host, wherever the other tensors are.
     pub is_scalar: bool,
@@ -27,14 +27,14 @@ impl Layout {
         Self { is_scalar: true, ..View::row_major(dtype, Device::Host, &[]).into() }
     }
 
-    /// `first_shape` is that of the call's first input, whose rank must be right unless it is `given` itself.
-    pub fn check(&self, given: &View, device: Device, first_shape: &[usize]) -> Result {
+    /// `call_shape` must have the right rank, unless it is that of `given` itself.
+    pub fn check(&self, given: &View, device: Device, call_shape: &[usize]) -> Result {
         let (own, device) = (&self.view, if self.is_scalar { Device::Host } else { device });
         ensure!(given.device == device, FOLDSMITH_ERROR_BUFFER, "it is on {}, and must be on {device}", given.device);
         check_dtype(given, own.dtype)?;
         let mut shape: PerAxis<usize> = own.shape.clone();
         if given.shape.len() == shape.len() {
-            self.dynamic.iter().for_each(|&(axis, source)| shape[axis] = first_shape[source]);
+            self.dynamic.iter().for_each(|&(axis, source)| shape[axis] = call_shape[source]);
         }
         given.check_shape(&shape)?;
         given.check_strides(own.strides.as_ref())

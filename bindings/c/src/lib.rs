@@ -21,6 +21,7 @@ mod reduce2d;
 mod resources;
 mod run;
 mod segments;
+mod space;
 mod status;
 mod target;
 mod tensor;

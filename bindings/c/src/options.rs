@@ -109,6 +109,11 @@ impl Options {
         Ok(if self.flag(FOLDSMITH_OPTION_MEMORY_ORDER)? { Order::Memory } else { Order::Logical })
     }
 
+    pub fn dynamic_axes(&self) -> Result<Vec<isize>> {
+        let mask: u64 = self.number(FOLDSMITH_OPTION_DYNAMIC_AXES)?.unwrap_or(0);
+        Ok((0..64).filter(|axis| mask >> axis & 1 == 1).collect())
+    }
+
     pub fn correction(&self) -> Result<f64> {
         Ok(self.number::<i64>(FOLDSMITH_OPTION_CORRECTION)?.unwrap_or(0) as f64)
     }

@@ -5,12 +5,13 @@ use foldsmith::Reduce;
 use crate::arguments::{axis_list, create};
 use crate::dtype::real;
 use crate::kernel::{Code, Kernel};
-use crate::layout::{Layout, check_outputs, common_device, output_views};
+use crate::layout::{check_outputs, common_device, output_views};
 use crate::op::{OpCode, op_of};
 use crate::options::{
     FOLDSMITH_OPTION_CORRECTION, FOLDSMITH_OPTION_DYNAMIC_AXES, FOLDSMITH_OPTION_MEMORY_ORDER,
     FOLDSMITH_OPTION_THREADS, OptionKey, Options, Setting,
 };
+use crate::space::Space;
 use crate::status::{Result, Status};
 use crate::tensor::{Tensor, View};
 
@@ -46,8 +47,7 @@ pub unsafe extern "C" fn foldsmith_compile_reduce(
 
 fn compile(op: OpCode, input: View, outputs: Vec<View>, axes: &[isize], options: &Options) -> Result<Kernel> {
     let (device, rank, output) = (common_device(outputs.iter().chain([&input]))?, input.shape.len(), &outputs[0]);
-    let mask: u64 = options.number(FOLDSMITH_OPTION_DYNAMIC_AXES)?.unwrap_or(0);
-    let dynamic: Vec<isize> = (0..64).filter(|axis| mask >> axis & 1 == 1).collect();
+    let dynamic = options.dynamic_axes()?;
     let keepdims = output.shape.len() == rank;
     let mut reduce = Reduce::new(op_of(op)?, real(input.dtype)?, &input.shape)
         .axes(axes)
@@ -65,11 +65,7 @@ fn compile(op: OpCode, input: View, outputs: Vec<View>, axes: &[isize], options:
         .iter()
         .try_for_each(|other| other.check_strides(output.strides.as_ref()).map_err(|why| why.of("output 1")))?;
 
-    let is_dynamic = |axis: usize| mask >> axis & 1 == 1;
-    let is_kept = |axis: usize| !axes.iter().any(|own| own.rem_euclid(rank as isize) == axis as isize);
-    let shown = (0..rank).filter(|&axis| keepdims || is_kept(axis)).enumerate();
-    let dynamic = shown.filter(|&(_, axis)| is_kept(axis) && is_dynamic(axis)).collect();
-    let outputs = vec![Layout { dynamic, ..output.clone().into() }; outputs.len()];
-    let dynamic = (0..rank).enumerate().filter(|&(_, axis)| is_dynamic(axis)).collect();
-    Kernel::new(Code::Reduce(code), [vec![Layout { dynamic, ..input.into() }], outputs], device, options)
+    let space = Space::new([&input], axes, &dynamic);
+    let outputs = vec![space.result(output.clone(), keepdims); outputs.len()];
+    Kernel::new(Code::Reduce(code), [vec![space.array(input)], outputs], device, options)
 }

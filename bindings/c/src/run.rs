@@ -38,7 +38,7 @@ pub(crate) struct Call<'a> {
     inputs: &'a [Tensor],
     outputs: &'a [Tensor],
     resources: Resources,
-    /// The first input's.
+    /// The first input's or, for a fused kernel, the inputs' broadcast shape.
     shape: PerAxis<usize>,
     device: Device,
 }
@@ -120,7 +120,21 @@ impl<'a> Call<'a> {
             (Device::Cuda(_), own @ Device::Cuda(_)) => own,
             (device, _) => device,
         };
-        Ok(Self { kernel, inputs, outputs, resources, shape: first.shape, device })
+        let mut shape = first.shape;
+        if let Code::Fused(_, bounds) = &kernel.code {
+            shape.clone_from(bounds);
+            // The first input that has an axis gives its length, and `fold` refuses whatever disagrees.
+            let following =
+                kernel.inputs.iter().zip(inputs).enumerate().filter(|(_, (own, _))| !own.dynamic.is_empty());
+            for (at, (layout, tensor)) in following.rev() {
+                // SAFETY: passed on.
+                let view = unsafe { View::new(tensor) }.map_err(|failure| failure.of(format_args!("input {at}")))?;
+                if view.shape.len() == layout.view.shape.len() {
+                    layout.dynamic.iter().for_each(|&(own, axis)| shape[axis] = view.shape[own]);
+                }
+            }
+        }
+        Ok(Self { kernel, inputs, outputs, resources, shape, device })
     }
 
     /// Checks each input and then each output, and folds them into `call`.
@@ -149,8 +163,8 @@ impl<'a> Call<'a> {
                 let call = if is_dynamic { kernel.call().shape(&self.shape) } else { kernel.call() };
                 run_on_host!(self, call, pool, |_, _| unreachable!("a tensor reduction has no scalars"))
             }
-            (Code::Fused(kernel), Device::Host) => {
-                run_on_host!(self, kernel.call(), pool, fused_scalar)
+            (Code::Fused(kernel, _), Device::Host) => {
+                run_on_host!(self, kernel.call().shape(&self.shape), pool, fused_scalar)
             }
             (Code::Segments(kernel, rows), _) => {
                 run_on_host!(self, kernel.call(rows), pool, segment_scalar)
@@ -166,7 +180,7 @@ impl<'a> Call<'a> {
                 Ok(reducer.run(sources, destination, rows, columns)?)
             }
             (Code::Reduce(kernel), _) => self.launch(kernel.gpu_call().shape(&self.shape), &[]),
-            (Code::Fused(kernel), _) => self.launch(kernel.gpu_call(), &[]),
+            (Code::Fused(kernel, _), _) => self.launch(kernel.gpu_call().shape(&self.shape), &[]),
             (Code::DeviceSegments(kernel, rows, tables), _) => self.launch(kernel.gpu_call(rows), tables),
         }
     }

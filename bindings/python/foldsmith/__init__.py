@@ -2,6 +2,7 @@
 
 from foldsmith import expr
 from foldsmith._csr import Csr
+from foldsmith._fuse import fuse
 from foldsmith._native import (
     Compiled,
     ShardState,
@@ -34,6 +35,7 @@ __all__ = [
     "cache_stats",
     "compile",
     "expr",
+    "fuse",
     "layer_norm",
     "log_softmax",
     "reduce",

@@ -1,11 +1,11 @@
-"""Traces the functions of a fused `reduce` into the expressions of its outputs."""
+"""Traces the function of a `fuse`, or those of a fused `reduce`, into the expressions of its outputs."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from foldsmith._native import Node, op_name
 from foldsmith._reducer import Reducer, check_functions
@@ -18,8 +18,34 @@ OPS_WITH_TWO_RESULTS = ("mean_var", "mean_std")
 OPS_WITHOUT_FLOAT_RESULTS = (*POSITION_OPS, "any", "all")
 
 
+Outputs: TypeAlias = tuple[list[Node | list[Node]], bool | None, bool]
+"""The outputs; whether they have a value for every element, or None to infer that; and whether they form a tuple."""
+
+
+@dataclass(frozen=True)
+class TracedFunction:
+    """A function of the items that returns the outputs."""
+
+    function: Callable[..., object]
+    dtype: object = None
+
+    def trace(self, nodes: list[Node], first_dtype: str | None, destinations: list[str | None]) -> Outputs:
+        def cast(value: object, destination: str | None) -> Node:
+            dtype = destination if self.dtype is None and destination in FLOAT_TYPES else self.dtype
+            return node_of(value) if dtype is None else node_of(value).cast(dtype)
+
+        def output(value: object, destination: str | None) -> Node | list[Node]:
+            return [cast(word, destination) for word in value] if isinstance(value, list) else cast(value, destination)
+
+        returned = self.function(*map(Expr, nodes))
+        outputs = [output(value, _at(destinations, at)) for at, value in enumerate(_spread(returned))]
+        return outputs, None, isinstance(returned, tuple)
+
+
 @dataclass(frozen=True)
 class Recipe:
+    """The arguments of `reduce`, which spell one such function."""
+
     op: Any
     map: Callable[..., object] | None
     after: Callable[..., object] | None
@@ -45,11 +71,13 @@ class Recipe:
     def finds_positions(self) -> bool:
         return any(isinstance(op, str) and op_name(op) in POSITION_OPS for op in self._ops)
 
-    def trace(
-        self, nodes: list[Node], first_dtype: str | None, destinations: list[str | None]
-    ) -> tuple[list[Node | list[Node]], bool, bool]:
-        """The outputs, whether they have a value for every element, and whether they are returned in a tuple."""
-        items = [Expr(node) for node in nodes]
+    def trace(self, nodes: list[Node], first_dtype: str | None, destinations: list[str | None]) -> Outputs:
+        function = TracedFunction(lambda *items: self._apply(list(items), first_dtype, destinations), self.dtype)
+        # A sum is rounded to its destination's type only after the addition.
+        outputs, _, is_tuple = function.trace(nodes, first_dtype, [] if self.accumulate else destinations)
+        return outputs, self.write is not None, is_tuple
+
+    def _apply(self, items: list[Expr], first_dtype: str | None, destinations: list[str | None]) -> object:
         traced = self._reduce(items, first_dtype, destinations)
         if self.after is not None:
             results = _spread(traced)
@@ -58,8 +86,7 @@ class Recipe:
             traced = self.write(*items, *_spread(traced))
             if any(isinstance(output, list) for output in _spread(traced)):
                 raise TypeError("write must return a value or a tuple of values, not a list")
-        outputs = [self._cast(output, _at(destinations, at)) for at, output in enumerate(_spread(traced))]
-        return outputs, self.write is not None, isinstance(traced, tuple)
+        return traced
 
     def _reduce(self, items: list[Expr], first_dtype: str | None, destinations: list[str | None]) -> object:
         results: list[object] = []
@@ -117,14 +144,6 @@ class Recipe:
             return None if is_rounded_later else named
         keeps_half = self.map is None and first_dtype in HALF_TYPES and name not in OPS_WITHOUT_FLOAT_RESULTS
         return first_dtype if keeps_half else None
-
-    def _cast(self, output: object, destination: str | None) -> Node | list[Node]:
-        dtype = self.dtype or (destination if destination in FLOAT_TYPES and not self.accumulate else None)
-
-        def cast(value: object) -> Node:
-            return node_of(value) if dtype is None else node_of(value).cast(dtype)
-
-        return [cast(value) for value in output] if isinstance(output, list) else cast(output)
 
 
 def _spread(traced: object) -> tuple[object, ...]:

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from foldsmith._native import Node
 
+if TYPE_CHECKING:
+    from foldsmith._reducer import Reducer
+
 _UFUNC_SYNONYMS = {"fabs": "absolute", "true_divide": "divide"}
 _LOGICAL_UFUNCS = {
     "logical_and": "bitwise_and",
@@ -39,8 +42,8 @@ def _what_exists() -> str:
     from foldsmith import expr  # It imports this module.
 
     return (
-        "a traced value has + - * / ** & | ^ ~, comparisons, abs() and .astype(), and foldsmith.expr has the functions "
-        + ", ".join(expr.__all__)
+        "a traced value has + - * / ** & | ^ ~, comparisons, abs(), .astype() and .reduce(), "
+        "and foldsmith.expr has the functions " + ", ".join(expr.__all__)
     )
 
 
@@ -96,6 +99,25 @@ class Expr:
     def astype(self, dtype: object) -> Expr:
         """A cast to a type, or to that of another Expr. A float becomes an integer towards zero, saturating."""
         return apply("cast_like", self, dtype) if isinstance(dtype, Expr) else Expr(self._node.cast(dtype))
+
+    def reduce(self, op: str | Reducer, *others: Value, dtype: object = None, correction: float = 0) -> Any:
+        """The reduction of this value along the axes of `foldsmith.fuse`. `mean_var` and `mean_std` give a pair.
+
+        A `Reducer` may take several values as its element: this one and the `others`. For a built-in op, `dtype` names
+        the result's type, and a variance divides by `n - correction`.
+        """
+        from foldsmith._reducer import Reducer  # It imports this module.
+
+        if isinstance(op, Reducer):
+            if dtype is not None or correction != 0:
+                raise TypeError("dtype and correction are for built-in ops; cast what a Reducer returns with .astype()")
+            return op._over((self, *others) if others else self)
+        if not isinstance(op, str):
+            raise TypeError(f"op must be a str or a foldsmith.Reducer; got {op!r}")
+        if others:
+            raise TypeError(f"{op} reduces one value; its axes are an argument of foldsmith.fuse")
+        results = tuple(map(Expr, self._node.reduce(op, dtype, correction)))
+        return results if len(results) > 1 else results[0]
 
     if not TYPE_CHECKING:  # A type checker would accept any attribute.
 

@@ -12,7 +12,17 @@ HISTOGRAM = Reducer(
     step=lambda counts, x: [count + (x == i) for i, count in enumerate(counts)],
     exact=True,
 )
+
+
+@foldsmith.fuse(axis=-1)
+def quantised_norm(x, w):
+    y = x * expr.rsqrt((x * x).reduce("mean") + 1e-6) * w
+    step = y.reduce("absmax") / 127
+    return expr.round(y / step).astype("int8"), step
+
+
 CALLS = {
+    "dependent": lambda a, b: quantised_norm(a, b[0]),
     "squared error": lambda a, b: reduce((a, b, 0.5), "sum", 1, map=lambda a, b, scale: scale * (a - b) ** 2),
     "several ops": lambda a, b: reduce(a, ["min", "argmax", "sum"], 0),
     "histogram": lambda a, b: reduce(a, HISTOGRAM, 1, map=lambda a: expr.floor(2 * a + 8)),

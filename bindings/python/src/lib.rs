@@ -31,6 +31,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(reduce::reduce, module)?)?;
     module.add_function(wrap_pyfunction!(fused::compiled::compile, module)?)?;
+    module.add_function(wrap_pyfunction!(fused::compiled::compile_function, module)?)?;
     module.add_function(wrap_pyfunction!(fused::layers::softmax, module)?)?;
     module.add_function(wrap_pyfunction!(fused::layers::log_softmax, module)?)?;
     module.add_function(wrap_pyfunction!(fused::layers::rms_norm, module)?)?;

@@ -1,37 +1,58 @@
 //! The kernel of a sweep. It has no loop: a thread loads its part of one block into registers, its team folds that
-//! block, and the workgroup merges its blocks.
+//! block, and the workgroup merges its blocks. If the workgroup holds whole rows, later stages and the write use the
+//! same registers again.
 
 use foldsmith_balancer::Dim;
 use foldsmith_balancer::grid::tuning::{LOADS_AHEAD, VECTOR_BYTES, WAITING_ELEMENTS};
-use foldsmith_balancer::grid::{Layout, Leaf, Sizes, Strip};
+use foldsmith_balancer::grid::{Layout, Leaf, Sizes, Strip, Track};
 use foldsmith_jit::reducer::Reducer;
-use foldsmith_jit::scalar::{Scalar, Type};
+use foldsmith_jit::scalar::{Bound, Scalar, Type};
 
 use super::block::{Block, Elements, join_each};
-use super::fused::{Fused, Reader};
+use super::operands::{Arguments, Operand, Reader, Store};
 use super::states::open_columns;
-use super::tile::{Points, Tile, Track, coordinates, moved};
+use super::tile::{Points, Tile, coordinates, moved};
 use crate::blocks::{Form, Pairing, Team};
 use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value};
 
-/// Its buffers hold the elements, and then the states or the results. Its parameters are the pitches of
-/// [stored states](super::bind_columns), the sizes that are not known, and then the reducer's totals if it finishes.
-///
-/// If it is fused, it has neither the input, the results nor the totals, and the arguments of that come last.
+/// Its buffers hold the stored states that it reads, those that it writes, and then its operands. Its parameters are
+/// the pitches of [those states](super::bind_columns), the sizes that are not known, and then the operands' own.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Fold {
-    /// Its elements are what the sweep reads.
-    pub reducer: Reducer,
     /// Who reads what.
     pub layout: Layout,
     /// The sizes that are compiled in.
     pub known: Sizes<Option<isize>>,
     /// `U32` or `U64`, in which indices wrap.
     pub index: Type,
-    /// Whether it stores results, not states.
-    pub finishes: bool,
-    /// What takes the place of the input and the results.
-    pub fused: Option<Fused>,
+    /// The program's operands, with `None` for those that this sweep does not use.
+    pub operands: Vec<Option<Operand>>,
+    /// The types of the values that are the same for a whole call.
+    pub uniforms: Vec<Type>,
+    /// The reductions, in order. One that reads or writes stored states is the only one.
+    pub stages: Vec<FoldStage>,
+    /// What is stored for each point afterwards.
+    pub write: Option<Store>,
+}
+
+/// A sweep's part of one reduction.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FoldStage {
+    /// Yields the elements. `None` if they are stored states.
+    pub map: Option<Bound>,
+    /// Takes those elements.
+    pub reducer: Reducer,
+    /// Turns a row's state into results. `None` if the state is stored for a later sweep.
+    pub finish: Option<Store>,
+}
+
+/// What a thread has opened for one of its slots.
+struct Slot<'a, 'b> {
+    /// The stored states that are its elements.
+    states: Option<Tile<'b>>,
+    at_points: Reader<'a, 'b>,
+    /// Only the first of a row's threads has results.
+    at_results: Reader<'a, 'b>,
 }
 
 /// One kind of step, along each dimension.
@@ -46,7 +67,7 @@ fn lens<'b>(dims: &[Dim<Value<'b>>]) -> Tuple<'b> {
 
 impl Fold {
     pub(super) fn build(&self, subgroups: Subgroups) -> Kernel {
-        Builder::build(self.layout.threads(), subgroups, |b| self.write(b))
+        Builder::build(self.layout.threads(), subgroups, |b| self.emit(b))
     }
 
     /// `members` threads, the nearest of which are `stride` apart.
@@ -54,105 +75,133 @@ impl Fold {
         Team { members, stride, form: if self.layout.shuffles { Form::Shuffles } else { Form::Memory } }
     }
 
-    fn write(&self, b: &Builder) {
-        let (reducer, layout, known, fused) = (&self.reducer, &self.layout, &self.known, self.fused.as_ref());
-        let read =
-            if fused.is_some() && layout.leaf == Leaf::Elements { &[] } else { reducer.passes[0].element_types() };
-        let inputs: Vec<Array> = open_columns(b, read, self.index, |ty| b.input(ty).streamed(layout.reads_once));
-        let (outputs, totals): (Vec<Array>, _) = match (self.finishes, fused) {
-            (false, _) => (open_columns(b, &reducer.state_types(), self.index, |ty| b.output(ty)), &[][..]),
-            (true, None) => (
-                reducer.finish.result_types().into_iter().map(|ty| b.output(ty)).collect(),
-                &reducer.finish.parameters()[reducer.identity.len()..],
-            ),
-            (true, Some(_)) => Default::default(),
-        };
+    /// The threads that share a row.
+    fn whole_row(&self) -> Team {
+        self.team(self.layout.team * self.layout.blocks, self.layout.across)
+    }
+
+    /// Whether a thread needs all its elements more than once, and so has them all in registers.
+    fn holds_block(&self) -> bool {
+        self.stages.iter().map(|stage| stage.reducer.traits().passes).sum::<usize>() > 1 && self.layout.nested.is_none()
+    }
+
+    fn emit(&self, b: &Builder) {
+        let (layout, first) = (&self.layout, self.stages.first());
+        let state =
+            |is_stored: fn(&&FoldStage) -> bool| first.filter(is_stored).map(|stage| stage.reducer.state_types());
+        let [read, written] = [state(|stage| stage.map.is_none()), state(|stage| stage.finish.is_none())];
+        let sources =
+            open_columns(b, &read.unwrap_or_default(), self.index, |ty| b.input(ty).streamed(layout.reads_once));
+        let sinks = open_columns(b, &written.unwrap_or_default(), self.index, |ty| b.output(ty));
         let size = |known: Option<isize>| {
             known.map_or_else(
                 || b.parameter(self.index),
                 |value| b.constant(Scalar::from_bits(self.index, value as u64)),
             )
         };
-        let sizes = known.map(size);
-        let totals: Tuple = totals.iter().map(|&ty| b.parameter(ty)).collect();
-        let arguments = fused.map(|fused| fused.arguments(b, size));
+        let sizes = self.known.map(size);
+        let arguments = Arguments::open(b, &self.operands, &self.uniforms, size);
         let (first_slot, chunk) = self.place(b, &sizes);
-        let whole_row = self.team(layout.team * layout.blocks, layout.across);
 
-        let holds_block = reducer.traits().passes > 1 && layout.nested.is_none();
-        let ahead = if holds_block { usize::MAX } else { LOADS_AHEAD };
         let open = |repeat: usize| {
-            let slot = first_slot + repeat * layout.across * layout.stacked;
-            let (coordinates, is_slot) = self.locate(&sizes, slot);
+            let (coordinates, is_slot) = self.locate(&sizes, first_slot + repeat * layout.across * layout.stacked);
             let points = self.points(b, &sizes, coordinates, is_slot, chunk);
-            let (known, track) =
-                (track(known, None, |dim| dim.input), track(&sizes, sizes.origins[0], |dim| dim.input));
-            let tile = (!inputs.is_empty())
-                .then(|| Tile::new(&points, &known, track, layout.load).loading(inputs.clone(), ahead));
             let has_state = if layout.band.is_some() { points.exist } else { is_slot };
-            let results = points.results(has_state & whole_row.member(b).eq(0));
-            let readers = arguments.as_ref().zip(fused).map(|(arguments, fused)| {
-                let mut readers = [&points, &results].map(|points| Reader::new(arguments, points.clone()));
-                fused.map.iter().for_each(|map| readers[0].prepare(map, usize::MAX));
-                fused.finish.iter().for_each(|finish| readers[1].prepare(&finish.function, usize::MAX));
-                fused.write.iter().for_each(|write| readers[0].prepare(&write.function, WAITING_ELEMENTS));
-                readers
-            });
-            (points, results, tile, readers)
+            self.start_loading(&arguments, &sizes, &sources, points, has_state)
         };
-        let opened: Vec<_> = (0..layout.repeats).map(open).collect();
+        let slots: Vec<Slot> = (0..layout.repeats).map(open).collect();
         // Two passes and a write keep their elements in registers anyway, and wide loads are 1.1 times slower if they wait.
-        if layout.reads_once || holds_block || fused.is_some_and(|fused| fused.write.is_some()) {
+        if layout.reads_once || self.holds_block() || (self.write.is_some() && first.is_some()) {
             b.issue_loads();
         }
-        for (points, results, tile, mut readers) in opened {
-            let states = match (tile, fused.and_then(|fused| fused.map.as_ref()).zip(readers.as_mut())) {
-                (Some(mut tile), _) => {
-                    self.reduce(&sizes, &points, &mut |distance, column| tile.element(distance, column))
+        for mut slot in slots {
+            for (number, stage) in self.stages.iter().enumerate() {
+                let states = self.reduce(stage, &sizes, &mut slot);
+                match &stage.finish {
+                    Some(finish) => self.finish(number, finish, &states, &mut slot),
+                    None => self.store_states(&sinks, &sizes, chunk, &states, &slot),
                 }
-                (_, Some((map, [reader, _]))) => {
-                    self.reduce(&sizes, &points, &mut |distance, column| reader.call(map, &[], distance, column))
-                }
-                _ => vec![Tuple::new(); layout.columns],
-            };
-            if let Some((Fused { finish: Some(finish), write, .. }, [of_elements, of_results])) =
-                fused.zip(readers.as_mut())
-            {
-                let row_values = of_results.store(finish, &states);
-                if let Some(write) = write {
-                    let (words, shared) = (row_values[0].len(), whole_row.broadcast(b, row_values.concat()));
-                    of_elements.store(
-                        write,
-                        &(0..layout.columns)
-                            .map(|column| shared[column * words..][..words].to_vec())
-                            .collect::<Vec<_>>(),
-                    );
-                }
-                continue;
             }
-            let finish =
-                |state| if self.finishes { b.call(&reducer.finish, &[state, totals.clone()].concat()) } else { state };
-            let stored: Vec<Tuple> = states.into_iter().map(finish).collect();
-            let (known, track) =
-                (track(known, None, |dim| dim.output), track(&sizes, sizes.origins[1], |dim| dim.output));
-            let chunk =
-                if layout.band.is_some() { (points.start + (layout.block - 1)).div_rem(layout.block).0 } else { chunk };
-            for (word, &array) in outputs.iter().enumerate() {
-                let tile =
-                    Tile::new(&results, &known, track.clone(), layout.store.min(VECTOR_BYTES / array.ty().size()));
-                tile.store(array, chunk * sizes.chunk_step, |_, column| stored[column][word]);
-            }
+            self.write.iter().for_each(|write| slot.at_points.store(write, &vec![Tuple::new(); layout.columns]));
+        }
+    }
+
+    /// Issues the first loads of all that a slot reads.
+    fn start_loading<'a, 'b>(
+        &self,
+        arguments: &'a Arguments<'a, 'b>,
+        sizes: &Sizes<Value<'b>>,
+        sources: &[Array<'b>],
+        points: Points<'b>,
+        has_state: Value<'b>,
+    ) -> Slot<'a, 'b> {
+        let ahead = if self.holds_block() { usize::MAX } else { LOADS_AHEAD };
+        let states = (!sources.is_empty()).then(|| {
+            let known = track(&self.known, None, |dim| dim.input);
+            let track = track(sizes, sizes.len.number(0), |dim| dim.input);
+            Tile::new(&points, &known, track, self.layout.load).loading(sources.to_vec(), ahead)
+        });
+        let results = points.results(has_state & self.whole_row().member(points.b).eq(0));
+        let [mut at_points, mut at_results] = [points, results].map(|points| Reader::new(arguments, points));
+        let while_waiting = |width: usize| (WAITING_ELEMENTS / width).clamp(1, LOADS_AHEAD);
+        for (number, FoldStage { map, finish, .. }) in self.stages.iter().enumerate() {
+            map.iter()
+                .for_each(|map| at_points.prepare(map, |width| if number == 0 { ahead } else { while_waiting(width) }));
+            finish.iter().for_each(|finish| at_results.prepare(&finish.function, |_| LOADS_AHEAD));
+        }
+        let is_alone = self.stages.is_empty();
+        if let Some(write) = &self.write {
+            at_points.prepare(&write.function, |width| if is_alone { LOADS_AHEAD } else { while_waiting(width) });
+        }
+        Slot { states, at_points, at_results }
+    }
+
+    /// Stores the results of stage `number`, and shares its row values with the threads that need them.
+    fn finish<'b>(&self, number: usize, finish: &Store, states: &[Tuple<'b>], slot: &mut Slot<'_, 'b>) {
+        slot.at_results.store(finish, states);
+        let maps = self.stages[number + 1..].iter().filter_map(|stage| stage.map.as_ref());
+        let later = maps.chain(self.write.iter().map(|write| &write.function));
+        let is_shared = |&operand: &usize| {
+            slot.at_results.row_values.contains_key(&operand)
+                && later.clone().any(|function| function.operands().any(|read| read == operand))
+        };
+        let shared: Vec<usize> = finish.outputs.iter().copied().filter(is_shared).collect();
+        if !shared.is_empty() {
+            let own = shared.iter().flat_map(|operand| slot.at_results.row_values[operand].clone()).collect();
+            let values = self.whole_row().broadcast(slot.at_points.points.b, own);
+            slot.at_points
+                .row_values
+                .extend(shared.into_iter().zip(values.chunks(self.layout.columns).map(<[_]>::to_vec)));
+        }
+    }
+
+    fn store_states<'b>(
+        &self,
+        sinks: &[Array<'b>],
+        sizes: &Sizes<Value<'b>>,
+        chunk: Value<'b>,
+        states: &[Tuple<'b>],
+        slot: &Slot<'_, 'b>,
+    ) {
+        let (layout, start) = (&self.layout, slot.at_points.points.start);
+        let chunk = if layout.band.is_some() { (start + (layout.block - 1)).div_rem(layout.block).0 } else { chunk };
+        let (known, track) =
+            (track(&self.known, None, |dim| dim.output), track(sizes, start.number(0), |dim| dim.output));
+        for (word, &array) in sinks.iter().enumerate() {
+            let width = layout.store.min(VECTOR_BYTES / array.ty().size());
+            let tile = Tile::new(&slot.at_results.points, &known, track.clone(), width);
+            tile.store(array, chunk * sizes.chunk_step, |_, column| states[column][word]);
         }
     }
 
     /// The state of the workgroup's chunk for each column, which only the first of a row's threads gets.
-    fn reduce<'b>(
-        &self,
-        sizes: &Sizes<Value<'b>>,
-        points: &Points<'b>,
-        elements: &mut Elements<'_, 'b>,
-    ) -> Vec<Tuple<'b>> {
-        let (b, reducer, layout) = (points.b, &self.reducer, &self.layout);
+    fn reduce<'b>(&self, stage: &FoldStage, sizes: &Sizes<Value<'b>>, slot: &mut Slot<'_, 'b>) -> Vec<Tuple<'b>> {
+        let (points, reducer, layout) = (&slot.at_points.points.clone(), &stage.reducer, &self.layout);
+        let b = points.b;
+        let elements: &mut Elements<'_, 'b> = &mut |distance, column| match &stage.map {
+            Some(map) => slot.at_points.call(map, &[], distance, column),
+            None => slot.states.as_mut().expect("a stage without a map reads states").element(distance, column),
+        };
         let block = Block { reducer, points, team: self.team(layout.team, layout.across) };
         let Track { kept, run, nested, .. } = track(sizes, sizes.len, |dim| dim.index);
         let (across, along) = (kept[kept.len() - 1], run[run.len() - 1]);

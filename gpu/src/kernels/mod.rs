@@ -2,24 +2,22 @@
 
 mod block;
 mod fold;
-mod fused;
 mod in_order;
+mod operands;
 mod passes;
 mod ragged;
 mod ranges;
 mod states;
 mod tile;
 
-pub use fold::Fold;
-
-pub use fused::{Fused, Operand, Role, Stored};
+pub use fold::{Fold, FoldStage};
 pub use in_order::Combine;
+pub use operands::{Operand, Role, Store};
 pub use ragged::{
     Analyse, BLOCK_BYTES, ENTRIES_PER_SLOT, RaggedFold, RaggedSizes, RaggedVariant, Stage, Summary, block_table,
 };
 pub use ranges::{MoveRanges, RangeBatch};
 pub use states::bind_columns;
-pub use tile::Track;
 
 use crate::ir::{Kernel, Subgroups};
 

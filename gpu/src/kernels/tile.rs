@@ -1,33 +1,9 @@
 //! One thread's elements of an array, for one slot: where they are, and their loads and stores.
 
-use foldsmith_balancer::grid::{Layout, Leaf};
+use foldsmith_balancer::grid::{Layout, Leaf, Track};
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Array, Builder, Packet, Tuple, Value};
-
-/// An array's first place, and its step along each dimension of a sweep, in elements.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub struct Track<T> {
-    pub origin: T,
-    pub kept: Vec<T>,
-    pub run: Vec<T>,
-    pub nested: T,
-}
-
-impl<T: Copy> Track<T> {
-    /// Its numbers, in the order of [`map`](Self::map).
-    pub fn iter(&self) -> impl Iterator<Item = T> + '_ {
-        [&self.origin].into_iter().chain(&self.kept).chain(&self.run).chain([&self.nested]).copied()
-    }
-
-    /// Changes each number.
-    pub fn map<U>(&self, mut change: impl FnMut(T) -> U) -> Track<U> {
-        let origin = change(self.origin);
-        let [kept, run] = [&self.kept, &self.run].map(|steps| steps.iter().copied().map(&mut change).collect());
-        Track { origin, kept, run, nested: change(self.nested) }
-    }
-}
 
 /// The points of one thread and slot: `columns` results, and for each some elements of one block.
 #[derive(Clone)]
@@ -152,7 +128,9 @@ impl<'b> Tile<'b> {
                 if inwards.is_some() { 0 } else { inner },
             ];
             let offset = fixed * along.unwrap_or(0) + column * across.unwrap_or(0) + inner * inwards.unwrap_or(0);
-            let number = *numbers.entry((moved, offset / width)).or_insert_with(|| {
+            // A group is guarded by its first element, which in a staggered band may be absent when later ones are not.
+            let apart = points.layout.is_staggered().then_some(distance);
+            let number = *numbers.entry((moved, offset / width, apart)).or_insert_with(|| {
                 groups.push(Group { distance, moved, offset: offset - offset % width });
                 groups.len() - 1
             });

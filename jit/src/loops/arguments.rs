@@ -124,19 +124,17 @@ impl<const WORDS: usize> Arguments<WORDS> {
         self
     }
 
-    /// A copy with another `base` for every stream.
-    #[inline]
-    pub fn relocated(&self, moved: impl Fn(i64) -> i64) -> Self {
-        let mut copy = self.clone();
-        (FIELDS..WORDS).step_by(STREAM_WORDS).for_each(|base| copy.0[base] = moved(self.0[base]));
-        copy
-    }
-
     /// The block, as the kernel reads it.
     #[inline]
     pub fn words(&self) -> &[i64] {
         &self.0
     }
+}
+
+/// Changes the `base` of every stream in a block of arguments.
+#[inline]
+pub fn relocate_streams(words: &mut [i64], moved: impl Fn(i64) -> i64) {
+    words[FIELDS..].as_chunks_mut::<STREAM_WORDS>().0.iter_mut().for_each(|[base, ..]| *base = moved(*base));
 }
 
 #[inline]

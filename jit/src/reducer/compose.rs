@@ -50,6 +50,7 @@ impl Reducer {
             finish: state,
             exact,
             idempotent: false,
+            joins_commute: exact,
             ranks_blocks: false,
             decided: None,
             in_one_pass: None,
@@ -58,7 +59,7 @@ impl Reducer {
 
     /// The reducer that applies `map` to each of its elements first.
     pub fn after_map(&self, map: &Function) -> Self {
-        if map.is_identity() && map.results().len() == map.parameters().len() {
+        if map.is_identity_of_all() {
             return self.clone();
         }
         let mapped = |pass: &Pass| {
@@ -134,6 +135,7 @@ impl Reducer {
             finish,
             exact: plain.iter().all(|reducer| reducer.exact),
             idempotent: false,
+            joins_commute: plain.iter().all(|reducer| reducer.joins_commute),
             ranks_blocks: false,
             decided: None,
             in_one_pass: None,

@@ -41,6 +41,7 @@ pub fn logsumexp(types: Signature) -> Reducer {
         }),
         exact: false,
         idempotent: false,
+        joins_commute: true,
         ranks_blocks: false,
         decided: None,
         in_one_pass: None,

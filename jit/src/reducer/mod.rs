@@ -196,6 +196,8 @@ pub struct Reducer {
     pub exact: bool,
     /// Whether it is exact, and meeting an element again later changes nothing.
     pub idempotent: bool,
+    /// Whether swapping the two sides of a join changes no bit. A user's join need only commute up to rounding.
+    pub joins_commute: bool,
     /// Set if the first word of the first pass's context is a signed rank as wide as an element, and among consecutive
     /// blocks the first of highest rank decides the result. The other blocks then need no further pass.
     pub ranks_blocks: bool,

@@ -52,6 +52,7 @@ impl Monoid {
             finish: Function::new(&[self.ty], |_, v| vec![finish(v[0])]),
             exact: !self.ty.is_float() || matches!(self.op, Binary::Min | Binary::Max),
             idempotent: matches!(self.op, Binary::Min | Binary::Max | Binary::And | Binary::Or),
+            joins_commute: true,
             ranks_blocks: false,
             decided: None,
             in_one_pass: None,

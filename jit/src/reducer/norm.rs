@@ -107,6 +107,7 @@ fn scaled_l2(output: Type) -> Reducer {
         finish: Function::new(&[F64; 2], |_, v| vec![(v[1].sqrt() * v[0]).result(output)]),
         exact: false,
         idempotent: false,
+        joins_commute: true,
         ranks_blocks: false,
         decided: None,
         in_one_pass: None,

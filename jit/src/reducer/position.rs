@@ -27,6 +27,7 @@ pub fn arg_extreme(types: Signature, end: End) -> Reducer {
         finish: Function::new(&[Type::I64; 2], |_, v| vec![v[1].cast(types.output)]),
         exact: true,
         idempotent: true,
+        joins_commute: true,
         ranks_blocks: true,
         decided: None,
         in_one_pass: Some(track(types.input, end)),

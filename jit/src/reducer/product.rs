@@ -46,6 +46,7 @@ pub fn product(types: Signature) -> Reducer {
         finish: Function::new(&state, |_, v| vec![value(v[0], v[1], v[2]).result(types.output)]),
         exact: false,
         idempotent: false,
+        joins_commute: true,
         ranks_blocks: false,
         decided: None,
         in_one_pass: None,

@@ -21,8 +21,7 @@ impl Reducer {
         Traits {
             element: tuple(self.passes[0].element_types()),
             state,
-            working: others
-                .fold(state, |a, b| Tuple { words: a.words.max(b.words), word_bytes: a.word_bytes.max(b.word_bytes) }),
+            working: others.fold(state, Tuple::covering),
             lane_bytes: self.passes.iter().map(Pass::widest).max().unwrap_or(1),
             passes: self.passes.iter().filter(|pass| !pass.is_retry()).count(),
             retries: self.passes.iter().any(Pass::is_retry),
@@ -30,6 +29,7 @@ impl Reducer {
             merge_cost: self.merge.cost(),
             exact: self.exact,
             idempotent: self.idempotent,
+            joins_commute: self.joins_commute,
             positional: self.facts.contains(&Fact::FirstIndex),
             ranks_blocks: self.ranks_blocks,
             steps_by_merging: self.steps_by_merging(),

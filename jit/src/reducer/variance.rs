@@ -51,6 +51,7 @@ pub fn variance(types: Signature, spread: Spread, with_mean: bool) -> Reducer {
         finish,
         exact: false,
         idempotent: false,
+        joins_commute: true,
         ranks_blocks: false,
         decided: None,
         in_one_pass: None,

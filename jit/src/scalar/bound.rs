@@ -81,19 +81,13 @@ impl Bound {
 
     /// Inlines a call, with `held` for the words that are held if there are any.
     pub fn call<'g>(&self, tracer: Tracer<'g>, held: Option<&[Expr<'g>]>) -> Vec<Expr<'g>> {
-        let argument = |(source, ty)| match (source, held) {
-            (Source::Held(word), Some(held)) => held[word],
-            _ => tracer.get(source, ty),
-        };
-        self.function.call(tracer.graph, &self.parameters().map(argument).collect::<Vec<_>>())
+        self.call_with(tracer, |source| if let Source::Held(word) = source { Some(held?[word]) } else { None })
     }
 
-    /// The same function of other sources.
-    pub fn renamed(&self, rename: impl Fn(Source) -> Source) -> Self {
-        Self::new(|tracer| {
-            let arguments: Vec<_> = self.parameters().map(|(source, ty)| tracer.get(rename(source), ty)).collect();
-            self.function.call(tracer.graph, &arguments)
-        })
+    /// Inlines a call, in which `replaced` may give the value of a source.
+    pub fn call_with<'g>(&self, tracer: Tracer<'g>, replaced: impl Fn(Source) -> Option<Expr<'g>>) -> Vec<Expr<'g>> {
+        let argument = |(source, ty)| replaced(source).unwrap_or_else(|| tracer.get(source, ty));
+        self.function.call(tracer.graph, &self.parameters().map(argument).collect::<Vec<_>>())
     }
 
     /// Computes each result in turn. It allocates nothing for a short function.

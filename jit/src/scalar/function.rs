@@ -112,6 +112,11 @@ impl Function {
         self.results.iter().enumerate().all(returns)
     }
 
+    /// Whether the function returns all its parameters as they are.
+    pub fn is_identity_of_all(&self) -> bool {
+        self.is_identity() && self.results.len() == self.parameters.len()
+    }
+
     /// Whether any result depends on the parameter at `wanted`.
     pub fn uses(&self, wanted: usize) -> bool {
         self.nodes.iter().any(|node| matches!(node, Node::Parameter { position, .. } if *position == wanted))

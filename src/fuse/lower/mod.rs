@@ -10,43 +10,56 @@ mod types;
 
 use std::cell::RefCell;
 
-use foldsmith_jit::reducer::{Factor, Total};
 use foldsmith_jit::scalar::{self, Bound, Scalar, Source, Tracer, Type};
 pub(crate) use interval::Interval;
 use overflow::Bounds;
 pub(crate) use overflow::OverflowChecks;
+pub(super) use reductions::Reductions;
 use rustc_hash::FxHashMap;
 pub(super) use size::distinct;
 use types::Typed;
 
-use super::describe::Form;
-use super::expr::Kind;
-use super::program::Operand;
-use super::space::Space;
-use super::{Expr, Fuse};
+use super::describe::{Form, OutputDescription};
+use super::expr::{Kind, Reduction};
+use super::{Expr, limits};
 use crate::error::{ensure, error};
-use crate::tensor::axis_set;
-use crate::{DType, Error};
+use crate::{DType, Error, Op};
 
-/// A description's functions. `results` and `writes` hold the results of all factors.
-pub(super) struct Lowered {
-    /// Yields the words that the factors take.
-    pub map: Bound,
-    pub factors: Vec<Factor>,
-    /// Their totals, each with its correction.
-    pub totals: Vec<(Total, f64)>,
+/// What there is to lower, and what its expressions can refer to.
+#[derive(Clone, Copy)]
+pub(super) struct Scene<'a> {
+    pub inputs: &'a [DType],
+    pub scalars: &'a [DType],
+    pub outputs: &'a [OutputDescription],
+    /// The most elements in a row, if that is known.
+    pub row_len: usize,
+}
+
+/// A description's functions. In all of them, the held words are the results of all reductions.
+pub(super) struct Functions {
+    /// Each uses the results of the one before.
+    pub reductions: Vec<Reductions>,
     pub results: Bound,
     pub writes: Bound,
     /// Of each output.
     pub dtypes: Vec<DType>,
-    /// The operands that differ along the reduced axes.
-    pub varying: Vec<usize>,
+    /// A reducer that has no result for an empty row, if there is one.
+    pub needs_elements: Option<Op>,
     pub overflow_checks: OverflowChecks,
 }
 
-/// What expressions can refer to.
+impl Functions {
+    /// `varying` has the operands that differ along the reduced axes. Those from number `inputs` on are indices.
+    pub fn check_results_use_none_of(&self, varying: &[usize], inputs: usize) -> Result<(), Error> {
+        let Some(operand) = self.results.operands().find(|operand| varying.contains(operand)) else { return Ok(()) };
+        let what = if operand < inputs { format!("input {operand}") } else { "an index".to_owned() };
+        Err(error!(Shape, "a result uses {what} outside a reduction, but that differs along the reduced axes"))
+    }
+}
+
+/// What is known while a scene is lowered.
 struct Scope<'a> {
-    fuse: &'a Fuse,
+    scene: Scene<'a>,
     /// For each index that is used, its operand and that one's type.
     coordinates: FxHashMap<Option<isize>, (usize, Type)>,
     /// For each reduction, where its results start, and their types.
@@ -57,48 +70,44 @@ struct Scope<'a> {
 /// Where an expression stands.
 #[derive(Clone, Copy, PartialEq)]
 enum Place<'a> {
-    Element,
-    Output,
+    /// In a map or an output.
+    Program,
     /// In a reducer, whose slots have these types.
     Reducer(&'a [DType]),
 }
 
-/// Adds the coordinates that are used to `operands`, which holds the inputs.
-pub(super) fn lower(fuse: &Fuse, space: &Space, operands: &mut Vec<Operand>) -> Result<Lowered, Error> {
-    let parts = size::checked_parts(fuse)?;
-    let mut varying: Vec<usize> =
-        (0..fuse.inputs.len()).filter(|&input| !space.is_per_result(&fuse.inputs[input])).collect();
-    let mut scope = Scope {
-        fuse,
-        coordinates: FxHashMap::default(),
-        reduced: FxHashMap::default(),
-        overflow_checks: RefCell::default(),
-    };
-    let (mut reductions, mut by_axis) = (Vec::new(), FxHashMap::default());
+/// `coordinate` gives the operand, and its type, for the index along an axis or among the reduced ones.
+pub(super) fn lower(
+    scene: Scene<'_>,
+    mut coordinate: impl FnMut(Option<isize>) -> Result<(usize, Type), Error>,
+) -> Result<Functions, Error> {
+    let (outputs, parts) = (scene.outputs, size::checked_parts(scene.outputs)?);
+    let (coordinates, reduced, overflow_checks) = Default::default();
+    let mut scope = Scope { scene, coordinates, reduced, overflow_checks };
+    let (mut by_stage, mut needs_elements) = (Vec::<Vec<&Expr>>::new(), None);
     for expr in parts {
-        match expr.0.kind {
-            Kind::Reduction(_) => reductions.push(expr),
-            Kind::Index(axis) => {
-                let along = axis.map(|axis| axis_set(&[axis], space.axes.len(), "the index's axis")).transpose()?;
-                let along = along.map(|set| set.trailing_zeros() as usize);
-                let operand = *by_axis.entry(along).or_insert_with(|| {
-                    varying.extend(along.is_none_or(|along| space.axes[along].reduced).then_some(operands.len()));
-                    operands.push(space.coordinate(along));
-                    operands.len() - 1
-                });
-                scope.coordinates.insert(axis, (operand, operands[operand].ty));
+        match &expr.0.kind {
+            Kind::Reduction(reduction) => {
+                let (stages, limit) = (expr.0.stages, limits::STAGES);
+                ensure!(stages <= limit, Argument, "reductions are nested {stages} deep, and the limit is {limit}");
+                by_stage.resize(by_stage.len().max(stages), Vec::new());
+                by_stage[stages - 1].push(expr);
+                if let Reduction::Builtin { op, .. } = reduction {
+                    needs_elements = needs_elements.or(op.gives_an_index().then_some(*op));
+                }
             }
+            &Kind::Index(axis) => drop(scope.coordinates.insert(axis, coordinate(axis)?)),
             _ => {}
         }
     }
-    let (map, factors, totals) = scope.reduce(&reductions, space)?;
+    let reductions = by_stage.iter().map(|together| scope.reduce(together)).collect::<Result<_, _>>()?;
 
-    let mut dtypes = vec![DType::Bool; fuse.outputs.len()];
+    let mut dtypes = vec![DType::Bool; outputs.len()];
     let [results, writes] = [false, true].map(|writes| {
-        scope.trace(if writes { "the writes" } else { "the results" }, Place::Output, |lowering| {
+        scope.trace(if writes { "the writes" } else { "the results" }, Place::Program, |lowering| {
             let mut stored = Vec::new();
             for (number, output) in
-                fuse.outputs.iter().enumerate().filter(|(_, output)| (output.form == Form::Write) == writes)
+                outputs.iter().enumerate().filter(|(_, output)| (output.form == Form::Write) == writes)
             {
                 let values: Vec<Typed> =
                     output.words.iter().map(|word| lowering.value(word)).collect::<Result<_, _>>()?;
@@ -117,21 +126,8 @@ pub(super) fn lower(fuse: &Fuse, space: &Space, operands: &mut Vec<Operand>) -> 
             Ok(stored)
         })
     });
-    let (results, writes) = (results?, writes?);
-    if let Some(operand) = results.operands().find(|operand| varying.contains(operand)) {
-        let what = if operand < fuse.inputs.len() { format!("input {operand}") } else { "an index".to_owned() };
-        return Err(error!(Shape, "a result uses {what} outside a reduction, but that differs along the reduced axes"));
-    }
-    Ok(Lowered {
-        map,
-        factors,
-        totals,
-        results,
-        writes,
-        dtypes,
-        varying,
-        overflow_checks: scope.overflow_checks.into_inner(),
-    })
+    let overflow_checks = scope.overflow_checks.into_inner();
+    Ok(Functions { reductions, results: results?, writes: writes?, dtypes, needs_elements, overflow_checks })
 }
 
 impl Scope<'_> {
@@ -176,7 +172,7 @@ impl<'g> Lowering<'_, 'g> {
     }
 
     fn node(&self, expr: &Expr, operands: &[Typed<'g>]) -> Result<Typed<'g>, Error> {
-        let (Scope { fuse, coordinates, reduced, overflow_checks }, graph) = (self.scope, self.tracer.graph);
+        let (Scope { scene, coordinates, reduced, overflow_checks }, graph) = (self.scope, self.tracer.graph);
         let from = |source, dtype: DType| Typed::new(self.tracer.get(source, dtype.scalar()), dtype);
         let scalar = |number, dtype| from(Source::Scalar(number), dtype).weakened().within(Bounds::Scalar(number));
         Ok(match (&expr.0.kind, self.place) {
@@ -204,30 +200,22 @@ impl<'g> Lowering<'_, 'g> {
                 ));
             }
             (&Kind::Input(number), _) => {
-                let count = fuse.inputs.len();
-                let input = fuse
-                    .inputs
-                    .get(number)
-                    .ok_or_else(|| error!(Argument, "input {number} is used, but there are {count}"))?;
-                from(Source::Operand(number), input.dtype)
+                let absent = || error!(Argument, "input {number} is used, but there are {}", scene.inputs.len());
+                from(Source::Operand(number), *scene.inputs.get(number).ok_or_else(absent)?)
             }
             (&Kind::Scalar(number), _) => {
-                let count = fuse.scalars.len();
-                let dtype = fuse
-                    .scalars
-                    .get(number)
-                    .ok_or_else(|| error!(Argument, "scalar {number} is used, but there are {count}"))?;
-                scalar(number, *dtype)
+                let absent = || error!(Argument, "scalar {number} is used, but there are {}", scene.scalars.len());
+                scalar(number, *scene.scalars.get(number).ok_or_else(absent)?)
             }
-            (Kind::Count, _) => scalar(fuse.scalars.len(), DType::I64),
+            (Kind::Count, _) => scalar(scene.scalars.len(), DType::I64),
             (Kind::Index(axis), _) => {
                 Typed::new(self.tracer.get(Source::Operand(coordinates[axis].0), coordinates[axis].1), DType::I64)
             }
-            (&Kind::Word(word), Place::Output) => {
+            (&Kind::Word(word), _) => {
                 let (first, dtypes) = &reduced[&expr.0.operands[0]];
                 from(Source::Held(first + word), dtypes[word])
             }
-            _ => return Err(error!(Argument, "a reduction is used within another, which would take a second pass")),
+            (Kind::Reduction(_), _) => unreachable!("only the words of a reduction have values"),
         })
     }
 }

@@ -60,6 +60,10 @@ impl OverflowChecks {
         Ok(Bounds::Deferred(self.0.len() - 1))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Runs the deferred checks. `scalar` gives the values that an integer or bool scalar has in this call.
     #[inline]
     pub fn run(&self, scalar: impl Fn(usize) -> Interval) -> Result<(), Error> {

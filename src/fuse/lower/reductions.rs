@@ -1,5 +1,7 @@
 //! Turns the reductions in expressions into reducers over the words of one map.
 
+use std::ops::Range;
+
 use foldsmith_jit::reducer::variance::{self, Spread};
 use foldsmith_jit::reducer::{Factor, Reducer, Signature, Total, logsumexp, norm};
 use foldsmith_jit::scalar::{Bound, Function, Source, Type};
@@ -11,7 +13,6 @@ use super::{Lowering, Place, Scope};
 use crate::error::ensure;
 use crate::fuse::expr::{Kind, Reduction};
 use crate::fuse::reducer::Definition;
-use crate::fuse::space::Space;
 use crate::fuse::{Expr, limits};
 use crate::op::check_holds_indices;
 use crate::{DType, Error, Op};
@@ -24,14 +25,22 @@ struct Typing {
     correction: f64,
 }
 
-/// The map, the factors and their totals.
-type Reduced = (Bound, Vec<Factor>, Vec<(Total, f64)>);
+/// Reductions that share one pass over the rows.
+pub(in crate::fuse) struct Reductions {
+    /// Yields the words that the factors take.
+    pub map: Bound,
+    pub factors: Vec<Factor>,
+    /// Their totals, each with its correction.
+    pub totals: Vec<(Total, f64)>,
+    /// The held words that stand for their results.
+    pub results: Range<usize>,
+}
 
 impl Scope<'_> {
     /// Also notes where each reduction's results are.
-    pub(super) fn reduce(&mut self, reductions: &[&Expr], space: &Space) -> Result<Reduced, Error> {
+    pub(super) fn reduce(&mut self, reductions: &[&Expr]) -> Result<Reductions, Error> {
         let (mut factors, mut totals, mut typings) = (Vec::new(), Vec::new(), Vec::new());
-        let map = self.trace("the maps", Place::Element, |lowering| {
+        let map = self.trace("the maps", Place::Program, |lowering| {
             let (mut words, mut known, mut state_words) = (Vec::new(), Vec::new(), 0);
             for reduction in reductions {
                 let Kind::Reduction(what) = &reduction.0.kind else { unreachable!("only reductions are listed") };
@@ -39,7 +48,7 @@ impl Scope<'_> {
                     reduction.0.operands.iter().map(|word| lowering.value(word)).collect::<Result<_, _>>()?;
                 let Typing { reducer, element: dtypes, results, correction } = match what {
                     &Reduction::Builtin { op, correction_bits, dtype } => {
-                        builtin(op, element[0].dtype, dtype, f64::from_bits(correction_bits), space)?
+                        builtin(op, element[0].dtype, dtype, f64::from_bits(correction_bits), self.scene.row_len)?
                     }
                     Reduction::MaxAndExponentials => in_accumulator(element[0].dtype, |types| {
                         let reducer = logsumexp::logsumexp(types);
@@ -72,13 +81,14 @@ impl Scope<'_> {
             }
             Ok(words)
         })?;
-        let mut first = 0;
+        let first: usize = self.reduced.values().map(|(_, results)| results.len()).sum();
+        let mut next = first;
         for (&reduction, results) in reductions.iter().zip(typings) {
             let count = results.len();
-            self.reduced.insert(reduction.clone(), (first, results));
-            first += count;
+            self.reduced.insert(reduction.clone(), (next, results));
+            next += count;
         }
-        Ok((map, factors, totals))
+        Ok(Reductions { map, factors, totals, results: first..next })
     }
 
     fn own(&self, definition: &Definition, element: &[Typed]) -> Result<Typing, Error> {
@@ -175,14 +185,12 @@ fn state_type(init: Typed, own: Option<Typed>, element: &[Typed]) -> DType {
     }
 }
 
-fn builtin(op: Op, input: DType, named: Option<DType>, correction: f64, space: &Space) -> Result<Typing, Error> {
+fn builtin(op: Op, input: DType, named: Option<DType>, correction: f64, row_len: usize) -> Result<Typing, Error> {
     ensure!(correction.is_finite(), Argument, "the correction must be finite, not {correction}");
     let output = op.output_dtype(input, named)?;
     let output = if named.is_some() { output } else { widened(output) };
     if op.gives_an_index() {
-        let count = space.points(true);
-        ensure!(count > 0 || space.points(false) == 0, Shape, "{op} of an empty axis has no result");
-        check_holds_indices(output.scalar(), count)?;
+        check_holds_indices(output.scalar(), row_len)?;
     }
     let reducer = op.reducer(input, output);
     Ok(Typing { element: vec![input], results: vec![output; reducer.finish.results().len()], reducer, correction })

@@ -4,8 +4,9 @@ use rustc_hash::FxHashSet;
 
 use crate::Error;
 use crate::error::{ensure, error};
+use crate::fuse::describe::OutputDescription;
 use crate::fuse::expr::Kind;
-use crate::fuse::{Expr, Fuse, limits};
+use crate::fuse::{Expr, limits};
 
 /// Each part of the expressions once, in the order in which they are written.
 pub(in crate::fuse) fn distinct<'a>(roots: impl DoubleEndedIterator<Item = &'a Expr>) -> Vec<&'a Expr> {
@@ -21,11 +22,12 @@ pub(in crate::fuse) fn distinct<'a>(roots: impl DoubleEndedIterator<Item = &'a E
 }
 
 /// The distinct parts of all outputs, if those are within the limits.
-pub(super) fn checked_parts(fuse: &Fuse) -> Result<Vec<&Expr>, Error> {
-    let words = || fuse.outputs.iter().flat_map(|output| &output.words);
+pub(super) fn checked_parts(outputs: &[OutputDescription]) -> Result<Vec<&Expr>, Error> {
+    limits::check_count("outputs", outputs.len(), 1..=limits::OUTPUTS)?;
+    let words = || outputs.iter().flat_map(|output| &output.words);
     let (count, limit) = (words().count(), limits::WORDS);
     ensure!(count <= limit, Argument, "the outputs have {count} values at each point, and the limit is {limit}");
-    for (number, output) in fuse.outputs.iter().enumerate() {
+    for (number, output) in outputs.iter().enumerate() {
         for word in &output.words {
             if let Kind::TooDeep { in_reduction } = word.0.kind {
                 let (depth, limit) = (word.depth(), limits::DEPTH);

@@ -6,8 +6,7 @@ use foldsmith_jit::ragged::Ragged;
 use foldsmith_jit::reducer::Pass;
 use foldsmith_jit::scalar::{Expr, Function, Scalar, Type};
 
-use crate::scales::Scales;
-use crate::tensor::{KernelId, KernelList};
+use crate::cpu::{KernelId, KernelList, Scales};
 
 /// A block's rows are folded by the kernel for the first of these that none of them is longer than.
 pub(super) const LONGEST: [usize; 4] = [8, 16, LANES, BLOCK];

@@ -15,10 +15,10 @@ use walk::Walk;
 
 use super::{Definition, Numbers, Segments};
 use crate::buffer::Region;
+use crate::explanation::Listing;
 use crate::pool::run_parts;
 use crate::target::check_this_thread;
-use crate::tensor::Listing;
-use crate::{Error, Pool, Target, cache};
+use crate::{Error, Pool, Target};
 
 pub(super) struct CpuCode {
     kernels: Kernels,
@@ -35,7 +35,7 @@ impl CpuCode {
     ) -> Result<Self, Error> {
         let (kernels, list) =
             Kernels::new(&definition.variants[variant], definition.own(&lookups), definition.features);
-        Ok(Self { kernels, module: cache::module(target, &definition.label, list)?, target })
+        Ok(Self { kernels, module: list.compile(target, &definition.label)?, target })
     }
 
     pub fn target(&self) -> Target {
@@ -48,7 +48,7 @@ impl CpuCode {
         let plan = format!("{}threads: {}\nscratch: {} bytes", segments.explain(), memory.threads, memory.bytes());
         let vectors = if definition.features == 1 { "along each row" } else { "across the features" };
         let reasons = vec![format!("Vectors lie {vectors}."), "Threads share the blocks by their entries.".to_owned()];
-        Ok(Listing { plan, reasons, ..Listing::of_kernels(&list, target.isa()?) })
+        Ok(Listing { plan, reasons, ..list.listing(target.isa()?) })
     }
 
     /// Gives the documented bits if this thread is in the default floating-point mode.

@@ -12,10 +12,10 @@ use super::CpuCode;
 use super::kernels::{ACCUMULATED, LONGEST, output_role};
 use super::memory::Room;
 use crate::buffer::Region;
-use crate::fuse::OUTPUTS;
+use crate::cpu::KernelId;
+use crate::program::limits::OUTPUTS;
 use crate::segments::definition::Numbers;
 use crate::segments::indices::Indices;
-use crate::tensor::KernelId;
 
 /// Room for the streams of what is accumulated and of every output.
 type Wide = Arguments<{ foldsmith_jit::loops::argument_words(1 + OUTPUTS) }>;

@@ -7,7 +7,10 @@ use crate::arguments::{MAX_TENSORS, axis_list, create, list, required};
 use crate::dtype::real;
 use crate::kernel::{Code, Kernel};
 use crate::layout::{Layout, check_outputs, common_device};
-use crate::options::{FOLDSMITH_OPTION_MEMORY_ORDER, FOLDSMITH_OPTION_THREADS, Options, Setting};
+use crate::options::{
+    FOLDSMITH_OPTION_DYNAMIC_AXES, FOLDSMITH_OPTION_MEMORY_ORDER, FOLDSMITH_OPTION_THREADS, Options, Setting,
+};
+use crate::space::Space;
 use crate::status::{Result, Status, ensure};
 use crate::tensor::{Tensor, View};
 
@@ -49,7 +52,7 @@ pub unsafe extern "C" fn foldsmith_graph_write(
 /// Compiles a graph whose reductions are over `axes` of the inputs' broadcast shape. In a call, an output may be
 /// exactly an input of the same type and layout.
 ///
-/// Options: THREADS, TARGET, CURRENT_CONTEXT, MEMORY_ORDER.
+/// Options: THREADS, TARGET, CURRENT_CONTEXT, DYNAMIC_AXES, MEMORY_ORDER.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn foldsmith_compile_fused(
     graph: Option<&Graph>,
@@ -59,7 +62,7 @@ pub unsafe extern "C" fn foldsmith_compile_fused(
     kernel: Option<&mut *mut Kernel>,
 ) -> Status {
     create(kernel, "kernel", || {
-        let own = [FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_MEMORY_ORDER];
+        let own = [FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_DYNAMIC_AXES, FOLDSMITH_OPTION_MEMORY_ORDER];
         // SAFETY: the rule for pointers.
         let (axes, options) = unsafe { (axis_list(axes, axis_count)?, Options::of_kernel(options, &own)?) };
         compile(&*required(graph, "graph")?.finished()?, &axes, &options)
@@ -74,7 +77,9 @@ fn compile(graph: &Contents, axes: &[isize], options: &Options) -> Result<Kernel
     let keeps_axes = |output: &Output| output.view.shape.len() == rank + usize::from(output.words.len() > 1);
     let keepdims = graph.outputs.iter().find(|output| !output.is_written).is_some_and(keeps_axes);
 
-    let mut fuse = Fuse::new().axes(axes).keepdims(keepdims).order(options.order()?).threads(options.threads()?);
+    let dynamic = options.dynamic_axes()?;
+    let mut fuse = Fuse::new().axes(axes).dynamic(&dynamic).keepdims(keepdims);
+    fuse = fuse.order(options.order()?).threads(options.threads()?);
     for Layout { view, is_scalar, .. } in &graph.inputs {
         fuse = if *is_scalar { fuse.scalar(real(view.dtype)?) } else { fuse.input(real(view.dtype)?, &view.shape) };
         fuse = view.strides.iter().fold(fuse, |fuse, strides| fuse.strides(strides));
@@ -89,6 +94,13 @@ fn compile(graph: &Contents, axes: &[isize], options: &Options) -> Result<Kernel
     }
     let code = options.targeted(device, fuse, Fuse::target)?.compile()?;
     check_outputs(&outputs, (0..code.output_count()).map(|at| (code.output_dtype(at), code.output_shape(at))))?;
-    let layouts = [graph.inputs.clone(), outputs.into_iter().map(Layout::from).collect()];
-    Kernel::new(Code::Fused(code), layouts, device, options)
+
+    let space = Space::new(arrays(), axes, &dynamic);
+    let input = |input: &Layout| if input.is_scalar { input.clone() } else { space.array(input.view.clone()) };
+    let output = |Output { view, is_written, .. }: &Output| match is_written {
+        true => space.array(view.clone()),
+        false => space.result(view.clone(), keepdims),
+    };
+    let layouts = [graph.inputs.iter().map(input).collect(), graph.outputs.iter().map(output).collect()];
+    Kernel::new(Code::Fused(code, space.bounds), layouts, device, options)
 }

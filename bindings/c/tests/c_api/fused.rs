@@ -290,3 +290,33 @@ fn a_graph_reports_its_first_mistake_when_it_is_compiled() {
     fuse(graph().get(), &[]).refused(FOLDSMITH_ERROR_ARGUMENT, "inputs");
     refused(result(graph().get(), &[], x.tensor()), FOLDSMITH_ERROR_ARGUMENT, "needs a value");
 }
+
+#[test]
+fn dynamic_axes_follow_the_inputs_that_have_them() {
+    let arrays = |rows: usize, len: usize| [&[len][..], &[rows, len], &[rows, len], &[rows]].map(Array::f32);
+    let (mut most, graph) = (arrays(6, 700), graph());
+    let ([weight, x, y, peak], graph) = (most.each_mut().map(Array::tensor), graph.get());
+    let product = foldsmith_expr_apply(graph, FOLDSMITH_FN_MUL, input(graph, weight), input(graph, x), NONE);
+    let sum = foldsmith_expr_reduce(graph, FOLDSMITH_OP_SUM, product, 0);
+    let share = foldsmith_expr_apply(graph, FOLDSMITH_FN_DIV, product, sum, NONE);
+    write(graph, share, y);
+    ok(result(graph, &[foldsmith_expr_reduce(graph, FOLDSMITH_OP_MAX, share, 0)], peak));
+    let settings = options(&[(FOLDSMITH_OPTION_DYNAMIC_AXES, 0b11)]);
+    let kernel = compile(|kernel| unsafe { foldsmith_compile_fused(graph, &1, 1, settings.as_ptr(), kernel) }).made();
+
+    for (rows, len) in [(6, 700), (1, 33), (4, 1), (3, 0)] {
+        let (mut actual, mut expected) = (arrays(rows, len), arrays(rows, len));
+        let product = Expr::input(0) * Expr::input(1);
+        let share = &product / product.reduce(Op::Sum);
+        let rust = described(&expected[..2]).write(&share).result(share.reduce(Op::Max)).compile().unwrap();
+        let [weight, x, y, peak] = &mut expected;
+        rust.call().input(weight.input()).input(x.input()).output(y.output()).output(peak.output()).run().unwrap();
+        let tensors = actual.each_mut().map(Array::tensor);
+        ok(kernel.run(&tensors[..2], &tensors[2..]));
+        assert_eq!(actual, expected);
+    }
+    let (mut short, mut long) = (arrays(2, 5), arrays(2, 701));
+    let [short, long] = [&mut short, &mut long].map(|arrays| arrays.each_mut().map(Array::tensor));
+    refused(kernel.run(&long[..2], &long[2..]), FOLDSMITH_ERROR_SHAPE, "past its bound");
+    refused(kernel.run(&[short[0], long[1]], &short[2..]), FOLDSMITH_ERROR_SHAPE, "input 1");
+}

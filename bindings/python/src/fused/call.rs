@@ -19,12 +19,14 @@ pub enum Output {
     Result(Expr),
     ResultArray(Vec<Expr>),
     Write(Expr),
+    /// Whichever of the first and the last suits the value and the call's shapes.
+    ResultOrWrite(Expr),
 }
 
 impl Output {
     pub fn expressions(&self) -> &[Expr] {
         match self {
-            Self::Result(value) | Self::Write(value) => std::slice::from_ref(value),
+            Self::Result(value) | Self::Write(value) | Self::ResultOrWrite(value) => std::slice::from_ref(value),
             Self::ResultArray(values) => values,
         }
     }
@@ -194,6 +196,7 @@ impl<'py> Call<'py> {
                 Output::Result(value) => fuse.result(stored(value)),
                 Output::ResultArray(values) => fuse.result_array(values),
                 Output::Write(value) => fuse.write(stored(value)),
+                Output::ResultOrWrite(value) => fuse.result_or_write(value),
             };
             if let Some(Some(array)) = destinations.get(position) {
                 fuse = fuse.output_strides(&array.view.strides);

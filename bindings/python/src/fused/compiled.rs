@@ -18,7 +18,7 @@ use crate::once::{PyOnce, intern};
 /// A reduction that is traced once for each combination of types. Call it with the items, and perhaps `out`.
 #[pyclass(frozen, module = "foldsmith")]
 pub struct Compiled {
-    /// A `foldsmith._recipe.Recipe`.
+    /// A `Recipe` or a `TracedFunction` of `foldsmith._recipe`.
     recipe: Py<PyAny>,
     settings: Settings,
     /// No Python code runs under this lock.
@@ -72,6 +72,21 @@ pub fn compile(
     let class = RECIPE.import(op.py(), "foldsmith._recipe", "Recipe")?;
     let recipe = class.call1((op, map, after, write, accumulate, dtype, correction))?.unbind();
     Ok(Compiled { recipe, settings, traces: Mutex::default() })
+}
+
+/// The native part of `foldsmith.fuse`.
+#[pyfunction]
+pub fn compile_function(
+    traced: Py<PyAny>,
+    axis: Option<&Bound<'_, PyAny>>,
+    keepdims: bool,
+    order: &str,
+    threads: Option<isize>,
+    target: Option<&str>,
+) -> PyResult<Compiled> {
+    let settings =
+        Settings { keepdims, ..Settings::new(axis.map(arguments::axes).transpose()?, order, threads, target)? };
+    Ok(Compiled { recipe: traced, settings, traces: Mutex::default() })
 }
 
 #[pymethods]
@@ -142,13 +157,17 @@ impl Compiled {
         let destinations: Vec<_> =
             signature.destinations.iter().map(|dtype| dtype.map(arguments::dtype_name)).collect();
         let traced = self.recipe.bind(py).call_method1(intern!(py, "trace"), (items, first_dtype, destinations))?;
-        let (values, is_write, is_tuple): (Vec<Bound<'_, PyAny>>, bool, bool) = traced.extract()?;
+        let (values, is_write, is_tuple): (Vec<Bound<'_, PyAny>>, Option<bool>, bool) = traced.extract()?;
         let output = |value: &Bound<'_, PyAny>| {
             if value.is_instance_of::<PyList>() {
                 return Ok(Output::ResultArray(expressions(value.extract()?)));
             }
             let Node(value) = value.extract()?;
-            Ok(if is_write { Output::Write(value) } else { Output::Result(value) })
+            Ok(match is_write {
+                Some(true) => Output::Write(value),
+                Some(false) => Output::Result(value),
+                None => Output::ResultOrWrite(value),
+            })
         };
         Ok(Outputs { each: values.iter().map(output).collect::<PyResult<_>>()?, is_tuple })
     }

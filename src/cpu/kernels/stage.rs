@@ -1,0 +1,241 @@
+//! The kernels of one stage.
+
+use foldsmith_balancer::tuning::*;
+use foldsmith_balancer::{Access, LANES, PADDING, Stage, Term, Walk};
+use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role, Subtree, Transpose};
+use foldsmith_jit::reducer::{Pass, Reducer};
+use foldsmith_jit::scalar::{Bound, Function, Type};
+use foldsmith_jit::vector::Capabilities;
+
+use super::operands::{Delivery, OperandKernels};
+use super::{Emit, PassKernels, StageKernels, in_scratch, scratch_operands};
+use crate::cpu::{KernelList, Scales};
+
+/// Chooses what one stage's kernels are specialised on.
+pub(super) struct StageWriter<'a> {
+    pub stage: &'a Stage,
+    pub reducer: &'a Reducer,
+    /// The run's length at the bounds.
+    pub longest: usize,
+    pub known_columns: Option<usize>,
+    /// The length at the bounds, and the step through the input, of `x` and of `y`.
+    pub sides: [Option<(usize, Term)>; 2],
+    pub input_bytes: usize,
+    pub capabilities: Capabilities,
+    /// Computes the innermost run's elements, unless they are the input's own.
+    pub map: Option<&'a Bound>,
+    pub operands: OperandKernels<'a>,
+}
+
+impl StageWriter<'_> {
+    fn has_one_block(&self) -> bool {
+        self.longest <= self.stage.block
+    }
+
+    /// `finishes` tells whether `emit` gives results or states, if there is to be an `emit`.
+    pub fn kernels(&self, list: &mut KernelList, finishes: Option<bool>) -> StageKernels {
+        let (stage, reducer) = (self.stage, self.reducer);
+        let passes = if matches!(stage.walk, Walk::Direct | Walk::Pack) { &[] } else { &reducer.passes[..] };
+        let words = reducer.identity.len();
+        StageKernels {
+            passes: passes
+                .iter()
+                .enumerate()
+                .map(|(number, pass)| self.pass_kernels(list, pass, number + 1 == passes.len()))
+                .collect(),
+            merge: (!self.has_one_block())
+                .then(|| in_scratch(list, "merge", &reducer.merge, &[words, words], stage.memory.vector_lanes)),
+            merge_neighbours: (!self.has_one_block() && stage.walk == Walk::Along)
+                .then(|| list.add("merge neighbours", merge_neighbours(reducer))),
+            emit: finishes.map(|finishes| match self.map {
+                Some(map) if stage.walk == Walk::Pack => {
+                    self.operands.map(list, map, stage.output, stage.memory.vector_lanes)
+                }
+                _ if finishes => self.operands.finish(list, self.delivery()),
+                _ => self.delivery().store_states(list, stage.output),
+            }),
+            transpose: self.transpose().map(|kernel @ Transpose { side, .. }| {
+                (Emit { kernel: list.add("transpose", loops::Kernel::Transpose(kernel)), operands: Vec::new() }, side)
+            }),
+            transposed_store: None,
+            is_mapped: self.map.is_some(),
+            copy: stage.band.map(|_| {
+                let [input, output] =
+                    [Role::Input, Role::Output].map(|role| vec![Operand::exact(role, words, Access::CONTIGUOUS)]);
+                let function = Function::identity(&reducer.state_types());
+                list.add("copy", loops::Kernel::Map(Map { function, inputs: input, outputs: output, most_lanes: 1 }))
+            }),
+            reads_far_rows: self.reads_far_rows(),
+            stages_in_l2: self.stages_in_l2(),
+            ahead: self.ahead(),
+            decided: reducer.decided,
+            facts: reducer.facts.clone(),
+            is_exact: reducer.exact,
+            element_bytes: reducer.passes[0].element_types()[0].size(),
+        }
+    }
+
+    /// For a pack whose rows, and not its columns, are neighbours in the input.
+    fn transpose(&self) -> Option<Transpose> {
+        let ([Some((columns, _)), Some((rows, step))], &[ty]) = (self.sides, self.reducer.passes[0].element_types())
+        else {
+            return None;
+        };
+        let side =
+            1 << (self.capabilities.vector_bytes / ty.size()).min(TRANSPOSED_SIDE).min(columns).min(rows).ilog2();
+        let is_plain_pack = self.stage.walk == Walk::Pack && self.map.is_none();
+        let crosses = step == Term::constant(1)
+            && self.stage.output == Access::CONTIGUOUS
+            && self.stage.input != Access::BROADCAST;
+        (is_plain_pack && crosses && side > 2).then_some(Transpose { ty, side, prefetches: self.is_beyond_l2() })
+    }
+
+    fn closing_words(&self, pass: &Pass) -> [usize; 3] {
+        [pass.identity.len(), pass.context.len(), self.reducer.facts.len()]
+    }
+
+    fn pass_kernels(&self, list: &mut KernelList, pass: &Pass, is_last: bool) -> PassKernels {
+        let (stage, exact) = (self.stage, self.reducer.exact);
+        let is_narrow = stage.walk == Walk::Narrow;
+        let most_lanes = if stage.walk == Walk::Along { PADDING } else { stage.memory.vector_lanes };
+        let rows_join_up = stage.known_len.is_some_and(|len| len.is_multiple_of(stage.block));
+        let is_first_look =
+            self.reducer.passes.iter().find(|pass| pass.is_full()).is_some_and(|first| std::ptr::eq(first, pass));
+        let streams = match stage.walk {
+            Walk::Along if stage.input == Access::CONTIGUOUS && is_first_look => {
+                let for_memory = if self.is_beyond_l2() && (self.has_long_rows(pass) || rows_join_up) { 2 } else { 1 };
+                let blocks = if rows_join_up { usize::MAX } else { self.longest / stage.block };
+                self.streams_for_latency(pass).min(1 << blocks.max(1).ilog2()).max(for_memory)
+            }
+            Walk::Wide
+                if !exact
+                    && pass.is_full()
+                    && pass.position.is_none()
+                    && stage.known_len.is_some()
+                    && stage.input == Access::CONTIGUOUS
+                    && pass.step.cost() <= 4 =>
+            {
+                1 << (LANES * STREAMS / self.longest).clamp(1, LANES_TOGETHER).ilog2()
+            }
+            _ => 1,
+        };
+        let fold = if stage.walk == Walk::Along {
+            loops::Kernel::Along(Along {
+                pass: pass.clone(),
+                access: stage.input,
+                block: stage.block,
+                exact,
+                known_len: stage.known_len.filter(|&len| len <= KNOWN_ROW),
+                // Only what changes the code counts: having no partial group, or no group beside whole rounds of them.
+                len_multiple: [512, 128, 32]
+                    .into_iter()
+                    .find(|multiple| stage.known_len.is_some_and(|len| len.is_multiple_of(*multiple)))
+                    .unwrap_or(1),
+                streams,
+                prefetches: self.prefetches_rows(pass, is_first_look),
+            })
+        } else {
+            loops::Kernel::Chain(Chain {
+                pass: pass.clone(),
+                access: stage.input,
+                positions_vary: is_narrow,
+                prefetches: self.may_prefetch(),
+                vectors: self.vectors_side_by_side(pass),
+                subtree: (streams > 1).then(|| Subtree { folds: streams, least_count: self.longest * streams / LANES }),
+                most_lanes,
+            })
+        };
+        let closes = !is_last || (pass.needs_closing() && !self.has_one_block());
+        let (words, context) = (pass.identity.len(), pass.context.len());
+        PassKernels {
+            fold: list.add("fold", fold),
+            join: is_narrow.then(|| in_scratch(list, "join", &pass.join, &[words, words], most_lanes)),
+            close: closes.then(|| in_scratch(list, "close", &pass.close, &self.closing_words(pass), most_lanes)),
+            spread: (is_narrow && context > 0)
+                .then(|| in_scratch(list, "spread", &Function::identity(&pass.context), &[context], most_lanes)),
+            shortest_stream: if self.is_beyond_l2() { SHORTEST_STREAM_BYTES } else { 0 },
+            streams,
+            position: pass.position,
+            is_sampled: pass.is_sampled,
+            scales: Scales::of(pass),
+            is_first_look,
+            prefetches_all: self.prefetches_all(),
+        }
+    }
+
+    /// The order gives a block few vectors if those are wide. A core overlaps two blocks by itself, and memory
+    /// delivers at most half as fast as the cache.
+    fn streams_for_latency(&self, pass: &Pass) -> usize {
+        let chains = (LANES * pass.widest()).div_ceil(self.capabilities.vector_bytes) * pass.identity.len();
+        let overlapped = if self.prefetches_all() { 4 } else { 2 };
+        let is_starved = !self.reducer.exact && pass.step.cost() <= 2 && overlapped * chains < self.capabilities.chains;
+        if is_starved { 1 << (self.capabilities.chains / chains).ilog2() } else { 1 }
+    }
+
+    /// A narrow matrix is best read a whole row at a time, which is in the order of memory. Otherwise a step should take
+    /// at least two cache lines.
+    fn vectors_side_by_side(&self, pass: &Pass) -> usize {
+        let lanes = self.capabilities.vector_bytes / pass.widest();
+        let whole_row = self
+            .known_columns
+            .filter(|_| self.stage.walk == Walk::Narrow)
+            .map(|columns| (columns * LANES).div_ceil(lanes));
+        let is_narrow_element = lanes * pass.element_types()[0].size() < 32;
+        match whole_row {
+            Some(vectors) if vectors <= WHOLE_ROW_VECTORS => vectors,
+            _ if self.stages_in_l2() => (STAGED_STEP_BYTES / (lanes * pass.element_types()[0].size())).max(1),
+            _ if is_narrow_element && self.known_columns.is_some_and(|columns| columns >= 32 * lanes) => {
+                WIDENING_VECTORS
+            }
+            _ if self.capabilities.vector_bytes == 64 && pass.step.cost() <= 2 => self.capabilities.chains,
+            _ => 4,
+        }
+    }
+
+    pub fn delivery(&self) -> Delivery {
+        let (stage, reducer) = (self.stage, self.reducer);
+        let last = &reducer.passes[reducer.passes.len() - 1];
+        let elements = Operand::exact(Role::Input, last.element_types().len(), stage.input);
+        let states = || Function::identity(&reducer.state_types());
+        let words = reducer.identity.len();
+        let (to_state, inputs) = match stage.walk {
+            Walk::Pack => {
+                let prefetches_ahead = self.reads_far_rows();
+                (Function::identity(last.element_types()), vec![Operand { prefetches_ahead, ..elements }])
+            }
+            Walk::Direct => {
+                let facts = Operand::scratch(Role::Extra, reducer.facts.len());
+                let is_wide = self
+                    .known_columns
+                    .is_none_or(|columns| columns * last.element_types()[0].size() >= STAGED_STEP_BYTES);
+                let sources =
+                    Operand { sources: self.longest, prefetches_ahead: is_wide && self.stages_in_l2(), ..elements };
+                (reducer.block(self.longest), vec![sources, facts])
+            }
+            _ if self.has_one_block() => (last.close.clone(), scratch_operands(&self.closing_words(last))),
+            _ => (states(), scratch_operands(&[words])),
+        };
+        Delivery { to_state, inputs, most_lanes: stage.memory.vector_lanes }
+    }
+}
+
+/// One level of the tree over the blocks of rows. `Input` and `Context` are the even and the odd states. A column whose
+/// coordinate in `Extra` is not negative has no odd state, and keeps its even one.
+fn merge_neighbours(reducer: &Reducer) -> loops::Kernel {
+    let words = reducer.identity.len();
+    let function = Function::new(&[reducer.merge.parameters(), &[Type::I32]].concat(), |graph, arguments| {
+        let (&coordinate, states) = arguments.split_last().expect("the coordinate comes last");
+        let is_pair = coordinate.lt(coordinate.number(0.0));
+        let merged = reducer.merge.call(graph, states);
+        merged.into_iter().zip(states).map(|(merged, &even)| is_pair.select(merged, even)).collect()
+    });
+    let [even, odd] =
+        [Role::Input, Role::Context].map(|role| Operand { access: Access::Step(2), ..Operand::scratch(role, words) });
+    loops::Kernel::Map(Map {
+        function,
+        inputs: vec![even, odd, Operand { is_coordinate: true, ..Operand::scratch(Role::Extra, 1) }],
+        outputs: vec![Operand::scratch(Role::Output, words)],
+        // A vector's loads span twice its lanes.
+        most_lanes: PADDING / 2,
+    })
+}

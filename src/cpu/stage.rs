@@ -1,0 +1,143 @@
+//! One stage of a program, with its plan and its kernels.
+
+use std::ops::Range;
+
+use foldsmith_balancer::tuning::{TRACKED_ROW, TRACKED_VECTORS};
+use foldsmith_balancer::{Form, Machine, Plan, Problem, Schedule, Walk, Work};
+use foldsmith_jit::loops::Stream;
+use foldsmith_jit::scalar::{Bound, Source};
+
+use super::KernelList;
+use super::kernels::{self, Context, PhaseKernels};
+use super::walk::{PhaseRun, StageCall};
+use crate::error::Error;
+use crate::explanation::Listing;
+use crate::pool::Pool;
+use crate::program::{Program, Stage, StageKind};
+
+pub(super) struct PlannedStage {
+    pub plan: Plan,
+    /// For each phase.
+    kernels: Vec<PhaseKernels>,
+    /// For each phase, if every call has the same shape.
+    schedules: Option<Vec<Schedule>>,
+    /// The operands that the walk itself streams: the largest input, and the first output.
+    leader: usize,
+    output: Option<usize>,
+    work: Work,
+    /// Whether the data decides which kernels are called, and on what.
+    pub elects_a_block: bool,
+}
+
+/// A map of the leader alone becomes part of the reducer's step, unless a second pass would then repeat much of it.
+pub(super) fn inline_maps(program: &mut Program) {
+    for number in 0..program.stages.len() {
+        let leader = program.leader(&program.stages[number]);
+        let (operand, source) = (&program.operands[leader], Source::Operand(leader));
+        let StageKind::Reduce { map, reducer } = &mut program.stages[number].kind else { continue };
+        let repeats = reducer.passes.iter().filter(|pass| pass.is_full()).count() - 1;
+        if map.sources == [source] && operand.is_buffer() && repeats * map.function.cost() <= 2 {
+            *reducer = reducer.after_map(&map.function);
+            *map = Bound::new(|tracer| vec![tracer.get(source, operand.ty)]);
+        }
+    }
+}
+
+impl PlannedStage {
+    pub fn new(context: Context, problem: Problem, threads: usize, list: &mut KernelList) -> Self {
+        let Context { program, stage, capabilities, .. } = context;
+        let plan = Plan::new(&problem, Machine { threads, vector_bytes: capabilities.vector_bytes });
+        if let Some((map, reducer)) = stage.reduction()
+            && prefers_one_pass(&plan, &problem, capabilities.vector_bytes)
+            && let Some(reducer) = reducer.with_one_pass()
+        {
+            let problem = Problem { traits: reducer.traits(), ..problem };
+            let stage = &Stage { kind: StageKind::Reduce { map: map.clone(), reducer }, ..stage.clone() };
+            return Self::new(Context { stage, ..context }, problem, threads, list);
+        }
+        let at_bounds: Vec<Schedule> = plan.phases.iter().map(|phase| phase.schedule(&problem.bounds)).collect();
+        let elects_a_block = plan.phases.iter().zip(&at_bounds).any(|(phase, schedule)| {
+            phase.stages.iter().any(|run| run.walk == Walk::Along && run.elects_a_block(run.run_len(&schedule.dims)))
+        });
+        Self {
+            kernels: kernels::of_plan(context, &plan, &problem, list),
+            schedules: (!problem.is_dynamic).then_some(at_bounds),
+            leader: program.leader(stage),
+            output: stage.outputs.first().copied(),
+            work: problem.work,
+            elects_a_block,
+            plan,
+        }
+    }
+
+    pub fn listing(&self, shape: &[usize], machine: Machine) -> Listing {
+        let transposes = self.kernels.iter().flat_map(|phase| &phase.stages).any(|run| run.transpose.is_some());
+        // Forms tell which reducing loops have run.
+        let forms = self.plan.forms(shape).into_iter().chain(transposes.then_some(Form::TransposingPack));
+        let forms = forms.filter(|_| self.work != Work::Elementwise).collect();
+        Listing {
+            plan: self.plan.describe(shape),
+            reasons: self.plan.reasons(shape, machine),
+            forms,
+            ..Listing::default()
+        }
+    }
+
+    /// # Safety
+    /// The call's shape must be within the plan's bounds and have no zero where the plan has a loop. Its addresses must
+    /// be valid for that shape, its scratch for the plan, and others must leave them alone until this returns.
+    #[inline]
+    pub unsafe fn run(&self, call: &StageCall, pool: Option<&dyn Pool>) -> Result<(), Error> {
+        // SAFETY: passed on.
+        (0..self.plan.phases.len()).try_for_each(|number| unsafe { self.run_phase(number, call, None, pool) })
+    }
+
+    /// Reduces only `part` of the outermost run, if that is given.
+    ///
+    /// # Safety
+    /// As for `run`, and the phases before must have run.
+    #[inline]
+    pub unsafe fn run_phase(
+        &self,
+        number: usize,
+        call: &StageCall,
+        part: Option<Range<usize>>,
+        pool: Option<&dyn Pool>,
+    ) -> Result<(), Error> {
+        let (plan, phase, finishes) = (&self.plan, &self.plan.phases[number], number + 1 == self.plan.phases.len());
+        let fitted;
+        let schedule = if let Some(schedules) = &self.schedules {
+            &schedules[number]
+        } else {
+            fitted = phase.schedule_part(call.shape, call.threads, part);
+            &fitted
+        };
+        let stored = Stream {
+            base: call.scratch + plan.stored.offset as i64,
+            pitch: plan.stored.pitch as i64,
+            ..Stream::default()
+        };
+        let run = PhaseRun {
+            call,
+            plan,
+            phase,
+            schedule,
+            kernels: &self.kernels[number],
+            input: if number == 0 { call.start_of(self.leader) } else { stored },
+            output: self.output.filter(|_| finishes).map_or(stored, |output| call.start_of(output)),
+            is_decided: false.into(),
+        };
+        // SAFETY: the schedule is for the shape that the caller vouches for, and the stored states are in scratch.
+        unsafe { run.run(pool) }
+    }
+}
+
+/// Whether a search is quicker if it tracks positions as it goes than if it looks again at the block that won.
+fn prefers_one_pass(plan: &Plan, problem: &Problem, vector_bytes: usize) -> bool {
+    let (phase, element_bytes) = (&plan.phases[0], problem.traits.element.word_bytes);
+    let first = phase.stages.iter().find(|run| run.walk != Walk::Pack).expect("some run is reduced");
+    let len = phase.dims[first.run.clone()].iter().map(|dim| dim.len.at(&problem.bounds) as usize).product();
+    // Narrower elements are compared in their own width by several passes, and so have more lanes there.
+    element_bytes >= 4
+        && (first.walk != Walk::Along || (TRACKED_ROW..=TRACKED_VECTORS * vector_bytes / element_bytes).contains(&len))
+}

@@ -1,0 +1,145 @@
+//! The little of scratch that the walk touches itself: the facts of blocks, and the states that steer it.
+
+use std::ptr;
+
+use foldsmith_jit::loops::Stream;
+use foldsmith_jit::reducer::{Decided, Fact};
+use foldsmith_jit::scalar::{Scalar, Type};
+
+use super::Callee;
+use super::stage::{Chunk, Stage};
+use crate::cpu::recording::Step;
+
+/// Blocks of equal length, laid out as the rows and columns of a stream.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Blocks {
+    pub rows: usize,
+    pub columns: usize,
+    pub len: usize,
+    /// The index of the first block's first element, and how it changes from row to row and from column to column.
+    pub first_index: [i64; 3],
+}
+
+impl Stage<'_> {
+    /// The facts of a chunk that is one block for each point of its tile.
+    pub fn facts_of_one_block(&self, chunk: &Chunk) -> Stream {
+        let tile = chunk.tile;
+        let facts = self.task.buffer(self.plan.memory.facts).stepping(1, self.plan.row_pitch(tile.columns()) as i64);
+        let first_index = [chunk.first_index, tile.y.index as i64, tile.x.index as i64];
+        let blocks = Blocks { rows: tile.rows(), columns: tile.columns(), len: chunk.len, first_index };
+        // One tile's facts are often the next one's too.
+        if self.facts_written.get() != Some(blocks) {
+            self.write_facts(chunk, facts, blocks);
+            self.facts_written.set(Some(blocks));
+        }
+        facts
+    }
+
+    /// The facts of a chunk whose blocks are the rows of `facts`, and whose tile is one row.
+    pub fn write_facts_of_blocks(&self, chunk: &Chunk, facts: Stream) {
+        let (block, columns) = (self.plan.block, chunk.tile.columns());
+        let (whole, rest) = (chunk.len >> block.ilog2(), chunk.len & (block - 1));
+        let per_block = block as i64 * chunk.index_step;
+        for (first, rows, len) in [(0, whole, block), (whole as i64, rest.min(1), rest)] {
+            let first_index = [chunk.first_index + first * per_block, per_block, chunk.tile.x.index as i64];
+            self.write_facts(chunk, facts.skip(first * facts.y_step), Blocks { rows, columns, len, first_index });
+        }
+    }
+
+    fn write_facts(&self, chunk: &Chunk, facts: Stream, blocks: Blocks) {
+        self.facts_written.set(None);
+        for (word, &fact) in self.kernels.facts.iter().enumerate() {
+            let values = match fact {
+                Fact::Count(ty) => [Scalar::number(ty, blocks.len as f64).bits as i64, 0, 0],
+                Fact::FirstIndex => blocks.first_index,
+                Fact::IndexStep => [chunk.index_step, 0, 0],
+            };
+            self.fill(
+                Stream { base: facts.base + word as i64 * facts.pitch, ..facts },
+                fact.ty(),
+                [blocks.rows, blocks.columns],
+                values,
+            );
+        }
+    }
+
+    /// Sets the first word of `rows` by `columns` tuples in the task's scratch to `first + row * per_row + column * per_column`.
+    pub fn fill(&self, to: Stream, ty: Type, [rows, columns]: [usize; 2], [first, per_row, per_column]: [i64; 3]) {
+        if rows == 0 {
+            return;
+        }
+        // The longer side makes the inner loop.
+        let mut sides = [(rows, to.y_step, per_row), (columns, to.x_step, per_column)];
+        if rows > columns {
+            sides.reverse();
+        }
+        let ramp = Ramp { start: to.base + to.offset * ty.size() as i64, word_bytes: ty.size(), sides, first };
+        match self.task.run.call.callee {
+            // SAFETY: the stream is an aligned buffer of the task's own, which the plan booked for a tile of this size.
+            Callee::Module(_) => unsafe { ramp.write(ramp.start) },
+            Callee::Recorder(recorder) => recorder.record(Step::Fill(ramp)),
+        }
+    }
+}
+
+/// Words that change evenly over a tile.
+pub(in crate::cpu) struct Ramp {
+    pub start: i64,
+    word_bytes: usize,
+    /// For the outer and the inner loop: points, step in words, change in value.
+    sides: [(usize, i64, i64); 2],
+    first: i64,
+}
+
+impl Ramp {
+    /// # Safety
+    /// The tile at the address `start` must be aligned and writable.
+    #[inline]
+    pub unsafe fn write(&self, start: i64) {
+        // SAFETY: passed on.
+        unsafe {
+            match self.word_bytes {
+                2 => self.write_as(start, |value| value as u16),
+                4 => self.write_as(start, |value| value as u32),
+                _ => self.write_as(start, |value| value),
+            }
+        }
+    }
+
+    unsafe fn write_as<T>(&self, start: i64, narrow: impl Fn(i64) -> T) {
+        let ([outer, inner], words) = (self.sides, ptr::with_exposed_provenance_mut::<T>(start as usize));
+        for line in 0..outer.0 as i64 {
+            for point in 0..inner.0 as i64 {
+                let value = narrow(self.first + line * outer.2 + point * inner.2);
+                // SAFETY: this is a point of the tile.
+                unsafe { words.offset((line * outer.1 + point * inner.1) as isize).write(value) };
+            }
+        }
+    }
+}
+
+/// The position of the first highest of `count` consecutive signed words that a kernel has written to the task's scratch.
+pub(super) fn first_highest(words: Stream, word_bytes: usize, count: usize) -> i64 {
+    fn search<T: Ord>(words: Stream, count: usize) -> i64 {
+        let start = ptr::with_exposed_provenance::<T>(words.base as usize);
+        // SAFETY: as for `fill`, and nothing writes to the buffer meanwhile.
+        let words = unsafe { std::slice::from_raw_parts(start.offset(words.offset as isize), count) };
+        let highest = words.iter().max();
+        words.iter().position(|word| Some(word) == highest).unwrap_or(0) as i64
+    }
+    [search::<i8>, search::<i16>, search::<i32>, search::<i64>][word_bytes.ilog2() as usize](words, count)
+}
+
+/// Whether that holds of all `rows` by `columns` states that a kernel has written to the task's scratch.
+pub(super) fn all_decided(states: Stream, [rows, columns]: [usize; 2], Decided { mask, if_zero }: Decided) -> bool {
+    let size = mask.ty.size();
+    let is_decided = |place: i64| {
+        let (at, mut bytes) =
+            (ptr::with_exposed_provenance::<u8>((states.base + place * size as i64) as usize), [0; 8]);
+        // SAFETY: as for `first_highest`.
+        unsafe { at.copy_to_nonoverlapping(bytes.as_mut_ptr(), size) };
+        (u64::from_le_bytes(bytes) & mask.bits == 0) == if_zero
+    };
+    let starts = (0..rows as i64).map(|row| states.offset + row * states.y_step);
+    starts.flat_map(|start| (0..columns as i64).map(move |column| start + column * states.x_step)).all(is_decided)
+}

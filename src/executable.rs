@@ -1,0 +1,169 @@
+//! A program that has been compiled for a target: what every tensor kernel is, whichever front described it.
+
+use std::fmt;
+
+use foldsmith_jit::scalar::Scalar;
+use foldsmith_targets::DefaultFloatMode;
+
+use crate::buffer::Buffer;
+use crate::cpu::{self, Addresses, CpuCode};
+use crate::error::Error;
+use crate::explanation::Explanation;
+use crate::gpu::{self, GpuCode};
+use crate::inspect::{RunTimer, Subject};
+use crate::pool::Pool;
+use crate::program::{Program, Signature, UniformValues};
+use crate::scratch::Scratch;
+use crate::target::Target;
+
+/// A front's description, checked and lowered.
+pub(crate) struct Lowered {
+    pub program: Program,
+    pub signature: Signature,
+    pub threads: usize,
+    /// The target that the caller named.
+    pub target: Option<Target>,
+}
+
+pub(crate) struct Executable {
+    pub signature: Signature,
+    pub target: Target,
+    code: Code,
+    /// Those of a call at the bounds, if it takes no scalars.
+    usual_uniforms: Option<UniformValues>,
+}
+
+enum Code {
+    Cpu(Box<CpuCode>),
+    Gpu(Box<GpuCode>),
+}
+
+/// What a call on host memory may bring besides its buffers and scalars.
+#[derive(Default)]
+pub(crate) struct CallOptions<'a> {
+    pub shape: Option<&'a [usize]>,
+    pub scratch: Option<&'a mut [u8]>,
+    pub pool: Option<&'a dyn Pool>,
+}
+
+impl Target {
+    /// Finds out whether the target runs on this machine. For a GPU that starts its driver.
+    ///
+    /// # Errors
+    /// Why it does not.
+    pub fn check(self) -> Result<(), Error> {
+        if self.is_gpu() { gpu::check(self) } else { self.runnable().map(drop) }
+    }
+}
+
+impl Lowered {
+    /// Constants are computed while descriptions are lowered and kernels are built, so `lower` and all that follows it
+    /// run in the default floating-point mode.
+    pub fn compile(lower: impl FnOnce() -> Result<Self, Error>) -> Result<Executable, Error> {
+        let _mode = DefaultFloatMode::enter();
+        let Self { program, signature, threads, target } = lower()?;
+        if !signature.space.has_dynamic_axes() {
+            signature.check_has_results(&signature.space.bounds)?;
+        }
+        let label = signature.plain.map_or("fused".to_owned(), |op| format!("{op}_{}", signature.arrays[0].dtype));
+        let compile = |target: Target| match target.is_gpu() {
+            true => Ok((target, Code::Gpu(Box::new(GpuCode::compile(&program, &signature, target)?)))),
+            false => Ok((target, Code::Cpu(Box::new(CpuCode::compile(&program, threads, target, &label)?)))),
+        };
+        let describe = |(target, code): &(Target, Code)| code.subject(&signature, *target, &signature.space.bounds);
+        let (target, code) = Target::compile_with(target, compile, describe)?;
+        let mut uniforms = UniformValues::new();
+        let usual_uniforms =
+            signature.compute_uniforms(&[], &signature.space.bounds, &mut uniforms).ok().map(|()| uniforms);
+        Ok(Executable { signature, target, code, usual_uniforms })
+    }
+
+    /// Lowers a description for an explanation or an export, with dynamic axes at their bounds, and settles its target.
+    pub fn at_bounds(lower: impl FnOnce() -> Result<Self, Error>) -> Result<(Self, Target), Error> {
+        let lowered = lower()?;
+        lowered.signature.check_has_results(&lowered.signature.space.bounds)?;
+        Target::demanded_or_best(lowered.target).map(|target| (lowered, target))
+    }
+
+    pub fn explain(lower: impl FnOnce() -> Result<Self, Error>) -> Result<Explanation, Error> {
+        let _mode = DefaultFloatMode::enter();
+        let (Self { program, signature, threads, .. }, target) = Self::at_bounds(lower)?;
+        let listing = match target.is_gpu() {
+            true => GpuCode::explain(&program, &signature, target),
+            false => cpu::explain(&program, threads, target),
+        };
+        Ok(Explanation { target, listing: listing? })
+    }
+}
+
+impl Code {
+    fn subject(&self, signature: &Signature, target: Target, shape: &[usize]) -> Subject {
+        let plan = match self {
+            Self::Cpu(code) => code.plan.summary(shape),
+            Self::Gpu(code) => code.summary(),
+        };
+        Subject { problem: signature.describe(shape), target: target.name(), plan }
+    }
+}
+
+impl Executable {
+    /// For any shape within the bounds, and at any alignment.
+    #[inline]
+    pub fn scratch_bytes(&self) -> usize {
+        match &self.code {
+            Code::Cpu(code) => code.plan.scratch_bytes(),
+            Code::Gpu(code) => code.scratch_bytes(),
+        }
+    }
+
+    /// The most threads of the CPU that a call uses.
+    pub fn threads(&self) -> usize {
+        if let Code::Cpu(code) = &self.code { code.plan.threads() } else { 1 }
+    }
+
+    #[cfg(feature = "gpu")]
+    pub fn gpu_code(&self) -> Option<&GpuCode> {
+        if let Code::Gpu(code) = &self.code { Some(code) } else { None }
+    }
+
+    /// Formats it as a public type called `name`.
+    pub fn debug(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let problem = self.signature.describe(&self.signature.space.bounds);
+        f.debug_struct(name).field("target", &self.target).field("problem", &problem).finish_non_exhaustive()
+    }
+
+    /// Checks a call on host memory, and runs it. `given` counts the inputs and the outputs that the caller named.
+    ///
+    /// # Safety
+    /// The buffers must be borrowed for the whole call, the outputs exclusively.
+    #[inline(always)]
+    pub unsafe fn run(
+        &self,
+        given: [usize; 2],
+        buffers: &mut [Buffer],
+        scalars: &[Scalar],
+        options: CallOptions,
+    ) -> Result<(), Error> {
+        let (signature, CallOptions { shape, scratch, pool }) = (&self.signature, options);
+        let usual = self.usual_uniforms.as_ref().filter(|_| shape.is_none() && scalars.is_empty());
+        let shape = signature.check(shape, given, buffers)?;
+        let (_mode, mut computed) = (DefaultFloatMode::enter(), UniformValues::new());
+        if usual.is_none() {
+            signature.compute_uniforms(scalars, shape, &mut computed)?;
+        }
+        let uniforms = usual.unwrap_or(&computed);
+        let timer = RunTimer::start();
+        match &self.code {
+            // SAFETY: the buffers were checked, and the caller vouches for them.
+            Code::Gpu(code) => unsafe { code.run_on_host(shape, buffers, signature.inputs, uniforms) },
+            Code::Cpu(code) => {
+                let scratch = Scratch::new(scratch, code.plan.scratch_bytes(), buffers)?;
+                let uniforms = uniforms.as_ptr().expose_provenance() as i64;
+                // SAFETY: as above, and so was the scratch.
+                unsafe { code.run(shape, Addresses { buffers, uniforms, scratch: scratch.address as i64 }, pool) }
+            }
+        }?;
+        timer.report("run", || self.code.subject(signature, self.target, shape));
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! What compiling would do, in words and listings.
+
+use foldsmith_balancer::Form;
+
+use crate::target::Target;
+
+/// The result of [`Reduce::explain`](crate::Reduce::explain), [`Fuse::explain`](crate::Fuse::explain),
+/// [`SegmentReduce::explain`](crate::SegmentReduce::explain) or [`Spmv::explain`](crate::Spmv::explain).
+/// Its texts are for people, and change from release to release.
+#[derive(Clone, Debug)]
+pub struct Explanation {
+    pub(crate) target: Target,
+    pub(crate) listing: Listing,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Listing {
+    pub plan: String,
+    pub reasons: Vec<String>,
+    pub forms: Vec<Form>,
+    pub ir: String,
+    pub code: Option<String>,
+}
+
+impl Listing {
+    pub fn without_loops() -> Self {
+        let reasons = vec!["The input is empty, so each result is the reducer's identity.".to_owned()];
+        Self { plan: "no loops".to_owned(), reasons, ..Self::default() }
+    }
+
+    /// The plans of stages that run one after another, each with what it does. It has no kernels.
+    pub fn of_stages<'a>(stages: impl ExactSizeIterator<Item = (&'a str, Self)>) -> Self {
+        let (is_alone, mut plans, mut all) = (stages.len() == 1, Vec::new(), Self::default());
+        for (number, (job, Self { plan, reasons, forms, .. })) in stages.enumerate() {
+            plans.push(if is_alone { plan } else { format!("stage {number}, to {job}:\n{plan}") });
+            all.reasons.extend(
+                reasons.into_iter().map(|reason| if is_alone { reason } else { format!("Stage {number}: {reason}") }),
+            );
+            all.forms.extend(forms);
+        }
+        Self { plan: plans.join("\n"), ..all }
+    }
+}
+
+impl Explanation {
+    /// The target that the listings are for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// The loops, tiles, threads and scratch.
+    pub fn plan(&self) -> &str {
+        &self.listing.plan
+    }
+
+    /// Why the plan is as it is, a sentence for each decision.
+    pub fn reasons(&self) -> &[String] {
+        &self.listing.reasons
+    }
+
+    /// The planner's choices, for the tests that must reach each of them. Not a stable API.
+    #[doc(hidden)]
+    pub fn forms(&self) -> &[Form] {
+        &self.listing.forms
+    }
+
+    /// Each kernel in the vector or the subgroup IR.
+    pub fn ir(&self) -> &str {
+        &self.listing.ir
+    }
+
+    /// Each kernel's machine code, if it has any and the feature `disassembly` is on. For a GPU, its source.
+    pub fn disassembly(&self) -> Option<&str> {
+        self.listing.code.as_deref()
+    }
+}

@@ -1,0 +1,47 @@
+//! Decides whether an output is a result or a write, for a front whose users do not say.
+
+use rustc_hash::FxHashSet;
+
+use super::Expr;
+use super::describe::{Form, OutputDescription};
+use super::expr::Kind;
+use super::lower::distinct;
+
+/// `outputs`, with a form for each that was left to be inferred. `is_per_row` tells that of an input from its shape.
+pub(super) fn with_forms(outputs: &[OutputDescription], is_per_row: impl Fn(usize) -> bool) -> Vec<OutputDescription> {
+    let parts = distinct(outputs.iter().flat_map(|output| &output.words));
+    let reductions = parts.into_iter().filter(|part| matches!(part.0.kind, Kind::Reduction(_)));
+    let reduced: FxHashSet<&Expr> = distinct(reductions).into_iter().collect();
+    let differs_along_a_row = |part: &Expr| match part.0.kind {
+        Kind::Input(number) => !is_per_row(number) || reduced.contains(part),
+        Kind::Index(_) => true,
+        _ => false,
+    };
+    let settled = |output: &OutputDescription| {
+        let form = match (output.form, &output.words[..]) {
+            (Form::Inferred, [value]) if value.0.stages > 0 && !any_outside_reductions(value, differs_along_a_row) => {
+                Form::Result
+            }
+            (Form::Inferred, _) => Form::Write,
+            (given, _) => given,
+        };
+        OutputDescription { form, ..output.clone() }
+    };
+    outputs.iter().map(settled).collect()
+}
+
+/// Whether `holds` for a part that gives its value to `root`, other than through a reduction.
+fn any_outside_reductions(root: &Expr, holds: impl Fn(&Expr) -> bool) -> bool {
+    let (mut pending, mut seen) = (vec![root], FxHashSet::default());
+    while let Some(part) = pending.pop() {
+        match part.0.kind {
+            _ if !seen.insert(part) => {}
+            _ if holds(part) => return true,
+            Kind::Word(_) => {}
+            // The second operand gives only its type.
+            Kind::CastLike => pending.push(&part.0.operands[0]),
+            _ => pending.extend(&part.0.operands),
+        }
+    }
+    false
+}

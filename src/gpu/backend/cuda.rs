@@ -1,0 +1,53 @@
+//! NVIDIA GPUs, through PTX and the driver.
+
+use foldsmith_balancer::grid::tuning::PROCESSORS;
+use foldsmith_gpu::ir::Kernel;
+use foldsmith_gpu::ptx;
+#[cfg(feature = "cuda")]
+use {
+    crate::gpu::refusal,
+    foldsmith_gpu::{Launch, Shader, Staged, cuda::Driver},
+    std::sync::Arc,
+};
+
+use super::{Backend, Capabilities};
+use crate::error::Error;
+
+pub(super) struct Cuda;
+
+impl Backend for Cuda {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            most_threads: 1024,
+            processors: PROCESSORS,
+            subgroups: ptx::SUBGROUPS,
+            has_one_address_space: true,
+            mimics_host_alignment: false,
+        }
+    }
+
+    fn source(&self, kernel: &Kernel) -> Option<(&'static str, String)> {
+        Some(("ptx", ptx::print(kernel, ptx::Architecture::Sm75)))
+    }
+
+    #[cfg(not(feature = "cuda"))]
+    fn check(&self) -> Result<(), Error> {
+        Err(crate::target::Target::Cuda.left_out())
+    }
+
+    #[cfg(feature = "cuda")]
+    fn check(&self) -> Result<(), Error> {
+        Driver::get().map(drop).map_err(refusal)
+    }
+
+    #[cfg(feature = "cuda")]
+    fn prepare(&self, shaders: &[Arc<Shader>]) -> Result<(), Error> {
+        Driver::get().and_then(|driver| driver.prepare(shaders)).map_err(refusal)
+    }
+
+    #[cfg(feature = "cuda")]
+    unsafe fn run(&self, launches: &[Launch], memories: &[Staged<'_>]) -> Result<Vec<Vec<u8>>, Error> {
+        // SAFETY: passed on.
+        Driver::get().and_then(|driver| unsafe { driver.run(launches, memories) }).map_err(refusal)
+    }
+}

@@ -1,0 +1,51 @@
+//! Any GPU that wgpu supports, through WGSL.
+
+use foldsmith_balancer::grid::tuning::PROCESSORS;
+use foldsmith_gpu::ir::{Kernel, Subgroups};
+use foldsmith_gpu::wgsl;
+#[cfg(feature = "wgpu")]
+use {
+    crate::gpu::refusal,
+    foldsmith_gpu::{Launch, Staged, webgpu},
+    foldsmith_targets::DefaultFloatMode,
+};
+
+use super::{Backend, Capabilities};
+use crate::error::Error;
+
+pub(super) struct WebGpu;
+
+impl Backend for WebGpu {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            // WebGPU promises no more.
+            most_threads: 256,
+            processors: PROCESSORS,
+            subgroups: Subgroups::OfAnySize,
+            has_one_address_space: false,
+            mimics_host_alignment: false,
+        }
+    }
+
+    fn source(&self, kernel: &Kernel) -> Option<(&'static str, String)> {
+        let views = vec![wgsl::View::WHOLE; kernel.buffers.len()];
+        Some(("wgsl", wgsl::print(kernel, &views, wgsl::Dialect::default())))
+    }
+
+    #[cfg(not(feature = "wgpu"))]
+    fn check(&self) -> Result<(), Error> {
+        Err(crate::target::Target::Wgpu.left_out())
+    }
+
+    #[cfg(feature = "wgpu")]
+    fn check(&self) -> Result<(), Error> {
+        webgpu::adapter().map(drop).map_err(refusal)
+    }
+
+    #[cfg(feature = "wgpu")]
+    unsafe fn run(&self, launches: &[Launch], memories: &[Staged<'_>]) -> Result<Vec<Vec<u8>>, Error> {
+        // A software driver's threads inherit the mode of the thread that starts them.
+        let _mode = DefaultFloatMode::enter();
+        webgpu::run(launches, memories).map_err(refusal)
+    }
+}

@@ -1,0 +1,270 @@
+//! A program as launches.
+//!
+//! If a workgroup can hold whole rows, all stages run in one launch. Otherwise each stage has launches of its own, and
+//! leaves its row values in scratch.
+
+use std::borrow::Cow;
+use std::slice;
+
+use foldsmith_balancer::grid::tuning::VECTOR_BYTES;
+use foldsmith_balancer::grid::{Device, Grid, SCRATCH_ALIGNMENT};
+use foldsmith_balancer::{Form, Term, Tuple, Work};
+use foldsmith_gpu::{Launch, Staged};
+use foldsmith_targets::DefaultFloatMode;
+use once_cell::race::OnceBox;
+
+use super::backend::Capabilities;
+use super::launch::{PlannedLaunch, Resources};
+use super::{backend, index_type, listing_of, unaligned_scratch_bytes};
+use crate::buffer::Buffer;
+use crate::error::Error;
+use crate::explanation::Listing;
+use crate::program::{Array, Program, Signature, Stage, StageKind};
+use crate::target::Target;
+
+/// The powers of two from one byte to a vector.
+const ALIGNMENTS: usize = VECTOR_BYTES.ilog2() as usize + 1;
+
+/// The powers of two, in bytes, that divide the addresses of all inputs and of all outputs.
+pub(crate) type Alignment = [usize; 2];
+
+/// A call's memories are the inputs, the outputs and the scratch.
+pub(crate) struct GpuCode {
+    program: Program,
+    arrays: Vec<Array>,
+    target: Target,
+    /// From an aligned address, for every variant.
+    pub aligned_scratch_bytes: usize,
+    /// For each alignment of the inputs, and of the outputs.
+    variants: [[OnceBox<Variant>; ALIGNMENTS]; ALIGNMENTS],
+}
+
+struct Variant {
+    planned: Vec<PlannedLaunch>,
+    /// The launches at the bounds, and the uniforms that they were made with. Most calls need just these.
+    usual: OnceBox<(Vec<u64>, Vec<Launch>)>,
+}
+
+/// Stages that share their launches.
+struct Part<'a> {
+    stages: &'a [Stage],
+    grid: Grid,
+    /// The scratch that comes before the part's stored states.
+    row_value_bytes: usize,
+}
+
+impl GpuCode {
+    pub const ALIGNED: Alignment = [VECTOR_BYTES; 2];
+
+    /// Compiles the kernels for aligned buffers. Others are compiled when they are first met.
+    pub fn compile(program: &Program, signature: &Signature, target: Target) -> Result<Self, Error> {
+        backend(target).check()?;
+        let code = Self::plan(program, signature, target);
+        let shaders: Vec<_> = code.variant(Self::ALIGNED)?.planned.iter().map(|launch| launch.shader.clone()).collect();
+        backend(target).prepare(&shaders).map(|()| code)
+    }
+
+    /// The same without a device, and without compiling.
+    pub fn plan(program: &Program, signature: &Signature, target: Target) -> Self {
+        let mut program = program.clone();
+        program.lay_out_row_values(&program.space.dense_strides(|axis| !program.space.is_reduced(axis)));
+        for stage in &mut program.stages {
+            // No block can be skipped here, so a search does better to track positions as it goes.
+            if let StageKind::Reduce { reducer, .. } = &mut stage.kind
+                && let Some(in_one_pass) = reducer.with_one_pass()
+            {
+                *reducer = in_one_pass;
+            }
+        }
+        let mut code = Self {
+            program,
+            arrays: signature.arrays.clone(),
+            target,
+            aligned_scratch_bytes: 0,
+            variants: Default::default(),
+        };
+        let parts = (0..ALIGNMENTS).flat_map(|power| code.parts([1 << power, 1]));
+        code.aligned_scratch_bytes =
+            parts.map(|part| part.row_value_bytes + part.grid.scratch_bytes).fold(0, usize::max);
+        code
+    }
+
+    pub fn explain(program: &Program, signature: &Signature, target: Target) -> Result<Listing, Error> {
+        let (code, shape) = (Self::plan(program, signature, target), &program.space.bounds);
+        let parts = code.parts(Self::ALIGNED);
+        let listing = |Part { stages, grid, .. }: &Part| {
+            // Forms tell which reducing loops have run.
+            let forms = if stages[0].reduction().is_some() { grid.forms() } else { Vec::new() };
+            (
+                stages[0].kind.name(),
+                Listing { plan: grid.describe(shape), reasons: grid.reasons(), forms, ..Listing::default() },
+            )
+        };
+        let mut listing = Listing::of_stages(parts.iter().map(listing));
+        if program.stages.len() > 1 {
+            let stages = crate::inspect::joined(program.stages.iter().map(|stage| stage.kind.name()), ", ");
+            let (reason, form) = match parts.len() {
+                1 => ("A workgroup holds whole rows, so one launch runs every stage", Form::WriteInSamePass),
+                _ => ("No workgroup holds a whole row, so each stage has launches of its own", Form::WriteInSecondPass),
+            };
+            listing.plan = format!("stages: {stages}\n{}", listing.plan);
+            listing.reasons.insert(0, format!("{reason}."));
+            listing.forms.push(form);
+        }
+        let shaders: Vec<_> = code.variant(Self::ALIGNED)?.planned.iter().map(|launch| launch.shader.clone()).collect();
+        let Listing { ir, code, .. } = listing_of(target, &shaders);
+        Ok(Listing { ir, code, ..listing })
+    }
+
+    /// For a log: the launches at the bounds, on aligned buffers.
+    pub fn summary(&self) -> String {
+        let planned = self.variant(Self::ALIGNED).map_or(&[][..], |variant| &variant.planned);
+        super::summary(&self.fit(planned, &self.program.space.bounds, &[]))
+    }
+
+    /// At any alignment.
+    pub fn scratch_bytes(&self) -> usize {
+        unaligned_scratch_bytes(self.aligned_scratch_bytes)
+    }
+
+    /// The launches of a call that the signature has accepted.
+    pub fn launches(
+        &self,
+        shape: &[usize],
+        alignment: Alignment,
+        uniforms: &[u64],
+    ) -> Result<Cow<'_, [Launch]>, Error> {
+        let Variant { planned, usual } = self.variant(alignment)?;
+        if *shape != *self.program.space.bounds {
+            return Ok(Cow::Owned(self.fit(planned, shape, uniforms)));
+        }
+        let (usual_uniforms, usual) =
+            usual.get_or_init(|| Box::new((uniforms.to_vec(), self.fit(planned, shape, uniforms))));
+        let mut launches = Cow::Borrowed(&usual[..]);
+        if uniforms != usual_uniforms {
+            for Launch { parameters, .. } in launches.to_mut() {
+                let first = parameters.len() - uniforms.len();
+                parameters[first..].copy_from_slice(uniforms);
+            }
+        }
+        Ok(launches)
+    }
+
+    /// Runs on copies of host memory.
+    ///
+    /// # Safety
+    /// The buffers must be host memory that the signature has accepted for `shape`. The first `inputs` are only read.
+    pub unsafe fn run_on_host(
+        &self,
+        shape: &[usize],
+        buffers: &[Buffer],
+        inputs: usize,
+        uniforms: &[u64],
+    ) -> Result<(), Error> {
+        let is_mimicked = backend(self.target).capabilities().mimics_host_alignment;
+        let alignment = if is_mimicked { alignment_of(buffers, inputs) } else { Self::ALIGNED };
+        let (launches, (read, written)) = (self.launches(shape, alignment, uniforms)?, buffers.split_at(inputs));
+        // SAFETY: the caller's promise.
+        let mut memories: Vec<Staged> =
+            read.iter().map(|(_, input)| Staged::Input(unsafe { input.as_slice() })).collect();
+        memories.extend(written.iter().map(|(_, output)| Staged::Output(output.bytes)));
+        memories.push(Staged::Scratch(self.aligned_scratch_bytes));
+        // SAFETY: the memories are those that the launches were fitted to.
+        let results = unsafe { backend(self.target).run(&launches, &memories) }?;
+        for (((_, output), array), bytes) in written.iter().zip(&self.arrays[inputs..]).zip(results) {
+            // SAFETY: the caller's promise.
+            unsafe { output.scatter(&array.dims_at(shape).collect::<Vec<_>>(), &bytes) };
+        }
+        Ok(())
+    }
+
+    fn parts(&self, alignment: Alignment) -> Vec<Part<'_>> {
+        let program = &self.program;
+        let part = |stages, row_value_bytes| Part { stages, grid: self.grid(stages, alignment), row_value_bytes };
+        let whole = part(&program.stages[..], 0);
+        let is_per_row = |stage: &Stage| matches!(stage.kind, StageKind::PerRow);
+        if program.stages.len() == 1 || (whole.grid.sweeps.len() == 1 && !program.stages.iter().any(is_per_row)) {
+            return vec![whole];
+        }
+        let row_value_bytes = self.row_value_offsets()[program.operands.len()];
+        program.stages.iter().map(|stage| part(slice::from_ref(stage), row_value_bytes)).collect()
+    }
+
+    fn row_value_offsets(&self) -> Vec<usize> {
+        self.program.row_value_offsets(self.program.space.rows(&self.program.space.bounds), SCRATCH_ALIGNMENT)
+    }
+
+    fn grid(&self, stages: &[Stage], alignment: Alignment) -> Grid {
+        let (program, (axes, bounds)) = (&self.program, self.program.space.for_planning());
+        let mut problem = program.problem(stages, &axes, &bounds, program.space.has_dynamic_axes());
+        let (first, leader) = (&stages[0], &program.operands[program.leader(&stages[0])]);
+
+        // A thread's registers go to every array that has an element for each of the leader's.
+        let is_streamed = |strides: &[Term]| {
+            strides.iter().zip(&leader.strides).all(|(&own, &led)| own != Term::ZERO || led == Term::ZERO)
+        };
+        let touched =
+            if first.reduction().is_some() { first.touched_at_each_point() } else { first.touched().collect() };
+        let streamed = touched.into_iter().map(|number| &program.operands[number]);
+        let bytes: usize = streamed
+            .filter(|operand| operand.is_buffer() && is_streamed(&operand.strides))
+            .map(|operand| operand.ty.size())
+            .sum();
+        // Two passes hold the elements and what is made of them, and a write needs room besides.
+        let crowding = if problem.work == Work::ReduceAndRevisit && problem.traits.passes > 1 { 2 } else { 1 };
+        problem.traits.element =
+            Tuple { words: crowding * (bytes / leader.ty.size()).max(1), word_bytes: leader.ty.size() };
+        let functions = stages.iter().filter_map(Stage::reduction).map(|(map, _)| map);
+        problem.traits.element_cost += functions
+            .chain(first.reduction().is_none().then_some(&first.function))
+            .map(|own| own.function.cost())
+            .sum::<usize>();
+
+        let Capabilities { most_threads, processors, .. } = backend(self.target).capabilities();
+        Grid::new(&problem, Device { most_threads, processors, alignment: (alignment[0] / leader.ty.size()).max(1) })
+    }
+
+    fn variant(&self, alignment: Alignment) -> Result<&Variant, Error> {
+        let slot = &self.variants[alignment[0].ilog2() as usize][alignment[1].ilog2() as usize];
+        slot.get_or_try_init(|| {
+            let _mode = DefaultFloatMode::enter();
+            let (program, row_value_offsets) = (&self.program, self.row_value_offsets());
+            let (spans, points) = (self.arrays.iter().map(|array| array.span), program.space.bounds.iter().product());
+            let mut planned = Vec::new();
+            for Part { stages, grid, row_value_bytes } in self.parts(alignment) {
+                let largest = spans.clone().chain([points, row_value_bytes + grid.scratch_bytes]).fold(0, usize::max);
+                let resources = Resources {
+                    program,
+                    stages,
+                    alignment,
+                    index: index_type(largest),
+                    scratch_memory: self.arrays.len(),
+                    row_value_offsets: (stages.len() == 1).then_some(&row_value_offsets),
+                    states_offset: row_value_bytes,
+                };
+                planned.extend(
+                    grid.sweeps
+                        .into_iter()
+                        .map(|sweep| PlannedLaunch::new(&resources, sweep))
+                        .collect::<Result<Vec<_>, _>>()?,
+                );
+            }
+            Ok(Box::new(Variant { planned, usual: OnceBox::new() }))
+        })
+    }
+
+    fn fit(&self, planned: &[PlannedLaunch], shape: &[usize], uniforms: &[u64]) -> Vec<Launch> {
+        let launches = planned.iter().map(|launch| launch.fit(&self.program, &self.arrays, shape, uniforms));
+        launches.filter(|launch| launch.workgroups > 0).collect()
+    }
+}
+
+/// The alignment of a call whose first `inputs` buffers are its inputs. A misaligned buffer counts as aligned to its type.
+pub(crate) fn alignment_of(buffers: &[Buffer], inputs: usize) -> Alignment {
+    let (read, written) = buffers.split_at(inputs);
+    [read, written].map(|buffers| {
+        let own =
+            |(_, buffer): &Buffer| (1 << (buffer.address | VECTOR_BYTES).trailing_zeros()).max(buffer.dtype.size());
+        buffers.iter().filter(|(_, buffer)| buffer.bytes > 0).map(own).fold(VECTOR_BYTES, usize::min)
+    })
+}

@@ -1,0 +1,167 @@
+//! One sweep of a program: its kernel, and the arguments of that for any call.
+
+use std::sync::Arc;
+
+use foldsmith_balancer::grid::tuning::{KNOWN_STEP, VECTOR_BYTES};
+use foldsmith_balancer::grid::{Leaf, Sweep, Track};
+use foldsmith_balancer::{Columns, Term};
+use foldsmith_gpu::kernels::{self, Fold, FoldStage, Recipe, Role, Store, bind_columns};
+use foldsmith_gpu::{Binding, Launch, Shader};
+use foldsmith_jit::scalar::Type;
+
+use super::{Alignment, check_workgroups, shader};
+use crate::error::Error;
+use crate::program::{Array, Program, Stage, Storage};
+
+/// What the launches of some stages have to work with.
+pub(super) struct Resources<'a> {
+    pub program: &'a Program,
+    pub stages: &'a [Stage],
+    pub alignment: Alignment,
+    pub index: Type,
+    /// The number of the scratch among a call's memories.
+    pub scratch_memory: usize,
+    /// Where each row value starts in the scratch, and where the last one ends. `None` if they stay in registers.
+    pub row_value_offsets: Option<&'a [usize]>,
+    /// Where stored states start in the scratch.
+    pub states_offset: usize,
+}
+
+pub(super) struct PlannedLaunch {
+    pub shader: Arc<Shader>,
+    sweep: Sweep,
+    /// The first buffers and the first parameters, which are for stored states.
+    of_states: (Vec<Binding>, Vec<u64>),
+    /// The sizes of the sweep that are compiled in.
+    known_sizes: Vec<Option<isize>>,
+    operands: Vec<PassedOperand>,
+}
+
+/// An operand that the kernel has arguments for.
+struct PassedOperand {
+    number: usize,
+    /// The steps that are compiled in.
+    known: Track<Option<isize>>,
+    /// For a row value in scratch.
+    in_scratch: Option<Binding>,
+}
+
+impl PlannedLaunch {
+    pub fn new(resources: &Resources, sweep: Sweep) -> Result<Self, Error> {
+        let Resources { program, stages, index, scratch_memory, .. } = *resources;
+        check_workgroups(sweep.sizes(&program.space.bounds).workgroups())?;
+        let (reads_points, finishes) = (sweep.layout.leaf == Leaf::Elements, sweep.sink.is_none());
+        let store = |stage: &Stage| Store { function: stage.function.clone(), outputs: stage.outputs.clone() };
+        let (mut folds, mut write, mut touched) = (Vec::new(), None, Vec::new());
+        for stage in stages {
+            touched.extend(stage.touched().filter(|_| finishes));
+            let Some((map, reducer)) = stage.reduction() else {
+                write = Some(store(stage));
+                continue;
+            };
+            touched.extend(map.operands().filter(|_| reads_points));
+            let reducer = if reads_points { reducer.clone() } else { reducer.over_states() };
+            folds.push(FoldStage {
+                map: reads_points.then(|| map.clone()),
+                reducer,
+                finish: finishes.then(|| store(stage)),
+            });
+        }
+
+        let (mut buffers, mut parameters) = (Vec::new(), Vec::new());
+        for Columns { offset, pitch } in [sweep.source, sweep.sink].into_iter().flatten() {
+            let first = Binding { memory: scratch_memory, offset: resources.states_offset + offset, bytes: pitch };
+            let (columns, pitch) = bind_columns(&folds[0].reducer.state_types(), first);
+            buffers.extend(columns);
+            parameters.extend(pitch);
+        }
+        let described: Vec<Option<kernels::Operand>> = (0..program.operands.len())
+            .map(|number| touched.contains(&number).then(|| resources.describe(number, &sweep)))
+            .collect();
+        let passed = |(number, operand): (usize, &Option<kernels::Operand>)| {
+            let offsets = resources.row_value_offsets.filter(|_| program.operands[number].storage == Storage::RowValue);
+            let in_scratch = offsets.map(|offsets| Binding {
+                memory: scratch_memory,
+                offset: offsets[number],
+                bytes: offsets[number + 1] - offsets[number],
+            });
+            Some(PassedOperand { number, known: operand.as_ref()?.known.clone(), in_scratch })
+        };
+        let (operands, known) = (described.iter().enumerate().filter_map(passed).collect(), sweep.known_sizes());
+        let known_sizes = known.to_vec();
+        let fold = Fold {
+            layout: sweep.layout,
+            known,
+            index,
+            operands: described,
+            uniforms: program.uniforms.clone(),
+            stages: folds,
+            write,
+        };
+        Ok(Self {
+            shader: shader(Recipe::Fold(Box::new(fold))),
+            sweep,
+            of_states: (buffers, parameters),
+            known_sizes,
+            operands,
+        })
+    }
+
+    /// The launch for a call with `shape`.
+    pub fn fit(&self, program: &Program, arrays: &[Array], shape: &[usize], uniforms: &[u64]) -> Launch {
+        let ((mut buffers, mut parameters), sizes) = (self.of_states.clone(), self.sweep.sizes(shape));
+        let unknown = |(size, known): (isize, Option<isize>)| known.is_none().then_some(size as u64);
+        parameters.extend(sizes.to_vec().into_iter().zip(self.known_sizes.iter().copied()).filter_map(unknown));
+        for PassedOperand { number, known, in_scratch } in &self.operands {
+            let operand = &program.operands[*number];
+            parameters.extend(self.sweep.track(&operand.strides, shape).iter().zip(known.iter()).filter_map(unknown));
+            buffers.extend(*in_scratch);
+            if let Storage::Buffer(memory) = operand.storage {
+                buffers.push(Binding { memory, offset: 0, bytes: arrays[memory].span_at(shape) * operand.ty.size() });
+            }
+        }
+        parameters.extend(uniforms);
+        Launch { shader: self.shader.clone(), workgroups: sizes.workgroups(), buffers, parameters }
+    }
+}
+
+impl Resources<'_> {
+    /// What the kernel of `sweep` is specialised on of an operand.
+    fn describe(&self, number: usize, sweep: &Sweep) -> kernels::Operand {
+        let (program, layout, operand) = (self.program, &sweep.layout, &self.program.operands[number]);
+        let (ty, steps) = (operand.ty, sweep.steps_through(&operand.strides));
+        if operand.storage == Storage::RowValue && self.row_value_offsets.is_none() {
+            return kernels::Operand { ty, role: Role::RowValue, width: 1, known: steps.map(|_| Some(0)) };
+        }
+        let leader = &program.operands[program.leader(&self.stages[0])];
+        let is_like_leader = layout.leaf == Leaf::Elements && steps == sweep.steps_through(&leader.strides);
+        let is_written = self.stages.iter().any(|stage| stage.outputs.contains(&number));
+
+        // The most elements in an access that goes along the last of `own`, if all other steps keep it aligned.
+        let widest_along = |own: &[Term], others: &[Term], most: usize| {
+            let (&step, outer) = own.split_last().expect("there is a dimension");
+            let aligning = outer.iter().chain(others).chain([&steps.nested]).map(|step| step.power_of_two_factor());
+            if step == Term::ONE && most.is_power_of_two() { aligning.fold(most, usize::min) } else { 1 }
+        };
+        let widest = match operand.storage {
+            Storage::Coordinate => 1,
+            _ if operand.words > 1 => 1,
+            _ if is_like_leader && !(is_written && layout.nested.is_some()) => layout.load,
+            _ => widest_along(&steps.run, &steps.kept, layout.vector).max(widest_along(
+                &steps.kept,
+                &steps.run,
+                layout.columns,
+            )),
+        };
+        let alignment = if operand.is_buffer() { self.alignment[usize::from(is_written)] } else { VECTOR_BYTES };
+        let width = widest.min(alignment / ty.size()).max(1);
+        let role = match operand.storage {
+            Storage::Coordinate => Role::Coordinate,
+            _ if is_written => Role::Output { words: operand.words, word_step: operand.word_stride },
+            _ => Role::Input { is_streamed: is_like_leader && layout.reads_once && width == layout.load },
+        };
+        let mut known = steps.map(|step| step.known().filter(|step| step.unsigned_abs() <= KNOWN_STEP));
+        known.origin = (!steps.iter().any(Term::is_negative)).then_some(0);
+        kernels::Operand { ty, role, width, known }
+    }
+}

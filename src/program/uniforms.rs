@@ -1,0 +1,53 @@
+//! The values that are the same at every point of a call. The host computes them, and kernels only load them.
+
+use foldsmith_jit::reducer::Total;
+use foldsmith_jit::scalar::{Bound, Scalar, Source, Type};
+use smallvec::SmallVec;
+
+use crate::dtype::DType;
+use crate::error::{Error, ensure};
+
+/// The bits of each uniform.
+pub(crate) type UniformValues = SmallVec<[u64; 16]>;
+
+/// Refuses scalars that the program cannot take. Its argument gives the value of each.
+pub(crate) type ScalarCheck = Box<dyn Fn(&dyn Fn(usize) -> Scalar) -> Result<(), Error> + Send + Sync>;
+
+/// How a call gets its uniforms: first the reducers' totals, and then the values derived from its scalars.
+#[derive(Default)]
+pub(crate) struct Uniforms {
+    /// The types of the scalars that the caller passes. The length of a row counts as one more, an i64.
+    pub scalars: Vec<DType>,
+    /// Each with its correction.
+    pub totals: Vec<(Total, f64)>,
+    pub derived: Option<Bound>,
+    pub check: Option<ScalarCheck>,
+}
+
+impl Uniforms {
+    pub fn types(&self) -> Vec<Type> {
+        let totals = self.totals.iter().map(|(total, correction)| total.value(0, *correction).ty);
+        totals.chain(self.derived.iter().flat_map(|derived| derived.function.result_types())).collect()
+    }
+
+    /// Fills `values` for a call. The thread must be in the default floating-point mode.
+    #[inline]
+    pub fn compute(&self, scalars: &[Scalar], row_len: usize, values: &mut UniformValues) -> Result<(), Error> {
+        let (wanted, given) = (self.scalars.len(), scalars.len());
+        ensure!(wanted == given, Argument, "the kernel takes {wanted} scalar(s), and was given {given}");
+        for (number, (dtype, Scalar { ty, .. })) in self.scalars.iter().zip(scalars).enumerate() {
+            ensure!(dtype.scalar() == *ty, Type, "scalar {number} has type {ty}, but the kernel is for {dtype}");
+        }
+        let scalar =
+            |number: usize| scalars.get(number).copied().unwrap_or(Scalar::from_bits(Type::I64, row_len as u64));
+        self.check.iter().try_for_each(|check| check(&scalar))?;
+        for &(total, correction) in &self.totals {
+            values.push(total.value(row_len, correction).bits);
+        }
+        if let Some(derived) = &self.derived {
+            let argument = |source| if let Source::Scalar(number) = source { scalar(number) } else { unreachable!() };
+            derived.evaluate(argument, |value| values.push(value.bits));
+        }
+        Ok(())
+    }
+}
