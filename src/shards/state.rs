@@ -69,8 +69,8 @@ impl ShardState {
         let outputs: Vec<Output<'o>> = outputs.into_iter().map(Into::into).collect();
         let (problem, reduction) = (&self.problem, self.reduction());
         let mut entries = self.entries.iter().rev();
-        let Some(last) = entries.next() else { return self.finish_without_elements(outputs) };
         let regions = self.check_outputs(&outputs)?;
+        let Some(last) = entries.next() else { return self.finish_without_elements(outputs) };
 
         // The entries shrink from left to right, so each is the odd one out until all after it are one.
         let mut states = last.states(reduction)?;

@@ -105,8 +105,8 @@ fn buffers_are_checked() {
         let state = ones(&sum(rows), 0).unwrap();
         refused(state.finish([&mut [0f32; 1]]), ErrorKind::Buffer, "output is too short");
         refused(state.finish([&mut [0f64; 2]]), ErrorKind::Type, "f64");
-        refused(state.finish([&mut [0f32; 2], &mut [0f32; 2]]), ErrorKind::Buffer, "was given 1 and 2");
-        refused(state.finish(Vec::<Output>::new()), ErrorKind::Buffer, "was given 1 and 0");
+        refused(state.finish([&mut [0f32; 2], &mut [0f32; 2]]), ErrorKind::Buffer, "was given 2");
+        refused(state.finish(Vec::<Output>::new()), ErrorKind::Buffer, "was given 0");
     }
     let nothing = ones(&Reduce::new(Op::ArgMax, DType::F32, &[0]), 0).unwrap();
     refused(nothing.finish([&mut [0i64]]), ErrorKind::Shape, "no result");
