@@ -13,6 +13,7 @@ __all__ = [
     "__version__",
     "cache_stats",
     "compile",
+    "compile_function",
     "describe",
     "layer_norm",
     "log_softmax",
