@@ -354,5 +354,6 @@ pub(crate) fn explain(program: &Program, threads: usize, target: Target) -> Resu
     let (plan, list) = CpuPlan::new(program, threads, isa.capabilities());
     let (of_plan, of_kernels) =
         (plan.listing(program, Machine { threads, vector_bytes: isa.capabilities().vector_bytes }), list.listing(isa));
-    Ok(Listing { ir: of_kernels.ir, code: of_kernels.code.filter(|_| !plan.stages.is_empty()), ..of_plan })
+    let code = of_kernels.code.filter(|_| !of_kernels.ir.is_empty());
+    Ok(Listing { ir: of_kernels.ir, code, ..of_plan })
 }

@@ -85,6 +85,8 @@ fn a_closed_pipe_ends_the_command_quietly() {
 #[test]
 fn explain_says_why_there_is_no_code() {
     let folder = Folder::new();
-    assert!(folder.text("explain sum:f32:0x3:0 --target avx2").ends_with("An empty problem needs no code.\n"));
+    assert!(folder.text("explain sum:f32:0x3:1 --target avx2").ends_with("An empty problem needs no code.\n"));
+    // The results of empty rows are written by a kernel.
+    assert!(folder.text("explain sum:f32:0x3:0 --target avx2").contains("# Disassembly\nkernel 0"));
     assert!(folder.text("explain sum:f32:3 --target interpreter").ends_with("This target has no machine code.\n"));
 }
