@@ -28,12 +28,12 @@ pub(crate) struct Lowered {
 pub(crate) struct Executable {
     pub signature: Signature,
     pub target: Target,
-    code: Code,
+    code: TargetCode,
     /// Those of a call at the bounds, if it takes no scalars.
     usual_uniforms: Option<UniformValues>,
 }
 
-enum Code {
+enum TargetCode {
     Cpu(Box<CpuCode>),
     Gpu(Box<GpuCode>),
 }
@@ -67,10 +67,11 @@ impl Lowered {
         }
         let label = signature.plain.map_or("fused".to_owned(), |op| format!("{op}_{}", signature.arrays[0].dtype));
         let compile = |target: Target| match target.is_gpu() {
-            true => Ok((target, Code::Gpu(Box::new(GpuCode::compile(&program, &signature, target)?)))),
-            false => Ok((target, Code::Cpu(Box::new(CpuCode::compile(&program, threads, target, &label)?)))),
+            true => Ok((target, TargetCode::Gpu(Box::new(GpuCode::compile(&program, &signature, target)?)))),
+            false => Ok((target, TargetCode::Cpu(Box::new(CpuCode::compile(&program, threads, target, &label)?)))),
         };
-        let describe = |(target, code): &(Target, Code)| code.subject(&signature, *target, &signature.space.bounds);
+        let describe =
+            |(target, code): &(Target, TargetCode)| code.subject(&signature, *target, &signature.space.bounds);
         let (target, code) = Target::compile_with(target, compile, describe)?;
         let mut uniforms = UniformValues::new();
         let usual_uniforms =
@@ -96,7 +97,7 @@ impl Lowered {
     }
 }
 
-impl Code {
+impl TargetCode {
     fn subject(&self, signature: &Signature, target: Target, shape: &[usize]) -> Subject {
         let plan = match self {
             Self::Cpu(code) => code.plan.summary(shape),
@@ -111,19 +112,19 @@ impl Executable {
     #[inline]
     pub fn scratch_bytes(&self) -> usize {
         match &self.code {
-            Code::Cpu(code) => code.plan.scratch_bytes(),
-            Code::Gpu(code) => code.scratch_bytes(),
+            TargetCode::Cpu(code) => code.plan.scratch_bytes(),
+            TargetCode::Gpu(code) => code.scratch_bytes(),
         }
     }
 
     /// The most threads of the CPU that a call uses.
     pub fn threads(&self) -> usize {
-        if let Code::Cpu(code) = &self.code { code.plan.threads() } else { 1 }
+        if let TargetCode::Cpu(code) = &self.code { code.plan.threads() } else { 1 }
     }
 
     #[cfg(feature = "gpu")]
     pub fn gpu_code(&self) -> Option<&GpuCode> {
-        if let Code::Gpu(code) = &self.code { Some(code) } else { None }
+        if let TargetCode::Gpu(code) = &self.code { Some(code) } else { None }
     }
 
     /// Formats it as a public type called `name`.
@@ -155,8 +156,8 @@ impl Executable {
         let timer = RunTimer::start();
         match &self.code {
             // SAFETY: the buffers were checked, and the caller vouches for them.
-            Code::Gpu(code) => unsafe { code.run_on_host(shape, buffers, signature.inputs, uniforms) },
-            Code::Cpu(code) => {
+            TargetCode::Gpu(code) => unsafe { code.run_on_host(shape, buffers, signature.inputs, uniforms) },
+            TargetCode::Cpu(code) => {
                 let scratch = Scratch::new(scratch, code.plan.scratch_bytes(), buffers)?;
                 let uniforms = uniforms.as_ptr().expose_provenance() as i64;
                 // SAFETY: as above, and so was the scratch.

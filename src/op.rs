@@ -1,9 +1,9 @@
 //! The built-in reducers, and the types that they take and give.
 
 use foldsmith_jit::reducer::extreme::{self, End};
-use foldsmith_jit::reducer::sum::{self, Term};
+use foldsmith_jit::reducer::sum::{self, Summand};
 use foldsmith_jit::reducer::variance::{self, Spread};
-use foldsmith_jit::reducer::{Reducer, Signature, logic, logsumexp, norm, position, product};
+use foldsmith_jit::reducer::{Reducer, ReducerTypes, logic, logsumexp, norm, position, product};
 use foldsmith_jit::scalar::{Binary, Scalar, Type};
 
 use crate::error::ensure;
@@ -107,9 +107,9 @@ impl Op {
 
     /// The definition, for types that [`output_dtype`](Self::output_dtype) allows.
     pub(crate) fn reducer(self, input: DType, output: DType) -> Reducer {
-        let types = Signature { input: input.scalar(), output: output.scalar() };
+        let types = ReducerTypes { input: input.scalar(), output: output.scalar() };
         match self {
-            Self::Sum => sum::sum(types, Term::Value),
+            Self::Sum => sum::sum(types, Summand::Value),
             Self::Mean => sum::mean(types),
             Self::Prod => product::product(types),
             Self::Min => extreme::extreme(types, End::Min),
@@ -117,9 +117,9 @@ impl Op {
             Self::AbsMax => extreme::absmax(types),
             Self::ArgMin => position::arg_extreme(types, End::Min),
             Self::ArgMax => position::arg_extreme(types, End::Max),
-            Self::L1 => sum::sum(types, Term::Magnitude),
+            Self::L1 => sum::sum(types, Summand::Magnitude),
             Self::L2 => norm::l2(types),
-            Self::SumSq => sum::sum(types, Term::Square),
+            Self::SumSq => sum::sum(types, Summand::Square),
             Self::LogSumExp => logsumexp::logsumexp(types),
             Self::Var | Self::MeanVar => variance::variance(types, Spread::Variance, self == Self::MeanVar),
             Self::Std | Self::MeanStd => variance::variance(types, Spread::StandardDeviation, self == Self::MeanStd),

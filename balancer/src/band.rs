@@ -6,7 +6,7 @@
 
 use crate::memory::{Ledger, PADDING};
 use crate::tuning::{BAND_BYTES, TRANSPOSED_SIDE};
-use crate::{BLOCK, Columns, Dim, Stage, Term, Walk};
+use crate::{BLOCK, Columns, Dim, Stage, SymbolicSize, Walk};
 
 /// How a stage takes its run in bands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +27,7 @@ impl Band {
     /// The band for a stage that a pack feeds, if it needs one. The feed and the states take about `bytes` each.
     pub(crate) fn book(
         stage: &Stage,
-        terms: &[Dim<Term>],
+        terms: &[Dim<SymbolicSize>],
         dims: &[Dim],
         bytes: usize,
         ledger: &mut Ledger,

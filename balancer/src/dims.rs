@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::tuning::{
     COPIED_RESULT_ELEMENTS, INTERLEAVED_RESULTS, INTERLEAVED_RUN, PACKED_SEARCH_ROW, REORDERED_LEN, TRANSPOSING_COST,
 };
-use crate::{Axis, MAX_RANK, Problem, Strides, Term};
+use crate::{Axis, MAX_RANK, Problem, Strides, SymbolicSize};
 
 /// The most dimensions of a plan: every axis, and a run of one element if nothing is reduced.
 pub const MAX_DIMS: usize = MAX_RANK + 1;
@@ -36,22 +36,22 @@ pub struct Direction {
 impl<T> Dim<T> {
     /// The loop's step through the operand that has these strides.
     #[inline]
-    pub fn step_through(&self, strides: &[Term]) -> Term {
+    pub fn step_through(&self, strides: &[SymbolicSize]) -> SymbolicSize {
         match self.direction {
             Some(Direction { axis, is_reversed: true }) => strides[usize::from(axis)].negated(),
             Some(Direction { axis, is_reversed: false }) => strides[usize::from(axis)],
-            None => Term::ZERO,
+            None => SymbolicSize::ZERO,
         }
     }
 }
 
-impl Dim<Term> {
+impl Dim<SymbolicSize> {
     /// A run of one element.
-    pub(crate) const SINGLE: Self = Self { input: Term::ONE, ..Self::in_place(Term::ONE) };
+    pub(crate) const SINGLE: Self = Self { input: SymbolicSize::ONE, ..Self::in_place(SymbolicSize::ONE) };
 
     /// A loop that moves through no array.
-    pub(crate) const fn in_place(len: Term) -> Self {
-        Self { len, input: Term::ZERO, output: Term::ZERO, index: Term::ZERO, direction: None }
+    pub(crate) const fn in_place(len: SymbolicSize) -> Self {
+        Self { len, input: SymbolicSize::ZERO, output: SymbolicSize::ZERO, index: SymbolicSize::ZERO, direction: None }
     }
 
     /// The loop for a call with this shape.
@@ -63,8 +63,8 @@ impl Dim<Term> {
 
     /// Whether there is an iteration in every call, and all meet the same elements of the input and of `operands`.
     pub(crate) fn is_broadcast(&self, operands: &[&Strides]) -> bool {
-        let stays = |strides: &&Strides| self.step_through(strides) == Term::ZERO;
-        self.input == Term::ZERO && operands.iter().all(stays) && self.len.known().is_some()
+        let stays = |strides: &&Strides| self.step_through(strides) == SymbolicSize::ZERO;
+        self.input == SymbolicSize::ZERO && operands.iter().all(stays) && self.len.known().is_some()
     }
 
     /// Whether this loop starts each iteration just where `inner` would take its next step, in `operands` too.
@@ -94,16 +94,16 @@ impl Dim {
 /// The loops of a problem, each list outermost first.
 #[derive(Clone)]
 pub(crate) struct Loops {
-    pub kept: Vec<Dim<Term>>,
+    pub kept: Vec<Dim<SymbolicSize>>,
     /// Never empty, and neither is any run.
-    pub runs: Vec<Vec<Dim<Term>>>,
+    pub runs: Vec<Vec<Dim<SymbolicSize>>>,
 }
 
 impl Loops {
     /// Removes the kept loops that only repeat results, if computing those once spares `least_elements` or more.
-    pub fn take_copies(&mut self, problem: &Problem, least_elements: usize) -> Vec<Dim<Term>> {
+    pub fn take_copies(&mut self, problem: &Problem, least_elements: usize) -> Vec<Dim<SymbolicSize>> {
         let (bounds, operands) = (&problem.bounds, problem.operands.per_point());
-        let len = |dim: &Dim<Term>| dim.len.at(bounds) as usize;
+        let len = |dim: &Dim<SymbolicSize>| dim.len.at(bounds) as usize;
         let copies: usize = self.kept.iter().filter(|dim| dim.is_broadcast(&operands)).map(len).product();
         let elements = self.runs.iter().flatten().map(len).product::<usize>();
         let spared = self.kept.iter().map(len).product::<usize>() / copies * (copies - 1) * elements;
@@ -114,7 +114,7 @@ impl Loops {
     /// Threads share out the outermost kept loops. If those step finely through the output, threads would write the same
     /// cache lines, so they go inside.
     pub fn keep_writers_apart(&mut self, bounds: &[usize]) {
-        let is_fine = |dim: &Dim<Term>| {
+        let is_fine = |dim: &Dim<SymbolicSize>| {
             let Dim { len, output, .. } = dim.at(bounds);
             output.unsigned_abs().saturating_mul(len as usize) <= INTERLEAVED_RESULTS
         };
@@ -145,16 +145,16 @@ pub(crate) fn simplify(problem: &Problem) -> Loops {
     let (dims, traits, all) = (dims_of_axes(problem), problem.traits, problem.operands.all());
     let of_kind =
         |reduced: bool| dims.iter().filter(move |(_, is_reduced)| *is_reduced == reduced).map(|(dim, _)| *dim);
-    let in_memory_order = |mut dims: Vec<Dim<Term>>| {
-        dims.retain(|dim| dim.len != Term::ONE);
+    let in_memory_order = |mut dims: Vec<Dim<SymbolicSize>>| {
+        dims.retain(|dim| dim.len != SymbolicSize::ONE);
         dims.sort_by_key(|dim| Reverse(dim.at(&problem.bounds).distance()));
         dims
     };
     let kept = coalesce(in_memory_order(of_kind(false).map(Dim::ascending).collect()), &all);
 
     let mut runs: Vec<Vec<_>> = if problem.memory_order || traits.exact {
-        let turn = |dim: Dim<Term>| if traits.positional { dim } else { dim.ascending() };
-        let counts = |dim: &Dim<Term>| !(traits.idempotent && dim.is_broadcast(&problem.operands.per_point()));
+        let turn = |dim: Dim<SymbolicSize>| if traits.positional { dim } else { dim.ascending() };
+        let counts = |dim: &Dim<SymbolicSize>| !(traits.idempotent && dim.is_broadcast(&problem.operands.per_point()));
         let dims = in_memory_order(of_kind(true).filter(counts).map(turn).collect());
         // Where a run ends decides bits, so it depends on nothing but what is reduced.
         let mapped: Vec<&Strides> = problem.operands.mapped.iter().collect();
@@ -173,11 +173,11 @@ pub(crate) fn simplify(problem: &Problem) -> Loops {
 }
 
 /// Each axis as a loop, and whether it is reduced.
-fn dims_of_axes(problem: &Problem) -> Vec<(Dim<Term>, bool)> {
-    let mut next_index = if problem.traits.positional { Term::ONE } else { Term::ZERO };
+fn dims_of_axes(problem: &Problem) -> Vec<(Dim<SymbolicSize>, bool)> {
+    let mut next_index = if problem.traits.positional { SymbolicSize::ONE } else { SymbolicSize::ZERO };
     let mut dims = Vec::with_capacity(problem.axes.len());
     for (position, &Axis { len, reduced }) in problem.axes.iter().enumerate().rev() {
-        let index = if reduced { next_index } else { Term::ZERO };
+        let index = if reduced { next_index } else { SymbolicSize::ZERO };
         if reduced {
             next_index = next_index.times(len);
         }
@@ -192,9 +192,9 @@ fn dims_of_axes(problem: &Problem) -> Vec<(Dim<Term>, bool)> {
 }
 
 /// Drops loops of one iteration, and joins neighbours that step as one, through `operands` too.
-pub(crate) fn coalesce(dims: Vec<Dim<Term>>, operands: &[&Strides]) -> Vec<Dim<Term>> {
-    let mut joined: Vec<Dim<Term>> = Vec::with_capacity(dims.len());
-    for dim in dims.into_iter().filter(|dim| dim.len != Term::ONE) {
+pub(crate) fn coalesce(dims: Vec<Dim<SymbolicSize>>, operands: &[&Strides]) -> Vec<Dim<SymbolicSize>> {
+    let mut joined: Vec<Dim<SymbolicSize>> = Vec::with_capacity(dims.len());
+    for dim in dims.into_iter().filter(|dim| dim.len != SymbolicSize::ONE) {
         match joined.last_mut() {
             Some(outer) if outer.continues(&dim, operands) => *outer = Dim { len: outer.len.times(dim.len), ..dim },
             _ => joined.push(dim),

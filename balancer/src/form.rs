@@ -3,7 +3,7 @@
 //! The functions here take the plans apart field by field, with no `..`. A new field, walk or arrangement therefore
 //! does not compile until it is either given a form or passed over by name.
 
-use crate::grid::{Arrangement, Grid, Layout, Leaf, Sweep};
+use crate::grid::{Arrangement, Grid, LaunchPlan, Layout, Leaf};
 use crate::{Access, Dim, Phase, Plan, Stage, Walk};
 
 macro_rules! forms {
@@ -92,10 +92,10 @@ forms! {
         AlignedBands,
         /// [`Arrangement::Bands`], with blocks that start anywhere in their windows.
         StaggeredBands,
-        /// A short inner run is folded within the sweep of the next.
+        /// A short inner run is folded within the launch of the next.
         Nest,
         /// Threads lie first along a strip of the output.
-        Strip,
+        OutputStrip,
         /// Several threads share a block.
         Teams,
         /// A workgroup merges several blocks.
@@ -193,14 +193,14 @@ impl Stage {
 }
 
 impl Grid {
-    /// The forms of its sweeps. The writes are not planned here.
+    /// The forms of its launches. The writes are not planned here.
     pub fn forms(&self) -> Vec<Form> {
-        let Self { sweeps, scratch_bytes: _ } = self;
-        sweeps.iter().flat_map(Sweep::forms).collect()
+        let Self { launches, scratch_bytes: _ } = self;
+        launches.iter().flat_map(LaunchPlan::forms).collect()
     }
 }
 
-impl Sweep {
+impl LaunchPlan {
     fn forms(&self) -> impl Iterator<Item = Form> {
         let Self { layout, ref run, kept: _, nest: _, covered: _, source: _, sink: _, chunk_step: _ } = *self;
         let Layout {
@@ -242,7 +242,7 @@ impl Sweep {
             (arranged, true),
             (Form::CopiedResults, is_over_states && run[..] == [Dim::SINGLE]),
             (Form::Nest, nested.is_some()),
-            (Form::Strip, strip.is_some()),
+            (Form::OutputStrip, strip.is_some()),
             (Form::Teams, team > 1),
             (Form::SeveralBlocks, blocks > 1),
             (Form::StackedSlots, stacked > 1),

@@ -21,7 +21,7 @@ mod row_tiles;
 mod schedule;
 pub mod segments;
 mod stage;
-mod term;
+mod symbolic;
 pub mod tuning;
 mod walk;
 
@@ -36,7 +36,7 @@ pub use problem::{Axis, Machine, Operands, Problem, Strides, Traits, Tuple, Work
 pub use row_tiles::{RowTiles, TileSchedule};
 pub use schedule::Schedule;
 pub use stage::{Access, Stage, Tile};
-pub use term::Term;
+pub use symbolic::SymbolicSize;
 pub use walk::Walk;
 
 /// The elements in a block of the documented order.

@@ -1,8 +1,8 @@
 //! Books scratch memory while planning, so that running allocates nothing.
 
-use crate::stage::Room;
+use crate::stage::ScratchCapacity;
 use crate::tuning::{LEAST_TRANSPOSED_TILE, MOST_PIECES, NARROW_BATCH, WIDE_ROW_BYTES};
-use crate::{Dim, LANES, Stage, Term, Tile, Tuple, Walk};
+use crate::{Dim, LANES, Stage, SymbolicSize, Tile, Tuple, Walk};
 
 /// Spare tuples after every row or column in scratch, so that kernels there can use whole vectors of any width.
 pub const PADDING: usize = 64;
@@ -43,7 +43,7 @@ pub struct StageMemory {
     /// The elements, if the stage is fed.
     pub feed: Columns,
     /// What is known of each block without looking at it.
-    pub facts: Columns,
+    pub block_info: Columns,
     /// For a narrow walk, the lane of each column.
     pub positions: Columns,
     /// What passes hand on. They take turns.
@@ -57,14 +57,16 @@ pub struct StageMemory {
     pub stack_step: usize,
     /// The most lanes that kernels use on a row of this stage's working buffers.
     pub vector_lanes: usize,
-    pub(crate) room: Room,
+    pub(crate) room: ScratchCapacity,
 }
 
 impl Stage {
     /// Whether the input is contiguous along `y` and the output along `x`, over `lens` that are worth a transposition.
-    pub(crate) fn transposes(&self, dims: &[Dim<Term>], lens: [usize; 2]) -> bool {
+    pub(crate) fn transposes(&self, dims: &[Dim<SymbolicSize>], lens: [usize; 2]) -> bool {
         let (Some(x), Some(y)) = (self.x, self.y) else { return false };
-        let crosses = dims[y].input == Term::ONE && dims[x].output == Term::ONE && dims[x].input != Term::ZERO;
+        let crosses = dims[y].input == SymbolicSize::ONE
+            && dims[x].output == SymbolicSize::ONE
+            && dims[x].input != SymbolicSize::ZERO;
         crosses && lens.iter().all(|&len| len >= LEAST_TRANSPOSED_TILE)
     }
 
@@ -103,7 +105,7 @@ impl Stage {
         };
         let share = budget / (1 + usize::from(self.fed) + usize::from(self.walk == Walk::Narrow));
         let lane_buffers = 1 + 2 * usize::from(traits.has_contexts()) + usize::from(traits.positional);
-        let room = Room {
+        let room = ScratchCapacity {
             working: wanted.min(share / tuple_bytes.max(1)).max(1).next_multiple_of(PADDING),
             lanes: self
                 .lanes_pitch(x_len)
@@ -132,12 +134,12 @@ impl Stage {
         };
 
         let memory = &mut self.memory;
-        memory.room = Room { working, lanes, feed };
+        memory.room = ScratchCapacity { working, lanes, feed };
         if self.fed {
             memory.feed = ledger.book(traits.element, feed);
         }
         if working > 0 {
-            memory.facts = ledger.book(traits.working, working);
+            memory.block_info = ledger.book(traits.working, working);
         }
         if self.walk == Walk::Narrow && traits.positional {
             memory.positions = ledger.book(Tuple { words: 1, ..traits.working }, lanes);

@@ -10,7 +10,7 @@ use crate::tuning::{
     STORED_STATES_BYTES, STORED_STATES_SHARE, THREAD_SCRATCH_BYTES, TRANSPOSED_TILE,
 };
 use crate::walk::Choice;
-use crate::{Band, Columns, Dim, Machine, Problem, Stage, Term, Tuple, Work};
+use crate::{Band, Columns, Dim, Machine, Problem, Stage, SymbolicSize, Tuple, Work};
 
 /// How to run a problem.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +34,7 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Phase {
     /// The kept dimensions, then the runs'; outermost first.
-    pub dims: Vec<Dim<Term>>,
+    pub dims: Vec<Dim<SymbolicSize>>,
     /// How many are kept.
     pub kept: usize,
     /// Innermost first.
@@ -102,8 +102,8 @@ fn store_inner_states(all: &mut Loops, problem: &Problem, machine: Machine) -> O
     };
     let small_beside_input = points(loops.runs.len()).saturating_mul(traits.element.bytes()) / STORED_STATES_SHARE;
     let room = small_beside_input.clamp(STORED_STATES_BYTES, machine.threads * STORED_STATES_BYTES);
-    let would_fuse = |pair: &[Dim<Term>]| {
-        let [outer, inner] = [pair[0], pair[1]].map(|dim| Dim { output: Term::ZERO, ..dim });
+    let would_fuse = |pair: &[Dim<SymbolicSize>]| {
+        let [outer, inner] = [pair[0], pair[1]].map(|dim| Dim { output: SymbolicSize::ZERO, ..dim });
         outer.continues(&inner, &operands) && pair[1].at(bounds).len < REORDERED_LEN as isize
     };
     let reorders = is_fixed
@@ -115,16 +115,16 @@ fn store_inner_states(all: &mut Loops, problem: &Problem, machine: Machine) -> O
 
     let mut outer = Loops { kept: loops.kept.clone(), runs: loops.runs.drain(..runs).collect() };
     loops.kept.clear();
-    let mut step = Term::ONE;
+    let mut step = SymbolicSize::ONE;
     for dim in outer.runs.iter_mut().flatten().chain(&mut outer.kept).rev() {
         loops.kept.push(Dim { output: step, ..*dim });
-        *dim = Dim { input: step, index: Term::ZERO, ..*dim };
+        *dim = Dim { input: step, index: SymbolicSize::ZERO, ..*dim };
         step = step.times(dim.len);
     }
     loops.kept.reverse();
     loops.kept = coalesce(std::mem::take(&mut loops.kept), &operands);
     for run in &mut outer.runs {
-        let len = run.iter().fold(Term::ONE, |len, dim| len.times(dim.len));
+        let len = run.iter().fold(SymbolicSize::ONE, |len, dim| len.times(dim.len));
         *run = vec![Dim { len, direction: None, ..run[run.len() - 1] }];
     }
     if outer.runs.is_empty() {

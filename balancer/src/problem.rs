@@ -1,18 +1,18 @@
 //! What the planner is told.
 
-use crate::Term;
+use crate::SymbolicSize;
 
 /// One axis of a problem's points.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Axis {
     /// Its length, which is at least 1 at the bounds.
-    pub len: Term,
+    pub len: SymbolicSize,
     /// Whether it is reduced.
     pub reduced: bool,
 }
 
 /// An array's stride along each axis, in elements. It is 0 where the array is reused.
-pub type Strides = Vec<Term>;
+pub type Strides = Vec<SymbolicSize>;
 
 /// The size of a tuple, whose words are stored in separate columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +42,7 @@ pub struct Traits {
     pub element: Tuple,
     /// An unfinished result.
     pub state: Tuple,
-    /// Room for any tuple that the reducer works with.
+    /// ScratchCapacity for any tuple that the reducer works with.
     pub working: Tuple,
     /// The widest value in the innermost loop, in bytes.
     pub lane_bytes: usize,

@@ -11,7 +11,7 @@ use crate::tuning::{
     ACROSS_ROW_TILE_BYTES, MOST_TILE_ROWS, OPERATIONS_PER_CYCLE, REVISITED_TILE_BYTES, TRANSPOSED_ROW_TILE_BYTES,
     UNEVEN_TILES_ALLOWANCE, WAKING_CYCLES,
 };
-use crate::{Axis, Dim, MAX_DIMS, Machine, PADDING, Problem, Strides, Term};
+use crate::{Axis, Dim, MAX_DIMS, Machine, PADDING, Problem, Strides, SymbolicSize};
 
 /// How the rows of a problem fall into tiles.
 #[derive(Clone, Debug)]
@@ -31,10 +31,10 @@ pub struct RowTiles {
     /// The most threads that take tiles of their own, and the most that share one tile.
     pub threads: [usize; 2],
     /// The loops over tiles, outermost first, as lengths along axes. The last is the one that is cut.
-    loops: Vec<(usize, Term)>,
+    loops: Vec<(usize, SymbolicSize)>,
     /// The rows of a tile for each point of the axis that is cut.
-    inner_rows: Term,
-    row_len: Term,
+    inner_rows: SymbolicSize,
+    row_len: SymbolicSize,
     /// The size of an element of the widest array.
     point_bytes: usize,
     point_cycles: f64,
@@ -60,16 +60,17 @@ impl RowTiles {
     /// `problem` covers all stages. `arrays` has the strides and the element size of what they touch at each point.
     pub fn new(problem: &Problem, arrays: &[(&Strides, usize)], machine: Machine) -> Self {
         let (bounds, kept) = (&problem.bounds, simplify(problem).kept);
-        let at_bounds = |len: Term| len.at(bounds) as usize;
+        let at_bounds = |len: SymbolicSize| len.at(bounds) as usize;
         let reduced = || problem.axes.iter().enumerate().filter(|(_, axis)| axis.reduced);
-        let row_len = reduced().fold(Term::ONE, |len, (_, axis)| len.times(axis.len));
+        let row_len = reduced().fold(SymbolicSize::ONE, |len, (_, axis)| len.times(axis.len));
 
         // The rows that are interleaved in an array: those whose elements lie nearer than a row's own do.
         let interleaved_rows = |strides: &Strides| -> usize {
-            let distance = |step: Term| Some(step.at(bounds).unsigned_abs()).filter(|&distance| distance > 0);
+            let distance = |step: SymbolicSize| Some(step.at(bounds).unsigned_abs()).filter(|&distance| distance > 0);
             let along = reduced().filter(|(_, axis)| at_bounds(axis.len) > 1);
             let Some(nearest) = along.filter_map(|(axis, _)| distance(strides[axis])).min() else { return 1 };
-            let is_nearer = |dim: &&Dim<Term>| distance(dim.step_through(strides)).is_some_and(|own| own < nearest);
+            let is_nearer =
+                |dim: &&Dim<SymbolicSize>| distance(dim.step_through(strides)).is_some_and(|own| own < nearest);
             kept.iter().filter(is_nearer).map(|dim| at_bounds(dim.len)).product()
         };
         let rows_for = |bytes: usize, strides: &Strides, size: usize| interleaved_rows(strides).min(bytes / size);
@@ -82,16 +83,16 @@ impl RowTiles {
             axes: problem
                 .axes
                 .iter()
-                .map(|&axis| if axis.reduced { axis } else { Axis { len: Term::ONE, ..axis } })
+                .map(|&axis| if axis.reduced { axis } else { Axis { len: SymbolicSize::ONE, ..axis } })
                 .collect(),
             bounds: [&bounds[..], &[1]].concat(),
             is_dynamic: problem.is_dynamic,
-            row_strides: vec![Term::ZERO; problem.axes.len()],
+            row_strides: vec![SymbolicSize::ZERO; problem.axes.len()],
             most_rows: 1,
             are_rows_contiguous: interleaved_rows(&problem.input) == 1,
             threads: [machine.threads; 2],
             loops: kept.iter().filter_map(|dim| Some((usize::from(dim.direction?.axis), dim.len))).collect(),
-            inner_rows: Term::ONE,
+            inner_rows: SymbolicSize::ONE,
             row_len,
             point_bytes: arrays.iter().map(|&(_, size)| size).fold(1, usize::max),
             point_cycles: (operations * problem.traits.lane_bytes) as f64
@@ -122,7 +123,7 @@ impl RowTiles {
         let most = if self.is_dynamic { len.min((MOST_TILE_ROWS / inner_rows).max(1)) } else { step };
         self.is_dynamic |= len % step != 0;
         self.axes[axis].len =
-            if self.is_dynamic { Term::variable(bounds.len()) } else { Term::constant(step as isize) };
+            if self.is_dynamic { SymbolicSize::variable(bounds.len()) } else { SymbolicSize::constant(step as isize) };
         (self.bounds[bounds.len()], self.row_strides[axis], self.most_rows) =
             (most, self.inner_rows, most * inner_rows);
     }

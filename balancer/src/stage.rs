@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::memory::{PADDING, StageMemory};
 use crate::tuning::*;
 use crate::walk::{Candidate, Choice};
-use crate::{BLOCK, Band, Dim, LANES, Term, Traits, Walk};
+use crate::{BLOCK, Band, Dim, LANES, SymbolicSize, Traits, Walk};
 
 /// How the lanes of a vector lie in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,7 +23,7 @@ impl Access {
     pub const BROADCAST: Self = Self::Step(0);
 
     /// The access for lanes that are `step` elements apart.
-    pub fn of(step: Term) -> Self {
+    pub fn of(step: SymbolicSize) -> Self {
         step.known().filter(|step| step.unsigned_abs() <= KNOWN_STEP).map_or(Self::Strided, Self::Step)
     }
 }
@@ -72,7 +72,7 @@ pub struct Tile {
 
 /// How large a tile may be.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Room {
+pub(crate) struct ScratchCapacity {
     /// Tuples in each working buffer.
     pub working: usize,
     /// Tuples in each buffer that a narrow walk keeps all lanes in.
@@ -158,7 +158,7 @@ impl Stage {
     }
 
     /// The largest tile that suits the caches and fits `room`, within `x_len` by `y_len` points.
-    pub(crate) fn tile(&self, dims: &[Dim], x_len: usize, y_len: usize, room: Room) -> Tile {
+    pub(crate) fn tile(&self, dims: &[Dim], x_len: usize, y_len: usize, room: ScratchCapacity) -> Tile {
         let len = self.run_len(dims);
         let bytes = self.traits.element.bytes();
         let revisits = self.traits.passes > 1;

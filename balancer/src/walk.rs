@@ -7,7 +7,7 @@ use crate::tuning::{
     BRIEF_CALL_ELEMENTS, DIRECT_OPERATIONS, DIRECT_RUN, FEW_POINTS, GATHER_CYCLES, NARROW_ROW_BYTES, NARROW_RUN,
     NARROW_SPACED_ROW_BYTES, OPERATIONS_PER_CYCLE, ROW_CYCLES, SCATTERED_LINE_CYCLES, SHUFFLED_ELEMENTS,
 };
-use crate::{BLOCK, Dim, LANES, Term, Traits};
+use crate::{BLOCK, Dim, LANES, SymbolicSize, Traits};
 
 /// The shape of a stage's loops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +36,7 @@ pub(crate) struct Candidate {
 
 /// A run, and the dimensions that could lie across it.
 pub(crate) struct Choice<'a> {
-    pub terms: &'a [Dim<Term>],
+    pub terms: &'a [Dim<SymbolicSize>],
     /// The same at their bounds, cut to what the stage is asked for at once.
     pub dims: &'a [Dim],
     pub free: &'a [usize],
@@ -50,7 +50,7 @@ pub(crate) struct Choice<'a> {
 impl Choice<'_> {
     /// Every way to walk a run of one dimension that lies in memory, the best first.
     pub fn in_memory(&self) -> Vec<Candidate> {
-        let adjacent = |x: &Dim<Term>| self.terms[self.run.start].input == x.input.times(x.len);
+        let adjacent = |x: &Dim<SymbolicSize>| self.terms[self.run.start].input == x.input.times(x.len);
         let mut candidates = vec![self.along(self.load(&self.dims[self.run.start], self.len()))];
         candidates.extend(self.free.iter().map(|&x| {
             let (adjacent, columns) = (adjacent(&self.terms[x]), self.dims[x].len as usize);

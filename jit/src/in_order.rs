@@ -19,7 +19,7 @@ pub struct InOrder {
 /// Where a function finds the fold so far, or leaves it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub enum Place {
+pub enum FoldLocation {
     Destination,
     Carry,
 }
@@ -35,14 +35,14 @@ impl InOrder {
     }
 
     /// `(fold so far, if any; sources) -> fold`, for at least one source.
-    pub fn function(self, from: Option<Place>, sources: usize, to: Place) -> Function {
-        let so_far = from.map(|place| if place == Place::Carry { self.carry() } else { self.destination });
+    pub fn function(self, from: Option<FoldLocation>, sources: usize, to: FoldLocation) -> Function {
+        let so_far = from.map(|place| if place == FoldLocation::Carry { self.carry() } else { self.destination });
         let parameters: Vec<Type> = so_far.into_iter().chain(iter::repeat_n(self.source, sources)).collect();
         let op = self.search().map_or(Binary::Add, |search| search.monoid().op);
         Function::new(&parameters, |_, terms| {
-            let first = if from == Some(Place::Carry) { terms[0] } else { self.enter(terms[0]) };
+            let first = if from == Some(FoldLocation::Carry) { terms[0] } else { self.enter(terms[0]) };
             let fold = terms[1..].iter().fold(first, |fold, &term| fold.binary(op, self.enter(term)));
-            vec![if to == Place::Carry { fold } else { self.leave(fold) }]
+            vec![if to == FoldLocation::Carry { fold } else { self.leave(fold) }]
         })
     }
 

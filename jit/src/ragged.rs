@@ -1,6 +1,6 @@
 //! A reduction of rows of unequal length, as every target sees it.
 
-use crate::reducer::{Fact, Reducer, Total};
+use crate::reducer::{BlockInfo, FinishParameter, Reducer};
 use crate::scalar::{Binary, Bound, Expr, Function, Scalar, Source, Type};
 
 /// Corrections up to this are taken from a count as integers, which spares the conversions to and from f64.
@@ -17,7 +17,7 @@ pub struct Ragged {
     pub map: Function,
     /// It ranks no blocks.
     pub reducer: Reducer,
-    /// The bits of the correction for each of its totals.
+    /// The bits of the correction for each of its finish parameters.
     pub corrections: Vec<u64>,
     /// Yields the outputs' words. It holds the reducer's results; `Scalar(0)` is the row's length, the operands are the
     /// words that the first output had, and the numbers are of the inputs' type.
@@ -44,8 +44,9 @@ impl Ragged {
                 (first..first + words).map(|word| tracer.get(source(word), ty)).collect()
             };
             // Adding +0 turns a sum of -0 into +0.
-            let sum: Vec<Expr> = value(Source::Held, 0).into_iter().map(|sum| sum + sum.number(0.0)).collect();
-            let (alpha, beta, y) = (value(Source::Number, 0), value(Source::Number, words), value(Source::Operand, 0));
+            let sum: Vec<Expr> = value(Source::StateWord, 0).into_iter().map(|sum| sum + sum.number(0.0)).collect();
+            let (alpha, beta, y) =
+                (value(Source::Uniform, 0), value(Source::Uniform, words), value(Source::Operand, 0));
             let result = match (words, accumulates) {
                 (_, false) => scale(&alpha, &sum),
                 (1, true) => vec![alpha[0].fma(sum[0], beta[0] * y[0])],
@@ -75,16 +76,16 @@ impl Ragged {
     /// `(fold, context, count, first index) ->` the next context or the state, for a block of `count` elements. Its
     /// first index, within its row, is an `I64`.
     pub fn close(&self, pass: usize) -> Function {
-        let (close, facts) = (&self.reducer.passes[pass].close, &self.reducer.facts);
-        let own = &close.parameters()[..close.parameters().len() - facts.len()];
+        let (close, block_info) = (&self.reducer.passes[pass].close, &self.reducer.block_info);
+        let own = &close.parameters()[..close.parameters().len() - block_info.len()];
         Function::new(&[own, &[Type::I32, Type::I64]].concat(), |graph, v| {
             let &[ref own @ .., count, first] = v else { unreachable!() };
-            let facts = facts.iter().map(|fact| match *fact {
-                Fact::Count(ty) => count.cast(ty),
-                Fact::FirstIndex => first,
-                Fact::IndexStep => graph.constant(Scalar::from_bits(Type::I64, 1)),
+            let block_info = block_info.iter().map(|fact| match *fact {
+                BlockInfo::Count(ty) => count.cast(ty),
+                BlockInfo::FirstIndex => first,
+                BlockInfo::IndexStep => graph.constant(Scalar::from_bits(Type::I64, 1)),
             });
-            close.call(graph, &own.iter().copied().chain(facts).collect::<Vec<_>>())
+            close.call(graph, &own.iter().copied().chain(block_info).collect::<Vec<_>>())
         })
     }
 
@@ -101,30 +102,36 @@ impl Ragged {
                 let kept = state.iter().zip(&reducer.identity);
                 state = kept.map(|(&word, &none)| is_empty.select(graph.constant(none), word)).collect();
             }
-            let totals = reducer.totals.iter().zip(&self.corrections);
-            state.extend(totals.map(|(&total, &correction)| total_of(total, len, f64::from_bits(correction))));
+            let finish_parameters = reducer.finish_parameters.iter().zip(&self.corrections);
+            state.extend(
+                finish_parameters.map(|(&total, &correction)| total_of(total, len, f64::from_bits(correction))),
+            );
             let results = reducer.finish.call(graph, &state);
             let argument = |source: &Source| match *source {
-                Source::Held(word) => results[word],
-                Source::Scalar(_) => len.cast(Type::I64),
+                Source::StateWord(word) => results[word],
+                Source::UserScalar(_) => len.cast(Type::I64),
                 Source::Operand(word) => given[word],
-                Source::Number(number) => given[self.accumulated() + number],
+                Source::Uniform(number) => given[self.accumulated() + number],
             };
             self.after.function.call(graph, &self.after.sources.iter().map(argument).collect::<Vec<_>>())
         })
     }
 }
 
-/// [`Total::value`], for a length that is known only when the kernel runs.
-fn total_of(total: Total, len: Expr<'_>, correction: f64) -> Expr<'_> {
+/// [`FinishParameter::value`], for a length that is known only when the kernel runs.
+fn total_of(total: FinishParameter, len: Expr<'_>, correction: f64) -> Expr<'_> {
     let freedom = match total {
-        Total::Count(ty) => return len.cast(ty),
-        Total::DegreesOfFreedom(ty) if (0.0..=SMALL_CORRECTION).contains(&correction) && correction.fract() == 0.0 => {
+        FinishParameter::Count(ty) => return len.cast(ty),
+        FinishParameter::DegreesOfFreedom(ty)
+            if (0.0..=SMALL_CORRECTION).contains(&correction) && correction.fract() == 0.0 =>
+        {
             (len - len.pattern(correction as u64)).cast(ty)
         }
-        Total::DegreesOfFreedom(_) => len.cast(Type::F64) - len.constant(Scalar::number(Type::F64, correction)),
+        FinishParameter::DegreesOfFreedom(_) => {
+            len.cast(Type::F64) - len.constant(Scalar::number(Type::F64, correction))
+        }
     };
-    let (Total::Count(ty) | Total::DegreesOfFreedom(ty)) = total;
+    let (FinishParameter::Count(ty) | FinishParameter::DegreesOfFreedom(ty)) = total;
     let nan = freedom.number(f64::NAN);
     len.gt(len.pattern(0)).select(freedom.gt(freedom.number(0.0)).select(freedom, nan), nan).cast(ty)
 }

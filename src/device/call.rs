@@ -20,7 +20,7 @@ use crate::partials::Tile;
 use crate::partials::gpu::TileCode;
 use crate::program::{Signature, UniformValues};
 use crate::ranges::gpu::RangeCode;
-use crate::segments::Definition;
+use crate::segments::CheckedSegmentReduce;
 use crate::segments::gpu::{self as segments, SegmentCode};
 use crate::{
     Accumulator, DType, DeviceSegments, Element, Error, FusedKernel, Kernel, RangeCopier, Ranges, Reducer2d,
@@ -45,7 +45,7 @@ pub struct GpuCall<'a, M> {
 #[derive(Clone, Copy)]
 enum Work<'a> {
     Program(&'a Signature, &'a GpuCode),
-    Segments(&'a Definition, &'a SegmentCode, &'a DeviceSegments),
+    Segments(&'a CheckedSegmentReduce, &'a SegmentCode, &'a DeviceSegments),
     Analysis(&'a DeviceSegments),
     Tile { code: &'a TileCode, rows: usize, columns: usize },
     Ranges(&'a RangeCode, &'a Ranges),
@@ -53,7 +53,7 @@ enum Work<'a> {
 
 /// Where some device memory is.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct DeviceLocation {
     /// Addresses compare only within one space.
     pub space: u64,
     pub address: u64,
@@ -207,7 +207,7 @@ impl<'a, M> GpuCall<'a, M> {
         self
     }
 
-    pub(super) fn check(self, target: Target, place: impl Fn(&M) -> Place) -> Result<Job<'a, M>, Error> {
+    pub(super) fn check(self, target: Target, place: impl Fn(&M) -> DeviceLocation) -> Result<Job<'a, M>, Error> {
         let timer = RunTimer::start();
         let wrong_target = || error!(Target, "the kernel is for {}, and cannot run on {target}", self.target);
         let work = self.work.filter(|_| self.target == target).ok_or_else(wrong_target)?;
@@ -269,7 +269,7 @@ impl<'a, M> GpuCall<'a, M> {
     }
 }
 
-impl Place {
+impl DeviceLocation {
     fn bytes(self) -> Result<Buffer, Error> {
         let (address, bytes) = (self.address as usize, self.bytes);
         ensure!(address.checked_add(bytes).is_some(), Buffer, "a buffer runs past the last address");

@@ -18,7 +18,7 @@ use foldsmith_gpu::cuda::Driver;
 use smallvec::SmallVec;
 
 use super::GpuCall;
-use super::call::{Job, Place};
+use super::call::{DeviceLocation, Job};
 use crate::gpu::refusal;
 use crate::{Error, Target};
 
@@ -73,8 +73,8 @@ impl GpuCall<'_, Memory> {
     /// If the kernel is for another target; if a buffer is missing, too short, misaligned or overlaps another; if the
     /// shape does not fit; or if the driver refuses.
     pub unsafe fn launch(self, stream: Stream) -> Result<(), Error> {
-        let Job { launches, memories, scratch, scratch_bytes, report } =
-            self.check(Target::Cuda, |memory| Place { space: 0, address: memory.address, bytes: memory.bytes })?;
+        let Job { launches, memories, scratch, scratch_bytes, report } = self
+            .check(Target::Cuda, |memory| DeviceLocation { space: 0, address: memory.address, bytes: memory.bytes })?;
         let handle = std::ptr::with_exposed_provenance_mut(stream.handle);
         let launch = || {
             let driver = Driver::get()?;

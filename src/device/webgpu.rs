@@ -23,7 +23,7 @@ use smallvec::SmallVec;
 use wgpu::{Buffer, BufferSlice, CommandEncoder};
 
 use super::GpuCall;
-use super::call::{Job, Place};
+use super::call::{DeviceLocation, Job};
 use crate::gpu::refusal;
 use crate::{Error, Target};
 
@@ -60,7 +60,11 @@ impl<'b> GpuCall<'_, BufferSlice<'b>> {
             let mut seen = seen.borrow_mut();
             seen.push(slice.buffer());
             let space = seen.iter().take_while(|&&buffer| buffer != slice.buffer()).count() as u64;
-            Place { space, address: slice.offset(), bytes: usize::try_from(slice.size()).unwrap_or(usize::MAX) }
+            DeviceLocation {
+                space,
+                address: slice.offset(),
+                bytes: usize::try_from(slice.size()).unwrap_or(usize::MAX),
+            }
         };
         let Job { launches, memories, scratch, scratch_bytes, report } = self.check(Target::Wgpu, place)?;
         let own = (scratch.is_none() && scratch_bytes > 0).then(|| device.0.allocate(scratch_bytes));

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::sync::Arc;
 
 use super::limits;
-use super::reducer::Definition;
+use super::reducer::ReducerFormulas;
 use crate::lazy::Lazy;
 use crate::{DType, Op};
 
@@ -66,7 +66,7 @@ pub(super) enum Reduction {
     ScaledSquares,
     /// The mean; the mean and the variance of the elements times such a scale; the scale; and its reciprocal.
     ScaledMoments,
-    Own(Arc<Definition>),
+    Own(Arc<ReducerFormulas>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -62,7 +62,7 @@ impl Fuse {
 
         // Reductions that follow each other share one layout, which the order of memory could not promise.
         let order = if reductions.len() > 1 { Order::Logical } else { self.order };
-        let Staged { stages, totals, derived } = cut_into_stages(
+        let Staged { stages, finish_parameters, derived } = cut_into_stages(
             reductions,
             [(results, result_operands), (writes, write_operands)],
             &mut operands,
@@ -71,7 +71,7 @@ impl Fuse {
         let check = (!overflow_checks.is_empty()).then(|| -> ScalarCheck {
             Box::new(move |scalar| overflow_checks.run(|number| Interval::only(scalar(number).integer())))
         });
-        let uniforms = Uniforms { scalars: self.scalars.to_vec(), totals, derived, check };
+        let uniforms = Uniforms { scalars: self.scalars.to_vec(), finish_parameters, derived, check };
         Ok(Lowered {
             program: Program { space: space.clone(), operands, stages, uniforms: uniforms.types(), order },
             signature: Signature { space, arrays, inputs, uniforms, in_place, needs_elements, plain: None },

@@ -22,7 +22,7 @@ pub(crate) fn ragged(dtype: DType, results: &[Expr]) -> Result<(Ragged, Vec<DTyp
     functions.check_results_use_none_of(&[0], 1)?;
     let Functions { reductions, results: after, dtypes, overflow_checks, .. } = functions;
     ensure!(reductions.len() <= 1, Argument, "in segments, a reduction cannot be used within another");
-    let Some(Reductions { map, factors, totals, .. }) = reductions.first() else {
+    let Some(Reductions { map, factors, finish_parameters, .. }) = reductions.first() else {
         return Err(error!(Argument, "the results have no reduction"));
     };
     if map.sources != [Source::Operand(0)] {
@@ -41,7 +41,7 @@ pub(crate) fn ragged(dtype: DType, results: &[Expr]) -> Result<(Ragged, Vec<DTyp
         words: 1,
         map: Function::identity(&[dtype.scalar()]),
         reducer,
-        corrections: totals.iter().map(|&(_, correction)| correction.to_bits()).collect(),
+        corrections: finish_parameters.iter().map(|&(_, correction)| correction.to_bits()).collect(),
         after,
         numbers: 0,
         position: distinct(results.iter())

@@ -26,7 +26,7 @@ use super::{Expr, limits};
 #[derive(Clone)]
 #[must_use]
 pub struct Reducer {
-    definition: Definition,
+    definition: ReducerFormulas,
     finish: Option<Arc<Finish>>,
 }
 
@@ -34,7 +34,7 @@ type Finish = dyn Fn(&[Expr]) -> Vec<Expr> + Send + Sync;
 
 /// The slots of `join` and `step` are the state, and then another state or the element.
 #[derive(Clone, Hash)]
-pub(super) struct Definition {
+pub(super) struct ReducerFormulas {
     pub init: Vec<Expr>,
     pub join: Vec<Expr>,
     /// With the words in an element.
@@ -42,7 +42,7 @@ pub(super) struct Definition {
     pub in_any_order: bool,
 }
 
-impl Definition {
+impl ReducerFormulas {
     pub fn depth(&self) -> usize {
         let step = self.step.iter().flat_map(|(_, step)| step);
         self.init.iter().chain(&self.join).chain(step).map(Expr::depth).fold(0, usize::max)
@@ -67,7 +67,7 @@ impl Reducer {
     pub fn new(init: impl IntoIterator<Item: Into<Expr>>, join: impl FnOnce(&[Expr], &[Expr]) -> Vec<Expr>) -> Self {
         let init: Vec<Expr> = init.into_iter().take(limits::WORDS + 1).map(Into::into).collect();
         let join = trace(init.len(), init.len(), join);
-        Self { definition: Definition { init, join, step: None, in_any_order: false }, finish: None }
+        Self { definition: ReducerFormulas { init, join, step: None, in_any_order: false }, finish: None }
     }
 
     /// `step(state, element)` takes in an element of `words` values.

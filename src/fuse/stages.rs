@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use foldsmith_jit::reducer::{Reducer, Total};
+use foldsmith_jit::reducer::{FinishParameter, Reducer};
 use foldsmith_jit::scalar::{Bound, Source};
 
 use super::lower::Reductions;
@@ -21,7 +21,7 @@ const PER_POINT: u8 = u8::MAX;
 pub(super) struct Staged {
     pub stages: Vec<Stage>,
     /// The first uniforms, each with its correction.
-    pub totals: Vec<(Total, f64)>,
+    pub finish_parameters: Vec<(FinishParameter, f64)>,
     /// Yields the other uniforms from the scalars.
     pub derived: Option<Bound>,
 }
@@ -48,9 +48,9 @@ pub(super) fn cut_into_stages(
     for number in (0..per_row_stages).rev() {
         let (level, first) = (PER_ROW + number as u8, operands.len());
         let level_of = |source| match source {
-            Source::Scalar(_) | Source::Number(_) => PER_CALL,
+            Source::UserScalar(_) | Source::Uniform(_) => PER_CALL,
             Source::Operand(operand) => operand_levels[operand],
-            Source::Held(word) => held_levels[word],
+            Source::StateWord(word) => held_levels[word],
         };
         let row_values = all.hoist(level_of, level, |position| Source::Operand(first + position));
         let row_value = |ty| Operand::new(Storage::RowValue, ty, operands[0].strides.clone());
@@ -65,9 +65,10 @@ pub(super) fn cut_into_stages(
     }
     check_handed_on("row", operands.len() - given_operands)?;
 
-    let totals: Vec<(Total, f64)> = reductions.iter().flat_map(|own| own.totals.iter().copied()).collect();
-    let level_of = |source| if let Source::Scalar(_) = source { PER_CALL } else { PER_POINT };
-    let derived = all.hoist(level_of, PER_CALL, |position| Source::Number(totals.len() + position));
+    let finish_parameters: Vec<(FinishParameter, f64)> =
+        reductions.iter().flat_map(|own| own.finish_parameters.iter().copied()).collect();
+    let level_of = |source| if let Source::UserScalar(_) = source { PER_CALL } else { PER_POINT };
+    let derived = all.hoist(level_of, PER_CALL, |position| Source::Uniform(finish_parameters.len() + position));
     check_handed_on("call", derived.function.results().len())?;
 
     let (mut stages, mut first_total) = (Vec::new(), 0);
@@ -77,13 +78,13 @@ pub(super) fn cut_into_stages(
             let map = all.part(map);
             let reducer = Reducer::product(&own.factors, &map.function.result_types());
             function = after_finish(&function, &Stage::finish_of(&reducer, first_total), own.results.start);
-            (kind, first_total) = (StageKind::Reduce { map, reducer }, first_total + own.totals.len());
+            (kind, first_total) = (StageKind::Reduce { map, reducer }, first_total + own.finish_parameters.len());
         }
         stages.push(Stage { kind, function, outputs });
     }
     stages.push(Stage { kind: StageKind::PerPoint, function: all.part(write), outputs: write_operands });
     stages.retain(|stage| !stage.outputs.is_empty());
-    Ok(Staged { stages, totals, derived: (!derived.function.results().is_empty()).then_some(derived) })
+    Ok(Staged { stages, finish_parameters, derived: (!derived.function.results().is_empty()).then_some(derived) })
 }
 
 /// A stage for each row, with its functions as parts of a [`Joint`].
@@ -127,10 +128,9 @@ impl Joint {
 fn after_finish(function: &Bound, finish: &Bound, first: usize) -> Bound {
     Bound::new(|tracer| {
         let results = finish.call(tracer, None);
-        function.call_with(
-            tracer,
-            |source| if let Source::Held(word) = source { Some(results[word - first]) } else { None },
-        )
+        function.call_with(tracer, |source| {
+            if let Source::StateWord(word) = source { Some(results[word - first]) } else { None }
+        })
     })
 }
 

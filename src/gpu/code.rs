@@ -8,7 +8,7 @@ use std::slice;
 
 use foldsmith_balancer::grid::tuning::VECTOR_BYTES;
 use foldsmith_balancer::grid::{Device, Grid, SCRATCH_ALIGNMENT};
-use foldsmith_balancer::{Form, Term, Tuple, Work};
+use foldsmith_balancer::{Form, SymbolicSize, Tuple, Work};
 use foldsmith_gpu::{Launch, Staged};
 use foldsmith_targets::DefaultFloatMode;
 use once_cell::race::OnceBox;
@@ -183,7 +183,7 @@ impl GpuCode {
         let part = |stages, row_value_bytes| Part { stages, grid: self.grid(stages, alignment), row_value_bytes };
         let whole = part(&program.stages[..], 0);
         let is_per_row = |stage: &Stage| matches!(stage.kind, StageKind::PerRow);
-        if program.stages.len() == 1 || (whole.grid.sweeps.len() == 1 && !program.stages.iter().any(is_per_row)) {
+        if program.stages.len() == 1 || (whole.grid.launches.len() == 1 && !program.stages.iter().any(is_per_row)) {
             return vec![whole];
         }
         let row_value_bytes = self.row_value_offsets()[program.operands.len()];
@@ -200,8 +200,11 @@ impl GpuCode {
         let (first, leader) = (&stages[0], &program.operands[program.leader(&stages[0])]);
 
         // A thread's registers go to every array that has an element for each of the leader's.
-        let is_streamed = |strides: &[Term]| {
-            strides.iter().zip(&leader.strides).all(|(&own, &led)| own != Term::ZERO || led == Term::ZERO)
+        let is_streamed = |strides: &[SymbolicSize]| {
+            strides
+                .iter()
+                .zip(&leader.strides)
+                .all(|(&own, &led)| own != SymbolicSize::ZERO || led == SymbolicSize::ZERO)
         };
         let touched =
             if first.reduction().is_some() { first.touched_at_each_point() } else { first.touched().collect() };
@@ -243,9 +246,9 @@ impl GpuCode {
                     states_offset: row_value_bytes,
                 };
                 planned.extend(
-                    grid.sweeps
+                    grid.launches
                         .into_iter()
-                        .map(|sweep| PlannedLaunch::new(&resources, sweep))
+                        .map(|plan| PlannedLaunch::new(&resources, plan))
                         .collect::<Result<Vec<_>, _>>()?,
                 );
             }

@@ -1,11 +1,11 @@
-//! One sweep of a program: its kernel, and the arguments of that for any call.
+//! One launch of a program: its kernel, and how a call gets the kernel's arguments.
 
 use std::sync::Arc;
 
 use foldsmith_balancer::grid::tuning::{KNOWN_STEP, VECTOR_BYTES};
-use foldsmith_balancer::grid::{Leaf, Sweep, Track};
-use foldsmith_balancer::{Columns, Term};
-use foldsmith_gpu::kernels::{self, Fold, FoldStage, Recipe, Role, Store, bind_columns};
+use foldsmith_balancer::grid::{LaunchPlan, Leaf, Track};
+use foldsmith_balancer::{Columns, SymbolicSize};
+use foldsmith_gpu::kernels::{self, Fold, FoldStage, KernelSpec, Role, Store, bind_columns};
 use foldsmith_gpu::{Binding, Launch, Shader};
 use foldsmith_jit::scalar::Type;
 
@@ -29,10 +29,10 @@ pub(super) struct Resources<'a> {
 
 pub(super) struct PlannedLaunch {
     pub shader: Arc<Shader>,
-    sweep: Sweep,
+    plan: LaunchPlan,
     /// The first buffers and the first parameters, which are for stored states.
     of_states: (Vec<Binding>, Vec<u64>),
-    /// The sizes of the sweep that are compiled in.
+    /// The sizes of the launch that are compiled in.
     known_sizes: Vec<Option<isize>>,
     operands: Vec<PassedOperand>,
 }
@@ -47,10 +47,10 @@ struct PassedOperand {
 }
 
 impl PlannedLaunch {
-    pub fn new(resources: &Resources, sweep: Sweep) -> Result<Self, Error> {
+    pub fn new(resources: &Resources, plan: LaunchPlan) -> Result<Self, Error> {
         let Resources { program, stages, index, scratch_memory, .. } = *resources;
-        check_workgroups(sweep.sizes(&program.space.bounds).workgroups())?;
-        let (reads_points, finishes) = (sweep.layout.leaf == Leaf::Elements, sweep.sink.is_none());
+        check_workgroups(plan.sizes(&program.space.bounds).workgroups())?;
+        let (reads_points, finishes) = (plan.layout.leaf == Leaf::Elements, plan.sink.is_none());
         let store = |stage: &Stage| Store { function: stage.function.clone(), outputs: stage.outputs.clone() };
         let (mut folds, mut write, mut touched) = (Vec::new(), None, Vec::new());
         for stage in stages {
@@ -69,14 +69,14 @@ impl PlannedLaunch {
         }
 
         let (mut buffers, mut parameters) = (Vec::new(), Vec::new());
-        for Columns { offset, pitch } in [sweep.source, sweep.sink].into_iter().flatten() {
+        for Columns { offset, pitch } in [plan.source, plan.sink].into_iter().flatten() {
             let first = Binding { memory: scratch_memory, offset: resources.states_offset + offset, bytes: pitch };
             let (columns, pitch) = bind_columns(&folds[0].reducer.state_types(), first);
             buffers.extend(columns);
             parameters.extend(pitch);
         }
         let described: Vec<Option<kernels::Operand>> = (0..program.operands.len())
-            .map(|number| touched.contains(&number).then(|| resources.describe(number, &sweep)))
+            .map(|number| touched.contains(&number).then(|| resources.describe(number, &plan)))
             .collect();
         let passed = |(number, operand): (usize, &Option<kernels::Operand>)| {
             let offsets = resources.row_value_offsets.filter(|_| program.operands[number].storage == Storage::RowValue);
@@ -87,10 +87,10 @@ impl PlannedLaunch {
             });
             Some(PassedOperand { number, known: operand.as_ref()?.known.clone(), in_scratch })
         };
-        let (operands, known) = (described.iter().enumerate().filter_map(passed).collect(), sweep.known_sizes());
+        let (operands, known) = (described.iter().enumerate().filter_map(passed).collect(), plan.known_sizes());
         let known_sizes = known.to_vec();
         let fold = Fold {
-            layout: sweep.layout,
+            layout: plan.layout,
             known,
             index,
             operands: described,
@@ -99,8 +99,8 @@ impl PlannedLaunch {
             write,
         };
         Ok(Self {
-            shader: shader(Recipe::Fold(Box::new(fold))),
-            sweep,
+            shader: shader(KernelSpec::Fold(Box::new(fold))),
+            plan,
             of_states: (buffers, parameters),
             known_sizes,
             operands,
@@ -109,12 +109,12 @@ impl PlannedLaunch {
 
     /// The launch for a call with `shape`.
     pub fn fit(&self, program: &Program, arrays: &[Array], shape: &[usize], uniforms: &[u64]) -> Launch {
-        let ((mut buffers, mut parameters), sizes) = (self.of_states.clone(), self.sweep.sizes(shape));
+        let ((mut buffers, mut parameters), sizes) = (self.of_states.clone(), self.plan.sizes(shape));
         let unknown = |(size, known): (isize, Option<isize>)| known.is_none().then_some(size as u64);
         parameters.extend(sizes.to_vec().into_iter().zip(self.known_sizes.iter().copied()).filter_map(unknown));
         for PassedOperand { number, known, in_scratch } in &self.operands {
             let operand = &program.operands[*number];
-            parameters.extend(self.sweep.track(&operand.strides, shape).iter().zip(known.iter()).filter_map(unknown));
+            parameters.extend(self.plan.track(&operand.strides, shape).iter().zip(known.iter()).filter_map(unknown));
             buffers.extend(*in_scratch);
             if let Storage::Buffer(memory) = operand.storage {
                 buffers.push(Binding { memory, offset: 0, bytes: arrays[memory].span_at(shape) * operand.ty.size() });
@@ -126,22 +126,22 @@ impl PlannedLaunch {
 }
 
 impl Resources<'_> {
-    /// What the kernel of `sweep` is specialised on of an operand.
-    fn describe(&self, number: usize, sweep: &Sweep) -> kernels::Operand {
-        let (program, layout, operand) = (self.program, &sweep.layout, &self.program.operands[number]);
-        let (ty, steps) = (operand.ty, sweep.steps_through(&operand.strides));
+    /// What the kernel of `launch` is specialised on of an operand.
+    fn describe(&self, number: usize, plan: &LaunchPlan) -> kernels::Operand {
+        let (program, layout, operand) = (self.program, &plan.layout, &self.program.operands[number]);
+        let (ty, steps) = (operand.ty, plan.steps_through(&operand.strides));
         if operand.storage == Storage::RowValue && self.row_value_offsets.is_none() {
             return kernels::Operand { ty, role: Role::RowValue, width: 1, known: steps.map(|_| Some(0)) };
         }
         let leader = &program.operands[program.leader(&self.stages[0])];
-        let is_like_leader = layout.leaf == Leaf::Elements && steps == sweep.steps_through(&leader.strides);
+        let is_like_leader = layout.leaf == Leaf::Elements && steps == plan.steps_through(&leader.strides);
         let is_written = self.stages.iter().any(|stage| stage.outputs.contains(&number));
 
         // The most elements in an access that goes along the last of `own`, if all other steps keep it aligned.
-        let widest_along = |own: &[Term], others: &[Term], most: usize| {
+        let widest_along = |own: &[SymbolicSize], others: &[SymbolicSize], most: usize| {
             let (&step, outer) = own.split_last().expect("there is a dimension");
             let aligning = outer.iter().chain(others).chain([&steps.nested]).map(|step| step.power_of_two_factor());
-            if step == Term::ONE && most.is_power_of_two() { aligning.fold(most, usize::min) } else { 1 }
+            if step == SymbolicSize::ONE && most.is_power_of_two() { aligning.fold(most, usize::min) } else { 1 }
         };
         let widest = match operand.storage {
             Storage::Coordinate => 1,
@@ -161,7 +161,7 @@ impl Resources<'_> {
             _ => Role::Input { is_streamed: is_like_leader && layout.reads_once && width == layout.load },
         };
         let mut known = steps.map(|step| step.known().filter(|step| step.unsigned_abs() <= KNOWN_STEP));
-        known.origin = (!steps.iter().any(Term::is_negative)).then_some(0);
+        known.origin = (!steps.iter().any(SymbolicSize::is_negative)).then_some(0);
         kernels::Operand { ty, role, width, known }
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub(crate) use backend::backend;
 pub(crate) use code::{Alignment, GpuCode, alignment_of};
 use foldsmith_balancer::grid::SCRATCH_ALIGNMENT;
-use foldsmith_gpu::kernels::Recipe;
+use foldsmith_gpu::kernels::KernelSpec;
 use foldsmith_gpu::{Failure, Launch, Shader};
 use foldsmith_jit::scalar::Type;
 use foldsmith_targets::DefaultFloatMode;
@@ -23,14 +23,14 @@ use crate::inspect;
 use crate::settings::SETTINGS;
 use crate::target::Target;
 
-static SHADERS: Cache<Recipe, Arc<Shader>> = Cache::new(Holds::Code);
+static SHADERS: Cache<KernelSpec, Arc<Shader>> = Cache::new(Holds::Code);
 
 /// Whether a GPU target runs here.
 pub(crate) fn check(target: Target) -> Result<(), Error> {
     backend(target).check()
 }
 
-pub(crate) fn shader(recipe: Recipe) -> Arc<Shader> {
+pub(crate) fn shader(recipe: KernelSpec) -> Arc<Shader> {
     if let Some(shader) = SHADERS.get(&recipe) {
         return shader;
     }

@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use foldsmith_balancer::grid::tuning::VECTOR_BYTES;
-use foldsmith_gpu::kernels::{Combine, Recipe};
+use foldsmith_gpu::kernels::{Combine, KernelSpec};
 use foldsmith_gpu::{Binding, Launch, Shader, Staged};
 use foldsmith_jit::scalar::Type;
 use once_cell::race::OnceBox;
@@ -64,7 +64,7 @@ impl TileCode {
         check_workgroups(workgroups)?;
         let variant = &self.variants[power as usize][usize::from(index == Type::U64)];
         Ok(Launch {
-            shader: variant.get_or_init(|| Box::new(shader(Recipe::Combine(combine)))).clone(),
+            shader: variant.get_or_init(|| Box::new(shader(KernelSpec::Combine(combine)))).clone(),
             workgroups,
             buffers: (0..2).map(|memory| Binding { memory, offset: 0, bytes: spans[memory] * sizes[memory] }).collect(),
             parameters: [rows * row_slots, row_slots, steps[0], steps[1], distance, rounds]

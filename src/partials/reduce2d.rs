@@ -98,8 +98,8 @@ impl Reduce2d {
     pub(crate) fn compile_for(&self, target: Target) -> Result<Reducer2d, Error> {
         let _mode = DefaultFloatMode::enter();
         let code = match target.is_gpu() {
-            true => Code::Gpu(TileCode::compile(self, target)?),
-            false => Code::Cpu(Sweeps::compile(self, self.fold()?, target)?),
+            true => Reducer2dCode::Gpu(TileCode::compile(self, target)?),
+            false => Reducer2dCode::Cpu(Sweeps::compile(self, self.fold()?, target)?),
         };
         Ok(Reducer2d { problem: self.clone(), target, code })
     }
@@ -167,11 +167,11 @@ impl Reduce2d {
 pub struct Reducer2d {
     pub(super) problem: Reduce2d,
     target: Target,
-    code: Code,
+    code: Reducer2dCode,
 }
 
 #[derive(Clone)]
-enum Code {
+enum Reducer2dCode {
     Cpu(Sweeps),
     Gpu(TileCode),
 }
@@ -212,16 +212,20 @@ impl Reducer2d {
 
     #[cfg(feature = "gpu")]
     pub(crate) fn gpu_code(&self) -> Option<&TileCode> {
-        if let Code::Gpu(code) = &self.code { Some(code) } else { None }
+        if let Reducer2dCode::Gpu(code) = &self.code { Some(code) } else { None }
     }
 
     #[inline]
     pub(crate) fn check_this_thread(&self) -> Result<(), Error> {
-        if let Code::Cpu(sweeps) = &self.code { crate::target::check_this_thread(&sweeps.module) } else { Ok(()) }
+        if let Reducer2dCode::Cpu(sweeps) = &self.code {
+            crate::target::check_this_thread(&sweeps.module)
+        } else {
+            Ok(())
+        }
     }
 
     fn subject(&self) -> Subject {
-        let sweeps = if let Code::Cpu(sweeps) = &self.code { sweeps.count } else { 1 };
+        let sweeps = if let Reducer2dCode::Cpu(sweeps) = &self.code { sweeps.count } else { 1 };
         Subject { problem: self.problem.problem(), target: self.target.name(), plan: format!("{sweeps} sweep(s)") }
     }
 
@@ -248,8 +252,8 @@ impl Reducer2d {
         unsafe {
             match &self.code {
                 _ if tile.rows == 0 || tile.columns == 0 => {}
-                Code::Cpu(sweeps) => sweeps.run(&self.problem, tile),
-                Code::Gpu(code) => code.run_on_host(tile)?,
+                Reducer2dCode::Cpu(sweeps) => sweeps.run(&self.problem, tile),
+                Reducer2dCode::Gpu(code) => code.run_on_host(tile)?,
             }
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldsmith_balancer::Access;
 use foldsmith_balancer::tuning::{ALIGNED_COLUMNS, CARRY_BYTES, SOURCES_PER_SWEEP};
-use foldsmith_jit::in_order::{InOrder, Place};
+use foldsmith_jit::in_order::{FoldLocation, InOrder};
 use foldsmith_jit::loops::{Arguments, Kernel, Map, Operand, Role, Stream};
 use foldsmith_targets::{DefaultFloatMode, Module};
 
@@ -47,11 +47,11 @@ impl Sweeps {
             steps: Some(steps.map(|step| step as i64)),
             ..Operand::exact(role, 1, Access::CONTIGUOUS)
         };
-        let operand = |place: Place| match place {
-            Place::Destination => strided(DESTINATION, [problem.destination_row_step, 0]),
-            Place::Carry => Operand::scratch(Role::Extra, 1),
+        let operand = |place: FoldLocation| match place {
+            FoldLocation::Destination => strided(DESTINATION, [problem.destination_row_step, 0]),
+            FoldLocation::Carry => Operand::scratch(Role::Extra, 1),
         };
-        let sweep = |from: Option<Place>, sources: usize, to: Place| {
+        let sweep = |from: Option<FoldLocation>, sources: usize, to: FoldLocation| {
             let read = Operand { sources, ..strided(SOURCES, [problem.source_row_step, problem.source_distance]) };
             Kernel::Map(Map {
                 function: fold.function(from, sources, to),
@@ -61,16 +61,16 @@ impl Sweeps {
                 most_lanes: CACHE_LINE / carry_size,
             })
         };
-        let start = problem.accumulate.then_some(Place::Destination);
+        let start = problem.accumulate.then_some(FoldLocation::Destination);
         let last_sources = problem.sources - (count - 1) * SOURCES_PER_SWEEP;
         let kernels = if count == 1 {
-            vec![sweep(start, last_sources, Place::Destination)]
+            vec![sweep(start, last_sources, FoldLocation::Destination)]
         } else {
             let ends = [
-                sweep(start, SOURCES_PER_SWEEP, Place::Carry),
-                sweep(Some(Place::Carry), last_sources, Place::Destination),
+                sweep(start, SOURCES_PER_SWEEP, FoldLocation::Carry),
+                sweep(Some(FoldLocation::Carry), last_sources, FoldLocation::Destination),
             ];
-            let middle = (count > 2).then(|| sweep(Some(Place::Carry), SOURCES_PER_SWEEP, Place::Carry));
+            let middle = (count > 2).then(|| sweep(Some(FoldLocation::Carry), SOURCES_PER_SWEEP, FoldLocation::Carry));
             ends.into_iter().chain(middle).collect()
         };
         let list = KernelList { names: vec!["sweep"; kernels.len()], kernels };

@@ -9,7 +9,7 @@ mod uniforms;
 
 use std::ops::Range;
 
-use foldsmith_balancer::{Axis, MAX_RANK, Operands, Problem, Strides, Term, Traits, Work};
+use foldsmith_balancer::{Axis, MAX_RANK, Operands, Problem, Strides, SymbolicSize, Traits, Work};
 use foldsmith_jit::reducer::Reducer;
 use foldsmith_jit::scalar::{Bound, Expr, Source, Type};
 use rustc_hash::FxHashMap;
@@ -81,7 +81,7 @@ pub(crate) enum Storage {
 #[derive(Clone)]
 pub(crate) struct Stage {
     pub kind: StageKind,
-    /// Yields the words of the outputs. After a reduction, its [held](Source::Held) words are the row's state.
+    /// Yields the words of the outputs. After a reduction, its [held](Source::StateWord) words are the row's state.
     pub function: Bound,
     pub outputs: Vec<usize>,
 }
@@ -134,7 +134,7 @@ impl StageKind {
 }
 
 impl Stage {
-    /// Reduces the elements of `inputs` as they are, and stores the reducer's results. Its totals are the first uniforms.
+    /// Reduces the elements of `inputs` as they are, and stores the reducer's results. Its finish parameters are the first uniforms.
     pub fn plain(reducer: Reducer, inputs: Range<usize>, outputs: Range<usize>) -> Self {
         let element = inputs.zip(reducer.passes[0].element_types());
         let map = Bound::new(|tracer| element.map(|(input, &ty)| tracer.get(Source::Operand(input), ty)).collect());
@@ -145,12 +145,12 @@ impl Stage {
         }
     }
 
-    /// The results of `reducer` from its held state, with its totals in the uniforms from `first_total` on.
+    /// The results of `reducer` from its held state, with its finish parameters in the uniforms from `first_total` on.
     pub fn finish_of(reducer: &Reducer, first_total: usize) -> Bound {
         Bound::new(|tracer| {
             let argument = |(position, &ty): (usize, &Type)| match position.checked_sub(reducer.identity.len()) {
-                None => tracer.get(Source::Held(position), ty),
-                Some(total) => tracer.get(Source::Number(first_total + total), ty),
+                None => tracer.get(Source::StateWord(position), ty),
+                Some(total) => tracer.get(Source::Uniform(first_total + total), ty),
             };
             let arguments: Vec<Expr> = reducer.finish.parameters().iter().enumerate().map(argument).collect();
             reducer.finish.call(tracer.graph, &arguments)
@@ -204,7 +204,7 @@ impl Program {
     pub fn leader(&self, stage: &Stage) -> usize {
         let size = |&number: &usize| {
             let Operand { ty, strides, .. } = &self.operands[number];
-            let moving = self.space.bounds.iter().zip(strides).filter(|&(_, &stride)| stride != Term::ZERO);
+            let moving = self.space.bounds.iter().zip(strides).filter(|&(_, &stride)| stride != SymbolicSize::ZERO);
             (moving.map(|(&len, _)| len).product::<usize>(), ty.size())
         };
         let read: Vec<usize> = match stage.kind {
@@ -253,7 +253,7 @@ impl Program {
             operands.mapped = operands.per_result.clone();
             for axis in axes.iter_mut().filter(|axis| axis.reduced) {
                 let is_visited = matches!(first.kind, StageKind::PerPoint);
-                *axis = Axis { len: if is_visited { axis.len } else { Term::ONE }, reduced: false };
+                *axis = Axis { len: if is_visited { axis.len } else { SymbolicSize::ONE }, reduced: false };
             }
         } else {
             operands.mapped = self.mapped().map(strides).collect();
@@ -262,7 +262,10 @@ impl Program {
         let elementwise = || Traits::elementwise(self.operands[leader].ty.size(), first.function.function.widest());
         Problem {
             input: strides(leader),
-            output: first.outputs.first().map_or_else(|| vec![Term::ZERO; axes.len()], |&output| strides(output)),
+            output: first
+                .outputs
+                .first()
+                .map_or_else(|| vec![SymbolicSize::ZERO; axes.len()], |&output| strides(output)),
             axes,
             bounds: bounds.to_vec(),
             is_dynamic,
@@ -284,7 +287,9 @@ impl Program {
             let (mut row_values, mut results) = (FxHashMap::default(), Vec::new());
             for stage in self.stages.iter().filter(|stage| !matches!(stage.kind, StageKind::PerPoint)) {
                 let known = |source| match (source, stage.reduction()) {
-                    (Source::Held(word), Some((_, reducer))) => Some(tracer.graph.constant(reducer.identity[word])),
+                    (Source::StateWord(word), Some((_, reducer))) => {
+                        Some(tracer.graph.constant(reducer.identity[word]))
+                    }
                     (Source::Operand(number), _) => row_values.get(&number).copied(),
                     _ => None,
                 };

@@ -1,7 +1,7 @@
 //! The points that a program visits, and how a caller's arrays lie over them.
 
 use arrayvec::ArrayVec;
-use foldsmith_balancer::{Axis, MAX_RANK, Strides, Term};
+use foldsmith_balancer::{Axis, MAX_RANK, Strides, SymbolicSize};
 use foldsmith_jit::scalar::Type;
 
 use super::{Operand, Storage};
@@ -44,7 +44,7 @@ pub(crate) struct Array {
     /// The elements from its lowest address to its highest.
     pub span: usize,
     /// The length and the stride of each of its own axes, in any call.
-    dims: Vec<(Term, Term)>,
+    dims: Vec<(SymbolicSize, SymbolicSize)>,
 }
 
 impl Space {
@@ -77,9 +77,9 @@ impl Space {
     }
 
     /// The planner knows no length of 0, so an empty axis is planned as a dynamic one.
-    fn len(&self, axis: usize) -> Term {
+    fn len(&self, axis: usize) -> SymbolicSize {
         let is_variable = self.dynamic >> axis & 1 == 1 || self.bounds[axis] == 0;
-        if is_variable { Term::variable(axis) } else { Term::constant(self.bounds[axis] as isize) }
+        if is_variable { SymbolicSize::variable(axis) } else { SymbolicSize::constant(self.bounds[axis] as isize) }
     }
 
     /// The axes and their bounds as the planner takes them.
@@ -102,7 +102,7 @@ impl Space {
     /// Whether an input of `shape` has one element along every reduced axis, in every call.
     pub fn is_per_row(&self, shape: &[usize]) -> bool {
         let is_single =
-            |(axis, &len): (usize, &usize)| len == 1 && (self.bounds[axis] != 1 || self.len(axis) == Term::ONE);
+            |(axis, &len): (usize, &usize)| len == 1 && (self.bounds[axis] != 1 || self.len(axis) == SymbolicSize::ONE);
         (self.bounds.len() - shape.len()..).zip(shape).filter(|&(axis, _)| self.is_reduced(axis)).all(is_single)
     }
 
@@ -168,11 +168,12 @@ impl Space {
         given: Option<&[isize]>,
     ) -> Result<(Array, Operand), Error> {
         let shape: Vec<usize> = axes.iter().map(|axis| axis.map_or(1, |axis| self.bounds[axis])).chain(words).collect();
-        let lens = axes.iter().map(|axis| axis.map_or(Term::ONE, |axis| self.len(axis)));
-        let lens: Vec<Term> = lens.chain(words.map(|words| Term::constant(words as isize))).collect();
+        let lens = axes.iter().map(|axis| axis.map_or(SymbolicSize::ONE, |axis| self.len(axis)));
+        let lens: Vec<SymbolicSize> = lens.chain(words.map(|words| SymbolicSize::constant(words as isize))).collect();
         // The strides of an axis that never steps, and of an empty array, may be anything.
-        let moving =
-            |(&stride, &len): (&isize, &usize)| Term::constant(if len > 1 && !shape.contains(&0) { stride } else { 0 });
+        let moving = |(&stride, &len): (&isize, &usize)| {
+            SymbolicSize::constant(if len > 1 && !shape.contains(&0) { stride } else { 0 })
+        };
         let terms = given.map_or_else(|| dense(&lens), |given| given.iter().zip(&shape).map(moving).collect());
         let bounds = self.for_planning().1;
         let strides: Vec<isize> = given.map_or_else(|| dense_at(&shape), <[_]>::to_vec);
@@ -185,9 +186,11 @@ impl Space {
         let fits = span.saturating_mul(dtype.size() as u128) < SIZE_LIMIT;
         ensure!(fits, Shape, "the {what} is too large: its shape and strides overflow the limit of 2^56 bytes");
 
-        let mut operand = Operand::new(Storage::Buffer(buffer), dtype.scalar(), vec![Term::ZERO; bounds.len()]);
+        let mut operand = Operand::new(Storage::Buffer(buffer), dtype.scalar(), vec![SymbolicSize::ZERO; bounds.len()]);
         for (axis, &stride) in axes.iter().zip(&terms) {
-            axis.iter().filter(|&&axis| self.len(axis) != Term::ONE).for_each(|&axis| operand.strides[axis] = stride);
+            axis.iter()
+                .filter(|&&axis| self.len(axis) != SymbolicSize::ONE)
+                .for_each(|&axis| operand.strides[axis] = stride);
         }
         if let Some(words) = words {
             (operand.words, operand.word_stride) = (words, terms[axes.len()].at(&bounds));
@@ -197,12 +200,12 @@ impl Space {
 
     /// The strides of a row-major array over the axes that `counts`.
     pub fn dense_strides(&self, counts: impl Fn(usize) -> bool) -> Strides {
-        let lens: Vec<Term> =
-            (0..self.bounds.len()).map(|axis| if counts(axis) { self.len(axis) } else { Term::ONE }).collect();
+        let lens: Vec<SymbolicSize> =
+            (0..self.bounds.len()).map(|axis| if counts(axis) { self.len(axis) } else { SymbolicSize::ONE }).collect();
         dense(&lens)
             .into_iter()
             .zip(lens)
-            .map(|(stride, len)| if len == Term::ONE { Term::ZERO } else { stride })
+            .map(|(stride, len)| if len == SymbolicSize::ONE { SymbolicSize::ZERO } else { stride })
             .collect()
     }
 
@@ -252,13 +255,13 @@ impl Array {
 }
 
 /// The strides of a row-major array with these lengths.
-fn dense(lens: &[Term]) -> Strides {
-    (0..lens.len()).map(|axis| lens[axis + 1..].iter().copied().fold(Term::ONE, Term::times)).collect()
+fn dense(lens: &[SymbolicSize]) -> Strides {
+    (0..lens.len()).map(|axis| lens[axis + 1..].iter().copied().fold(SymbolicSize::ONE, SymbolicSize::times)).collect()
 }
 
 /// The same for known lengths, of which an empty one counts as 1.
 fn dense_at(shape: &[usize]) -> Vec<isize> {
-    let lens: Vec<Term> = shape.iter().map(|&len| Term::constant(len.max(1) as isize)).collect();
+    let lens: Vec<SymbolicSize> = shape.iter().map(|&len| SymbolicSize::constant(len.max(1) as isize)).collect();
     dense(&lens).into_iter().map(|stride| stride.at(&[])).collect()
 }
 

@@ -1,6 +1,6 @@
 //! The values that are the same at every point of a call. The host computes them, and kernels only load them.
 
-use foldsmith_jit::reducer::Total;
+use foldsmith_jit::reducer::FinishParameter;
 use foldsmith_jit::scalar::{Bound, Scalar, Source, Type};
 use smallvec::SmallVec;
 
@@ -13,21 +13,21 @@ pub(crate) type UniformValues = SmallVec<[u64; 16]>;
 /// Refuses scalars that the program cannot take. Its argument gives the value of each.
 pub(crate) type ScalarCheck = Box<dyn Fn(&dyn Fn(usize) -> Scalar) -> Result<(), Error> + Send + Sync>;
 
-/// How a call gets its uniforms: first the reducers' totals, and then the values derived from its scalars.
+/// How a call gets its uniforms: first the reducers' finish parameters, and then the values derived from its scalars.
 #[derive(Default)]
 pub(crate) struct Uniforms {
     /// The types of the scalars that the caller passes. The length of a row counts as one more, an i64.
     pub scalars: Vec<DType>,
     /// Each with its correction.
-    pub totals: Vec<(Total, f64)>,
+    pub finish_parameters: Vec<(FinishParameter, f64)>,
     pub derived: Option<Bound>,
     pub check: Option<ScalarCheck>,
 }
 
 impl Uniforms {
     pub fn types(&self) -> Vec<Type> {
-        let totals = self.totals.iter().map(|(total, correction)| total.value(0, *correction).ty);
-        totals.chain(self.derived.iter().flat_map(|derived| derived.function.result_types())).collect()
+        let finish_parameters = self.finish_parameters.iter().map(|(total, correction)| total.value(0, *correction).ty);
+        finish_parameters.chain(self.derived.iter().flat_map(|derived| derived.function.result_types())).collect()
     }
 
     /// Fills `values` for a call. The thread must be in the default floating-point mode.
@@ -41,11 +41,12 @@ impl Uniforms {
         let scalar =
             |number: usize| scalars.get(number).copied().unwrap_or(Scalar::from_bits(Type::I64, row_len as u64));
         self.check.iter().try_for_each(|check| check(&scalar))?;
-        for &(total, correction) in &self.totals {
+        for &(total, correction) in &self.finish_parameters {
             values.push(total.value(row_len, correction).bits);
         }
         if let Some(derived) = &self.derived {
-            let argument = |source| if let Source::Scalar(number) = source { scalar(number) } else { unreachable!() };
+            let argument =
+                |source| if let Source::UserScalar(number) = source { scalar(number) } else { unreachable!() };
             derived.evaluate(argument, |value| values.push(value.bits));
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::copier::Code;
+use super::copier::CopierCode;
 use super::{CopyRanges, RangeCopier, Ranges};
 use crate::buffer::Region;
 use crate::error::ensure;
@@ -68,8 +68,8 @@ impl<'a> RangeCall<'a> {
         // SAFETY: the buffers hold the ranges, are borrowed for the whole call, and none overlaps the destination.
         unsafe {
             match code {
-                Code::Cpu(reducer) => work.run(reducer.as_ref(), &self.inputs, destination, *threads, self.pool),
-                Code::Gpu(code) => code.run_on_host(ranges, &self.inputs, destination),
+                CopierCode::Cpu(reducer) => work.run(reducer.as_ref(), &self.inputs, destination, *threads, self.pool),
+                CopierCode::Gpu(code) => code.run_on_host(ranges, &self.inputs, destination),
             }
         }?;
         timer.report("run", || self.copier.subject());

@@ -72,11 +72,11 @@ impl CopyRanges {
         let threads = checked_threads(self.threads)?;
         let compile = |target: Target| {
             let code = if target.is_gpu() {
-                Code::Gpu(RangeCode::compile(self, target)?)
+                CopierCode::Gpu(RangeCode::compile(self, target)?)
             } else if self.keeps_bits() {
-                target.check().map(|()| Code::Cpu(None))?
+                target.check().map(|()| CopierCode::Cpu(None))?
             } else {
-                Code::Cpu(Some(self.each.compile_for(target)?))
+                CopierCode::Cpu(Some(self.each.compile_for(target)?))
             };
             Ok(RangeCopier { problem: self.clone(), threads, target, code })
         };
@@ -95,11 +95,11 @@ pub struct RangeCopier {
     pub(super) problem: CopyRanges,
     pub(super) threads: usize,
     target: Target,
-    pub(super) code: Code,
+    pub(super) code: CopierCode,
 }
 
 #[derive(Clone)]
-pub(super) enum Code {
+pub(super) enum CopierCode {
     /// A copy of bytes needs none.
     Cpu(Option<Reducer2d>),
     Gpu(RangeCode),
@@ -142,7 +142,7 @@ impl RangeCopier {
 
     #[cfg(feature = "gpu")]
     pub(crate) fn gpu_code(&self) -> Option<&RangeCode> {
-        if let Code::Gpu(code) = &self.code { Some(code) } else { None }
+        if let CopierCode::Gpu(code) = &self.code { Some(code) } else { None }
     }
 }
 

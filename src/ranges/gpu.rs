@@ -3,7 +3,7 @@
 use std::ptr;
 use std::sync::Arc;
 
-use foldsmith_gpu::kernels::{MoveRanges, RangeBatch, Recipe};
+use foldsmith_gpu::kernels::{KernelSpec, MoveRanges, RangeBatch};
 use foldsmith_gpu::{Binding, Failure, Launch, Shader, Staged};
 use foldsmith_jit::scalar::Type;
 use once_cell::race::OnceBox;
@@ -54,7 +54,7 @@ impl RangeCode {
         let class = PEERS.partition_point(|&most| most < peers);
         let kernel = MoveRanges { peers: PEERS[class], index, ..self.kernel.clone() };
         let variant = &self.variants[class][usize::from(index == Type::U64)];
-        (kernel.clone(), variant.get_or_init(|| Box::new(shader(Recipe::Ranges(kernel)))).clone())
+        (kernel.clone(), variant.get_or_init(|| Box::new(shader(KernelSpec::Ranges(kernel)))).clone())
     }
 
     /// Cuts the table, the sources and the destination to what a call may touch. Each comes with its address space.

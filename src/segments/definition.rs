@@ -15,7 +15,7 @@ use crate::op::check_holds_indices;
 use crate::pool::checked_threads;
 use crate::{DType, Error, Expr, Target, fuse};
 
-pub(crate) struct Definition {
+pub(crate) struct CheckedSegmentReduce {
     /// Names the code.
     pub label: String,
     /// A product has a second, which accumulates.
@@ -30,7 +30,7 @@ pub(crate) struct Definition {
 /// The bits of a call's numbers.
 pub(crate) type Numbers = [u64; 4];
 
-impl Definition {
+impl CheckedSegmentReduce {
     pub(super) fn new(description: &Description) -> Result<Self, Error> {
         let &Description { dtype, output_dtype, features, correction_bits, .. } = description;
         ensure!(features <= LIMIT, Shape, "there are {features} features, and the limit is {LIMIT}");

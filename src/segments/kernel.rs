@@ -9,7 +9,7 @@ use once_cell::race::OnceBox;
 
 use super::cpu::CpuCode;
 use super::gpu::SegmentCode;
-use super::{Definition, Description, SegmentCall, Segments};
+use super::{CheckedSegmentReduce, Description, SegmentCall, Segments};
 use crate::{DType, Error, Explanation, Input, Output, Target};
 
 /// The code for a [`SegmentReduce`](crate::SegmentReduce) or a [`Spmv`](crate::Spmv), for any [`Segments`].
@@ -20,7 +20,7 @@ use crate::{DType, Error, Explanation, Input, Output, Target};
 pub struct SegmentKernel(pub(super) Arc<Compiled>);
 
 pub(super) struct Compiled {
-    pub definition: Definition,
+    pub definition: CheckedSegmentReduce,
     pub target: Target,
     pub gpu: Option<SegmentCode>,
     /// What the caller asked for, which later code must keep to.
@@ -50,7 +50,7 @@ impl SegmentKernel {
     pub(super) fn new(description: &Description) -> Result<Self, Error> {
         let _mode = DefaultFloatMode::enter();
         let compile = |target: Target| {
-            let definition = Definition::new(description)?;
+            let definition = CheckedSegmentReduce::new(description)?;
             let gpu = target.is_gpu().then(|| SegmentCode::new(target)).transpose()?;
             let compiled = Compiled { definition, target, gpu, demanded: description.target, cpu: Default::default() };
             if compiled.gpu.is_none() {
@@ -105,14 +105,14 @@ impl SegmentKernel {
     }
 
     #[cfg(feature = "gpu")]
-    pub(crate) fn parts(&self) -> (&Definition, Option<&SegmentCode>) {
+    pub(crate) fn parts(&self) -> (&CheckedSegmentReduce, Option<&SegmentCode>) {
         (&self.0.definition, self.0.gpu.as_ref())
     }
 }
 
 pub(super) fn explain(description: &Description, segments: &Segments) -> Result<Explanation, Error> {
     let _mode = DefaultFloatMode::enter();
-    let definition = Definition::new(description)?;
+    let definition = CheckedSegmentReduce::new(description)?;
     definition.check_is_suited(segments.extents())?;
     let target = Target::demanded_or_best(description.target)?;
     let list = if target.is_gpu() { SegmentCode::explain } else { CpuCode::explain };

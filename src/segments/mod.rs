@@ -11,7 +11,7 @@ mod kernel;
 mod structure;
 
 pub use call::SegmentCall;
-pub(crate) use definition::{Definition, Numbers};
+pub(crate) use definition::{CheckedSegmentReduce, Numbers};
 pub(crate) use describe::Description;
 pub use describe::{SegmentReduce, Spmv};
 #[cfg(feature = "gpu")]

@@ -1,6 +1,6 @@
 //! Stands in for `gpu/` in a build without the GPU targets.
 
-use super::{Definition, Numbers, Segments};
+use super::{CheckedSegmentReduce, Numbers, Segments};
 use crate::buffer::Region;
 use crate::explanation::Listing;
 use crate::{Error, Target, gpu};
@@ -12,13 +12,13 @@ impl SegmentCode {
         Err(target.left_out())
     }
 
-    pub fn explain(_: &Definition, _: &Segments, target: Target) -> Result<Listing, Error> {
+    pub fn explain(_: &CheckedSegmentReduce, _: &Segments, target: Target) -> Result<Listing, Error> {
         Err(gpu::cannot_explain(target))
     }
 
     pub unsafe fn run_on_host(
         &self,
-        _: &Definition,
+        _: &CheckedSegmentReduce,
         _: &Segments,
         _: &[Region],
         _: (usize, Numbers),

@@ -29,12 +29,12 @@ use crate::{DType, Error, Input};
 /// ```
 #[derive(Clone)]
 pub struct Segments {
-    rows: Arc<Rows>,
+    rows: Arc<SharedAnalysis>,
     base: usize,
     gather: Option<Arc<Gather>>,
 }
 
-struct Rows {
+struct SharedAnalysis {
     analysis: Analysis,
     first_empty: OnceBox<Option<usize>>,
     #[cfg(feature = "gpu")]
@@ -231,7 +231,7 @@ fn analyse<T: Copy>(
     value: impl Fn(T) -> i64 + Copy,
     base: usize,
     dtype: DType,
-) -> Result<Arc<Rows>, Error> {
+) -> Result<Arc<SharedAnalysis>, Error> {
     let at = |position: usize| shown(value(offsets[position]), dtype);
     let decreases =
         |row| error!(Shape, "row {row} starts at {} and ends at {}: offsets must not decrease", at(row), at(row + 1));
@@ -251,7 +251,7 @@ fn analyse<T: Copy>(
         Fault::Decreases(row) => decreases(row),
         Fault::Memory => no_memory("the analysis"),
     })?;
-    Ok(Arc::new(Rows {
+    Ok(Arc::new(SharedAnalysis {
         analysis,
         first_empty: OnceBox::new(),
         #[cfg(feature = "gpu")]

@@ -1,6 +1,6 @@
 //! The functions that are applied to stored states and lanes, result by result.
 
-use foldsmith_jit::reducer::{Fact, Total, product};
+use foldsmith_jit::reducer::{BlockInfo, FinishParameter, product};
 use foldsmith_jit::scalar::{Function, Scalar};
 
 use super::map::MapDefinition;
@@ -12,7 +12,7 @@ use crate::Op;
 pub(crate) enum Arithmetic {
     /// `(earlier state, later state) -> state`
     Merge,
-    /// `(state, totals) -> results`
+    /// `(state, finish_parameters) -> results`
     Finish,
     /// `(state in version 1 of the format) -> state`
     Migrate,
@@ -44,7 +44,7 @@ impl Arithmetic {
         let stored = |function: &Function| {
             Function::new(function.parameters(), |graph, values| canonical(typed.op, &function.call(graph, values)))
         };
-        let (function, input_words, totals) = match self {
+        let (function, input_words, finish_parameters) = match self {
             Self::Merge => {
                 let merge = Function::new(&load.parameters().repeat(2), |graph, both| {
                     let loaded: Vec<_> = both.chunks(words).flat_map(|side| load.call(graph, side)).collect();
@@ -52,7 +52,7 @@ impl Arithmetic {
                 });
                 (merge, vec![words; 2], Vec::new())
             }
-            Self::Finish => (reducer.finishing(&load), vec![words], reducer.totals),
+            Self::Finish => (reducer.finishing(&load), vec![words], reducer.finish_parameters),
             Self::Migrate => {
                 let (types, old_words) = (reducer.state_types(), typed.state_words_in_version_1());
                 // The words that were added start as the identity's: an exponent of 0, or a scale of 1.
@@ -78,15 +78,19 @@ impl Arithmetic {
             }
             Self::Close(folded) => {
                 let pass = folded.pass(&reducer);
-                let facts = if folded == Folded::States { &[] } else { &reducer.facts[..] };
-                let count = |fact: &Fact| match *fact {
-                    Fact::Count(ty) => Total::Count(ty),
+                let block_info = if folded == Folded::States { &[] } else { &reducer.block_info[..] };
+                let count = |fact: &BlockInfo| match *fact {
+                    BlockInfo::Count(ty) => FinishParameter::Count(ty),
                     _ => unreachable!("only exact reducers ask for indices"),
                 };
-                (stored(&pass.close), vec![pass.identity.len(), pass.context.len()], facts.iter().map(count).collect())
+                (
+                    stored(&pass.close),
+                    vec![pass.identity.len(), pass.context.len()],
+                    block_info.iter().map(count).collect(),
+                )
             }
         };
-        MapDefinition { function, input_words, totals }
+        MapDefinition { function, input_words, finish_parameters }
     }
 }
 

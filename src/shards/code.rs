@@ -46,7 +46,7 @@ pub(super) fn kernel(mut reduce: Reduce, source: Source, target: Option<Target>)
     let Codec { reducer, store, .. } = TypedOp::of(&checked).codec();
     let reducer = if source == Source::States { reducer.over_states() } else { reducer };
     // A state that is stored must not depend on where a walk could stop.
-    let reducer = Reducer { finish: store, totals: Vec::new(), decided: None, ..reducer };
+    let reducer = Reducer { finish: store, finish_parameters: Vec::new(), decided: None, ..reducer };
     let compile = |target| StateKernel::new(&checked, &reducer, target);
     let kernel = Target::compile_with(target, compile, StateKernel::subject)?;
     Ok(cache.insert(key, Arc::new(kernel)))

@@ -8,7 +8,7 @@ use super::code::Reduction;
 use super::entry::reserved;
 use super::payload::{self, intact};
 use super::problem::{PerAxis, Problem};
-use super::rows::Rows;
+use super::rows::IndexRanges;
 use crate::error::{ensure, error};
 use crate::tensor::CheckedReduce;
 use crate::{DType, Error, Op, Reduce};
@@ -148,7 +148,7 @@ fn header_words(start: &[i64]) -> Result<usize, Error> {
 }
 
 /// For a header of the right length.
-fn read_header(header: &[i64]) -> Result<(Problem, Rows), Error> {
+fn read_header(header: &[i64]) -> Result<(Problem, IndexRanges), Error> {
     let (&[.., op, dtype, output_dtype, correction, reduced, total, end, rank, _], rest) =
         header.split_first_chunk::<FIXED_WORDS>().expect("the length was checked");
     let (shape, bounds) = rest.split_at(rank as usize);
@@ -166,7 +166,7 @@ fn read_header(header: &[i64]) -> Result<(Problem, Rows), Error> {
 
     let range = |&[start, end]: &[i64; 2]| Ok(length(start)?..length(end)?);
     let ranges: Vec<_> = bounds.as_chunks().0.iter().map(range).collect::<Result<_, Error>>()?;
-    let rows = Rows::new(ranges, length(end)?, (total != UNKNOWN_TOTAL).then(|| length(total)).transpose()?);
+    let rows = IndexRanges::new(ranges, length(end)?, (total != UNKNOWN_TOTAL).then(|| length(total)).transpose()?);
     intact!(bounds.is_sorted_by(|a, b| a < b), "its ranges of rows are empty, touch or are out of order");
     intact!(
         bounds.last().is_none_or(|&last| last <= end) && rows.end <= rows.extent(),

@@ -34,9 +34,9 @@ pub(crate) struct Destination<'a> {
 }
 
 impl StateKernel {
-    /// `checked` has elements. The reducer's `finish` gives the words to store, and needs no totals.
+    /// `checked` has elements. The reducer's `finish` gives the words to store, and needs no finish parameters.
     pub fn new(checked: &CheckedReduce, reducer: &Reducer, target: Target) -> Result<Self, Error> {
-        assert!(reducer.totals.is_empty() && checked.input.span > 0);
+        assert!(reducer.finish_parameters.is_empty() && checked.input.span > 0);
         let label = format_args!("{}_{}_shard", checked.op, checked.input.dtype);
         Ok(Self {
             code: CpuCode::compile(&checked.program(reducer.clone()), checked.threads, target, label)?,

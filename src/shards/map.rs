@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldsmith_balancer::{Access, PADDING, Tuple};
 use foldsmith_jit::loops::{self, Arguments, Map, Operand, Role, Stream};
-use foldsmith_jit::reducer::Total;
+use foldsmith_jit::reducer::FinishParameter;
 use foldsmith_jit::scalar::{Function, Type};
 use foldsmith_targets::{DefaultFloatMode, Module};
 
@@ -23,7 +23,7 @@ pub(super) struct MapDefinition {
     pub function: Function,
     /// The number of words in each tuple, which may be 0.
     pub input_words: Vec<usize>,
-    pub totals: Vec<Total>,
+    pub finish_parameters: Vec<FinishParameter>,
 }
 
 /// A tuple for each result, in a buffer that is cut into equal columns, one for each word.
@@ -44,7 +44,7 @@ impl<'a> From<&'a Buffer> for Tuples<'a> {
 pub(crate) struct StateMap {
     module: Arc<Module>,
     inputs: Vec<Tuple>,
-    totals: Vec<Total>,
+    finish_parameters: Vec<FinishParameter>,
     output: Tuple,
 }
 
@@ -55,15 +55,15 @@ impl StateMap {
         label: impl Display,
         target: Target,
     ) -> Result<Self, Error> {
-        let MapDefinition { function, input_words, totals } = definition;
+        let MapDefinition { function, input_words, finish_parameters } = definition;
         let mut parameters = function.parameters();
         let next_tuple = |&words| tuple_of(parameters.split_off(..words).expect("the function takes every word"));
         let inputs: Vec<Tuple> = input_words.iter().map(next_tuple).collect();
-        assert!(inputs.len() <= INPUT_ROLES.len() && parameters.len() == totals.len());
+        assert!(inputs.len() <= INPUT_ROLES.len() && parameters.len() == finish_parameters.len());
         let output = tuple_of(&function.result_types());
 
         let contiguous = |(role, words)| Operand::exact(role, words, Access::CONTIGUOUS);
-        let shared = Operand::exact(Role::Totals, totals.len(), Access::BROADCAST);
+        let shared = Operand::exact(Role::Totals, finish_parameters.len(), Access::BROADCAST);
         let map = Map {
             function,
             inputs: INPUT_ROLES.into_iter().zip(input_words).map(contiguous).chain([shared]).collect(),
@@ -71,15 +71,15 @@ impl StateMap {
             most_lanes: PADDING,
         };
         let list = KernelList { kernels: vec![loops::Kernel::Map(map)], names: vec![name] };
-        Ok(Self { module: list.compile(target, label)?, inputs, totals, output })
+        Ok(Self { module: list.compile(target, label)?, inputs, finish_parameters, output })
     }
 
-    /// The function's values for `results` results, in a new buffer. The function takes no totals.
+    /// The function's values for `results` results, in a new buffer. The function takes no finish parameters.
     pub(super) fn apply(&self, inputs: &[Tuples<'_>], results: usize) -> Result<Buffer, Error> {
         self.apply_to_count(inputs, results, 0)
     }
 
-    /// The same for a function whose totals are `count`.
+    /// The same for a function whose finish parameters are `count`.
     pub(super) fn apply_to_count(&self, inputs: &[Tuples<'_>], results: usize, count: usize) -> Result<Buffer, Error> {
         let mut values = zeroed(self.output.words * self.output.word_bytes * results)?;
         let address = values.as_mut_ptr().expose_provenance();
@@ -89,7 +89,7 @@ impl StateMap {
         Ok(Arc::new(values))
     }
 
-    /// Writes each word of the function's values to an output of its own. The totals are those of `count` elements.
+    /// Writes each word of the function's values to an output of its own. The finish parameters are those of `count` elements.
     ///
     /// # Safety
     /// There must be an output for each word, of which there are at most two. Each must be writable for `results`
@@ -129,10 +129,11 @@ impl StateMap {
                 arguments.stream(role, stream.stepping(1, 0));
             }
         }
-        let totals: Vec<u64> = self.totals.iter().map(|total| total.value(count, correction).bits).collect();
-        let base = totals.as_ptr().expose_provenance() as i64;
+        let finish_parameters: Vec<u64> =
+            self.finish_parameters.iter().map(|total| total.value(count, correction).bits).collect();
+        let base = finish_parameters.as_ptr().expose_provenance() as i64;
         arguments.stream(Role::Totals, Stream { base, pitch: size_of::<u64>() as i64, ..Stream::default() });
-        // SAFETY: the module suits this thread, `columns` has checked the length of each input, the totals are the
+        // SAFETY: the module suits this thread, `columns` has checked the length of each input, the finish parameters are the
         // function's, and the caller vouches for the output.
         unsafe { self.module.call(0, arguments.words()) };
         Ok(())

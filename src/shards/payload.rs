@@ -12,7 +12,7 @@ use super::entry::{Buffer, Content, Entry, reserved};
 use super::lanes::Lanes;
 use super::loose::Loose;
 use super::problem::Problem;
-use super::rows::Rows;
+use super::rows::IndexRanges;
 use crate::Error;
 
 /// Refuses input that no release writes.
@@ -35,7 +35,12 @@ pub(super) fn write(reduction: Reduction<'_>, entry: &Entry, payload: &mut Vec<u
     Ok(())
 }
 
-pub(super) fn read(reduction: Reduction<'_>, rows: &Rows, version: i64, payload: &[u8]) -> Result<Entries, Error> {
+pub(super) fn read(
+    reduction: Reduction<'_>,
+    rows: &IndexRanges,
+    version: i64,
+    payload: &[u8],
+) -> Result<Entries, Error> {
     let (mut entries, mut reader) = (Entries::default(), Reader { reduction, version, rest: payload, rows: 0..0 });
     for range in rows.ranges() {
         reader.rows = range;

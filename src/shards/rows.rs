@@ -13,7 +13,7 @@ use crate::error::ensure;
 const LISTED: usize = 4;
 
 #[derive(Clone)]
-pub(super) struct Rows {
+pub(super) struct IndexRanges {
     /// The end of each range, by its start. None is empty, and none touches the next. Clones share the tree.
     ranges: RedBlackTreeMapSync<usize, usize>,
     /// The same ranges, once a caller has asked for a slice of them.
@@ -24,7 +24,7 @@ pub(super) struct Rows {
     pub total: Option<usize>,
 }
 
-impl Rows {
+impl IndexRanges {
     pub fn new(ranges: impl IntoIterator<Item = Range<usize>>, end: usize, total: Option<usize>) -> Self {
         let ranges = ranges.into_iter().map(|range| (range.start, range.end)).collect();
         Self { ranges, slice: OnceLock::new(), end, total }
@@ -94,7 +94,7 @@ fn list(ranges: &[Range<usize>]) -> String {
     }
 }
 
-impl fmt::Display for Rows {
+impl fmt::Display for IndexRanges {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.ranges.is_empty() {
             write!(f, "rows {0}..{0}", self.end)

@@ -14,7 +14,7 @@ use super::entry::{Content, Entry, zeroed};
 use super::kernel::Destination;
 use super::loose::{Loose, WAITING_BYTES};
 use super::problem::{PerAxis, Problem};
-use super::rows::Rows;
+use super::rows::IndexRanges;
 use crate::error::{ensure, error};
 use crate::tensor::CheckedReduce;
 use crate::{DType, Error, Input, Op, Order, Pool, Reduce, Target};
@@ -71,7 +71,7 @@ impl<'a> Shard<'a> {
         let problem = Problem::of(&checked)?;
         let (offset, len) = (self.offset, checked.space.bounds[problem.run().start]);
         let end = offset.checked_add(len).ok_or_else(|| error!(Shape, "{len} rows from {offset} on overflow"))?;
-        let rows = Rows::of_shard(offset..end, self.total)?;
+        let rows = IndexRanges::of_shard(offset..end, self.total)?;
         problem.check_limits(rows.extent())?;
         input.0.first(checked.input.span, checked.input.dtype, "input")?;
 

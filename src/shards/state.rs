@@ -8,7 +8,7 @@ use super::arithmetic::Arithmetic;
 use super::code::{self, Reduction};
 use super::entries::Entries;
 use super::problem::Problem;
-use super::rows::Rows;
+use super::rows::IndexRanges;
 use crate::buffer::Region;
 use crate::error::ensure;
 use crate::{DType, Error, Input, Output, Reduce, Target};
@@ -20,7 +20,7 @@ use crate::{DType, Error, Input, Output, Reduce, Target};
 #[derive(Clone)]
 pub struct ShardState {
     pub(super) problem: Problem,
-    pub(super) rows: Rows,
+    pub(super) rows: IndexRanges,
     pub(super) entries: Entries,
     pub(super) target: Option<Target>,
 }
@@ -30,7 +30,7 @@ impl ShardState {
     /// Its time depends on the smaller of the two, so any order of many merges takes about as long.
     ///
     /// # Errors
-    /// If the states are of different problems or totals, if they share a row, or if there is no memory. Neither has then
+    /// If the states are of different problems or finish parameters, if they share a row, or if there is no memory. Neither has then
     /// changed.
     pub fn merge(&mut self, other: &Self) -> Result<(), Error> {
         ensure!(

@@ -84,9 +84,9 @@ impl Reduce {
     pub(crate) fn lower(&self) -> Result<Lowered, Error> {
         let checked = CheckedReduce::new(self)?;
         let reducer = checked.op.reducer(checked.input.dtype, checked.output.dtype);
-        let totals = reducer.totals.iter().map(|&total| (total, checked.correction)).collect();
+        let finish_parameters = reducer.finish_parameters.iter().map(|&total| (total, checked.correction)).collect();
         let (program, threads) = (checked.program(reducer), checked.threads);
-        let signature = checked.signature(Uniforms { totals, ..Uniforms::default() });
+        let signature = checked.signature(Uniforms { finish_parameters, ..Uniforms::default() });
         Ok(Lowered { program, signature, threads, target: self.target })
     }
 }

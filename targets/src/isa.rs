@@ -2,7 +2,7 @@
 
 use foldsmith_jit::vector::{Capabilities, Prefetching, Program};
 
-use crate::{Code, VectorLength, aarch64, cranelift, x64};
+use crate::{MachineCode, VectorLength, aarch64, cranelift, x64};
 
 /// Something that runs the vector IR.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,7 +63,7 @@ impl Isa {
 
     /// Machine code for programs that were built with this set's capabilities. The interpreter has none, and
     /// Cranelift's, which is only for the host and may fail, comes from `Module::new`.
-    pub fn emit(self, programs: &[Program]) -> Option<Code> {
+    pub fn emit(self, programs: &[Program]) -> Option<MachineCode> {
         match self {
             Self::Avx512 => Some(x64::emit::<x64::avx512::Avx512>(programs, x64::Convention::HOST)),
             Self::Avx2 => Some(x64::emit::<x64::avx2::Avx2>(programs, x64::Convention::HOST)),
@@ -79,7 +79,7 @@ impl Isa {
 
     /// A listing of one kernel's instructions.
     #[cfg(feature = "disassembly")]
-    pub fn disassemble(self, code: &Code, kernel: usize) -> String {
+    pub fn disassemble(self, code: &MachineCode, kernel: usize) -> String {
         match self {
             Self::Avx512 | Self::Avx2 => x64::disassemble(code, kernel),
             Self::Sve { .. } | Self::Neon => aarch64::disassemble(code, kernel),

@@ -14,7 +14,7 @@ mod pages;
 mod x64;
 
 pub use aarch64::sve::VectorLength;
-pub use code::Code;
+pub use code::MachineCode;
 pub use float_mode::DefaultFloatMode;
 pub use isa::{Isa, Runnable};
 pub use module::Module;

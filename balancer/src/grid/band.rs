@@ -6,9 +6,9 @@
 use super::layout::Choice;
 use super::tuning::*;
 use super::{Arrangement, Layout, Leaf, product};
-use crate::{BLOCK, Dim, LANES, Term, Work};
+use crate::{BLOCK, Dim, LANES, SymbolicSize, Work};
 
-/// How a sweep takes its run in bands. Its last kept dimension counts the rows, and its chunks are the windows.
+/// How a launch takes its run in bands. Its last kept dimension counts the rows, and its chunks are the windows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Band {
     /// How many of the run's last dimensions count the columns.
@@ -26,7 +26,7 @@ impl Band {
     }
 
     /// The kept dimension for the rows. Elements and states are found by their place in the run, so it has no steps.
-    pub(super) fn rows(self, run: &[Dim<Term>]) -> Dim<Term> {
+    pub(super) fn rows(self, run: &[Dim<SymbolicSize>]) -> Dim<SymbolicSize> {
         Dim::in_place(product(self.split(run).0))
     }
 }
@@ -37,7 +37,7 @@ impl Choice<'_> {
         let (nearest, rows) =
             self.run.iter().map(|dim| dim.at(self.bounds)).enumerate().min_by_key(|(_, dim)| dim.distance())?;
         let bytes_apart =
-            |dim: &Dim<Term>| dim.at(self.bounds).distance().saturating_mul(self.traits.element.word_bytes);
+            |dim: &Dim<SymbolicSize>| dim.at(self.bounds).distance().saturating_mul(self.traits.element.word_bytes);
         let (step, columns) = (bytes_apart(&self.run[nearest]), &self.run[nearest + 1..]);
         let points = (product(self.kept).at(self.bounds) as usize).saturating_mul(self.len);
         let pays = step < SECTOR_BYTES

@@ -1,19 +1,20 @@
 //! Puts a grid, and the reasons for it, into words.
 
-use super::{Grid, Leaf, Sweep};
+use super::{Grid, LaunchPlan, Leaf};
 
 impl Grid {
     /// The launches of a call with `shape`, a few lines each.
     pub fn describe(&self, shape: &[usize]) -> String {
         let mut lines = Vec::new();
-        for (number, sweep) in self.sweeps.iter().enumerate() {
-            let (layout, sizes) = (&sweep.layout, sweep.sizes(shape));
+        for (number, launch) in self.launches.iter().enumerate() {
+            let (layout, sizes) = (&launch.layout, launch.sizes(shape));
             lines.push(format!("launch {number}: {} workgroups of {} threads", sizes.workgroups(), layout.threads()));
-            for (dims, role) in [(&sweep.kept, "kept"), (&sweep.run, "reduced")] {
+            for (dims, role) in [(&launch.kept, "kept"), (&launch.run, "reduced")] {
                 lines.extend(dims.iter().map(|dim| format!("  length {}, input step {}, {role}", dim.len, dim.input)));
             }
-            lines
-                .extend(sweep.nest.map(|nest| format!("  length {}, input step {}, nested", nest.len, nest.dim.input)));
+            lines.extend(
+                launch.nest.map(|nest| format!("  length {}, input step {}, nested", nest.len, nest.dim.input)),
+            );
             lines.push(format!(
                 "  threads: {} across, {} to a block of {}, {} blocks, {} stacked",
                 layout.across, layout.team, layout.block, layout.blocks, layout.stacked
@@ -29,11 +30,15 @@ impl Grid {
 
     /// Why each launch is as it is.
     pub fn reasons(&self) -> Vec<String> {
-        self.sweeps.iter().enumerate().map(|(number, sweep)| format!("Launch {number} {}.", sweep.reason())).collect()
+        self.launches
+            .iter()
+            .enumerate()
+            .map(|(number, launch)| format!("Launch {number} {}.", launch.reason()))
+            .collect()
     }
 }
 
-impl Sweep {
+impl LaunchPlan {
     fn reason(&self) -> String {
         let layout = &self.layout;
         let reads = match layout.leaf {

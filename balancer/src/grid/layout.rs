@@ -1,10 +1,10 @@
-//! Deals a sweep's elements to threads, so that neighbours read neighbouring memory and each has many loads in flight.
+//! Deals a launch's elements to threads, so that neighbours read neighbouring memory and each has many loads in flight.
 
 use super::tuning::*;
-use super::{Band, MERGE_PADDING, Nest, Strip, product};
-use crate::{BLOCK, Dim, LANES, Term, Traits, Work};
+use super::{Band, MERGE_PADDING, Nest, OutputStrip, product};
+use crate::{BLOCK, Dim, LANES, SymbolicSize, Traits, Work};
 
-/// What a sweep's elements are.
+/// What a launch's elements are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Leaf {
     /// The input's.
@@ -15,7 +15,7 @@ pub enum Leaf {
     Subtrees,
 }
 
-/// How threads lie over a sweep's elements.
+/// How threads lie over a launch's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Arrangement {
     /// Along the run.
@@ -69,7 +69,7 @@ pub struct Layout {
     /// If the slots are rows of the run.
     pub band: Option<Band>,
     /// If slots count along the output first.
-    pub strip: Option<Strip>,
+    pub strip: Option<OutputStrip>,
     /// The length of the inner run that makes each element, if there is one.
     pub nested: Option<usize>,
 }
@@ -99,7 +99,7 @@ impl Layout {
         self.counts[1].div_ceil(self.team) * self.columns
     }
 
-    pub(super) fn settle_stores(&mut self, kept: &[Dim<Term>], alignment: usize) {
+    pub(super) fn settle_stores(&mut self, kept: &[Dim<SymbolicSize>], alignment: usize) {
         let (x, outer) = kept.split_last().expect("there is a kept dimension");
         if x.output.known() == Some(1) && self.columns.is_power_of_two() {
             self.store = common_power(outer.iter().map(|dim| dim.output), self.columns.min(alignment));
@@ -108,20 +108,20 @@ impl Layout {
 }
 
 /// The largest power of two up to `most` that divides each term in every call.
-fn common_power(terms: impl IntoIterator<Item = Term>, most: usize) -> usize {
-    terms.into_iter().map(Term::power_of_two_factor).fold(floor_power(most), usize::min)
+fn common_power(terms: impl IntoIterator<Item = SymbolicSize>, most: usize) -> usize {
+    terms.into_iter().map(SymbolicSize::power_of_two_factor).fold(floor_power(most), usize::min)
 }
 
 fn floor_power(value: usize) -> usize {
     1 << value.max(1).ilog2()
 }
 
-/// A sweep that has no layout yet.
+/// A launch that has no layout yet.
 pub(super) struct Choice<'a> {
-    pub kept: &'a [Dim<Term>],
-    pub run: &'a [Dim<Term>],
+    pub kept: &'a [Dim<SymbolicSize>],
+    pub run: &'a [Dim<SymbolicSize>],
     pub nest: Option<Nest>,
-    /// The sweep's own elements in the run, at the bounds.
+    /// The launch's own elements in the run, at the bounds.
     pub len: usize,
     pub bounds: &'a [usize],
     pub traits: Traits,
@@ -170,11 +170,11 @@ impl Choice<'_> {
         self.leaf == Leaf::Subtrees && self.traits.merge_cost > COSTLY_MERGE
     }
 
-    fn x(&self) -> &Dim<Term> {
+    fn x(&self) -> &Dim<SymbolicSize> {
         &self.kept[self.kept.len() - 1]
     }
 
-    fn along(&self) -> &Dim<Term> {
+    fn along(&self) -> &Dim<SymbolicSize> {
         &self.run[self.run.len() - 1]
     }
 
@@ -201,7 +201,7 @@ impl Choice<'_> {
     }
 
     /// The most elements in a load that goes along `len`, with all other `steps` keeping it aligned.
-    fn widest(&self, len: Term, steps: &[&[Dim<Term>]]) -> usize {
+    fn widest(&self, len: SymbolicSize, steps: &[&[Dim<SymbolicSize>]]) -> usize {
         let steps = steps.iter().copied().flatten().map(|dim| dim.input);
         let nested = self.nest.map(|nest| nest.dim.input);
         common_power(
@@ -372,7 +372,7 @@ impl Choice<'_> {
             let room = self.most_threads / self.len.div_ceil(block).next_power_of_two();
             return Layout { across: layout.across.min(room.max(layout.across / 4).max(1)), ..layout };
         }
-        let padding = Term::constant(MERGE_PADDING as isize);
+        let padding = SymbolicSize::constant(MERGE_PADDING as isize);
         let load =
             if self.along().input.known() == Some(1) { self.widest(padding, &[self.kept]).min(block) } else { 1 };
         Layout { load, ..layout }

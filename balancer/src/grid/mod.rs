@@ -1,7 +1,7 @@
 //! Plans a problem for a GPU: groups become workgroups, and their threads become lanes.
 //!
-//! Each run of the problem takes a [`Sweep`] over its elements, in which a workgroup owns a *chunk*: a subtree of the
-//! order, for some results. If the run is longer than a chunk, further sweeps merge the stored states of its chunks.
+//! Each run of the problem takes a [`LaunchPlan`] over its elements, in which a workgroup owns a *chunk*: a subtree of the
+//! order, for some results. If the run is longer than a chunk, further launches merge the stored states of its chunks.
 //! So no workgroup ever waits for another.
 
 mod band;
@@ -18,10 +18,10 @@ pub use band::Band;
 pub use layout::{Arrangement, Layout, Leaf};
 pub use nest::Nest;
 pub use sizes::{Sizes, Track};
-pub use strip::Strip;
+pub use strip::OutputStrip;
 
 use crate::dims::{coalesce, simplify};
-use crate::{Columns, Dim, Problem, Strides, Term, Work};
+use crate::{Columns, Dim, Problem, Strides, SymbolicSize, Work};
 
 /// Every column of scratch starts at a multiple of this, as a storage binding must.
 pub const SCRATCH_ALIGNMENT: usize = 256;
@@ -44,21 +44,21 @@ pub struct Device {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Grid {
     /// Never empty.
-    pub sweeps: Vec<Sweep>,
+    pub launches: Vec<LaunchPlan>,
     /// What any call needs, from an aligned address.
     pub scratch_bytes: usize,
 }
 
-/// One launch.
+/// The plan of one kernel launch: what it reduces, where that comes from and goes, and how its threads lie.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sweep {
+pub struct LaunchPlan {
     /// The dimensions of its results, outermost first. There is at least one.
-    pub kept: Vec<Dim<Term>>,
+    pub kept: Vec<Dim<SymbolicSize>>,
     /// The dimensions of the run.
-    pub run: Vec<Dim<Term>>,
+    pub run: Vec<Dim<SymbolicSize>>,
     /// The inner run whose states are its elements, if it folds that too.
     pub nest: Option<Nest>,
-    /// The elements of the run that each of this sweep's own stands for.
+    /// The elements of the run that each of this launch's own stands for.
     pub covered: usize,
     /// The states that it reads, or `None` for the input.
     pub source: Option<Columns>,
@@ -85,7 +85,7 @@ impl Grid {
             loops.runs.insert(0, vec![Dim::SINGLE]);
         }
         let mut planner = Planner {
-            grid: Self { sweeps: Vec::new(), scratch_bytes: 0 },
+            grid: Self { launches: Vec::new(), scratch_bytes: 0 },
             outer: loops.runs,
             kept: loops.kept,
             nest,
@@ -97,8 +97,8 @@ impl Grid {
                 planner.kept.append(&mut copies);
             }
             let mut covered = 1;
-            while let Some((chunk, step)) = planner.add_sweep(run.clone(), covered) {
-                run = vec![Dim { input: Term::constant(step as isize), ..Dim::in_place(product(&run)) }];
+            while let Some((chunk, step)) = planner.add_launch(run.clone(), covered) {
+                run = vec![Dim { input: SymbolicSize::constant(step as isize), ..Dim::in_place(product(&run)) }];
                 covered *= chunk;
             }
         }
@@ -106,25 +106,25 @@ impl Grid {
     }
 }
 
-fn product(dims: &[Dim<Term>]) -> Term {
-    dims.iter().fold(Term::ONE, |product, dim| product.times(dim.len))
+fn product(dims: &[Dim<SymbolicSize>]) -> SymbolicSize {
+    dims.iter().fold(SymbolicSize::ONE, |product, dim| product.times(dim.len))
 }
 
 struct Planner<'a> {
     grid: Grid,
-    /// The dimensions that are left, with input steps through whatever the next sweep reads.
-    kept: Vec<Dim<Term>>,
-    outer: Vec<Vec<Dim<Term>>>,
-    /// Until the first sweep takes it.
+    /// The dimensions that are left, with input steps through whatever the next launch reads.
+    kept: Vec<Dim<SymbolicSize>>,
+    outer: Vec<Vec<Dim<SymbolicSize>>>,
+    /// Until the first launch takes it.
     nest: Option<Nest>,
     problem: &'a Problem,
     device: Device,
 }
 
 impl Planner<'_> {
-    /// If the sweep leaves several states for each result, returns their chunk and their step.
-    fn add_sweep(&mut self, run: Vec<Dim<Term>>, covered: usize) -> Option<(usize, usize)> {
-        let source = self.grid.sweeps.last().and_then(|sweep| sweep.sink);
+    /// If the launch leaves several states for each result, returns their chunk and their step.
+    fn add_launch(&mut self, run: Vec<Dim<SymbolicSize>>, covered: usize) -> Option<(usize, usize)> {
+        let source = self.grid.launches.last().and_then(|launch| launch.sink);
         let (nest, problem) = (self.nest.take(), self.problem);
         let (leaf, traits, alignment) = match source {
             None => {
@@ -135,21 +135,23 @@ impl Planner<'_> {
             }
         };
         let (bounds, is_last_run) = (&problem.bounds[..], self.outer.is_empty());
-        // Only the first sweep has points, and only the last has results.
+        // Only the first launch has points, and only the last has results.
         let read = if source.is_none() { problem.operands.per_point() } else { Vec::new() };
         let read_and_finished: Vec<&Strides> = read.iter().copied().chain(&problem.operands.per_result).collect();
-        let mut others: Vec<&mut Dim<Term>> = self.outer.iter_mut().flatten().chain(&mut self.kept).collect();
+        let mut others: Vec<&mut Dim<SymbolicSize>> = self.outer.iter_mut().flatten().chain(&mut self.kept).collect();
         others.sort_by_key(|dim| Reverse(dim.at(bounds).distance()));
 
-        let run = coalesce_or_unit(run, Term::ONE, &read);
+        let run = coalesce_or_unit(run, SymbolicSize::ONE, &read);
         let len = (product(&run).at(bounds) as usize).div_ceil(covered);
         // A short run stores about as much as it loads. Along a broadcast, neighbouring stores cost the loads nothing.
         if is_last_run && len <= tuning::STORE_BOUND_RUN {
             others.sort_by_key(|dim| {
-                dim.is_broadcast(&read) && dim.output == Term::ONE && dim.len.at(bounds) as usize > tuning::NARROW
+                dim.is_broadcast(&read)
+                    && dim.output == SymbolicSize::ONE
+                    && dim.len.at(bounds) as usize > tuning::NARROW
             });
         }
-        let choose = |kept: &[Dim<Term>]| {
+        let choose = |kept: &[Dim<SymbolicSize>]| {
             let Device { most_threads, processors, .. } = self.device;
             let choice = layout::Choice {
                 kept,
@@ -167,30 +169,31 @@ impl Planner<'_> {
             choice.in_bands().unwrap_or_else(|| choice.best())
         };
         // Scratch is laid out for the bounds, with `inner` states between neighbouring results.
-        let in_scratch = |others: &[&mut Dim<Term>], inner: usize| {
+        let in_scratch = |others: &[&mut Dim<SymbolicSize>], inner: usize| {
             let mut step = inner;
-            let mut dims: Vec<Dim<Term>> = others.iter().map(|dim| **dim).collect();
+            let mut dims: Vec<Dim<SymbolicSize>> = others.iter().map(|dim| **dim).collect();
             for dim in dims.iter_mut().rev() {
-                dim.output = Term::constant(step as isize);
+                dim.output = SymbolicSize::constant(step as isize);
                 step *= dim.len.at(bounds) as usize;
             }
             (dims, step)
         };
 
-        let mut kept = coalesce_or_unit(others.iter().map(|dim| **dim).collect(), Term::ZERO, &read_and_finished);
+        let mut kept =
+            coalesce_or_unit(others.iter().map(|dim| **dim).collect(), SymbolicSize::ZERO, &read_and_finished);
         let mut layout = choose(&kept);
         let (mut sink, mut chunk_step, mut output_alignment) = (None, None, usize::MAX);
         if len > layout.chunk() || !is_last_run {
-            layout = choose(&coalesce_or_unit(in_scratch(&others, 1).0, Term::ZERO, &read));
+            layout = choose(&coalesce_or_unit(in_scratch(&others, 1).0, SymbolicSize::ZERO, &read));
             let chunks = len.div_ceil(layout.chunk());
             // Neighbouring threads or workgroups store neighbouring states.
             let chunks_are_inner = chunks > 1 && (layout.across * layout.columns == 1 || layout.band.is_some());
             let (dims, volume) =
                 in_scratch(&others, if chunks_are_inner { chunks.next_multiple_of(MERGE_PADDING) } else { 1 });
             for (dim, stored) in others.iter_mut().zip(&dims) {
-                **dim = Dim { input: stored.output, index: Term::ZERO, ..**dim };
+                **dim = Dim { input: stored.output, index: SymbolicSize::ZERO, ..**dim };
             }
-            kept = coalesce_or_unit(dims, Term::ZERO, &read);
+            kept = coalesce_or_unit(dims, SymbolicSize::ZERO, &read);
             chunk_step = (chunks > 1 || is_last_run).then_some(if chunks_are_inner { 1 } else { volume });
             let states = if chunks_are_inner { volume } else { volume * chunks };
             let pitch = ((states + MERGE_PADDING) * traits.state.word_bytes).next_multiple_of(SCRATCH_ALIGNMENT);
@@ -202,13 +205,17 @@ impl Planner<'_> {
         }
         kept.extend(layout.band.map(|band| band.rows(&run)));
         layout.settle_stores(&kept, output_alignment);
-        self.grid.sweeps.push(Sweep { kept, run, nest, covered, source, sink, chunk_step, layout });
+        self.grid.launches.push(LaunchPlan { kept, run, nest, covered, source, sink, chunk_step, layout });
         chunk_step.map(|step| (layout.chunk(), step))
     }
 }
 
 /// The joined dimensions, or one of length 1 with the given input step.
-fn coalesce_or_unit(dims: Vec<Dim<Term>>, input: Term, operands: &[&Strides]) -> Vec<Dim<Term>> {
+fn coalesce_or_unit(
+    dims: Vec<Dim<SymbolicSize>>,
+    input: SymbolicSize,
+    operands: &[&Strides],
+) -> Vec<Dim<SymbolicSize>> {
     let joined = coalesce(dims, operands);
     if joined.is_empty() { vec![Dim { input, ..Dim::SINGLE }] } else { joined }
 }

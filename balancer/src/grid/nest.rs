@@ -1,23 +1,23 @@
-//! Folds a short inner run within the sweep of the run outside it, as for the windows of a pooling.
+//! Folds a short inner run within the launch of the run outside it, as for the windows of a pooling.
 //!
 //! A thread then makes each of its elements, which are the inner run's states, from the input. That spares a launch, and
 //! scratch that could be larger than the input.
 
 use super::tuning::*;
-use crate::{BLOCK, Dim, LANES, Problem, Term, Traits, Tuple, Work};
+use crate::{BLOCK, Dim, LANES, Problem, SymbolicSize, Traits, Tuple, Work};
 
 /// An inner run that one thread folds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Nest {
     /// Its only dimension.
-    pub dim: Dim<Term>,
+    pub dim: Dim<SymbolicSize>,
     /// Its length, which no call changes.
     pub len: usize,
 }
 
 impl Nest {
     /// Removes the innermost of `runs`, if there is another and it pays.
-    pub(super) fn take(runs: &mut Vec<Vec<Dim<Term>>>, problem: &Problem) -> Option<Self> {
+    pub(super) fn take(runs: &mut Vec<Vec<Dim<SymbolicSize>>>, problem: &Problem) -> Option<Self> {
         let bounds = &problem.bounds;
         let [.., outer, inner] = &runs[..] else { return None };
         let &[dim] = &inner[..] else { return None };
@@ -42,6 +42,6 @@ impl Nest {
     }
 
     pub(super) fn is_contiguous(self) -> bool {
-        self.dim.input == Term::ONE
+        self.dim.input == SymbolicSize::ONE
     }
 }

@@ -1,8 +1,8 @@
-//! The numbers of a sweep: those that are compiled into its kernel, and those of a call.
+//! The numbers of a launch: those that are compiled into its kernel, and those of a call.
 
 use super::tuning::KNOWN_STEP;
-use super::{Sweep, product};
-use crate::{Dim, Term};
+use super::{LaunchPlan, product};
+use crate::{Dim, SymbolicSize};
 
 /// All that a kernel needs to find its points, and the stored states that it reads and writes. Steps are in elements.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -46,7 +46,7 @@ impl<T: Copy> Sizes<T> {
     }
 }
 
-/// An array's first place, and its step along each dimension of a sweep, in elements.
+/// An array's first place, and its step along each dimension of a launch, in elements.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Track<T> {
@@ -70,15 +70,15 @@ impl<T: Copy> Track<T> {
     }
 }
 
-impl Sweep {
-    fn nested(&self) -> Dim<Term> {
-        self.nest.map_or(Dim::in_place(Term::ONE), |nest| nest.dim)
+impl LaunchPlan {
+    fn nested(&self) -> Dim<SymbolicSize> {
+        self.nest.map_or(Dim::in_place(SymbolicSize::ONE), |nest| nest.dim)
     }
 
     /// What is worth compiling in, among what no call changes.
     pub fn known_sizes(&self) -> Sizes<Option<isize>> {
-        let small = |term: Term| term.known().filter(|value| value.unsigned_abs() <= KNOWN_STEP);
-        let steps = |dim: &Dim<Term>, len| Dim {
+        let small = |term: SymbolicSize| term.known().filter(|value| value.unsigned_abs() <= KNOWN_STEP);
+        let steps = |dim: &Dim<SymbolicSize>, len| Dim {
             len,
             // Operands have tracks of their own.
             input: self.source.map_or(Some(0), |_| small(dim.input)),
@@ -86,7 +86,7 @@ impl Sweep {
             index: small(dim.index),
             direction: None,
         };
-        let one_slot = |len: Term| (len.known() == Some(self.layout.columns as isize)).then_some(1);
+        let one_slot = |len: SymbolicSize| (len.known() == Some(self.layout.columns as isize)).then_some(1);
         let (last, nested) = (self.kept.len() - 1, self.nested());
         let is_whole = self.chunk_step.is_none();
         Sizes {
@@ -108,10 +108,10 @@ impl Sweep {
     }
 
     /// The steps through the operand that has these strides. The origin is left at 0.
-    pub fn steps_through(&self, strides: &[Term]) -> Track<Term> {
-        let steps = |dims: &[Dim<Term>]| dims.iter().map(|dim| dim.step_through(strides)).collect();
+    pub fn steps_through(&self, strides: &[SymbolicSize]) -> Track<SymbolicSize> {
+        let steps = |dims: &[Dim<SymbolicSize>]| dims.iter().map(|dim| dim.step_through(strides)).collect();
         Track {
-            origin: Term::ZERO,
+            origin: SymbolicSize::ZERO,
             kept: steps(&self.kept),
             run: steps(&self.run),
             nested: self.nested().step_through(strides),
@@ -119,8 +119,9 @@ impl Sweep {
     }
 
     /// The track through that operand in a call with `shape`. Its buffer starts at its lowest address.
-    pub fn track(&self, strides: &[Term], shape: &[usize]) -> Track<isize> {
-        let below = |dim: &Dim<Term>| (1 - dim.len.at(shape)).min(0) * dim.step_through(strides).at(shape).min(0);
+    pub fn track(&self, strides: &[SymbolicSize], shape: &[usize]) -> Track<isize> {
+        let below =
+            |dim: &Dim<SymbolicSize>| (1 - dim.len.at(shape)).min(0) * dim.step_through(strides).at(shape).min(0);
         let origin = self.kept.iter().chain(&self.run).chain([&self.nested()]).map(below).sum();
         Track { origin, ..self.steps_through(strides).map(|step| step.at(shape)) }
     }
@@ -128,7 +129,7 @@ impl Sweep {
     /// The numbers of a call with `shape`.
     pub fn sizes(&self, shape: &[usize]) -> Sizes<isize> {
         let layout = &self.layout;
-        let at = |dims: &[Dim<Term>]| -> Vec<Dim> { dims.iter().map(|dim| dim.at(shape)).collect() };
+        let at = |dims: &[Dim<SymbolicSize>]| -> Vec<Dim> { dims.iter().map(|dim| dim.at(shape)).collect() };
         let (mut kept, mut run, nested) = (at(&self.kept), at(&self.run), self.nested().at(shape));
         let padded = |(at, dim): (usize, &Dim)| {
             (dim.len as usize)

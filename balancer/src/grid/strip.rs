@@ -4,11 +4,11 @@
 
 use super::tuning::*;
 use super::{Layout, product};
-use crate::{Dim, Term};
+use crate::{Dim, SymbolicSize};
 
 /// The slots that count fastest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Strip {
+pub struct OutputStrip {
     /// The kept dimension that they lie along, which is not the last.
     pub dim: usize,
     /// How many they are: a power of two. The dimension's last strip may reach past its end.
@@ -17,13 +17,19 @@ pub struct Strip {
 
 impl Layout {
     /// Takes a strip, if too many slots lie between neighbours in the output, and results have few `elements`.
-    pub(super) fn lay_in_strips(&mut self, kept: &[Dim<Term>], bounds: &[usize], elements: usize, word_bytes: usize) {
+    pub(super) fn lay_in_strips(
+        &mut self,
+        kept: &[Dim<SymbolicSize>],
+        bounds: &[usize],
+        elements: usize,
+        word_bytes: usize,
+    ) {
         let Some(dim) = kept.iter().position(|dim| dim.output.at(bounds).unsigned_abs() == 1) else { return };
         let between = product(&kept[dim + 1..]).at(bounds) as usize / self.columns;
         if elements <= STORE_BOUND_RUN && between >= STRIP_DISTANCE {
             let most = (STRIP >> elements.next_power_of_two().ilog2()).max(SHORTEST_STRIP);
             let len = most.min((kept[dim].len.at(bounds) as usize).next_power_of_two());
-            self.strip = Some(Strip { dim, len });
+            self.strip = Some(OutputStrip { dim, len });
             self.reads_once &= self.across / len * self.columns * word_bytes >= SECTOR_BYTES;
         }
     }

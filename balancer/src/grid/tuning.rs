@@ -1,6 +1,6 @@
 //! The constants that trade one kind of speed for another on a GPU. None of them changes a bit of any result.
 //!
-//! Each was varied on an H200, nearly all by both halving and doubling: those of sweeps on the workload table and on 150
+//! Each was varied on an H200, nearly all by both halving and doubling: those of launches on the workload table and on 150
 //! to 900 other shapes and views, and the others on fused layers, segments, bags or ranges. Factors are for the problem
 //! that moved most. *Level* means that none moved by more than the noise, which is 1.2 times for a launch of a few
 //! microseconds.
@@ -79,7 +79,7 @@ pub const BAND_WORKGROUP: usize = 256;
 
 // Nests
 
-/// The longest inner run that a thread folds into one element of the next: up to 10 times faster than a sweep of its
+/// The longest inner run that a thread folds into one element of the next: up to 10 times faster than a launch of its
 /// own. Half: 1.2 times slower in the mean. Twice: level in the mean, and up to 1.6 times slower.
 pub const NESTED_RUN: usize = 16;
 /// The same if the next run lies nearer in memory. Twice as much: up to 1.6 times slower.

@@ -1,4 +1,4 @@
-//! Room for the blocks and the slots of any offsets, so that a GPU can make its own analysis in one pass.
+//! ScratchCapacity for the blocks and the slots of any offsets, so that a GPU can make its own analysis in one pass.
 
 use super::{BLOCK_ENTRIES, BLOCK_ROWS, FAN_IN};
 use crate::BLOCK;

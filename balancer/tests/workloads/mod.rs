@@ -1,6 +1,6 @@
 //! The benchmark table as the planner sees it.
 
-use foldsmith_balancer::{Machine, Operands, Plan, Problem, Term, Traits, Tuple, Work};
+use foldsmith_balancer::{Machine, Operands, Plan, Problem, SymbolicSize, Traits, Tuple, Work};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Axis {
@@ -27,16 +27,20 @@ impl Case {
 
     pub fn plan(&self, machine: Machine) -> Plan {
         let len = |number: usize| match self.axes[number] {
-            Axis { dynamic: true, .. } => Term::variable(number),
-            Axis { len, .. } => Term::constant(len as isize),
+            Axis { dynamic: true, .. } => SymbolicSize::variable(number),
+            Axis { len, .. } => SymbolicSize::constant(len as isize),
         };
         let numbers = || 0..self.axes.len();
         let dense = |number: usize, counts: fn(&Axis) -> bool| {
             let inner = numbers().filter(|&inner| inner > number && counts(&self.axes[inner]));
-            if counts(&self.axes[number]) { inner.map(len).fold(Term::ONE, Term::times) } else { Term::ZERO }
+            if counts(&self.axes[number]) {
+                inner.map(len).fold(SymbolicSize::ONE, SymbolicSize::times)
+            } else {
+                SymbolicSize::ZERO
+            }
         };
         let axis = |number: usize| foldsmith_balancer::Axis { len: len(number), reduced: self.axes[number].reduced };
-        let input = |number: usize| self.axes[number].stride.map_or(dense(number, |_| true), Term::constant);
+        let input = |number: usize| self.axes[number].stride.map_or(dense(number, |_| true), SymbolicSize::constant);
         let problem = Problem {
             axes: numbers().map(axis).collect(),
             bounds: self.axes.iter().map(|axis| axis.len).collect(),

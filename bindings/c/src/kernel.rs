@@ -13,7 +13,7 @@ use crate::tensor::{Device, PerAxis};
 
 /// Code for tensors of certain layouts. Any number of threads may run it at once.
 pub struct Kernel {
-    pub(crate) code: Code,
+    pub(crate) code: AnyKernel,
     pub(crate) inputs: Vec<Layout>,
     /// How many of the last inputs a call may leave out, all together.
     pub(crate) optional_inputs: usize,
@@ -22,7 +22,7 @@ pub struct Kernel {
     pub(crate) in_current_context: bool,
 }
 
-pub(crate) enum Code {
+pub(crate) enum AnyKernel {
     Reduce(foldsmith::Kernel),
     /// With the inputs' broadcast shape, at the bounds.
     Fused(FusedKernel, PerAxis<usize>),
@@ -34,7 +34,7 @@ pub(crate) enum Code {
 
 impl Kernel {
     pub(crate) fn new(
-        code: Code,
+        code: AnyKernel,
         [inputs, outputs]: [Vec<Layout>; 2],
         device: Device,
         options: &Options,
@@ -45,20 +45,20 @@ impl Kernel {
 
     fn scratch_bytes(&self) -> usize {
         match &self.code {
-            Code::Reduce(kernel) => kernel.scratch_bytes(),
-            Code::Fused(kernel, _) => kernel.scratch_bytes(),
-            Code::Tile(_) => 0,
-            Code::Segments(kernel, rows) => kernel.scratch_bytes(rows),
-            Code::DeviceSegments(kernel, rows, _) => kernel.gpu_scratch_bytes(rows),
+            AnyKernel::Reduce(kernel) => kernel.scratch_bytes(),
+            AnyKernel::Fused(kernel, _) => kernel.scratch_bytes(),
+            AnyKernel::Tile(_) => 0,
+            AnyKernel::Segments(kernel, rows) => kernel.scratch_bytes(rows),
+            AnyKernel::DeviceSegments(kernel, rows, _) => kernel.gpu_scratch_bytes(rows),
         }
     }
 
     fn target(&self) -> Target {
         match &self.code {
-            Code::Reduce(kernel) => kernel.target(),
-            Code::Fused(kernel, _) => kernel.target(),
-            Code::Tile(reducer) => reducer.target(),
-            Code::Segments(kernel, _) | Code::DeviceSegments(kernel, ..) => kernel.target(),
+            AnyKernel::Reduce(kernel) => kernel.target(),
+            AnyKernel::Fused(kernel, _) => kernel.target(),
+            AnyKernel::Tile(reducer) => reducer.target(),
+            AnyKernel::Segments(kernel, _) | AnyKernel::DeviceSegments(kernel, ..) => kernel.target(),
         }
     }
 }

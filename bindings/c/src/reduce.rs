@@ -4,7 +4,7 @@ use foldsmith::Reduce;
 
 use crate::arguments::{axis_list, create};
 use crate::dtype::real;
-use crate::kernel::{Code, Kernel};
+use crate::kernel::{AnyKernel, Kernel};
 use crate::layout::{check_outputs, common_device, output_views};
 use crate::op::{OpCode, op_of};
 use crate::options::{
@@ -67,5 +67,5 @@ fn compile(op: OpCode, input: View, outputs: Vec<View>, axes: &[isize], options:
 
     let space = Space::new([&input], axes, &dynamic);
     let outputs = vec![space.result(output.clone(), keepdims); outputs.len()];
-    Kernel::new(Code::Reduce(code), [vec![space.array(input)], outputs], device, options)
+    Kernel::new(AnyKernel::Reduce(code), [vec![space.array(input)], outputs], device, options)
 }

@@ -4,7 +4,7 @@ use foldsmith::Reduce2d;
 
 use crate::arguments::create;
 use crate::dtype::real;
-use crate::kernel::{Code, Kernel};
+use crate::kernel::{AnyKernel, Kernel};
 use crate::layout::{Layout, common_device};
 use crate::op::{OpCode, op_of};
 use crate::options::{FOLDSMITH_OPTION_ACCUMULATE, Options, Setting};
@@ -41,7 +41,7 @@ fn compile(op: OpCode, mut sources: View, mut destination: View, options: &Optio
         .row_steps(source_step, destination_step)
         .output_dtype(real(destination.dtype)?)
         .accumulate(options.flag(FOLDSMITH_OPTION_ACCUMULATE)?);
-    let code = Code::Tile(options.targeted(device, reduce, Reduce2d::target)?.compile()?);
+    let code = AnyKernel::Tile(options.targeted(device, reduce, Reduce2d::target)?.compile()?);
     let sources = Layout { dynamic: vec![(1, 1), (2, 2)], ..sources.into() };
     let destination = Layout { dynamic: vec![(0, 1), (1, 2)], ..destination.into() };
     Kernel::new(code, [vec![sources], vec![destination]], device, options)

@@ -7,7 +7,7 @@ use foldsmith::cuda::{self, Stream};
 use foldsmith::{DType, Element, FusedCall, GpuCall, Pool, SegmentCall, bf16, f16};
 
 use crate::arguments::{MAX_TENSORS, list, required};
-use crate::kernel::{Code, Kernel};
+use crate::kernel::{AnyKernel, Kernel};
 use crate::layout::Layout;
 use crate::resources::Resources;
 use crate::status::{Result, Status, ensure, guard};
@@ -121,7 +121,7 @@ impl<'a> Call<'a> {
             (device, _) => device,
         };
         let mut shape = first.shape;
-        if let Code::Fused(_, bounds) = &kernel.code {
+        if let AnyKernel::Fused(_, bounds) = &kernel.code {
             shape.clone_from(bounds);
             // The first input that has an axis gives its length, and `fold` refuses whatever disagrees.
             let following =
@@ -158,18 +158,18 @@ impl<'a> Call<'a> {
 
     pub fn run(&self, pool: Option<&dyn Pool>) -> Result {
         match (&self.kernel.code, self.device) {
-            (Code::Reduce(kernel), Device::Host) => {
+            (AnyKernel::Reduce(kernel), Device::Host) => {
                 let is_dynamic = !self.kernel.inputs[0].dynamic.is_empty();
                 let call = if is_dynamic { kernel.call().shape(&self.shape) } else { kernel.call() };
                 run_on_host!(self, call, pool, |_, _| unreachable!("a tensor reduction has no scalars"))
             }
-            (Code::Fused(kernel, _), Device::Host) => {
+            (AnyKernel::Fused(kernel, _), Device::Host) => {
                 run_on_host!(self, kernel.call().shape(&self.shape), pool, fused_scalar)
             }
-            (Code::Segments(kernel, rows), _) => {
+            (AnyKernel::Segments(kernel, rows), _) => {
                 run_on_host!(self, kernel.call(rows), pool, segment_scalar)
             }
-            (Code::Tile(reducer), device) => {
+            (AnyKernel::Tile(reducer), device) => {
                 let [sources, destination] = self.tile()?;
                 let (rows, columns) = (self.shape[1], self.shape[2]);
                 if device != Device::Host {
@@ -179,9 +179,9 @@ impl<'a> Call<'a> {
                 let (sources, destination) = unsafe { (sources.input(), destination.output()) };
                 Ok(reducer.run(sources, destination, rows, columns)?)
             }
-            (Code::Reduce(kernel), _) => self.launch(kernel.gpu_call().shape(&self.shape), &[]),
-            (Code::Fused(kernel, _), _) => self.launch(kernel.gpu_call().shape(&self.shape), &[]),
-            (Code::DeviceSegments(kernel, rows, tables), _) => self.launch(kernel.gpu_call(rows), tables),
+            (AnyKernel::Reduce(kernel), _) => self.launch(kernel.gpu_call().shape(&self.shape), &[]),
+            (AnyKernel::Fused(kernel, _), _) => self.launch(kernel.gpu_call().shape(&self.shape), &[]),
+            (AnyKernel::DeviceSegments(kernel, rows, tables), _) => self.launch(kernel.gpu_call(rows), tables),
         }
     }
 

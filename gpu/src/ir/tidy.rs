@@ -4,9 +4,9 @@ use super::{Inst, Kernel, Reg};
 
 pub(super) fn remove_unused(kernel: &mut Kernel) {
     let mut is_read = vec![false; kernel.registers.len()];
-    // A loop can read what a later statement writes, so one sweep may not find everything.
+    // A loop can read what a later statement writes, so one traversal may not find everything.
     while mark(&kernel.body, &mut is_read) {}
-    sweep(&mut kernel.body, &is_read);
+    drop_unread(&mut kernel.body, &is_read);
 }
 
 fn is_needed(inst: &Inst, is_read: &[bool]) -> bool {
@@ -45,12 +45,12 @@ fn mark(body: &[Inst], is_read: &mut [bool]) -> bool {
     found
 }
 
-fn sweep(body: &mut Vec<Inst>, is_read: &[bool]) {
+fn drop_unread(body: &mut Vec<Inst>, is_read: &[bool]) {
     body.retain(|inst| is_needed(inst, is_read));
     for inst in body {
         if let Inst::If { then: first, otherwise: second, .. } | Inst::While { head: first, body: second, .. } = inst {
-            sweep(first, is_read);
-            sweep(second, is_read);
+            drop_unread(first, is_read);
+            drop_unread(second, is_read);
         }
     }
 }

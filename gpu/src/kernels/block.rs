@@ -1,6 +1,6 @@
 //! Turns a block into a state. Tuples here hold one fold or state for each column, one after the other.
 
-use foldsmith_jit::reducer::{Fact, Pass, Reducer, SAMPLES};
+use foldsmith_jit::reducer::{BlockInfo, Pass, Reducer, SAMPLES};
 use foldsmith_jit::scalar::{Function, Type};
 
 use super::passes::run_passes;
@@ -47,12 +47,12 @@ impl<'b> Block<'_, 'b> {
         };
         let close = |number: usize, folds: &[Value<'b>], contexts: &[Value<'b>]| {
             let close_column = |column: usize| {
-                let facts = self.reducer.facts.iter().map(|fact| match *fact {
-                    Fact::Count(ty) => points.count.bitcast(Type::I32).convert(ty),
-                    Fact::FirstIndex => indices(column)[0].resize(Type::I64),
-                    Fact::IndexStep => indices(column)[1].resize(Type::I64),
+                let block_info = self.reducer.block_info.iter().map(|fact| match *fact {
+                    BlockInfo::Count(ty) => points.count.bitcast(Type::I32).convert(ty),
+                    BlockInfo::FirstIndex => indices(column)[0].resize(Type::I64),
+                    BlockInfo::IndexStep => indices(column)[1].resize(Type::I64),
                 });
-                let arguments = [of_column(folds, column), of_column(contexts, column), facts.collect()];
+                let arguments = [of_column(folds, column), of_column(contexts, column), block_info.collect()];
                 b.call(&passes[number].close, &arguments.concat())
             };
             (0..columns).flat_map(close_column).collect()

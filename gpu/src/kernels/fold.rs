@@ -1,10 +1,10 @@
-//! The kernel of a sweep. It has no loop: a thread loads its part of one block into registers, its team folds that
+//! The kernel of a launch. It has no loop: a thread loads its part of one block into registers, its team folds that
 //! block, and the workgroup merges its blocks. If the workgroup holds whole rows, later stages and the write use the
 //! same registers again.
 
 use foldsmith_balancer::Dim;
 use foldsmith_balancer::grid::tuning::{LOADS_AHEAD, VECTOR_BYTES, WAITING_ELEMENTS};
-use foldsmith_balancer::grid::{Layout, Leaf, Sizes, Strip, Track};
+use foldsmith_balancer::grid::{Layout, Leaf, OutputStrip, Sizes, Track};
 use foldsmith_jit::reducer::Reducer;
 use foldsmith_jit::scalar::{Bound, Scalar, Type};
 
@@ -25,7 +25,7 @@ pub struct Fold {
     pub known: Sizes<Option<isize>>,
     /// `U32` or `U64`, in which indices wrap.
     pub index: Type,
-    /// The program's operands, with `None` for those that this sweep does not use.
+    /// The program's operands, with `None` for those that this launch does not use.
     pub operands: Vec<Option<Operand>>,
     /// The types of the values that are the same for a whole call.
     pub uniforms: Vec<Type>,
@@ -35,14 +35,14 @@ pub struct Fold {
     pub write: Option<Store>,
 }
 
-/// A sweep's part of one reduction.
+/// A launch's part of one reduction.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FoldStage {
     /// Yields the elements. `None` if they are stored states.
     pub map: Option<Bound>,
     /// Takes those elements.
     pub reducer: Reducer,
-    /// Turns a row's state into results. `None` if the state is stored for a later sweep.
+    /// Turns a row's state into results. `None` if the state is stored for a later launch.
     pub finish: Option<Store>,
 }
 
@@ -252,7 +252,7 @@ impl Fold {
         let (mut lens, mut exists) = (lens(&sizes.kept), slot.lt(sizes.slots));
         let mut all = match self.layout.strip {
             None => coordinates(&lens, slot),
-            Some(Strip { dim, len }) => {
+            Some(OutputStrip { dim, len }) => {
                 let (strip, within) = slot.div_rem(len);
                 lens[dim] = (lens[dim] + (len - 1)).div_rem(len).0;
                 let mut all = coordinates(&lens, strip);

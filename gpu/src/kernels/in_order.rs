@@ -1,7 +1,7 @@
 //! The kernel of the 2D reducer and the accumulator: each thread adds up its columns, one source after another.
 
 use foldsmith_balancer::grid::tuning::{VECTOR_BYTES, WORKGROUP};
-use foldsmith_jit::in_order::{InOrder, Place};
+use foldsmith_jit::in_order::{FoldLocation, InOrder};
 use foldsmith_jit::scalar::Type;
 
 use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value, Variable};
@@ -50,7 +50,13 @@ impl Combine {
     }
 
     /// For each column, the fold of its term in each of `terms`.
-    fn apply<'b>(&self, b: &'b Builder, from: Option<Place>, terms: &[Tuple<'b>], to: Place) -> Tuple<'b> {
+    fn apply<'b>(
+        &self,
+        b: &'b Builder,
+        from: Option<FoldLocation>,
+        terms: &[Tuple<'b>],
+        to: FoldLocation,
+    ) -> Tuple<'b> {
         let function = self.fold.function(from, terms.len() - usize::from(from.is_some()), to);
         (0..self.columns)
             .map(|column| b.call(&function, &terms.iter().map(|term| term[column]).collect::<Tuple>())[0])
@@ -78,8 +84,9 @@ impl Combine {
             )
         };
         for (from, to, guard, terms) in (0..self.repeats()).map(open).collect::<Vec<_>>() {
-            let start = self.accumulates.then_some(Place::Destination);
-            let mut results = self.apply(b, start, &terms, if self.loops { Place::Carry } else { Place::Destination });
+            let start = self.accumulates.then_some(FoldLocation::Destination);
+            let mut results =
+                self.apply(b, start, &terms, if self.loops { FoldLocation::Carry } else { FoldLocation::Destination });
             if self.loops {
                 let carry: Vec<Variable> = results.iter().map(|&value| b.variable(value)).collect();
                 let round = b.variable(rounds.number(0));
@@ -91,11 +98,15 @@ impl Combine {
                             .into_iter()
                             .chain(load_sources(next, Self::ROUND, guard))
                             .collect();
-                        Variable::set_all(&carry, &self.apply(b, Some(Place::Carry), &terms, Place::Carry));
+                        Variable::set_all(
+                            &carry,
+                            &self.apply(b, Some(FoldLocation::Carry), &terms, FoldLocation::Carry),
+                        );
                         round.set(round.get() + 1);
                     },
                 );
-                results = self.apply(b, Some(Place::Carry), &[Variable::get_all(&carry)], Place::Destination);
+                results =
+                    self.apply(b, Some(FoldLocation::Carry), &[Variable::get_all(&carry)], FoldLocation::Destination);
             }
             let width = self.columns.min(VECTOR_BYTES / destination.ty().size());
             results

@@ -24,7 +24,7 @@ use crate::ir::{Kernel, Subgroups};
 /// Everything that a kernel is specialised on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
-pub enum Recipe {
+pub enum KernelSpec {
     Fold(Box<Fold>),
     Ragged(Box<RaggedFold>),
     Analyse(Analyse),
@@ -33,7 +33,7 @@ pub enum Recipe {
     Ranges(MoveRanges),
 }
 
-impl Recipe {
+impl KernelSpec {
     /// Writes the kernel for a device.
     pub fn build(&self, subgroups: Subgroups) -> Kernel {
         match self {

@@ -1,4 +1,4 @@
-//! A program's operands in a sweep: their arguments, and the functions that read and write them.
+//! A program's operands in a launch: their arguments, and the functions that read and write them.
 
 use foldsmith_balancer::grid::Track;
 use foldsmith_jit::scalar::{Bound, Source, Type};
@@ -72,7 +72,7 @@ impl<'a, 'b> Arguments<'a, 'b> {
     }
 
     fn operand(&self, number: usize) -> &Opened<'a, 'b> {
-        self.operands[number].as_ref().expect("the sweep uses the operand")
+        self.operands[number].as_ref().expect("the launch uses the operand")
     }
 }
 
@@ -110,8 +110,8 @@ impl<'a, 'b> Reader<'a, 'b> {
     pub fn call(&mut self, function: &Bound, held: &[Value<'b>], distance: usize, column: usize) -> Tuple<'b> {
         let b = self.points.b;
         let argument = |(source, ty): (Source, Type)| match source {
-            Source::Held(word) => held[word],
-            Source::Number(number) | Source::Scalar(number) => self.arguments.uniforms[number],
+            Source::StateWord(word) => held[word],
+            Source::Uniform(number) | Source::UserScalar(number) => self.arguments.uniforms[number],
             Source::Operand(number) => match self.tiles.get_mut(&number) {
                 Some(tile) => {
                     tile.element(distance, column).pop().unwrap_or_else(|| tile.place(distance, column).resize(ty))

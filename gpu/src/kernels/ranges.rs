@@ -2,7 +2,7 @@
 //! and then moves all their elements together.
 
 use foldsmith_balancer::grid::tuning::{RANGE_LOADS, RANGE_ROUNDS, RANGE_VECTORS, VECTOR_BYTES, WORKGROUP};
-use foldsmith_jit::in_order::{InOrder, Place};
+use foldsmith_jit::in_order::{FoldLocation, InOrder};
 use foldsmith_jit::scalar::Type::{self, U32, U64};
 
 use crate::blocks::{Item, Request, Spread};
@@ -164,7 +164,7 @@ impl<'b> Mover<'b> {
         let opened: Vec<_> = items.iter().map(open).collect();
         self.b.issue_loads();
 
-        let function = fold.function(accumulates.then_some(Place::Destination), 1, Place::Destination);
+        let function = fold.function(accumulates.then_some(FoldLocation::Destination), 1, FoldLocation::Destination);
         for (item, (to, so_far, loaded)) in items.iter().zip(opened) {
             let result = |place: usize| {
                 let element = loaded[place / load_width].get(place % load_width);

@@ -1,7 +1,7 @@
 //! The kernel of batched ranges stays in its buffers whatever its table holds, at any alignment of those.
 
 use fastrand::Rng;
-use foldsmith_gpu::kernels::{MoveRanges, RangeBatch, Recipe};
+use foldsmith_gpu::kernels::{KernelSpec, MoveRanges, RangeBatch};
 use foldsmith_gpu::{Binding, Launch, Shader, Staged};
 use foldsmith_jit::in_order::InOrder;
 use foldsmith_jit::scalar::Type::{U8, U32, U64};
@@ -54,7 +54,7 @@ fn entries_that_leave_their_buffers_are_skipped() {
         });
         let buffers = [(0, 0, table.len()), (1, skips[0], 507), (2, skips[1], len)];
         let buffers = buffers.map(|(memory, offset, bytes)| Binding { memory, offset, bytes }).to_vec();
-        let shader = Shader::new(move |subgroups| Recipe::Ranges(kernel.clone()).build(subgroups));
+        let shader = Shader::new(move |subgroups| KernelSpec::Ranges(kernel.clone()).build(subgroups));
         let memories = [Staged::Input(&table), Staged::Input(&sources), Staged::Updated(&vec![0; expected.len()])];
         let written = device.launch(Launch { shader, workgroups, buffers, parameters }, &memories);
         assert_eq!(written, [expected], "{device:?}, {index}");

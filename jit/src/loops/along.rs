@@ -4,7 +4,7 @@ use foldsmith_balancer::tuning::LONG_STEP_OPERATIONS;
 use foldsmith_balancer::{Access, LANES};
 
 use super::cursor::Cursor;
-use super::piece::{PieceFolder, Place};
+use super::piece::{PieceCursors, PieceFolder};
 use super::{Field, Role, Tuple, power_of_two_within};
 use crate::reducer::{Pass, SAMPLES};
 use crate::scalar::{Binary, Function, Operation};
@@ -55,15 +55,16 @@ impl Along {
         let pieces_per_row = b.int(IntOp::ShiftRight, rounded_up, self.block.ilog2() as usize);
 
         fold_in_batches(b, pass, lanes, pieces_per_row, |b, slots| {
-            let place = Place { elements: Cursor::fork(b, &rows), context: context.clone(), slot: slots.to_vec() };
+            let place =
+                PieceCursors { elements: Cursor::fork(b, &rows), context: context.clone(), slot: slots.to_vec() };
             self.fold_row(b, &folder, &place, len);
             Cursor::next_row(b, &rows);
         });
     }
 
     /// Stages every piece of the row at `place`, and moves `place` past them.
-    fn fold_row(&self, b: &mut Builder, folder: &PieceFolder, place: &Place, len: Int) {
-        let advance = |b: &mut Builder, place: &Place, pieces: Int| {
+    fn fold_row(&self, b: &mut Builder, folder: &PieceFolder, place: &PieceCursors, len: Int) {
+        let advance = |b: &mut Builder, place: &PieceCursors, pieces: Int| {
             let (elements, lanes) = (b.mul(pieces, self.block), b.mul(pieces, folder.lanes));
             Cursor::advance(b, &place.elements, elements);
             Cursor::advance(b, &place.context, pieces);
@@ -106,7 +107,7 @@ impl Along {
         });
     }
 
-    fn fold_piece(&self, b: &mut Builder, folder: &PieceFolder, place: &Place, len: Int) {
+    fn fold_piece(&self, b: &mut Builder, folder: &PieceFolder, place: &PieceCursors, len: Int) {
         let fold = |b: &mut Builder, len: Int| folder.fold(b, std::slice::from_ref(place), len);
         if !self.pass.is_sampled {
             return fold(b, len);

@@ -33,7 +33,7 @@ pub enum Role {
     Input,
     /// What an earlier pass found, or the later of two states.
     Context,
-    /// The facts of blocks, or a buffer for the kernel's own use.
+    /// The block info of blocks, or a buffer for the kernel's own use.
     Extra,
     /// What finishing needs to know.
     Totals,

@@ -4,7 +4,7 @@ use foldsmith_balancer::Access;
 use foldsmith_balancer::tuning::HEAVY_STEP_OPERATIONS;
 
 use super::cursor::Cursor;
-use super::sweep::Sweep;
+use super::tile_loop::TileLoop;
 use super::{Field, Role, Tuple, power_of_two_within, side_by_side};
 use crate::reducer::{Parameter, Pass};
 use crate::scalar::Binary;
@@ -78,7 +78,7 @@ impl Chain {
         let unroll =
             if room >= self.vectors { self.vectors } else { power_of_two_within(room, b.capabilities.chains / 2) };
 
-        Sweep { lanes, unroll, needs_tail: true }.build(b, &streams.concat(), |b, mut cursors, vectors, tail| {
+        TileLoop { lanes, unroll, needs_tail: true }.build(b, &streams.concat(), |b, mut cursors, vectors, tail| {
             let [input, context, positions, output] =
                 streams.each_ref().map(|stream| cursors.split_off(..stream.len()).expect("they were concatenated"));
             let [context, offsets] = [context, positions].map(|cursors| load_tuples(b, cursors, lanes, vectors));

@@ -6,7 +6,7 @@ use foldsmith_balancer::Access;
 use foldsmith_balancer::tuning::{COLUMN_AHEAD_BYTES, GATHER_AHEAD_BYTES, MAP_OPERATIONS, MAP_VECTORS};
 
 use super::cursor::Cursor;
-use super::sweep::Sweep;
+use super::tile_loop::TileLoop;
 use super::{Field, Role, power_of_two_within};
 use crate::scalar::{Function, Type};
 use crate::vector::{Address, Builder, Cache, Int, Value};
@@ -131,7 +131,7 @@ impl Map {
             1
         };
 
-        Sweep { lanes, unroll, needs_tail }.build(b, &cursors, |b, cursors, vectors, tail| {
+        TileLoop { lanes, unroll, needs_tail }.build(b, &cursors, |b, cursors, vectors, tail| {
             for &(column, ahead) in next_tiles.iter().filter(|_| vectors == unroll && tail.is_none()) {
                 cursors[column].prefetch(b, cursors[column].pointer, ahead, vectors * lanes);
             }

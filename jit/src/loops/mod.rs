@@ -10,7 +10,7 @@ mod cursor;
 mod map;
 mod piece;
 mod ragged;
-mod sweep;
+mod tile_loop;
 mod transpose;
 
 pub use along::Along;

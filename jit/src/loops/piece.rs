@@ -9,13 +9,13 @@ use foldsmith_balancer::tuning::{LOOP_GROUPS, LOOP_OPERATIONS, STRAIGHT_OPERATIO
 
 /// Where a piece's elements and context are, and where its vector goes.
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct PieceCursors {
     pub elements: Vec<Cursor>,
     pub context: Vec<Cursor>,
     pub slot: Vec<Cursor>,
 }
 
-impl Place {
+impl PieceCursors {
     pub fn fork(&self, b: &mut Builder) -> Self {
         let [elements, context, slot] =
             [&self.elements, &self.context, &self.slot].map(|cursors| Cursor::fork(b, cursors));
@@ -47,7 +47,7 @@ struct Lanes {
 
 impl PieceFolder<'_> {
     /// Folds a piece of `len` elements at each of `places`, side by side. No cursor moves.
-    pub fn fold(&self, b: &mut Builder, places: &[Place], len: Int) {
+    pub fn fold(&self, b: &mut Builder, places: &[PieceCursors], len: Int) {
         let used = if let Int::Known(len) = len {
             self.vectors.min((len as usize).div_ceil(self.lanes))
         } else {
@@ -60,7 +60,7 @@ impl PieceFolder<'_> {
     }
 
     /// For each place, the join of `vectors`. If those do not fit in registers, the piece is read once for each half.
-    fn fold_vectors(&self, b: &mut Builder, places: &[Place], len: Int, vectors: Vec<usize>) -> Vec<Tuple> {
+    fn fold_vectors(&self, b: &mut Builder, places: &[PieceCursors], len: Int, vectors: Vec<usize>) -> Vec<Tuple> {
         let registers = places.len() * vectors.len() * self.pass.identity.len();
         if vectors.len() > 1 && registers > b.capabilities.vector_registers * 2 / 3 {
             let [even, odd] = by_parity(&vectors).map(|half| self.fold_vectors(b, places, len, half));
@@ -75,7 +75,7 @@ impl PieceFolder<'_> {
         folds.chunks(count).map(|folds| join_by_halves(b, &self.pass.join, folds)).collect()
     }
 
-    fn step_through(&self, b: &mut Builder, places: &[Place], len: Int, vectors: Vec<usize>) -> Vec<Tuple> {
+    fn step_through(&self, b: &mut Builder, places: &[PieceCursors], len: Int, vectors: Vec<usize>) -> Vec<Tuple> {
         let (pass, group) = (self.pass, self.lanes * self.vectors);
         let identity: Tuple = pass.identity.iter().map(|&value| b.constant(value, self.lanes)).collect();
         let broadcast =

@@ -1,6 +1,6 @@
 //! Reducers made of others, and of users' functions.
 
-use super::{Fact, Pass, Reducer};
+use super::{BlockInfo, Pass, Reducer};
 use crate::scalar::{Expr, Function, Scalar, Type};
 
 /// Cuts `values` into tuples of the given lengths.
@@ -40,13 +40,13 @@ impl Reducer {
             join: join.clone(),
             close,
         };
-        let (facts, totals) = (Vec::new(), Vec::new());
+        let (block_info, finish_parameters) = (Vec::new(), Vec::new());
         Self {
             passes: vec![pass],
-            facts,
+            block_info,
             identity,
             merge: join,
-            totals,
+            finish_parameters,
             finish: state,
             exact,
             idempotent: false,
@@ -74,7 +74,7 @@ impl Reducer {
         Self { passes: plain.passes.iter().map(mapped).collect(), ..plain }
     }
 
-    /// All the factors in one look at each block. States, totals and results are theirs, one after the other, and each
+    /// All the factors in one look at each block. States, finish parameters and results are theirs, one after the other, and each
     /// has the bits that it has alone.
     pub fn product(factors: &[Factor], element: &[Type]) -> Self {
         if let [only] = factors
@@ -86,7 +86,7 @@ impl Reducer {
             .iter()
             .map(|factor| factor.reducer.with_one_pass().unwrap_or_else(|| factor.reducer.clone()))
             .collect();
-        let facts: Vec<Fact> = plain.iter().flat_map(|reducer| reducer.facts.clone()).collect();
+        let block_info: Vec<BlockInfo> = plain.iter().flat_map(|reducer| reducer.block_info.clone()).collect();
         // Sampled passes come first, then the other first passes of two, then those that yield a state, then retries.
         let turn = |reducer: &Self, number: usize| match &reducer.passes[number] {
             pass if pass.is_sampled => 0,
@@ -101,12 +101,12 @@ impl Reducer {
             let members = plain.iter().zip(factors).zip(&contexts).map(|((reducer, factor), context)| Member {
                 pass: own(reducer).map(|number| &reducer.passes[number]),
                 words: &factor.words,
-                facts: reducer.facts.len(),
+                block_info: reducer.block_info.len(),
                 context: Vec::clone(context),
             });
             let members: Vec<Member> = members.collect();
             if members.iter().any(|member| member.pass.is_some()) {
-                passes.push(joint_pass(&members, element, &facts));
+                passes.push(joint_pass(&members, element, &block_info));
                 contexts = members
                     .into_iter()
                     .map(|member| member.pass.map_or(member.context, |pass| pass.close.result_types()))
@@ -115,23 +115,23 @@ impl Reducer {
         }
 
         let identity: Vec<Scalar> = plain.iter().flat_map(|reducer| reducer.identity.clone()).collect();
-        let totals = plain.iter().flat_map(|reducer| &reducer.finish.parameters()[reducer.identity.len()..]);
+        let finish_parameters = plain.iter().flat_map(|reducer| &reducer.finish.parameters()[reducer.identity.len()..]);
         let finish = Function::new(
-            &identity.iter().map(|value| value.ty).chain(totals.copied()).collect::<Vec<_>>(),
+            &identity.iter().map(|value| value.ty).chain(finish_parameters.copied()).collect::<Vec<_>>(),
             |graph, mut values| {
                 let states = cut(&mut values, plain.iter().map(|reducer| reducer.identity.len()));
-                let totals = cut(&mut values, plain.iter().map(|reducer| reducer.totals.len()));
+                let finish_parameters = cut(&mut values, plain.iter().map(|reducer| reducer.finish_parameters.len()));
                 (0..plain.len())
-                    .flat_map(|at| plain[at].finish.call(graph, &[states[at], totals[at]].concat()))
+                    .flat_map(|at| plain[at].finish.call(graph, &[states[at], finish_parameters[at]].concat()))
                     .collect()
             },
         );
         Self {
             passes,
-            facts,
+            block_info,
             identity,
             merge: side_by_side(plain.iter().map(|reducer| &reducer.merge)),
-            totals: plain.iter().flat_map(|reducer| reducer.totals.clone()).collect(),
+            finish_parameters: plain.iter().flat_map(|reducer| reducer.finish_parameters.clone()).collect(),
             finish,
             exact: plain.iter().all(|reducer| reducer.exact),
             idempotent: false,
@@ -147,11 +147,11 @@ impl Reducer {
 struct Member<'a> {
     pass: Option<&'a Pass>,
     words: &'a [usize],
-    facts: usize,
+    block_info: usize,
     context: Vec<Type>,
 }
 
-fn joint_pass(members: &[Member], element: &[Type], facts: &[Fact]) -> Pass {
+fn joint_pass(members: &[Member], element: &[Type], block_info: &[BlockInfo]) -> Pass {
     let passes = || members.iter().filter_map(|member| member.pass);
     let fold: Vec<Type> = passes().flat_map(Pass::fold_types).collect();
     let context: Vec<Type> = members.iter().flat_map(|member| member.context.clone()).collect();
@@ -170,12 +170,12 @@ fn joint_pass(members: &[Member], element: &[Type], facts: &[Fact]) -> Pass {
         };
         members.iter().enumerate().filter_map(step).flatten().collect()
     });
-    let fact_types: Vec<Type> = facts.iter().map(|fact| fact.ty()).collect();
+    let fact_types: Vec<Type> = block_info.iter().map(|fact| fact.ty()).collect();
     let close = Function::new(&[&fold[..], &context, &fact_types].concat(), |graph, mut values| {
         let (folds, contexts) = (cut(&mut values, fold_lens()), cut(&mut values, context_lens()));
-        let facts = cut(&mut values, members.iter().map(|member| member.facts));
+        let block_info = cut(&mut values, members.iter().map(|member| member.block_info));
         let close = |(at, member): (usize, &Member)| match member.pass {
-            Some(pass) => pass.close.call(graph, &[folds[at], contexts[at], facts[at]].concat()),
+            Some(pass) => pass.close.call(graph, &[folds[at], contexts[at], block_info[at]].concat()),
             None => contexts[at].to_vec(),
         };
         members.iter().enumerate().flat_map(close).collect()

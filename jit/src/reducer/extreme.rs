@@ -1,6 +1,6 @@
 //! The smallest, the largest and the largest in magnitude.
 
-use super::{Monoid, Pass, Reducer, Signature};
+use super::{Monoid, Pass, Reducer, ReducerTypes};
 use crate::scalar::{Binary, Expr, Type};
 
 /// Which end of the order is wanted.
@@ -62,13 +62,13 @@ pub(super) fn flip_negative(bits: Expr<'_>) -> Expr<'_> {
 }
 
 /// The minimum or the maximum.
-pub fn extreme(types: Signature, end: End) -> Reducer {
+pub fn extreme(types: ReducerTypes, end: End) -> Reducer {
     let search = Search { input: types.input, end };
     search.monoid().reducer(search.pass(), |key| search.element(key).result(types.output))
 }
 
 /// The largest magnitude. Without their sign, floats have the order of their bits, with NaN on top.
-pub fn absmax(types: Signature) -> Reducer {
+pub fn absmax(types: ReducerTypes) -> Reducer {
     let input = types.input;
     let max = Monoid { op: Binary::Max, ty: input.unsigned() };
     let pass = max.over(input, |x| if input.is_signed() { x.abs().bitcast(max.ty) } else { x.magnitude_bits() });

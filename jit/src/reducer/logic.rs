@@ -1,10 +1,10 @@
 //! Truth and bitwise reducers.
 
-use super::{Decided, Monoid, Reducer, Signature};
+use super::{Decided, Monoid, Reducer, ReducerTypes};
 use crate::scalar::{Binary, Scalar, Type};
 
 /// Whether any element is not zero.
-pub fn any(types: Signature) -> Reducer {
+pub fn any(types: ReducerTypes) -> Reducer {
     let or = Monoid { op: Binary::Or, ty: types.input.unsigned() };
     let pass = or.over(types.input, |x| x.bitcast(or.ty));
     let sign = if types.input.is_float() { types.input.sign_bit() } else { 0 };
@@ -13,7 +13,7 @@ pub fn any(types: Signature) -> Reducer {
 }
 
 /// Whether no element is zero.
-pub fn all(types: Signature) -> Reducer {
+pub fn all(types: ReducerTypes) -> Reducer {
     let min = Monoid { op: Binary::Min, ty: types.input.unsigned() };
     let pass = min.over(types.input, |x| x.magnitude_bits());
     let decided = Some(Decided { mask: Scalar::highest(min.ty), if_zero: true });
@@ -21,7 +21,7 @@ pub fn all(types: Signature) -> Reducer {
 }
 
 /// The bitwise `And`, `Or` or `Xor` of integers or truth values.
-pub fn bitwise(types: Signature, op: Binary) -> Reducer {
+pub fn bitwise(types: ReducerTypes, op: Binary) -> Reducer {
     let combine = Monoid { op, ty: types.input.unsigned() };
     let pass = combine.over(types.input, |x| x.cast(combine.ty));
     combine.reducer(pass, |bits| bits.bitcast(types.input).result(types.output))

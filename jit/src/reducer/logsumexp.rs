@@ -2,12 +2,12 @@
 //!
 //! An infinite or NaN maximum is the result by itself, so the sum beside it may be anything finite.
 
-use super::{Monoid, Pass, Reducer, Signature, pairwise};
+use super::{Monoid, Pass, Reducer, ReducerTypes, pairwise};
 use crate::scalar::math::{exp_factors, log_from_one};
 use crate::scalar::{Binary, Function, Scalar};
 
 /// `ln(sum(exp(x)))`, without overflow.
-pub fn logsumexp(types: Signature) -> Reducer {
+pub fn logsumexp(types: ReducerTypes) -> Reducer {
     let ty = types.accumulator();
     let (max, add) = (Monoid { op: Binary::Max, ty }, Monoid { op: Binary::Add, ty });
     let add_exponentials = Pass {
@@ -26,7 +26,7 @@ pub fn logsumexp(types: Signature) -> Reducer {
     };
     Reducer {
         passes: vec![max.over(types.input, |x| x.cast(ty)), add_exponentials],
-        facts: Vec::new(),
+        block_info: Vec::new(),
         identity: vec![max.identity(), Scalar::number(ty, 0.0)],
         merge: pairwise(&[ty; 2], |a, b| {
             let (fraction, power_of_two) = exp_factors(-(a[0] - b[0]).abs());
@@ -34,7 +34,7 @@ pub fn logsumexp(types: Signature) -> Reducer {
             let (high, low) = (later_is_higher.select(b[1], a[1]), later_is_higher.select(a[1], b[1]));
             vec![a[0].max(b[0]), low.fma(fraction * power_of_two, high)]
         }),
-        totals: Vec::new(),
+        finish_parameters: Vec::new(),
         finish: Function::new(&[ty; 2], |_, v| {
             let &[maximum, sum] = v else { unreachable!() };
             vec![(maximum + log_from_one(sum.at_least(1.0))).result(types.output)]

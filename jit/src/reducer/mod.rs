@@ -28,14 +28,14 @@ const _: () = assert!(foldsmith_balancer::tuning::EXACT_BLOCK_BYTES <= 4096);
 
 /// The types that a caller asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Signature {
+pub struct ReducerTypes {
     /// The type of the elements.
     pub input: Type,
     /// The type of the results.
     pub output: Type,
 }
 
-impl Signature {
+impl ReducerTypes {
     /// The type in which inexact arithmetic is done.
     fn accumulator(self) -> Type {
         if matches!(self.input, Type::F16 | Type::BF16 | Type::F32) && self.output != Type::F64 {
@@ -73,7 +73,7 @@ pub struct Pass {
     pub step: Function,
     /// `(fold of the lower lanes, fold of the upper lanes) -> fold`
     pub join: Function,
-    /// `(fold, context, facts) ->` the next context, or the state.
+    /// `(fold, context, block_info) ->` the next context, or the state.
     pub close: Function,
 }
 
@@ -130,7 +130,7 @@ impl Pass {
 
 /// Something known about a block without looking at its elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Fact {
+pub enum BlockInfo {
     /// The number of its elements, as a float.
     Count(Type),
     /// The row-major index of its first element among the reduced axes.
@@ -139,7 +139,7 @@ pub enum Fact {
     IndexStep,
 }
 
-impl Fact {
+impl BlockInfo {
     /// The type of the value.
     pub fn ty(self) -> Type {
         if let Self::Count(ty) = self { ty } else { Type::I64 }
@@ -148,14 +148,14 @@ impl Fact {
 
 /// Something that `finish` needs to know about the whole reduction, rounded to the given float type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Total {
+pub enum FinishParameter {
     /// The number of elements of each result.
     Count(Type),
     /// That number less the caller's correction, or NaN if nothing is left.
     DegreesOfFreedom(Type),
 }
 
-impl Total {
+impl FinishParameter {
     /// The value for `count` elements.
     pub fn value(self, count: usize, correction: f64) -> Scalar {
         let freedom = count as f64 - correction;
@@ -183,14 +183,14 @@ pub struct Reducer {
     /// The passes over each block, in order.
     pub passes: Vec<Pass>,
     /// The last parameters of each [`Pass::close`].
-    pub facts: Vec<Fact>,
+    pub block_info: Vec<BlockInfo>,
     /// The state of no elements. Merging it on either side must change no bit of a result.
     pub identity: Vec<Scalar>,
     /// `(earlier state, later state) -> state`
     pub merge: Function,
     /// The last parameters of `finish`.
-    pub totals: Vec<Total>,
-    /// `(state, totals) -> results`
+    pub finish_parameters: Vec<FinishParameter>,
+    /// `(state, finish_parameters) -> results`
     pub finish: Function,
     /// Whether any order of the elements, in blocks of up to 4096 bytes or 512 elements, gives the same bits.
     pub exact: bool,
@@ -231,7 +231,7 @@ impl Reducer {
             join: self.merge.clone(),
             close: Function::identity(&self.state_types()),
         };
-        Self { passes: vec![pass], facts: Vec::new(), ranks_blocks: false, in_one_pass: None, ..self.clone() }
+        Self { passes: vec![pass], block_info: Vec::new(), ranks_blocks: false, in_one_pass: None, ..self.clone() }
     }
 }
 

@@ -45,10 +45,10 @@ impl Monoid {
     pub(super) fn reducer(self, pass: Pass, finish: impl for<'g> FnOnce(Expr<'g>) -> Expr<'g>) -> Reducer {
         Reducer {
             passes: vec![pass],
-            facts: Vec::new(),
+            block_info: Vec::new(),
             identity: vec![self.identity()],
             merge: self.join(),
-            totals: Vec::new(),
+            finish_parameters: Vec::new(),
             finish: Function::new(&[self.ty], |_, v| vec![finish(v[0])]),
             exact: !self.ty.is_float() || matches!(self.op, Binary::Min | Binary::Max),
             idempotent: matches!(self.op, Binary::Min | Binary::Max | Binary::And | Binary::Or),

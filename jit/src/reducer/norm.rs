@@ -1,8 +1,8 @@
 //! The Euclidean norm, and the sum of squares under an RMS norm. Each is right whenever its root is representable.
 
 use super::range::{Guard, rescaled, retry};
-use super::sum::{Term, float_sum};
-use super::{Fact, Monoid, Pass, Reducer, Signature, pairwise};
+use super::sum::{Summand, float_sum};
+use super::{BlockInfo, Monoid, Pass, Reducer, ReducerTypes, pairwise};
 use crate::scalar::Type::{self, F64, U64};
 use crate::scalar::{Binary, Expr, Function, Scalar};
 
@@ -11,21 +11,21 @@ const SMALLEST_UNIT: f64 = f64::MIN_POSITIVE;
 const LARGEST_UNIT: f64 = 1.0 / f64::MIN_POSITIVE;
 
 /// The square root of the sum of squares.
-pub fn l2(types: Signature) -> Reducer {
+pub fn l2(types: ReducerTypes) -> Reducer {
     // Any sum of squares of an f16 is in the range of f32, and of every other type but f64 in the range of f64.
     let accumulator = match types.input {
         F64 => return scaled_l2(types.output),
         Type::F16 => types.accumulator(),
         _ => F64,
     };
-    float_sum(types.input, accumulator, Term::Square, |sum| sum.sqrt().result(types.output))
+    float_sum(types.input, accumulator, Summand::Square, |sum| sum.sqrt().result(types.output))
 }
 
 /// Three results, of the accumulator's type: the sum of squares of the elements times a [scale](super::range), that
 /// scale, and its reciprocal. The state is (count, squares, scale).
-pub fn scaled_squares(types: Signature) -> Reducer {
+pub fn scaled_squares(types: ReducerTypes) -> Reducer {
     let ty = types.accumulator();
-    let plain = float_sum(types.input, ty, Term::Square, |sum| sum);
+    let plain = float_sum(types.input, ty, Summand::Square, |sum| sum);
     let Some(guard) = Guard::OverflowAndUnderflow.if_needed(types) else {
         let finish =
             Function::new(&[ty], |graph, v| vec![plain.finish.call(graph, v)[0], v[0].number(1.0), v[0].number(1.0)]);
@@ -46,7 +46,7 @@ pub fn scaled_squares(types: Signature) -> Reducer {
     );
     Reducer {
         passes: vec![add_squares, add_scaled_squares],
-        facts: vec![Fact::Count(ty)],
+        block_info: vec![BlockInfo::Count(ty)],
         identity: [0.0, 0.0, 1.0].map(|word| Scalar::number(ty, word)).into(),
         merge: pairwise(&[ty; 3], |a, b| {
             let count = a[0] + b[0];
@@ -92,7 +92,7 @@ fn scaled_l2(output: Type) -> Reducer {
     };
     Reducer {
         passes: vec![find_unit, add_squares],
-        facts: Vec::new(),
+        block_info: Vec::new(),
         identity: vec![Scalar::number(F64, SMALLEST_UNIT), Scalar::number(F64, 0.0)],
         merge: pairwise(&[F64; 2], |a, b| {
             let unit = a[0].binary(Binary::Larger, b[0]);
@@ -103,7 +103,7 @@ fn scaled_l2(output: Type) -> Reducer {
             });
             vec![unit, left + right]
         }),
-        totals: Vec::new(),
+        finish_parameters: Vec::new(),
         finish: Function::new(&[F64; 2], |_, v| vec![(v[1].sqrt() * v[0]).result(output)]),
         exact: false,
         idempotent: false,

@@ -4,26 +4,26 @@
 //! winning block needs the second.
 
 use super::extreme::{End, Search, flip_negative};
-use super::{Fact, Monoid, Pass, Reducer, Signature, pairwise};
+use super::{BlockInfo, Monoid, Pass, Reducer, ReducerTypes, pairwise};
 use crate::scalar::{Binary, Expr, Function, Scalar, Type};
 
 const FACTS: [Type; 2] = [Type::I64; 2];
 
 /// The index of the first NaN, or else of the first element at `end`. The two zeros are equal.
-pub fn arg_extreme(types: Signature, end: End) -> Reducer {
+pub fn arg_extreme(types: ReducerTypes, end: End) -> Reducer {
     let search = Search { input: types.input, end };
     let close =
         Function::new(&[&[search.monoid().ty], &FACTS[..]].concat(), |_, v| describe(search.element(v[0]), end));
     let locate = locate(types.input, close.result_types());
     Reducer {
         passes: vec![Pass { close, ..search.pass() }, locate],
-        facts: vec![Fact::FirstIndex, Fact::IndexStep],
+        block_info: vec![BlockInfo::FirstIndex, BlockInfo::IndexStep],
         identity: vec![Scalar::lowest(Type::I64), Scalar::highest(Type::I64)],
         merge: pairwise(&[Type::I64; 2], |a, b| {
             let later_wins = b[0].gt(a[0]) | (b[0].eq(a[0]) & b[1].lt(a[1]));
             vec![later_wins.select(b[0], a[0]), later_wins.select(b[1], a[1])]
         }),
-        totals: Vec::new(),
+        finish_parameters: Vec::new(),
         finish: Function::new(&[Type::I64; 2], |_, v| vec![v[1].cast(types.output)]),
         exact: true,
         idempotent: true,

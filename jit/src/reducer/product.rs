@@ -5,14 +5,14 @@
 //! `significand * 2^(high * 2^LOW_BITS + low)`. Splitting off a power of two is exact, so a product whose every part
 //! is in range has the bits of plain multiplications.
 
-use super::{Monoid, Pass, Reducer, Signature, pairwise};
+use super::{Monoid, Pass, Reducer, ReducerTypes, pairwise};
 use crate::scalar::{Binary, Expr, Function, Scalar, Type};
 
 /// An exponent takes two words because 32 bits are too few, and some GPUs have no wider integers.
 const LOW_BITS: u8 = 16;
 
 /// The product.
-pub fn product(types: Signature) -> Reducer {
+pub fn product(types: ReducerTypes) -> Reducer {
     if !types.output.is_float() {
         let multiply = Monoid { op: Binary::Mul, ty: Type::U64 };
         return multiply.reducer(multiply.over(types.input, |x| x.cast(Type::U64)), |all| all.result(types.output));
@@ -39,10 +39,10 @@ pub fn product(types: Signature) -> Reducer {
     };
     Reducer {
         passes: vec![pass],
-        facts: Vec::new(),
+        block_info: Vec::new(),
         identity: vec![one, zero, zero],
         merge: pairwise(&state, |a, b| normalised(a[0] * b[0], a[1] + b[1], a[2] + b[2])),
-        totals: Vec::new(),
+        finish_parameters: Vec::new(),
         finish: Function::new(&state, |_, v| vec![value(v[0], v[1], v[2]).result(types.output)]),
         exact: false,
         idempotent: false,

@@ -6,7 +6,7 @@
 //! state holds its scale, and merges follow the same rule. So data in range costs no operation for each element, and
 //! has the bits of the plain formula.
 
-use super::{Pass, Signature};
+use super::{Pass, ReducerTypes};
 use crate::scalar::{Expr, Function, Scalar, Type};
 
 /// Which ends of the range a sum of squares is kept from.
@@ -20,7 +20,7 @@ pub enum Guard {
 
 impl Guard {
     /// `None` where no square can leave the accumulator's range, as for f16 and for integers.
-    pub(super) fn if_needed(self, types: Signature) -> Option<Self> {
+    pub(super) fn if_needed(self, types: ReducerTypes) -> Option<Self> {
         (types.input.is_float() && types.input.max_exponent() == types.accumulator().max_exponent()).then_some(self)
     }
 

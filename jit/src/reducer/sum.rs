@@ -1,11 +1,11 @@
 //! Sums and means.
 
-use super::{Monoid, Reducer, Signature, Total};
+use super::{FinishParameter, Monoid, Reducer, ReducerTypes};
 use crate::scalar::{Binary, Expr, Function, Type};
 
 /// What each element adds to a sum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Term {
+pub enum Summand {
     /// `x`
     Value,
     /// `|x|`
@@ -15,7 +15,7 @@ pub enum Term {
 }
 
 /// The sum of a term of each element.
-pub fn sum(types: Signature, term: Term) -> Reducer {
+pub fn sum(types: ReducerTypes, term: Summand) -> Reducer {
     if types.output.is_float() {
         float_sum(types.input, types.accumulator(), term, |sum| sum.result(types.output))
     } else {
@@ -24,44 +24,44 @@ pub fn sum(types: Signature, term: Term) -> Reducer {
 }
 
 /// The sum, divided by the number of elements.
-pub fn mean(types: Signature) -> Reducer {
+pub fn mean(types: ReducerTypes) -> Reducer {
     let accumulator = types.accumulator();
     // Narrow integers add up exactly either way, and much faster as integers.
     let sum = if !types.input.is_float() && types.input.size() <= 2 {
-        integer_sum(types.input, Term::Value, |sum| sum.cast(accumulator))
+        integer_sum(types.input, Summand::Value, |sum| sum.cast(accumulator))
     } else {
-        float_sum(types.input, accumulator, Term::Value, |sum| sum)
+        float_sum(types.input, accumulator, Summand::Value, |sum| sum)
     };
     let finish = Function::new(&[sum.identity[0].ty, accumulator], |graph, v| {
         vec![(sum.finish.call(graph, &v[..1])[0] / v[1]).result(types.output)]
     });
-    Reducer { totals: vec![Total::Count(accumulator)], finish, ..sum }
+    Reducer { finish_parameters: vec![FinishParameter::Count(accumulator)], finish, ..sum }
 }
 
 pub(super) fn float_sum(
     input: Type,
     ty: Type,
-    term: Term,
+    term: Summand,
     finish: impl for<'g> FnOnce(Expr<'g>) -> Expr<'g>,
 ) -> Reducer {
     let add = Monoid { op: Binary::Add, ty };
     let pass = add.stepping(input, |sum, x| match (term, x.cast(ty)) {
-        (Term::Value, x) => sum + x,
-        (Term::Magnitude, x) => sum + x.abs(),
-        (Term::Square, x) => x.fma(x, sum),
+        (Summand::Value, x) => sum + x,
+        (Summand::Magnitude, x) => sum + x.abs(),
+        (Summand::Square, x) => x.fma(x, sum),
     });
     // Adding +0 turns a sum of -0 into +0.
     add.reducer(pass, |sum| finish(sum + sum.number(0.0)))
 }
 
-fn integer_sum(input: Type, term: Term, finish: impl for<'g> FnOnce(Expr<'g>) -> Expr<'g>) -> Reducer {
-    let term_size = if term == Term::Square { 2 * input.size() } else { input.size() };
+fn integer_sum(input: Type, term: Summand, finish: impl for<'g> FnOnce(Expr<'g>) -> Expr<'g>) -> Reducer {
+    let term_size = if term == Summand::Square { 2 * input.size() } else { input.size() };
     // A block of 16-bit terms cannot overflow 32 bits, of which a vector holds twice as many.
     let block_type = Type::integer(if term_size <= 2 { 4 } else { 8 }, input.is_signed());
     let mut pass = Monoid { op: Binary::Add, ty: block_type }.over(input, |x| match term {
-        Term::Magnitude if input.is_signed() => x.abs().bitcast(input.unsigned()).cast(block_type),
-        Term::Value | Term::Magnitude => x.cast(block_type),
-        Term::Square => {
+        Summand::Magnitude if input.is_signed() => x.abs().bitcast(input.unsigned()).cast(block_type),
+        Summand::Value | Summand::Magnitude => x.cast(block_type),
+        Summand::Square => {
             let x = x.cast(Type::integer(term_size.clamp(4, 8), input.is_signed()));
             (x * x).cast(block_type)
         }

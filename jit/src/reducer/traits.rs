@@ -2,7 +2,7 @@
 
 use foldsmith_balancer::{Traits, Tuple};
 
-use super::{Fact, Pass, Reducer, constants};
+use super::{BlockInfo, Pass, Reducer, constants};
 use crate::scalar::{Function, Type};
 
 impl Reducer {
@@ -30,7 +30,7 @@ impl Reducer {
             exact: self.exact,
             idempotent: self.idempotent,
             joins_commute: self.joins_commute,
-            positional: self.facts.contains(&Fact::FirstIndex),
+            positional: self.block_info.contains(&BlockInfo::FirstIndex),
             ranks_blocks: self.ranks_blocks,
             steps_by_merging: self.steps_by_merging(),
         }

@@ -5,7 +5,7 @@
 //! deviations, each multiplied by [`scale`](super::range) before it is squared.
 
 use super::range::{Guard, rescaled, retry};
-use super::{Fact, Monoid, Pass, Reducer, SAMPLES, Signature, Total, pairwise};
+use super::{BlockInfo, FinishParameter, Monoid, Pass, Reducer, ReducerTypes, SAMPLES, pairwise};
 use crate::scalar::{Binary, Expr, Function, Scalar, Type};
 
 const WORDS: usize = 5;
@@ -23,7 +23,7 @@ pub enum Spread {
 }
 
 /// The spread, after the mean if `with_mean`.
-pub fn variance(types: Signature, spread: Spread, with_mean: bool) -> Reducer {
+pub fn variance(types: ReducerTypes, spread: Spread, with_mean: bool) -> Reducer {
     let ty = types.accumulator();
     let guard = if spread == Spread::Variance { Guard::Overflow } else { Guard::OverflowAndUnderflow };
     let guard = guard.if_needed(types);
@@ -44,10 +44,10 @@ pub fn variance(types: Signature, spread: Spread, with_mean: bool) -> Reducer {
     passes.extend(guard.map(|_| sum_scaled_deviations(&passes[1])));
     Reducer {
         passes,
-        facts: vec![Fact::Count(ty)],
+        block_info: vec![BlockInfo::Count(ty)],
         identity: [0.0, 0.0, 0.0, 0.0, 1.0].map(|word| Scalar::number(ty, word)).into(),
         merge: pairwise(&[ty; WORDS], |a, b| merge(a, b, guard)),
-        totals: vec![Total::DegreesOfFreedom(ty)],
+        finish_parameters: vec![FinishParameter::DegreesOfFreedom(ty)],
         finish,
         exact: false,
         idempotent: false,

@@ -2,20 +2,20 @@
 
 use foldsmith_balancer::LANES;
 
-use super::{Fact, Reducer, constants, looked_at};
+use super::{BlockInfo, Reducer, constants, looked_at};
 use crate::scalar::{Expr, Function, Graph, Scalar, Type};
 
 impl Reducer {
-    /// `(elements, facts) -> state` for a block of exactly `count` elements, in the documented order.
+    /// `(elements, block_info) -> state` for a block of exactly `count` elements, in the documented order.
     pub fn block(&self, count: usize) -> Function {
         let element_types = self.passes[0].element_types();
         Function::new(&[element_types.repeat(count), self.fact_types()].concat(), |graph, arguments| {
             let (elements, given) = arguments.split_at(count * element_types.len());
-            let known = |(fact, &given): (&Fact, _)| match *fact {
-                Fact::Count(ty) => graph.constant(Scalar::number(ty, count as f64)),
+            let known = |(fact, &given): (&BlockInfo, _)| match *fact {
+                BlockInfo::Count(ty) => graph.constant(Scalar::number(ty, count as f64)),
                 _ => given,
             };
-            let facts: Vec<_> = self.facts.iter().zip(given).map(known).collect();
+            let block_info: Vec<_> = self.block_info.iter().zip(given).map(known).collect();
             self.passes.iter().fold(Vec::new(), |context, pass| {
                 let count = looked_at(count, pass.is_sampled);
                 let lane = |first: usize| {
@@ -26,23 +26,23 @@ impl Reducer {
                     })
                 };
                 let fold = fold_by_halves(graph, &pass.join, &lane, count.min(LANES), 0, 1);
-                pass.close.call(graph, &[fold, context, facts.clone()].concat())
+                pass.close.call(graph, &[fold, context, block_info.clone()].concat())
             })
         })
     }
 
-    /// `(parameters of to_state, totals) -> results`
+    /// `(parameters of to_state, finish_parameters) -> results`
     pub fn finishing(&self, to_state: &Function) -> Function {
         let own = to_state.parameters();
         Function::new(&[own, &self.finish.parameters()[self.identity.len()..]].concat(), |graph, arguments| {
-            let (own, totals) = arguments.split_at(own.len());
-            self.finish.call(graph, &[&to_state.call(graph, own), totals].concat())
+            let (own, finish_parameters) = arguments.split_at(own.len());
+            self.finish.call(graph, &[&to_state.call(graph, own), finish_parameters].concat())
         })
     }
 
-    /// The types of the facts.
+    /// The types of the block info.
     pub(crate) fn fact_types(&self) -> Vec<Type> {
-        self.facts.iter().map(|fact| fact.ty()).collect()
+        self.block_info.iter().map(|fact| fact.ty()).collect()
     }
 }
 

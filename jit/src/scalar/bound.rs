@@ -11,11 +11,11 @@ pub enum Source {
     /// An element of this array, or this coordinate, at the point in hand.
     Operand(usize),
     /// What the caller passes as this scalar.
-    Scalar(usize),
+    UserScalar(usize),
     /// This one of the values that are the same for a whole call.
-    Number(usize),
-    /// This word of what the step before has left.
-    Held(usize),
+    Uniform(usize),
+    /// This word of the reducer state that is in registers at the time.
+    StateWord(usize),
 }
 
 /// A function, and the source of each of its parameters, all of which it uses.
@@ -57,9 +57,9 @@ impl Bound {
 
         let mut used: Vec<usize> = (0..types.len()).filter(|&position| traced.uses(position)).collect();
         used.sort_by_key(|&position| match sources[position].0 {
-            Source::Held(number) => (0, number),
+            Source::StateWord(number) => (0, number),
             Source::Operand(number) => (1, number),
-            Source::Scalar(number) | Source::Number(number) => (2, number),
+            Source::UserScalar(number) | Source::Uniform(number) => (2, number),
         });
         let function =
             Function::new(&used.iter().map(|&position| types[position]).collect::<Vec<_>>(), |graph, given| {
@@ -81,7 +81,7 @@ impl Bound {
 
     /// Inlines a call, with `held` for the words that are held if there are any.
     pub fn call<'g>(&self, tracer: Tracer<'g>, held: Option<&[Expr<'g>]>) -> Vec<Expr<'g>> {
-        self.call_with(tracer, |source| if let Source::Held(word) = source { Some(held?[word]) } else { None })
+        self.call_with(tracer, |source| if let Source::StateWord(word) = source { Some(held?[word]) } else { None })
     }
 
     /// Inlines a call, in which `replaced` may give the value of a source.

@@ -4,9 +4,9 @@ mod operands;
 mod prefetch;
 mod stage;
 
-use foldsmith_balancer::{Access, PADDING, Phase, Plan, Problem, Term, Work};
+use foldsmith_balancer::{Access, PADDING, Phase, Plan, Problem, SymbolicSize, Work};
 use foldsmith_jit::loops::{self, Map, Operand, Role};
-use foldsmith_jit::reducer::{Decided, Fact};
+use foldsmith_jit::reducer::{BlockInfo, Decided};
 use foldsmith_jit::scalar::{Function, Type};
 use foldsmith_jit::vector::Capabilities;
 
@@ -75,7 +75,7 @@ pub(super) struct StageKernels {
     /// Whether the elements are computed by a map, and not just copied if they are packed.
     pub is_mapped: bool,
     pub decided: Option<Decided>,
-    pub facts: Vec<Fact>,
+    pub block_info: Vec<BlockInfo>,
     pub is_exact: bool,
     pub element_bytes: usize,
     /// Whether rows are contiguous and come from memory. A pack then prefetches them.
@@ -116,7 +116,7 @@ pub(super) fn of_plan(context: Context, plan: &Plan, problem: &Problem, list: &m
     let over_states = plan.phases.iter().any(|phase| phase.outermost().over_states).then(|| reducer.over_states());
     // What a broadcast repeats comes from a cache.
     let leader = &program.operands[program.leader(context.stage)];
-    let moving = program.space.bounds.iter().zip(&leader.strides).filter(|&(_, &stride)| stride != Term::ZERO);
+    let moving = program.space.bounds.iter().zip(&leader.strides).filter(|&(_, &stride)| stride != SymbolicSize::ZERO);
     let input_bytes = moving.map(|(len, _)| len).product::<usize>() * leader.ty.size();
 
     let of_phase = |(number, phase): (usize, &Phase)| {

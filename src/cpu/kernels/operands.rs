@@ -1,7 +1,7 @@
 //! The kernels that touch a program's operands: a stage's map, and the function that yields its outputs.
 
 use foldsmith_balancer::tuning::LEAST_TRANSPOSED_TILE;
-use foldsmith_balancer::{Access, Dim, PADDING, Term};
+use foldsmith_balancer::{Access, Dim, PADDING, SymbolicSize};
 use foldsmith_jit::loops::{self, Map, Operand, Role, Transpose};
 use foldsmith_jit::scalar::{Bound, Function, Source, Type};
 
@@ -35,8 +35,8 @@ impl Delivery {
 #[derive(Clone, Copy)]
 pub(super) struct OperandKernels<'a> {
     pub context: Context<'a>,
-    pub x: Option<Dim<Term>>,
-    pub y: Option<Dim<Term>>,
+    pub x: Option<Dim<SymbolicSize>>,
+    pub y: Option<Dim<SymbolicSize>>,
 }
 
 impl OperandKernels<'_> {
@@ -83,15 +83,15 @@ impl OperandKernels<'_> {
     fn operand(&self, number: usize, role: Role, is_output: bool) -> Operand {
         let operand = &self.context.program.operands[number];
         let [x_step, y_step] =
-            [self.x, self.y].map(|dim| dim.map_or(Term::ZERO, |dim| dim.step_through(&operand.strides)));
-        let access = if x_step == Term::ZERO && is_output { Access::CONTIGUOUS } else { Access::of(x_step) };
+            [self.x, self.y].map(|dim| dim.map_or(SymbolicSize::ZERO, |dim| dim.step_through(&operand.strides)));
+        let access = if x_step == SymbolicSize::ZERO && is_output { Access::CONTIGUOUS } else { Access::of(x_step) };
         Operand {
             is_coordinate: operand.storage == Storage::Coordinate,
             // Reading and writing would otherwise take turns: a layer norm from memory is then 1.25 times slower.
             prefetches_next_tile: self.context.prefetches_next_tile
                 && operand.is_buffer()
                 && !is_output
-                && y_step != Term::ZERO,
+                && y_step != SymbolicSize::ZERO,
             ..Operand::exact(role, operand.words, access)
         }
     }
@@ -112,7 +112,7 @@ impl OperandKernels<'_> {
             inputs.push(self.operand(number, Role::Further(further.len() as u8), false));
             further.push(number);
         }
-        let after_last = |source: &Source| if let Source::Number(number) = source { number + 1 } else { 0 };
+        let after_last = |source: &Source| if let Source::Uniform(number) = source { number + 1 } else { 0 };
         let uniforms = &program.uniforms[..function.sources.iter().map(after_last).fold(0, usize::max)];
         inputs.push(Operand { steps: Some([0; 2]), ..Operand::exact(Role::Totals, uniforms.len(), Access::BROADCAST) });
 
@@ -121,8 +121,8 @@ impl OperandKernels<'_> {
             let (delivered, rest) = values.split_at(to_state.parameters().len());
             let (state, (elements, uniforms)) = (to_state.call(graph, delivered), rest.split_at(read.len()));
             let argument = |source: &Source| match *source {
-                Source::Held(word) => state[word],
-                Source::Number(number) | Source::Scalar(number) => uniforms[number],
+                Source::StateWord(word) => state[word],
+                Source::Uniform(number) | Source::UserScalar(number) => uniforms[number],
                 Source::Operand(number) => elements[read.iter().position(|&own| own == number).expect("it is listed")],
             };
             function.function.call(graph, &function.sources.iter().map(argument).collect::<Vec<_>>())

@@ -1,7 +1,7 @@
 //! Which of a stage's loops prefetch, and how far ahead. None of it changes a bit.
 
 use foldsmith_balancer::tuning::*;
-use foldsmith_balancer::{Access, Term, Walk};
+use foldsmith_balancer::{Access, SymbolicSize, Walk};
 use foldsmith_jit::reducer::Pass;
 use foldsmith_jit::vector::{Cache, MAX_VECTOR_BYTES, Prefetching};
 
@@ -70,7 +70,7 @@ impl StageWriter<'_> {
 
     /// A Zen 4 reads rows without gaps from L3 up to 1.25 times faster without any prefetch, and those with gaps slower.
     fn comes_unaided_from_l3(&self) -> bool {
-        let skips = |(_, step): (usize, Term)| step.known().is_some_and(|step| step != self.longest as isize);
+        let skips = |(_, step): (usize, SymbolicSize)| step.known().is_some_and(|step| step != self.longest as isize);
         let has_gaps = self.stage.input != Access::CONTIGUOUS
             || (self.stage.walk == Walk::Along && self.sides[0].is_some_and(skips));
         self.capabilities.prefetching == Prefetching::IntoL2 && !self.is_far() && !has_gaps

@@ -1,7 +1,7 @@
 //! The kernels of one stage.
 
 use foldsmith_balancer::tuning::*;
-use foldsmith_balancer::{Access, LANES, PADDING, Stage, Term, Walk};
+use foldsmith_balancer::{Access, LANES, PADDING, Stage, SymbolicSize, Walk};
 use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role, Subtree, Transpose};
 use foldsmith_jit::reducer::{Pass, Reducer};
 use foldsmith_jit::scalar::{Bound, Function, Type};
@@ -19,7 +19,7 @@ pub(super) struct StageWriter<'a> {
     pub longest: usize,
     pub known_columns: Option<usize>,
     /// The length at the bounds, and the step through the input, of `x` and of `y`.
-    pub sides: [Option<(usize, Term)>; 2],
+    pub sides: [Option<(usize, SymbolicSize)>; 2],
     pub input_bytes: usize,
     pub capabilities: Capabilities,
     /// Computes the innermost run's elements, unless they are the input's own.
@@ -69,7 +69,7 @@ impl StageWriter<'_> {
             stages_in_l2: self.stages_in_l2(),
             ahead: self.ahead(),
             decided: reducer.decided,
-            facts: reducer.facts.clone(),
+            block_info: reducer.block_info.clone(),
             is_exact: reducer.exact,
             element_bytes: reducer.passes[0].element_types()[0].size(),
         }
@@ -84,14 +84,14 @@ impl StageWriter<'_> {
         let side =
             1 << (self.capabilities.vector_bytes / ty.size()).min(TRANSPOSED_SIDE).min(columns).min(rows).ilog2();
         let is_plain_pack = self.stage.walk == Walk::Pack && self.map.is_none();
-        let crosses = step == Term::constant(1)
+        let crosses = step == SymbolicSize::constant(1)
             && self.stage.output == Access::CONTIGUOUS
             && self.stage.input != Access::BROADCAST;
         (is_plain_pack && crosses && side > 2).then_some(Transpose { ty, side, prefetches: self.is_beyond_l2() })
     }
 
     fn closing_words(&self, pass: &Pass) -> [usize; 3] {
-        [pass.identity.len(), pass.context.len(), self.reducer.facts.len()]
+        [pass.identity.len(), pass.context.len(), self.reducer.block_info.len()]
     }
 
     fn pass_kernels(&self, list: &mut KernelList, pass: &Pass, is_last: bool) -> PassKernels {
@@ -204,13 +204,13 @@ impl StageWriter<'_> {
                 (Function::identity(last.element_types()), vec![Operand { prefetches_ahead, ..elements }])
             }
             Walk::Direct => {
-                let facts = Operand::scratch(Role::Extra, reducer.facts.len());
+                let block_info = Operand::scratch(Role::Extra, reducer.block_info.len());
                 let is_wide = self
                     .known_columns
                     .is_none_or(|columns| columns * last.element_types()[0].size() >= STAGED_STEP_BYTES);
                 let sources =
                     Operand { sources: self.longest, prefetches_ahead: is_wide && self.stages_in_l2(), ..elements };
-                (reducer.block(self.longest), vec![sources, facts])
+                (reducer.block(self.longest), vec![sources, block_info])
             }
             _ if self.has_one_block() => (last.close.clone(), scratch_operands(&self.closing_words(last))),
             _ => (states(), scratch_operands(&[words])),

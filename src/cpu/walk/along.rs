@@ -1,4 +1,4 @@
-//! Rows, with vectors lying along them. Each block of each row is a *piece*, and buffers hold pieces row after row.
+//! RowBatch, with vectors lying along them. Each block of each row is a *piece*, and buffers hold pieces row after row.
 
 use std::mem;
 use std::ops::Range;
@@ -6,19 +6,19 @@ use std::ops::Range;
 use foldsmith_balancer::tuning::SHORT_SWEEP_BYTES;
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
-use super::facts::first_highest;
+use super::block_info::first_highest;
 use super::stage::{Chunk, Stage};
 
 /// Rows for one call of a pass's kernel.
 #[derive(Clone, Copy)]
-pub(super) struct Rows {
+pub(super) struct RowBatch {
     /// `y_step` leads from row to row.
     pub elements: Stream,
     pub count: usize,
     pub len: usize,
 }
 
-impl Rows {
+impl RowBatch {
     /// How far ahead to prefetch. Short rows with gaps aim at a later row, since fetching the gaps can take 3 times as long.
     #[inline]
     pub fn ahead(&self, bytes: usize, element_bytes: usize) -> i64 {
@@ -42,14 +42,14 @@ impl Stage<'_> {
     pub fn blocks_along(&self, chunk: &Chunk, arguments: &mut Arguments) -> usize {
         let (block, count) = (self.plan.block, chunk.tile.columns());
         let blocks = (chunk.len + block - 1) >> block.ilog2();
-        let rows = Rows {
+        let rows = RowBatch {
             elements: chunk.elements.stepping(chunk.elements.source_step, chunk.elements.x_step),
             count,
             len: chunk.len,
         };
-        let (facts, states) = (self.task.buffer(self.plan.memory.facts), self.level(chunk.level));
-        if !self.kernels.facts.is_empty() {
-            self.write_facts_of_blocks(chunk, facts.stepping(blocks as i64, 1));
+        let (block_info, states) = (self.task.buffer(self.plan.memory.block_info), self.level(chunk.level));
+        if !self.kernels.block_info.is_empty() {
+            self.write_facts_of_blocks(chunk, block_info.stepping(blocks as i64, 1));
         }
 
         if !self.plan.elects_a_block(chunk.len) {
@@ -70,7 +70,13 @@ impl Stage<'_> {
             let winner = first_highest(self.context(1).skip(first as i64), self.kernels.element_bytes, blocks) as usize;
             let (start, piece) = (winner * block, first + winner);
             let elements = rows.elements.skip(row as i64 * rows.elements.y_step + start as i64 * rows.elements.x_step);
-            self.fold_rows(chunk, 1, Rows { elements, count: 1, len: block.min(chunk.len - start) }, piece, arguments);
+            self.fold_rows(
+                chunk,
+                1,
+                RowBatch { elements, count: 1, len: block.min(chunk.len - start) },
+                piece,
+                arguments,
+            );
             self.close_pieces(chunk, 1, piece..piece + 1, states.skip(row as i64), arguments);
         }
         1
@@ -109,11 +115,11 @@ impl Stage<'_> {
 
     /// Folds `rows`, whose contexts are from piece number `first` on.
     #[inline]
-    fn fold_rows(&self, chunk: &Chunk, number: usize, mut rows: Rows, first: usize, arguments: &mut Arguments) {
+    fn fold_rows(&self, chunk: &Chunk, number: usize, mut rows: RowBatch, first: usize, arguments: &mut Arguments) {
         let (pass, block, element_bytes) = (&self.kernels.passes[number], self.plan.block, self.kernels.element_bytes);
         // Rows of whole blocks that follow each other have the pieces of one long row, which streams better.
         if rows.len & (block - 1) == 0 && rows.elements.y_step == rows.len as i64 * rows.elements.x_step {
-            rows = Rows { count: 1, len: rows.count * rows.len, ..rows };
+            rows = RowBatch { count: 1, len: rows.count * rows.len, ..rows };
         }
         let rounds = rows.len >> (block * pass.streams).ilog2();
         let rounds = if rounds * block * element_bytes >= pass.shortest_stream { rounds } else { 0 };
@@ -145,9 +151,9 @@ impl Stage<'_> {
         output: Stream,
         arguments: &mut Arguments,
     ) {
-        let [context, facts] = [self.context(number), self.task.buffer(self.plan.memory.facts)]
+        let [context, block_info] = [self.context(number), self.task.buffer(self.plan.memory.block_info)]
             .map(|buffer| buffer.skip(pieces.start as i64));
-        arguments.tile(1, pieces.len()).stream(Role::Context, context).stream(Role::Extra, facts);
+        arguments.tile(1, pieces.len()).stream(Role::Context, context).stream(Role::Extra, block_info);
         self.close(number, arguments, self.level(self.fold_level(chunk, number)), output);
     }
 }

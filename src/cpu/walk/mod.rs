@@ -5,7 +5,7 @@
 
 mod along;
 mod band;
-mod facts;
+mod block_info;
 mod narrow;
 mod operands;
 mod stage;
@@ -26,7 +26,7 @@ use super::kernels::{PhaseKernels, SplitKernels};
 use super::recording::{Recorder, Step};
 use crate::error::Error;
 use crate::pool::{Pool, run_parts};
-pub(super) use facts::Ramp;
+pub(super) use block_info::Ramp;
 pub(super) use operands::{StageCall, WideArguments};
 use stage::Sink;
 use tiles::{Origin, for_each_region, for_each_tile, row_major};

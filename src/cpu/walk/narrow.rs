@@ -26,25 +26,25 @@ impl Stage<'_> {
         let (block, columns) = (self.plan.block, chunk.tile.columns());
         let blocks = chunk.len.div_ceil(block);
         let (mut elements, rows) = (chunk.elements, blocks * chunk.tile.rows());
-        let facts = self.facts_of_one_block(chunk);
+        let block_info = self.facts_of_one_block(chunk);
         if blocks > 1 {
             elements.y_step = block as i64 * elements.source_step;
-            self.write_facts_of_blocks(chunk, facts);
+            self.write_facts_of_blocks(chunk, block_info);
         }
         let whole_rows = chunk.len / block * chunk.tile.rows();
 
         let in_lanes = |buffer: Stream| buffer.stepping(1, self.plan.lanes_pitch(columns) as i64);
-        let states = self.level(chunk.level).stepping(1, facts.y_step);
+        let states = self.level(chunk.level).stepping(1, block_info.y_step);
         let matrix = Matrix { elements, rows, whole_rows, columns, last_len: chunk.len % block };
         let context = |number| in_lanes(self.context(number));
-        let folds = |number| self.level(self.fold_level(chunk, number)).stepping(1, facts.y_step);
+        let folds = |number| self.level(self.fold_level(chunk, number)).stepping(1, block_info.y_step);
         self.run_passes(
             (states, [rows, columns]),
             arguments,
             context,
             |number, arguments| self.fold_narrow(number, &matrix, [context(number), folds(number)], arguments),
             |number, output, arguments| {
-                arguments.tile(rows, columns).stream(Role::Context, context(number)).stream(Role::Extra, facts);
+                arguments.tile(rows, columns).stream(Role::Context, context(number)).stream(Role::Extra, block_info);
                 self.close(number, arguments, folds(number), output);
             },
         );

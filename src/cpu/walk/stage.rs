@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldsmith_balancer::{self as balancer, Dim, Walk};
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
-use super::along::Rows;
-use super::facts::{Blocks, all_decided};
+use super::along::RowBatch;
+use super::block_info::{Blocks, all_decided};
 use super::tiles::{Origin, POINT, Span, Tile, for_each_region, for_each_tile, row_major};
 use super::{Callee, Task};
 use crate::cpu::kernels::{Emit, StageKernels};
@@ -28,7 +28,7 @@ pub(super) struct Stage<'a> {
     pub plan: &'a balancer::Stage,
     pub kernels: &'a StageKernels,
     limits: balancer::Tile,
-    /// What the buffer of facts describes, if that is one block for each point of a tile.
+    /// What the buffer of block info describes, if that is one block for each point of a tile.
     pub facts_written: Cell<Option<Blocks>>,
 }
 
@@ -67,15 +67,18 @@ impl Stage<'_> {
             return self.store_transposed(kernels, region, origin, sink);
         }
         let limits = [self.limits.x, self.limits.y];
-        // Holds the context and facts of the last pass, for a sink that also does the closing.
+        // Holds the context and block info of the last pass, for a sink that also does the closing.
         let mut arguments = Arguments::default();
         for_each_tile(region, [self.plan.x, self.plan.y], limits, origin, &mut |tile| {
             // Tiles of a pack can be tiny, so they take the shortest way.
             let states = match self.plan.walk {
                 Walk::Pack if !self.kernels.reads_far_rows => tile.in_input(self.task.run.input),
                 Walk::Pack => {
-                    let rows =
-                        Rows { elements: tile.in_input(self.task.run.input), count: tile.rows(), len: tile.columns() };
+                    let rows = RowBatch {
+                        elements: tile.in_input(self.task.run.input),
+                        count: tile.rows(),
+                        len: tile.columns(),
+                    };
                     arguments.field(Field::Ahead, rows.ahead(self.kernels.ahead, self.kernels.element_bytes));
                     rows.elements
                 }
@@ -277,7 +280,7 @@ impl Stage<'_> {
         }
     }
 
-    /// Closes pass `number` for the tile, context and facts in `arguments`, unless that is left to the sink.
+    /// Closes pass `number` for the tile, context and block info in `arguments`, unless that is left to the sink.
     #[inline]
     pub fn close(&self, number: usize, arguments: &mut Arguments, folds: Stream, output: Stream) {
         if let Some(close) = self.kernels.passes[number].close {

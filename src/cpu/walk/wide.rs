@@ -21,10 +21,10 @@ pub(super) struct Lane {
 
 impl Stage<'_> {
     pub fn wide(&self, chunk: &Chunk, arguments: &mut Arguments) -> Stream {
-        let (facts, tile) = (self.facts_of_one_block(chunk), [chunk.tile.rows(), chunk.tile.columns()]);
-        let tiled = |buffer: Stream| buffer.stepping(1, facts.y_step);
+        let (block_info, tile) = (self.facts_of_one_block(chunk), [chunk.tile.rows(), chunk.tile.columns()]);
+        let tiled = |buffer: Stream| buffer.stepping(1, block_info.y_step);
         let states = tiled(self.level(chunk.level));
-        arguments.tile(tile[0], tile[1]).stream(Role::Extra, facts);
+        arguments.tile(tile[0], tile[1]).stream(Role::Extra, block_info);
         let context = |number| tiled(self.context(number));
         let folds = |number| tiled(self.level(self.fold_level(chunk, number)));
         self.run_passes(

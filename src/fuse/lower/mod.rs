@@ -69,7 +69,7 @@ struct Scope<'a> {
 
 /// Where an expression stands.
 #[derive(Clone, Copy, PartialEq)]
-enum Place<'a> {
+enum ExprPosition<'a> {
     /// In a map or an output.
     Program,
     /// In a reducer, whose slots have these types.
@@ -104,7 +104,7 @@ pub(super) fn lower(
 
     let mut dtypes = vec![DType::Bool; outputs.len()];
     let [results, writes] = [false, true].map(|writes| {
-        scope.trace(if writes { "the writes" } else { "the results" }, Place::Program, |lowering| {
+        scope.trace(if writes { "the writes" } else { "the results" }, ExprPosition::Program, |lowering| {
             let mut stored = Vec::new();
             for (number, output) in
                 outputs.iter().enumerate().filter(|(_, output)| (output.form == Form::Write) == writes)
@@ -134,7 +134,7 @@ impl Scope<'_> {
     fn trace(
         &self,
         stage: &str,
-        place: Place<'_>,
+        place: ExprPosition<'_>,
         body: impl for<'g> FnOnce(&mut Lowering<'_, 'g>) -> Result<Vec<scalar::Expr<'g>>, Error>,
     ) -> Result<Bound, Error> {
         let mut failure = None;
@@ -149,7 +149,7 @@ impl Scope<'_> {
 
 struct Lowering<'a, 'g> {
     scope: &'a Scope<'a>,
-    place: Place<'a>,
+    place: ExprPosition<'a>,
     tracer: Tracer<'g>,
     done: FxHashMap<Expr, Typed<'g>>,
 }
@@ -174,7 +174,7 @@ impl<'g> Lowering<'_, 'g> {
     fn node(&self, expr: &Expr, operands: &[Typed<'g>]) -> Result<Typed<'g>, Error> {
         let (Scope { scene, coordinates, reduced, overflow_checks }, graph) = (self.scope, self.tracer.graph);
         let from = |source, dtype: DType| Typed::new(self.tracer.get(source, dtype.scalar()), dtype);
-        let scalar = |number, dtype| from(Source::Scalar(number), dtype).weakened().within(Bounds::Scalar(number));
+        let scalar = |number, dtype| from(Source::UserScalar(number), dtype).weakened().within(Bounds::Scalar(number));
         Ok(match (&expr.0.kind, self.place) {
             (Kind::Invalid(message), _) => return Err(error!(Argument, "{message}")),
             (Kind::TooDeep { .. }, _) => unreachable!("the outputs' depths have been checked"),
@@ -189,11 +189,11 @@ impl<'g> Lowering<'_, 'g> {
             (&Kind::Apply(function), _) => functions::apply(function, operands, &mut overflow_checks.borrow_mut())?,
             (&Kind::Cast(dtype), _) => operands[0].cast(dtype),
             (Kind::CastLike, _) => operands[0].cast(operands[1].dtype),
-            (&Kind::Slot(slot), Place::Reducer(dtypes)) if slot < dtypes.len() => {
-                from(Source::Held(slot), dtypes[slot])
+            (&Kind::Slot(slot), ExprPosition::Reducer(dtypes)) if slot < dtypes.len() => {
+                from(Source::StateWord(slot), dtypes[slot])
             }
             (Kind::Slot(_), _) => return Err(error!(Argument, "a reducer's state is used outside its step or join")),
-            (_, Place::Reducer(_)) => {
+            (_, ExprPosition::Reducer(_)) => {
                 return Err(error!(
                     Argument,
                     "a reducer's init, step and join may only use their arguments and constants; pass the rest in its element"
@@ -213,7 +213,7 @@ impl<'g> Lowering<'_, 'g> {
             }
             (&Kind::Word(word), _) => {
                 let (first, dtypes) = &reduced[&expr.0.operands[0]];
-                from(Source::Held(first + word), dtypes[word])
+                from(Source::StateWord(first + word), dtypes[word])
             }
             (Kind::Reduction(_), _) => unreachable!("only the words of a reduction have values"),
         })

@@ -3,21 +3,21 @@
 use std::ops::Range;
 
 use foldsmith_jit::reducer::variance::{self, Spread};
-use foldsmith_jit::reducer::{Factor, Reducer, Signature, Total, logsumexp, norm};
+use foldsmith_jit::reducer::{Factor, FinishParameter, Reducer, ReducerTypes, logsumexp, norm};
 use foldsmith_jit::scalar::{Bound, Function, Source, Type};
 
 use super::identity::{check_init_does_not_absorb, check_init_is_not_counted};
 use super::size::check_parts;
 use super::types::{Typed, widened};
-use super::{Lowering, Place, Scope};
+use super::{ExprPosition, Lowering, Scope};
 use crate::error::ensure;
 use crate::fuse::expr::{Kind, Reduction};
-use crate::fuse::reducer::Definition;
+use crate::fuse::reducer::ReducerFormulas;
 use crate::fuse::{Expr, limits};
 use crate::op::check_holds_indices;
 use crate::{DType, Error, Op};
 
-/// A reducer, the types of its element and of its results, and the correction for its totals.
+/// A reducer, the types of its element and of its results, and the correction for its finish parameters.
 struct Typing {
     reducer: Reducer,
     element: Vec<DType>,
@@ -30,8 +30,8 @@ pub(in crate::fuse) struct Reductions {
     /// Yields the words that the factors take.
     pub map: Bound,
     pub factors: Vec<Factor>,
-    /// Their totals, each with its correction.
-    pub totals: Vec<(Total, f64)>,
+    /// Their finish parameters, each with its correction.
+    pub finish_parameters: Vec<(FinishParameter, f64)>,
     /// The held words that stand for their results.
     pub results: Range<usize>,
 }
@@ -39,8 +39,8 @@ pub(in crate::fuse) struct Reductions {
 impl Scope<'_> {
     /// Also notes where each reduction's results are.
     pub(super) fn reduce(&mut self, reductions: &[&Expr]) -> Result<Reductions, Error> {
-        let (mut factors, mut totals, mut typings) = (Vec::new(), Vec::new(), Vec::new());
-        let map = self.trace("the maps", Place::Program, |lowering| {
+        let (mut factors, mut finish_parameters, mut typings) = (Vec::new(), Vec::new(), Vec::new());
+        let map = self.trace("the maps", ExprPosition::Program, |lowering| {
             let (mut words, mut known, mut state_words) = (Vec::new(), Vec::new(), 0);
             for reduction in reductions {
                 let Kind::Reduction(what) = &reduction.0.kind else { unreachable!("only reductions are listed") };
@@ -75,7 +75,7 @@ impl Scope<'_> {
                         words.len() - 1
                     })
                 });
-                totals.extend(reducer.totals.iter().map(|&total| (total, correction)));
+                finish_parameters.extend(reducer.finish_parameters.iter().map(|&total| (total, correction)));
                 factors.push(Factor { words: own.collect(), reducer });
                 typings.push(results);
             }
@@ -88,11 +88,11 @@ impl Scope<'_> {
             self.reduced.insert(reduction.clone(), (next, results));
             next += count;
         }
-        Ok(Reductions { map, factors, totals, results: first..next })
+        Ok(Reductions { map, factors, finish_parameters, results: first..next })
     }
 
-    fn own(&self, definition: &Definition, element: &[Typed]) -> Result<Typing, Error> {
-        let Definition { init, join, step, in_any_order } = definition;
+    fn own(&self, definition: &ReducerFormulas, element: &[Typed]) -> Result<Typing, Error> {
+        let ReducerFormulas { init, join, step, in_any_order } = definition;
         let (words, limit) = (init.len(), limits::WORDS);
         let wanted = step.as_ref().map_or(words, |(wanted, _)| *wanted);
         for (what, count) in [("state", words), ("element", wanted)] {
@@ -108,7 +108,7 @@ impl Scope<'_> {
         let mut state = Vec::new();
         let stage = "the reducer's init";
         check_parts(stage, init)?;
-        let identity = self.trace(stage, Place::Reducer(&[]), |lowering| {
+        let identity = self.trace(stage, ExprPosition::Reducer(&[]), |lowering| {
             let start = |(word, init)| {
                 let init = lowering.value(init)?;
                 let dtype = state_type(init, if step.is_some() { None } else { Some(element[word]) }, element);
@@ -149,7 +149,7 @@ impl Scope<'_> {
         let (given, wanted, slots) = (words.len(), state.len(), [state, other].concat());
         ensure!(given == wanted, Argument, "{stage} gives {given} value(s), but its state has {wanted}");
         check_parts(stage, words)?;
-        let bound = self.trace(stage, Place::Reducer(&slots), |lowering: &mut Lowering| {
+        let bound = self.trace(stage, ExprPosition::Reducer(&slots), |lowering: &mut Lowering| {
             let word = |(word, (expr, &dtype)): (usize, (&Expr, &DType))| {
                 let value = lowering.value(expr)?;
                 let fits = widened(value.dtype) == widened(dtype) || (value.is_weak && value.suits(dtype));
@@ -160,7 +160,11 @@ impl Scope<'_> {
         })?;
         Ok(Function::new(&slots.iter().map(|dtype| dtype.scalar()).collect::<Vec<Type>>(), |graph, slots| {
             let slot = |source: &Source| {
-                if let Source::Held(slot) = source { slots[*slot] } else { unreachable!("a reducer has only slots") }
+                if let Source::StateWord(slot) = source {
+                    slots[*slot]
+                } else {
+                    unreachable!("a reducer has only slots")
+                }
             };
             bound.function.call(graph, &bound.sources.iter().map(slot).collect::<Vec<_>>())
         }))
@@ -197,8 +201,8 @@ fn builtin(op: Op, input: DType, named: Option<DType>, correction: f64, row_len:
 }
 
 /// For a reducer whose results all have the accumulator's type.
-fn in_accumulator(input: DType, reducer: impl FnOnce(Signature) -> Reducer) -> Typing {
+fn in_accumulator(input: DType, reducer: impl FnOnce(ReducerTypes) -> Reducer) -> Typing {
     let output = if input.is_float() { widened(input) } else { DType::F64 };
-    let reducer = reducer(Signature { input: input.scalar(), output: output.scalar() });
+    let reducer = reducer(ReducerTypes { input: input.scalar(), output: output.scalar() });
     Typing { element: vec![input], results: vec![output; reducer.finish.results().len()], reducer, correction: 0.0 }
 }

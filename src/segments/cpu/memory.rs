@@ -7,7 +7,7 @@ use foldsmith_jit::loops::{OVERREAD, RaggedAcross, Stream};
 use foldsmith_jit::scalar::Type;
 
 use crate::scratch::ALIGNMENT;
-use crate::segments::{Definition, Segments};
+use crate::segments::{CheckedSegmentReduce, Segments};
 
 /// The partial results of long rows, and then each thread's buffers.
 #[derive(Clone, Copy)]
@@ -16,14 +16,14 @@ pub(in crate::segments) struct Memory {
     /// Entries and rows, times features.
     pub work: usize,
     /// As if the scratch were at 0, and for the first thread.
-    room: Room,
+    room: ThreadScratch,
     thread_bytes: usize,
     slot_bytes: usize,
 }
 
 /// What one thread works in.
 #[derive(Clone, Copy)]
-pub(super) struct Room {
+pub(super) struct ThreadScratch {
     pub slots: Stream,
     pub elements: Stream,
     /// Where a kernel's vectors wait.
@@ -36,7 +36,7 @@ pub(super) struct Room {
 }
 
 impl Memory {
-    pub fn new(definition: &Definition, segments: &Segments) -> Self {
+    pub fn new(definition: &CheckedSegmentReduce, segments: &Segments) -> Self {
         let (ragged, features, analysis) = (&definition.variants[0], definition.features, segments.analysis());
         let (reducer, mut end) = (&ragged.reducer, 0usize);
         let mut columns = |words: usize, bytes: usize| {
@@ -52,7 +52,7 @@ impl Memory {
         let tuple_bytes = (points + OVERREAD) * Type::U64.size();
         let fold_words = reducer.passes.iter().map(|pass| pass.identity.len()).fold(0, usize::max);
         let context_words = reducer.passes.iter().map(|pass| pass.close.results().len()).fold(0, usize::max);
-        let room = Room {
+        let room = ThreadScratch {
             slots,
             elements: columns(ragged.words, (BLOCK_ENTRIES + OVERREAD) * ragged.input.size()),
             waiting: columns(fold_words, RaggedAcross::LANE_BYTES),
@@ -74,15 +74,15 @@ impl Memory {
     /// In scratch that starts at `address`.
     pub fn at(self, address: usize) -> Self {
         let start = address.next_multiple_of(ALIGNMENT);
-        Self { room: Room { slots: moved(self.room.slots, start), ..self.room.moved(start) }, ..self }
+        Self { room: ThreadScratch { slots: moved(self.room.slots, start), ..self.room.moved(start) }, ..self }
     }
 
-    pub(super) fn of_seat(&self, seat: usize) -> Room {
+    pub(super) fn of_seat(&self, seat: usize) -> ThreadScratch {
         self.room.moved(seat * self.thread_bytes)
     }
 }
 
-impl Room {
+impl ThreadScratch {
     /// With a thread's own buffers further on.
     fn moved(self, bytes: usize) -> Self {
         let [elements, waiting, folds] = [self.elements, self.waiting, self.folds].map(|own| moved(own, bytes));

@@ -13,7 +13,7 @@ use kernels::Kernels;
 pub(super) use memory::Memory;
 use walk::Walk;
 
-use super::{Definition, Numbers, Segments};
+use super::{CheckedSegmentReduce, Numbers, Segments};
 use crate::buffer::Region;
 use crate::explanation::Listing;
 use crate::pool::run_parts;
@@ -28,7 +28,7 @@ pub(super) struct CpuCode {
 
 impl CpuCode {
     pub fn compile(
-        definition: &Definition,
+        definition: &CheckedSegmentReduce,
         variant: usize,
         lookups: [Option<Type>; 2],
         target: Target,
@@ -42,7 +42,7 @@ impl CpuCode {
         self.target
     }
 
-    pub fn explain(definition: &Definition, segments: &Segments, target: Target) -> Result<Listing, Error> {
+    pub fn explain(definition: &CheckedSegmentReduce, segments: &Segments, target: Target) -> Result<Listing, Error> {
         let (lookups, memory) = (segments.lookup_types(), Memory::new(definition, segments));
         let (_, list) = Kernels::new(&definition.variants[0], definition.own(&lookups), definition.features);
         let plan = format!("{}threads: {}\nscratch: {} bytes", segments.explain(), memory.threads, memory.bytes());
@@ -58,7 +58,7 @@ impl CpuCode {
     /// that the definition wants. Others must leave them and the memory alone until this returns.
     pub unsafe fn run(
         &self,
-        definition: &Definition,
+        definition: &CheckedSegmentReduce,
         segments: &Segments,
         buffers: &[Region],
         numbers: &Numbers,

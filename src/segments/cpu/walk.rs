@@ -10,14 +10,14 @@ use foldsmith_jit::ragged::Ragged;
 
 use super::CpuCode;
 use super::kernels::{ACCUMULATED, LONGEST, output_role};
-use super::memory::Room;
+use super::memory::ThreadScratch;
 use crate::buffer::Region;
 use crate::cpu::KernelId;
 use crate::program::limits::OUTPUTS;
 use crate::segments::definition::Numbers;
 use crate::segments::indices::Indices;
 
-/// Room for the streams of what is accumulated and of every output.
+/// ThreadScratch for the streams of what is accumulated and of every output.
 type Wide = Arguments<{ foldsmith_jit::loops::argument_words(1 + OUTPUTS) }>;
 
 /// The blocks of the order in one of the analysis.
@@ -32,13 +32,13 @@ pub(super) struct Walk<'a> {
     /// The inputs, and then the outputs.
     pub buffers: &'a [Region],
     pub numbers: &'a Numbers,
-    pub room: Room,
+    pub room: ThreadScratch,
     pub features: usize,
     pub tile: Range<usize>,
 }
 
 /// Rows of at most a block of the order each.
-struct Rows<'a> {
+struct ShortRows<'a> {
     /// Their starts and the end, which are followed by others.
     starts: &'a [u16],
     count: usize,
@@ -124,7 +124,7 @@ impl Walk<'_> {
         let together = self.room.points / self.tile.len();
         for first in (block.target..block.target + block.rows).step_by(together) {
             let count = together.min(block.target + block.rows - first);
-            let rows = Rows { starts: &self.starts[first..], count, longest: block.extent, first_indices: &ZEROS };
+            let rows = ShortRows { starts: &self.starts[first..], count, longest: block.extent, first_indices: &ZEROS };
             self.fold(&rows, elements, arguments.field(Field::Position, block.first as i64));
             self.call(self.code.kernels.finish_rows, self.finishing(first, arguments));
         }
@@ -135,8 +135,12 @@ impl Walk<'_> {
         let starts: [u16; PIECES + OVERREAD] = array::from_fn(|piece| block.count.min(piece * BLOCK) as u16);
         let before = if block.kind == Kind::Long { block.extent } else { 0 };
         let first_indices: [i64; OVERREAD] = array::from_fn(|piece| (before + piece * BLOCK) as i64);
-        let rows =
-            Rows { starts: &starts, count: block.count.div_ceil(BLOCK), longest: BLOCK, first_indices: &first_indices };
+        let rows = ShortRows {
+            starts: &starts,
+            count: block.count.div_ceil(BLOCK),
+            longest: BLOCK,
+            first_indices: &first_indices,
+        };
         self.fold(&rows, elements, arguments.field(Field::Position, 0));
 
         let passes = &self.code.kernels.passes;
@@ -150,7 +154,7 @@ impl Walk<'_> {
     }
 
     /// Runs each pass, and leaves the arguments for closing the last.
-    fn fold(&self, rows: &Rows, [elements, indices]: [Stream; 2], arguments: &mut Wide) {
+    fn fold(&self, rows: &ShortRows, [elements, indices]: [Stream; 2], arguments: &mut Wide) {
         let (folds, starts) =
             (self.per_point(self.room.folds), Stream { source_step: 1, ..stream_of(rows.starts) }.stepping(1, 1));
         let class = LONGEST.iter().position(|&longest| rows.longest <= longest).expect("no row is longer");

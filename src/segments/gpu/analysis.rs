@@ -2,10 +2,10 @@
 
 use foldsmith_balancer::grid::tuning::VECTOR_BYTES;
 use foldsmith_balancer::segments::Regions;
-use foldsmith_gpu::kernels::{Analyse, BLOCK_BYTES, Recipe, Summary};
+use foldsmith_gpu::kernels::{Analyse, BLOCK_BYTES, KernelSpec, Summary};
 use foldsmith_gpu::{Binding, Launch};
 
-use super::rows::Rows;
+use super::rows::RowSource;
 use super::{DeviceSegments, check_alignment, reset, typed};
 use crate::buffer::{Buffers, Region, fit_apart};
 use crate::error::{ensure, error};
@@ -24,7 +24,7 @@ pub(super) fn table_parts(rows: usize, entries: usize) -> [Binding; 2] {
 impl DeviceSegments {
     fn offsets(&self) -> Result<(DType, usize, usize), Error> {
         self.buffers()?;
-        let Rows::Offsets { dtype, rows, entries } = self.rows else {
+        let RowSource::Offsets { dtype, rows, entries } = self.rows else {
             return Err(error!(Argument, "the segments are analysed already"));
         };
         Ok((dtype, rows, entries))
@@ -54,7 +54,7 @@ impl DeviceSegments {
         let regions = Regions::new(rows, entries).blocks;
         let fits = regions.windows(2).zip(summary.blocks).all(|(region, blocks)| blocks <= region[1] - region[0]);
         ensure!(fits, Buffer, "the summary is not that of these segments");
-        Ok(Self { rows: Rows::Table { rows, entries, summary }, ..self })
+        Ok(Self { rows: RowSource::Table { rows, entries, summary }, ..self })
     }
 
     /// Cuts the buffers of [`analyse`](Self::analyse) to what it touches, and returns its launches.
@@ -77,7 +77,7 @@ impl DeviceSegments {
         let half = whole(2).bytes / 2;
         let parts = table_parts(rows, entries).map(|part| Binding { memory: 1, ..part });
         let analyse = Launch {
-            shader: shader(Recipe::Analyse(Analyse {
+            shader: shader(KernelSpec::Analyse(Analyse {
                 offsets: dtype.scalar(),
                 index: index_type(table_bytes.max(entries)),
             })),

@@ -13,19 +13,21 @@ use foldsmith_balancer::LANES;
 use foldsmith_balancer::grid::SCRATCH_ALIGNMENT;
 use foldsmith_balancer::grid::tuning::{PROCESSORS, SPLIT_WORKGROUPS, VECTOR_BYTES};
 use foldsmith_balancer::segments::{BLOCK_ROWS, LEVELS, Regions, THREADS, slice_width};
-use foldsmith_gpu::kernels::{ENTRIES_PER_SLOT, RaggedFold, RaggedSizes, RaggedVariant, Recipe, Stage, bind_columns};
+use foldsmith_gpu::kernels::{
+    ENTRIES_PER_SLOT, KernelSpec, RaggedFold, RaggedSizes, RaggedVariant, Stage, bind_columns,
+};
 use foldsmith_gpu::{Binding, Launch, Shader, Staged};
 use foldsmith_jit::scalar::Scalar;
 use once_cell::race::OnceBox;
 pub use rows::DeviceSegments;
-use rows::Rows;
+use rows::RowSource;
 use smallvec::SmallVec;
 
 use crate::buffer::{Buffers, Region, Wanted, fit_apart};
 use crate::error::ensure;
 use crate::explanation::Listing;
 use crate::gpu::{backend, check_workgroups, index_type, listing_of, shader, unaligned_scratch_bytes};
-use crate::segments::{Definition, Numbers};
+use crate::segments::{CheckedSegmentReduce, Numbers};
 use crate::{DType, Error, Segments, Target};
 
 /// Kernels are built, and compiled, at the first call that needs them.
@@ -45,17 +47,17 @@ struct KnownShader {
 type Variants = (usize, RaggedVariant);
 
 /// The threads across features.
-fn across(definition: &Definition) -> usize {
+fn across(definition: &CheckedSegmentReduce) -> usize {
     definition.features.next_power_of_two().min(LANES)
 }
 
 /// The bytes of each word's column of slots, and the words.
-fn slot_columns(definition: &Definition, segments: &DeviceSegments) -> (usize, usize) {
+fn slot_columns(definition: &CheckedSegmentReduce, segments: &DeviceSegments) -> (usize, usize) {
     let slots = match &segments.rows {
-        Rows::Analysed(segments) => segments.analysis().slots,
-        &Rows::Offsets { entries, .. } => entries / ENTRIES_PER_SLOT,
-        Rows::Table { summary, .. } if summary.blocks[1] == 0 => 0,
-        &Rows::Table { rows, entries, .. } => Regions::new(rows, entries).slots[LEVELS],
+        RowSource::Analysed(segments) => segments.analysis().slots,
+        &RowSource::Offsets { entries, .. } => entries / ENTRIES_PER_SLOT,
+        RowSource::Table { summary, .. } if summary.blocks[1] == 0 => 0,
+        &RowSource::Table { rows, entries, .. } => Regions::new(rows, entries).slots[LEVELS],
     };
     let state = &definition.variants[0].reducer.identity;
     let widest = state.iter().map(|word| word.ty.size()).fold(1, usize::max);
@@ -64,14 +66,14 @@ fn slot_columns(definition: &Definition, segments: &DeviceSegments) -> (usize, u
 }
 
 /// At any alignment, and from an aligned start.
-pub(crate) fn scratch_bytes(definition: &Definition, segments: &DeviceSegments) -> [usize; 2] {
+pub(crate) fn scratch_bytes(definition: &CheckedSegmentReduce, segments: &DeviceSegments) -> [usize; 2] {
     let (pitch, words) = slot_columns(definition, segments);
     [unaligned_scratch_bytes(pitch * words), pitch * words]
 }
 
 /// A call's buffers, but for the scratch.
 fn wanted_buffers(
-    definition: &Definition,
+    definition: &CheckedSegmentReduce,
     segments: &DeviceSegments,
     reports: bool,
 ) -> Result<SmallVec<[Wanted; 8]>, Error> {
@@ -97,7 +99,7 @@ fn check_alignment(region: Region, name: &str, alignment: usize) -> Result<(), E
 /// Sets every bit of a few words.
 fn reset(words: Binding) -> Launch {
     let workgroups = words.bytes / DType::U32.size();
-    Launch { shader: shader(Recipe::SetWords), workgroups, buffers: vec![words], parameters: Vec::new() }
+    Launch { shader: shader(KernelSpec::SetWords), workgroups, buffers: vec![words], parameters: Vec::new() }
 }
 
 impl SegmentCode {
@@ -105,7 +107,7 @@ impl SegmentCode {
         backend(target).check().map(|()| Self { target, shaders: OnceBox::new() })
     }
 
-    pub fn explain(definition: &Definition, segments: &Segments, target: Target) -> Result<Listing, Error> {
+    pub fn explain(definition: &CheckedSegmentReduce, segments: &Segments, target: Target) -> Result<Listing, Error> {
         let (code, on_device) = (Self { target, shaders: OnceBox::new() }, DeviceSegments::analysed(segments));
         let launches =
             code.launches(definition, &on_device, &wanted_buffers(definition, &on_device, false)?, (0, [0; _]))?;
@@ -125,25 +127,25 @@ impl SegmentCode {
     /// Cuts a call's buffers, each with its address space, to what it touches, and returns its launches.
     pub(crate) fn checked_launches(
         &self,
-        definition: &Definition,
+        definition: &CheckedSegmentReduce,
         segments: &DeviceSegments,
         given: [usize; 2],
         places: &[(u64, Region)],
         scalars: &[Scalar],
     ) -> Result<(Buffers, Vec<Launch>), Error> {
-        let reports = matches!(segments.rows, Rows::Offsets { .. }) && given[1] > definition.outputs.len();
+        let reports = matches!(segments.rows, RowSource::Offsets { .. }) && given[1] > definition.outputs.len();
         let (wanted, outputs) =
             (wanted_buffers(definition, segments, reports)?, definition.outputs.len() + usize::from(reports));
         let first_input = wanted.len() - outputs - definition.variants[0].inputs();
         let mut buffers = typed(places, &wanted);
         match segments.rows {
-            Rows::Analysed(ref rows) => {
+            RowSource::Analysed(ref rows) => {
                 let values = buffers.get(first_input).filter(|_| segments.indices.is_none() || definition.is_product());
                 values.iter().try_for_each(|(_, values)| definition.check_rows_are_within(rows, *values))?;
                 definition.check_has_results(rows)?;
             }
-            Rows::Offsets { entries, .. } => definition.check_positions(entries, || None)?,
-            Rows::Table { entries, summary, .. } => {
+            RowSource::Offsets { entries, .. } => definition.check_positions(entries, || None)?,
+            RowSource::Table { entries, summary, .. } => {
                 definition.check_positions(summary.longest.unwrap_or(entries), || summary.empty_row)?
             }
         }
@@ -160,11 +162,11 @@ impl SegmentCode {
         Ok((buffers, self.launches(definition, segments, &wanted, definition.variant(scalars)?)?))
     }
 
-    fn shader(&self, definition: &Definition, key: (usize, RaggedVariant)) -> Arc<Shader> {
+    fn shader(&self, definition: &CheckedSegmentReduce, key: (usize, RaggedVariant)) -> Arc<Shader> {
         let build = || {
             let fold =
                 RaggedFold { ragged: definition.variants[key.0].clone(), across: across(definition), variant: key.1 };
-            Box::new(KnownShader { key, shader: shader(Recipe::Ragged(fold.into())), next: OnceBox::new() })
+            Box::new(KnownShader { key, shader: shader(KernelSpec::Ragged(fold.into())), next: OnceBox::new() })
         };
         let mut known = self.shaders.get_or_init(build);
         while known.key != key {
@@ -175,7 +177,7 @@ impl SegmentCode {
 
     fn launches(
         &self,
-        definition: &Definition,
+        definition: &CheckedSegmentReduce,
         segments: &DeviceSegments,
         wanted: &[Wanted],
         (variant, numbers): (usize, Numbers),
@@ -183,7 +185,7 @@ impl SegmentCode {
         let (ragged, extents, features) = (&definition.variants[variant], segments.extents(), definition.features);
         let whole = |memory: usize| Binding { memory, offset: 0, bytes: wanted[memory].2 * wanted[memory].1.size() };
         let lookups = segments.lookups();
-        let of_rows = if let Rows::Analysed(_) = segments.rows { 2 } else { 1 };
+        let of_rows = if let RowSource::Analysed(_) = segments.rows { 2 } else { 1 };
         let first_input = of_rows + lookups.iter().flatten().count();
         let outputs = first_input + ragged.inputs()..first_input + ragged.inputs() + definition.outputs.len();
         let indices = [lookups[0].map(|_| of_rows), lookups[1].map(|_| first_input - 1)];
@@ -232,17 +234,17 @@ impl SegmentCode {
             Ok::<_, Error>(())
         };
         match &segments.rows {
-            Rows::Analysed(rows) => {
+            RowSource::Analysed(rows) => {
                 let lens = iter::once(&rows.analysis().blocks).chain(&rows.analysis().merges).map(Vec::len);
                 let regions = lens.scan(0, |end, len| Some([mem::replace(end, *end + len), len]));
                 of_table([0, 1].map(whole), &regions.collect::<SmallVec<[_; 4]>>())?;
             }
-            &Rows::Table { rows, entries, summary } => {
+            &RowSource::Table { rows, entries, summary } => {
                 let starts = Regions::new(rows, entries).blocks;
                 let regions: [_; LEVELS + 1] = array::from_fn(|region| [starts[region], summary.blocks[region]]);
                 of_table(analysis::table_parts(rows, entries), &regions)?;
             }
-            &Rows::Offsets { dtype, rows, entries: count } => {
+            &RowSource::Offsets { dtype, rows, entries: count } => {
                 let status = (outputs.end < wanted.len()).then(|| whole(outputs.end));
                 launches.extend(status.map(reset));
                 let width = slice_width(rows, count).min(LANES / across(definition));
@@ -262,7 +264,7 @@ impl SegmentCode {
     /// The buffers must be those that the definition wants, in host memory that others leave alone meanwhile.
     pub unsafe fn run_on_host(
         &self,
-        definition: &Definition,
+        definition: &CheckedSegmentReduce,
         segments: &Segments,
         buffers: &[Region],
         variant: (usize, Numbers),

@@ -15,14 +15,14 @@ use crate::{DType, Error, Segments};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct DeviceSegments {
-    pub(super) rows: Rows,
+    pub(super) rows: RowSource,
     /// Their type, and the number of sources.
     pub(super) indices: Option<(DType, usize)>,
     pub(super) base: usize,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Rows {
+pub(super) enum RowSource {
     Analysed(Segments),
     Offsets {
         dtype: DType,
@@ -41,7 +41,7 @@ impl DeviceSegments {
     /// The first inputs are exact copies of [`Segments::tables`]. That cannot be checked, so it is part of the promise
     /// that a launch asks for.
     pub fn analysed(segments: &Segments) -> Self {
-        Self { rows: Rows::Analysed(segments.clone()), indices: None, base: 0 }
+        Self { rows: RowSource::Analysed(segments.clone()), indices: None, base: 0 }
     }
 
     /// The first input is `rows + 1` offsets of `dtype` into `entries`, which may differ in every call. Each row gets
@@ -51,7 +51,7 @@ impl DeviceSegments {
     /// unspecified. To learn of it, add one more output, a u32: it gets the first row that ends before it starts or
     /// past the entries, has an index out of range, or is empty for `argmin` or `argmax`; or else `u32::MAX`.
     pub fn unanalysed(dtype: DType, rows: usize, entries: usize) -> Self {
-        Self { rows: Rows::Offsets { dtype, rows, entries }, indices: None, base: 0 }
+        Self { rows: RowSource::Offsets { dtype, rows, entries }, indices: None, base: 0 }
     }
 
     /// The next input has an index of `dtype` for each entry, as for [`Segments::gathering`]. One that is out of range
@@ -67,13 +67,13 @@ impl DeviceSegments {
 
     /// The indices in tables count from 0.
     pub(super) fn base_in_kernels(&self) -> usize {
-        if matches!(self.rows, Rows::Analysed(_)) && self.indices.is_none() { 0 } else { self.base }
+        if matches!(self.rows, RowSource::Analysed(_)) && self.indices.is_none() { 0 } else { self.base }
     }
 
     pub(super) fn extents(&self) -> Extents {
         let own = match &self.rows {
-            Rows::Analysed(segments) => segments.extents(),
-            &(Rows::Offsets { rows, entries, .. } | Rows::Table { rows, entries, .. }) => {
+            RowSource::Analysed(segments) => segments.extents(),
+            &(RowSource::Offsets { rows, entries, .. } | RowSource::Table { rows, entries, .. }) => {
                 Extents { rows, values: entries, sources: None }
             }
         };
@@ -82,7 +82,7 @@ impl DeviceSegments {
 
     pub(super) fn lookups(&self) -> [Option<Type>; 2] {
         match (&self.rows, self.indices) {
-            (Rows::Analysed(segments), None) => segments.lookup_types(),
+            (RowSource::Analysed(segments), None) => segments.lookup_types(),
             (_, indices) => [None, indices.map(|(dtype, _)| dtype.scalar())],
         }
     }
@@ -95,7 +95,7 @@ impl DeviceSegments {
         ensure!(largest <= LIMIT, Shape, "there are {largest} rows, entries or sources, and the limit is {LIMIT}");
         let mut buffers = SmallVec::new();
         match &self.rows {
-            Rows::Analysed(segments) => {
+            RowSource::Analysed(segments) => {
                 ensure!(
                     segments.sources().is_none() || self.indices.is_none(),
                     Argument,
@@ -103,10 +103,10 @@ impl DeviceSegments {
                 );
                 buffers.extend(segments.tables().into_iter().map(|table| ("table", DType::U8, table.len())));
             }
-            Rows::Table { .. } => {
+            RowSource::Table { .. } => {
                 buffers.push(("table", DType::U8, table_parts(rows, values).iter().map(|part| part.bytes).sum()))
             }
-            &Rows::Offsets { dtype, .. } => {
+            &RowSource::Offsets { dtype, .. } => {
                 buffers.push(entry_type(dtype, "offsets").map(|_| ("array of offsets", dtype, rows + 1))?)
             }
         }

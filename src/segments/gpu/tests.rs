@@ -10,7 +10,7 @@ const SOURCES: usize = 50;
 
 /// The first output's bytes and, if the rows are not analysed, the status word.
 fn interpreted(kernel: &SegmentKernel, rows: &DeviceSegments, inputs: &[&[u8]], size: usize) -> (Vec<u8>, Option<u32>) {
-    let ((definition, code), reports) = (kernel.parts(), matches!(rows.rows, Rows::Offsets { .. }));
+    let ((definition, code), reports) = (kernel.parts(), matches!(rows.rows, RowSource::Offsets { .. }));
     let outputs = wanted_buffers(definition, rows, reports).unwrap().into_iter().skip(inputs.len());
     let mut memories: Vec<Staged> = inputs.iter().map(|bytes| Staged::Input(bytes)).collect();
     memories.extend(outputs.map(|(_, dtype, len)| Staged::Output(len * dtype.size())));

@@ -6,9 +6,9 @@ use capstone::Capstone;
 use capstone::arch::BuildsCapstone;
 use capstone::arch::arm64::ArchMode;
 
-use crate::Code;
+use crate::MachineCode;
 
-pub(crate) fn disassemble(code: &Code, kernel: usize) -> String {
+pub(crate) fn disassemble(code: &MachineCode, kernel: usize) -> String {
     let capstone = Capstone::new().arm64().mode(ArchMode::Arm).build().expect("capstone is built with arm64");
     let range = code.kernels[kernel].clone();
     let mut listing = String::new();

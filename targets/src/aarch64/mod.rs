@@ -17,7 +17,7 @@ mod tests;
 use dynasmrt::DynasmApi;
 use foldsmith_jit::vector::{Class, Inst, Program};
 
-use crate::Code;
+use crate::MachineCode;
 use crate::allocate::{Allocation, RegisterFile, allocate};
 use assembler::{Assembler, NEAR_REACH};
 #[cfg(feature = "disassembly")]
@@ -45,7 +45,7 @@ pub(crate) trait Extension {
     fn forget_temporaries(&mut self) {}
 }
 
-pub(crate) fn emit<E: Extension>(programs: &[Program], extension_for: impl Fn(&Program) -> E) -> Code {
+pub(crate) fn emit<E: Extension>(programs: &[Program], extension_for: impl Fn(&Program) -> E) -> MachineCode {
     let emit_all = |asm: &mut Assembler| {
         let kernels = programs.iter().map(|program| {
             asm.ops.align(32, 0);
@@ -61,7 +61,7 @@ pub(crate) fn emit<E: Extension>(programs: &[Program], extension_for: impl Fn(&P
         asm = Assembler::reaching_far();
         kernels = emit_all(&mut asm);
     }
-    Code { kernels, bytes: asm.finish() }
+    MachineCode { kernels, bytes: asm.finish() }
 }
 
 fn emit_kernel(asm: &mut Assembler, program: &Program, mut extension: impl Extension) {

@@ -13,7 +13,7 @@ use once_cell::race::OnceBox;
 
 use super::libcalls;
 use super::translate::translate;
-use crate::Code;
+use crate::MachineCode;
 
 /// A cache line, which is more than the instructions or the constants of a kernel need.
 const KERNEL_ALIGNMENT: usize = 64;
@@ -58,9 +58,9 @@ fn context(isa: &dyn TargetIsa, program: &Program) -> Context {
 
 /// The code goes into the same pages as any other target's. cranelift-jit would map its own, which on Apple silicon are
 /// not `MAP_JIT`, and a hardened process is killed for running those.
-pub(crate) fn emit(programs: &[Program]) -> io::Result<Code> {
+pub(crate) fn emit(programs: &[Program]) -> io::Result<MachineCode> {
     let isa = host().ok_or_else(|| io::Error::other("Cranelift has no vector code for this CPU"))?;
-    let mut code = Code { bytes: Vec::new(), kernels: Vec::new() };
+    let mut code = MachineCode { bytes: Vec::new(), kernels: Vec::new() };
     for program in programs {
         // Cranelift panics on some operations that it has no lowering for.
         let kernel = panic::catch_unwind(AssertUnwindSafe(|| compile(isa, program)))

@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 
-use crate::Code;
+use crate::MachineCode;
 
-pub(crate) fn disassemble(code: &Code, kernel: usize) -> String {
+pub(crate) fn disassemble(code: &MachineCode, kernel: usize) -> String {
     let range = code.kernels[kernel].clone();
     let mut formatter = IntelFormatter::new();
     let options = formatter.options_mut();

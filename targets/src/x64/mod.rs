@@ -18,7 +18,7 @@ mod operands;
 use dynasmrt::DynasmApi;
 use foldsmith_jit::vector::{Class, Inst, Program};
 
-use crate::Code;
+use crate::MachineCode;
 use crate::allocate::{RegisterFile, allocate};
 use assembler::Assembler;
 pub(crate) use frame::Convention;
@@ -47,7 +47,7 @@ pub(crate) trait Extension {
     fn emit(&mut self, asm: &mut Assembler, operands: Operands);
 }
 
-pub(crate) fn emit<E: Extension>(programs: &[Program], convention: Convention) -> Code {
+pub(crate) fn emit<E: Extension>(programs: &[Program], convention: Convention) -> MachineCode {
     let mut asm = Assembler::new();
     let kernels = programs.iter().map(|program| {
         asm.ops.align(32, TRAP);
@@ -55,7 +55,7 @@ pub(crate) fn emit<E: Extension>(programs: &[Program], convention: Convention) -
         emit_kernel::<E>(&mut asm, program, convention);
         start..asm.ops.offset().0
     });
-    Code { kernels: kernels.collect(), bytes: asm.finish() }
+    MachineCode { kernels: kernels.collect(), bytes: asm.finish() }
 }
 
 fn emit_kernel<E: Extension>(asm: &mut Assembler, program: &Program, convention: Convention) {

@@ -5,7 +5,7 @@ use foldsmith::Fuse;
 use super::{Contents, ExprId, Graph, MAX_WORDS, Output, edit};
 use crate::arguments::{MAX_TENSORS, axis_list, create, list, required};
 use crate::dtype::real;
-use crate::kernel::{Code, Kernel};
+use crate::kernel::{AnyKernel, Kernel};
 use crate::layout::{Layout, check_outputs, common_device};
 use crate::options::{
     FOLDSMITH_OPTION_DYNAMIC_AXES, FOLDSMITH_OPTION_MEMORY_ORDER, FOLDSMITH_OPTION_THREADS, Options, Setting,
@@ -102,5 +102,5 @@ fn compile(graph: &Contents, axes: &[isize], options: &Options) -> Result<Kernel
         false => space.result(view.clone(), keepdims),
     };
     let layouts = [graph.inputs.iter().map(input).collect(), graph.outputs.iter().map(output).collect()];
-    Kernel::new(Code::Fused(code, space.bounds), layouts, device, options)
+    Kernel::new(AnyKernel::Fused(code, space.bounds), layouts, device, options)
 }

@@ -2,11 +2,11 @@
 
 use foldsmith::{DeviceSegments, SegmentKernel, SegmentReduce, Spmv};
 
-use super::{Rows, Segments, table_places};
+use super::{SegmentLayout, Segments, table_places};
 use crate::arguments::{create, required};
 use crate::dtype::{FOLDSMITH_U8, FOLDSMITH_U32, parts_of, real};
 use crate::graph::Graph;
-use crate::kernel::{Code, Kernel};
+use crate::kernel::{AnyKernel, Kernel};
 use crate::layout::{Layout, check_dtype, check_outputs, common_device, output_views};
 use crate::op::{OpCode, op_of};
 use crate::options::{
@@ -137,19 +137,19 @@ fn bind(
 ) -> Result<Kernel> {
     let [mut inputs, mut outputs] = layouts;
     let code = match (&segments.0, device) {
-        (Rows::Analysed(rows), Device::Host) => Code::Segments(code, rows.clone()),
-        (Rows::Analysed(rows), _) => {
+        (SegmentLayout::Analysed(rows), Device::Host) => AnyKernel::Segments(code, rows.clone()),
+        (SegmentLayout::Analysed(rows), _) => {
             let (tables, bytes) = table_places(rows);
             inputs.insert(0, View::row_major(FOLDSMITH_U8, device, &[bytes]).into());
-            Code::DeviceSegments(code, DeviceSegments::analysed(rows), tables)
+            AnyKernel::DeviceSegments(code, DeviceSegments::analysed(rows), tables)
         }
-        (Rows::OnDevice(rows), _) => {
+        (SegmentLayout::OnDevice(rows), _) => {
             common_device([&rows.offsets, &inputs[0].view])?;
             let described = rows.described(inputs[0].view.shape[0])?;
             let first = [&rows.offsets].into_iter().chain(rows.indices.iter().map(|(view, _)| view));
             inputs = first.map(|view| view.clone().into()).chain(inputs).collect();
             outputs.push(View::row_major(FOLDSMITH_U32, device, &[]).into());
-            Code::DeviceSegments(code, described, Vec::new())
+            AnyKernel::DeviceSegments(code, described, Vec::new())
         }
     };
     Kernel::new(code, [inputs, outputs], device, options)

@@ -19,9 +19,9 @@ use crate::tensor::{Device, Tensor, View};
 const TABLE_ALIGNMENT: usize = 16;
 
 /// Rows of unequal length. With indices they are bags, or the pattern of a CSR matrix.
-pub struct Segments(Rows);
+pub struct Segments(SegmentLayout);
 
-enum Rows {
+enum SegmentLayout {
     Analysed(foldsmith::Segments),
     /// Only the layouts: the offsets and the indices come with each call.
     OnDevice(Box<DeviceRows>),
@@ -50,7 +50,7 @@ impl Segments {
         }
         ensure!(offsets.shape[0] > 0, FOLDSMITH_ERROR_SHAPE, "n rows need n + 1 offsets, and there are none");
         if common_device(views())? != Device::Host {
-            return Ok(Self(Rows::OnDevice(Box::new(DeviceRows { offsets, indices, base }))));
+            return Ok(Self(SegmentLayout::OnDevice(Box::new(DeviceRows { offsets, indices, base }))));
         }
         // SAFETY: the views are of the caller's tensors, on the host, and are not used after this returns.
         let read =
@@ -59,27 +59,29 @@ impl Segments {
         if let Some((indices, sources)) = &indices {
             rows = rows.gathering(read(indices, "indices")?, *sources)?;
         }
-        Ok(Self(Rows::Analysed(rows)))
+        Ok(Self(SegmentLayout::Analysed(rows)))
     }
 
     fn analysed(&self) -> Result<&foldsmith::Segments> {
         match &self.0 {
-            Rows::Analysed(rows) => Ok(rows),
-            Rows::OnDevice(_) => Err(failure!(FOLDSMITH_ERROR_ARGUMENT, "the segments must be made from host tensors")),
+            SegmentLayout::Analysed(rows) => Ok(rows),
+            SegmentLayout::OnDevice(_) => {
+                Err(failure!(FOLDSMITH_ERROR_ARGUMENT, "the segments must be made from host tensors"))
+            }
         }
     }
 
     fn rows(&self) -> usize {
         match &self.0 {
-            Rows::Analysed(rows) => rows.len(),
-            Rows::OnDevice(rows) => rows.offsets.shape[0] - 1,
+            SegmentLayout::Analysed(rows) => rows.len(),
+            SegmentLayout::OnDevice(rows) => rows.offsets.shape[0] - 1,
         }
     }
 
     fn sources(&self) -> Option<usize> {
         match &self.0 {
-            Rows::Analysed(rows) => rows.sources(),
-            Rows::OnDevice(rows) => rows.indices.as_ref().map(|&(_, sources)| sources),
+            SegmentLayout::Analysed(rows) => rows.sources(),
+            SegmentLayout::OnDevice(rows) => rows.indices.as_ref().map(|&(_, sources)| sources),
         }
     }
 }
@@ -149,7 +151,7 @@ pub extern "C" fn foldsmith_segments_transposed(
     transposed: Option<&mut *mut Segments>,
 ) -> Status {
     create(transposed, "transposed", || {
-        Ok(Segments(Rows::Analysed(required(segments, "segments")?.analysed()?.transposed()?)))
+        Ok(Segments(SegmentLayout::Analysed(required(segments, "segments")?.analysed()?.transposed()?)))
     })
 }
 

@@ -22,12 +22,12 @@ pub struct Compiled {
     recipe: Py<PyAny>,
     settings: Settings,
     /// No Python code runs under this lock.
-    traces: Mutex<Vec<(Signature, Arc<Outputs>)>>,
+    traces: Mutex<Vec<(TraceKey, Arc<Outputs>)>>,
 }
 
 /// All that a trace depends on.
 #[derive(Default, PartialEq)]
-struct Signature {
+struct TraceKey {
     items: SmallVec<[Item; 8]>,
     destinations: SmallVec<[Option<DType>; 8]>,
 }
@@ -97,7 +97,7 @@ impl Compiled {
         items: &Bound<'py, PyTuple>,
         out: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (mut call, mut signature) = (Call::default(), Signature::default());
+        let (mut call, mut signature) = (Call::default(), TraceKey::default());
         for item in items {
             // Alone, a NumPy scalar is an array, as it is for a plain reduction.
             signature.items.push(match if items.len() > 1 { Number::of(&item)? } else { None } {
@@ -128,7 +128,7 @@ impl Compiled {
         dtype: DType,
         destinations: impl Iterator<Item = Option<DType>>,
     ) -> PyResult<Arc<Outputs>> {
-        self.outputs(py, Signature { items: smallvec![Item::Array(dtype)], destinations: destinations.collect() })
+        self.outputs(py, TraceKey { items: smallvec![Item::Array(dtype)], destinations: destinations.collect() })
     }
 
     /// Whether argmin or argmax is among the ops.
@@ -136,7 +136,7 @@ impl Compiled {
         self.recipe.bind(py).getattr(intern!(py, "finds_positions"))?.extract()
     }
 
-    fn outputs(&self, py: Python<'_>, signature: Signature) -> PyResult<Arc<Outputs>> {
+    fn outputs(&self, py: Python<'_>, signature: TraceKey) -> PyResult<Arc<Outputs>> {
         let traces = || self.traces.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, outputs)) = traces().iter().find(|(known, _)| *known == signature) {
             return Ok(Arc::clone(outputs));
@@ -146,7 +146,7 @@ impl Compiled {
         Ok(outputs)
     }
 
-    fn trace(&self, py: Python<'_>, signature: &Signature) -> PyResult<Outputs> {
+    fn trace(&self, py: Python<'_>, signature: &TraceKey) -> PyResult<Outputs> {
         let (mut items, mut arrays) = (Vec::new(), 0);
         for (position, item) in signature.items.iter().enumerate() {
             items.push(Node(if *item == Item::Scalar { Expr::scalar(position - arrays) } else { Expr::input(arrays) }));

@@ -4,7 +4,7 @@ use foldsmith::{DType, Spmv};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use super::rows::Rows;
+use super::rows::AnalysedRows;
 use super::{borrow_dense, check_device};
 use crate::arguments;
 use crate::error::exception;
@@ -23,7 +23,7 @@ pub fn multiply<'py>(
     conjugate: bool,
     threads: Option<isize>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let rows = Rows::of(rows)?;
+    let rows = AnalysedRows::of(rows)?;
     let (values, x) = (borrow_dense(values, Access::Read, "values")?, borrow_dense(x, Access::Read, "x")?);
     let y = y.map(|y| borrow_dense(y, Access::Write, "y")).transpose()?;
     let (device, dtype, is_complex) = (rows.device(), values.view.span.dtype, values.view.shape.len() == 2);

@@ -5,7 +5,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple};
 
-use super::rows::Rows;
+use super::rows::AnalysedRows;
 use super::{check_dense, check_device};
 use crate::arguments;
 use crate::error::exception;
@@ -30,7 +30,7 @@ pub fn reduce_segments<'py>(
     threads: Option<isize>,
     target: Option<&str>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (py, rows, mut call) = (values.py(), Rows::of(rows)?, Call::default());
+    let (py, rows, mut call) = (values.py(), AnalysedRows::of(rows)?, Call::default());
     call.read(values)?;
     call.write_to(out)?;
     let (values, destinations) = (&call.arrays[0], &call.destinations[..]);
@@ -102,9 +102,9 @@ fn check_destinations(destinations: &[Option<Array<'_>>], dtypes: &[DType], shap
     Ok(())
 }
 
-fn check_apart(rows: Rows<'_>, values: &Array<'_>, destinations: &[Option<Array<'_>>]) -> PyResult<()> {
+fn check_apart(rows: AnalysedRows<'_>, values: &Array<'_>, destinations: &[Option<Array<'_>>]) -> PyResult<()> {
     let mut taken = vec![values.view.span];
-    if let Rows::Device(rows) = rows {
+    if let AnalysedRows::Device(rows) = rows {
         taken.extend(rows.inputs.iter().chain(&rows.status).map(|held| held.span));
     }
     for (position, array) in destinations.iter().enumerate() {
@@ -118,7 +118,7 @@ fn check_apart(rows: Rows<'_>, values: &Array<'_>, destinations: &[Option<Array<
 }
 
 /// Runs a pass into spare arrays, as only that tells whether it refuses a row: an empty one has no argmin.
-fn rehearse(kernel: &SegmentKernel, rows: Rows<'_>, values: &Array<'_>, shape: &[usize]) -> PyResult<()> {
+fn rehearse(kernel: &SegmentKernel, rows: AnalysedRows<'_>, values: &Array<'_>, shape: &[usize]) -> PyResult<()> {
     let spare = |index| values.library.allocate(values.object.py(), rows.device(), kernel.output_dtype(index), shape);
     let (_arrays, spans): (Vec<_>, Vec<_>) = (0..kernel.output_count()).map(spare).collect::<PyResult<_>>()?;
     // SAFETY: `values` is on the rows' device, as are the new arrays. Their library reuses them in its stream's order.

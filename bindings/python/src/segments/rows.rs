@@ -14,12 +14,12 @@ use crate::reduce::ELEMENTS_WORTH_RELEASING_THE_GIL;
 use crate::view::{Device, Span};
 
 #[derive(Clone, Copy)]
-pub enum Rows<'a> {
+pub enum AnalysedRows<'a> {
     Host(&'a Segments),
     Device(&'a DeviceRows),
 }
 
-impl<'a> Rows<'a> {
+impl<'a> AnalysedRows<'a> {
     pub fn of(object: &'a Bound<'_, PyAny>) -> PyResult<Self> {
         Ok(match object.cast::<Analysis>() {
             Ok(analysis) => Self::Host(&analysis.get().0),

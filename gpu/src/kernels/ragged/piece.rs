@@ -69,8 +69,8 @@ impl<'b> Writer<'_, 'b> {
             team.reduce(b, Pairing::Halves, own, |lower, upper| b.call(&pass.join, &[lower, upper].concat()))
         };
         let close = |number: usize, fold: &[Value<'b>], context: &[Value<'b>]| {
-            let facts = [piece.len.bitcast(Type::I32), piece.before.resize(Type::I64)];
-            b.call(&ragged.close(number), &[fold, context, &facts].concat())
+            let block_info = [piece.len.bitcast(Type::I32), piece.before.resize(Type::I64)];
+            b.call(&ragged.close(number), &[fold, context, &block_info].concat())
         };
         run_passes(b, team, &ragged.reducer.passes, b.truth(true), fold, close)
     }

@@ -17,7 +17,7 @@ const BANKS: usize = 32;
 /// The words for one word of each element, and of those that are read past the last.
 const STAGED_WORDS: usize = (BLOCK_ENTRIES + STAGED_STEPS * LANES) / BANKS * (BANKS + 1);
 
-struct Rows<'a, 'b> {
+struct StagedRows<'a, 'b> {
     block: Block<'b>,
     /// The position in the block at which one of its rows, or the end of the last, is.
     start: &'a dyn Fn(Value<'b>) -> Value<'b>,
@@ -80,7 +80,7 @@ impl<'b> Writer<'_, 'b> {
                     (0..packets[0].words.len()).map(|word| place(b.truth(longest <= LANES), position, further, word));
                 packets[0].clone().through(|_| places.map(|(index, offset)| b.load_shared(index, offset)).collect())
             };
-            let rows = Rows {
+            let rows = StagedRows {
                 block,
                 start: &|row| b.load_shared(row, first_start),
                 elements: &|position, wanted| wanted.iter().map(|&(further, _)| staged(position, further)).collect(),
@@ -103,7 +103,7 @@ impl<'b> Writer<'_, 'b> {
     /// Neighbouring threads read neighbouring features, so nothing needs staging.
     pub(super) fn stream_features(&self, block: Block<'b>, starts: Array<'b>, entries: &Entries<'b>, split: Value<'b>) {
         let (b, across, shortest) = (self.b, self.fold.across, SHORT_SPANS[0]);
-        let rows = Rows {
+        let rows = StagedRows {
             block,
             start: &|row| self.load_start(block, starts, row, b.truth(true)),
             elements: &|position, wanted| entries.load(self, block.first + self.as_index(position), wanted).0,
@@ -120,7 +120,7 @@ impl<'b> Writer<'_, 'b> {
         );
     }
 
-    fn each_row(&self, rows: &Rows<'_, 'b>, deal: Deal) {
+    fn each_row(&self, rows: &StagedRows<'_, 'b>, deal: Deal) {
         let (b, block, threads) = (self.b, rows.block, deal.team.members * self.fold.across);
         let done = b.variable(rows.split * (THREADS / threads));
         b.repeat_while(

@@ -5,7 +5,7 @@ use foldsmith_balancer::{Access, LANES};
 
 use super::{looked_at, open_starts, row_len, row_start};
 use crate::loops::cursor::Cursor;
-use crate::loops::sweep::Sweep;
+use crate::loops::tile_loop::TileLoop;
 use crate::loops::{Role, Tuple, power_of_two_within};
 use crate::reducer::Pass;
 use crate::scalar::Type;
@@ -51,7 +51,7 @@ impl RaggedAcross {
         cursors.extend(Cursor::open(b, Role::Output, &pass.fold_types(), Access::CONTIGUOUS));
         cursors.extend(Cursor::open(b, Role::Context, &pass.context, Access::CONTIGUOUS));
 
-        Sweep { lanes, unroll, needs_tail: true }.build(b, &cursors, |b, cursors, vectors, tail| {
+        TileLoop { lanes, unroll, needs_tail: true }.build(b, &cursors, |b, cursors, vectors, tail| {
             let (starts, (output, context)) = (cursors[0].pointer, cursors[2..].split_at(words));
             let strip = Strip { input: cursors[1], indices, lanes, vectors, tail };
             let (start, len) = (row_start(b, starts), row_len(b, starts));

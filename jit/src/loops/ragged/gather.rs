@@ -4,7 +4,7 @@ use foldsmith_balancer::Access;
 use foldsmith_balancer::tuning::ENTRIES_AHEAD;
 
 use crate::loops::cursor::Cursor;
-use crate::loops::sweep::Sweep;
+use crate::loops::tile_loop::TileLoop;
 use crate::loops::{Role, Tuple};
 use crate::scalar::{Function, Type};
 use crate::vector::Builder;
@@ -35,29 +35,33 @@ impl Gather {
         cursors.extend(Cursor::open(b, Role::Output, &self.map.result_types(), Access::CONTIGUOUS));
 
         let unroll = (b.capabilities.cache_line / (lanes * 4)).clamp(1, 4);
-        Sweep { lanes, unroll, needs_tail: bases.contains(&None) }.build(b, &cursors, |b, cursors, vectors, tail| {
-            let (inputs, output) = cursors.split_at(bases.len());
-            for cursor in inputs.iter().filter(|_| vectors == unroll && tail.is_none()) {
-                let ahead = b.mul(cursor.x_step, ENTRIES_AHEAD);
-                cursor.prefetch(b, cursor.pointer, ahead, vectors * lanes);
-            }
-            for first in (0..vectors * lanes).step_by(lanes) {
-                let mut values = Tuple::new();
-                for (cursor, base) in inputs.iter().zip(&bases) {
-                    let at = cursor.beside(b, cursor.pointer, first);
-                    if let Some(base) = *base {
-                        values.extend(b.load_indexed(base, at, cursor.ty, ty, words, lanes));
-                        continue;
+        TileLoop { lanes, unroll, needs_tail: bases.contains(&None) }.build(
+            b,
+            &cursors,
+            |b, cursors, vectors, tail| {
+                let (inputs, output) = cursors.split_at(bases.len());
+                for cursor in inputs.iter().filter(|_| vectors == unroll && tail.is_none()) {
+                    let ahead = b.mul(cursor.x_step, ENTRIES_AHEAD);
+                    cursor.prefetch(b, cursor.pointer, ahead, vectors * lanes);
+                }
+                for first in (0..vectors * lanes).step_by(lanes) {
+                    let mut values = Tuple::new();
+                    for (cursor, base) in inputs.iter().zip(&bases) {
+                        let at = cursor.beside(b, cursor.pointer, first);
+                        if let Some(base) = *base {
+                            values.extend(b.load_indexed(base, at, cursor.ty, ty, words, lanes));
+                            continue;
+                        }
+                        for word in 0..words {
+                            let at = b.offset(at, word * ty.size());
+                            values.push(b.load(at, cursor.x_step, ty, lanes, tail));
+                        }
                     }
-                    for word in 0..words {
-                        let at = b.offset(at, word * ty.size());
-                        values.push(b.load(at, cursor.x_step, ty, lanes, tail));
+                    for (cursor, word) in output.iter().zip(b.call(&self.map, &values)) {
+                        cursor.store(b, first, word, None);
                     }
                 }
-                for (cursor, word) in output.iter().zip(b.call(&self.map, &values)) {
-                    cursor.store(b, first, word, None);
-                }
-            }
-        });
+            },
+        );
     }
 }

@@ -11,7 +11,7 @@ use foldsmith_jit::vector::{Capabilities, Inst, Op, Prefetching, Program};
 use super::assembler::{Assembler, a64};
 use super::{Extension, INTEGER_REGISTERS, destination, register};
 use crate::allocate::RegisterFile;
-use shuffle::Recipe;
+use shuffle::ShuffleSteps;
 
 const VECTOR_BYTES: usize = 16;
 /// Free for use within one IR instruction. They are neighbours, as a table of two registers must be.
@@ -63,13 +63,13 @@ macro_rules! arranged {
 use arranged;
 
 pub(crate) struct Neon {
-    shuffles: Vec<Recipe>,
+    shuffles: Vec<ShuffleSteps>,
     has_fmlal: bool,
 }
 
 impl Neon {
     pub fn new(program: &Program, has_fmlal: bool) -> Self {
-        Self { shuffles: program.shuffles.iter().map(Recipe::new).collect(), has_fmlal }
+        Self { shuffles: program.shuffles.iter().map(ShuffleSteps::new).collect(), has_fmlal }
     }
 }
 

@@ -7,7 +7,7 @@ use super::{SPARE, VECTOR_BYTES, arranged, copy};
 use crate::aarch64::assembler::{Assembler, a64};
 
 /// How to do one pattern.
-pub(super) enum Recipe {
+pub(super) enum ShuffleSteps {
     /// A permute of elements of this size, on the arguments with these numbers.
     Permute(Permute, usize, [usize; 2]),
     /// The 16 bytes from this one on, of the arguments with these numbers side by side.
@@ -52,7 +52,7 @@ fn operands(picks: &[Option<Pick>], lanes: usize, origin: impl Fn(usize) -> usiz
     Some(operands.map(|source| source.unwrap_or(0).into()))
 }
 
-impl Recipe {
+impl ShuffleSteps {
     pub fn new(shuffle: &Shuffle) -> Self {
         let permute = [8, 4, 2, 1].into_iter().find_map(|size| {
             let (picks, lanes) = (shuffle.pieces(size)?, VECTOR_BYTES / size);

@@ -15,12 +15,12 @@ const ANCHOR: X = X(TEMPORARIES[1]);
 
 /// A place in memory.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct MemoryOperand {
     pub base: X,
     pub offset: i64,
 }
 
-impl Place {
+impl MemoryOperand {
     pub fn new(base: u8, offset: impl Into<i64>) -> Self {
         Self { base: X(base), offset: offset.into() }
     }
@@ -29,7 +29,7 @@ impl Place {
 /// What earlier instructions have left in temporary registers.
 #[derive(Default)]
 pub(super) struct Leftovers {
-    anchor: Option<Place>,
+    anchor: Option<MemoryOperand>,
     /// The spare predicate has this many first bytes.
     first_bytes: Option<usize>,
 }
@@ -71,7 +71,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// A base and a number of `unit`s within `reach` that together address `place`.
-    pub fn address(&mut self, place: Place, unit: usize, reach: RangeInclusive<i64>) -> (X, i64) {
+    pub fn address(&mut self, place: MemoryOperand, unit: usize, reach: RangeInclusive<i64>) -> (X, i64) {
         let unit = unit as i64;
         let in_units = |bytes: i64| (bytes % unit == 0 && reach.contains(&(bytes / unit))).then_some(bytes / unit);
         if let Some(units) = in_units(place.offset) {
@@ -83,17 +83,17 @@ impl<'a> Emitter<'a> {
         }
         // Accesses mostly ascend, so this one takes a low offset and leaves the rest to those that follow.
         let units = *reach.start().max(PREDICATED_OFFSETS.start());
-        let anchor = Place { offset: place.offset - units * unit, ..place };
+        let anchor = MemoryOperand { offset: place.offset - units * unit, ..place };
         self.asm.add_immediate(ANCHOR.0, anchor.base.0, anchor.offset);
         self.leftovers.anchor = Some(anchor);
         (ANCHOR, units)
     }
 
     /// Places `bytes` as a constant, and points the spare integer at them.
-    pub fn constant(&mut self, bytes: impl IntoIterator<Item = u8>) -> Place {
+    pub fn constant(&mut self, bytes: impl IntoIterator<Item = u8>) -> MemoryOperand {
         let label = self.asm.constant(bytes);
         a64!(self.asm; adr X(SPARE_INTEGER.0), =>label);
-        Place { base: SPARE_INTEGER, offset: 0 }
+        MemoryOperand { base: SPARE_INTEGER, offset: 0 }
     }
 
     /// The spare predicate, for the caller to write.

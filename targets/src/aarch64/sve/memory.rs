@@ -2,7 +2,7 @@
 
 use foldsmith_jit::vector::{Class, Inst, Op};
 
-use super::emitter::{Emitter, Place, SPARE_INTEGER};
+use super::emitter::{Emitter, MemoryOperand, SPARE_INTEGER};
 use super::encode::{self, Governing, Layout, P, PREDICATED_OFFSETS, SPLAT_OFFSETS, Size, WHOLE_OFFSETS, Whole, X, Z};
 use super::{IN_USE, mask, result, vector};
 use crate::aarch64::assembler::STACK_POINTER;
@@ -16,7 +16,7 @@ pub(super) fn emit(out: &mut Emitter, inst: &Inst) -> bool {
     let size = Size::of(inst.ty);
     let is_mask = inst.dst.iter().chain(&inst.args).all(|reg| reg.class == Class::Mask);
     let is_short = inst.bytes() <= NEON_BYTES && inst.bytes() < out.length.bytes();
-    let slot = |offset: u32| Place::new(STACK_POINTER, offset);
+    let slot = |offset: u32| MemoryOperand::new(STACK_POINTER, offset);
     match inst.op {
         Op::Move if is_mask => out.copy_mask(P(destination(inst)), mask(inst, 0)),
         Op::Move => out.copy(result(inst), vector(inst, 0)),
@@ -32,7 +32,8 @@ pub(super) fn emit(out: &mut Emitter, inst: &Inst) -> bool {
         Op::FirstLanes => out.put(encode::first_lanes(size, P(destination(inst)), X(register(inst, 0)))),
 
         Op::LoadSplat(offset) => {
-            let (base, offset) = out.address(Place::new(register(inst, 0), offset), size.bytes(), SPLAT_OFFSETS);
+            let (base, offset) =
+                out.address(MemoryOperand::new(register(inst, 0), offset), size.bytes(), SPLAT_OFFSETS);
             out.put(encode::ld1r(size, result(inst), IN_USE, base, offset));
         }
         Op::LoadLane(..) | Op::StoreLane(..) => return neon::memory::emit(out.asm, inst),
@@ -49,14 +50,14 @@ pub(super) fn emit(out: &mut Emitter, inst: &Inst) -> bool {
     true
 }
 
-pub(super) fn transfer_mask(out: &mut Emitter, op: Whole, mask: P, place: Place) {
+pub(super) fn transfer_mask(out: &mut Emitter, op: Whole, mask: P, place: MemoryOperand) {
     let (base, offset) = out.address(place, out.length.predicate_bytes(), WHOLE_OFFSETS);
     out.put(encode::whole_predicate(op, mask, base, offset));
 }
 
 /// A load or a store of elements that lie side by side.
 pub(super) struct Access {
-    place: Place,
+    place: MemoryOperand,
     layout: Layout,
     lanes: usize,
     /// Made for the elements as they are in memory.
@@ -73,10 +74,10 @@ impl Access {
             op => unreachable!("{op:?} is no contiguous access"),
         };
         let layout = Layout { memory: Size::of(inst.ty), register: in_register };
-        Self { place: Place::new(register(inst, 0), offset), layout, lanes: inst.lanes, mask }
+        Self { place: MemoryOperand::new(register(inst, 0), offset), layout, lanes: inst.lanes, mask }
     }
 
-    pub fn of_bytes_in_use(out: &Emitter, place: Place) -> Self {
+    pub fn of_bytes_in_use(out: &Emitter, place: MemoryOperand) -> Self {
         Self { place, layout: Layout::plain(Size::B), lanes: out.length.bytes_in_use(), mask: None }
     }
 

@@ -18,7 +18,7 @@ use super::{Extension, INTEGER_REGISTERS, destination, register};
 use crate::allocate::{Allocation, RegisterFile};
 use emitter::{Emitter, Leftovers};
 use encode::{Governing, P, Z};
-use shuffle::Recipe;
+use shuffle::ShuffleSteps;
 
 /// Free for use within one IR instruction.
 const SPARE: Z = Z(31);
@@ -95,13 +95,13 @@ fn native(op: Op, ty: Type) -> bool {
 
 pub(crate) struct Sve {
     length: VectorLength,
-    shuffles: Vec<Recipe>,
+    shuffles: Vec<ShuffleSteps>,
     leftovers: Leftovers,
 }
 
 impl Sve {
     pub fn new(program: &Program, length: VectorLength) -> Self {
-        let shuffles = program.shuffles.iter().map(|shuffle| Recipe::new(shuffle, length)).collect();
+        let shuffles = program.shuffles.iter().map(|shuffle| ShuffleSteps::new(shuffle, length)).collect();
         Self { length, shuffles, leftovers: Leftovers::default() }
     }
 }

@@ -21,7 +21,7 @@ const PERMUTATIONS: [(Plain, Origin); 6] = [
 ];
 
 /// How to carry out a shuffle. A pair of numbers says which of its arguments the instruction's operands are.
-pub(super) enum Recipe {
+pub(super) enum ShuffleSteps {
     Permute(Plain, Size, [u8; 2]),
     /// One operand without this many first bytes, and then the other.
     Extract(u8, [u8; 2]),
@@ -60,7 +60,7 @@ fn operands(picks: &[Option<Pick>], lanes: usize, origin: impl Fn(usize) -> usiz
     Some(sources.map(|source| source.unwrap_or(either)))
 }
 
-impl Recipe {
+impl ShuffleSteps {
     pub fn new(shuffle: &Shuffle, length: VectorLength) -> Self {
         let permute = in_pieces(shuffle, |size, picks| {
             let lanes = length.bytes() / size.bytes();

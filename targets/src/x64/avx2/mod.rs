@@ -13,7 +13,7 @@ use super::assembler::{Assembler, Source};
 use super::operands::Operands;
 use super::{Extension, INTEGER_REGISTERS};
 use crate::allocate::RegisterFile;
-use shuffle::Recipe;
+use shuffle::ShuffleSteps;
 
 const VECTOR_BYTES: usize = 32;
 /// Free for use within one IR instruction.
@@ -57,7 +57,7 @@ impl Width {
 }
 
 pub(crate) struct Avx2 {
-    shuffles: Vec<Recipe>,
+    shuffles: Vec<ShuffleSteps>,
 }
 
 impl Extension for Avx2 {
@@ -70,7 +70,7 @@ impl Extension for Avx2 {
     const SPARES: &[u8] = &[SPARE];
 
     fn new(program: &Program) -> Self {
-        Self { shuffles: program.shuffles.iter().map(Recipe::new).collect() }
+        Self { shuffles: program.shuffles.iter().map(ShuffleSteps::new).collect() }
     }
 
     fn bytes_read_from_memory(inst: &Inst, position: usize) -> Option<usize> {

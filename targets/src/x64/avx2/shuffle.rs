@@ -10,7 +10,7 @@ use crate::x64::mnemonic::{self, ByImmediate, SECTION, Two, ZERO_BYTE};
 const HALF: usize = SECTION;
 
 /// How to do one pattern.
-pub(super) struct Recipe {
+pub(super) struct ShuffleSteps {
     width: Width,
     steps: Steps,
 }
@@ -34,7 +34,7 @@ enum Permutation {
     Any([u8; 8]),
 }
 
-impl Recipe {
+impl ShuffleSteps {
     pub fn new(shuffle: &Shuffle) -> Self {
         let width = Width::holding(shuffle.span());
         let halves = || shuffle.pieces(HALF).map(|halves| Steps::Halves([halves[0], halves.get(1).copied().flatten()]));

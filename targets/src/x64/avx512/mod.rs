@@ -16,7 +16,7 @@ use super::operands::Operands;
 use super::{Extension, INTEGER_REGISTERS};
 use crate::allocate::RegisterFile;
 use encode::Width;
-use shuffle::Recipe;
+use shuffle::ShuffleSteps;
 
 const VECTOR_BYTES: usize = 64;
 /// Free for use within one IR instruction.
@@ -47,7 +47,7 @@ fn native(op: Op, ty: Type) -> bool {
 }
 
 pub(crate) struct Avx512 {
-    shuffles: Vec<Recipe>,
+    shuffles: Vec<ShuffleSteps>,
 }
 
 impl Extension for Avx512 {
@@ -65,7 +65,7 @@ impl Extension for Avx512 {
     const SPARES: &[u8] = &[SPARE, INDICES];
 
     fn new(program: &Program) -> Self {
-        Self { shuffles: program.shuffles.iter().map(Recipe::new).collect() }
+        Self { shuffles: program.shuffles.iter().map(ShuffleSteps::new).collect() }
     }
 
     fn bytes_read_from_memory(inst: &Inst, position: usize) -> Option<usize> {

@@ -14,7 +14,7 @@ use crate::x64::operands::table;
 type Picks = ArrayVec<Option<Pick>, VECTOR_BYTES>;
 
 /// How to do one pattern.
-pub(super) struct Recipe {
+pub(super) struct ShuffleSteps {
     width: Width,
     steps: Steps,
 }
@@ -40,7 +40,7 @@ enum Origin {
     Permutation(Type, Picks),
 }
 
-impl Recipe {
+impl ShuffleSteps {
     pub fn new(shuffle: &Shuffle) -> Self {
         let width = Width::holding(shuffle.span());
         let only = |keep: &dyn Fn(usize, Pick) -> bool| {

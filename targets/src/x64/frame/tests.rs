@@ -6,7 +6,7 @@ use foldsmith_jit::scalar::Type;
 use foldsmith_jit::vector::{Builder, Capabilities, Int, Program};
 
 use super::Convention;
-use crate::Code;
+use crate::MachineCode;
 use crate::pages::Pages;
 use crate::x64::assembler::{Assembler, x64};
 use crate::x64::{avx2, avx512, detect, emit};
@@ -14,7 +14,7 @@ use crate::x64::{avx2, avx512, detect, emit};
 /// From no frame, through every register in use, to a frame of several pages.
 const LIVE_VALUES: [usize; 6] = [1, 7, 13, 15, 32, 600];
 
-type Emit = fn(&[Program], Convention) -> Code;
+type Emit = fn(&[Program], Convention) -> MachineCode;
 
 fn extensions() -> Vec<(Capabilities, Emit)> {
     let all = [

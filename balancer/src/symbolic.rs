@@ -4,13 +4,13 @@ use std::fmt;
 
 /// A constant times some variables, such as the lengths of dynamic axes. What holds between terms holds for every call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Term {
+pub struct SymbolicSize {
     factor: isize,
     /// One bit for each variable that is a factor.
     variables: u32,
 }
 
-impl Term {
+impl SymbolicSize {
     /// The constant 0.
     pub const ZERO: Self = Self::constant(0);
     /// The constant 1.
@@ -63,7 +63,7 @@ impl Term {
     }
 }
 
-impl fmt::Display for Term {
+impl fmt::Display for SymbolicSize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let factor = (self.factor != 1 || self.variables == 0).then(|| self.factor.to_string());
         let axes = (0..u32::BITS).filter(|axis| self.variables >> axis & 1 == 1).map(|axis| format!("len{axis}"));

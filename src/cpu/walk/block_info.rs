@@ -1,9 +1,9 @@
-//! The little of scratch that the walk touches itself: the facts of blocks, and the states that steer it.
+//! The little of scratch that the walk touches itself: the block info of blocks, and the states that steer it.
 
 use std::ptr;
 
 use foldsmith_jit::loops::Stream;
-use foldsmith_jit::reducer::{Decided, Fact};
+use foldsmith_jit::reducer::{BlockInfo, Decided};
 use foldsmith_jit::scalar::{Scalar, Type};
 
 use super::Callee;
@@ -21,41 +21,46 @@ pub(super) struct Blocks {
 }
 
 impl Stage<'_> {
-    /// The facts of a chunk that is one block for each point of its tile.
+    /// The block info of a chunk that is one block for each point of its tile.
     pub fn facts_of_one_block(&self, chunk: &Chunk) -> Stream {
         let tile = chunk.tile;
-        let facts = self.task.buffer(self.plan.memory.facts).stepping(1, self.plan.row_pitch(tile.columns()) as i64);
+        let block_info =
+            self.task.buffer(self.plan.memory.block_info).stepping(1, self.plan.row_pitch(tile.columns()) as i64);
         let first_index = [chunk.first_index, tile.y.index as i64, tile.x.index as i64];
         let blocks = Blocks { rows: tile.rows(), columns: tile.columns(), len: chunk.len, first_index };
-        // One tile's facts are often the next one's too.
+        // One tile's block info are often the next one's too.
         if self.facts_written.get() != Some(blocks) {
-            self.write_facts(chunk, facts, blocks);
+            self.write_facts(chunk, block_info, blocks);
             self.facts_written.set(Some(blocks));
         }
-        facts
+        block_info
     }
 
-    /// The facts of a chunk whose blocks are the rows of `facts`, and whose tile is one row.
-    pub fn write_facts_of_blocks(&self, chunk: &Chunk, facts: Stream) {
+    /// The block info of a chunk whose blocks are the rows of `block_info`, and whose tile is one row.
+    pub fn write_facts_of_blocks(&self, chunk: &Chunk, block_info: Stream) {
         let (block, columns) = (self.plan.block, chunk.tile.columns());
         let (whole, rest) = (chunk.len >> block.ilog2(), chunk.len & (block - 1));
         let per_block = block as i64 * chunk.index_step;
         for (first, rows, len) in [(0, whole, block), (whole as i64, rest.min(1), rest)] {
             let first_index = [chunk.first_index + first * per_block, per_block, chunk.tile.x.index as i64];
-            self.write_facts(chunk, facts.skip(first * facts.y_step), Blocks { rows, columns, len, first_index });
+            self.write_facts(
+                chunk,
+                block_info.skip(first * block_info.y_step),
+                Blocks { rows, columns, len, first_index },
+            );
         }
     }
 
-    fn write_facts(&self, chunk: &Chunk, facts: Stream, blocks: Blocks) {
+    fn write_facts(&self, chunk: &Chunk, block_info: Stream, blocks: Blocks) {
         self.facts_written.set(None);
-        for (word, &fact) in self.kernels.facts.iter().enumerate() {
+        for (word, &fact) in self.kernels.block_info.iter().enumerate() {
             let values = match fact {
-                Fact::Count(ty) => [Scalar::number(ty, blocks.len as f64).bits as i64, 0, 0],
-                Fact::FirstIndex => blocks.first_index,
-                Fact::IndexStep => [chunk.index_step, 0, 0],
+                BlockInfo::Count(ty) => [Scalar::number(ty, blocks.len as f64).bits as i64, 0, 0],
+                BlockInfo::FirstIndex => blocks.first_index,
+                BlockInfo::IndexStep => [chunk.index_step, 0, 0],
             };
             self.fill(
-                Stream { base: facts.base + word as i64 * facts.pitch, ..facts },
+                Stream { base: block_info.base + word as i64 * block_info.pitch, ..block_info },
                 fact.ty(),
                 [blocks.rows, blocks.columns],
                 values,

@@ -5,7 +5,7 @@ use super::cursor::Cursor;
 use crate::vector::{Builder, Condition, Tail};
 
 /// The shape of the loops.
-pub(super) struct Sweep {
+pub(super) struct TileLoop {
     pub lanes: usize,
     /// Vectors in each iteration of the main loop.
     pub unroll: usize,
@@ -13,7 +13,7 @@ pub(super) struct Sweep {
     pub needs_tail: bool,
 }
 
-impl Sweep {
+impl TileLoop {
     /// Calls `body(builder, cursors, vectors, tail)` to write the code for that many vectors at the cursors.
     pub fn build(
         &self,
