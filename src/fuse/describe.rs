@@ -1,4 +1,4 @@
-//! The description of a fused reduction.
+//! The [`Fuse`] builder. It only records what the user asks for; `program.rs` validates and lowers that description.
 
 use std::hash::{Hash, Hasher};
 
@@ -13,11 +13,11 @@ static KERNELS: Cache<Fuse, FusedKernel> = Cache::new(Holds::Problems);
 
 pub(super) type PerAxis<T> = SmallVec<[T; 4]>;
 
-/// Expressions over several inputs, with reductions in them, computed in one pass over memory. Building one is cheap,
-/// and mistakes are reported by [`compile`](Self::compile).
+/// Describes a fused reduction: expressions over several inputs, with reductions in them, computed in one pass over
+/// memory. The builder's methods are cheap and never fail; [`compile`](Self::compile) reports any mistake.
 ///
-/// Inputs broadcast as in NumPy. All reductions are over the same axes of the broadcast shape, and one may use the
-/// result of another.
+/// Inputs broadcast as in NumPy. All reductions are over the same axes of the broadcast shape, and one reduction may
+/// use the result of another. The elements that are reduced into one value are called a *row*.
 ///
 /// ```
 /// use foldsmith::{DType, Expr, Fuse, Op};
@@ -54,22 +54,27 @@ pub(super) struct InputLayout {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct OutputDescription {
-    pub form: Form,
+    pub kind: OutputKind,
+    /// The expression for each value that the output has at one position. Only a result array has more than one.
     pub words: SmallVec<[Expr; 1]>,
     pub strides: Option<PerAxis<isize>>,
 }
 
+/// Whether an output has values for each row or for each point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Form {
+pub(super) enum OutputKind {
+    /// One value for each row.
     Result,
-    /// With a last axis for its words.
+    /// Several values for each row, along an extra last axis.
     ResultArray,
+    /// One value for each point.
     Write,
-    /// A result or a write, whichever suits the value.
+    /// Becomes `Result` or `Write` during lowering, as `infer.rs` decides from the expression.
     Inferred,
 }
 
-/// Leaves out what rarely tells two problems apart: hashing is a good part of a cached call.
+/// Hashes only the inputs' shapes and the outputs' expressions. The other fields rarely tell two problems apart, and
+/// hashing takes much of the time of a `compile` that hits the cache.
 impl Hash for Fuse {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.inputs.iter().flat_map(|input| &input.shape).for_each(|&len| state.write_usize(len));
@@ -84,7 +89,7 @@ impl Default for Fuse {
 }
 
 impl Fuse {
-    /// With no inputs or outputs yet, and reductions over all axes.
+    /// Creates a description with no inputs or outputs. Until [`axes`](Self::axes) is called, it reduces all axes.
     #[inline]
     pub fn new() -> Self {
         let (inputs, scalars, outputs) = Default::default();
@@ -103,14 +108,16 @@ impl Fuse {
         }
     }
 
-    /// Adds a row-major input, of at most 8.
+    /// Adds an input, which [`Expr::input`] refers to by its position. It is row-major unless
+    /// [`strides`](Self::strides) follows. There may be up to 8 inputs.
     #[inline]
     pub fn input(mut self, dtype: DType, shape: &[usize]) -> Self {
         self.inputs.push(InputLayout { dtype, shape: PerAxis::from_slice(shape), strides: None });
         self
     }
 
-    /// The strides of the input that was added last, as for [`Reduce::strides`](crate::Reduce::strides).
+    /// Sets the strides of the input that was added last. They mean the same as in
+    /// [`Reduce::strides`](crate::Reduce::strides).
     #[inline]
     pub fn strides(mut self, strides: &[isize]) -> Self {
         match self.inputs.last_mut() {
@@ -120,46 +127,52 @@ impl Fuse {
         self
     }
 
-    /// Adds a number that each call passes, of at most 32.
+    /// Adds a scalar: a number that each call passes, and that [`Expr::scalar`] refers to by its position. There may be
+    /// up to 32 scalars.
     #[inline]
     pub fn scalar(mut self, dtype: DType) -> Self {
         self.scalars.push(dtype);
         self
     }
 
-    /// Adds an output, of at most 8, with a value for each result. Outside its reductions, `value` may only use inputs
-    /// that have length 1 along the reduced axes. The output has the value's type.
+    /// Adds an output with one value for each row. The output has the type of `value`.
+    ///
+    /// Outside its reductions, `value` may only use inputs that have length 1 along the reduced axes. There may be up
+    /// to 8 outputs, results and writes together.
     #[inline]
     pub fn result(self, value: impl Into<Expr>) -> Self {
-        self.output(Form::Result, [value.into()].into())
+        self.output(OutputKind::Result, [value.into()].into())
     }
 
-    /// The same with several values of one type for each result, along a further, last axis.
+    /// Like [`result`](Self::result), but with several values for each row. They must have the same type, and lie along
+    /// an extra last axis of the output.
     pub fn result_array(self, values: impl IntoIterator<Item: Into<Expr>>) -> Self {
-        self.output(Form::ResultArray, values.into_iter().map(Into::into).collect())
+        self.output(OutputKind::ResultArray, values.into_iter().map(Into::into).collect())
     }
 
-    /// Adds an output of the inputs' broadcast shape. It is written while each row is still in cache or in registers.
+    /// Adds an output with one value for each element of the inputs' broadcast shape. Each row is written while it is
+    /// still in cache or in registers, if it fits there.
     #[inline]
     pub fn write(self, value: impl Into<Expr>) -> Self {
-        self.output(Form::Write, [value.into()].into())
+        self.output(OutputKind::Write, [value.into()].into())
     }
 
-    /// Adds a result if `value` has a reduction and is the same along each row, and otherwise a write. An input that some
-    /// reduction reads never counts as the same along a row, so that rows of one element change nothing.
+    /// Adds a result if `value` contains a reduction and is constant along each row, and otherwise adds a write. An
+    /// input that any reduction reads never counts as constant along a row. The choice is therefore the same when rows
+    /// happen to have one element.
     #[doc(hidden)]
     #[inline]
     pub fn result_or_write(self, value: impl Into<Expr>) -> Self {
-        self.output(Form::Inferred, [value.into()].into())
+        self.output(OutputKind::Inferred, [value.into()].into())
     }
 
     #[inline]
-    fn output(mut self, form: Form, words: SmallVec<[Expr; 1]>) -> Self {
-        self.outputs.push(OutputDescription { form, words, strides: None });
+    fn output(mut self, kind: OutputKind, words: SmallVec<[Expr; 1]>) -> Self {
+        self.outputs.push(OutputDescription { kind, words, strides: None });
         self
     }
 
-    /// The strides of the output that was added last. The default is row-major.
+    /// Sets the strides of the output that was added last. The default is row-major.
     #[inline]
     pub fn output_strides(mut self, strides: &[isize]) -> Self {
         match self.outputs.last_mut() {
@@ -169,16 +182,16 @@ impl Fuse {
         self
     }
 
-    /// The axes of the broadcast shape to reduce, as for [`Reduce::axes`](crate::Reduce::axes).
+    /// Sets the axes of the broadcast shape to reduce. They are given as in [`Reduce::axes`](crate::Reduce::axes).
     #[inline]
     pub fn axes(mut self, axes: &[isize]) -> Self {
         self.axes = Some(PerAxis::from_slice(axes));
         self
     }
 
-    /// Makes the lengths of these axes of the broadcast shape upper bounds: each call gives its own with
-    /// [`FusedCall::shape`](crate::FusedCall::shape). An input that has the bound's length follows the call, and one of
-    /// length 1 still broadcasts.
+    /// Makes these axes of the broadcast shape dynamic: their lengths become upper bounds, and each call gives its
+    /// actual lengths with [`FusedCall::shape`](crate::FusedCall::shape). Along a dynamic axis, an input that was
+    /// declared with the bound's length has the call's length, and an input of length 1 still broadcasts.
     ///
     /// Row-major inputs and outputs are packed for the shape of each call; strides that were given stay as they are.
     #[inline]
@@ -187,41 +200,44 @@ impl Fuse {
         self
     }
 
-    /// Whether reduced axes stay in the shape of results, with length 1.
+    /// Sets whether the reduced axes stay in the shape of results, with length 1. By default they are dropped.
     #[inline]
     pub fn keepdims(self, keepdims: bool) -> Self {
         Self { keepdims, ..self }
     }
 
-    /// As [`Reduce::order`](crate::Reduce::order). Memory order follows the largest input that is reduced. If one
-    /// reduction uses another, both keep the logical order.
+    /// Sets the order in which a row's elements are combined, like [`Reduce::order`](crate::Reduce::order).
+    /// [`Order::Memory`] follows the strides of the largest input that is reduced. It is ignored if one reduction uses
+    /// the result of another.
     #[inline]
     pub fn order(self, order: Order) -> Self {
         Self { order, ..self }
     }
 
-    /// As [`Reduce::threads`](crate::Reduce::threads).
+    /// Sets the most threads that a call may use, like [`Reduce::threads`](crate::Reduce::threads).
     #[inline]
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
     }
 
-    /// As [`Reduce::target`](crate::Reduce::target).
+    /// Sets the target to compile for, like [`Reduce::target`](crate::Reduce::target).
     #[inline]
     pub fn target(self, target: Target) -> Self {
         Self { target: Some(target), ..self }
     }
 
-    /// Checks the expressions, plans and generates the code, or finds all that in the cache.
+    /// Checks the description, plans its loops and generates its code. If an equal description is in the cache, returns
+    /// that kernel instead.
     ///
     /// # Errors
-    /// If types do not go together, shapes do not broadcast, something is past a limit, or the target does not run here.
+    /// If the types in an expression are incompatible, the shapes do not broadcast, a limit is exceeded, or the target
+    /// does not run on this machine.
     pub fn compile(&self) -> Result<FusedKernel, Error> {
         self.compile_via(&|compile| compile())
     }
 
-    /// As `compile`, but a kernel that is not in the cache is made by the function that `on_miss` gets.
-    /// A binding releases its interpreter's lock around that.
+    /// Like `compile`, but on a cache miss it passes the work of compiling to `on_miss`, as a function to call. This
+    /// lets a binding release its interpreter's lock only when there is something to compile.
     #[doc(hidden)]
     pub fn compile_via(&self, on_miss: OnMiss<'_, FusedKernel>) -> Result<FusedKernel, Error> {
         KERNELS.get_or_compile(self, on_miss, FusedKernel::new)

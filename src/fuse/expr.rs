@@ -9,10 +9,11 @@ use super::reducer::ReducerFormulas;
 use crate::lazy::Lazy;
 use crate::{DType, Op};
 
-/// A value computed from inputs, scalars, indices and reductions. Cloning one is cheap.
+/// An expression: a value computed from inputs, scalars, indices and reductions. Cloning one is cheap.
 ///
-/// It has Rust's operators `+ - * / & | ^ !` and `-`, with another `Expr`, a reference to one, or a number. Mistakes
-/// are reported by [`Fuse::compile`](crate::Fuse::compile). `docs/fusion.md` has the rules for types.
+/// The binary operators `+ - * / & | ^` take another `Expr`, a reference to one, or a number. The unary operators are
+/// `-` and `!`. Building an expression never fails; [`Fuse::compile`](crate::Fuse::compile) reports any mistake.
+/// `docs/fusion.md` has the rules for types.
 #[derive(Clone)]
 #[must_use]
 pub struct Expr(pub(super) Arc<Node>);
@@ -21,9 +22,11 @@ pub(super) struct Node {
     pub kind: Kind,
     pub operands: Vec<Expr>,
     depth: usize,
-    /// The longest chain of reductions in it, each within the next.
+    /// How deeply reductions are nested in this expression: 0 with no reduction, 1 if no reduction uses another, and so
+    /// on.
     pub stages: usize,
-    /// Keyed hashes of the whole expression, which stand for it: a shared part would make a walk exponential.
+    /// Two keyed hashes of the whole expression. Equality and hashing use only these, because a recursive comparison
+    /// would take exponential time on an expression with shared parts.
     digest: [u64; 2],
 }
 
@@ -31,24 +34,28 @@ pub(super) struct Node {
 pub(super) enum Kind {
     Input(usize),
     Scalar(usize),
-    /// Along an axis, or among the reduced ones.
+    /// The point's index along this axis. With `None`, its row-major index within its row.
     Index(Option<isize>),
+    /// The length of a row.
     Count,
+    /// The bits of an f64.
     Float(u64),
     Integer(i128),
     Truth(bool),
     Apply(Function),
     Cast(DType),
-    /// To the type of the second operand.
+    /// Casts the first operand to the type of the second.
     CastLike,
-    /// A parameter of a reducer's step or join.
+    /// The parameter at this position of a user's reducer's step or join.
     Slot(usize),
-    /// Over its operands. It has no value of its own, only words.
+    /// Reduces an element that consists of the node's operands. It may have several results, so the node has no value
+    /// itself: `Word` nodes select its results.
     Reduction(Reduction),
-    /// A result of its operand, which is a reduction.
+    /// The result at this position of the node's operand, which is a `Reduction`.
     Word(usize),
+    /// A mistake that was found while the expression was built. Lowering reports the message.
     Invalid(String),
-    /// Stands for an expression past the limit, of which only the depth is kept.
+    /// Replaces an expression that is nested more deeply than the limit. Only its depth is kept, for the error message.
     TooDeep {
         in_reduction: bool,
     },
@@ -61,11 +68,14 @@ pub(super) enum Reduction {
         correction_bits: u64,
         dtype: Option<DType>,
     },
+    /// Two results: the maximum `m`, and the sum of `exp(x - m)`.
     MaxAndExponentials,
-    /// The sum of squares of the elements times a scale that keeps it in range; that scale; and its reciprocal.
+    /// Three results: the sum of `(x * scale)^2`, the `scale` that was chosen to keep that sum in range, and `1 /
+    /// scale`.
     ScaledSquares,
-    /// The mean; the mean and the variance of the elements times such a scale; the scale; and its reciprocal.
+    /// Five results: the mean of `x`, the mean and the variance of `x * scale`, `scale`, and `1 / scale`.
     ScaledMoments,
+    /// A reducer that the user defined. Its results are the words of its state.
     Own(Arc<ReducerFormulas>),
 }
 
@@ -82,7 +92,7 @@ pub(super) enum Function {
     Fma,
     Sqrt,
     Exp,
-    /// Quicker, and only for what is not above 0.
+    /// A faster `Exp` that is only valid for arguments of at most 0, such as the shifted logits of a softmax.
     ExpOfNegative,
     Log,
     Tanh,
@@ -142,49 +152,51 @@ impl Expr {
         Self::new(Kind::Apply(function), operands.into())
     }
 
-    /// The first `count` results of a reduction.
+    /// Applies `reduction` to an element that consists of `elements`, and returns its first `count` results.
     pub(super) fn words(reduction: Reduction, elements: Vec<Self>, count: usize) -> Vec<Self> {
         let whole = Self::new(Kind::Reduction(reduction), elements);
         (0..count).map(|word| Self::new(Kind::Word(word), vec![whole.clone()])).collect()
     }
 
-    /// The element of the input at `position`, in the order of [`Fuse::input`](crate::Fuse::input).
+    /// The current element of an input. Inputs are numbered from 0, in the order of the calls to
+    /// [`Fuse::input`](crate::Fuse::input).
     pub fn input(position: usize) -> Self {
         Self::new(Kind::Input(position), Vec::new())
     }
 
-    /// The number that each call passes at `position`, in the order of [`Fuse::scalar`](crate::Fuse::scalar).
+    /// A scalar that each call passes. Scalars are numbered from 0, in the order of the calls to
+    /// [`Fuse::scalar`](crate::Fuse::scalar).
     pub fn scalar(position: usize) -> Self {
         Self::new(Kind::Scalar(position), Vec::new())
     }
 
-    /// The element's row-major index among the reduced axes, as an i64.
+    /// The current element's index within its row, as an i64. Several reduced axes are counted in row-major order.
     pub fn index() -> Self {
         Self::new(Kind::Index(None), Vec::new())
     }
 
-    /// The element's index along one axis, as an i64. A negative axis counts from the end.
+    /// The current element's index along one axis, as an i64. A negative axis counts from the end.
     pub fn index_along(axis: isize) -> Self {
         Self::new(Kind::Index(Some(axis)), Vec::new())
     }
 
-    /// The number of elements of each result, as a scalar of type i64.
+    /// The number of elements in a row. It is typed like an i64 scalar.
     pub fn count() -> Self {
         Self::new(Kind::Count, Vec::new())
     }
 
     functions! {
-        /// The magnitude. That of the lowest signed integer wraps.
+        /// The absolute value. For the most negative value of a signed integer type, it wraps to that same value.
         abs() = Abs;
-        /// The smaller of two. A NaN wins, and -0 is below +0.
+        /// The smaller of `self` and `other`, or NaN if either is NaN. -0 counts as smaller than +0.
         min(other) = Min;
-        /// The larger of two. A NaN wins, and +0 is above -0.
+        /// The larger of `self` and `other`, or NaN if either is NaN. +0 counts as larger than -0.
         max(other) = Max;
         /// `self * factor + addend`, rounded once.
         fma(factor, addend) = Fma;
         /// The square root.
         sqrt() = Sqrt;
-        /// `e` to this power.
+        /// `e` raised to the power `self`.
         exp() = Exp;
         /// The natural logarithm.
         log() = Log;
@@ -192,23 +204,23 @@ impl Expr {
         tanh() = Tanh;
         /// The error function.
         erf() = Erf;
-        /// This to a power, as a float, with C's special cases.
+        /// `self` raised to the power `exponent`, as a float. Special cases are those of C's `pow`.
         pow(exponent) = Pow;
         /// The nearest whole number, ties to even.
         round() = Round;
-        /// The largest whole number that is not above.
+        /// The largest whole number that is at most `self`.
         floor() = Floor;
-        /// The smallest whole number that is not below.
+        /// The smallest whole number that is at least `self`.
         ceil() = Ceil;
-        /// `self == other`, which no NaN is.
+        /// `self == other`. It is false if either is NaN.
         equal(other) = Equal;
-        /// `self != other`, which every NaN is.
+        /// `self != other`. It is true if either is NaN.
         not_equal(other) = NotEqual;
         /// `self < other`
         lt(other) = Less;
         /// `self <= other`
         le(other) = LessEqual;
-        /// `then` where this bool holds, else `otherwise`.
+        /// `then` where `self` is true, and `otherwise` where it is false. `self` must be a bool.
         select(then, otherwise) = Select;
     }
 
@@ -242,25 +254,28 @@ impl Expr {
         self.max(low).min(high)
     }
 
-    /// As Rust's `as`: floats round once, integers wrap, and a float becomes an integer towards zero, saturating, with
-    /// 0 for NaN. Anything but zero is true.
+    /// Converts to `dtype` as Rust's `as` does. Conversion to a float rounds once, and conversion between integers
+    /// wraps. A float becomes an integer by rounding towards zero and saturating, and NaN becomes 0. A conversion to
+    /// bool gives true for anything but zero.
     pub fn cast(&self, dtype: DType) -> Self {
         Self::new(Kind::Cast(dtype), vec![self.clone()])
     }
 
-    /// A cast to the type of `other`.
+    /// Converts to the type of `other`, like [`cast`](Self::cast).
     pub fn cast_like(&self, other: &Self) -> Self {
         Self::new(Kind::CastLike, vec![self.clone(), other.clone()])
     }
 
-    /// The reduction of this value over the reduced axes, with the bits of [`Reduce`](crate::Reduce). Its type is that
-    /// one's default, but f32 for f16 and bf16. For two results, call [`mean_var`](Self::mean_var) or
-    /// [`mean_std`](Self::mean_std) instead.
+    /// Reduces this expression over the reduced axes, giving one value for each row. The bits are those that
+    /// [`Reduce`](crate::Reduce) gives. So is the default result type, except that f32 replaces f16 and bf16.
+    ///
+    /// For the operations with two results, call [`mean_var`](Self::mean_var) or [`mean_std`](Self::mean_std) instead.
     pub fn reduce(&self, op: Op) -> Self {
         self.reduce_one(op, None)
     }
 
-    /// The same with a named result type, as for [`Reduce::output_dtype`](crate::Reduce::output_dtype).
+    /// Like [`reduce`](Self::reduce), but with the result type `dtype`, which is chosen as in
+    /// [`Reduce::output_dtype`](crate::Reduce::output_dtype).
     pub fn reduce_as(&self, op: Op, dtype: DType) -> Self {
         self.reduce_one(op, Some(dtype))
     }
@@ -272,24 +287,25 @@ impl Expr {
         self.results(op, 0.0, dtype).remove(0)
     }
 
-    /// Every result of a built-in reducer.
+    /// Applies the built-in reducer `op` to this expression, and returns all of its results.
     pub(crate) fn results(&self, op: Op, correction: f64, dtype: Option<DType>) -> Vec<Self> {
         let reduction = Reduction::Builtin { op, correction_bits: correction.to_bits(), dtype };
         Self::words(reduction, vec![self.clone()], op.results())
     }
 
-    /// The mean and the variance, with a [correction](crate::Reduce::correction).
+    /// Each row's mean and variance. The variance divides by the row's length minus the
+    /// [`correction`](crate::Reduce::correction).
     pub fn mean_var(&self, correction: f64) -> [Self; 2] {
         self.results_of(Reduction::Builtin { op: Op::MeanVar, correction_bits: correction.to_bits(), dtype: None })
     }
 
-    /// The mean and the standard deviation, with a [correction](crate::Reduce::correction).
+    /// Each row's mean and standard deviation. `correction` is the same as in [`mean_var`](Self::mean_var).
     pub fn mean_std(&self, correction: f64) -> [Self; 2] {
         self.results_of(Reduction::Builtin { op: Op::MeanStd, correction_bits: correction.to_bits(), dtype: None })
     }
 
-    /// The maximum `m`, and the sum of `exp(self - m)`, as [`Op::LogSumExp`] finds them in one pass. The sum means
-    /// nothing unless `m` is finite.
+    /// Each row's maximum `m` and its sum of `exp(self - m)`, found in one pass as [`Op::LogSumExp`] finds them. The
+    /// sum is meaningless unless `m` is finite.
     pub fn max_and_sum_exp(&self) -> [Self; 2] {
         self.results_of(Reduction::MaxAndExponentials)
     }
@@ -299,7 +315,7 @@ impl Expr {
     }
 }
 
-/// Whether two expressions are written alike. [`equal`](Expr::equal) compares their values.
+/// Two expressions are equal if they have the same structure. To compare their values, use [`equal`](Expr::equal).
 impl PartialEq for Expr {
     fn eq(&self, other: &Self) -> bool {
         self.0.digest == other.0.digest

@@ -1,14 +1,19 @@
-//! Decides whether an output is a result or a write, for a front whose users do not say.
+//! Decides whether an output is a result or a write, for callers such as the Python binding whose users do not say
+//! which.
 
 use rustc_hash::FxHashSet;
 
 use super::Expr;
-use super::describe::{Form, OutputDescription};
+use super::describe::{OutputDescription, OutputKind};
 use super::expr::Kind;
 use super::lower::distinct;
 
-/// `outputs`, with a form for each that was left to be inferred. `is_per_row` tells that of an input from its shape.
-pub(super) fn with_forms(outputs: &[OutputDescription], is_per_row: impl Fn(usize) -> bool) -> Vec<OutputDescription> {
+/// Returns `outputs` with each `Inferred` kind replaced by `Result` or `Write`. `is_per_row` says whether the input
+/// with a given number has length 1 along all reduced axes.
+pub(super) fn with_inferred_kinds(
+    outputs: &[OutputDescription],
+    is_per_row: impl Fn(usize) -> bool,
+) -> Vec<OutputDescription> {
     let parts = distinct(outputs.iter().flat_map(|output| &output.words));
     let reductions = parts.into_iter().filter(|part| matches!(part.0.kind, Kind::Reduction(_)));
     let reduced: FxHashSet<&Expr> = distinct(reductions).into_iter().collect();
@@ -18,19 +23,21 @@ pub(super) fn with_forms(outputs: &[OutputDescription], is_per_row: impl Fn(usiz
         _ => false,
     };
     let settled = |output: &OutputDescription| {
-        let form = match (output.form, &output.words[..]) {
-            (Form::Inferred, [value]) if value.0.stages > 0 && !any_outside_reductions(value, differs_along_a_row) => {
-                Form::Result
+        let kind = match (output.kind, &output.words[..]) {
+            (OutputKind::Inferred, [value])
+                if value.0.stages > 0 && !any_outside_reductions(value, differs_along_a_row) =>
+            {
+                OutputKind::Result
             }
-            (Form::Inferred, _) => Form::Write,
+            (OutputKind::Inferred, _) => OutputKind::Write,
             (given, _) => given,
         };
-        OutputDescription { form, ..output.clone() }
+        OutputDescription { kind, ..output.clone() }
     };
     outputs.iter().map(settled).collect()
 }
 
-/// Whether `holds` for a part that gives its value to `root`, other than through a reduction.
+/// Whether `holds` is true for any subexpression whose value reaches `root` without passing through a reduction.
 fn any_outside_reductions(root: &Expr, holds: impl Fn(&Expr) -> bool) -> bool {
     let (mut pending, mut seen) = (vec![root], FxHashSet::default());
     while let Some(part) = pending.pop() {

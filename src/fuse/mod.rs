@@ -1,4 +1,12 @@
-//! Fused reductions: from users' expressions to programs.
+//! Fused reductions: the [`Fuse`] builder, and the lowering of its expressions to a program.
+//!
+//! A user builds untyped [`Expr`] graphs (`expr`, `operators`, `layers`, `reducer`) and lists them as the outputs of a
+//! [`Fuse`] (`describe`). Compiling starts in `program`, which checks shapes and makes the operands. It calls `lower`,
+//! which gives each expression a type and translates it to the scalar language of the JIT, and then `stages`, which
+//! decides in which stage each value is computed. `kernel` and `call` wrap the compiled program.
+//!
+//! The code uses the manual's words: a *result* is an output with a value for each row, a *write* is an output with a
+//! value for each point, and a *map* is the expression that a reduction is applied to.
 
 mod call;
 mod describe;
@@ -22,11 +30,13 @@ pub(crate) use lower::{Interval, OverflowChecks};
 pub(crate) use ragged::ragged;
 pub use reducer::Reducer;
 
-/// The limits on expressions, beside those on any program. `docs/fusion.md` lists them.
+/// The limits on expressions, in addition to those on any program. `docs/fusion.md` lists them.
 mod limits {
     pub use crate::program::limits::*;
 
-    /// Primitive operations in each of the maps, a step, a join, the results and the writes.
+    /// The most primitive operations in one function: the maps of a stage, a reducer's step or join, all results, or
+    /// all writes. It also limits the distinct nodes of the user's expressions.
     pub const OPERATIONS: usize = 4096;
+    /// The deepest nesting of an expression.
     pub const DEPTH: usize = 512;
 }

@@ -1,4 +1,4 @@
-//! Rust's operators and numbers for expressions.
+//! Implements Rust's operators for expressions, and the conversions from numbers and bools to expressions.
 
 use std::ops;
 

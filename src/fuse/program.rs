@@ -1,10 +1,10 @@
-//! Validates a description, and lowers it to a program.
+//! Validates a [`Fuse`], and lowers it to a program and its signature.
 
 use foldsmith_balancer::MAX_RANK;
 use rustc_hash::FxHashMap;
 
-use super::describe::Form;
-use super::lower::{Functions, Interval, Scene, lower};
+use super::describe::OutputKind;
+use super::lower::{Description, Interval, LoweredFunctions, lower};
 use super::stages::{Staged, cut_into_stages};
 use super::{Fuse, infer};
 use crate::error::{ensure, error};
@@ -14,6 +14,8 @@ use crate::program::{Array, Extent, Operand, Program, ScalarCheck, Signature, Sp
 use crate::{DType, Error, Order};
 
 impl Fuse {
+    /// The operands are numbered in this order: the inputs, the indices that the expressions use, the outputs, and the
+    /// row values that pass between stages.
     pub(crate) fn lower(&self) -> Result<Lowered, Error> {
         let space = self.space()?;
         let inputs = self.inputs.iter().enumerate().map(|(number, input)| {
@@ -27,10 +29,10 @@ impl Fuse {
 
         let (dtypes, mut by_axis): (Vec<DType>, _) =
             (arrays.iter().map(|array| array.dtype).collect(), FxHashMap::default());
-        let outputs = infer::with_forms(&self.outputs, |input| !varying.contains(&input));
+        let outputs = infer::with_inferred_kinds(&self.outputs, |input| !varying.contains(&input));
         let row_len = space.row_len(&space.bounds);
-        let scene = Scene { inputs: &dtypes, scalars: &self.scalars, outputs: &outputs, row_len };
-        let functions = lower(scene, |axis| {
+        let description = Description { inputs: &dtypes, scalars: &self.scalars, outputs: &outputs, row_len };
+        let functions = lower(description, |axis| {
             let along = axis.map(|axis| axis_set(&[axis], space.bounds.len(), "the index's axis")).transpose()?;
             let along = along.map(|set| set.trailing_zeros() as usize);
             let operand = *by_axis.entry(along).or_insert_with(|| {
@@ -41,15 +43,16 @@ impl Fuse {
             Ok((operand, operands[operand].ty))
         })?;
         functions.check_results_use_none_of(&varying, inputs)?;
-        let Functions { reductions, results, writes, dtypes, needs_elements, overflow_checks } = functions;
+        let LoweredFunctions { reductions, results, writes, dtypes, needs_elements, overflow_checks } = functions;
 
         let (mut result_operands, mut write_operands, mut in_place) = (Vec::new(), Vec::new(), Vec::new());
         for (output, dtype) in outputs.iter().zip(dtypes) {
-            let is_write = output.form == Form::Write;
+            let is_write = output.kind == OutputKind::Write;
             let extent = if is_write { Extent::PerPoint } else { Extent::PerRow { keepdims: self.keepdims } };
-            let words = (output.form == Form::ResultArray).then_some(output.words.len());
+            let words = (output.kind == OutputKind::ResultArray).then_some(output.words.len());
             let (array, operand) = space.output(arrays.len(), dtype, (extent, words), output.strides.as_deref())?;
-            // An input that is expanded along the reduced axes steps like a result, but is read after that is stored.
+            // An input with stride 0 along the reduced axes can have the same strides as a result. It must not share
+            // that result's buffer, since it may still be read after the result is stored.
             let may_be_overwritten = |&input: &usize| {
                 (arrays[input].dtype, &operands[input].strides, 1) == (dtype, &operand.strides, operand.words)
                     && (is_write || !varying.contains(&input))
@@ -60,7 +63,8 @@ impl Fuse {
             operands.push(operand);
         }
 
-        // Reductions that follow each other share one layout, which the order of memory could not promise.
+        // Dependent reductions must all take a row's elements in the same order, which only the logical order
+        // guarantees.
         let order = if reductions.len() > 1 { Order::Logical } else { self.order };
         let Staged { stages, finish_parameters, derived } = cut_into_stages(
             reductions,
@@ -80,7 +84,7 @@ impl Fuse {
         })
     }
 
-    /// The inputs' broadcast shape.
+    /// Broadcasts the inputs' shapes, and marks the axes that are reduced or dynamic.
     fn space(&self) -> Result<Space, Error> {
         limits::check_count("inputs", self.inputs.len(), 1..=limits::INPUTS)?;
         limits::check_count("scalars", self.scalars.len(), 0..=limits::SCALARS)?;

@@ -1,28 +1,31 @@
-//! Lowers expressions for rows of unequal length.
+//! Lowers expressions for segmented reductions, whose rows have unequal lengths.
 
 use foldsmith_jit::ragged::Ragged;
 use foldsmith_jit::reducer::Reducer;
 use foldsmith_jit::scalar::{Function, Scalar, Source};
 
 use super::Expr;
-use super::describe::{Form, OutputDescription};
+use super::describe::{OutputDescription, OutputKind};
 use super::expr::{Kind, Reduction};
-use super::lower::{Functions, OverflowChecks, Reductions, Scene, distinct, lower};
+use super::lower::{Description, LoweredFunctions, OverflowChecks, StageReductions, distinct, lower};
 use crate::error::{ensure, error};
 use crate::{DType, Error};
 
-/// The reduction of values of `dtype` to `results`, the type of each of those, and what to check of the rows' lengths.
+/// Lowers `results`, which are expressions over one input of type `dtype`. Returns the reduction, the type of each
+/// result, and the overflow checks that a call must run on the rows' lengths.
 pub(crate) fn ragged(dtype: DType, results: &[Expr]) -> Result<(Ragged, Vec<DType>, OverflowChecks), Error> {
     let output =
-        |result: &Expr| OutputDescription { form: Form::Result, words: [result.clone()].into(), strides: None };
+        |result: &Expr| OutputDescription { kind: OutputKind::Result, words: [result.clone()].into(), strides: None };
     let outputs: Vec<OutputDescription> = results.iter().map(output).collect();
     let misuse = || error!(Argument, "what is reduced in segments must depend on input 0, and on no index or count");
-    // A call checks that indices fit, since only it knows the rows.
-    let functions = lower(Scene { inputs: &[dtype], scalars: &[], outputs: &outputs, row_len: 0 }, |_| Err(misuse()))?;
+    // `row_len` is 0 because only a call knows the rows' lengths. The call checks that their indices fit the result
+    // type.
+    let functions =
+        lower(Description { inputs: &[dtype], scalars: &[], outputs: &outputs, row_len: 0 }, |_| Err(misuse()))?;
     functions.check_results_use_none_of(&[0], 1)?;
-    let Functions { reductions, results: after, dtypes, overflow_checks, .. } = functions;
+    let LoweredFunctions { reductions, results: after, dtypes, overflow_checks, .. } = functions;
     ensure!(reductions.len() <= 1, Argument, "in segments, a reduction cannot be used within another");
-    let Some(Reductions { map, factors, finish_parameters, .. }) = reductions.first() else {
+    let Some(StageReductions { map, factors, finish_parameters, .. }) = reductions.first() else {
         return Err(error!(Argument, "the results have no reduction"));
     };
     if map.sources != [Source::Operand(0)] {

@@ -1,4 +1,4 @@
-//! Reducers of the user's own.
+//! Reducers that users define with expressions. Lowering turns each into the JIT's type of the same name.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::expr::{Kind, Reduction};
 use super::{Expr, limits};
 
-/// A reducer whose state is a tuple, or an array of any length up to 256.
+/// A user-defined reducer. Its state consists of 1 to 256 values, called *words*, each with its own type.
 ///
-/// It follows the order of `docs/numerics.md`, so it gives the same bits everywhere, provided that `join` is
-/// associative and commutative up to rounding, and that joining `init` changes no bit.
+/// It combines elements in the order of `docs/numerics.md`, so it gives the same bits everywhere. That requires `join`
+/// to be associative and commutative up to rounding, and joining a state with `init` to change none of its bits.
 ///
 /// ```
 /// use foldsmith::{DType, Expr, Fuse, Reducer};
@@ -32,12 +32,13 @@ pub struct Reducer {
 
 type Finish = dyn Fn(&[Expr]) -> Vec<Expr> + Send + Sync;
 
-/// The slots of `join` and `step` are the state, and then another state or the element.
+/// A user's reducer, traced into expressions. In `join` and `step`, the first `Slot`s are the words of the state. The
+/// remaining ones are the other state in `join`, and the element in `step`.
 #[derive(Clone, Hash)]
 pub(super) struct ReducerFormulas {
     pub init: Vec<Expr>,
     pub join: Vec<Expr>,
-    /// With the words in an element.
+    /// The number of words in an element, and the expressions for the next state.
     pub step: Option<(usize, Vec<Expr>)>,
     pub in_any_order: bool,
 }
@@ -49,6 +50,8 @@ impl ReducerFormulas {
     }
 }
 
+/// Calls `function` on placeholders for `state` words and `other` words. Past the limit it returns nothing, and
+/// lowering reports the error.
 fn trace(state: usize, other: usize, function: impl FnOnce(&[Expr], &[Expr]) -> Vec<Expr>) -> Vec<Expr> {
     if state.max(other) > limits::WORDS {
         return Vec::new();
@@ -58,36 +61,40 @@ fn trace(state: usize, other: usize, function: impl FnOnce(&[Expr], &[Expr]) -> 
 }
 
 impl Reducer {
-    /// `init` is the state of no elements, and `join(earlier, later)` combines two states. An element is a state too,
-    /// unless there is a [`step`](Self::step).
+    /// Creates a reducer. `init` is the state of no elements, and `join(earlier, later)` combines two states. Unless a
+    /// [`step`](Self::step) is set, each element is treated as a state and joined.
     ///
-    /// A word of `init` that is a plain number takes its type from the element, with 64 bits for an integer; a cast
-    /// gives it another. [`Fuse::compile`](crate::Fuse::compile) refuses an `init` that is wrong for any data, such as
-    /// 1 for a sum or 0 for a product.
+    /// A plain number in `init` takes its type from the element, except that an integer has 64 bits. Cast the number to
+    /// choose another type. [`Fuse::compile`](crate::Fuse::compile) refuses an `init` that would be wrong whatever the
+    /// data, such as 1 for a sum or 0 for a product.
     pub fn new(init: impl IntoIterator<Item: Into<Expr>>, join: impl FnOnce(&[Expr], &[Expr]) -> Vec<Expr>) -> Self {
         let init: Vec<Expr> = init.into_iter().take(limits::WORDS + 1).map(Into::into).collect();
         let join = trace(init.len(), init.len(), join);
         Self { definition: ReducerFormulas { init, join, step: None, in_any_order: false }, finish: None }
     }
 
-    /// `step(state, element)` takes in an element of `words` values.
+    /// Sets how an element is added to a state: `step(state, element)` returns the next state. An element consists of
+    /// `words` values.
     pub fn step(mut self, words: usize, step: impl FnOnce(&[Expr], &[Expr]) -> Vec<Expr>) -> Self {
         self.definition.step = Some((words, trace(self.definition.init.len(), words, step)));
         self
     }
 
-    /// Turns the last state into the results. By default they are that state.
+    /// Sets the function that turns a row's final state into its results. By default the results are the words of that
+    /// state.
     pub fn finish(self, finish: impl Fn(&[Expr]) -> Vec<Expr> + Send + Sync + 'static) -> Self {
         Self { finish: Some(Arc::new(finish)), ..self }
     }
 
-    /// Promises that no order of the elements changes a bit, as for counts and extremes. That allows faster loops.
+    /// Promises that the result has the same bits in any order of the elements, as a count or a maximum does. The
+    /// compiler may then use faster loops.
     pub fn exact(mut self, exact: bool) -> Self {
         self.definition.in_any_order = exact;
         self
     }
 
-    /// The results of reducing `element` over the reduced axes.
+    /// Reduces `element`, which has an expression for each of its words, over the reduced axes. Returns an expression
+    /// for each result.
     pub fn over(&self, element: impl IntoIterator<Item: Into<Expr>>) -> Vec<Expr> {
         let element = element.into_iter().map(Into::into).collect();
         let state =

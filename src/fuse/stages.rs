@@ -1,48 +1,57 @@
-//! Cuts a description's functions into the stages of a program, so that each value is computed as seldom as it can be.
+//! Cuts the lowered functions into the stages of a program, so that each value is computed as rarely as possible.
 //!
-//! What is the same for a whole call becomes a uniform, which the host computes. What is the same for a whole row is
-//! computed by the first stage that can, and reaches later stages as a row value.
+//! A value that is constant for a whole call becomes a uniform, which the host computes. A value that is constant along
+//! a row is computed by the first stage that can, and reaches later stages as a row value.
+//!
+//! For example, an RMS normalisation followed by a quantisation has three stages. The first sums the squares, and
+//! leaves the normalising factors as row values. The second finds the peak of the normalised row, and leaves the
+//! quantisation step. The third writes each element.
 
 use std::ops::Range;
 
 use foldsmith_jit::reducer::{FinishParameter, Reducer};
 use foldsmith_jit::scalar::{Bound, Source};
 
-use super::lower::Reductions;
+use super::lower::StageReductions;
 use crate::Error;
 use crate::error::ensure;
 use crate::program::{Operand, Stage, StageKind, Storage, limits};
 
-// How often a value changes. One for each row that stage `n` is the first to know has the level `PER_ROW + n`.
+// A value's *level* says how often it changes. A constant has level 0. A value for each row that is first known in
+// stage `n` has level `PER_ROW + n`.
 const PER_CALL: u8 = 1;
 const PER_ROW: u8 = 2;
 const PER_POINT: u8 = u8::MAX;
 
 pub(super) struct Staged {
     pub stages: Vec<Stage>,
-    /// The first uniforms, each with its correction.
+    /// The reducers' finish parameters, each with the correction of its reduction. They are the first uniforms.
     pub finish_parameters: Vec<(FinishParameter, f64)>,
-    /// Yields the other uniforms from the scalars.
+    /// Computes the remaining uniforms from the call's scalars.
     pub derived: Option<Bound>,
 }
 
-/// `outputs` has the function and the operands of the results, and then those of the writes. In all functions, the held
-/// words are the results of all `reductions`. Row values are added to `operands`.
+/// Builds the stages, and appends the row values that pass between them to `operands`.
+///
+/// The second argument pairs the function of the results with their operands, and likewise for the writes. In all the
+/// given functions, `Source::StateWord(n)` is the `n`th result of all `reductions` taken together. `varying` lists the
+/// operands that differ along a row.
 pub(super) fn cut_into_stages(
-    reductions: Vec<Reductions>,
+    reductions: Vec<StageReductions>,
     [(results, result_operands), (writes, write_operands)]: [(Bound, Vec<usize>); 2],
     operands: &mut Vec<Operand>,
     varying: &[usize],
 ) -> Result<Staged, Error> {
     let per_row_stages = reductions.len().max(usize::from(!result_operands.is_empty()));
-    let held_levels: Vec<u8> =
+    let result_levels: Vec<u8> =
         (PER_ROW..).zip(&reductions).flat_map(|(level, own)| own.results.clone().map(move |_| level)).collect();
     let mut operand_levels: Vec<u8> =
         (0..operands.len()).map(|number| if varying.contains(&number) { PER_POINT } else { PER_ROW }).collect();
     let given_operands = operands.len();
 
-    // From the last stage to the first, each takes over what the later ones need of its level.
-    let mut all = Joint::new();
+    // Go from the last stage to the first. Each stage takes over the values of its level that later stages need, and
+    // stores them as row values.
+    let mut all = JointFunction::new();
     let write = all.add(&writes);
     let mut drafts = Vec::new();
     for number in (0..per_row_stages).rev() {
@@ -50,7 +59,7 @@ pub(super) fn cut_into_stages(
         let level_of = |source| match source {
             Source::UserScalar(_) | Source::Uniform(_) => PER_CALL,
             Source::Operand(operand) => operand_levels[operand],
-            Source::StateWord(word) => held_levels[word],
+            Source::StateWord(word) => result_levels[word],
         };
         let row_values = all.hoist(level_of, level, |position| Source::Operand(first + position));
         let row_value = |ty| Operand::new(Storage::RowValue, ty, operands[0].strides.clone());
@@ -71,14 +80,15 @@ pub(super) fn cut_into_stages(
     let derived = all.hoist(level_of, PER_CALL, |position| Source::Uniform(finish_parameters.len() + position));
     check_handed_on("call", derived.function.results().len())?;
 
-    let (mut stages, mut first_total) = (Vec::new(), 0);
+    let (mut stages, mut first_parameter) = (Vec::new(), 0);
     for (number, Draft { map, function, outputs }) in drafts.into_iter().rev().enumerate() {
         let (mut function, mut kind) = (all.part(function), StageKind::PerRow);
         if let Some((map, own)) = map.zip(reductions.get(number)) {
             let map = all.part(map);
             let reducer = Reducer::product(&own.factors, &map.function.result_types());
-            function = after_finish(&function, &Stage::finish_of(&reducer, first_total), own.results.start);
-            (kind, first_total) = (StageKind::Reduce { map, reducer }, first_total + own.finish_parameters.len());
+            function = after_finish(&function, &Stage::finish_of(&reducer, first_parameter), own.results.start);
+            (kind, first_parameter) =
+                (StageKind::Reduce { map, reducer }, first_parameter + own.finish_parameters.len());
         }
         stages.push(Stage { kind, function, outputs });
     }
@@ -87,17 +97,19 @@ pub(super) fn cut_into_stages(
     Ok(Staged { stages, finish_parameters, derived: (!derived.function.results().is_empty()).then_some(derived) })
 }
 
-/// A stage for each row, with its functions as parts of a [`Joint`].
+/// A stage with outputs for each row, while it is being built. Its functions are ranges of a [`JointFunction`]'s
+/// results.
 struct Draft {
     map: Option<Range<usize>>,
     function: Range<usize>,
     outputs: Vec<usize>,
 }
 
-/// Several functions as one, so that a value which they share is hoisted once. Each is a range of its results.
-struct Joint(Bound);
+/// Several functions merged into one, so that a value which they share is hoisted only once. Each original function is
+/// a range of the merged function's results.
+struct JointFunction(Bound);
 
-impl Joint {
+impl JointFunction {
     fn new() -> Self {
         Self(Bound::new(|_| Vec::new()))
     }
@@ -112,7 +124,7 @@ impl Joint {
         start..self.len()
     }
 
-    /// See [`Bound::hoist`]. Returns what was cut out.
+    /// Moves the values of `level` out, as [`Bound::hoist`] describes, and returns the function that computes them.
     fn hoist(&mut self, level_of: impl Fn(Source) -> u8, level: u8, place: impl Fn(usize) -> Source) -> Bound {
         let hoisted;
         (hoisted, self.0) = self.0.hoist(level_of, level, place);
@@ -124,7 +136,7 @@ impl Joint {
     }
 }
 
-/// `function`, with the results of `finish` in place of its held words from `first` on.
+/// Composes `function` with `finish`: where `function` reads `StateWord(first + n)`, it gets result `n` of `finish`.
 fn after_finish(function: &Bound, finish: &Bound, first: usize) -> Bound {
     Bound::new(|tracer| {
         let results = finish.call(tracer, None);

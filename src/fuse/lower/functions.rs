@@ -1,4 +1,4 @@
-//! What each function of an expression takes, gives and computes.
+//! Lowers each elementwise function: the types that it accepts, the type that it returns, and how it is computed.
 
 use foldsmith_jit::scalar::{Expr, Type, elementary, math};
 
@@ -24,7 +24,8 @@ pub(super) fn apply<'g>(
     Ok(result.weakened().within(checks.bounds_of(function, operands, result.dtype)?))
 }
 
-/// No type holds both, but a negative value is below every u64, and any other is one. `None` for all other operations.
+/// Compares a u64 with a signed integer exactly, although no type holds both: a negative value is below every u64, and
+/// any other value fits a u64. Returns `None` for any other operation or types.
 fn compare_u64_with_signed<'g>(function: Function, operands: &[Typed<'g>]) -> Option<Expr<'g>> {
     let &[left, right] = operands else { return None };
     let is_signed_left = right.dtype == DType::U64;
@@ -44,7 +45,7 @@ fn compare_u64_with_signed<'g>(function: Function, operands: &[Typed<'g>]) -> Op
     Some(if holds_if_negative { is_negative | holds } else { !is_negative & holds })
 }
 
-/// `condition` is empty but for a select.
+/// Converts the operands to their common type, and applies `function`. `condition` is empty except for a select.
 fn in_common_type<'g>(
     function: Function,
     condition: &[Typed<'g>],
@@ -54,7 +55,8 @@ fn in_common_type<'g>(
     use Function::*;
     let is_comparison = matches!(function, Equal | NotEqual | Less | LessEqual);
     let dtype = match (function, common(operands)?) {
-        // An index is an i64, but compares in the 32 bits that it mostly has, of which a vector holds more.
+        // To users an index is an i64, but it is usually stored in 32 bits. Comparing it in 32 bits fits more lanes in
+        // a vector.
         _ if is_comparison && operands.iter().all(|operand| operand.value.ty() == Type::I32) => DType::I32,
         (Div | Sqrt | Exp | ExpOfNegative | Log | Tanh | Erf | Pow, dtype) if !dtype.is_float() => DType::F64,
         (Add | Sub | Mul | Neg | Abs | Fma, DType::Bool) => DType::I64,

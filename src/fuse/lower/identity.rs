@@ -1,7 +1,7 @@
-//! Tries a reducer's `init`, so that one which cannot be the state of no elements is an error and not a wrong number.
+//! Tests the `init` of a user's reducer on sample values, so that a wrong `init` gives an error and not a wrong result.
 //!
-//! `join(init, x) == x` need only hold for the states that the user's data can reach, and those are unknown here:
-//! 0 is a fine `init` for the maximum of magnitudes. So only what is wrong for any data is refused.
+//! `join(init, x) == x` need only hold for the states that the user's data can reach, and those are unknown here: 0 is
+//! a fine `init` for the maximum of magnitudes. So an `init` is refused only if it is wrong whatever the data.
 
 use foldsmith_jit::scalar::{Function, Scalar, Type};
 
@@ -9,7 +9,8 @@ use crate::Error;
 use crate::error::ensure;
 use crate::inspect::joined;
 
-/// Refuses an `init` that a result would count once for each lane. Every lane starts from it, so two of them do meet.
+/// Refuses an `init` that changes when it is joined with itself, such as 1 for a sum. Every lane starts from `init`, so
+/// the result would count it once for each lane.
 pub(super) fn check_init_is_not_counted(init: &[Scalar], step: &Function, join: &Function) -> Result<(), Error> {
     let apply = |function: &Function, a: &[Scalar], b: &[Scalar]| function.evaluate(&[a, b].concat());
     let twice = apply(join, init, init);
@@ -30,7 +31,8 @@ pub(super) fn check_init_is_not_counted(init: &[Scalar], step: &Function, join: 
     Ok(())
 }
 
-/// Refuses an `init` of one word that wins over every element, as 0 does in a product. An element must be a state.
+/// Refuses a one-word `init` that absorbs every element, as 0 does in a product. It applies only to a reducer without a
+/// step, whose elements are states.
 pub(super) fn check_init_does_not_absorb(init: Scalar, join: &Function) -> Result<(), Error> {
     let ty = init.ty;
     let mut samples = vec![Scalar::number(ty, 0.0), Scalar::number(ty, 1.0)];
@@ -52,7 +54,7 @@ pub(super) fn check_init_does_not_absorb(init: Scalar, join: &Function) -> Resul
     Ok(())
 }
 
-/// As numbers: the sign of a zero does not count, and a NaN equals a NaN.
+/// Compares as numbers, not as bits: -0 equals +0, and a NaN equals a NaN.
 fn are_equal(a: &[Scalar], b: &[Scalar]) -> bool {
     a.iter().zip(b).all(|(a, b)| match a.ty.is_float() {
         true => a.float() == b.float() || (a.float().is_nan() && b.float().is_nan()),

@@ -17,7 +17,7 @@ impl Interval {
         Self { low: value, high: value }
     }
 
-    /// Every value of a type. Floats are not followed: theirs is so wide that it decides no comparison.
+    /// All values of `dtype`. Floats are not tracked: their interval is so wide that it decides no comparison.
     pub fn of_type(dtype: DType) -> Self {
         match dtype {
             DType::Bool => Self { low: 0, high: 1 },
@@ -28,13 +28,14 @@ impl Interval {
         }
     }
 
-    /// An end that lies outside `dtype`, if one does.
+    /// Returns an endpoint that `dtype` cannot hold, if there is one.
     pub fn end_outside(self, dtype: DType) -> Option<i128> {
         let Self { low, high } = Self::of_type(dtype);
         [self.low, self.high].into_iter().find(|end| !(low..=high).contains(end))
     }
 
-    /// Holds every true result of `function`, which gives a `dtype`. It is exact if each operand is a single value.
+    /// An interval that contains every result of `function` on these operands, computed without wrapping. `dtype` is
+    /// the result's type. The interval is a single value if each operand is.
     pub(super) fn of_function(function: Function, dtype: DType, operands: &[Self]) -> Self {
         use Function::*;
         let truth = |always: bool, sometimes: bool| Self { low: always.into(), high: sometimes.into() };
@@ -81,13 +82,14 @@ impl Interval {
         Self { low: self.low.min(other.low), high: self.high.max(other.high) }
     }
 
-    /// For an operation that is monotonic in each operand, and so has its extremes where both are at an end.
+    /// Applies an operation that is monotonic in each operand. Its extremes are among its values at the four pairs of
+    /// endpoints.
     fn at_corners(self, other: Self, operation: fn(i128, i128) -> i128) -> Self {
         let along = |own| Self::only(operation(own, other.low)).hull(Self::only(operation(own, other.high)));
         along(self.low).hull(along(self.high))
     }
 
-    /// All values that take no more bits than these do.
+    /// Widens the interval to all values that need no more bits than its endpoints, which covers any bitwise operation.
     fn with_any_bits(self) -> Self {
         let high = (1 << (i128::BITS - self.high.max(!self.low).leading_zeros())) - 1;
         Self { low: if self.low < 0 { !high } else { 0 }, high }

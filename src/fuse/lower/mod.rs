@@ -1,4 +1,7 @@
-//! Gives users' expressions their types, and spells them in the scalar language.
+//! Gives users' expressions their types, and translates them to the scalar language of the JIT.
+//!
+//! Reductions are grouped by how deeply they are nested, and each group becomes one stage. The outputs are lowered
+//! last, when the types of all the reductions' results are known.
 
 mod functions;
 mod identity;
@@ -14,42 +17,46 @@ use foldsmith_jit::scalar::{self, Bound, Scalar, Source, Tracer, Type};
 pub(crate) use interval::Interval;
 use overflow::Bounds;
 pub(crate) use overflow::OverflowChecks;
-pub(super) use reductions::Reductions;
+pub(super) use reductions::StageReductions;
 use rustc_hash::FxHashMap;
 pub(super) use size::distinct;
 use types::Typed;
 
-use super::describe::{Form, OutputDescription};
+use super::describe::{OutputDescription, OutputKind};
 use super::expr::{Kind, Reduction};
 use super::{Expr, limits};
 use crate::error::{ensure, error};
 use crate::{DType, Error, Op};
 
-/// What there is to lower, and what its expressions can refer to.
+/// The outputs to lower, and the types of the inputs and scalars that their expressions can refer to.
 #[derive(Clone, Copy)]
-pub(super) struct Scene<'a> {
+pub(super) struct Description<'a> {
     pub inputs: &'a [DType],
     pub scalars: &'a [DType],
     pub outputs: &'a [OutputDescription],
-    /// The most elements in a row, if that is known.
+    /// The most elements that a row can have, or 0 if only a call knows that.
     pub row_len: usize,
 }
 
-/// A description's functions. In all of them, the held words are the results of all reductions.
-pub(super) struct Functions {
-    /// Each uses the results of the one before.
-    pub reductions: Vec<Reductions>,
+/// The typed functions of a [`Description`]. In all of them, `Source::StateWord(n)` is the `n`th result of all
+/// reductions taken together.
+pub(super) struct LoweredFunctions {
+    /// One entry for each stage that reduces. Each stage uses results of the stage before it.
+    pub reductions: Vec<StageReductions>,
+    /// Computes the values of all outputs that are results.
     pub results: Bound,
+    /// Computes the values of all outputs that are writes.
     pub writes: Bound,
-    /// Of each output.
+    /// The type of each output.
     pub dtypes: Vec<DType>,
     /// A reducer that has no result for an empty row, if there is one.
     pub needs_elements: Option<Op>,
     pub overflow_checks: OverflowChecks,
 }
 
-impl Functions {
-    /// `varying` has the operands that differ along the reduced axes. Those from number `inputs` on are indices.
+impl LoweredFunctions {
+    /// Checks that no result reads an operand in `varying` outside a reduction. Those operands differ along a row. The
+    /// first `inputs` operands are inputs, and the others are indices.
     pub fn check_results_use_none_of(&self, varying: &[usize], inputs: usize) -> Result<(), Error> {
         let Some(operand) = self.results.operands().find(|operand| varying.contains(operand)) else { return Ok(()) };
         let what = if operand < inputs { format!("input {operand}") } else { "an index".to_owned() };
@@ -57,33 +64,34 @@ impl Functions {
     }
 }
 
-/// What is known while a scene is lowered.
+/// The state that is shared by all functions of a description while they are lowered.
 struct Scope<'a> {
-    scene: Scene<'a>,
-    /// For each index that is used, its operand and that one's type.
+    description: Description<'a>,
+    /// For each index that the expressions use, the number and the type of its operand.
     coordinates: FxHashMap<Option<isize>, (usize, Type)>,
-    /// For each reduction, where its results start, and their types.
+    /// For each reduction lowered so far, the `StateWord` number of its first result, and the types of its results.
     reduced: FxHashMap<Expr, (usize, Vec<DType>)>,
     overflow_checks: RefCell<OverflowChecks>,
 }
 
-/// Where an expression stands.
+/// Where an expression is used, which decides what it may refer to.
 #[derive(Clone, Copy, PartialEq)]
 enum ExprPosition<'a> {
     /// In a map or an output.
     Program,
-    /// In a reducer, whose slots have these types.
+    /// In the init, step or join of a user's reducer, whose parameters have these types.
     Reducer(&'a [DType]),
 }
 
-/// `coordinate` gives the operand, and its type, for the index along an axis or among the reduced ones.
+/// Lowers all outputs and the reductions in them. `coordinate` returns the number and the type of the operand that
+/// holds the index along an axis, or with `None` the index within a row.
 pub(super) fn lower(
-    scene: Scene<'_>,
+    description: Description<'_>,
     mut coordinate: impl FnMut(Option<isize>) -> Result<(usize, Type), Error>,
-) -> Result<Functions, Error> {
-    let (outputs, parts) = (scene.outputs, size::checked_parts(scene.outputs)?);
+) -> Result<LoweredFunctions, Error> {
+    let (outputs, parts) = (description.outputs, size::checked_parts(description.outputs)?);
     let (coordinates, reduced, overflow_checks) = Default::default();
-    let mut scope = Scope { scene, coordinates, reduced, overflow_checks };
+    let mut scope = Scope { description, coordinates, reduced, overflow_checks };
     let (mut by_stage, mut needs_elements) = (Vec::<Vec<&Expr>>::new(), None);
     for expr in parts {
         match &expr.0.kind {
@@ -107,7 +115,7 @@ pub(super) fn lower(
         scope.trace(if writes { "the writes" } else { "the results" }, ExprPosition::Program, |lowering| {
             let mut stored = Vec::new();
             for (number, output) in
-                outputs.iter().enumerate().filter(|(_, output)| (output.form == Form::Write) == writes)
+                outputs.iter().enumerate().filter(|(_, output)| (output.kind == OutputKind::Write) == writes)
             {
                 let values: Vec<Typed> =
                     output.words.iter().map(|word| lowering.value(word)).collect::<Result<_, _>>()?;
@@ -127,35 +135,37 @@ pub(super) fn lower(
         })
     });
     let overflow_checks = scope.overflow_checks.into_inner();
-    Ok(Functions { reductions, results: results?, writes: writes?, dtypes, needs_elements, overflow_checks })
+    Ok(LoweredFunctions { reductions, results: results?, writes: writes?, dtypes, needs_elements, overflow_checks })
 }
 
 impl Scope<'_> {
+    /// Builds a function from the values that `body` lowers, and checks its size. `what` names the function in errors.
     fn trace(
         &self,
-        stage: &str,
-        place: ExprPosition<'_>,
+        what: &str,
+        position: ExprPosition<'_>,
         body: impl for<'g> FnOnce(&mut Lowering<'_, 'g>) -> Result<Vec<scalar::Expr<'g>>, Error>,
     ) -> Result<Bound, Error> {
         let mut failure = None;
         let bound = Bound::new(|tracer| {
-            let mut lowering = Lowering { scope: self, place, tracer, done: FxHashMap::default() };
+            let mut lowering = Lowering { scope: self, position, tracer, done: FxHashMap::default() };
             body(&mut lowering).map_err(|error| failure = Some(error)).unwrap_or_default()
         });
-        size::check_operations(stage, bound.function.cost())?;
+        size::check_operations(what, bound.function.cost())?;
         failure.map_or(Ok(bound), Err)
     }
 }
 
+/// Lowers the expressions of one function, and remembers each so that a shared subexpression is lowered once.
 struct Lowering<'a, 'g> {
     scope: &'a Scope<'a>,
-    place: ExprPosition<'a>,
+    position: ExprPosition<'a>,
     tracer: Tracer<'g>,
     done: FxHashMap<Expr, Typed<'g>>,
 }
 
 impl<'g> Lowering<'_, 'g> {
-    /// With a stack of its own, so that a deep expression needs none of the thread's.
+    /// Lowers `root`. It uses an explicit stack, so that a deep expression cannot overflow the thread's.
     fn value(&mut self, root: &Expr) -> Result<Typed<'g>, Error> {
         let mut pending = vec![root];
         while let Some(&expr) = pending.last() {
@@ -172,10 +182,10 @@ impl<'g> Lowering<'_, 'g> {
     }
 
     fn node(&self, expr: &Expr, operands: &[Typed<'g>]) -> Result<Typed<'g>, Error> {
-        let (Scope { scene, coordinates, reduced, overflow_checks }, graph) = (self.scope, self.tracer.graph);
+        let (Scope { description, coordinates, reduced, overflow_checks }, graph) = (self.scope, self.tracer.graph);
         let from = |source, dtype: DType| Typed::new(self.tracer.get(source, dtype.scalar()), dtype);
         let scalar = |number, dtype| from(Source::UserScalar(number), dtype).weakened().within(Bounds::Scalar(number));
-        Ok(match (&expr.0.kind, self.place) {
+        Ok(match (&expr.0.kind, self.position) {
             (Kind::Invalid(message), _) => return Err(error!(Argument, "{message}")),
             (Kind::TooDeep { .. }, _) => unreachable!("the outputs' depths have been checked"),
             (&Kind::Float(bits), _) => {
@@ -200,14 +210,15 @@ impl<'g> Lowering<'_, 'g> {
                 ));
             }
             (&Kind::Input(number), _) => {
-                let absent = || error!(Argument, "input {number} is used, but there are {}", scene.inputs.len());
-                from(Source::Operand(number), *scene.inputs.get(number).ok_or_else(absent)?)
+                let absent = || error!(Argument, "input {number} is used, but there are {}", description.inputs.len());
+                from(Source::Operand(number), *description.inputs.get(number).ok_or_else(absent)?)
             }
             (&Kind::Scalar(number), _) => {
-                let absent = || error!(Argument, "scalar {number} is used, but there are {}", scene.scalars.len());
-                scalar(number, *scene.scalars.get(number).ok_or_else(absent)?)
+                let absent =
+                    || error!(Argument, "scalar {number} is used, but there are {}", description.scalars.len());
+                scalar(number, *description.scalars.get(number).ok_or_else(absent)?)
             }
-            (Kind::Count, _) => scalar(scene.scalars.len(), DType::I64),
+            (Kind::Count, _) => scalar(description.scalars.len(), DType::I64),
             (Kind::Index(axis), _) => {
                 Typed::new(self.tracer.get(Source::Operand(coordinates[axis].0), coordinates[axis].1), DType::I64)
             }

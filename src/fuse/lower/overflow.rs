@@ -1,6 +1,8 @@
-//! Proves that no weak integer wraps, neither in arithmetic with others nor when it takes the type that it meets.
+//! Checks that no weak integer wraps. A *weak* value is computed from plain numbers and scalars alone, and takes the
+//! type of the value that it is combined with. It could wrap in that conversion, or in arithmetic with other weak
+//! values.
 //!
-//! What depends on constants alone is checked at once. The rest is recorded, and checked with each call's scalars.
+//! A check that depends only on constants runs during lowering. Any other is recorded, and runs on each call's scalars.
 
 use arrayvec::ArrayVec;
 use smallvec::SmallVec;
@@ -15,7 +17,8 @@ use crate::{DType, Error};
 #[derive(Clone, Copy)]
 pub(super) enum Bounds {
     Known(Interval),
-    /// The call's scalar with this number. The one after the caller's own is the length of a row.
+    /// The value of the call's scalar with this number. The length of a row counts as one more scalar, after the
+    /// caller's.
     Scalar(usize),
     /// The result of the deferred check with this number.
     Deferred(usize),
@@ -25,7 +28,7 @@ pub(super) enum Bounds {
 #[derive(Default)]
 pub(crate) struct OverflowChecks(Vec<Check>);
 
-/// Requires that `function` of the operands, or without a function the only operand, fits `dtype`.
+/// Requires that the result of `function` on the operands fits `dtype`. With no function, the only operand must fit it.
 struct Check {
     function: Option<Function>,
     operands: ArrayVec<Bounds, 3>,
@@ -42,7 +45,7 @@ impl OverflowChecks {
         Ok(())
     }
 
-    /// The bounds of a weak result, which must fit its own type.
+    /// Returns the bounds of `function` applied to weak operands, and requires that the result fits its type, `dtype`.
     pub(super) fn bounds_of(&mut self, function: Function, operands: &[Typed], dtype: DType) -> Result<Bounds, Error> {
         if dtype.is_float() {
             return Ok(Bounds::Known(Interval::of_type(dtype)));

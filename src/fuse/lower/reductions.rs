@@ -1,4 +1,5 @@
-//! Turns the reductions in expressions into reducers over the words of one map.
+//! Lowers the reductions of one stage. They share one map, which computes every word of their elements, and each
+//! becomes a reducer over some of those words.
 
 use std::ops::Range;
 
@@ -18,37 +19,38 @@ use crate::op::check_holds_indices;
 use crate::{DType, Error, Op};
 
 /// A reducer, the types of its element and of its results, and the correction for its finish parameters.
-struct Typing {
+struct TypedReducer {
     reducer: Reducer,
     element: Vec<DType>,
     results: Vec<DType>,
     correction: f64,
 }
 
-/// Reductions that share one pass over the rows.
-pub(in crate::fuse) struct Reductions {
-    /// Yields the words that the factors take.
+/// The reductions of one stage. None uses another's result, so they share one pass over the rows.
+pub(in crate::fuse) struct StageReductions {
+    /// Computes, at each point, the words of all the reducers' elements.
     pub map: Bound,
+    /// Each reducer, with the positions of its element's words among the map's results.
     pub factors: Vec<Factor>,
-    /// Their finish parameters, each with its correction.
+    /// The reducers' finish parameters, each with the correction of its reduction.
     pub finish_parameters: Vec<(FinishParameter, f64)>,
-    /// The held words that stand for their results.
+    /// The `StateWord` numbers by which later functions refer to the reducers' results.
     pub results: Range<usize>,
 }
 
 impl Scope<'_> {
-    /// Also notes where each reduction's results are.
-    pub(super) fn reduce(&mut self, reductions: &[&Expr]) -> Result<Reductions, Error> {
-        let (mut factors, mut finish_parameters, mut typings) = (Vec::new(), Vec::new(), Vec::new());
+    /// Lowers the reductions of one stage, and records their results in `self.reduced` for later expressions to use.
+    pub(super) fn reduce(&mut self, reductions: &[&Expr]) -> Result<StageReductions, Error> {
+        let (mut factors, mut finish_parameters, mut result_types) = (Vec::new(), Vec::new(), Vec::new());
         let map = self.trace("the maps", ExprPosition::Program, |lowering| {
             let (mut words, mut known, mut state_words) = (Vec::new(), Vec::new(), 0);
             for reduction in reductions {
-                let Kind::Reduction(what) = &reduction.0.kind else { unreachable!("only reductions are listed") };
+                let Kind::Reduction(kind) = &reduction.0.kind else { unreachable!("only reductions are listed") };
                 let element: Vec<Typed> =
                     reduction.0.operands.iter().map(|word| lowering.value(word)).collect::<Result<_, _>>()?;
-                let Typing { reducer, element: dtypes, results, correction } = match what {
+                let TypedReducer { reducer, element: dtypes, results, correction } = match kind {
                     &Reduction::Builtin { op, correction_bits, dtype } => {
-                        builtin(op, element[0].dtype, dtype, f64::from_bits(correction_bits), self.scene.row_len)?
+                        builtin(op, element[0].dtype, dtype, f64::from_bits(correction_bits), self.description.row_len)?
                     }
                     Reduction::MaxAndExponentials => in_accumulator(element[0].dtype, |types| {
                         let reducer = logsumexp::logsumexp(types);
@@ -75,23 +77,24 @@ impl Scope<'_> {
                         words.len() - 1
                     })
                 });
-                finish_parameters.extend(reducer.finish_parameters.iter().map(|&total| (total, correction)));
+                finish_parameters.extend(reducer.finish_parameters.iter().map(|&parameter| (parameter, correction)));
                 factors.push(Factor { words: own.collect(), reducer });
-                typings.push(results);
+                result_types.push(results);
             }
             Ok(words)
         })?;
         let first: usize = self.reduced.values().map(|(_, results)| results.len()).sum();
         let mut next = first;
-        for (&reduction, results) in reductions.iter().zip(typings) {
+        for (&reduction, results) in reductions.iter().zip(result_types) {
             let count = results.len();
             self.reduced.insert(reduction.clone(), (next, results));
             next += count;
         }
-        Ok(Reductions { map, factors, finish_parameters, results: first..next })
+        Ok(StageReductions { map, factors, finish_parameters, results: first..next })
     }
 
-    fn own(&self, definition: &ReducerFormulas, element: &[Typed]) -> Result<Typing, Error> {
+    /// Gives a user's reducer its types, checks it, and builds the JIT's reducer from it.
+    fn own(&self, definition: &ReducerFormulas, element: &[Typed]) -> Result<TypedReducer, Error> {
         let ReducerFormulas { init, join, step, in_any_order } = definition;
         let (words, limit) = (init.len(), limits::WORDS);
         let wanted = step.as_ref().map_or(words, |(wanted, _)| *wanted);
@@ -106,9 +109,9 @@ impl Scope<'_> {
         );
 
         let mut state = Vec::new();
-        let stage = "the reducer's init";
-        check_parts(stage, init)?;
-        let identity = self.trace(stage, ExprPosition::Reducer(&[]), |lowering| {
+        let what = "the reducer's init";
+        check_parts(what, init)?;
+        let identity = self.trace(what, ExprPosition::Reducer(&[]), |lowering| {
             let start = |(word, init)| {
                 let init = lowering.value(init)?;
                 let dtype = state_type(init, if step.is_some() { None } else { Some(element[word]) }, element);
@@ -137,23 +140,23 @@ impl Scope<'_> {
         };
         check_init_is_not_counted(&identity, &step, &join)?;
         let reducer = Reducer::folding(identity, step, join, *in_any_order);
-        Ok(Typing { reducer, element, results: state, correction: 0.0 })
+        Ok(TypedReducer { reducer, element, results: state, correction: 0.0 })
     }
 
     fn require_fit(&self, value: Typed, dtype: DType) -> Result<(), Error> {
         self.overflow_checks.borrow_mut().require_fit(value, dtype)
     }
 
-    /// `(state, other) -> state`
-    fn transition(&self, stage: &str, words: &[Expr], state: &[DType], other: &[DType]) -> Result<Function, Error> {
+    /// Lowers a user's step or join to a function `(state, other) -> state`. `what` names it in errors.
+    fn transition(&self, what: &str, words: &[Expr], state: &[DType], other: &[DType]) -> Result<Function, Error> {
         let (given, wanted, slots) = (words.len(), state.len(), [state, other].concat());
-        ensure!(given == wanted, Argument, "{stage} gives {given} value(s), but its state has {wanted}");
-        check_parts(stage, words)?;
-        let bound = self.trace(stage, ExprPosition::Reducer(&slots), |lowering: &mut Lowering| {
+        ensure!(given == wanted, Argument, "{what} gives {given} value(s), but its state has {wanted}");
+        check_parts(what, words)?;
+        let bound = self.trace(what, ExprPosition::Reducer(&slots), |lowering: &mut Lowering| {
             let word = |(word, (expr, &dtype)): (usize, (&Expr, &DType))| {
                 let value = lowering.value(expr)?;
                 let fits = widened(value.dtype) == widened(dtype) || (value.is_weak && value.suits(dtype));
-                ensure!(fits, Type, "{stage} gives {} for word {word}, but that of its state is {dtype}", value.dtype);
+                ensure!(fits, Type, "{what} gives {} for word {word}, but that of its state is {dtype}", value.dtype);
                 self.require_fit(value, dtype).map(|()| value.cast(dtype).stored())
             };
             words.iter().zip(state).enumerate().map(word).collect()
@@ -171,8 +174,11 @@ impl Scope<'_> {
     }
 }
 
-/// A plain number takes the type of its own word of the element, but integers get 64 bits, as in the built-in sum. With
-/// a step there is no such word: a float then takes the element's widest float type, and an integer is an i64.
+/// Chooses the type of one word of a user's reducer's state, from its `init`.
+///
+/// A cast keeps its type. A plain number takes the type of `own`, the matching word of the element, except that
+/// integers get 64 bits as in the built-in sum. A reducer with a step has no matching word: a float then takes the
+/// element's widest float type, and an integer is an i64.
 fn state_type(init: Typed, own: Option<Typed>, element: &[Typed]) -> DType {
     let floats =
         element.iter().filter(|value| value.dtype.is_float() && !value.is_weak).map(|value| widened(value.dtype));
@@ -189,7 +195,7 @@ fn state_type(init: Typed, own: Option<Typed>, element: &[Typed]) -> DType {
     }
 }
 
-fn builtin(op: Op, input: DType, named: Option<DType>, correction: f64, row_len: usize) -> Result<Typing, Error> {
+fn builtin(op: Op, input: DType, named: Option<DType>, correction: f64, row_len: usize) -> Result<TypedReducer, Error> {
     ensure!(correction.is_finite(), Argument, "the correction must be finite, not {correction}");
     let output = op.output_dtype(input, named)?;
     let output = if named.is_some() { output } else { widened(output) };
@@ -197,12 +203,22 @@ fn builtin(op: Op, input: DType, named: Option<DType>, correction: f64, row_len:
         check_holds_indices(output.scalar(), row_len)?;
     }
     let reducer = op.reducer(input, output);
-    Ok(Typing { element: vec![input], results: vec![output; reducer.finish.results().len()], reducer, correction })
+    Ok(TypedReducer {
+        element: vec![input],
+        results: vec![output; reducer.finish.results().len()],
+        reducer,
+        correction,
+    })
 }
 
-/// For a reducer whose results all have the accumulator's type.
-fn in_accumulator(input: DType, reducer: impl FnOnce(ReducerTypes) -> Reducer) -> Typing {
+/// Builds a reducer whose results all have the accumulator's type: f32 for floats of up to 32 bits, and otherwise f64.
+fn in_accumulator(input: DType, reducer: impl FnOnce(ReducerTypes) -> Reducer) -> TypedReducer {
     let output = if input.is_float() { widened(input) } else { DType::F64 };
     let reducer = reducer(ReducerTypes { input: input.scalar(), output: output.scalar() });
-    Typing { element: vec![input], results: vec![output; reducer.finish.results().len()], reducer, correction: 0.0 }
+    TypedReducer {
+        element: vec![input],
+        results: vec![output; reducer.finish.results().len()],
+        reducer,
+        correction: 0.0,
+    }
 }

@@ -1,4 +1,4 @@
-//! Holds expressions to the limits on their size, and says where and by how much one is past them.
+//! Enforces the limits on the size of expressions. Each error says which expression exceeds a limit, and by how much.
 
 use rustc_hash::FxHashSet;
 
@@ -8,7 +8,7 @@ use crate::fuse::describe::OutputDescription;
 use crate::fuse::expr::Kind;
 use crate::fuse::{Expr, limits};
 
-/// Each part of the expressions once, in the order in which they are written.
+/// Lists each distinct subexpression of `roots` once, depth first and from left to right.
 pub(in crate::fuse) fn distinct<'a>(roots: impl DoubleEndedIterator<Item = &'a Expr>) -> Vec<&'a Expr> {
     let (mut pending, mut seen, mut found): (Vec<&Expr>, _, _) =
         (roots.rev().collect(), FxHashSet::default(), Vec::new());
@@ -21,7 +21,7 @@ pub(in crate::fuse) fn distinct<'a>(roots: impl DoubleEndedIterator<Item = &'a E
     found
 }
 
-/// The distinct parts of all outputs, if those are within the limits.
+/// Checks the outputs against the limits, and returns their distinct subexpressions.
 pub(super) fn checked_parts(outputs: &[OutputDescription]) -> Result<Vec<&Expr>, Error> {
     limits::check_count("outputs", outputs.len(), 1..=limits::OUTPUTS)?;
     let words = || outputs.iter().flat_map(|output| &output.words);
@@ -31,8 +31,8 @@ pub(super) fn checked_parts(outputs: &[OutputDescription]) -> Result<Vec<&Expr>,
         for word in &output.words {
             if let Kind::TooDeep { in_reduction } = word.0.kind {
                 let (depth, limit) = (word.depth(), limits::DEPTH);
-                let stage = if in_reduction { "the map or the reducer under output" } else { "output" };
-                return Err(error!(Argument, "{stage} {number} is nested {depth} deep, and the limit is {limit}"));
+                let what = if in_reduction { "the map or the reducer under output" } else { "output" };
+                return Err(error!(Argument, "{what} {number} is nested {depth} deep, and the limit is {limit}"));
             }
         }
     }
@@ -49,19 +49,19 @@ pub(super) fn checked_parts(outputs: &[OutputDescription]) -> Result<Vec<&Expr>,
     Ok(parts)
 }
 
-/// For the expressions of a reducer, which are no parts of the outputs.
-pub(super) fn check_parts(stage: &str, words: &[Expr]) -> Result<(), Error> {
+/// Checks the size of the init, step or join of a user's reducer, which [`checked_parts`] does not reach.
+pub(super) fn check_parts(what: &str, words: &[Expr]) -> Result<(), Error> {
     let (count, limit) = (distinct(words.iter()).len(), limits::OPERATIONS);
-    ensure!(count <= limit, Argument, "there are {count} distinct parts in {stage}, and the limit is {limit}");
+    ensure!(count <= limit, Argument, "there are {count} distinct parts in {what}, and the limit is {limit}");
     Ok(())
 }
 
-pub(super) fn check_operations(stage: &str, count: usize) -> Result<(), Error> {
+pub(super) fn check_operations(what: &str, count: usize) -> Result<(), Error> {
     let limit = limits::OPERATIONS;
     ensure!(
         count <= limit,
         Argument,
-        "there are {count} primitive operations in {stage}, and the limit is {limit}; a function like exp takes dozens"
+        "there are {count} primitive operations in {what}, and the limit is {limit}; a function like exp takes dozens"
     );
     Ok(())
 }
