@@ -9,7 +9,7 @@ use crate::{Element, Error, Input, Kernel, Op, Order, Output, Pool, Reduce, Targ
 
 /// A reduction of an [`ndarray`] array or view, with any strides.
 ///
-/// The type of the results is that of the array that takes them, as if named with [`Reduce::output_dtype`].
+/// The element type of the output array chooses the type of the results, as [`Reduce::output_dtype`] does.
 ///
 /// ```
 /// use foldsmith::{ArrayReduce, Op};
@@ -32,42 +32,42 @@ pub struct ArrayReduce<'a, T, D> {
 }
 
 impl<'a, T: Element, D: Dimension> ArrayReduce<'a, T, D> {
-    /// Reduces all axes.
+    /// Describes `op` over `input`. By default all axes are reduced.
     pub fn new(op: Op, input: &'a ArrayRef<T, D>) -> Self {
         Self { input, reduce: Reduce::new(op, T::DTYPE, input.shape()).strides(input.strides()), pool: None }
     }
 
-    /// As [`Reduce::axes`].
+    /// Sets the axes to reduce. See [`Reduce::axes`].
     pub fn axes(self, axes: &[isize]) -> Self {
         Self { reduce: self.reduce.axes(axes), ..self }
     }
 
-    /// As [`Reduce::keepdims`].
+    /// Sets whether the reduced axes stay in the output's shape. See [`Reduce::keepdims`].
     pub fn keepdims(self, keepdims: bool) -> Self {
         Self { reduce: self.reduce.keepdims(keepdims), ..self }
     }
 
-    /// As [`Reduce::correction`].
+    /// Sets the correction of a variance. See [`Reduce::correction`].
     pub fn correction(self, correction: f64) -> Self {
         Self { reduce: self.reduce.correction(correction), ..self }
     }
 
-    /// As [`Reduce::order`].
+    /// Sets the order in which elements are combined. See [`Reduce::order`].
     pub fn order(self, order: Order) -> Self {
         Self { reduce: self.reduce.order(order), ..self }
     }
 
-    /// As [`Reduce::threads`].
+    /// Sets the most threads to use. See [`Reduce::threads`].
     pub fn threads(self, threads: usize) -> Self {
         Self { reduce: self.reduce.threads(threads), ..self }
     }
 
-    /// As [`Reduce::target`].
+    /// Sets the target to compile for. See [`Reduce::target`].
     pub fn target(self, target: Target) -> Self {
         Self { reduce: self.reduce.target(target), ..self }
     }
 
-    /// As [`Call::pool`](crate::Call::pool).
+    /// Runs on `pool` instead of the default pool. See [`Call::pool`](crate::Call::pool).
     pub fn pool(self, pool: &'a dyn Pool) -> Self {
         Self { pool: Some(pool), ..self }
     }
@@ -75,8 +75,8 @@ impl<'a, T: Element, D: Dimension> ArrayReduce<'a, T, D> {
     /// Returns the results in a new row-major array.
     ///
     /// # Errors
-    /// As for [`Reduce::compile`]; if there is no memory; and for a reducer of two results, which needs
-    /// [`run_into`](Self::run_into).
+    /// If [`Reduce::compile`] fails, if the results cannot be allocated, or if the reducer has two results. Use
+    /// [`run_into`](Self::run_into) for such a reducer.
     pub fn run<U: Element + Default>(&self) -> Result<ArrayD<U>, Error> {
         let kernel = self.reduce.clone().output_dtype(U::DTYPE).compile()?;
         ensure!(kernel.output_count() == 1, Buffer, "this reducer has several outputs; pass them to run_into");
@@ -88,8 +88,9 @@ impl<'a, T: Element, D: Dimension> ArrayReduce<'a, T, D> {
     /// Writes the results to arrays or views: one for each of [`Op::results`], all with the same strides.
     ///
     /// # Errors
-    /// As for [`Reduce::compile`]; if an output has the wrong shape; or if it overlaps another array. That is judged
-    /// from their lowest and highest addresses, so two columns of one matrix overlap. Nothing has then been written.
+    /// If [`Reduce::compile`] fails, if an output has the wrong shape, or if an output overlaps another array. Overlap
+    /// is judged from each array's lowest and highest address, so two columns of one matrix count as overlapping.
+    /// Nothing is written in these cases.
     pub fn run_into<U: Element, E: Dimension, const N: usize>(
         &self,
         outputs: [&mut ArrayRef<U, E>; N],
@@ -113,7 +114,8 @@ impl<'a, T: Element, D: Dimension> ArrayReduce<'a, T, D> {
 
     fn launch<const N: usize>(&self, kernel: &Kernel, outputs: [Output<'_>; N]) -> Result<(), Error> {
         let span = Span::of(self.input);
-        // These targets read the whole span from Rust, and others may be writing to the gaps in it.
+        // These targets read the whole span as a Rust slice. Other threads may be writing to the gaps between a view's
+        // elements, so such a view is copied first.
         let reads_gaps = kernel.target().is_gpu() || kernel.target() == Target::Interpreter;
         let copy;
         let input = if reads_gaps && self.input.as_slice_memory_order().is_none() {
@@ -134,10 +136,11 @@ impl<T, D> fmt::Debug for ArrayReduce<'_, T, D> {
     }
 }
 
-/// The places from an array's lowest address to its highest. A view does not own the gaps, so this is never a slice.
+/// The memory from an array's lowest address to its highest, in elements. A view does not own the gaps between its
+/// elements, so a span must never be turned into a slice.
 #[derive(Clone, Copy)]
 struct Span {
-    /// Those below the array's first element.
+    /// How much of the span lies below the array's first element, because of negative strides.
     before: usize,
     len: usize,
 }
@@ -154,7 +157,8 @@ impl Span {
         })
     }
 
-    /// Each element keeps its place, since the bits of [`Order::Memory`] depend on the strides.
+    /// Copies the elements into a new buffer of the span's size. Each keeps its offset, because the bits of
+    /// [`Order::Memory`] depend on the strides.
     fn copy_elements<T: Element, D: Dimension>(self, array: &ArrayRef<T, D>) -> Result<Vec<T>, Error> {
         let Some(&filler) = array.first() else { return Ok(Vec::new()) };
         let (mut copy, lowest) = (filled(self.len, filler)?, array.as_ptr().addr() - self.before * size_of::<T>());

@@ -8,7 +8,7 @@ use crate::error::ensure;
 use crate::pool::checked_threads;
 use crate::{Error, default_threads};
 
-/// Independent jobs of equal size, to be shared among threads.
+/// Divides independent jobs of equal size among threads, for code that runs its own reduction loops.
 ///
 /// Threads form groups of one size. Each group has its own jobs, and its threads split the reduction of those jobs and
 /// merge their partial results afterwards.
@@ -27,29 +27,31 @@ use crate::{Error, default_threads};
 pub struct Balancer(pub(crate) Workload);
 
 impl Balancer {
-    /// `jobs` jobs, each of which yields `job_size` results from `reduction` terms apiece.
+    /// Describes `jobs` jobs. Each job has `job_size` results, and each result reduces `reduction` terms.
     pub fn new(jobs: usize, job_size: usize, reduction: usize) -> Self {
         let threads = default_threads();
         Self(Workload { threads, jobs, job_size, reduction, scratch_limit: usize::MAX, may_share: true })
     }
 
-    /// The threads that there are, from 1 to 65,536. The default is [`default_threads`].
+    /// Sets the number of threads available, from 1 to 65,536. The default is [`default_threads`].
     pub fn threads(self, threads: usize) -> Self {
         Self(Workload { threads, ..self.0 })
     }
 
-    /// The most elements of partial results that may be booked. By default there is no limit.
+    /// Limits [`Balance::scratch_len`], the space for partial results, to this many elements. By default there is no
+    /// limit.
     pub fn scratch_limit(self, elements: usize) -> Self {
         Self(Workload { scratch_limit: elements, ..self.0 })
     }
 
-    /// Whether threads may share a job, as they may by default. If not, every group is one thread.
+    /// Sets whether several threads may split one job's reduction. By default they may. If not, every group has one
+    /// thread.
     pub fn may_share(self, may_share: bool) -> Self {
         Self(Workload { may_share, ..self.0 })
     }
 
-    /// Finds the least [`Balance::busiest_work`] whose scratch is within the limit. Among equals it takes the smallest
-    /// groups, and then the fewest. The time that it takes does not depend on the number of jobs.
+    /// Chooses the grouping that minimises [`Balance::busiest_work`] within the scratch limit. Ties go to the smallest
+    /// groups, and then to the fewest groups. The search time does not depend on the number of jobs.
     ///
     /// # Errors
     /// If the number of threads is out of range, or the number of results overflows.
@@ -71,27 +73,29 @@ impl Balance {
         self.0.groups
     }
 
-    /// The threads in each group.
+    /// The number of threads in each group.
     pub fn threads_per_group(&self) -> usize {
         self.0.threads_per_group
     }
 
-    /// The jobs of the busiest group. The others have as many, or one fewer.
+    /// The number of jobs in the busiest group. Each other group has the same number, or one fewer.
     pub fn jobs_per_group(&self) -> usize {
         self.0.jobs_per_group()
     }
 
-    /// The threads that have work. Those from this number on are idle.
+    /// The number of threads that have work. Threads with this number or a higher one are idle.
     pub fn busy_threads(&self) -> usize {
         self.0.threads()
     }
 
-    /// Job size x jobs per group x (the longest share of the reduction, plus 1 if the group must merge).
+    /// The work of the busiest thread: `job_size * jobs_per_group * terms`. Here `terms` is the longest share of the
+    /// reduction, plus 1 if the group must merge partial results.
     pub fn busiest_work(&self) -> u128 {
         self.0.busiest_work()
     }
 
-    /// The elements of partial results: a buffer for each job and each thread of its group but the first.
+    /// The number of elements needed for partial results. For each job, every thread of its group except the first
+    /// needs a buffer of `job_size` elements.
     pub fn scratch_len(&self) -> usize {
         self.0.scratch()
     }
@@ -112,12 +116,12 @@ impl Assignment {
         self.0.group
     }
 
-    /// The thread's place in its group, from 0.
+    /// The thread's position in its group, counted from 0.
     pub fn rank(&self) -> usize {
         self.0.rank
     }
 
-    /// The group's jobs. There is at least one.
+    /// The jobs of the thread's group. The range is never empty.
     pub fn jobs(&self) -> Range<usize> {
         self.0.jobs.clone()
     }

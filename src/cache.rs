@@ -1,4 +1,5 @@
-//! Bounded caches of plans and of code. Whatever is in use is shared, and so outlives its eviction.
+//! Bounded caches of compiled kernels and of their code. Entries are reference-counted, so one that is in use outlives
+//! its eviction.
 
 use std::hash::Hash;
 use std::iter;
@@ -14,27 +15,27 @@ use crate::process::PerProcess;
 /// A forked child keeps this, though it starts with empty caches.
 static CAPACITY: AtomicUsize = AtomicUsize::new(1024);
 
-/// What the caches of this process hold, and how they have served it. See [`cache_stats`].
+/// The contents and the hit counts of this process's caches, as [`cache_stats`] returns them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CacheStats {
-    /// See [`set_cache_capacity`].
+    /// The most entries in each cache. See [`set_cache_capacity`].
     pub capacity: usize,
-    /// The compiled problems that are held.
+    /// The number of compiled problems in the caches.
     pub problems: usize,
-    /// The pieces of code that are held. Many problems share one.
+    /// The number of pieces of generated code in the caches. Many problems can share one.
     pub code: usize,
-    /// How often a problem was found compiled.
+    /// How many times a problem was found in a cache.
     pub hits: u64,
-    /// How often one was not.
+    /// How many times a problem was not found, and had to be planned.
     pub misses: u64,
-    /// The pieces of code that have been generated.
+    /// How many pieces of code have been generated.
     pub compiles: u64,
-    /// The problems and pieces of code that have been dropped for lack of room.
+    /// How many problems and pieces of code have been dropped because a cache was full.
     pub evictions: u64,
 }
 
-/// The state of the caches that all threads share.
+/// Returns statistics of the caches that all threads share.
 pub fn cache_stats() -> CacheStats {
     let all: Vec<(Holds, Counts)> = caches_in_use().iter().map(|cache| cache.counts()).collect();
     let total = |wanted: Holds, count: fn(&Counts) -> u64| -> u64 {
@@ -51,25 +52,27 @@ pub fn cache_stats() -> CacheStats {
     }
 }
 
-/// Sets how many entries each cache keeps, and drops the least recently used beyond that. The default is 1024, and 0
-/// keeps nothing. There is a cache each for plain, fused, segmented and sharded problems, and for CPU and GPU code.
+/// Sets how many entries each cache keeps, and drops the least recently used entries beyond that. The default is 1024,
+/// and 0 turns caching off. Plain, fused, segmented and sharded problems have one cache each, as do CPU code and GPU
+/// code.
 ///
-/// A kernel that its user holds stays valid, and its code is freed with it.
+/// Eviction never invalidates a kernel that you hold. Its code is freed when its last user is dropped.
 pub fn set_cache_capacity(entries: usize) {
     CAPACITY.store(entries, Ordering::Relaxed);
     let caches = caches_in_use().clone();
     caches.into_iter().for_each(AnyCache::trim);
 }
 
-/// Calls the function that it is given, which compiles a kernel and puts it into its cache.
+/// A hook that runs on a cache miss. It must call the function that it is given, which compiles the kernel and caches
+/// it.
 pub(crate) type OnMiss<'a, K> = &'a dyn Fn(&(dyn Fn() -> Result<K, Error> + Sync)) -> Result<K, Error>;
 
 /// What a cache's entries count as in [`CacheStats`].
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Holds {
-    /// Kernels by their description, so that a repeated call costs one look-up.
+    /// Kernels, keyed by their description, so that compiling a problem again costs one look-up.
     Problems,
-    /// Code by what it is specialised on, which many problems share.
+    /// Generated code, keyed by what it is specialised on. Many problems share one entry.
     Code,
 }
 
@@ -95,7 +98,8 @@ fn caches_in_use() -> MutexGuard<'static, Vec<&'static dyn AnyCache>> {
 
 type Entries<K, V> = (LruCache<K, V, FxBuildHasher>, Counts);
 
-/// A cache for a `static`. Nothing slow happens under its lock: two threads may rather compile the same kernel.
+/// A least-recently-used cache, to be kept in a `static`. Nothing slow happens under its lock, so two threads may
+/// compile the same kernel at once.
 pub(crate) struct Cache<K: 'static, V: 'static> {
     holds: Holds,
     entries: PerProcess<Mutex<Entries<K, V>>>,
@@ -127,7 +131,7 @@ impl<K: Hash + Eq + Send, V: Clone + Send> Cache<K, V> {
 
     /// Adds what `get` did not find.
     pub fn insert(&'static self, key: K, value: V) -> V {
-        // Bound to a name, like the evicted, so that its pages are unmapped after the lock is released.
+        // The replaced value is dropped only after the lock is released, because dropping code unmaps its pages.
         let _replaced = {
             let (entries, counts) = &mut *self.lock();
             counts.insertions += 1;
@@ -137,7 +141,7 @@ impl<K: Hash + Eq + Send, V: Clone + Send> Cache<K, V> {
         value
     }
 
-    /// Finds a kernel, or has `on_miss` call `compile` for it.
+    /// Returns the cached kernel for `key`. On a miss, it runs `compile` through `on_miss` and caches the result.
     #[inline]
     pub fn get_or_compile(
         &'static self,

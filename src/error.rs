@@ -4,8 +4,8 @@ use std::any::Any;
 use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
 
-/// Why a request was refused. When a call returns one, it has written to no output, unless its kind is
-/// [`ErrorKind::Internal`].
+/// The error type of every fallible function. A call that returns an error has written to no output, unless the error's
+/// kind is [`ErrorKind::Internal`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(
     // Boxed, so that a result fits a register.
@@ -28,7 +28,7 @@ pub enum ErrorKind {
     Target,
     /// Another argument is unknown or out of range.
     Argument,
-    /// Memory could not be had.
+    /// Memory could not be allocated.
     Memory,
     /// A task panicked, which in a kernel is a bug in foldsmith. The outputs may be partly written, but the kernel and
     /// the pool stay usable.
@@ -41,7 +41,7 @@ impl Error {
         Self(Box::new((kind, message.to_string())))
     }
 
-    /// The broad cause.
+    /// Returns the broad cause of the error.
     pub fn kind(&self) -> ErrorKind {
         self.0.0
     }

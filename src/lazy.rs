@@ -1,7 +1,8 @@
 //! Statics that are computed at their first use, without a lock.
 //!
-//! A child that is forked while another thread fills a `LazyLock` or a `OnceLock` waits for that thread for ever. So
-//! whatever outlives a call uses this or `OnceBox`: threads that race each compute the value, and the first one is kept.
+//! If a process forks while another thread is filling a `LazyLock` or a `OnceLock`, the child waits for that thread for
+//! ever. So every lazy value that outlives a call uses [`Lazy`] or `OnceBox` instead. Threads that race each compute
+//! the value, and the first result is kept.
 
 use std::ops::Deref;
 

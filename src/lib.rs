@@ -12,13 +12,14 @@
 //! # Ok::<(), foldsmith::Error>(())
 //! ```
 //!
-//! [`Fuse`] puts expressions before and after reductions, and has softmax and the norms. [`SegmentReduce`] and [`Spmv`]
-//! take rows of unequal length. A [`Shard`] reduces a part of an array that is spread over machines, or comes as a stream.
+//! [`Fuse`] computes expressions before and after reductions in the same pass over memory; [`Softmax`] and [`Norm`]
+//! build such expressions. [`SegmentReduce`] and [`Spmv`] reduce rows of unequal length. A [`Shard`] reduces one part
+//! of an array that is spread over machines or arrives as a stream.
 //!
 //! # Features
 //! - `cranelift`: [`Target::Cranelift`], for CPUs that no other code generator suits.
 //! - `cuda`, `wgpu`: [`Target::Cuda`] and [`Target::Wgpu`], with the modules `cuda` and `webgpu`.
-//! - `gpu`: GPU kernels as source, and [`Target::GpuInterpreter`], with no driver. Either of those two implies it.
+//! - `gpu`: GPU kernels as source, and [`Target::GpuInterpreter`], with no driver. `cuda` and `wgpu` imply it.
 //! - `ndarray`: `ArrayReduce`, for the arrays and views of ndarray 0.17.
 //! - `rayon`: `rayon::ThreadPool` implements [`Pool`].
 //! - `disassembly`: [`Explanation::disassembly`] has the machine code.

@@ -12,7 +12,7 @@ static GENERATION: AtomicU64 = AtomicU64::new(0);
 
 /// A value that each process makes at its first use, and never drops.
 pub(crate) struct PerProcess<T: 'static> {
-    /// The value, after the generation that made it.
+    /// The generation that made the value, and the value.
     made: AtomicPtr<(u64, T)>,
     shares: PhantomData<&'static T>,
 }
@@ -38,7 +38,7 @@ impl<T> PerProcess<T> {
         count_forks();
         let fresh = Box::into_raw(Box::new((GENERATION.load(Relaxed), make())));
         let winner = self.made.compare_exchange(stale, fresh, AcqRel, Acquire).map_or_else(|other| other, |_| fresh);
-        // SAFETY: either is from a leaked box.
+        // SAFETY: both `fresh` and the pointer of a thread that won the race are from leaked boxes.
         unsafe { &(*winner).1 }
     }
 }

@@ -35,7 +35,8 @@ pub(crate) fn word(name: &str) -> String {
     env::var_os(name).unwrap_or_default().to_string_lossy().trim().to_lowercase()
 }
 
-/// A typing mistake here is no reason to fail the host's calls.
+/// Reads an on/off variable. An unknown value gives a warning and the default, since a typo should not fail the host's
+/// calls.
 fn switch(name: &str, default: bool, choices: &str) -> bool {
     match word(name).as_str() {
         "" => default,

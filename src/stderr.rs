@@ -3,7 +3,8 @@
 use std::fmt;
 use std::io::{self, Write};
 
-/// One write, so that the lines of threads do not mix. A closed stream is the host's business.
+/// Prints a line with a single write, so that lines from different threads do not mix. Errors are ignored: the host may
+/// have closed the stream.
 pub(crate) fn print(line: fmt::Arguments<'_>) {
     let _ = standard_error().and_then(|mut stream| stream.write_all(format!("foldsmith: {line}\n").as_bytes()));
 }

@@ -13,7 +13,8 @@ use crate::settings::{self, SETTINGS};
 use crate::{Error, ErrorKind};
 
 named_enum! {
-    /// What a kernel is generated for. All targets but `Wgpu` give the same bits.
+    /// The instruction set or GPU interface that a kernel is generated for. All targets except `Wgpu` give the same
+    /// bits.
     pub enum Target as "target" {
         /// x86-64 with AVX-512 F, VL, BW and DQ, and BMI2.
         Avx512 = "avx512",
@@ -21,15 +22,17 @@ named_enum! {
         Avx2 = "avx2",
         /// 64-bit Arm with SVE, at the vector length of the first thread that asks for a target.
         Sve = "sve",
-        /// 64-bit Arm.
+        /// 64-bit Arm with NEON.
         Neon = "neon",
         /// 128-bit vectors through Cranelift, for other CPUs. It needs the Cargo feature `cranelift`.
         Cranelift = "cranelift",
-        /// No machine code. It runs on every CPU that the crate compiles for, a hundred times slower or more.
+        /// Interprets kernels instead of generating machine code. It runs on every CPU that the crate compiles for, but
+        /// is at least a hundred times slower.
         Interpreter = "interpreter",
         /// NVIDIA GPUs from compute capability 7.5, with a driver for CUDA 12. It needs the Cargo feature `cuda`.
         Cuda = "cuda",
-        /// Any GPU that wgpu supports, whose driver may round otherwise. It needs the Cargo feature `wgpu`.
+        /// Any GPU that wgpu supports. Its driver may round differently from the other targets. It needs the Cargo
+        /// feature `wgpu`.
         Wgpu = "wgpu",
         /// GPU kernels, run slowly on the CPU with every access checked. It needs the Cargo feature `gpu`.
         GpuInterpreter = "gpu-interpreter",
@@ -39,7 +42,7 @@ named_enum! {
 const OVERRIDE: &str = "FOLDSMITH_TARGET";
 const SVE_BITS: &str = "FOLDSMITH_SVE_BITS";
 
-/// The CPU targets, the best first. `Target::ALL` cannot say that, since it grows at its end.
+/// The CPU targets, the best first. `Target::ALL` is not in this order, because new targets are added at its end.
 const PREFERRED: [Target; 6] =
     [Target::Avx512, Target::Avx2, Target::Sve, Target::Neon, Target::Cranelift, Target::Interpreter];
 
@@ -75,7 +78,8 @@ impl Target {
         error!(Target, "foldsmith was built without the Cargo feature `{feature}`, so target {self} does not run here")
     }
 
-    /// What a CPU target's kernels are generated for, or would be if it ran here.
+    /// The instruction set of a CPU target. It also answers for a target that does not run here, so that `explain`
+    /// works.
     pub(crate) fn isa(self) -> Result<Isa, Error> {
         if let Ok(runnable) = self.runnable() {
             return Ok(runnable.isa());
@@ -121,7 +125,8 @@ impl Target {
         if by_caller.is_some() { Ok(by_caller) } else { BY_ENVIRONMENT.clone() }
     }
 
-    /// For those who only describe code, and so need no fallback.
+    /// The requested target, or else the best one. `explain` and export use this: they run nothing, so need no
+    /// fallback.
     pub(crate) fn demanded_or_best(by_caller: Option<Self>) -> Result<Self, Error> {
         Ok(Self::demanded(by_caller)?.unwrap_or(Self::available()[0]))
     }
@@ -159,7 +164,8 @@ impl Target {
         compile(Self::Interpreter)
     }
 
-    /// The first time, it also says why each that would be preferred is passed over.
+    /// Returns the best target of this machine. The first call also logs why each more preferred target was passed
+    /// over.
     fn best() -> Self {
         let best = Self::available()[0];
         if is_first(&HAS_CHOSEN) {

@@ -36,8 +36,8 @@ pub struct Assignment {
 }
 
 impl Workload {
-    /// Finds the least [`busiest_work`](Balance::busiest_work) whose scratch is within the limit. Among equals, it
-    /// takes the smallest groups, and then the fewest.
+    /// Chooses the grouping that minimises [`busiest_work`](Balance::busiest_work) within the scratch limit. Ties go to
+    /// the smallest groups, and then to the fewest groups.
     ///
     /// More groups never add work or scratch, and neither does a larger group add work once it has to merge. So only
     /// the largest group size for each number of groups is a candidate, and there are about `2 * sqrt(threads)`.

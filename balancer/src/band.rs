@@ -1,8 +1,9 @@
-//! Packs a run whose nearest elements are far apart in its order, as in the total of a channels-last image.
+//! Packs a transposed run: one whose neighbours in memory are far apart in its logical order, as in the sum of a whole
+//! channels-last image.
 //!
-//! Such a run is a matrix whose columns, and not its rows, are neighbours in memory. A chunk of it holds too few rows to
-//! use the cache lines that it reads. So a *band* of rows is packed side by side, a window of columns at a time, and the
-//! states of its blocks wait until their neighbours in the order are known too.
+//! Seen as a matrix in its logical order, such a run is contiguous down each column, and not along each row. One chunk
+//! of it has too few rows to use the cache lines that it reads. So a *band* of rows is packed together, a *window* of
+//! columns at a time. The states of its blocks are kept until their neighbours in the order are known too.
 
 use crate::memory::{Ledger, PADDING};
 use crate::tuning::{BAND_BYTES, TRANSPOSED_SIDE};
@@ -11,15 +12,17 @@ use crate::{BLOCK, Columns, Dim, Stage, SymbolicSize, Walk};
 /// How a stage takes its run in bands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Band {
-    /// The run's nearest dimension. It and those outside it count the rows, and those inside it the columns.
+    /// The run's dimension with the smallest step in memory. It and the dimensions outside it number the rows, and
+    /// those inside it number the columns.
     pub dim: usize,
-    /// The most rows.
+    /// The most rows in a band.
     pub rows: usize,
-    /// The columns in which the blocks of a window start. They end up to a block further on.
+    /// The width of a window, in columns. A window owns the blocks that start in it, which may end up to a block past
+    /// it.
     pub window: usize,
-    /// The elements whose blocks' states there is room for: a block times a power of two.
+    /// The number of elements whose blocks' states fit in `states`. It is a block times a power of two.
     pub chunk: usize,
-    /// Those states.
+    /// Where the states of the blocks wait to be merged.
     pub states: Columns,
 }
 
@@ -27,7 +30,7 @@ impl Band {
     /// The band for a stage that a pack feeds, if it needs one. The feed and the states take about `bytes` each.
     pub(crate) fn book(
         stage: &Stage,
-        terms: &[Dim<SymbolicSize>],
+        symbolic_dims: &[Dim<SymbolicSize>],
         dims: &[Dim],
         bytes: usize,
         ledger: &mut Ledger,
@@ -36,7 +39,8 @@ impl Band {
             return None;
         }
         let dim = stage.run.clone().rev().min_by_key(|&dim| dims[dim].distance())?;
-        let columns = terms[dim + 1..stage.run.end].iter().map(|dim| dim.len.known()).product::<Option<isize>>()?;
+        let columns =
+            symbolic_dims[dim + 1..stage.run.end].iter().map(|dim| dim.len.known()).product::<Option<isize>>()?;
         let (len, feed) = (dims[dim].len as usize, bytes / stage.traits.element.bytes());
         let step = dims[dim].distance().checked_mul(stage.traits.element.word_bytes)?;
         if (columns as usize) < BLOCK || feed / columns as usize >= len.min(BAND_BYTES / step) {

@@ -10,7 +10,8 @@ use crate::{Axis, MAX_RANK, Problem, Strides, SymbolicSize};
 /// The most dimensions of a plan: every axis, and a run of one element if nothing is reduced.
 pub const MAX_DIMS: usize = MAX_RANK + 1;
 
-/// A loop. Steps are in elements.
+/// One loop of a nest, with its step through each array, in elements. `T` is [`SymbolicSize`] in a plan, and `isize`
+/// once a call's lengths are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Dim<T = isize> {
     /// The number of iterations.
@@ -74,7 +75,8 @@ impl Dim<SymbolicSize> {
         own.into_iter().chain(others).all(|(outer_step, inner_step)| outer_step == inner_step.times(inner.len))
     }
 
-    /// Buffers start at their lowest address, so negating the steps is all it takes to walk a loop forwards.
+    /// Reverses the loop if it steps backwards through the input. Only the steps change, because a buffer is always
+    /// given by its lowest address.
     fn ascending(self) -> Self {
         if !self.input.is_negative() {
             return self;
@@ -85,7 +87,8 @@ impl Dim<SymbolicSize> {
 }
 
 impl Dim {
-    /// Orders loops by their distance in memory. One that stays in place gains nothing from being innermost.
+    /// The size of the step through the input, by which loops are ordered. A loop with step 0 counts as the farthest,
+    /// because it gains nothing from being innermost.
     pub(crate) fn distance(&self) -> usize {
         if self.input == 0 { usize::MAX } else { self.input.unsigned_abs() }
     }
@@ -100,7 +103,8 @@ pub(crate) struct Loops {
 }
 
 impl Loops {
-    /// Removes the kept loops that only repeat results, if computing those once spares `least_elements` or more.
+    /// Removes and returns the kept loops along which the inputs are broadcast, since those only repeat results. It
+    /// does so only if computing each result once saves reading at least `least_elements`.
     pub fn take_copies(&mut self, problem: &Problem, least_elements: usize) -> Vec<Dim<SymbolicSize>> {
         let (bounds, operands) = (&problem.bounds, problem.operands.per_point());
         let len = |dim: &Dim<SymbolicSize>| dim.len.at(bounds) as usize;
@@ -111,8 +115,8 @@ impl Loops {
         self.kept.extract_if(.., |dim| pays && dim.is_broadcast(&operands)).collect()
     }
 
-    /// Threads share out the outermost kept loops. If those step finely through the output, threads would write the same
-    /// cache lines, so they go inside.
+    /// Moves kept loops with small steps through the output inwards. Threads share out the outermost kept loops, and
+    /// would otherwise write to the same cache lines.
     pub fn keep_writers_apart(&mut self, bounds: &[usize]) {
         let is_fine = |dim: &Dim<SymbolicSize>| {
             let Dim { len, output, .. } = dim.at(bounds);
@@ -126,8 +130,8 @@ impl Loops {
         }
     }
 
-    /// For an exact search of a position, whose indices keep loops from fusing: makes the runs one, in the order of the
-    /// indices, if the nearest elements lie along a run too short to pay for its own states.
+    /// Joins all runs into one, in the order of their indices, for a reducer such as argmax whose indices keep loops
+    /// from fusing. It does so only if the run that is nearest in memory is too short to be worth states of its own.
     pub fn join_short_searches(&mut self, bounds: &[usize]) {
         let mut run = self.runs.concat();
         let nearest = run[run.len() - 1].at(bounds);
@@ -141,6 +145,7 @@ impl Loops {
     }
 }
 
+/// Sorts a problem's axes into kept loops and runs, drops axes of length 1, and joins neighbours that step as one.
 pub(crate) fn simplify(problem: &Problem) -> Loops {
     let (dims, traits, all) = (dims_of_axes(problem), problem.traits, problem.operands.all());
     let of_kind =
@@ -156,14 +161,14 @@ pub(crate) fn simplify(problem: &Problem) -> Loops {
         let turn = |dim: Dim<SymbolicSize>| if traits.positional { dim } else { dim.ascending() };
         let counts = |dim: &Dim<SymbolicSize>| !(traits.idempotent && dim.is_broadcast(&problem.operands.per_point()));
         let dims = in_memory_order(of_kind(true).filter(counts).map(turn).collect());
-        // Where a run ends decides bits, so it depends on nothing but what is reduced.
+        // The boundaries between runs affect the bits, so they may depend only on the arrays that are reduced.
         let mapped: Vec<&Strides> = problem.operands.mapped.iter().collect();
         dims.chunk_by(|outer, inner| outer.continues(inner, &mapped)).map(|run| coalesce(run.to_vec(), &all)).collect()
     } else {
         let runs = dims.chunk_by(|a, b| a.1 == b.1).filter(|run| run[0].1);
         runs.map(|run| coalesce(run.iter().map(|(dim, _)| *dim).collect(), &all)).collect()
     };
-    // A run of one state changes nothing, but a run of one element turns that element into a state.
+    // Runs of length 1 are dropped, except that the innermost may be needed to turn each element into a state.
     let makes_states = runs.last().is_some_and(Vec::is_empty) && !traits.steps_by_merging;
     runs.retain(|run| !run.is_empty());
     if makes_states || runs.is_empty() {

@@ -1,9 +1,14 @@
-//! Decides who reduces what, in which loops and with how much scratch. Internal to foldsmith: nothing here is a
-//! stable API.
+//! The planner: it chooses a reduction's loops, tiles, threads and scratch from shapes and strides alone. Internal to
+//! foldsmith: nothing here is a stable API.
 //!
-//! [`Workload::balance`] shares equal jobs among threads. [`Plan::new`] simplifies a tensor [`Problem`] and picks its
-//! loops; [`Phase::schedule`] then fits those to the lengths of one call and balances them, without allocating.
-//! [`grid`] plans the same problem for a GPU, and [`segments`] cuts up rows of unequal length for either.
+//! For a CPU, [`Plan::new`] simplifies a [`Problem`] and picks its loops. A plan has one or two [`Phase`]s, a phase has
+//! a [`Stage`] for each run of reduced axes, and a stage has a [`Walk`]. On each call, [`Phase::schedule`] fits a phase
+//! to the call's lengths without allocating, and [`Workload::balance`] shares it among threads. If a program has
+//! several stages of its own, [`RowTiles`] first cuts it into tiles of rows, and each program stage is planned as one
+//! `Problem`.
+//!
+//! [`grid`] plans the same problem for a GPU, and [`segments`] cuts up rows of unequal length for either. The glossary
+//! in `docs/architecture.md` defines the terms.
 
 #![forbid(unsafe_code)]
 
@@ -39,9 +44,9 @@ pub use stage::{Access, Stage, Tile};
 pub use symbolic::SymbolicSize;
 pub use walk::Walk;
 
-/// The elements in a block of the documented order.
+/// The number of elements in a block of the order that `docs/numerics.md` defines.
 pub const BLOCK: usize = 512;
-/// The lanes that a block is dealt into.
+/// The number of lanes in a block. Element `i` of a block belongs to lane `i % LANES`.
 pub const LANES: usize = 32;
 /// The most axes that a tensor can have.
 pub const MAX_RANK: usize = 16;

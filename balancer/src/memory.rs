@@ -1,4 +1,4 @@
-//! Books scratch memory while planning, so that running allocates nothing.
+//! Reserves ("books") scratch memory during planning, so that a call allocates nothing.
 
 use crate::stage::ScratchCapacity;
 use crate::tuning::{LEAST_TRANSPOSED_TILE, MOST_PIECES, NARROW_BATCH, WIDE_ROW_BYTES};
@@ -9,7 +9,8 @@ pub const PADDING: usize = 64;
 pub(crate) const CACHE_LINE: usize = 64;
 const PAGE: usize = 4096;
 
-/// An array of tuples in scratch, one column for each word.
+/// The location of an array of tuples in scratch. Each word of the tuples has a contiguous array of its own, called a
+/// column.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Columns {
     /// Where the first column starts, in bytes.
@@ -46,12 +47,13 @@ pub struct StageMemory {
     pub block_info: Columns,
     /// For a narrow walk, the lane of each column.
     pub positions: Columns,
-    /// What passes hand on. They take turns.
+    /// The context that one pass hands to the next. Successive passes alternate between the two buffers.
     pub contexts: [Columns; 2],
-    /// Lanes that wait to be folded: along rows a vector for each piece, and in a narrow walk all of them. For
-    /// elementwise work whose output is transposed, a tile of that output before and after it is transposed.
+    /// Lanes that wait to be folded: a vector for each block of each row in an `Along` walk, and all lanes in a narrow
+    /// walk. Elementwise work with a transposed output keeps a tile of that output here, before and after transposing
+    /// it.
     pub staging: Columns,
-    /// The bottom of a stack of pending subtrees.
+    /// The lowest level of a stack of subtrees that wait to be merged.
     pub stack: Columns,
     /// The bytes from one level of that stack to the next.
     pub stack_step: usize,

@@ -12,13 +12,15 @@ use crate::tuning::{
 use crate::walk::Choice;
 use crate::{Band, Columns, Dim, Machine, Problem, Stage, SymbolicSize, Tuple, Work};
 
-/// How to run a problem.
+/// How a CPU runs a problem: its phases, and the layout of its scratch.
+///
+/// Scratch holds the states between the phases, then each thread's own buffers, and then the partial results.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
-    /// One phase; or one that stores the states of inner runs, and one that reduces those. Stored states free the
-    /// first phase to share the outer runs among threads as if they were kept.
+    /// There is usually one phase. With two, the first stores the states of the inner runs and the second reduces those
+    /// states. The first phase can then share the outer runs among threads as if their axes were kept.
     pub phases: Vec<Phase>,
-    /// The states between two phases.
+    /// Where the first of two phases stores its states.
     pub stored: Columns,
     /// Where the first thread's own buffers start.
     pub threads_offset: usize,
@@ -26,24 +28,26 @@ pub struct Plan {
     pub thread_bytes: usize,
     /// The most threads that any call uses.
     pub threads: usize,
-    /// Where the partial results of a split reduction start. They come last, so one thread needs only what is before.
+    /// Where the partial results of a run that is split among threads start. They come last, so a call on one thread
+    /// needs only the scratch before them.
     pub partials_offset: usize,
 }
 
-/// Loops that run in parallel.
+/// One nest of loops, which threads share. All threads finish a phase before the next phase starts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Phase {
     /// The kept dimensions, then the runs'; outermost first.
     pub dims: Vec<Dim<SymbolicSize>>,
-    /// How many are kept.
+    /// How many of `dims` are kept, and not reduced.
     pub kept: usize,
-    /// Innermost first.
+    /// A stage for each run, the innermost first. If the elements must be copied or computed, a `Pack` stage comes
+    /// first.
     pub stages: Vec<Stage>,
     /// Whether any call splits the outermost run among threads.
     pub may_split: bool,
     pub(crate) threads: usize,
     pub(crate) partials_bytes: usize,
-    /// For each element, beside the stages'.
+    /// The modelled cycles for each element that are spent outside the reducer, such as in the map.
     pub(crate) map_cycles: f64,
 }
 
@@ -89,9 +93,11 @@ impl Plan {
     }
 }
 
-/// If the states of some inner runs are few, rewrites `loops` to store them, and returns the loops over them and their
-/// number. The states of all runs are stored too, if that lets loops fuse that only the output keeps apart, or if a
-/// broadcast repeats them.
+/// Splits a problem into two phases, if its inner runs leave few enough states to store. It rewrites `all` to be the
+/// first phase, and returns the loops of the second phase and the number of states.
+///
+/// The states of all runs may be stored too, in two cases: if only the output's strides keep two kept loops from
+/// fusing, or if a broadcast repeats results, which the second phase then copies.
 fn store_inner_states(all: &mut Loops, problem: &Problem, machine: Machine) -> Option<(Loops, usize)> {
     let (bounds, is_fixed) = (&problem.bounds, !problem.is_dynamic && problem.work != Work::Elementwise);
     let (mut loops, operands) = (all.clone(), problem.operands.per_point());
@@ -130,14 +136,15 @@ fn store_inner_states(all: &mut Loops, problem: &Problem, machine: Machine) -> O
     if outer.runs.is_empty() {
         outer.runs.push(vec![Dim::SINGLE]);
     }
-    // The states are few, so it is the output that threads should not share lines of.
+    // Order the loops by the output's strides, so that threads do not share its cache lines. The states are too few to
+    // matter.
     outer.kept.extend(copies);
     outer.kept.sort_by_key(|dim| Reverse(dim.output.at(bounds).unsigned_abs()));
     *all = loops;
     Some((outer, states))
 }
 
-/// Cuts `dims` to the box around their first `points`.
+/// Shortens `dims` to the smallest box that holds their first `points` points in row-major order.
 fn keep_first(dims: &mut [Dim], mut points: usize) {
     for dim in dims.iter_mut().rev() {
         let len = dim.len as usize;
@@ -162,7 +169,8 @@ impl Phase {
 
         let largest: Vec<Dim> = dims.iter().map(|dim| dim.at(bounds)).collect();
         let mut stages: Vec<Stage> = Vec::with_capacity(runs.len());
-        // Each stage's free dimensions are as long as its consumer's tile lets them be.
+        // Stages are chosen from the outermost inwards. `free` lists the dimensions that a stage's vectors and tiles
+        // may lie across, and `visible` has their lengths within one tile of the stage that consumes its states.
         let mut visible = largest.clone();
         let mut free: Vec<usize> = (0..kept).collect();
         for (position, run) in runs.iter().enumerate() {
@@ -170,7 +178,7 @@ impl Phase {
             let over_states = over_states || inner.iter().any(|run| !run.is_empty());
             let traits = if over_states { traits.over_states() } else { traits };
             let choice = Choice {
-                terms: &dims,
+                symbolic_dims: &dims,
                 dims: &visible,
                 free: &free,
                 contiguous_output: match stages.last() {
@@ -212,7 +220,8 @@ impl Phase {
         Self { dims, kept, stages, map_cycles, may_split: true, threads: machine.threads, partials_bytes: 0 }
     }
 
-    /// Narrows the threads and the partial results to what calls within the bounds can use. Returns the most that work.
+    /// Lowers the thread count and the space for partial results to what calls within the bounds can use. Returns the
+    /// most threads that have work in any call.
     fn settle_threads(&mut self, bounds: &[usize], is_dynamic: bool) -> usize {
         let schedule = self.schedule(bounds);
         self.threads = schedule.balance.workload.threads;

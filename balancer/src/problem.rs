@@ -1,4 +1,4 @@
-//! What the planner is told.
+//! The planner's input: a problem's axes and strides, the traits of its reducer, and the machine.
 
 use crate::SymbolicSize;
 
@@ -11,20 +11,20 @@ pub struct Axis {
     pub reduced: bool,
 }
 
-/// An array's stride along each axis, in elements. It is 0 where the array is reused.
+/// An array's stride along each axis, in elements. It is 0 along an axis over which the array is broadcast.
 pub type Strides = Vec<SymbolicSize>;
 
-/// The size of a tuple, whose words are stored in separate columns.
+/// The size of a tuple of numbers, such as an element or a state. In memory, each word of a tuple has its own array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tuple {
     /// The number of words.
     pub words: usize,
-    /// The bytes of the widest.
+    /// The size of the widest word, in bytes.
     pub word_bytes: usize,
 }
 
 impl Tuple {
-    /// The size of them all.
+    /// The bytes to reserve for one tuple. Every word counts as wide as the widest.
     pub fn bytes(self) -> usize {
         self.words * self.word_bytes
     }
@@ -38,17 +38,17 @@ impl Tuple {
 /// All that planning needs to know about a reducer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Traits {
-    /// An element.
+    /// The size of an element.
     pub element: Tuple,
-    /// An unfinished result.
+    /// The size of a state, which is an unfinished result.
     pub state: Tuple,
-    /// ScratchCapacity for any tuple that the reducer works with.
+    /// A size that has room for any tuple that the reducer works with.
     pub working: Tuple,
     /// The widest value in the innermost loop, in bytes.
     pub lane_bytes: usize,
-    /// How often a block is looked at.
+    /// The number of passes over a block.
     pub passes: usize,
-    /// Whether a rare block is looked at once more. That takes memory, and no time to speak of.
+    /// Whether a block that is out of range gets one more pass. That is rare, so it costs scratch but almost no time.
     pub retries: bool,
     /// The operations on each element, over all passes.
     pub element_cost: usize,
@@ -56,11 +56,11 @@ pub struct Traits {
     pub merge_cost: usize,
     /// Whether every order of the elements gives the same bits.
     pub exact: bool,
-    /// Whether, besides, meeting an element again later changes nothing.
+    /// Whether the reducer is exact and, like max, gives the same result if an element is repeated.
     pub idempotent: bool,
     /// Whether results depend on the elements' indices.
     pub positional: bool,
-    /// Whether, along a row, only one of many blocks needs more than the first pass.
+    /// Whether the first pass can pick the one block of a row that needs the later passes, as it can for argmax.
     pub ranks_blocks: bool,
     /// Whether taking in an element is the same as merging the state that it would have alone.
     pub steps_by_merging: bool,
@@ -90,7 +90,7 @@ impl Traits {
         }
     }
 
-    /// Traits that suit both of two reducers, which take the same elements in one layout, one after the other.
+    /// The combined traits of two reducers that run one after the other over the same points, in the same layout.
     pub fn followed_by(self, later: Self) -> Self {
         Self {
             element: self.element,
@@ -140,19 +140,19 @@ pub struct Problem {
     pub bounds: Vec<usize>,
     /// Whether variables differ from call to call.
     pub is_dynamic: bool,
-    /// The array whose layout decides the loops: the largest input.
+    /// The strides of the array whose layout decides the loops, which is usually the largest input.
     pub input: Strides,
-    /// The first array of results.
+    /// The strides of the first output.
     pub output: Strides,
-    /// All that the loops read or write, those two included. Loops are joined only where every one of them allows it.
+    /// The strides of all arrays, `input` and `output` included. Two loops are joined only if every array allows it.
     pub operands: Operands,
     /// Whether the reduced axes may be rearranged, even if that changes bits.
     pub memory_order: bool,
     /// What is done at each point.
     pub work: Work,
-    /// The reducer.
+    /// What the planner needs to know about the reducer.
     pub traits: Traits,
-    /// The operations for each point, beside the reducer's.
+    /// The number of operations at each point, not counting the reducer's.
     pub operations: usize,
 }
 
@@ -168,7 +168,7 @@ pub struct Operands {
 }
 
 impl Operands {
-    /// Those that are touched at each point.
+    /// The arrays that are read or written at every point.
     pub(crate) fn per_point(&self) -> Vec<&Strides> {
         self.mapped.iter().chain(&self.revisited).collect()
     }
@@ -181,17 +181,17 @@ impl Operands {
 /// What a problem does at each point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
-    /// The reducer takes the input's elements as they lie.
+    /// The reducer reads the input's elements directly.
     Reduce,
-    /// The reducer's elements are computed first.
+    /// A map computes the reducer's elements from the operands.
     MapAndReduce,
-    /// The same, and the row is then used again while the loops still hold it.
+    /// Like `MapAndReduce`, but later stages of the program use the row again while it is in cache or in registers.
     ReduceAndRevisit,
     /// Nothing is reduced: each point has results of its own.
     Elementwise,
 }
 
-/// What there is to run on.
+/// The CPU that a plan is made for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Machine {
     /// The most threads to use.

@@ -10,7 +10,7 @@ use crate::tuning::{
 };
 use crate::{Balance, Dim, MAX_DIMS, PADDING, Phase, Tile, Walk, Workload, share};
 
-/// A phase for one shape.
+/// A phase fitted to the shape of one call: its tile sizes, and each thread's share of the work.
 ///
 /// A job is `balance.workload.job_size` consecutive results, in the row-major order of the kept dimensions. The
 /// reduction is counted in *units*: subtrees of the outermost run, whose states threads store for a final merge.
@@ -24,13 +24,13 @@ pub struct Schedule {
     pub results: usize,
     /// The first element of the outermost run that is reduced.
     pub run_start: usize,
-    /// How many of them are.
+    /// The number of elements of that run that are reduced.
     pub run_len: usize,
-    /// The elements of that run in a unit.
+    /// The number of elements in a unit.
     pub unit: usize,
-    /// Who does what.
+    /// Which jobs and units each thread gets.
     pub balance: Balance,
-    /// The slices that each thread's work is cut into, so that a thread that is ahead can take over some of another's.
+    /// The number of slices in each thread's work. A thread that finishes early takes over slices from the others.
     pub slices: usize,
     /// If the run is split: the states from one unit's partial results to the next's.
     pub partials_step: usize,
@@ -51,8 +51,10 @@ impl Phase {
         self.schedule_part(shape, self.threads, None)
     }
 
-    /// The same for at most `most_threads`, and for a call that may reduce only `part` of the outermost run, as if that
-    /// were all of it. Both need a dynamic problem; a part is not empty, and needs a run whose length is dynamic.
+    /// Like [`schedule`](Self::schedule), but with at most `most_threads`. If `part` is given, only that range of the
+    /// outermost run is reduced, as if it were the whole run.
+    ///
+    /// Either restriction needs a dynamic problem. `part` must not be empty, and the run's length must be dynamic.
     pub fn schedule_part(&self, shape: &[usize], most_threads: usize, part: Option<Range<usize>>) -> Schedule {
         let dims: ArrayVec<Dim, MAX_DIMS> = self.dims.iter().map(|dim| dim.at(shape)).collect();
         let len = |dim: Option<usize>| dim.map_or(1, |dim| dims[dim].len as usize);
@@ -75,7 +77,8 @@ impl Phase {
         let state = stage.traits.state;
         let partials_step = results.next_multiple_of(PADDING);
         let room = (threads * PARTIALS_BYTES / state.bytes() / partials_step).min(threads * UNITS_PER_THREAD);
-        // A unit with less than a band uses a fraction of the cache lines that it reads, so only the balance asks for those.
+        // A unit smaller than a band uses only part of each cache line that it reads. So there are more units than
+        // bands only if the threads could not be balanced otherwise.
         let bands = stage.band.map(|band| run_len / (band.rows * band.columns(stage, &dims)));
         let room = bands.map_or(room, |bands| room.min(bands.max(threads * UNITS_PER_THREAD / 4)));
         let mut unit = stage.block * run_len.div_ceil(stage.block).div_ceil(room.max(1)).next_power_of_two();
@@ -87,8 +90,9 @@ impl Phase {
         };
         let mut best = balance(1);
         if stage.walk != Walk::Along && best.threads() > 1 {
-            // Cutting a row costs its streams their length. Cutting a cache line, or a narrow matrix, can make two threads
-            // 3.5 times slower than one. So only do either if it evens out the work, beside which a merge hardly counts.
+            // Prefer jobs of whole cache lines or whole rows, unless finer jobs balance the threads much better.
+            // Splitting a row shortens the streams that are prefetched, and splitting a cache line or a narrow matrix
+            // can make two threads 3.5 times slower than one. The cost of a merge is negligible here.
             let busiest = |balance: &Balance| {
                 let Workload { jobs, job_size, .. } = balance.workload;
                 let results = results.min(jobs.div_ceil(balance.groups) * job_size);
@@ -108,7 +112,7 @@ impl Phase {
             if best.threads() > 1 { (cycles / threads as f64 / SLICE_CYCLES as f64) as usize } else { 1 }
                 .clamp(1, MOST_SLICES);
         let slices = if best.threads_per_group > 1 {
-            // Each unit ends in a state that another core must fetch, so they are no smaller than the balance needs.
+            // Each unit leaves a state that another core must fetch, so make units as large as the balance allows.
             let busiest = |unit: usize| run_len.div_ceil(unit).div_ceil(best.threads_per_group) * unit;
             let finest = busiest(unit);
             let enough = |unit: usize| run_len.div_ceil(unit) >= best.threads_per_group * wanted_slices;

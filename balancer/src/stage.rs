@@ -1,4 +1,6 @@
-//! A stage reduces one run for a tile of results at a time. The next stage's elements are its states.
+//! A stage of a CPU plan reduces one run, for a tile of results at a time. Its states are the next stage's elements.
+//!
+//! This is not the stage of a program: each stage of a program has a whole plan, with one or more of these.
 
 use std::ops::Range;
 
@@ -10,14 +12,15 @@ use crate::{BLOCK, Band, Dim, LANES, SymbolicSize, Traits, Walk};
 /// How the lanes of a vector lie in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Access {
-    /// This many elements apart: 1 is contiguous and 0 a broadcast.
+    /// The lanes are this many elements apart, which is compiled into the kernel. 1 is contiguous, and 0 is a
+    /// broadcast.
     Step(isize),
-    /// A distance that each call gives.
+    /// The distance between lanes is an argument of the kernel.
     Strided,
 }
 
 impl Access {
-    /// Side by side.
+    /// The lanes are adjacent in memory.
     pub const CONTIGUOUS: Self = Self::Step(1);
     /// One element for all lanes.
     pub const BROADCAST: Self = Self::Step(0);
@@ -28,18 +31,19 @@ impl Access {
     }
 }
 
-/// The loops over one run.
+/// The loops over one run. Fields that name a dimension are positions in [`Phase::dims`](crate::Phase::dims).
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stage {
-    /// Their shape.
+    /// How the vectors lie over the run.
     pub walk: Walk,
     /// The run's dimensions. Empty for `Pack`.
     pub run: Range<usize>,
-    /// The dimension whose points are the rows of `Along`, or else the columns.
+    /// The tile's first dimension outside the run. An `Along` walk has a row for each of its points; in the other
+    /// walks, vectors lie along it.
     pub x: Option<usize>,
-    /// The dimension that batches several such tiles.
+    /// The tile's second dimension outside the run, which lets one kernel call cover several rows of `x`.
     pub y: Option<usize>,
-    /// Whether the elements come from the stage before, through a buffer.
+    /// Whether the elements come from the stage before, through a buffer in scratch that is called the *feed*.
     pub fed: bool,
     /// Whether the elements are states.
     pub over_states: bool,
@@ -51,7 +55,7 @@ pub struct Stage {
     pub known_len: Option<usize>,
     /// The elements in a block.
     pub block: usize,
-    /// How the run is packed, if not a chunk at a time.
+    /// Set if the run is packed in bands, and not a chunk at a time.
     pub band: Option<Band>,
     /// The stage's part of each thread's scratch.
     pub memory: StageMemory,
@@ -59,18 +63,19 @@ pub struct Stage {
     pub(crate) candidates: Vec<Candidate>,
 }
 
-/// What a stage reduces at once.
+/// The size of the part of a problem that a stage reduces at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tile {
-    /// Points of `x`.
+    /// The number of points along [`Stage::x`].
     pub x: usize,
-    /// Points of `y`.
+    /// The number of points along [`Stage::y`].
     pub y: usize,
-    /// Elements of the run: a block times a power of two, so that a chunk is a subtree of the order.
+    /// The number of elements of the run. It is a block times a power of two, so that a chunk is a subtree of the
+    /// order.
     pub chunk: usize,
 }
 
-/// How large a tile may be.
+/// The sizes of a stage's buffers in scratch, which limit the size of its tiles.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ScratchCapacity {
     /// Tuples in each working buffer.
@@ -82,9 +87,9 @@ pub(crate) struct ScratchCapacity {
 }
 
 impl Stage {
-    /// Picks the loops over `run`. `consumer` is the stage that this one feeds.
+    /// Picks the loops over the run of `choice`. `consumer` is the stage that this one feeds.
     pub(crate) fn choose(choice: &Choice, over_states: bool, fed: bool, consumer: Option<&Self>) -> Self {
-        let (terms, run) = (choice.terms, choice.run.clone());
+        let (symbolic_dims, run) = (choice.symbolic_dims, choice.run.clone());
         let candidates = if run.is_empty() {
             vec![choice.pack()]
         } else if fed {
@@ -100,9 +105,9 @@ impl Stage {
             y: choice.second(walk, x),
             fed,
             over_states,
-            input: lanes_along.filter(|_| !fed).map_or(Access::CONTIGUOUS, |dim| Access::of(terms[dim].input)),
+            input: lanes_along.filter(|_| !fed).map_or(Access::CONTIGUOUS, |dim| Access::of(symbolic_dims[dim].input)),
             output: match (x, consumer) {
-                (Some(x), None) => Access::of(terms[x].output),
+                (Some(x), None) => Access::of(symbolic_dims[x].output),
                 (Some(_), Some(consumer)) if x != consumer.contiguous_in_feed() => Access::Strided,
                 _ => Access::CONTIGUOUS,
             },
@@ -137,7 +142,7 @@ impl Stage {
         columns.next_multiple_of(self.memory.vector_lanes)
     }
 
-    /// The same for the buffers in which a narrow walk keeps all lanes.
+    /// Like [`row_pitch`](Self::row_pitch), for the buffers in which a narrow walk keeps all lanes.
     pub fn lanes_pitch(&self, columns: usize) -> usize {
         (columns * LANES).next_multiple_of(PADDING) + PADDING
     }
@@ -175,7 +180,7 @@ impl Stage {
         } else {
             x_len
         };
-        // The same for the lines of the output.
+        // Likewise, if `y` is contiguous in the output, each of its points revisits the output's cache lines.
         let written = |dim: Option<usize>| dim.map_or(0, |dim| dims[dim].output.unsigned_abs());
         let x_limit = if self.walk == Walk::Direct && written(self.y) == 1 && written(self.x) > 1 {
             x_limit.min(4 * PADDING)

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-/// A constant times some variables, such as the lengths of dynamic axes. What holds between terms holds for every call.
+/// A constant times some variables, such as the lengths of dynamic axes. If two of these are equal, their values are
+/// equal in every call, so the planner can fuse loops without knowing a call's shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SymbolicSize {
     factor: isize,
@@ -16,7 +17,7 @@ impl SymbolicSize {
     /// The constant 1.
     pub const ONE: Self = Self::constant(1);
 
-    /// A term that no call changes.
+    /// A size that is the same in every call.
     pub const fn constant(factor: isize) -> Self {
         Self { factor, variables: 0 }
     }
@@ -42,13 +43,13 @@ impl SymbolicSize {
         value
     }
 
-    /// The product with a term that shares no variable with this one.
+    /// The product with `other`, which must share no variable with `self`.
     pub fn times(self, other: Self) -> Self {
         let factor = self.factor.saturating_mul(other.factor);
         Self { factor, variables: if factor == 0 { 0 } else { self.variables | other.variables } }
     }
 
-    /// The largest power of two that divides the value in every call. All do for 0.
+    /// The largest power of two that divides the value in every call. For 0, that is the largest in a `usize`.
     pub fn power_of_two_factor(self) -> usize {
         1 << self.factor.trailing_zeros().min(usize::BITS - 1)
     }

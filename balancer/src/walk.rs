@@ -1,4 +1,4 @@
-//! Chooses the loop shape for one run, by a rough model of cycles for each element.
+//! Chooses the walk for one run, with a rough model of the cycles that each walk takes for each element.
 
 use std::ops::Range;
 
@@ -28,19 +28,20 @@ pub enum Walk {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Candidate {
     pub walk: Walk,
-    /// The dimension whose points are the rows of `Along`, or else the columns.
+    /// See [`Stage::x`](crate::Stage::x).
     pub x: Option<usize>,
     /// Modelled cycles for each element.
     pub cycles: f64,
 }
 
-/// A run, and the dimensions that could lie across it.
+/// The facts from which a walk is chosen: a run, and the dimensions that could lie across it.
 pub(crate) struct Choice<'a> {
-    pub terms: &'a [Dim<SymbolicSize>],
-    /// The same at their bounds, cut to what the stage is asked for at once.
+    pub symbolic_dims: &'a [Dim<SymbolicSize>],
+    /// The same dimensions at their bounds, shortened to the part that the stage is asked for at once.
     pub dims: &'a [Dim],
+    /// The dimensions outside the run that a tile may span.
     pub free: &'a [usize],
-    /// The one whose results lie side by side.
+    /// The free dimension along which the stage's results are adjacent in memory.
     pub contiguous_output: Option<usize>,
     pub run: Range<usize>,
     pub traits: Traits,
@@ -48,12 +49,12 @@ pub(crate) struct Choice<'a> {
 }
 
 impl Choice<'_> {
-    /// Every way to walk a run of one dimension that lies in memory, the best first.
+    /// Lists every walk for a run of one dimension that is read directly from memory, the best first.
     pub fn in_memory(&self) -> Vec<Candidate> {
-        let adjacent = |x: &Dim<SymbolicSize>| self.terms[self.run.start].input == x.input.times(x.len);
+        let adjacent = |x: &Dim<SymbolicSize>| self.symbolic_dims[self.run.start].input == x.input.times(x.len);
         let mut candidates = vec![self.along(self.load(&self.dims[self.run.start], self.len()))];
         candidates.extend(self.free.iter().map(|&x| {
-            let (adjacent, columns) = (adjacent(&self.terms[x]), self.dims[x].len as usize);
+            let (adjacent, columns) = (adjacent(&self.symbolic_dims[x]), self.dims[x].len as usize);
             let row = if adjacent && self.len() >= NARROW_RUN { columns * LANES } else { columns };
             self.across(x, self.load(&self.dims[x], row), adjacent)
         }));
@@ -61,7 +62,8 @@ impl Choice<'_> {
         candidates
     }
 
-    /// The way to walk elements that an inner stage lays out as needed: in the order in which it reads them.
+    /// The walk for a run whose elements an inner stage writes to the feed. The feed can have any layout, so the walk
+    /// follows the order in which that stage reads memory.
     pub fn fed(&self) -> Candidate {
         let contiguous = 1.0 / self.lanes();
         match self.roomiest(None) {
@@ -76,7 +78,8 @@ impl Choice<'_> {
         }
     }
 
-    /// Copying, with vectors that lie as they do in the buffer unless that side is too short to fill any.
+    /// The walk that copies elements into the feed. Its vectors lie along the feed's contiguous dimension, unless that
+    /// is too short to fill a vector.
     pub fn pack(&self) -> Candidate {
         let is_short = |dim: usize| (self.dims[dim].len as usize) < FEW_POINTS;
         let longer = self.roomiest(self.contiguous_output).filter(|&dim| !is_short(dim));
@@ -90,7 +93,7 @@ impl Choice<'_> {
     }
 
     pub fn known_len(&self) -> Option<usize> {
-        self.terms[self.run.clone()].iter().map(|dim| dim.len.known().map(|len| len as usize)).product()
+        self.symbolic_dims[self.run.clone()].iter().map(|dim| dim.len.known().map(|len| len as usize)).product()
     }
 
     fn len(&self) -> usize {
@@ -109,7 +112,8 @@ impl Choice<'_> {
         others.min_by_key(|&dim| (-enough(&self.dims[dim]), self.dims[dim].distance()))
     }
 
-    /// The dimension that batches tiles. If few elements make a result, filling the output's lines matters most.
+    /// Chooses [`Stage::y`](crate::Stage::y). If a result has few elements, filling the output's cache lines matters
+    /// most.
     pub fn second(&self, walk: Walk, x: Option<usize>) -> Option<usize> {
         let fills_lines = |&dim: &usize| {
             let points = self.dims[dim].len.saturating_mul(x.map_or(1, |x| self.dims[x].len));
@@ -150,14 +154,15 @@ impl Choice<'_> {
         (self.traits.element_cost as f64 / OPERATIONS_PER_CYCLE - 1.0).max(0.0) / self.lanes()
     }
 
-    /// The part of the vectors over `len` elements that is in use.
+    /// The fraction of lanes that are in use when `len` elements are loaded as whole vectors.
     fn filled(&self, len: f64) -> f64 {
         len / ((len / self.lanes()).ceil() * self.lanes())
     }
 
     fn along(&self, load: f64) -> Candidate {
         let (len, passes) = (self.len() as f64, self.traits.passes as f64);
-        // A call takes rows of one dimension only, so a few short ones would not pay for it.
+        // A kernel call covers rows along one dimension only. If that has just a few short rows, a longer dimension
+        // spreads the cost of the call better.
         let nearest = self.roomiest(None);
         let points = |dim: Option<usize>| dim.map_or(1, |dim| self.dims[dim].len as usize);
         let is_brief = points(nearest) < LANES / 2 && points(nearest) * self.len() < BRIEF_CALL_ELEMENTS;
@@ -174,7 +179,8 @@ impl Choice<'_> {
             && len * (traits.element_cost + traits.element.words) <= DIRECT_OPERATIONS;
         // Unrolled, everything runs at the width of the state, and an exact reducer has no tree to gain from it.
         let keeps_width = !traits.exact || traits.working.word_bytes <= traits.lane_bytes || load > 1.0 / self.lanes();
-        // A narrow walk would come back to the same cache lines for each of these.
+        // If another dimension lies inside a step of the run, a narrow walk returns to the same cache lines for each of
+        // its points.
         let inside =
             self.roomiest(Some(x)).map(|y| self.dims[y]).filter(|y| y.distance() < self.nearest(self.run.clone()));
         let rows_inside = inside.filter(|_| !adjacent).map_or(1, |y| y.len as usize);

@@ -1,4 +1,4 @@
-//! What every back end is asked to do.
+//! The interface of every back end: shaders, their launches, and the memories that those use.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::ir::{Kernel, Subgroups};
 
-/// A kernel for any device, and what back ends have compiled of it.
+/// A kernel that can be written for any subgroup size, with the code that back ends have compiled from it.
 pub struct Shader {
-    /// No other shader of the process has it.
+    /// A number that is unique within the process.
     pub id: u64,
     build: Box<dyn Fn(Subgroups) -> Kernel + Send + Sync>,
     #[cfg(feature = "cuda")]
@@ -16,7 +16,7 @@ pub struct Shader {
 }
 
 impl Shader {
-    /// `build` must give the same buffers, parameters and threads for all subgroups.
+    /// Creates a shader. `build` must give the same buffers, parameters and thread count for every subgroup size.
     pub fn new(build: impl Fn(Subgroups) -> Kernel + Send + Sync + 'static) -> Arc<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Arc::new(Self {
@@ -36,24 +36,24 @@ impl Shader {
 /// A kernel's buffer: a part of one of the memories of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Binding {
-    /// A position among those memories.
+    /// The memory's position in the call's list of memories.
     pub memory: usize,
-    /// Its first byte there.
+    /// The offset of the buffer in that memory, in bytes.
     pub offset: usize,
-    /// No access goes past these.
+    /// The size of the buffer. The kernel accesses nothing past it.
     pub bytes: usize,
 }
 
 /// One run of a kernel. It sees all that earlier launches wrote.
 #[derive(Clone)]
 pub struct Launch {
-    /// What runs.
+    /// The kernel to run.
     pub shader: Arc<Shader>,
-    /// From 1 to [`MOST_WORKGROUPS`](Self::MOST_WORKGROUPS).
+    /// The number of workgroups, from 1 to [`MOST_WORKGROUPS`](Self::MOST_WORKGROUPS).
     pub workgroups: usize,
     /// One for each of the kernel's buffers.
     pub buffers: Vec<Binding>,
-    /// The bits of each of the kernel's parameters. Those above its width do not count.
+    /// The bits of each of the kernel's parameters. Bits above a parameter's width are ignored.
     pub parameters: Vec<u64>,
 }
 
@@ -62,21 +62,21 @@ impl Launch {
     pub const MOST_WORKGROUPS: usize = i32::MAX as usize;
 }
 
-/// A memory that a back end makes on its own device, for one call.
+/// A memory that a back end allocates on its device for one call on host data.
 #[derive(Clone, Copy, Debug)]
 pub enum Staged<'a> {
-    /// A copy of these bytes.
+    /// Filled with these bytes before the launches.
     Input(&'a [u8]),
-    /// This many bytes, which are handed back.
+    /// This many bytes, copied back to the host after the launches.
     Output(usize),
-    /// A copy of these bytes, which is handed back.
+    /// Filled with these bytes before the launches, and copied back after them.
     Updated(&'a [u8]),
-    /// This many bytes.
+    /// This many bytes, which are never copied.
     Scratch(usize),
 }
 
 impl<'a> Staged<'a> {
-    /// Its size.
+    /// The size of the memory, in bytes.
     pub fn bytes(self) -> usize {
         match self {
             Self::Input(bytes) | Self::Updated(bytes) => bytes.len(),
@@ -84,12 +84,12 @@ impl<'a> Staged<'a> {
         }
     }
 
-    /// What it starts with, if that matters.
+    /// The bytes that the memory is filled with, if any.
     pub fn initial(self) -> Option<&'a [u8]> {
         if let Self::Input(bytes) | Self::Updated(bytes) = self { Some(bytes) } else { None }
     }
 
-    /// Whether its bytes are handed back.
+    /// Whether the memory is copied back to the host.
     pub(crate) fn is_returned(self) -> bool {
         matches!(self, Self::Output(_) | Self::Updated(_))
     }
@@ -109,7 +109,7 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// Zeros on the host, or the failure to find room for them.
+    /// Allocates `bytes` zeros on the host, or fails with `Failure::Memory`.
     pub fn zeros(bytes: usize) -> Result<Vec<u8>, Self> {
         let mut zeros = Vec::new();
         zeros.try_reserve_exact(bytes).map_err(|_| Self::Memory(format!("no host memory for {bytes} bytes")))?;

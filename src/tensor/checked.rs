@@ -16,14 +16,14 @@ pub(crate) struct CheckedReduce {
     pub op: Op,
     pub space: Space,
     pub input: Array,
-    /// Each output has this layout.
+    /// The layout of the output. A reducer with two results has two outputs, both with this layout.
     pub output: Array,
-    /// Whether the caller has laid out several results, even if in row-major order.
+    /// Whether the caller gave output strides, even row-major ones, and some axis is kept for them to apply to.
     pub has_output_strides: bool,
     pub correction: f64,
     pub threads: usize,
     order: Order,
-    /// The input and an output.
+    /// The operands for the input and for one output. [`program`](Self::program) copies their strides.
     operands: [Operand; 2],
 }
 
@@ -65,7 +65,7 @@ impl CheckedReduce {
         }
     }
 
-    /// The signature of the reduction's own program.
+    /// The signature of the ordinary program for `op`, with one input and an output for each result.
     pub fn signature(self, uniforms: Uniforms) -> Signature {
         let Self { op, space, input, output, .. } = self;
         Signature {
@@ -84,7 +84,8 @@ impl Reduce {
     pub(crate) fn lower(&self) -> Result<Lowered, Error> {
         let checked = CheckedReduce::new(self)?;
         let reducer = checked.op.reducer(checked.input.dtype, checked.output.dtype);
-        let finish_parameters = reducer.finish_parameters.iter().map(|&total| (total, checked.correction)).collect();
+        let finish_parameters =
+            reducer.finish_parameters.iter().map(|&parameter| (parameter, checked.correction)).collect();
         let (program, threads) = (checked.program(reducer), checked.threads);
         let signature = checked.signature(Uniforms { finish_parameters, ..Uniforms::default() });
         Ok(Lowered { program, signature, threads, target: self.target })

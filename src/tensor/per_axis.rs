@@ -1,4 +1,5 @@
-//! One number for each axis. Making, moving and comparing these is a good part of a cached call.
+//! A short list with one number for each axis. It is tuned for speed, because building and comparing these lists takes
+//! much of the time of a `compile` that hits the cache.
 
 use std::ops::Deref;
 use std::{array, fmt};
@@ -7,7 +8,7 @@ use smallvec::SmallVec;
 
 const USUAL_RANK: usize = 5;
 
-/// Needs no allocation at the usual ranks, and no call of `memcpy` or `memcmp`.
+/// Up to `USUAL_RANK` entries, building or comparing one neither allocates nor calls `memcpy` or `memcmp`.
 #[derive(Clone, Eq)]
 pub(super) struct PerAxis<T>(SmallVec<[T; USUAL_RANK]>);
 

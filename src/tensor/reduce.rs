@@ -1,4 +1,4 @@
-//! The description of a tensor reduction.
+//! The [`Reduce`] builder. It only records what the user asks for; `checked.rs` validates and lowers that description.
 
 use std::hash::{Hash, Hasher};
 
@@ -10,10 +10,10 @@ use crate::{DType, Error, Explanation, Op, Order, Target};
 
 static KERNELS: Cache<Reduce, Kernel> = Cache::new(Holds::Problems);
 
-/// A reduction over some axes of a tensor. Building one is cheap, and mistakes are reported by
-/// [`compile`](Self::compile).
+/// Describes a reduction over some axes of a tensor. The builder's methods are cheap and never fail;
+/// [`compile`](Self::compile) reports any mistake.
 ///
-/// A tensor has at most 16 axes, and neither its elements nor the bytes that it spans may number 2^56.
+/// A tensor may have up to 16 axes. It must have fewer than 2^56 elements, and span fewer than 2^56 bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Reduce {
@@ -32,7 +32,8 @@ pub struct Reduce {
     pub(crate) target: Option<Target>,
 }
 
-/// Leaves out what rarely tells two problems apart: hashing is a good part of a cached call.
+/// Skips the fields that rarely tell two problems apart, because hashing takes much of the time of a `compile` that
+/// hits the cache.
 impl Hash for Reduce {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
@@ -45,7 +46,8 @@ impl Hash for Reduce {
 }
 
 impl Reduce {
-    /// Reduces all axes of a row-major tensor.
+    /// Describes `op` over a tensor of this element type and shape. By default the tensor is row-major, and all its
+    /// axes are reduced.
     #[inline(always)]
     pub fn new(op: Op, dtype: DType, shape: &[usize]) -> Self {
         Self {
@@ -65,28 +67,31 @@ impl Reduce {
         }
     }
 
-    /// The axes to reduce, in any order. Negative ones count from the end. With none, each element is reduced alone.
+    /// Sets the axes to reduce, in any order. Negative axes count from the end. With an empty list, each element is
+    /// reduced on its own.
     #[inline(always)]
     pub fn axes(mut self, axes: &[isize]) -> Self {
         self.axes = Some(PerAxis::new(axes));
         self
     }
 
-    /// The input's strides, in elements. They may be negative or zero.
+    /// Sets the input's strides, in elements. They may be negative or zero.
     #[inline(always)]
     pub fn strides(mut self, strides: &[isize]) -> Self {
         self.strides = Some(PerAxis::new(strides));
         self
     }
 
-    /// The strides of each output, in elements, one for each axis of [`Kernel::output_shape`]. The default is row-major.
+    /// Sets the strides of every output, in elements, with one for each axis of [`Kernel::output_shape`]. The default
+    /// is row-major.
     #[inline(always)]
     pub fn output_strides(mut self, strides: &[isize]) -> Self {
         self.output_strides = Some(PerAxis::new(strides));
         self
     }
 
-    /// Makes the lengths of these axes upper bounds: each call gives its own with [`Call::shape`](crate::Call::shape).
+    /// Makes these axes dynamic: their lengths become upper bounds, and each call gives its actual lengths with
+    /// [`Call::shape`](crate::Call::shape).
     ///
     /// Row-major inputs and outputs are packed for the shape of each call; strides that were given stay as they are.
     #[inline(always)]
@@ -95,49 +100,52 @@ impl Reduce {
         self
     }
 
-    /// Whether reduced axes stay in the output's shape, with length 1.
+    /// Sets whether the reduced axes stay in the output's shape, with length 1. By default they are dropped.
     #[inline(always)]
     pub fn keepdims(mut self, keepdims: bool) -> Self {
         self.keepdims = keepdims;
         self
     }
 
-    /// The type of the results. `F64` also widens the accumulator.
+    /// Sets the element type of the results. Choosing `F64` also makes the reduction accumulate in f64.
     #[inline(always)]
     pub fn output_dtype(mut self, dtype: DType) -> Self {
         self.output_dtype = Some(dtype);
         self
     }
 
-    /// What a variance takes off the number of elements before it divides. The default is 0.
+    /// Sets the correction of a variance or standard deviation, which divides by the number of elements minus
+    /// `correction`. The default is 0; 1 gives the sample variance.
     #[inline(always)]
     pub fn correction(mut self, correction: f64) -> Self {
         self.correction_bits = correction.to_bits();
         self
     }
 
-    /// The order of each result's elements. The default is [`Order::Logical`].
+    /// Sets the order in which each result's elements are combined. The default is [`Order::Logical`].
     #[inline(always)]
     pub fn order(mut self, order: Order) -> Self {
         self.order = order;
         self
     }
 
-    /// The most threads to use, from 1 to 65,536. The default is [`default_threads`](crate::default_threads).
+    /// Sets the most threads that a call may use, from 1 to 65,536. The default is
+    /// [`default_threads`](crate::default_threads).
     #[inline(always)]
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
         self
     }
 
-    /// The target. The default is the one that the environment variable `FOLDSMITH_TARGET` names, or else the best.
+    /// Sets the target to compile for. The default is the target that the environment variable `FOLDSMITH_TARGET`
+    /// names, or else the best CPU target of this machine.
     #[inline(always)]
     pub fn target(mut self, target: Target) -> Self {
         self.target = Some(target);
         self
     }
 
-    /// Plans the reduction and generates its code, or finds either in a bounded cache that all threads share.
+    /// Plans the reduction and generates its code. Both steps are cached, in bounded caches that all threads share.
     ///
     /// # Errors
     /// If the description is inconsistent or past a limit, or the target does not run here.
@@ -145,8 +153,8 @@ impl Reduce {
         self.compile_via(&|compile| compile())
     }
 
-    /// As `compile`, but a kernel that is not in the cache is made by the function that `on_miss` gets.
-    /// A binding releases its interpreter's lock around that.
+    /// Like `compile`, but on a cache miss it passes the work of compiling to `on_miss`, as a function to call. This
+    /// lets a binding release its interpreter's lock only when there is something to compile.
     #[doc(hidden)]
     pub fn compile_via(&self, on_miss: OnMiss<'_, Kernel>) -> Result<Kernel, Error> {
         KERNELS.get_or_compile(self, on_miss, Kernel::new)

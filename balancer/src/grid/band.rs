@@ -1,7 +1,7 @@
-//! Lays threads across the rows of a run whose nearest elements are far apart in its order.
+//! Lays threads across the rows of a transposed run: one whose neighbours in memory are far apart in its logical order.
 //!
-//! As on [a CPU](crate::Band), such a run is a matrix whose columns are neighbours in memory. Its rows become slots, and
-//! the team of each takes the block that starts in a *window* of [`BLOCK`] columns.
+//! As on [a CPU](crate::Band), such a run is seen as a matrix that is contiguous down each column. Each of its rows
+//! becomes a slot, whose team takes the block that starts in one *window* of [`BLOCK`] columns.
 
 use super::layout::Choice;
 use super::tuning::*;
@@ -13,9 +13,9 @@ use crate::{BLOCK, Dim, LANES, SymbolicSize, Work};
 pub struct Band {
     /// How many of the run's last dimensions count the columns.
     pub column_dims: usize,
-    /// Whether blocks start anywhere in their windows. All teams then go through two windows in step, and each leaves
-    /// out what is not its own. That rotates the lanes among its members, which pairs the same lanes by halves: so
-    /// the reducer's joins must be commutative to the bit.
+    /// Whether a block may start anywhere in its window. All teams then read two windows in step, and each skips the
+    /// elements outside its own block. That rotates the lanes among a team's members. Folding by halves still pairs the
+    /// same lanes, but may swap the two sides, so the reducer's joins must be commutative to the bit.
     pub is_staggered: bool,
 }
 
@@ -32,7 +32,8 @@ impl Band {
 }
 
 impl Choice<'_> {
-    /// A layout in bands, if neighbours in any other would each load a sector of their own.
+    /// Returns a layout in bands if, in any other layout, neighbouring threads would each load a memory sector of their
+    /// own.
     pub fn in_bands(&self) -> Option<Layout> {
         let (nearest, rows) =
             self.run.iter().map(|dim| dim.at(self.bounds)).enumerate().min_by_key(|(_, dim)| dim.distance())?;

@@ -4,10 +4,10 @@ use super::tuning::*;
 use super::{Band, MERGE_PADDING, Nest, OutputStrip, product};
 use crate::{BLOCK, Dim, LANES, SymbolicSize, Traits, Work};
 
-/// What a launch's elements are.
+/// What a launch reads as its elements: the leaves of its tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Leaf {
-    /// The input's.
+    /// Elements of the input, or of a map over the inputs.
     Elements,
     /// The states of an inner run. They are dealt into lanes, as elements are.
     States,
@@ -34,41 +34,48 @@ pub enum Arrangement {
     Bands,
 }
 
-/// Who reads what. A *slot* is `columns` adjacent results.
+/// Which thread of a workgroup reads which elements. A *slot* is `columns` adjacent results, which a thread reduces
+/// together.
 ///
-/// From the fastest to the slowest, a thread's number counts `across` slots, the `team` that shares a block, `blocks`
-/// along the run, and `stacked` more rows of slots. Each thread does that `repeats` times, for further slots.
+/// A thread's number is a row-major index into the shape `[stacked, blocks, team, across]`. Each thread does its work
+/// `repeats` times, for further slots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Layout {
     pub leaf: Leaf,
     pub arrangement: Arrangement,
+    /// The number of results in a slot.
     pub columns: usize,
+    /// The number of adjacent slots that consecutive threads take.
     pub across: usize,
+    /// The number of threads that share one block.
     pub team: usize,
+    /// The number of consecutive blocks of the run that a workgroup takes.
     pub blocks: usize,
+    /// The number of groups of `across` slots that a workgroup takes at once.
     pub stacked: usize,
     pub repeats: usize,
     /// The elements in a block.
     pub block: usize,
-    /// The lanes that it is dealt into. A member of a team has `vector` adjacent ones, and again after the others'.
+    /// The number of lanes in a block.
     pub lanes: usize,
+    /// The number of adjacent lanes that a member of a team takes. Its next ones are `team * vector` lanes further on.
     pub vector: usize,
     /// The fewest and the most elements in a block that has any.
     pub counts: [usize; 2],
-    /// Whether some block of some call has none.
+    /// Whether any block may be empty in any call.
     pub may_be_empty: bool,
-    /// The elements in a load.
+    /// The number of elements that one load instruction reads.
     pub load: usize,
-    /// Whether neighbours use up each sector that they load, so that no cache need keep it.
+    /// Whether neighbouring threads use the whole of each sector that they load, so that it need not stay in a cache.
     pub reads_once: bool,
     /// The results that may be stored at once.
     pub store: usize,
     /// Whether states are small enough for shuffles.
     pub shuffles: bool,
-    /// If the slots are rows of the run.
+    /// Set if the slots are the rows of a transposed run.
     pub band: Option<Band>,
-    /// If slots count along the output first.
+    /// Set if slots are numbered along the output first.
     pub strip: Option<OutputStrip>,
     /// The length of the inner run that makes each element, if there is one.
     pub nested: Option<usize>,
@@ -116,7 +123,7 @@ fn floor_power(value: usize) -> usize {
     1 << value.max(1).ilog2()
 }
 
-/// A launch that has no layout yet.
+/// The facts about a launch from which its layout is chosen.
 pub(super) struct Choice<'a> {
     pub kept: &'a [Dim<SymbolicSize>],
     pub run: &'a [Dim<SymbolicSize>],
@@ -127,14 +134,15 @@ pub(super) struct Choice<'a> {
     pub traits: Traits,
     pub leaf: Leaf,
     pub work: Work,
-    /// Of what is read, in elements.
+    /// The alignment of the array that is read, in elements.
     pub alignment: usize,
     pub most_threads: usize,
     pub processors: usize,
 }
 
 impl Choice<'_> {
-    /// Gives threads as much as they can take, or less if they are then too few and that costs no further launch.
+    /// Gives each thread as many elements as it can hold. If that leaves too few threads to fill the GPU, it gives each
+    /// fewer, as long as that does not add a launch.
     pub fn best(&self) -> Layout {
         let traits = self.traits;
         let mut budget = floor_power(if self.leaf == Leaf::Subtrees {
@@ -184,7 +192,8 @@ impl Choice<'_> {
         x.len > 1 && (self.len == 1 || x.distance() < along.distance())
     }
 
-    /// Whether the run takes turns among a few far streams. Each team loads a line of each, so one is better than two.
+    /// Whether the run alternates between a few streams that are far apart. Each team loads a cache line from every
+    /// stream, so one large team is better than two small ones.
     fn is_interleaved(&self) -> bool {
         let along = self.along().at(self.bounds);
         along.len as usize <= INTERLEAVED_STREAMS
@@ -210,7 +219,7 @@ impl Choice<'_> {
         )
     }
 
-    /// One thread for one block of one result.
+    /// The simplest layout, from which the others start: one thread for one block of one result.
     pub fn plain(&self, arrangement: Arrangement) -> Layout {
         Layout {
             leaf: self.leaf,
@@ -236,7 +245,7 @@ impl Choice<'_> {
         }
     }
 
-    /// For threads that take about `budget` elements each.
+    /// The layout in which each thread takes about `budget` elements.
     fn with_budget(&self, budget: usize) -> Layout {
         let mut layout = match (self.leaf, self.is_across()) {
             (Leaf::Subtrees, is_across) => self.subtrees(budget, is_across),
@@ -247,7 +256,8 @@ impl Choice<'_> {
         self.fill_workgroup(layout, budget)
     }
 
-    /// Short lengths are compiled in. Longer ones only to a whole round of lanes, so that many share a kernel.
+    /// Computes [`Layout::counts`]. A short length is compiled in exactly. A longer one is rounded to a multiple of the
+    /// lanes, so that many lengths share a kernel.
     fn counts(&self, layout: &Layout) -> [usize; 2] {
         let (len, block, total) = (self.len, layout.block, product(self.run));
         match total.known() {
@@ -378,7 +388,7 @@ impl Choice<'_> {
         Layout { load, ..layout }
     }
 
-    /// Puts further blocks, and then further slots, beside the first.
+    /// Grows the workgroup to a good size: first with more blocks of the run, and then with more slots.
     fn fill_workgroup(&self, mut layout: Layout, budget: usize) -> Layout {
         let bytes = layout.thread_elements() * self.traits.element.bytes();
         let is_light = self.leaf == Leaf::Subtrees || bytes <= LEAST_THREAD_BYTES / 2;

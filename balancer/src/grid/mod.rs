@@ -1,8 +1,9 @@
-//! Plans a problem for a GPU: groups become workgroups, and their threads become lanes.
+//! Plans a problem for a GPU, as a sequence of kernel launches. A *workgroup* is what CUDA calls a thread block, and a
+//! *subgroup* is a warp.
 //!
-//! Each run of the problem takes a [`LaunchPlan`] over its elements, in which a workgroup owns a *chunk*: a subtree of the
-//! order, for some results. If the run is longer than a chunk, further launches merge the stored states of its chunks.
-//! So no workgroup ever waits for another.
+//! Each run of the problem gets a [`LaunchPlan`]. In that launch, a workgroup reduces one *chunk* of the run for some
+//! results; a chunk is a subtree of the order. If the run is longer than a chunk, each workgroup stores its states, and
+//! further launches merge them. So no workgroup ever waits for another.
 
 mod band;
 mod describe;
@@ -29,12 +30,12 @@ pub const SCRATCH_ALIGNMENT: usize = 256;
 /// The states of a row of chunks are padded to a multiple of this, so that they can be loaded as vectors.
 const MERGE_PADDING: usize = 4;
 
-/// What a plan may rely on.
+/// The properties of the GPU, and of the input's address, that a plan may rely on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Device {
     /// The most threads in a workgroup: a power of two, and at least 256.
     pub most_threads: usize,
-    /// Its multiprocessors, roughly.
+    /// The approximate number of multiprocessors.
     pub processors: usize,
     /// A power of two that divides the address of the input, in elements.
     pub alignment: usize,
@@ -45,7 +46,7 @@ pub struct Device {
 pub struct Grid {
     /// Never empty.
     pub launches: Vec<LaunchPlan>,
-    /// What any call needs, from an aligned address.
+    /// The scratch that any call needs, if it starts at a multiple of [`SCRATCH_ALIGNMENT`].
     pub scratch_bytes: usize,
 }
 
@@ -56,9 +57,10 @@ pub struct LaunchPlan {
     pub kept: Vec<Dim<SymbolicSize>>,
     /// The dimensions of the run.
     pub run: Vec<Dim<SymbolicSize>>,
-    /// The inner run whose states are its elements, if it folds that too.
+    /// A short inner run that this launch also folds. Each of its states is one element of `run`.
     pub nest: Option<Nest>,
-    /// The elements of the run that each of this launch's own stands for.
+    /// How many elements of the run each element of this launch stands for. It is 1 unless the launch merges the states
+    /// of chunks.
     pub covered: usize,
     /// The states that it reads, or `None` for the input.
     pub source: Option<Columns>,
@@ -66,7 +68,7 @@ pub struct LaunchPlan {
     pub sink: Option<Columns>,
     /// If the run is longer than a chunk, the step from one chunk's states to the next's.
     pub chunk_step: Option<usize>,
-    /// Who reads what.
+    /// Which thread reads which elements.
     pub layout: Layout,
 }
 
@@ -115,14 +117,15 @@ struct Planner<'a> {
     /// The dimensions that are left, with input steps through whatever the next launch reads.
     kept: Vec<Dim<SymbolicSize>>,
     outer: Vec<Vec<Dim<SymbolicSize>>>,
-    /// Until the first launch takes it.
+    /// The nested run, until the first launch takes it.
     nest: Option<Nest>,
     problem: &'a Problem,
     device: Device,
 }
 
 impl Planner<'_> {
-    /// If the launch leaves several states for each result, returns their chunk and their step.
+    /// Plans one launch over `run`. If that leaves several states for each result, returns how many of the launch's
+    /// elements each state covers, and the step between those states in scratch.
     fn add_launch(&mut self, run: Vec<Dim<SymbolicSize>>, covered: usize) -> Option<(usize, usize)> {
         let source = self.grid.launches.last().and_then(|launch| launch.sink);
         let (nest, problem) = (self.nest.take(), self.problem);
@@ -135,7 +138,8 @@ impl Planner<'_> {
             }
         };
         let (bounds, is_last_run) = (&problem.bounds[..], self.outer.is_empty());
-        // Only the first launch has points, and only the last has results.
+        // Only the first launch reads operands at each point, and only the last one reads or writes them for each
+        // result.
         let read = if source.is_none() { problem.operands.per_point() } else { Vec::new() };
         let read_and_finished: Vec<&Strides> = read.iter().copied().chain(&problem.operands.per_result).collect();
         let mut others: Vec<&mut Dim<SymbolicSize>> = self.outer.iter_mut().flatten().chain(&mut self.kept).collect();

@@ -16,7 +16,8 @@ pub struct Nest {
 }
 
 impl Nest {
-    /// Removes the innermost of `runs`, if there is another and it pays.
+    /// Removes the innermost of `runs` and returns it as a nest, if there is an outer run and the inner one is short
+    /// enough.
     pub(super) fn take(runs: &mut Vec<Vec<Dim<SymbolicSize>>>, problem: &Problem) -> Option<Self> {
         let bounds = &problem.bounds;
         let [.., outer, inner] = &runs[..] else { return None };

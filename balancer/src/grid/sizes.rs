@@ -1,10 +1,13 @@
-//! The numbers of a launch: those that are compiled into its kernel, and those of a call.
+//! The lengths and steps of a launch. Some are compiled into its kernel, and each call passes the others as parameters.
 
 use super::tuning::KNOWN_STEP;
 use super::{LaunchPlan, product};
 use crate::{Dim, SymbolicSize};
 
-/// All that a kernel needs to find its points, and the stored states that it reads and writes. Steps are in elements.
+/// The lengths and steps by which a kernel finds its points and its stored states. Steps are in elements.
+///
+/// `T` is `isize` for a call's values, `Option<isize>` for the values that are compiled in, and an IR value while the
+/// kernel is written.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Sizes<T> {
     /// The number of slots.
@@ -17,16 +20,16 @@ pub struct Sizes<T> {
     pub chunk_step: T,
     /// The elements of the run.
     pub len: T,
-    /// The last length counts slots. No length is 0.
+    /// The kept dimensions. The length of the last is in slots, not in results. No length is 0.
     pub kept: Vec<Dim<T>>,
-    /// No length is 0.
+    /// The run's dimensions. No length is 0.
     pub run: Vec<Dim<T>>,
     /// The nested run, or one of a single element.
     pub nested: Dim<T>,
 }
 
 impl<T: Copy> Sizes<T> {
-    /// Changes each number, always in the same order.
+    /// Applies `change` to each number. The order is fixed, and is that of the kernel's parameters.
     pub fn map<U>(&self, mut change: impl FnMut(T) -> U) -> Sizes<U> {
         let [slots, tiles, chunks, chunk_step, len] =
             [self.slots, self.tiles, self.chunks, self.chunk_step, self.len].map(&mut change);
@@ -38,7 +41,7 @@ impl<T: Copy> Sizes<T> {
         Sizes { slots, tiles, chunks, chunk_step, len, kept, run, nested: change_dim(&self.nested) }
     }
 
-    /// The numbers, in that order.
+    /// The numbers, in the order of [`map`](Self::map).
     pub fn to_vec(&self) -> Vec<T> {
         let mut all = Vec::new();
         self.map(|number| all.push(number));
@@ -46,7 +49,7 @@ impl<T: Copy> Sizes<T> {
     }
 }
 
-/// An array's first place, and its step along each dimension of a launch, in elements.
+/// How a launch addresses one array: the offset of its first point, and its step along each dimension, in elements.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Track<T> {
@@ -75,7 +78,7 @@ impl LaunchPlan {
         self.nest.map_or(Dim::in_place(SymbolicSize::ONE), |nest| nest.dim)
     }
 
-    /// What is worth compiling in, among what no call changes.
+    /// The sizes to compile into the kernel: those that no call changes and that make it faster. The others are `None`.
     pub fn known_sizes(&self) -> Sizes<Option<isize>> {
         let small = |term: SymbolicSize| term.known().filter(|value| value.unsigned_abs() <= KNOWN_STEP);
         let steps = |dim: &Dim<SymbolicSize>, len| Dim {

@@ -1,4 +1,5 @@
-//! Numbers the slots of a short run so that stores fill their sectors, though the results are transposed against the input.
+//! Orders the slots of a short run whose output is transposed against its input, so that stores fill whole memory
+//! sectors.
 //!
 //! Threads then lie in two directions: first along a *strip* of neighbours in the output, and then along the input.
 
@@ -6,17 +7,18 @@ use super::tuning::*;
 use super::{Layout, product};
 use crate::{Dim, SymbolicSize};
 
-/// The slots that count fastest.
+/// A strip of slots that are neighbours in the output, and that get consecutive numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct OutputStrip {
     /// The kept dimension that they lie along, which is not the last.
     pub dim: usize,
-    /// How many they are: a power of two. The dimension's last strip may reach past its end.
+    /// The number of slots in a strip, which is a power of two. The dimension's last strip may reach past its end.
     pub len: usize,
 }
 
 impl Layout {
-    /// Takes a strip, if too many slots lie between neighbours in the output, and results have few `elements`.
+    /// Lays the slots in strips, if each result has few `elements` and many slots would otherwise lie between
+    /// neighbours in the output.
     pub(super) fn lay_in_strips(
         &mut self,
         kept: &[Dim<SymbolicSize>],

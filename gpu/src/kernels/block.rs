@@ -1,4 +1,5 @@
-//! Turns a block into a state. Tuples here hold one fold or state for each column, one after the other.
+//! Reduces one block to a state. A thread may work on several columns, so each tuple here holds the fold or the state
+//! of every column, one after the other.
 
 use foldsmith_jit::reducer::{BlockInfo, Pass, Reducer, SAMPLES};
 use foldsmith_jit::scalar::{Function, Type};
@@ -8,10 +9,10 @@ use super::tile::Points;
 use crate::blocks::{Pairing, Team};
 use crate::ir::{Builder, Tuple, Value};
 
-/// Yields the thread's element at a distance, for a column.
+/// Returns one of the thread's elements, given its distance along the run from the thread's first, and its column.
 pub(super) type Elements<'a, 'b> = dyn FnMut(usize, usize) -> Tuple<'b> + 'a;
 
-/// Applies a function of two tuples to two lists of such tuples.
+/// Applies `join` to each pair of corresponding tuples in `left` and `right`.
 pub(super) fn join_each<'b>(b: &'b Builder, join: &Function, left: &[Value<'b>], right: &[Value<'b>]) -> Tuple<'b> {
     let words = join.results().len();
     left.chunks(words)
@@ -25,6 +26,7 @@ pub(super) fn sample_len(len: Value<'_>, if_empty: usize) -> Value<'_> {
     SAMPLES.iter().rev().fold(len.number(if_empty), |shorter, &sample| len.lt(sample).select(shorter, sample))
 }
 
+/// One block of a run, and the team of threads that reduces it.
 pub(super) struct Block<'a, 'b> {
     pub reducer: &'a Reducer,
     pub points: &'a Points<'b>,
@@ -32,8 +34,8 @@ pub(super) struct Block<'a, 'b> {
 }
 
 impl<'b> Block<'_, 'b> {
-    /// `indices` gives a column's first index among the reduced axes, and the step to the next. Only the team's first
-    /// member gets the states.
+    /// Runs the reducer's passes over the block. Only the team's first member gets the states. `indices` gives the
+    /// row-major index of a column's first element among the reduced axes, and the step to the next.
     pub fn fold(&self, elements: &mut Elements<'_, 'b>, indices: impl Fn(usize) -> [Value<'b>; 2]) -> Tuple<'b> {
         let (points, passes) = (self.points, &self.reducer.passes);
         let (b, columns) = (points.b, points.layout.columns);
@@ -47,7 +49,7 @@ impl<'b> Block<'_, 'b> {
         };
         let close = |number: usize, folds: &[Value<'b>], contexts: &[Value<'b>]| {
             let close_column = |column: usize| {
-                let block_info = self.reducer.block_info.iter().map(|fact| match *fact {
+                let block_info = self.reducer.block_info.iter().map(|info| match *info {
                     BlockInfo::Count(ty) => points.count.bitcast(Type::I32).convert(ty),
                     BlockInfo::FirstIndex => indices(column)[0].resize(Type::I64),
                     BlockInfo::IndexStep => indices(column)[1].resize(Type::I64),
@@ -60,8 +62,8 @@ impl<'b> Block<'_, 'b> {
         run_passes(b, self.team, passes, points.exist, fold, close)
     }
 
-    /// The fold of each of the thread's lanes, by rounds of the team and then by place in the vector. An exact
-    /// reducer needs only one.
+    /// Steps through the thread's elements, and returns the fold of each of its lanes, indexed by round and then by
+    /// position in the vector. A round is `team * vector` lanes. An exact reducer uses a single lane.
     fn step_lanes(&self, pass: &Pass, elements: &mut Elements<'_, 'b>, contexts: &[Tuple<'b>]) -> Vec<Vec<Tuple<'b>>> {
         let (points @ &Points { b, layout, count, .. }, words) = (self.points, pass.identity.len());
         let identity = b.constants(&pass.identity).repeat(layout.columns);
@@ -104,7 +106,7 @@ impl<'b> Block<'_, 'b> {
         Pairing::Halves.join(joined.chunks(joined.len() / places).map(<[_]>::to_vec).collect(), join)
     }
 
-    /// For a thread whose elements are the states of neighbouring subtrees.
+    /// Merges the thread's elements pairwise, when they are the states of neighbouring subtrees.
     pub fn merge(&self, elements: &mut Elements<'_, 'b>) -> Tuple<'b> {
         let points @ &Points { b, layout, .. } = self.points;
         let identity = b.constants(&self.reducer.identity).repeat(layout.columns);

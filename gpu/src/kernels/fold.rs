@@ -1,6 +1,8 @@
-//! The kernel of a launch. It has no loop: a thread loads its part of one block into registers, its team folds that
-//! block, and the workgroup merges its blocks. If the workgroup holds whole rows, later stages and the write use the
-//! same registers again.
+//! The kernel that runs one launch of a program. It has no loop: a thread loads its part of one block into registers,
+//! its team folds that block, and the workgroup merges its blocks. If the workgroup holds whole rows, later stages and
+//! the write use the same registers again.
+//!
+//! [`Layout`] says which thread takes which elements, and defines *slot* and *team*.
 
 use foldsmith_balancer::Dim;
 use foldsmith_balancer::grid::tuning::{LOADS_AHEAD, VECTOR_BYTES, WAITING_ELEMENTS};
@@ -15,47 +17,51 @@ use super::tile::{Points, Tile, coordinates, moved};
 use crate::blocks::{Form, Pairing, Team};
 use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value};
 
-/// Its buffers hold the stored states that it reads, those that it writes, and then its operands. Its parameters are
-/// the pitches of [those states](super::bind_columns), the sizes that are not known, and then the operands' own.
+/// Everything that the kernel of one launch is specialised on.
+///
+/// The kernel's buffers are the stored states that it reads, those that it writes, and then its operands. Its
+/// parameters are the pitches of [those states](super::bind_columns), the sizes that are not compiled in, the operands'
+/// steps that are not, and last the uniforms.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Fold {
-    /// Who reads what.
+    /// Which thread reads which elements.
     pub layout: Layout,
     /// The sizes that are compiled in.
     pub known: Sizes<Option<isize>>,
-    /// `U32` or `U64`, in which indices wrap.
+    /// The type of index arithmetic, which wraps: `U32` or `U64`.
     pub index: Type,
     /// The program's operands, with `None` for those that this launch does not use.
     pub operands: Vec<Option<Operand>>,
     /// The types of the values that are the same for a whole call.
     pub uniforms: Vec<Type>,
-    /// The reductions, in order. One that reads or writes stored states is the only one.
+    /// The reductions, in order. A launch that reads or writes stored states has only one.
     pub stages: Vec<FoldStage>,
-    /// What is stored for each point afterwards.
+    /// The outputs that are stored at each point, after the reductions.
     pub write: Option<Store>,
 }
 
 /// A launch's part of one reduction.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FoldStage {
-    /// Yields the elements. `None` if they are stored states.
+    /// Computes the element at each point. It is `None` if the elements are states that an earlier launch stored.
     pub map: Option<Bound>,
-    /// Takes those elements.
+    /// Reduces those elements.
     pub reducer: Reducer,
     /// Turns a row's state into results. `None` if the state is stored for a later launch.
     pub finish: Option<Store>,
 }
 
-/// What a thread has opened for one of its slots.
+/// A thread's access to the operands and states of one of its slots.
 struct Slot<'a, 'b> {
-    /// The stored states that are its elements.
+    /// The stored states that the slot reduces, if an earlier launch left some.
     states: Option<Tile<'b>>,
+    /// Reads and writes the operands at each of the thread's points.
     at_points: Reader<'a, 'b>,
-    /// Only the first of a row's threads has results.
+    /// Reads and writes the operands once for each result. Only the first of a row's threads does so.
     at_results: Reader<'a, 'b>,
 }
 
-/// One kind of step, along each dimension.
+/// The track that consists of one of the steps in each `Dim`: its input, output or index step.
 fn track<T: Copy>(sizes: &Sizes<T>, origin: T, step: fn(&Dim<T>) -> T) -> Track<T> {
     let [kept, run] = [&sizes.kept, &sizes.run].map(|dims| dims.iter().map(step).collect());
     Track { origin, kept, run, nested: step(&sizes.nested) }
@@ -70,7 +76,7 @@ impl Fold {
         Builder::build(self.layout.threads(), subgroups, |b| self.emit(b))
     }
 
-    /// `members` threads, the nearest of which are `stride` apart.
+    /// A team of `members` threads, whose thread numbers are `stride` apart.
     fn team(&self, members: usize, stride: usize) -> Team {
         Team { members, stride, form: if self.layout.shuffles { Form::Shuffles } else { Form::Memory } }
     }
@@ -110,7 +116,8 @@ impl Fold {
             self.start_loading(&arguments, &sizes, &sources, points, has_state)
         };
         let slots: Vec<Slot> = (0..layout.repeats).map(open).collect();
-        // Two passes and a write keep their elements in registers anyway, and wide loads are 1.1 times slower if they wait.
+        // Issue all pending loads now if their values stay in registers anyway, as with two passes or a write. Do the
+        // same for wide loads, which are 1.1 times slower if they are delayed.
         if layout.reads_once || self.holds_block() || (self.write.is_some() && first.is_some()) {
             b.issue_loads();
         }
@@ -194,7 +201,7 @@ impl Fold {
         }
     }
 
-    /// The state of the workgroup's chunk for each column, which only the first of a row's threads gets.
+    /// Reduces the workgroup's chunk to a state for each column. Only the first of a row's threads gets the states.
     fn reduce<'b>(&self, stage: &FoldStage, sizes: &Sizes<Value<'b>>, slot: &mut Slot<'_, 'b>) -> Vec<Tuple<'b>> {
         let (points, reducer, layout) = (&slot.at_points.points.clone(), &stage.reducer, &self.layout);
         let b = points.b;

@@ -6,21 +6,23 @@ use foldsmith_jit::scalar::Type;
 
 use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value, Variable};
 
-/// Its buffers are the sources and the destination. Its parameters are the slots in all and in a row, the two row
-/// steps, the distance between sources, and the rounds of the loop.
+/// Everything that the kernel is specialised on.
+///
+/// Its buffers are the sources and the destination. Its parameters are the number of slots in all and in one row, the
+/// row steps of the sources and of the destination, the distance between sources, and the number of loop iterations.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Combine {
     /// The operator and the types.
     pub fold: InOrder,
     /// Whether the destination is the first term.
     pub accumulates: bool,
-    /// The sources before the loop: from 1 to [`ROUND`](Self::ROUND).
+    /// The number of sources that are combined before the loop, from 1 to [`ROUND`](Self::ROUND).
     pub first_sources: usize,
-    /// Whether there are more.
+    /// Whether a loop over further sources follows.
     pub loops: bool,
     /// The adjacent columns in a slot, which is one load.
     pub columns: usize,
-    /// `U32` or `U64`.
+    /// The type of index arithmetic: `U32` or `U64`.
     pub index: Type,
 }
 

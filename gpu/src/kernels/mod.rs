@@ -1,4 +1,7 @@
-//! The kernels that plans ask for, written once for every reducer and device.
+//! The kernels that plans ask for, each written once in the subgroup IR for all reducers and devices.
+//!
+//! [`Fold`] runs every program over a tensor. `ragged` has the kernels for rows of unequal length, `ranges` copies
+//! ranges, and `in_order` serves the 2D reducer and the accumulator.
 
 mod block;
 mod fold;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::tile::{Points, Tile};
 use crate::ir::{Array, Builder, Tuple, Value};
 
-/// A function, and the operands that its results go to.
+/// A function, and the operands that its results are stored to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Store {
@@ -15,7 +15,7 @@ pub struct Store {
     pub outputs: Vec<usize>,
 }
 
-/// Something with a value at each point.
+/// An operand of the program, as one launch's kernel sees it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Operand {
     /// The type of its elements.
@@ -36,7 +36,7 @@ pub enum Role {
     Input { is_streamed: bool },
     /// In a buffer that gets `words` values for each point, `word_step` elements apart.
     Output { words: usize, word_step: isize },
-    /// Nowhere: each is the place that an element would have.
+    /// Not stored: the value at a point is the offset that the strides give, which makes it an index.
     Coordinate,
     /// In registers, from the stage that computes one for each row to the stages after it.
     RowValue,
@@ -76,7 +76,7 @@ impl<'a, 'b> Arguments<'a, 'b> {
     }
 }
 
-/// The operands at some points. Each is loaded once, however many functions read it.
+/// Reads and writes the operands at a thread's points. Each value is loaded once, however many functions read it.
 pub(super) struct Reader<'a, 'b> {
     arguments: &'a Arguments<'a, 'b>,
     pub points: Points<'b>,
@@ -106,11 +106,11 @@ impl<'a, 'b> Reader<'a, 'b> {
         }
     }
 
-    /// The results of a function that has been prepared, at one point.
-    pub fn call(&mut self, function: &Bound, held: &[Value<'b>], distance: usize, column: usize) -> Tuple<'b> {
+    /// Evaluates `function` at one point, after [`prepare`](Self::prepare). `state` supplies its state words.
+    pub fn call(&mut self, function: &Bound, state: &[Value<'b>], distance: usize, column: usize) -> Tuple<'b> {
         let b = self.points.b;
         let argument = |(source, ty): (Source, Type)| match source {
-            Source::StateWord(word) => held[word],
+            Source::StateWord(word) => state[word],
             Source::Uniform(number) | Source::UserScalar(number) => self.arguments.uniforms[number],
             Source::Operand(number) => match self.tiles.get_mut(&number) {
                 Some(tile) => {
@@ -122,12 +122,12 @@ impl<'a, 'b> Reader<'a, 'b> {
         b.call(&function.function, &function.parameters().map(argument).collect::<Tuple>())
     }
 
-    /// Computes a function that has been prepared, with `held` for each column, and stores its results at every point.
-    pub fn store(&mut self, store: &Store, held: &[Tuple<'b>]) {
+    /// Evaluates a prepared function at every point, and stores its results. `states` has the state of each column.
+    pub fn store(&mut self, store: &Store, states: &[Tuple<'b>]) {
         // Each value is computed just before its first store, so that few wait in registers.
         let mut results: FxHashMap<(usize, usize), Tuple<'b>> = FxHashMap::default();
         let mut result = |reader: &mut Self, distance: usize, column: usize, word: usize| {
-            let compute = || reader.call(&store.function, &held[column], distance, column);
+            let compute = || reader.call(&store.function, &states[column], distance, column);
             results.entry((distance, column)).or_insert_with(compute)[word]
         };
         let mut first = 0;
@@ -135,7 +135,7 @@ impl<'a, 'b> Reader<'a, 'b> {
             let &(&Operand { role: Role::Output { words, word_step }, .. }, Some(array), _) =
                 self.arguments.operand(number)
             else {
-                let values = (0..held.len()).map(|column| result(self, 0, column, first)).collect();
+                let values = (0..states.len()).map(|column| result(self, 0, column, first)).collect();
                 self.row_values.insert(number, values);
                 first += 1;
                 continue;

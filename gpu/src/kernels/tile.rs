@@ -1,4 +1,7 @@
-//! One thread's elements of an array, for one slot: where they are, and their loads and stores.
+//! One thread's elements of an array, for one slot: their addresses, and their loads and stores.
+//!
+//! An element is named by its *distance* along the run from the thread's first element, and by its *column*, which is
+//! its result's position in the slot. Both are known when the kernel is written.
 
 use foldsmith_balancer::grid::{Layout, Leaf, Track};
 use rustc_hash::FxHashMap;
@@ -10,23 +13,23 @@ use crate::ir::{Array, Builder, Packet, Tuple, Value};
 pub(super) struct Points<'b> {
     pub b: &'b Builder,
     pub layout: Layout,
-    /// Of the first result, along each kept dimension.
+    /// The coordinates of the first result, along each kept dimension.
     pub coordinates: Tuple<'b>,
     pub run_lens: Tuple<'b>,
-    /// Whether there are any.
+    /// Whether the thread has any points. It may lie past the last slot, or past the end of the run.
     pub exist: Value<'b>,
-    /// The place in the run of the block's first element, or in a band of its window's.
+    /// The position in the run of the block's first element. In a band, it is that of the window's first element.
     pub start: Value<'b>,
-    /// The elements from there to the block, as a `U32`.
+    /// The number of elements from `start` to the block, as a `U32`. It is 0 except in a staggered band.
     pub lead: Value<'b>,
-    /// The elements of the block, as a `U32`.
+    /// The number of elements in the block, as a `U32`.
     pub count: Value<'b>,
     /// The distance from `start` to the thread's first element, as a `U32`.
     pub first: Value<'b>,
 }
 
 impl<'b> Points<'b> {
-    /// The results alone, for the threads where `exist` holds.
+    /// One point for each result, in the threads where `exist` is true.
     pub fn results(&self, exist: Value<'b>) -> Self {
         let (layout, zero) = (
             Layout { team: 1, vector: 1, counts: [1; 2], band: None, nested: None, ..self.layout },
@@ -82,20 +85,22 @@ pub(super) fn coordinates<'b>(lens: &[Value<'b>], mut position: Value<'b>) -> Tu
     all
 }
 
-/// `start`, moved by so many of each step.
+/// Returns `start` plus the sum of each count times its step.
 pub(super) fn moved<'b>(start: Value<'b>, counts: &[Value<'b>], steps: &[Value<'b>]) -> Value<'b> {
     counts.iter().zip(steps).fold(start, |sum, (&count, &step)| sum + count * step)
 }
 
-/// Elements that are loaded or stored at once.
+/// Elements that one instruction loads or stores.
 struct Group {
-    /// The distance of the first that needs it.
+    /// The distance of the first element that uses this group.
     distance: usize,
     /// The parts of a distance, a column and a place in the nested run that are multiplied at run time.
     moved: [usize; 3],
+    /// The part of the offset that is a constant, in elements.
     offset: usize,
 }
 
+/// A thread's elements of one array, grouped into vector accesses. Loads are issued `ahead` groups before their use.
 pub(super) struct Tile<'b> {
     points: Points<'b>,
     track: Track<Value<'b>>,
@@ -199,7 +204,7 @@ impl<'b> Tile<'b> {
         self.packets[group].iter().map(|packet| packet.get(place)).collect()
     }
 
-    /// Where an element is.
+    /// The index of an element in its array.
     pub fn place(&self, distance: usize, column: usize) -> Value<'b> {
         let (group, place) = self.places[&(distance, column)];
         self.index(&self.groups[group]) + (self.groups[group].offset + place)
