@@ -21,17 +21,18 @@ use crate::{DType, Error, Input, Op, Output, Target};
 pub struct Accumulate(Reduce2d);
 
 impl Accumulate {
-    /// For a source of this type.
+    /// Describes the addition of a source whose elements have type `dtype`.
     pub fn new(dtype: DType) -> Self {
         Self(Reduce2d::new(Op::Sum, dtype).accumulate(true))
     }
 
-    /// The type of the destination: that of the source, as by default, or `F32` for `F16` and `BF16`.
+    /// Sets the destination's type. The default is the source's type. The only other choice is `F32`, for an `F16` or
+    /// `BF16` source.
     pub fn output_dtype(self, dtype: DType) -> Self {
         Self(self.0.output_dtype(dtype))
     }
 
-    /// The target, as for [`Reduce::target`](crate::Reduce::target).
+    /// Sets the target to compile for, like [`Reduce::target`](crate::Reduce::target).
     pub fn target(self, target: Target) -> Self {
         Self(self.0.target(target))
     }
@@ -50,8 +51,8 @@ impl Accumulate {
 pub struct Accumulator(pub(crate) Reducer2d);
 
 impl Accumulator {
-    /// Adds each element of `source` to that of `destination`, which must be initialised, on the calling thread.
-    /// Generated code neither locks nor allocates.
+    /// Adds each element of `source` to the matching element of `destination`, which must be initialised. It runs on
+    /// the calling thread, and generated code neither locks nor allocates.
     ///
     /// # Errors
     /// If the buffers have the wrong types, differ in length or overlap, or this thread has changed its SVE vector

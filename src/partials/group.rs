@@ -4,7 +4,8 @@ use super::{GroupRun, Reduce2d, Reducer2d, Tiling};
 use crate::error::{ensure, error};
 use crate::{Balance, Balancer, DType, Element, Error, Op, Target};
 
-/// Describes jobs whose reductions the caller's threads compute in parts, and then merge with `Sum`, `Min` or `Max`.
+/// Describes a reduction that your own threads compute in parts, such as a split-K matrix product. foldsmith assigns
+/// the parts, lays out the buffers for the partial results, and merges those with `Sum`, `Min` or `Max`.
 ///
 /// ```
 /// use foldsmith::{DType, GroupReduce, Op};
@@ -38,14 +39,14 @@ pub struct GroupReduce {
 }
 
 impl GroupReduce {
-    /// Jobs as for [`Balancer::new`], whose results lie end to end in the destination.
+    /// Describes `jobs` jobs, as [`Balancer::new`] does. Their results lie one after another in the destination.
     ///
     /// A group's first thread computes straight into the destination, and the merge adds the others' results to that.
     pub fn new(op: Op, dtype: DType, jobs: usize, job_size: usize, reduction: usize) -> Self {
         Self { merge: Reduce2d::new(op, dtype), balancer: Balancer::new(jobs, job_size, reduction), tiling: None }
     }
 
-    /// Jobs that are the tiles of a matrix, each element of which reduces `reduction` terms.
+    /// Describes one job for each tile of a matrix. Each element of the matrix reduces `reduction` terms.
     ///
     /// Every thread computes into tile buffers of its own, and the merge overwrites the destination.
     ///
@@ -76,22 +77,22 @@ impl GroupReduce {
         Self { tiling: Some(tiling), ..Self::new(op, dtype, tiling.tiles(), tiling.tile_len(), reduction) }
     }
 
-    /// See [`Balancer::threads`].
+    /// Sets the number of threads available. See [`Balancer::threads`].
     pub fn threads(self, threads: usize) -> Self {
         Self { balancer: self.balancer.threads(threads), ..self }
     }
 
-    /// The most that [`GroupReducer::scratch_len`] may be. By default there is no limit.
+    /// Limits [`GroupReducer::scratch_len`] to this many elements. By default there is no limit.
     pub fn scratch_limit(self, elements: usize) -> Self {
         Self { balancer: self.balancer.scratch_limit(elements), ..self }
     }
 
-    /// See [`Balancer::may_share`].
+    /// Sets whether several threads may split one job. See [`Balancer::may_share`].
     pub fn may_share(self, may_share: bool) -> Self {
         Self { balancer: self.balancer.may_share(may_share), ..self }
     }
 
-    /// A CPU target, as for [`Reduce::target`](crate::Reduce::target).
+    /// Sets the target of the merge, like [`Reduce::target`](crate::Reduce::target). It must be a CPU target.
     pub fn target(self, target: Target) -> Self {
         Self { merge: self.merge.target(target), ..self }
     }
@@ -99,8 +100,8 @@ impl GroupReduce {
     /// Balances the jobs and generates the code of the merge.
     ///
     /// # Errors
-    /// As [`Balancer::balance`] and [`Reduce2d::compile`] do, and if the scratch limit has no room for one buffer for
-    /// each tile.
+    /// If [`Balancer::balance`] or [`Reduce2d::compile`] would fail, or if the scratch limit is too small for one
+    /// buffer for each tile.
     pub fn compile(&self) -> Result<GroupReducer, Error> {
         if let Some(gpu) = Target::demanded(self.merge.target)?.filter(|target| target.is_gpu()) {
             return Err(error!(Target, "a group reducer merges on the caller's threads, and cannot use target {gpu}"));
@@ -127,7 +128,7 @@ impl GroupReduce {
     }
 }
 
-/// A compiled [`GroupReduce`]. It serves any number of runs, also at once.
+/// A compiled [`GroupReduce`]. It can be used for any number of runs, including concurrent ones.
 #[derive(Clone, Debug)]
 pub struct GroupReducer {
     pub(super) merge: Reducer2d,
@@ -137,7 +138,7 @@ pub struct GroupReducer {
 }
 
 impl GroupReducer {
-    /// Borrows the buffers of one run. Both may be longer than needed, and the scratch may hold anything.
+    /// Starts a run on these buffers. Both may be longer than needed, and the scratch may hold anything.
     ///
     /// # Errors
     /// If the buffers have the wrong type or are too short.
@@ -149,18 +150,18 @@ impl GroupReducer {
         GroupRun::new(self, destination, scratch)
     }
 
-    /// The elements of scratch that a run needs. With tiles this is more than [`Balance::scratch_len`], by the buffers
-    /// of each group's first thread.
+    /// The number of elements of scratch that a run needs. With tiles this is more than [`Balance::scratch_len`],
+    /// because each group's first thread needs buffers too.
     pub fn scratch_len(&self) -> usize {
         self.scratch_len
     }
 
-    /// The elements of the destination, from its first result to its last.
+    /// The number of elements that the destination must have, from its first result to its last.
     pub fn output_len(&self) -> usize {
         self.tiling.map_or(self.results(), |tiling| tiling.span())
     }
 
-    /// Who does what.
+    /// The assignment of jobs and terms to threads.
     pub fn balance(&self) -> &Balance {
         &self.balance
     }
@@ -174,7 +175,8 @@ impl GroupReducer {
         self.balance.0.workload.job_size
     }
 
-    /// The elements of one buffer for every job. The scratch is such a layer for each rank that needs one.
+    /// The number of results of all jobs together. The scratch has one layer of this size for each rank that needs a
+    /// buffer.
     pub(super) fn results(&self) -> usize {
         self.balance.0.workload.jobs * self.job_size()
     }

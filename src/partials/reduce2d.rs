@@ -45,7 +45,8 @@ pub struct Reduce2d {
 }
 
 impl Reduce2d {
-    /// Overwrites one row from one source, until told otherwise. `op` is `Sum`, `Min` or `Max`.
+    /// Creates a description for `op`, which must be `Sum`, `Min` or `Max`. By default there is one source, both row
+    /// steps are 0, and the destination is overwritten.
     pub fn new(op: Op, dtype: DType) -> Self {
         Self {
             op,
@@ -60,27 +61,31 @@ impl Reduce2d {
         }
     }
 
-    /// The number of sources, from 1 to 65,536, and the elements from the start of each to the start of the next.
+    /// Sets the number of sources, from 1 to 65,536, and the distance in elements from the start of one to the start of
+    /// the next.
     pub fn sources(self, count: usize, distance: usize) -> Self {
         Self { sources: count, source_distance: distance, ..self }
     }
 
-    /// The elements from the start of a row to the start of the next, in a source and in the destination.
+    /// Sets the distance in elements from the start of one row to the start of the next, in a source and in the
+    /// destination.
     pub fn row_steps(self, source: usize, destination: usize) -> Self {
         Self { source_row_step: source, destination_row_step: destination, ..self }
     }
 
-    /// Whether the destination is the first term. By default it is overwritten, and never read.
+    /// Sets whether the destination's old value is the first term. By default the destination is overwritten, and never
+    /// read.
     pub fn accumulate(self, accumulate: bool) -> Self {
         Self { accumulate, ..self }
     }
 
-    /// The type of the destination: that of the sources, as by default, or `F32` for `F16` and `BF16`.
+    /// Sets the destination's type. The default is the sources' type. The only other choice is `F32`, for `F16` or
+    /// `BF16` sources.
     pub fn output_dtype(self, output_dtype: DType) -> Self {
         Self { output_dtype, ..self }
     }
 
-    /// The target, as for [`Reduce::target`](crate::Reduce::target).
+    /// Sets the target to compile for, like [`Reduce::target`](crate::Reduce::target).
     pub fn target(self, target: Target) -> Self {
         Self { target: Some(target), ..self }
     }
@@ -229,10 +234,11 @@ impl Reducer2d {
         Subject { problem: self.problem.problem(), target: self.target.name(), plan: format!("{sweeps} sweep(s)") }
     }
 
-    /// A whole call, where [`run_checked`](Self::run_checked) may be a piece of one.
+    /// Runs and logs a whole call. [`run_checked`](Self::run_checked) does not log, since it may be one piece of a
+    /// call.
     ///
     /// # Safety
-    /// As for that.
+    /// The same as for `run_checked`.
     #[inline]
     pub(super) unsafe fn run_logged(&self, tile: Tile) -> Result<(), Error> {
         let timer = RunTimer::start();

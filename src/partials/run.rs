@@ -51,7 +51,7 @@ impl<'a, T: Element> GroupRun<'a, T> {
     /// edge uses the top left of its buffer, and the rest is ignored.
     ///
     /// # Errors
-    /// If there is no such thread, or it has had its buffer already.
+    /// If there is no such thread, or `compute` has already been called for it.
     pub fn compute(&self, thread: usize, work: impl FnOnce(&Assignment, &mut [T])) -> Result<(), Error> {
         let Some(assignment) = self.assignment(thread)? else { return Ok(()) };
         let results = self.results_of(&assignment);
@@ -109,7 +109,8 @@ impl<'a, T: Element> GroupRun<'a, T> {
         Ok(())
     }
 
-    /// Gives the buffers back, as dropping the run does, and confirms that the destination is complete.
+    /// Ends the run and confirms that the destination is complete. Dropping the run also releases the buffers, but
+    /// checks nothing.
     ///
     /// # Errors
     /// If a thread that has work has not computed or not merged.

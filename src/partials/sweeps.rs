@@ -1,4 +1,5 @@
-//! The generated code of a 2D reducer: one sweep over the tile, or several if there are many sources.
+//! The CPU code of a 2D reducer. A *sweep* is one trip over the tile, which combines up to `SOURCES_PER_SWEEP` sources.
+//! With more sources there are several sweeps, and the *carry*, a buffer on the stack, holds the running result.
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use crate::{Error, Target};
 const SOURCES: Role = Role::Bare(0);
 const DESTINATION: Role = Role::Bare(1);
 
-/// Positions in the module. A lone sweep is `FIRST`.
+/// The kernels' positions in the module. If there is only one sweep, its kernel is `FIRST`.
 const FIRST: usize = 0;
 const LAST: usize = 1;
 const MIDDLE: usize = 2;

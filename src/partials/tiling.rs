@@ -31,7 +31,7 @@ pub(super) struct Spot {
     pub column: usize,
     /// The tile's columns.
     pub width: usize,
-    /// The tile's rows from its own on.
+    /// The number of rows of the tile from the element's row to the last.
     pub rows_left: usize,
 }
 
@@ -52,7 +52,7 @@ impl Tiling {
         Ok(Self { rows, columns, tile_rows, tile_columns, row_step: columns })
     }
 
-    /// The same tiles, of a matrix whose rows start `row_step` elements apart.
+    /// Returns the same tiling for a matrix whose rows start `row_step` elements apart.
     ///
     /// # Errors
     /// If the rows would overlap, or the matrix overflows.
@@ -68,7 +68,8 @@ impl Tiling {
         self.rows.div_ceil(self.tile_rows) * self.across()
     }
 
-    /// The elements of a whole tile. Every tile's buffer has this length, and the row step of a whole tile.
+    /// The number of elements in a full tile. A smaller tile at an edge still has a buffer of this length, with the row
+    /// step of a full tile.
     pub fn tile_len(&self) -> usize {
         self.tile_rows * self.tile_columns
     }

@@ -12,7 +12,8 @@ use crate::sync::{AtomicBool, AtomicU64, Mutex, RwLock, spin_until};
 
 type Task<'a> = &'a (dyn Fn() + Sync);
 
-/// For hosts whose workers each run part `i` of `n` of every operation, as in ggml or an OpenMP parallel region.
+/// Shares calls among worker threads that the host has already started. It is for hosts in which each worker runs part
+/// `i` of `n` of every operation, as in ggml or an OpenMP parallel region.
 ///
 /// The first part to arrive makes the call, and those that arrive before it ends help. So the parts may run at once,
 /// one after another or in any order, and the bits are the same. `E` is the error that calls return.
@@ -49,10 +50,10 @@ struct Failure<E> {
 }
 
 impl<E: Clone + From<Error>> Crew<E> {
-    /// For parts 0 to `parts - 1`. It starts no thread.
+    /// Creates a crew for parts 0 to `parts - 1`. It starts no thread.
     ///
     /// # Errors
-    /// Unless there are 1 to 65,536 parts.
+    /// If `parts` is not from 1 to 65,536.
     pub fn new(parts: usize) -> Result<Self, Error> {
         ensure!((1..=MAX_THREADS).contains(&parts), Argument, "a crew has 1 to {MAX_THREADS} parts, not {parts}");
         let mut arrivals = Vec::new();
@@ -62,12 +63,13 @@ impl<E: Clone + From<Error>> Crew<E> {
         Ok(Self { arrivals: arrivals.into(), progress, board, failures, has_failures })
     }
 
-    /// Takes part in the next call. Every part must come to every call, in the same order: that is how they are
-    /// matched.
+    /// Joins the crew's next call as `part`. Every part must join every call, in the same order, because calls are
+    /// matched by counting them.
     ///
-    /// Exactly one part's `call` runs, and should pass the pool on to its kernel. So all inputs must be ready before
-    /// the first part arrives, and **the outputs are complete as soon as any part returns**. No barrier is needed after
-    /// a call, or between two. `call` must not use this crew, or wait for another part.
+    /// Only the first part to arrive runs its `call`, which should pass the pool that it gets on to its kernel. So all
+    /// inputs must be ready before the first part arrives, and **the outputs are complete as soon as any part
+    /// returns**. No barrier is needed after a call, or between two calls. `call` must not use this crew, or wait for
+    /// another part.
     ///
     /// # Errors
     /// If there is no such part. Otherwise every part gets what `call` returned, or an error if that panicked.
@@ -103,7 +105,7 @@ impl<E: Clone + From<Error>> Crew<E> {
         outcome
     }
 
-    /// Of a call that another part has ended.
+    /// The outcome of call `number`, which another part led and which has ended.
     fn outcome(&self, number: u64) -> Result<(), E> {
         if !self.has_failures.load(Relaxed) {
             return Ok(());

@@ -3,7 +3,7 @@
 /// The most threads that anything can be planned for.
 pub(crate) const MAX_THREADS: usize = 1 << 16;
 
-/// A host's own threads, for [`Call::pool`](crate::Call::pool).
+/// Implement this to run calls on your own threads, and pass it to [`Call::pool`](crate::Call::pool).
 ///
 /// ```
 /// struct Scoped;
@@ -24,7 +24,8 @@ pub trait Pool: Sync {
     /// call after another, fewer calls, or more. A kernel's task never unwinds: a panic in it becomes the call's error.
     fn run(&self, tasks: usize, task: &(dyn Fn() + Sync));
 
-    /// Whether its threads are spinning for work just now. If not, as by default, it gets no job of a few microseconds.
+    /// Whether the pool's threads are spinning for work right now. The default is false. A job of only a few
+    /// microseconds is given to the pool only if this is true.
     fn is_awake(&self) -> bool {
         false
     }

@@ -1,4 +1,4 @@
-//! Threads.
+//! Runs the parts of a call on several threads: those of the default pool, of a host's [`Pool`], or of a [`Crew`].
 
 #[cfg_attr(not(any(target_os = "linux", target_os = "android")), path = "no_affinity.rs")]
 mod affinity;
@@ -36,9 +36,9 @@ impl Pool for rayon::ThreadPool {
     }
 }
 
-/// The threads that a reduction may use unless it is told otherwise: the CPUs that any thread of this process may run on,
-/// as far as its cgroup's quota pays for them. Each process, a forked one too, finds that out when it first uses the
-/// library.
+/// The number of threads that a reduction may use by default. It is the number of CPUs that any thread of this process
+/// may run on, limited by the CPU quota of its cgroup. Each process, including a forked child, determines it when it
+/// first uses the library.
 pub fn default_threads() -> usize {
     DefaultPool::get().threads
 }
@@ -50,12 +50,14 @@ pub(crate) fn checked_threads(threads: Option<usize>) -> Result<usize, Error> {
     Ok(threads)
 }
 
-/// Calls `part(seat, number)` exactly once for each number below `parts`, whatever `pool` does. Calls that run at the
-/// same time have different seats, below `threads`. Other threads are put in the default floating-point mode, as this
-/// one should already be. Unless the work is `worth_waking` threads for, it only goes to those that are known to be awake.
-/// A thread that `is_suited` refuses takes no seat. This one must be suited.
+/// Calls `part(seat, number)` exactly once for each number below `parts`, however `pool` schedules its tasks. A *seat*
+/// is a number below `threads` that no two concurrent calls share, so it can select a thread's scratch.
 ///
-/// If a part panics, on whichever thread, that is the error. Other parts may then have run or not.
+/// Other threads are put in the default floating-point mode; the calling thread should already be in it. Unless
+/// `worth_waking` is set, work goes only to threads that are known to be awake. A thread on which `is_suited` returns
+/// false does no work, and the calling thread must not be such a thread.
+///
+/// If a part panics on any thread, the panic is returned as the error. Other parts may or may not have run.
 #[inline]
 pub(crate) fn run_parts(
     pool: Option<&dyn Pool>,

@@ -8,7 +8,8 @@ use crate::Error;
 use crate::error::{catch_panic, ensure};
 use crate::sync::AtomicUsize;
 
-/// It only hands out numbers. The pool that runs the job is what makes the parts' writes visible to the caller.
+/// Hands out seats and part numbers. It does not synchronise the parts' writes: the pool that runs the job makes those
+/// visible to the caller.
 pub(super) struct Parts {
     seats: usize,
     count: usize,

@@ -11,7 +11,7 @@ use crate::error::ensure;
 use crate::inspect::RunTimer;
 use crate::{Error, Input, Output, Pool};
 
-/// One run of a [`RangeCopier`] on host memory, being put together.
+/// A builder for one run of a [`RangeCopier`] on host memory. Add the buffers, and then call [`run`](Self::run).
 #[must_use = "nothing happens before `run`"]
 pub struct RangeCall<'a> {
     copier: &'a RangeCopier,
@@ -26,7 +26,8 @@ impl<'a> RangeCall<'a> {
         Self { copier, ranges, inputs: SmallVec::new(), outputs: SmallVec::new(), pool: None }
     }
 
-    /// Adds the source of the next peer.
+    /// Adds the next source. Sources are numbered from 0, and [`RangeRequest::peer`](crate::RangeRequest::peer) selects
+    /// one.
     pub fn input(mut self, source: impl Into<Input<'a>>) -> Self {
         self.inputs.push(source.into().0);
         self
@@ -38,7 +39,7 @@ impl<'a> RangeCall<'a> {
         self
     }
 
-    /// Threads to run on, in place of the default pool.
+    /// Runs on `pool` instead of the default pool.
     pub fn pool(mut self, pool: &'a dyn Pool) -> Self {
         self.pool = Some(pool);
         self
@@ -83,7 +84,8 @@ impl CopyRanges {
         buffer.first(ranges.0.destination_len, self.each.output_dtype, "destination")
     }
 
-    /// The same for a source, which must be apart from the destination if that is in its address space.
+    /// The part of a source that the ranges were checked for. It must not overlap `destination`, which is given if the
+    /// two are in one address space.
     pub(crate) fn source(
         &self,
         ranges: &Ranges,

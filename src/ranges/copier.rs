@@ -32,33 +32,34 @@ pub struct CopyRanges {
 }
 
 impl CopyRanges {
-    /// For sources of this type.
+    /// Describes a copy from sources whose elements have type `dtype`.
     pub fn new(dtype: DType) -> Self {
         Self { each: Reduce2d::new(Op::Sum, dtype), coalesce: true, threads: None, target: None }
     }
 
-    /// Whether each range is added to the destination, as by an [`Accumulator`](crate::Accumulator). By default it
-    /// overwrites.
+    /// Sets whether each range is added to the destination, as an [`Accumulator`](crate::Accumulator) would add it. By
+    /// default it overwrites the destination.
     pub fn accumulate(self, accumulate: bool) -> Self {
         Self { each: self.each.accumulate(accumulate), ..self }
     }
 
-    /// The type of the destination: that of the sources, as by default, or `F32` for `F16` and `BF16`.
+    /// Sets the destination's type. The default is the sources' type. The only other choice is `F32`, for `F16` or
+    /// `BF16` sources.
     pub fn output_dtype(self, dtype: DType) -> Self {
         Self { each: self.each.output_dtype(dtype), ..self }
     }
 
-    /// Whether adjacent requests are merged, as by default. The result is the same.
+    /// Sets whether adjacent requests are merged into one copy. By default they are. The result is the same either way.
     pub fn coalesce(self, coalesce: bool) -> Self {
         Self { coalesce, ..self }
     }
 
-    /// The most threads of a call on a CPU. The default is [`default_threads`](crate::default_threads).
+    /// Sets the most threads that a call on a CPU may use. The default is [`default_threads`](crate::default_threads).
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
     }
 
-    /// The target, as for [`Reduce::target`](crate::Reduce::target).
+    /// Sets the target to compile for, like [`Reduce::target`](crate::Reduce::target).
     pub fn target(self, target: Target) -> Self {
         Self { target: Some(target), ..self }
     }
@@ -100,7 +101,7 @@ pub struct RangeCopier {
 
 #[derive(Clone)]
 pub(super) enum CopierCode {
-    /// A copy of bytes needs none.
+    /// `None` for a plain copy of bytes, which needs no generated code.
     Cpu(Option<Reducer2d>),
     Gpu(RangeCode),
 }
@@ -119,7 +120,7 @@ impl RangeCopier {
         sources.into_iter().fold(self.call(ranges), RangeCall::input).output(destination).run()
     }
 
-    /// Starts a call, which can also name a pool.
+    /// Starts a call. Use this instead of [`run`](Self::run) to supply a pool.
     pub fn call<'a>(&'a self, ranges: &'a Ranges) -> RangeCall<'a> {
         RangeCall::new(self, ranges)
     }

@@ -14,25 +14,25 @@ const LEN_BITS: u32 = 48;
 /// One range to move. Offsets and sizes count elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RangeRequest {
-    /// Which source it is read from.
+    /// The number of the source to read from.
     pub peer: usize,
-    /// Where it starts in that source.
+    /// The offset of the range in that source.
     pub source: usize,
-    /// Where it starts in the destination.
+    /// The offset of the range in the destination.
     pub destination: usize,
-    /// Its length, which may be 0.
+    /// The length of the range, which may be 0.
     pub size: usize,
 }
 
-/// Requests that lie within their buffers, and write no element twice. They suit any [`RangeCopier`](super::RangeCopier).
-/// This is cheap to clone, and any number of threads may use it at once.
+/// A checked list of requests: each lies within its buffers, and no element is written twice. It can be used with any
+/// [`RangeCopier`](super::RangeCopier). It is cheap to clone, and any number of threads may use it at once.
 #[derive(Clone)]
 pub struct Ranges(pub(crate) Arc<Checked>);
 
 pub(crate) struct Checked {
     pub source_lens: Vec<usize>,
     pub destination_len: usize,
-    /// Those that are not empty, by peer and then by destination.
+    /// The requests that are not empty, sorted by peer and then by destination.
     pub requests: WorkList,
     /// The same, with adjacent ones merged.
     pub runs: WorkList,
@@ -44,8 +44,9 @@ impl Ranges {
     /// Checks requests, in any order, for sources and a destination of these lengths.
     ///
     /// # Errors
-    /// If a request names no source, leaves a buffer or overlaps another in the destination; the message counts
-    /// requests from 0. Or if there are more than 65,536 sources, or a buffer has 2^48 elements or more.
+    /// If a request names a source that does not exist, reaches outside a buffer, or overlaps another request in the
+    /// destination. The message numbers the requests from 0. It is also an error to have more than 65,536 sources, or a
+    /// buffer of 2^48 elements or more.
     pub fn new(
         source_lens: &[usize],
         destination_len: usize,

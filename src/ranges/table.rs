@@ -9,11 +9,12 @@ use super::{RangeRequest, Ranges};
 use crate::Error;
 use crate::error::error;
 
-/// The bounds of the longest entry. Below them the table is a load of its own; above, a few subgroups finish late.
+/// The least and the greatest value of `Table::piece`. With shorter pieces, reading the table becomes a cost of its
+/// own; with longer ones, a few subgroups finish late.
 const PIECE: [usize; 2] = [128, 1024];
 
 pub(crate) struct Table {
-    /// The longest entry, which is near the mean request.
+    /// The most elements in one entry. It is chosen to be near the mean size of a request.
     piece: usize,
     /// For each peer and one more, the entries and the elements of the peers before it.
     before: Vec<[usize; 2]>,
@@ -47,11 +48,11 @@ impl Table {
 }
 
 impl Ranges {
-    /// The requests for [`RangeCopier::gpu_call`](super::RangeCopier::gpu_call), in a form that only this version of
-    /// foldsmith reads. Copy them to the device, at a multiple of 16 bytes.
+    /// The requests as a table for [`RangeCopier::gpu_call`](super::RangeCopier::gpu_call). Copy it to device memory
+    /// that is aligned to 16 bytes. Its format may change between releases.
     ///
     /// # Errors
-    /// If there is no memory for them. The first call builds them.
+    /// If there is no memory for the table, which the first call builds.
     pub fn table(&self) -> Result<&[u8], Error> {
         let table = &self.0.table;
         if let Some(bytes) = table.bytes.get() {

@@ -15,7 +15,8 @@ use crate::inspect::{RunTimer, Subject};
 use crate::scratch::Scratch;
 use crate::{Element, Error, Input, Output, Pool, Target};
 
-/// One run of a [`SegmentKernel`](crate::SegmentKernel), being put together.
+/// A builder for one run of a [`SegmentKernel`](crate::SegmentKernel). Add the buffers, and then call
+/// [`run`](Self::run).
 #[must_use = "nothing happens before `run`"]
 pub struct SegmentCall<'a> {
     kernel: &'a Compiled,
@@ -51,15 +52,17 @@ impl<'a> SegmentCall<'a> {
         self
     }
 
-    /// At least [`SegmentKernel::scratch_bytes`](crate::SegmentKernel::scratch_bytes) of working memory, with any
-    /// contents. Without it, the calling thread keeps a buffer of its own. Even with it, the first call of an
-    /// [unusual kind](crate::SegmentKernel) compiles, and a call with many outputs allocates their list.
+    /// Supplies working memory of at least [`SegmentKernel::scratch_bytes`](crate::SegmentKernel::scratch_bytes), with
+    /// any contents. Without it, the call uses a buffer that the calling thread keeps.
+    ///
+    /// Even with scratch, the first call of an [unusual kind](crate::SegmentKernel) compiles code, and a call with many
+    /// outputs allocates a list of them.
     pub fn scratch(mut self, scratch: &'a mut [u8]) -> Self {
         self.scratch = Some(scratch);
         self
     }
 
-    /// Threads to run on, in place of the default pool.
+    /// Runs on `pool` instead of the default pool.
     pub fn pool(mut self, pool: &'a dyn Pool) -> Self {
         self.pool = Some(pool);
         self
@@ -72,7 +75,8 @@ impl<'a> SegmentCall<'a> {
         self.kernel.definition.variant(&self.scalars).is_ok_and(has_code)
     }
 
-    /// Runs the kernel. One for a GPU copies the buffers there and back, and uses neither the scratch nor the pool.
+    /// Runs the kernel. A kernel for a GPU copies the buffers to the device and back, and uses neither the scratch nor
+    /// the pool.
     ///
     /// # Errors
     /// If a buffer or a scalar is missing or of the wrong type; if a buffer is too short or overlaps an output; if a row
@@ -108,7 +112,7 @@ impl<'a> SegmentCall<'a> {
         let (code, memory) = (kernel.cpu(variant, segments.lookup_types())?, Memory::new(definition, segments));
         let scratch = Scratch::new(self.scratch, memory.bytes(), &checked)?;
         let threads = memory.threads;
-        // SAFETY: as above, and so was the scratch.
+        // SAFETY: the buffers and the scratch were checked, and are borrowed for the whole call.
         unsafe { code.run(definition, self.segments, &buffers, &numbers, memory.at(scratch.address), self.pool) }?;
         report(code.target(), threads);
         Ok(())

@@ -1,4 +1,4 @@
-//! A description that makes sense, and what it asks of a call.
+//! Validates the description of a segmented reduction, and checks calls against it.
 
 use foldsmith_jit::ragged::Ragged;
 use foldsmith_jit::scalar::{Scalar, Type};
@@ -15,10 +15,11 @@ use crate::op::check_holds_indices;
 use crate::pool::checked_threads;
 use crate::{DType, Error, Expr, Target, fuse};
 
+/// A validated segmented reduction or sparse product, lowered to the scalar language.
 pub(crate) struct CheckedSegmentReduce {
-    /// Names the code.
+    /// The name of the code in logs, dumps and profiles.
     pub label: String,
-    /// A product has a second, which accumulates.
+    /// What the kernel computes. A sparse product has a second variant, which adds `beta * y`.
     pub variants: Vec<Ragged>,
     pub dtype: DType,
     pub outputs: Vec<DType>,
@@ -27,7 +28,7 @@ pub(crate) struct CheckedSegmentReduce {
     overflow_checks: OverflowChecks,
 }
 
-/// The bits of a call's numbers.
+/// The bits of a call's scalars: the parts of `alpha`, and then those of `beta`.
 pub(crate) type Numbers = [u64; 4];
 
 impl CheckedSegmentReduce {
@@ -76,12 +77,13 @@ impl CheckedSegmentReduce {
         self.variants.len() > 1
     }
 
-    /// Of the two lookups of some segments, those for the inputs.
+    /// Selects the lookups that apply to this kernel's inputs: both for a product, and only that of the sources
+    /// otherwise.
     pub fn own<'a, T>(&self, lookups: &'a [T; 2]) -> &'a [T] {
         &lookups[usize::from(!self.is_product())..]
     }
 
-    /// The variant for a call's scalars, and its numbers.
+    /// Checks a call's scalars. Returns the variant to run, which is 1 if `beta` is not 0, and the scalars' bits.
     pub fn variant(&self, scalars: &[Scalar]) -> Result<(usize, Numbers), Error> {
         let (ty, wanted, given) = (self.dtype.scalar(), self.variants[0].numbers, scalars.len());
         ensure!(given == 0 || wanted > 0, Argument, "a segmented reduction takes no scalars");
@@ -115,7 +117,7 @@ impl CheckedSegmentReduce {
         empty_row().map_or(Ok(()), |row| Err(error!(Shape, "row {row} is empty, so it has no argmin or argmax")))
     }
 
-    /// Each input, and then each output.
+    /// The name, type and length that each buffer must have: the inputs, and then the outputs.
     pub fn buffers(&self, extents: Extents) -> SmallVec<[Wanted; 4]> {
         let len = |values: usize| values.saturating_mul(self.features * self.variants[0].words);
         let sources = len(extents.sources.unwrap_or(extents.values));

@@ -1,4 +1,4 @@
-//! What is computed for each row.
+//! The [`SegmentReduce`] and [`Spmv`] builders, which say what is computed for each row.
 
 use super::kernel::{self, SegmentKernel};
 use super::structure::Segments;
@@ -7,8 +7,8 @@ use crate::{DType, Error, Explanation, Expr, Op, Target};
 
 static KERNELS: Cache<Description, SegmentKernel> = Cache::new(Holds::Problems);
 
-/// Describes a reduction of each of some [`Segments`]. A row's result has the bits that [`Reduce`](crate::Reduce) gives
-/// for the same values.
+/// Describes a segmented reduction: one result for each row of a [`Segments`]. A row's result has the same bits as
+/// [`Reduce`](crate::Reduce) gives for the same values.
 ///
 /// ```
 /// use foldsmith::{DType, Op, SegmentReduce, Segments};
@@ -27,8 +27,9 @@ pub struct SegmentReduce(Description);
 
 /// Describes `y = alpha * A * x + beta * y` for a sparse matrix, whose pattern is [`Segments`] with indices.
 ///
-/// A call's inputs are the matrix's values and `x`, and its output is `y`. Its scalars are `alpha` and `beta`, each as a
-/// real and an imaginary part if it is complex; without any, they are 1 and 0. If `beta` is 0, `y` is not read.
+/// A call's inputs are the matrix's values and `x`, and its output is `y`. Its scalars are `alpha` and then `beta`; for
+/// a complex product, each is passed as a real part and an imaginary part. A call with no scalars uses `alpha = 1` and
+/// `beta = 0`. If `beta` is 0, `y` is not read.
 ///
 /// ```
 /// use foldsmith::{DType, Segments, Spmv};
@@ -74,46 +75,52 @@ impl Description {
 }
 
 impl SegmentReduce {
-    /// A built-in reducer over values of `dtype`. `argmin` and `argmax` count from the start of the row.
+    /// Describes `op` over values of type `dtype`. The indices from `argmin` and `argmax` count from the start of the
+    /// row.
     pub fn new(op: Op, dtype: DType) -> Self {
         Self(Description::new(Work::Builtin(op), dtype))
     }
 
-    /// An output for each of `results`, as [`Fuse::result`](crate::Fuse::result) takes them: with maps, several
-    /// reductions and [`Reducer`](crate::Reducer)s of your own. `Expr::input(0)` is a value, and `Expr::count()` the
-    /// row's length, which only a result may use. There are no scalars and no `Expr::index`.
+    /// Describes a fused reduction with one output for each of `results`. These are expressions as for
+    /// [`Fuse::result`](crate::Fuse::result), so they may have maps, several reductions and your own
+    /// [`Reducer`](crate::Reducer)s.
+    ///
+    /// `Expr::input(0)` is the current value. `Expr::count()` is the row's length, and may only be used outside
+    /// reductions. Scalars, `Expr::index` and reductions that use other reductions are not supported.
     pub fn fused(dtype: DType, results: impl IntoIterator<Item: Into<Expr>>) -> Self {
         Self(Description::new(Work::Fused(results.into_iter().map(Into::into).collect()), dtype))
     }
 
-    /// Makes each value, and each result, this many contiguous features, which are reduced one by one. The default is 1.
+    /// Makes each value and each result a contiguous vector of `features` elements. Each feature is reduced on its own.
+    /// The default is 1.
     pub fn features(self, features: usize) -> Self {
         Self(Description { features, ..self.0 })
     }
 
-    /// As [`Reduce::output_dtype`](crate::Reduce::output_dtype), for a built-in reducer.
+    /// Sets the type of a built-in reducer's results, like [`Reduce::output_dtype`](crate::Reduce::output_dtype).
     pub fn output_dtype(self, dtype: DType) -> Self {
         Self(Description { output_dtype: Some(dtype), ..self.0 })
     }
 
-    /// As [`Reduce::correction`](crate::Reduce::correction), for a built-in reducer.
+    /// Sets the correction of a built-in variance, like [`Reduce::correction`](crate::Reduce::correction).
     pub fn correction(self, correction: f64) -> Self {
         Self(Description { correction_bits: Some(correction.to_bits()), ..self.0 })
     }
 }
 
 impl Spmv {
-    /// For numbers, or their parts, of `dtype`: f32 or f64.
+    /// Describes a product in `dtype`, which must be f32 or f64. For complex numbers it is the type of each part.
     pub fn new(dtype: DType) -> Self {
         Self(Description::new(Work::Product, dtype))
     }
 
-    /// Whether each number of each buffer is a real part and then an imaginary one.
+    /// Sets whether all buffers hold complex numbers, each stored as a real part and then an imaginary part.
     pub fn complex(self, complex: bool) -> Self {
         Self(Description { complex, ..self.0 })
     }
 
-    /// Whether the matrix's values are conjugated. With [`Segments::transposed`], that is the conjugate transpose.
+    /// Sets whether the matrix's values are conjugated. Together with [`Segments::transposed`], that gives the
+    /// conjugate transpose.
     pub fn conjugate(self, conjugate: bool) -> Self {
         Self(Description { conjugate, ..self.0 })
     }
@@ -122,36 +129,36 @@ impl Spmv {
 macro_rules! common_methods {
     ($($name:ident),*) => {$(
         impl $name {
-            /// As [`Reduce::threads`](crate::Reduce::threads).
+            /// Sets the most threads that a call may use, like [`Reduce::threads`](crate::Reduce::threads).
             pub fn threads(self, threads: usize) -> Self {
                 Self(Description { threads: Some(threads), ..self.0 })
             }
 
-            /// As [`Reduce::target`](crate::Reduce::target).
+            /// Sets the target to compile for, like [`Reduce::target`](crate::Reduce::target).
             pub fn target(self, target: Target) -> Self {
                 Self(Description { target: Some(target), ..self.0 })
             }
 
-            /// Generates the kernel, or finds it in the cache. It serves all segments.
+            /// Generates the kernel, or finds it in the cache. One kernel runs on any [`Segments`].
             ///
             /// # Errors
-            /// If the description makes no sense, or the target does not run here.
+            /// If the description is invalid, or the target does not run on this machine.
             pub fn compile(&self) -> Result<SegmentKernel, Error> {
                 self.compile_via(&|compile| compile())
             }
 
-            /// As `compile`, but a kernel that is not in the cache is made by the function that `on_miss` gets.
-            /// A binding releases its interpreter's lock around that.
+            /// Like `compile`, but on a cache miss it passes the work of compiling to `on_miss`, as a function to call.
+            /// This lets a binding release its interpreter's lock only when there is something to compile.
             #[doc(hidden)]
             pub fn compile_via(&self, on_miss: OnMiss<'_, SegmentKernel>) -> Result<SegmentKernel, Error> {
                 KERNELS.get_or_compile(&self.0, on_miss, SegmentKernel::new)
             }
 
-            /// The blocks of `segments`, and the code that would run on them. The target need not run here,
-            /// but a GPU target needs the Cargo feature `gpu`.
+            /// Shows how `segments` is cut into blocks, and the code that would run on them. The target need not run
+            /// here, but a GPU target needs the Cargo feature `gpu`.
             ///
             /// # Errors
-            /// If the description makes no sense, or does not suit the segments.
+            /// If the description is invalid, or does not suit the segments.
             pub fn explain(&self, segments: &Segments) -> Result<Explanation, Error> {
                 kernel::explain(&self.0, segments)
             }

@@ -1,4 +1,4 @@
-//! The code for a definition.
+//! The compiled form of a segmented reduction or a sparse product.
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,10 +12,11 @@ use super::gpu::SegmentCode;
 use super::{CheckedSegmentReduce, Description, SegmentCall, Segments};
 use crate::{DType, Error, Explanation, Input, Output, Target};
 
-/// The code for a [`SegmentReduce`](crate::SegmentReduce) or a [`Spmv`](crate::Spmv), for any [`Segments`].
+/// A compiled [`SegmentReduce`](crate::SegmentReduce) or [`Spmv`](crate::Spmv). It runs on any [`Segments`].
 ///
-/// For a CPU, `compile` generates the code for the usual call. The first with indices where that has none, with a transpose, with
-/// a `beta`, or with 2^32 sources or more generates its own. For a GPU, each kind of call does.
+/// For a CPU, `compile` generates the code for the usual kind of call. Each other kind generates its code on first use:
+/// a reduction with indices, a transpose, a nonzero `beta`, or 2^32 sources or more. For a GPU, every kind of call
+/// generates its code on first use.
 #[derive(Clone)]
 pub struct SegmentKernel(pub(super) Arc<Compiled>);
 
@@ -23,9 +24,10 @@ pub(super) struct Compiled {
     pub definition: CheckedSegmentReduce,
     pub target: Target,
     pub gpu: Option<SegmentCode>,
-    /// What the caller asked for, which later code must keep to.
+    /// The target that the caller named, if any. Code that is generated later must use it too.
     demanded: Option<Target>,
-    /// By whether it accumulates, and by each of the two lookups: none, narrow or wide.
+    /// The CPU code, indexed by whether the call accumulates, and then by the type of each of the two
+    /// [lookups](Segments::lookups): none, 32 bits or 64 bits.
     cpu: [[[OnceBox<CpuCode>; 3]; 3]; 2],
 }
 
@@ -63,10 +65,10 @@ impl SegmentKernel {
         Target::compile_with(description.target, compile, |kernel| kernel.0.definition.subject(kernel.target()))
     }
 
-    /// Runs a reduction with one output. See [`SegmentCall::run`].
+    /// Runs a reduction that has one output. It is short for a [`call`](Self::call) with one input and one output.
     ///
     /// # Errors
-    /// As for that.
+    /// The same as for [`SegmentCall::run`].
     pub fn run<'a>(
         &'a self,
         segments: &'a Segments,
@@ -81,7 +83,7 @@ impl SegmentKernel {
         SegmentCall::new(&self.0, segments)
     }
 
-    /// What the code was generated for.
+    /// The target that the code was generated for.
     pub fn target(&self) -> Target {
         self.0.target
     }
@@ -99,7 +101,7 @@ impl SegmentKernel {
         self.0.definition.outputs[output]
     }
 
-    /// The working memory for [`SegmentCall::scratch`], at any alignment.
+    /// The bytes of working memory that [`SegmentCall::scratch`] needs for these segments, at any alignment.
     pub fn scratch_bytes(&self, segments: &Segments) -> usize {
         if self.0.gpu.is_some() { 0 } else { super::cpu::Memory::new(&self.0.definition, segments).bytes() }
     }

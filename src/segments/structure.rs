@@ -1,4 +1,4 @@
-//! The analysis of offsets, and the indices that go with them.
+//! [`Segments`]: checked row offsets, the blocks that they are cut into, and any indices.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,7 +16,8 @@ use crate::{DType, Error, Input};
 /// Rows of unequal length, checked and cut into blocks of about equal work. With indices, they are the pattern of a
 /// sparse matrix in CSR form.
 ///
-/// It keeps two bytes for each row, and its own copy of any indices. One serves every kernel, target and thread.
+/// It stores two bytes for each row, and its own copy of any indices. The same `Segments` can be used with any kernel
+/// and target, and from any thread.
 ///
 /// ```
 /// use foldsmith::{DType, Op, SegmentReduce, Segments};
@@ -44,15 +45,16 @@ struct SharedAnalysis {
 struct Gather {
     sources: usize,
     indices: Indices,
-    /// Where each entry's value is, and how many there are, if they are in another order.
+    /// For a transpose, whose entries are not in the order of the values: the position of each entry's value, and the
+    /// number of values.
     positions: Option<(Indices, usize)>,
 }
 
-/// What the sizes of a call's buffers follow from.
+/// The counts that determine the sizes of a call's buffers.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Extents {
     pub rows: usize,
-    /// Those of a matrix, or else the end of the last row.
+    /// The number of values. It is the end of the last row, except in a transpose, which uses the original's values.
     pub values: usize,
     pub sources: Option<usize>,
 }
@@ -68,15 +70,17 @@ fn shown(value: i64, dtype: DType) -> i128 {
 }
 
 impl Segments {
-    /// Row `i` has the entries from `offsets[i]` up to `offsets[i + 1]`. They are i32, u32, i64 or u64.
+    /// Checks and analyses row offsets. Row `i` has the entries `offsets[i]..offsets[i + 1]`. The offsets may be i32,
+    /// u32, i64 or u64.
     ///
     /// # Errors
-    /// If there is no offset, or a row starts below 0 or ends before it starts or past 2^38; the message names it.
+    /// If there are no offsets, or if a row starts below 0, ends before it starts, or ends past 2^38. The message names
+    /// the row.
     pub fn new<'a>(offsets: impl Into<Input<'a>>) -> Result<Self, Error> {
         Self::with_base(offsets, 0)
     }
 
-    /// The same for offsets, and any indices, that count from `base`: 0 or 1.
+    /// Like [`new`](Self::new), but the offsets and any indices count from `base`, which must be 0 or 1.
     ///
     /// # Errors
     /// As for [`new`](Self::new).
@@ -88,8 +92,8 @@ impl Segments {
         Ok(Self { rows: rows?, base, gather: None })
     }
 
-    /// The same rows, where each entry stands for the one of `sources` that its index names: a row of values, or a
-    /// column of a matrix. Indices may come in any order, and repeat.
+    /// Adds an index for each entry, which selects one of `sources` things: a row of the table of values in a
+    /// reduction, or a column of the matrix in a product. Indices may come in any order, and may repeat.
     ///
     /// # Errors
     /// If there are too few indices, or one is out of range; the message names its row.
@@ -115,10 +119,10 @@ impl Segments {
         Ok(Self { gather: Some(Arc::new(Gather { sources, indices, positions: None })), ..self })
     }
 
-    /// A row for each source, with the entries that name it, in their order. Each of those stands for its old row, and
-    /// keeps its old value: so a [`Spmv`](crate::Spmv) with the same values multiplies by the transpose.
+    /// Returns the transposed pattern, so that a [`Spmv`](crate::Spmv) with the same, unmoved values multiplies by the
+    /// transpose. It has a row for each source, which holds the entries that had that index, in their original order.
     ///
-    /// It sorts all entries, so keep the result.
+    /// This sorts all entries, so keep the result for later calls.
     ///
     /// # Errors
     /// If there are no indices, or no memory.
@@ -126,7 +130,8 @@ impl Segments {
         let old =
             self.gather.as_ref().ok_or_else(|| error!(Argument, "only segments with indices have a transpose"))?;
         let (entries, values) = (self.analysis().entries.clone(), self.extents().values);
-        // Row `i` is counted at `i + 2`, and filled from `i + 1`, which so becomes its end.
+        // A counting sort. Row `i` is counted in `offsets[i + 2]`, so after the prefix sum `offsets[i + 1]` is its
+        // start. Filling the row advances that to its end.
         let mut offsets: Vec<i64> = Vec::new();
         offsets.try_reserve_exact(old.sources + 2).map_err(|_| no_memory("the transposed offsets"))?;
         offsets.resize(old.sources + 2, 0);
@@ -158,7 +163,7 @@ impl Segments {
         self.len() == 0
     }
 
-    /// The end of the last row, counted from 0.
+    /// The number of entries up to the end of the last row. That is the last offset minus the base.
     pub fn entries(&self) -> usize {
         self.analysis().entries.end
     }
@@ -168,13 +173,14 @@ impl Segments {
         self.gather.as_ref().map(|gather| gather.sources)
     }
 
-    /// The blocks, in words for people, which change from release to release.
+    /// Describes the blocks for a human reader. The text may change between releases.
     pub fn explain(&self) -> String {
         self.analysis().to_string()
     }
 
-    /// What a GPU needs to know. Copy each table to device memory that is aligned to 16 bytes, once, and pass them in
-    /// this order as the first inputs of a `gpu_call`. Their number and contents change from release to release.
+    /// The tables that describe these segments to a GPU. Copy each one to device memory that is aligned to 16 bytes,
+    /// once, and pass them in this order as the first inputs of a `gpu_call`. Their number and contents may change
+    /// between releases.
     #[cfg(feature = "gpu")]
     pub fn tables(&self) -> Vec<&[u8]> {
         let analysis = self.analysis();
@@ -194,7 +200,8 @@ impl Segments {
         Extents { rows: self.len(), values, sources: self.sources() }
     }
 
-    /// What names each entry's value in a matrix, and what names its source.
+    /// The two index arrays that a kernel may look an entry up in: the position of its value in a matrix, and its
+    /// source.
     pub(crate) fn lookups(&self) -> [Option<&Indices>; 2] {
         let Some(gather) = &self.gather else { return [None; 2] };
         [gather.positions.as_ref().map(|(positions, _)| positions), Some(&gather.indices)]

@@ -33,14 +33,14 @@ impl DeviceSegments {
     /// The bytes of the two outputs of [`analyse`](Self::analyse): the table and the summary.
     ///
     /// # Errors
-    /// Unless these segments are [`unanalysed`](Self::unanalysed), and make sense.
+    /// If these segments are not [`unanalysed`](Self::unanalysed), or their description is invalid.
     pub fn analysis_bytes(&self) -> Result<[usize; 2], Error> {
         let (_, rows, entries) = self.offsets()?;
         Ok([table_parts(rows, entries).iter().map(|part| part.bytes).sum(), SUMMARY_WORDS * DType::U32.size()])
     }
 
-    /// The same rows, once [`analyse`](Self::analyse) has run and its summary has been copied to the host. A call's
-    /// first input is then the table, in place of the offsets.
+    /// Returns the analysed form of these segments. Call it after [`analyse`](Self::analyse) has run, with a host copy
+    /// of its summary. A call's first input is then the table, in place of the offsets.
     ///
     /// # Errors
     /// If a row is bad; the message names it.

@@ -1,4 +1,4 @@
-//! What a call on a GPU is told of its rows.
+//! [`DeviceSegments`]: how a call on device memory describes its rows.
 
 use foldsmith_gpu::kernels::Summary;
 use foldsmith_jit::scalar::Type;
@@ -16,7 +16,7 @@ use crate::{DType, Error, Segments};
 #[must_use]
 pub struct DeviceSegments {
     pub(super) rows: RowSource,
-    /// Their type, and the number of sources.
+    /// The type of the indices, and the number of sources that they select from.
     pub(super) indices: Option<(DType, usize)>,
     pub(super) base: usize,
 }
@@ -38,29 +38,31 @@ pub(super) enum RowSource {
 }
 
 impl DeviceSegments {
-    /// The first inputs are exact copies of [`Segments::tables`]. That cannot be checked, so it is part of the promise
-    /// that a launch asks for.
+    /// For rows that were analysed on the host. The call's first inputs must be exact copies of [`Segments::tables`].
+    /// That cannot be checked, so it is one of the safety conditions of a launch.
     pub fn analysed(segments: &Segments) -> Self {
         Self { rows: RowSource::Analysed(segments.clone()), indices: None, base: 0 }
     }
 
-    /// The first input is `rows + 1` offsets of `dtype` into `entries`, which may differ in every call. Each row gets
-    /// at most 32 threads, so a very long one is slow, unless they are first [analysed there](Self::analyse).
+    /// For rows that have not been analysed. The call's first input is `rows + 1` offsets of type `dtype` into
+    /// `entries` entries, and they may differ in every call. Each row gets at most 32 threads, so a very long row is
+    /// slow unless the offsets are first [analysed on the device](Self::analyse).
     ///
-    /// Whatever the offsets and the indices hold, no access leaves its buffer. If any row is bad, the results are
-    /// unspecified. To learn of it, add one more output, a u32: it gets the first row that ends before it starts or
-    /// past the entries, has an index out of range, or is empty for `argmin` or `argmax`; or else `u32::MAX`.
+    /// No access leaves its buffer, whatever the offsets and the indices hold, but the results are unspecified if any
+    /// row is bad. To detect that, pass one more output, a single u32. It receives the number of the first bad row, or
+    /// `u32::MAX` if there is none. A row is bad if it ends before it starts or past the entries, has an index out of
+    /// range, or is empty for `argmin` or `argmax`.
     pub fn unanalysed(dtype: DType, rows: usize, entries: usize) -> Self {
         Self { rows: RowSource::Offsets { dtype, rows, entries }, indices: None, base: 0 }
     }
 
-    /// The next input has an index of `dtype` for each entry, as for [`Segments::gathering`]. One that is out of range
-    /// is not followed, and leaves its row's result unspecified.
+    /// Declares that the call's next input holds an index of type `dtype` for each entry, as in
+    /// [`Segments::gathering`]. An index that is out of range is not followed, and leaves its row's result unspecified.
     pub fn gathering(self, dtype: DType, sources: usize) -> Self {
         Self { indices: Some((dtype, sources)), ..self }
     }
 
-    /// What the offsets and the indices that are given this way count from: 0, the default, or 1.
+    /// Sets the number that the offsets and indices on the device count from: 0, which is the default, or 1.
     pub fn base(self, base: usize) -> Self {
         Self { base, ..self }
     }
@@ -87,7 +89,7 @@ impl DeviceSegments {
         }
     }
 
-    /// The first inputs, if all this makes sense.
+    /// Validates the description, and returns the buffers that must come first among a call's inputs.
     pub(super) fn buffers(&self) -> Result<SmallVec<[Wanted; 8]>, Error> {
         check_base(self.base)?;
         let Extents { rows, values, sources } = self.extents();
