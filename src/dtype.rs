@@ -23,16 +23,26 @@ pub(crate) fn scalar_of<T: Element>(value: T) -> Scalar {
 }
 
 macro_rules! element_types {
-    ($($variant:ident $rust:ident $name:literal $(| $alias:literal)*),* $(,)?) => {
+    ($($variant:ident $rust:ident $name:literal $long_name:literal),* $(,)?) => {
         named_enum! {
             /// The type of a tensor's elements.
             pub enum DType as "element type" {
-                $(#[doc = concat!("`", stringify!($rust), "`")] $variant = $name $(| $alias)*,)*
+                $(#[doc = concat!("`", stringify!($rust), "`")] $variant = $name | $long_name,)*
             }
         }
 
         impl DType {
-            pub(crate) const fn scalar(self) -> Type {
+            /// The name in NumPy, ml_dtypes and PyTorch. For foldsmith's own bindings.
+            #[doc(hidden)]
+            pub const fn long_name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $long_name,)*
+                }
+            }
+
+            /// The type in the scalar language, which knows its format. For foldsmith's own fronts.
+            #[doc(hidden)]
+            pub const fn scalar(self) -> Type {
                 match self {
                     $(Self::$variant => Type::$variant,)*
                 }
@@ -49,19 +59,19 @@ macro_rules! element_types {
 }
 
 element_types! {
-    F32 f32 "f32" | "float32",
-    F64 f64 "f64" | "float64",
-    F16 f16 "f16" | "float16",
-    BF16 bf16 "bf16" | "bfloat16",
-    I8 i8 "i8" | "int8",
-    U8 u8 "u8" | "uint8",
-    I16 i16 "i16" | "int16",
-    U16 u16 "u16" | "uint16",
-    I32 i32 "i32" | "int32",
-    U32 u32 "u32" | "uint32",
-    I64 i64 "i64" | "int64",
-    U64 u64 "u64" | "uint64",
-    Bool bool "bool",
+    F32 f32 "f32" "float32",
+    F64 f64 "f64" "float64",
+    F16 f16 "f16" "float16",
+    BF16 bf16 "bf16" "bfloat16",
+    I8 i8 "i8" "int8",
+    U8 u8 "u8" "uint8",
+    I16 i16 "i16" "int16",
+    U16 u16 "u16" "uint16",
+    I32 i32 "i32" "int32",
+    U32 u32 "u32" "uint32",
+    I64 i64 "i64" "int64",
+    U64 u64 "u64" "uint64",
+    Bool bool "bool" "bool",
 }
 
 impl DType {
@@ -73,5 +83,11 @@ impl DType {
     /// Whether it is a floating-point type.
     pub const fn is_float(self) -> bool {
         self.scalar().is_float()
+    }
+
+    /// The type in which values of this type are computed with: a wider float for a narrow one, and otherwise itself.
+    pub(crate) fn widened(self) -> Self {
+        let wide = self.scalar().computed_in();
+        *Self::ALL.iter().find(|dtype| dtype.scalar() == wide).expect("arithmetic is done in an element type")
     }
 }

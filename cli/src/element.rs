@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use foldsmith::{DType, bf16, f16};
+use foldsmith::DType;
 use serde::{Serialize, Serializer};
 
 #[derive(Clone, Copy)]
@@ -24,8 +24,6 @@ impl Element {
             };
         }
         match dtype {
-            DType::F16 => Self::Single(read!(f16).to_f32()),
-            DType::BF16 => Self::Single(read!(bf16).to_f32()),
             DType::F32 => Self::Single(read!(f32)),
             DType::F64 => Self::Double(read!(f64)),
             DType::I8 => Self::Signed(read!(i8).into()),
@@ -37,7 +35,12 @@ impl Element {
             DType::U32 => Self::Unsigned(read!(u32).into()),
             DType::U64 => Self::Unsigned(read!(u64)),
             DType::Bool => Self::Bool(data[index] != 0),
-            _ => unreachable!("a test reads every type"),
+            _ => {
+                let bits = data[index * dtype.size()..][..dtype.size()]
+                    .iter()
+                    .rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+                Self::Single(dtype.scalar().decode(bits) as f32)
+            }
         }
     }
 
@@ -62,8 +65,6 @@ pub fn write(dtype: DType, data: &mut [u8], index: usize, value: f64) {
         };
     }
     match dtype {
-        DType::F16 => store!(f16::from_f64(value)),
-        DType::BF16 => store!(bf16::from_f64(value)),
         DType::F32 => store!(value as f32),
         DType::F64 => store!(value),
         DType::I8 => store!(value as i8),
@@ -75,7 +76,10 @@ pub fn write(dtype: DType, data: &mut [u8], index: usize, value: f64) {
         DType::U32 => store!(value as u32),
         DType::U64 => store!(value as u64),
         DType::Bool => store!(u8::from(value >= 1.0)),
-        _ => unreachable!("a test writes every type"),
+        _ => {
+            let bytes = dtype.scalar().encode(value).to_le_bytes();
+            data[index * dtype.size()..][..dtype.size()].copy_from_slice(&bytes[..dtype.size()]);
+        }
     }
 }
 

@@ -27,11 +27,7 @@ pub enum FoldLocation {
 impl InOrder {
     /// The type in which the fold is computed and carried.
     pub fn carry(self) -> Type {
-        match (self.search(), self.destination) {
-            (Some(search), _) => search.monoid().ty,
-            (None, Type::F16 | Type::BF16) => Type::F32,
-            (None, ty) => ty,
-        }
+        self.search().map_or(self.destination.computed_in(), |search| search.monoid().ty)
     }
 
     /// `(fold so far, if any; sources) -> fold`, for at least one source.

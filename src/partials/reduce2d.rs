@@ -145,7 +145,7 @@ impl Reduce2d {
         };
         let (from, to) = (self.dtype, self.output_dtype);
         ensure!(
-            from == to || matches!((from, to), (DType::F16 | DType::BF16, DType::F32)),
+            to == from || to == from.widened(),
             Type,
             "{from} cannot be combined into {to}: the types must be equal, or f16 or bf16 into f32"
         );

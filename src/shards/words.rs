@@ -14,7 +14,7 @@ pub(crate) struct TypedOp {
     pub output_dtype: DType,
 }
 
-/// A stored tuple.
+/// The size of a stored tuple: `count` words of one type.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Words {
     pub count: usize,
@@ -70,15 +70,23 @@ impl TypedOp {
         self.stores_its_result() || self.op.gives_an_index() || self.adds_or_multiplies_integers()
     }
 
+    fn accumulator(self) -> DType {
+        if self.dtype.widened() == DType::F32 && self.output_dtype != DType::F64 { DType::F32 } else { DType::F64 }
+    }
+
+    /// Whether the elements span the accumulator's whole range, so that their squares can leave it.
+    fn squares_can_leave_range(self) -> bool {
+        self.dtype.is_float() && self.dtype.scalar().max_exponent() == self.accumulator().scalar().max_exponent()
+    }
+
     pub fn state(self) -> Words {
-        let is_narrow = matches!(self.dtype, DType::F16 | DType::BF16 | DType::F32) && self.output_dtype != DType::F64;
-        let accumulator = if is_narrow { DType::F32 } else { DType::F64 };
+        let accumulator = self.accumulator();
         let (count, dtype) = match self.op {
             _ if self.stores_its_result() => (1, self.default_output()),
             _ if self.adds_or_multiplies_integers() => (1, DType::U64),
             Op::ArgMin | Op::ArgMax => (2, DType::I64),
             Op::L2 if self.dtype == DType::F64 => (2, DType::F64),
-            Op::L2 if self.dtype != DType::F16 => (1, DType::F64),
+            Op::L2 if self.squares_can_leave_range() => (1, DType::F64),
             Op::LogSumExp => (2, accumulator),
             Op::Prod => (3, accumulator),
             op if op.has_correction() => (5, accumulator),
@@ -96,18 +104,16 @@ impl TypedOp {
         }
     }
 
-    /// For a block of elements. `None` if no step can be taken before the block's largest element is known.
+    /// What is stored of a block that is only partly folded. `None` if the reducer can take no step before it knows the
+    /// block's largest element.
     pub(super) fn lane_words(self) -> Option<LaneWords> {
         let (context, fold) = match self.op {
             Op::LogSumExp => return None,
             Op::L2 if self.dtype == DType::F64 => return None,
             Op::Prod => (0, 2),
             op if op.has_correction() => {
-                let accumulator = self.state().dtype;
-                let can_leave_range =
-                    self.dtype == accumulator || (self.dtype, accumulator) == (DType::BF16, DType::F32);
                 let retries = match op {
-                    _ if !can_leave_range => 0,
+                    _ if !self.squares_can_leave_range() => 0,
                     Op::Var | Op::MeanVar => 1,
                     _ => 2,
                 };
@@ -139,7 +145,8 @@ impl TypedOp {
     }
 }
 
-/// Settles the bits that reach no result, and that targets and plans are therefore free to differ in.
+/// Gives fixed values to the bits of a state that affect no result, such as the sign of a zero sum. Targets and plans
+/// may differ in those bits, and stored states must not.
 pub(super) fn canonical<'g>(op: Op, state: &[Expr<'g>]) -> Vec<Expr<'g>> {
     let settle = |&word: &Expr<'g>| {
         let has_idle_sign = word.ty().is_float() && op != Op::Prod;

@@ -30,16 +30,19 @@ pub fn compare(problem: &Problem, input: &[u8], results: &Results) -> Result<()>
 
 fn check(op: Op, line: &Line, dtype: DType, found: f64, index: usize) -> Result<()> {
     let (expected, magnitude) = line.expected(op)?;
-    let (rounding, accumulation) = match dtype {
-        DType::F16 => (2f64.powi(-11), 1e-5),
-        DType::BF16 => (2f64.powi(-8), 1e-5),
-        DType::F32 => (0.0, 1e-5),
-        DType::F64 => (0.0, 1e-10),
-        _ => (0.0, 0.0),
+    let ty = dtype.scalar();
+    let mut tolerance = match dtype {
+        DType::F64 => 1e-10 * magnitude,
+        _ if dtype.is_float() => 1e-5 * magnitude,
+        _ => 0.0,
     };
-    let subnormal_step = if dtype == DType::F16 { 2f64.powi(-24) } else { 0.0 };
-    let tolerance = rounding * expected.abs() + accumulation * magnitude + subnormal_step;
-    let overflowed = dtype == DType::F16 && found == f64::INFINITY && expected + tolerance > 65504.0;
+    let mut overflowed = false;
+    if ty.is_narrow_float() {
+        let least_subnormal = ty.decode(1);
+        tolerance += 0.5f64.powi(1 + i32::from(ty.fraction_bits())) * expected.abs() + least_subnormal;
+        overflowed =
+            found == ty.decode(ty.highest_magnitude()) && expected + tolerance > ty.decode(ty.largest_finite());
+    }
     ensure!((found - expected).abs() <= tolerance || overflowed, "{op} {index} is {found}, and should be {expected}");
     Ok(())
 }

@@ -5,12 +5,13 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
-use foldsmith::{DType, bf16};
+use foldsmith::DType;
 use ndarray_npy::npy::header::{Header as Dictionary, Layout};
 use py_literal::Value;
 
 use super::{ElementType, Tensor};
 use crate::doubles::Doubles;
+use crate::element::Element;
 use crate::memory;
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
@@ -132,9 +133,10 @@ fn element_type(descriptor: &str) -> ElementType {
     known.unwrap_or_else(|| ElementType::Unsupported(descriptor.into()))
 }
 
-/// The format has no bf16, so that is widened to f32, which is exact.
+/// A narrow float for which the format has no code is widened to f32, which is exact.
 pub fn stored_type(dtype: DType) -> DType {
-    if dtype == DType::BF16 { DType::F32 } else { dtype }
+    let has_code = TYPE_CODES.iter().any(|&(_, known)| known == dtype);
+    if dtype.is_float() && !has_code { DType::F32 } else { dtype }
 }
 
 pub fn write(out: &mut dyn Write, dtype: DType, shape: &[usize], data: &[u8]) -> Result<()> {
@@ -142,9 +144,9 @@ pub fn write(out: &mut dyn Write, dtype: DType, shape: &[usize], data: &[u8]) ->
     let (code, _) =
         TYPE_CODES.iter().find(|(_, known)| *known == stored).context("a .npy file cannot hold this type")?;
     write_header(out, code, stored.size(), shape)?;
-    if dtype == DType::BF16 {
-        for &element in data.as_chunks().0 {
-            out.write_all(&bf16::from_ne_bytes(element).to_f32().to_ne_bytes())?;
+    if stored != dtype {
+        for index in 0..data.len() / dtype.size() {
+            out.write_all(&(Element::read(dtype, data, index).to_f64() as f32).to_ne_bytes())?;
         }
         return Ok(());
     }

@@ -1,6 +1,6 @@
-//! Spells the scalar language in the few types and operations that every GPU has, and folds what is known.
+//! Lowers the scalar language to the few types and operations that every GPU has, and folds constants.
 //!
-//! A narrow integer lives in 32 bits, extended as its type says. f16, bf16 and bool are their bits, extended with zeros.
+//! A value of under 32 bits lives in a 32-bit register. A signed integer is sign-extended, and any other type zero-extended.
 
 use arrayvec::ArrayVec;
 use foldsmith_jit::scalar::{Binary, Compare, Operation, Scalar, Shift, Type, Unary};
@@ -51,7 +51,7 @@ impl Builder {
     }
 }
 
-/// What changes no bit of any result.
+/// The result of an operation that needs no instruction, such as an addition of zero. No rule changes a bit of any result.
 fn simplify<'b>(operation: Operation, ty: Type, operands: &[Value<'b>]) -> Option<Value<'b>> {
     let a = operands[0];
     match operation {

@@ -11,8 +11,8 @@ pub enum End {
     Max,
 }
 
-/// Finds one end among elements of a type. 16-bit floats are compared as integer keys, which spares their conversion
-/// and fits twice as many in a vector.
+/// Finds the minimum or the maximum among elements of a type. Narrow floats are compared as integer keys, which spares
+/// their conversion and fits more of them in a vector.
 #[derive(Clone, Copy)]
 pub struct Search {
     /// The type of the elements.
@@ -25,7 +25,7 @@ impl Search {
     /// The operator on keys.
     pub fn monoid(self) -> Monoid {
         let ty = match self.input {
-            Type::F16 | Type::BF16 => Type::I16,
+            ty if ty.is_narrow_float() => ty.signed(),
             Type::Bool => Type::U8,
             ty => ty,
         };
@@ -47,10 +47,11 @@ impl Search {
         self.rotation().map_or(key, |rotation| flip_negative(key - key.pattern(rotation))).bitcast(self.input)
     }
 
-    /// As keys, NaNs lie beyond both infinities. Adding this wraps those at the losing end around to the winning one.
+    /// What is added to the key of a narrow float so that every NaN wins. In the order of the bits, negative NaNs lie
+    /// below all numbers and positive ones above. The addition wraps those at the losing end around to the winning end.
     fn rotation(self) -> Option<u64> {
-        matches!(self.input, Type::F16 | Type::BF16).then(|| {
-            let nans_of_one_sign = (1u64 << self.input.fraction_bits()) - 1;
+        self.input.is_narrow_float().then(|| {
+            let nans_of_one_sign = self.input.sign_bit() - 1 - self.input.highest_magnitude();
             if self.end == End::Max { nans_of_one_sign.wrapping_neg() } else { nans_of_one_sign }
         })
     }

@@ -38,11 +38,12 @@ pub struct ReducerTypes {
 impl ReducerTypes {
     /// The type in which inexact arithmetic is done.
     fn accumulator(self) -> Type {
-        if matches!(self.input, Type::F16 | Type::BF16 | Type::F32) && self.output != Type::F64 {
-            Type::F32
-        } else {
-            Type::F64
-        }
+        if self.input.computed_in() == Type::F32 && self.output != Type::F64 { Type::F32 } else { Type::F64 }
+    }
+
+    /// Whether a sum of squares of the elements can overflow or underflow the accumulator.
+    fn squares_can_leave_range(self) -> bool {
+        self.input.is_float() && self.input.max_exponent() == self.accumulator().max_exponent()
     }
 }
 

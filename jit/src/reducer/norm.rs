@@ -12,12 +12,11 @@ const LARGEST_UNIT: f64 = 1.0 / f64::MIN_POSITIVE;
 
 /// The square root of the sum of squares.
 pub fn l2(types: ReducerTypes) -> Reducer {
-    // Any sum of squares of an f16 is in the range of f32, and of every other type but f64 in the range of f64.
-    let accumulator = match types.input {
-        F64 => return scaled_l2(types.output),
-        Type::F16 => types.accumulator(),
-        _ => F64,
-    };
+    if types.input == F64 {
+        return scaled_l2(types.output);
+    }
+    // The range of f64 holds any sum of squares of a narrower type.
+    let accumulator = if types.squares_can_leave_range() { F64 } else { types.accumulator() };
     float_sum(types.input, accumulator, Summand::Square, |sum| sum.sqrt().result(types.output))
 }
 

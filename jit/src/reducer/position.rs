@@ -7,13 +7,14 @@ use super::extreme::{End, Search, flip_negative};
 use super::{BlockInfo, Monoid, Pass, Reducer, ReducerTypes, pairwise};
 use crate::scalar::{Binary, Expr, Function, Scalar, Type};
 
-const FACTS: [Type; 2] = [Type::I64; 2];
+/// The types of [`BlockInfo::FirstIndex`] and [`BlockInfo::IndexStep`].
+const BLOCK_INFO: [Type; 2] = [Type::I64; 2];
 
 /// The index of the first NaN, or else of the first element at `end`. The two zeros are equal.
 pub fn arg_extreme(types: ReducerTypes, end: End) -> Reducer {
     let search = Search { input: types.input, end };
     let close =
-        Function::new(&[&[search.monoid().ty], &FACTS[..]].concat(), |_, v| describe(search.element(v[0]), end));
+        Function::new(&[&[search.monoid().ty], &BLOCK_INFO[..]].concat(), |_, v| describe(search.element(v[0]), end));
     let locate = locate(types.input, close.result_types());
     Reducer {
         passes: vec![Pass { close, ..search.pass() }, locate],
@@ -34,8 +35,8 @@ pub fn arg_extreme(types: ReducerTypes, end: End) -> Reducer {
     }
 }
 
-/// The context for finding `extreme` again: its rank, higher the better; the bits to look for; and, for floats, the
-/// mask and cap that give all zeros, or all NaNs, those same bits.
+/// What the second pass needs in order to find `extreme`: a rank, which is higher for a better extreme, and the bits to
+/// look for. For floats a mask and a cap follow. They map both zeros, or all NaNs, to those bits, so that any of them matches.
 fn describe<'g>(extreme: Expr<'g>, end: End) -> Vec<Expr<'g>> {
     let ty = extreme.ty();
     let better_is_higher = |order: Expr<'g>| if end == End::Max { order } else { !order };
@@ -46,11 +47,11 @@ fn describe<'g>(extreme: Expr<'g>, end: End) -> Vec<Expr<'g>> {
     }
     let bits = extreme.bitcast(ty.signed());
     let magnitude = extreme.magnitude_bits().bitcast(ty.signed());
-    let (highest, first_nan) = (bits.pattern(!ty.sign_bit()), bits.pattern(ty.infinity() + 1));
-    let is_nan = magnitude.gt(bits.pattern(ty.infinity()));
-    let has_twins = is_nan | magnitude.eq(bits.pattern(0));
-    let mask = has_twins.select(highest, bits.pattern(u64::MAX));
-    let cap = has_twins.select(first_nan, highest);
+    let (highest, first_nan) = (bits.pattern(!ty.sign_bit()), bits.pattern(ty.highest_magnitude() + 1));
+    let is_nan = magnitude.gt(bits.pattern(ty.highest_magnitude()));
+    let has_other_encodings = is_nan | magnitude.eq(bits.pattern(0));
+    let mask = has_other_encodings.select(highest, bits.pattern(u64::MAX));
+    let cap = has_other_encodings.select(first_nan, highest);
     let target = (bits & mask).min(cap);
     let rank = is_nan.select(highest, better_is_higher(flip_negative(target)));
     vec![rank, target, mask, cap]
@@ -68,7 +69,7 @@ fn locate(input: Type, context: Vec<Type>) -> Pass {
         };
         vec![found.min(x.eq(target).select(here, found.constant(first.identity())))]
     });
-    let close = Function::new(&[&[position], &context[..], &FACTS].concat(), |_, v| {
+    let close = Function::new(&[&[position], &context[..], &BLOCK_INFO].concat(), |_, v| {
         let &[found, rank, .., first_index, index_step] = v else { unreachable!() };
         vec![rank.cast(Type::I64), first_index + found.cast(Type::I64) * index_step]
     });
@@ -93,7 +94,7 @@ fn track(element: Type, end: End) -> Pass {
 
     let input = match element {
         _ if element.size() >= 4 => element,
-        Type::F16 | Type::BF16 => Type::F32,
+        _ if element.is_float() => element.computed_in(),
         _ => Type::I32,
     };
     let position = input.signed();
@@ -114,7 +115,7 @@ fn track(element: Type, end: End) -> Pass {
             let holds = holds_against(end, a[0], b[0]) & (a[1].lt(b[1]) | !holds_against(end, b[0], a[0]));
             vec![holds.select(a[0], b[0]), holds.select(a[1], b[1])]
         }),
-        close: Function::new(&[&[input, position], &FACTS[..]].concat(), |_, v| {
+        close: Function::new(&[&[input, position], &BLOCK_INFO[..]].concat(), |_, v| {
             let &[best, found, first_index, index_step] = v else { unreachable!() };
             vec![describe(best, end)[0].cast(Type::I64), first_index + found.cast(Type::I64) * index_step]
         }),

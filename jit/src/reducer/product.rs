@@ -53,7 +53,7 @@ pub fn product(types: ReducerTypes) -> Reducer {
     }
 }
 
-/// Makes a state, whose types these are, from one whose significand may be any float.
+/// The function that normalises a state of these types, whose significand may be any float.
 pub fn normalising(state: &[Type]) -> Function {
     Function::new(state, |_, v| {
         let (significand, exponent) = split_any(v[0]);
@@ -65,7 +65,7 @@ pub fn normalising(state: &[Type]) -> Function {
 /// binade, whose reciprocal would be subnormal. Zeros, infinities and NaN stay as they are, beside any exponent.
 fn split(x: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
     let ty = x.ty();
-    let (bits, bias) = (x.bitcast(ty.signed()), ty.max_exponent() as u64 - 1);
+    let (bits, bias) = (x.bitcast(ty.signed()), ty.bias() as u64);
     let unit = (bits & bits.pattern(ty.infinity())).min(bits.pattern((2 * bias - 1) << ty.fraction_bits()));
     (x * unit.bitcast(ty).reciprocal_of_power_of_two(), (unit >> ty.fraction_bits()) - bits.pattern(bias))
 }
@@ -77,7 +77,7 @@ fn split_any(x: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
     (significand, is_subnormal.select(exponent - exponent.pattern(lift.into()), exponent))
 }
 
-/// The one state with that value: a significand in [1, 2), or one that is zero or not finite with no exponent.
+/// The canonical state of a value. Its significand is in [1, 2), or else is zero or not finite and has the exponent 0.
 fn normalised<'g>(significand: Expr<'g>, low: Expr<'g>, high: Expr<'g>) -> Vec<Expr<'g>> {
     let (significand, exponent) = split(significand);
     let (low, zero) = (low + exponent, low.pattern(0));
@@ -89,7 +89,7 @@ fn normalised<'g>(significand: Expr<'g>, low: Expr<'g>, high: Expr<'g>) -> Vec<E
 /// The float nearest to a state.
 fn value<'g>(significand: Expr<'g>, low: Expr<'g>, high: Expr<'g>) -> Expr<'g> {
     let ty = significand.ty();
-    let bias = i64::from(ty.max_exponent()) - 1;
+    let bias = i64::from(ty.bias());
     let integer = |value: i64| low.pattern(value as u64);
     // Beyond these bounds every value rounds to 0 or to infinity, and within them each half is a normal number's.
     let exponent = (high.max(integer(-2)).min(integer(1)) << LOW_BITS) + low;

@@ -9,7 +9,7 @@
 use super::{Pass, ReducerTypes};
 use crate::scalar::{Expr, Function, Scalar, Type};
 
-/// Which ends of the range a sum of squares is kept from.
+/// What a sum of squares is protected against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Guard {
     /// Enough for a result that is itself a square, as a variance is: underflow costs it at most a subnormal ulp.
@@ -21,7 +21,7 @@ pub enum Guard {
 impl Guard {
     /// `None` where no square can leave the accumulator's range, as for f16 and for integers.
     pub(super) fn if_needed(self, types: ReducerTypes) -> Option<Self> {
-        (types.input.is_float() && types.input.max_exponent() == types.accumulator().max_exponent()).then_some(self)
+        types.squares_can_leave_range().then_some(self)
     }
 
     /// The scale that brings into range a plain sum of `count` squares.
@@ -41,7 +41,8 @@ impl Guard {
     }
 }
 
-/// A sum of squares whose terms are each multiplied by `ratio`. The square of that may be out of range.
+/// A sum of squares whose terms are each multiplied by `ratio`. It multiplies twice, since `ratio * ratio` may be out
+/// of range.
 pub(super) fn rescaled<'g>(squares: Expr<'g>, ratio: Expr<'g>) -> Expr<'g> {
     squares * ratio * ratio
 }

@@ -6,7 +6,7 @@ use super::{BlockInfo, Pass, Reducer, constants};
 use crate::scalar::{Function, Type};
 
 impl Reducer {
-    /// All that planning needs to know.
+    /// The properties of this reducer that the planner uses.
     pub fn traits(&self) -> Traits {
         let tuple = |types: &[Type]| Tuple {
             words: types.len(),

@@ -22,7 +22,7 @@ pub enum Spread {
     Scaled,
 }
 
-/// The spread, after the mean if `with_mean`.
+/// The reducer that gives `spread`. With `with_mean`, the mean comes first as a further result.
 pub fn variance(types: ReducerTypes, spread: Spread, with_mean: bool) -> Reducer {
     let ty = types.accumulator();
     let guard = if spread == Spread::Variance { Guard::Overflow } else { Guard::OverflowAndUnderflow };
@@ -58,7 +58,7 @@ pub fn variance(types: ReducerTypes, spread: Spread, with_mean: bool) -> Reducer
     }
 }
 
-/// Yields the value that deviations are taken from: the mean of a sample.
+/// The first pass, which estimates the block's mean from a sample. Deviations are taken from that estimate.
 ///
 /// The sample is at least an eighth of the block, so the squared deviations from it are at most 8 times those from the
 /// true mean, whatever the data, and subtracting the excess loses at most 3 bits. Its length is a power of two, so
@@ -97,7 +97,7 @@ fn scaled_difference<'g>(a: Expr<'g>, b: Expr<'g>, scale: Expr<'g>) -> Expr<'g> 
     if scale.as_constant().is_some() { (a - b) * scale } else { a.fma(scale, -(b * scale)) }
 }
 
-/// With a `guard`, a block that is out of range yields the scale to retry it with, and its estimate for the mean.
+/// With a `guard`, a block that is out of range yields the scale for its retry, and the estimate in place of its mean.
 fn sum_deviations(input: Type, ty: Type, guard: Option<Guard>) -> Pass {
     Pass {
         identity: vec![Scalar::number(ty, -0.0); 2],
@@ -155,7 +155,7 @@ fn merge<'g>(a: &[Expr<'g>], b: &[Expr<'g>], guard: Option<Guard>) -> Vec<Expr<'
 
     // Unlike `mean_a + difference * weight`, this keeps an infinite mean. It can round to infinity from finite ones.
     let mean = mean_b.fma(weight, mean_a * (one - weight));
-    let largest = mean.pattern(mean.ty().infinity() - 1);
+    let largest = mean.pattern(mean.ty().largest_finite());
     let clamped = mean.binary(Binary::Smaller, largest).binary(Binary::Larger, -largest);
     let mean = guard.map_or(mean, |_| difference_at(one).is_finite().select(clamped, mean));
     let scale = guard.map_or(one, |guard| guard.scale_for(squares_at(one), count, Some(mean)));

@@ -1,4 +1,4 @@
-//! Functions whose parameters have names, so that they can be cut apart and put together.
+//! Functions whose parameters are bound to named sources, so that they can be split and composed.
 
 use arrayvec::ArrayVec;
 use smallvec::SmallVec;
@@ -8,17 +8,17 @@ use super::{Expr, Function, Graph, Node, Scalar, Type};
 /// Where an argument comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
-    /// An element of this array, or this coordinate, at the point in hand.
+    /// The value at the current point of the operand with this number: an array's element, or a coordinate.
     Operand(usize),
-    /// What the caller passes as this scalar.
+    /// The caller's scalar argument with this number.
     UserScalar(usize),
-    /// This one of the values that are the same for a whole call.
+    /// The uniform with this number: a value that is the same for a whole call.
     Uniform(usize),
-    /// This word of the reducer state that is in registers at the time.
+    /// The word with this number of the reducer state that the kernel holds in registers.
     StateWord(usize),
 }
 
-/// A function, and the source of each of its parameters, all of which it uses.
+/// A function, with the source of each of its parameters. No parameter is unused.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Bound {
@@ -79,7 +79,7 @@ impl Bound {
         self.sources.iter().filter_map(|source| if let Source::Operand(number) = source { Some(*number) } else { None })
     }
 
-    /// Inlines a call, with `held` for the words that are held if there are any.
+    /// Inlines a call. `held` gives the words of the reducer state in registers, if there is one.
     pub fn call<'g>(&self, tracer: Tracer<'g>, held: Option<&[Expr<'g>]>) -> Vec<Expr<'g>> {
         self.call_with(tracer, |source| if let Source::StateWord(word) = source { Some(held?[word]) } else { None })
     }
@@ -106,8 +106,9 @@ impl Bound {
         self.function.results().iter().for_each(|&id| result(values[id]));
     }
 
-    /// Cuts out what need not be computed so often. A value's level is the highest of its sources'; those of exactly
-    /// `level` that others need become the results of the first function, and the second finds each at `place`.
+    /// Hoists out the values that can be computed less often, and returns two functions. A value's level is the highest
+    /// level of its sources. The first function computes the values of exactly `level` that the rest needs. The second
+    /// is that rest, and reads each hoisted value from the source that `place` gives.
     pub fn hoist(&self, level_of: impl Fn(Source) -> u8, level: u8, place: impl Fn(usize) -> Source) -> (Self, Self) {
         let nodes = self.function.nodes();
         let mut levels: Vec<u8> = Vec::with_capacity(nodes.len());

@@ -2,9 +2,17 @@
 
 use super::{Expr, Scalar, Type};
 
-/// Significand bits that an f64 keeps on its way to f16 or bf16. That is two more than f16 has, so the last rounding
-/// decides alone, and few enough for an f32 to hold exactly even where bf16 is subnormal.
+/// An f64 becomes a narrow float by way of an f32, and is first rounded to odd with this many fraction bits. That is at
+/// least two more than any narrow float has, so the result is that of a single rounding. It is also few enough for an
+/// f32 to hold the value exactly, even where bf16 is subnormal.
 const KEPT_FRACTION_BITS: u8 = 13;
+
+impl Type {
+    /// Whether a [cast](Expr::cast) from another type gives no NaN but the [canonical one](Self::canonical_nan).
+    pub fn rounding_gives_canonical_nan(self) -> bool {
+        self.float_format().is_some_and(|format| format.upper_bits_of == Some(format.computed_in))
+    }
+}
 
 impl Expr<'_> {
     /// Converts to `to`: floats round once to nearest even, integers wrap, and anything but zero is true. A float
@@ -13,7 +21,7 @@ impl Expr<'_> {
         let from = self.ty();
         match (from, to) {
             (Type::Mask, Type::Bool) => self.cast(Type::U8).bitcast(to),
-            (Type::Mask, Type::F16 | Type::BF16) => self.cast(Type::F32).cast(to),
+            (Type::Mask, _) if to.is_narrow_float() => self.cast(to.computed_in()).cast(to),
             (Type::Mask, _) => {
                 self.select(self.constant(Scalar::number(to, 1.0)), self.constant(Scalar::number(to, 0.0)))
             }
@@ -38,15 +46,14 @@ impl Expr<'_> {
     /// Casts to the type of a result, whose only NaN is the canonical one.
     pub fn result(self, to: Type) -> Self {
         let value = self.cast(to);
-        match to {
-            Type::F32 | Type::F64 => value.ne(value).select(value.pattern(to.canonical_nan()), value),
-            // Rounding to bf16 has already replaced any NaN.
-            Type::BF16 if self.ty() != to => value,
-            Type::F16 | Type::BF16 => {
-                let (bits, magnitude) = (value.bitcast(Type::I16), value.magnitude_bits().bitcast(Type::I16));
-                magnitude.gt(bits.pattern(to.infinity())).select(bits.pattern(to.canonical_nan()), bits).bitcast(to)
-            }
-            _ => value,
+        if !to.is_float() || (self.ty() != to && to.rounding_gives_canonical_nan()) {
+            value
+        } else if to.is_narrow_float() {
+            let (bits, magnitude) = (value.bitcast(to.signed()), value.magnitude_bits().bitcast(to.signed()));
+            let is_nan = magnitude.gt(bits.pattern(to.highest_magnitude()));
+            is_nan.select(bits.pattern(to.canonical_nan()), bits).bitcast(to)
+        } else {
+            value.ne(value).select(value.pattern(to.canonical_nan()), value)
         }
     }
 
@@ -57,20 +64,28 @@ impl Expr<'_> {
     }
 
     fn float_to_float(self, to: Type) -> Self {
-        match (self.ty(), to) {
-            (Type::F16, _) => self.convert(Type::F32).cast(to),
-            (Type::BF16, _) => (self.bitcast(Type::U16).cast(Type::U32) << 16).bitcast(Type::F32).cast(to),
-            (Type::F64, Type::F16 | Type::BF16) => {
-                let dropped = Type::F64.fraction_bits() - KEPT_FRACTION_BITS;
-                self.bitcast(Type::U64).round_to_odd(dropped).bitcast(Type::F64).cast(Type::F32).cast(to)
+        let from = self.ty();
+        match (from.format().upper_bits_of, to.format().upper_bits_of) {
+            (Some(wide), _) => {
+                let bits = self.bitcast(from.unsigned()).cast(wide.unsigned());
+                (bits << (wide.bits() - from.bits())).bitcast(wide).cast(to)
             }
-            (_, Type::BF16) => {
-                let bits = self.bitcast(Type::U32);
-                let rounded = (bits + bits.pattern(0x7fff) + ((bits >> 16) & bits.pattern(1))) >> 16;
-                self.ne(self).select(bits.pattern(to.canonical_nan()), rounded).cast(Type::U16).bitcast(to)
+            _ if from.is_narrow_float() => self.convert(from.computed_in()).cast(to),
+            _ if from == Type::F64 && to.is_narrow_float() => {
+                let dropped = from.fraction_bits() - KEPT_FRACTION_BITS;
+                self.bitcast(Type::U64).round_to_odd(dropped).bitcast(from).cast(to.computed_in()).cast(to)
             }
+            (_, Some(wide)) if wide == from => self.round_to_upper_bits(to),
             _ => self.convert(to),
         }
+    }
+
+    /// Rounds to nearest even by an integer addition. A carry out of the fraction raises the exponent, as it should.
+    fn round_to_upper_bits(self, to: Type) -> Self {
+        let (bits, dropped) = (self.bitcast(self.ty().unsigned()), self.ty().bits() - to.bits());
+        let under_half = bits.pattern((1 << (dropped - 1)) - 1);
+        let rounded = (bits + under_half + ((bits >> dropped) & bits.pattern(1))) >> dropped;
+        self.ne(self).select(bits.pattern(to.canonical_nan()), rounded).cast(to.unsigned()).bitcast(to)
     }
 
     fn integer_to_float(self, to: Type) -> Self {

@@ -74,7 +74,7 @@ fn by_type<T>(x: Expr<'_>, single: T, double: T) -> T {
 }
 
 fn bias(x: Expr<'_>) -> u64 {
-    by_type(x, 127, 1023)
+    x.ty().bias() as u64
 }
 
 /// ln 2 as two words. The first is so short that its product with any exponent is exact.

@@ -86,8 +86,10 @@ impl<'g> Expr<'g> {
         }
     }
 
+    /// Applies an operation whose operands all have the type of `self`. `ty` is the type of the result.
     fn alike(self, operation: Operation, ty: Type, operands: &[Self]) -> Self {
-        assert!(!matches!(self.ty, Type::F16 | Type::BF16 | Type::Bool), "{operation:?} on storage type {}", self.ty);
+        let is_for_storage = self.ty.is_narrow_float() || self.ty == Type::Bool;
+        assert!(!is_for_storage, "{operation:?} on storage type {}", self.ty);
         assert!(operands.iter().all(|operand| operand.ty == self.ty), "{operation:?} mixes {} with another", self.ty);
         self.graph.apply(operation, ty, operands)
     }
@@ -120,7 +122,7 @@ impl<'g> Expr<'g> {
         self.binary(Binary::Max, other)
     }
 
-    /// `self` if it is above `floor`. A NaN gives `floor`.
+    /// The larger of `self` and `floor`. A NaN gives `floor`.
     pub(crate) fn at_least(self, floor: f64) -> Self {
         self.binary(Binary::Larger, self.number(floor))
     }

@@ -53,7 +53,7 @@ impl Function {
         Self::of(&graph, parameters, &body(&graph, &arguments))
     }
 
-    /// What `results` need of a graph.
+    /// The function made of those nodes of a graph that `results` depend on.
     pub(super) fn of(graph: &Graph, parameters: &[Type], results: &[Expr<'_>]) -> Self {
         let traced = graph.nodes.borrow();
         let mut placed = vec![None; traced.len()];

@@ -14,13 +14,13 @@ const EXP_F32: [f64; 6] = [1.0, 0.999999702, 0.499991506, 0.166676357, 0.0418979
 /// one-word ln 2, so the error is small beside 1 but not beside a tiny result: this suits sums whose largest term is 1.
 pub fn exp_factors(x: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
     let ty = x.ty();
-    let (floor, bias, coefficients) = match ty {
-        Type::F32 => (-88.0, 127.0, EXP_F32.to_vec()),
-        _ => (-709.0, 1023.0, (0..=13).map(|k| 1.0 / (1..=k).product::<u64>() as f64).collect()),
+    let (floor, coefficients) = match ty {
+        Type::F32 => (-88.0, EXP_F32.to_vec()),
+        _ => (-709.0, (0..=13).map(|k| 1.0 / (1..=k).product::<u64>() as f64).collect()),
     };
     let x = x.at_least(floor);
     // Adding this rounds to an integer, and leaves its biased exponent in the low bits.
-    let rounder = x.number(1.5 * 2f64.powi(ty.fraction_bits().into()) + bias);
+    let rounder = x.number(1.5 * 2f64.powi(ty.fraction_bits().into()) + f64::from(ty.bias()));
     let rounded = x.fma(x.number(LOG2_E), rounder);
     let remainder = (rounded - rounder).fma(x.number(-LN_2), x);
     let power_of_two = (rounded.bitcast(ty.unsigned()) << ty.fraction_bits()).bitcast(ty);

@@ -4,6 +4,7 @@ mod bound;
 mod cast;
 pub mod elementary;
 mod expr;
+mod format;
 mod function;
 pub mod math;
 mod ops;

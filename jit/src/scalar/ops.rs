@@ -3,8 +3,6 @@
 //! Floats round to nearest, ties to even, and keep subnormals. The sign and payload of a NaN result are unspecified,
 //! so a reducer never lets them show. Integers wrap.
 
-use half::f16;
-
 use super::{Scalar, Type};
 
 /// An operation on one value.
@@ -72,7 +70,7 @@ pub enum Shift {
     Right,
 }
 
-/// Anything that maps elements to an element.
+/// A primitive operation of the scalar language.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Operation {
@@ -178,7 +176,6 @@ fn fma(a: Scalar, b: Scalar, c: Scalar) -> u64 {
 
 fn convert(a: Scalar, to: Type) -> u64 {
     match (a.ty.is_float(), to) {
-        (true, Type::F16) => f16::from_f32(a.float() as f32).to_bits().into(),
         (true, _) => Scalar::number(to, a.float()).bits,
         (false, Type::F32 | Type::F64) => Scalar::number(to, a.integer() as f64).bits,
         (false, _) => a.integer() as u64,

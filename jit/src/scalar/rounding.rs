@@ -1,4 +1,4 @@
-//! Floats to whole numbers, by additions whose rounding does the work.
+//! Rounds floats to whole numbers. Adding a large power of two pushes the fraction out of the significand.
 
 use super::elementary::with_sign_of;
 use super::{Binary, Expr, Scalar, Type};
@@ -10,7 +10,7 @@ impl Expr<'_> {
         magnitude.lt(whole).select(with_sign_of(self, (magnitude + whole) - whole), self)
     }
 
-    /// The largest whole number that is not above.
+    /// The largest whole number that is not above the value.
     pub fn floor(self) -> Self {
         let nearest = self.round();
         nearest.gt(self).select(nearest - self.number(1.0), nearest)
@@ -25,7 +25,7 @@ impl Expr<'_> {
         if to.size() < 8 {
             return whole.small_integer().cast(to);
         }
-        // The highest value has rounded up to one that does not fit.
+        // As a float, `highest` has been rounded up to a value that the integer type cannot hold.
         let unit = 2f64.powi(32);
         let upper = (whole * x.number(1.0 / unit)).floor();
         let joined = ((upper.small_integer() << 32) + upper.fma(x.number(-unit), whole).small_integer()).bitcast(to);

@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use half::{bf16, f16};
-
-/// The type of one element. `F16`, `BF16` and `Bool` are for storage: arithmetic needs a cast first.
+/// The type of one element. [Narrow floats](Self::is_narrow_float) and `Bool` are for storage: arithmetic needs a
+/// cast first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Type {
@@ -32,20 +31,16 @@ impl Type {
     pub const fn size(self) -> usize {
         match self {
             Self::I8 | Self::U8 | Self::Bool | Self::Mask => 1,
-            Self::F16 | Self::BF16 | Self::I16 | Self::U16 => 2,
-            Self::F32 | Self::I32 | Self::U32 => 4,
-            Self::F64 | Self::I64 | Self::U64 => 8,
+            Self::I16 | Self::U16 => 2,
+            Self::I32 | Self::U32 => 4,
+            Self::I64 | Self::U64 => 8,
+            _ => (1 + self.format().exponent_bits + self.fraction_bits()) as usize / 8,
         }
     }
 
     /// The size of an element in bits.
     pub const fn bits(self) -> u8 {
         self.size() as u8 * 8
-    }
-
-    /// Whether this is one of the four floating-point types.
-    pub const fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 
     /// Whether this is a signed integer.
@@ -82,32 +77,6 @@ impl Type {
     pub const fn sign_bit(self) -> u64 {
         1 << (self.bits() - 1)
     }
-
-    /// The number of stored significand bits of a float.
-    pub const fn fraction_bits(self) -> u8 {
-        match self {
-            Self::F16 => 10,
-            Self::BF16 => 7,
-            Self::F32 => 23,
-            Self::F64 => 52,
-            _ => panic!("not a float"),
-        }
-    }
-
-    /// The exponent of the least power of two that overflows a float: 128 for `F32`.
-    pub const fn max_exponent(self) -> i32 {
-        1 << (self.bits() - self.fraction_bits() - 2)
-    }
-
-    /// The bits of a float's positive infinity.
-    pub const fn infinity(self) -> u64 {
-        self.sign_bit() - (1 << self.fraction_bits())
-    }
-
-    /// The bits of the only NaN that results hold: positive, quiet, without payload.
-    pub const fn canonical_nan(self) -> u64 {
-        self.infinity() | 1 << (self.fraction_bits() - 1)
-    }
 }
 
 impl fmt::Display for Type {
@@ -133,29 +102,22 @@ impl Scalar {
 
     /// The `ty` nearest to `value`.
     pub fn number(ty: Type, value: f64) -> Self {
-        let bits = match ty {
-            Type::F16 => f16::from_f64(value).to_bits().into(),
-            Type::BF16 => bf16::from_f64(value).to_bits().into(),
-            Type::F32 => (value as f32).to_bits().into(),
-            Type::F64 => value.to_bits(),
-            _ => value as i64 as u64,
-        };
-        Self::from_bits(ty, bits)
+        Self::from_bits(ty, if ty.is_float() { ty.encode(value) } else { value as i64 as u64 })
     }
 
-    /// The value that no other is below.
+    /// The least value of a type. For a float with infinities, that is the negative one.
     pub const fn lowest(ty: Type) -> Self {
         let bits = match (ty.is_float(), ty.is_signed()) {
-            (true, _) => ty.sign_bit() | ty.infinity(),
+            (true, _) => ty.sign_bit() | ty.highest_magnitude(),
             (_, true) => ty.sign_bit(),
             _ => 0,
         };
         Self { ty, bits }
     }
 
-    /// The value that no other is above.
+    /// The greatest value of a type. For a float with infinities, that is the positive one.
     pub const fn highest(ty: Type) -> Self {
-        Self::from_bits(ty, if ty.is_float() { ty.infinity() } else { !Self::lowest(ty).bits })
+        Self::from_bits(ty, if ty.is_float() { ty.highest_magnitude() } else { !Self::lowest(ty).bits })
     }
 
     /// The least positive float that is not subnormal.
@@ -171,12 +133,7 @@ impl Scalar {
 
     /// The value of a float.
     pub fn float(self) -> f64 {
-        match self.ty {
-            Type::F16 => f16::from_bits(self.bits as u16).to_f64(),
-            Type::BF16 => bf16::from_bits(self.bits as u16).to_f64(),
-            Type::F32 => f32::from_bits(self.bits as u32).into(),
-            _ => f64::from_bits(self.bits),
-        }
+        self.ty.decode(self.bits)
     }
 }
 

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{Capabilities, Class, Inst, IntOp, Op, Program, Reg, tidy};
 use crate::scalar::{Scalar, Type};
 
-/// An integer that is known now, or only when the kernel runs. Loop builders treat both alike.
+/// An integer that is known either when the kernel is built or only when it runs. Loop builders treat both alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Int {
@@ -144,7 +144,7 @@ impl Builder {
         held.bits == wanted.bits && held.ty.size() == wanted.ty.size()
     }
 
-    /// 0, 1, 2 and so on.
+    /// The vector whose lanes hold their own numbers: 0, 1, 2 and so on.
     pub fn lane_numbers(&mut self, ty: Type, lanes: usize) -> Value {
         Value { reg: self.hoist(Origin::Computed, Op::LaneNumbers, ty), ty, lanes }
     }

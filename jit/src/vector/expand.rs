@@ -59,7 +59,7 @@ impl Builder {
             return self.define(a.reg.class, Op::Binary(op), ty, a.lanes, &[a.reg, b.reg]);
         }
         match op {
-            // One order or the other yields a NaN operand, and of two zeros the negative one.
+            // `Smaller` gives its second operand on a tie or a NaN. The or of both orders thus keeps any NaN, and any -0.
             Binary::Min if ty.is_float() => {
                 let (one, other) = (self.binary(Binary::Smaller, a, b), self.binary(Binary::Smaller, b, a));
                 self.binary(Binary::Or, one, other)
@@ -163,7 +163,8 @@ impl Builder {
 
     pub fn convert(&mut self, a: Value, to: Type) -> Value {
         let narrows = !to.is_float() && to.size() < a.ty.size();
-        let optional = narrows || matches!(a.ty, Type::I64 | Type::U64 | Type::F16) || to == Type::F16;
+        let optional =
+            narrows || matches!(a.ty, Type::I64 | Type::U64) || a.ty.is_narrow_float() || to.is_narrow_float();
         if !optional || self.has(Op::Convert(a.ty), to) {
             self.vector(Op::Convert(a.ty), to, a.lanes, &[a.reg])
         } else if narrows {
@@ -178,7 +179,8 @@ impl Builder {
         }
     }
 
-    /// Each half becomes the significand of a power of two, which is then taken off exactly. Only the last sum rounds.
+    /// Puts each 32-bit half into the fraction of a power of two, and subtracts those powers exactly. Only the last
+    /// sum rounds.
     fn long_to_double(&mut self, a: Value) -> Value {
         let number = |value: f64| Scalar::number(Type::F64, value).bits;
         let (low_unit, high_unit) = (2f64.powi(52), 2f64.powi(84));

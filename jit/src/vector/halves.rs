@@ -6,7 +6,7 @@ use crate::scalar::{Binary, Compare, Scalar, Shift, Type};
 /// The bits of a significand that an `F16` lacks.
 const DROPPED: u8 = Type::F32.fraction_bits() - Type::F16.fraction_bits();
 /// The exponent of the least normal `F16`.
-const LEAST_NORMAL: i32 = -14;
+const LEAST_NORMAL: i32 = Type::F16.min_exponent();
 
 fn power_of_two(exponent: i32) -> u64 {
     Scalar::number(Type::F32, 2f64.powi(exponent)).bits

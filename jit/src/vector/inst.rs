@@ -108,9 +108,9 @@ impl Condition {
 /// What an instruction does. Brackets list its arguments. An `i32` in a memory access is a byte offset from `base`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
-    /// This 64-bit word of the kernel's argument block.
+    /// Loads the 64-bit word at this position of the kernel's argument block.
     Argument(u32),
-    /// An integer.
+    /// An integer constant.
     Int(i64),
     /// `[a, b]`
     IntOp(IntOp),
@@ -125,14 +125,14 @@ pub enum Op {
     /// `[source]`, of any class.
     Move,
 
-    /// Marks a place.
+    /// Marks the target of a branch.
     Label(Label),
     /// `[a]`: goes to the label if the condition holds between `a` and the immediate.
     Branch(Condition, i32, Label),
 
     /// These bits in every lane of the whole register.
     Constant(u64),
-    /// 0, 1, 2 and so on, in the whole register.
+    /// Each lane of the whole register holds its own number: 0, 1, 2 and so on.
     LaneNumbers,
     /// `[int]`: its low bits in every lane.
     Splat,
@@ -186,7 +186,7 @@ pub struct Inst {
     pub op: Op,
     /// The type of the elements that it yields, stores or compares. `I64` for integer instructions.
     pub ty: Type,
-    /// How many of them matter.
+    /// The number of lanes in use. The rest of the register is unspecified.
     pub lanes: usize,
     /// The register that it writes.
     pub dst: Option<Reg>,

@@ -56,7 +56,7 @@ impl Builder {
         self.define(Class::Int, Op::LoadInt(at.offset), ty, 1, &[at.base]).reg.into()
     }
 
-    /// For values of `words` elements each, loads a vector of each word of those that the next indices name.
+    /// A gather of values that have `words` elements each. It reads the next indices, and gives one vector for each word.
     pub fn load_indexed(
         &mut self,
         base: Reg,
@@ -170,14 +170,14 @@ impl Builder {
         }
     }
 
-    /// Where the piece for one bit of `count` lies: after those for the higher bits.
+    /// A tail is accessed in one piece for each set bit of `count`, largest first. This is the address of one piece.
     fn piece(&mut self, at: Address, ty: Type, count: Int, bit: usize) -> Address {
         let before = self.int(IntOp::And, count, Int::Known(-2 * bit as i64));
         let bytes = self.mul(before, ty.size());
         self.offset(at, bytes)
     }
 
-    /// One load for each bit of `count`. Each piece goes in front of the smaller ones, which lie after it.
+    /// Loads a tail with one load for each set bit of `count`. Each piece is put in front of the smaller ones.
     fn load_in_pieces(&mut self, at: Address, ty: Type, lanes: usize, count: Int) -> Value {
         let zeros = self.constant(Scalar::from_bits(ty, 0), lanes);
         let loaded = self.variables(&[zeros]);

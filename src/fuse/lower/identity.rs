@@ -37,9 +37,13 @@ pub(super) fn check_init_does_not_absorb(init: Scalar, join: &Function) -> Resul
     let ty = init.ty;
     let mut samples = vec![Scalar::number(ty, 0.0), Scalar::number(ty, 1.0)];
     if ty != Type::Bool {
-        // A float's last finite values are one step inside its infinities.
-        let ends = [Scalar::lowest(ty), Scalar::highest(ty)];
-        samples.extend(ends.map(|end| Scalar::from_bits(ty, end.bits - u64::from(ty.is_float()))));
+        let largest_finite = |sign: u64| Scalar::from_bits(ty, sign | ty.largest_finite());
+        let ends = if ty.is_float() {
+            [ty.sign_bit(), 0].map(largest_finite)
+        } else {
+            [Scalar::lowest(ty), Scalar::highest(ty)]
+        };
+        samples.extend(ends);
         samples.push(Scalar::number(ty, -1.0));
     }
     let gives_init = |a: Scalar, b: Scalar| are_equal(&join.evaluate(&[a, b]), &[init]);

@@ -9,7 +9,7 @@ use foldsmith_jit::scalar::{Bound, Function, Source, Type};
 
 use super::identity::{check_init_does_not_absorb, check_init_is_not_counted};
 use super::size::check_parts;
-use super::types::{Typed, widened};
+use super::types::Typed;
 use super::{ExprPosition, Lowering, Scope};
 use crate::error::ensure;
 use crate::fuse::expr::{Kind, Reduction};
@@ -155,7 +155,7 @@ impl Scope<'_> {
         let bound = self.trace(what, ExprPosition::Reducer(&slots), |lowering: &mut Lowering| {
             let word = |(word, (expr, &dtype)): (usize, (&Expr, &DType))| {
                 let value = lowering.value(expr)?;
-                let fits = widened(value.dtype) == widened(dtype) || (value.is_weak && value.suits(dtype));
+                let fits = value.dtype.widened() == dtype.widened() || (value.is_weak && value.suits(dtype));
                 ensure!(fits, Type, "{what} gives {} for word {word}, but that of its state is {dtype}", value.dtype);
                 self.require_fit(value, dtype).map(|()| value.cast(dtype).stored())
             };
@@ -181,14 +181,14 @@ impl Scope<'_> {
 /// element's widest float type, and an integer is an i64.
 fn state_type(init: Typed, own: Option<Typed>, element: &[Typed]) -> DType {
     let floats =
-        element.iter().filter(|value| value.dtype.is_float() && !value.is_weak).map(|value| widened(value.dtype));
+        element.iter().filter(|value| value.dtype.is_float() && !value.is_weak).map(|value| value.dtype.widened());
     let widest_float = floats.max_by_key(|dtype| dtype.size()).unwrap_or(DType::F64);
     match own {
         _ if !init.is_weak => init.dtype,
         Some(own) if init.suits(own.dtype) && !(own.is_weak && own.dtype.is_float()) => match own.dtype {
             DType::I8 | DType::I16 | DType::I32 => DType::I64,
             DType::U8 | DType::U16 | DType::U32 => DType::U64,
-            dtype => widened(dtype),
+            dtype => dtype.widened(),
         },
         _ if init.dtype.is_float() || own.is_some_and(|own| own.dtype.is_float()) => widest_float,
         _ => init.dtype,
@@ -198,7 +198,7 @@ fn state_type(init: Typed, own: Option<Typed>, element: &[Typed]) -> DType {
 fn builtin(op: Op, input: DType, named: Option<DType>, correction: f64, row_len: usize) -> Result<TypedReducer, Error> {
     ensure!(correction.is_finite(), Argument, "the correction must be finite, not {correction}");
     let output = op.output_dtype(input, named)?;
-    let output = if named.is_some() { output } else { widened(output) };
+    let output = if named.is_some() { output } else { output.widened() };
     if op.gives_an_index() {
         check_holds_indices(output.scalar(), row_len)?;
     }
@@ -213,7 +213,7 @@ fn builtin(op: Op, input: DType, named: Option<DType>, correction: f64, row_len:
 
 /// Builds a reducer whose results all have the accumulator's type: f32 for floats of up to 32 bits, and otherwise f64.
 fn in_accumulator(input: DType, reducer: impl FnOnce(ReducerTypes) -> Reducer) -> TypedReducer {
-    let output = if input.is_float() { widened(input) } else { DType::F64 };
+    let output = if input.is_float() { input.widened() } else { DType::F64 };
     let reducer = reducer(ReducerTypes { input: input.scalar(), output: output.scalar() });
     TypedReducer {
         element: vec![input],

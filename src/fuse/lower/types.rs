@@ -14,20 +14,15 @@ pub(super) struct Typed<'g> {
     pub dtype: DType,
     /// Whether it comes from plain numbers and scalars alone, and so takes the type of what it meets.
     pub is_weak: bool,
-    /// Only those of weak integers and bools are narrower than their type's.
+    /// The values that it can take. Only a weak integer or bool has narrower bounds than its type.
     pub bounds: Bounds,
-    /// Set for a value just rounded to bf16, which replaces any NaN.
+    /// Set for the result of a cast that has already replaced every NaN with the canonical one.
     has_canonical_nan: bool,
 }
 
 /// Bools, integers and floats, in that order.
 fn kind(dtype: DType) -> u8 {
     u8::from(dtype != DType::Bool) + u8::from(dtype.is_float())
-}
-
-/// The type in which values of `dtype` are computed with.
-pub(super) fn widened(dtype: DType) -> DType {
-    if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
 }
 
 impl<'g> Typed<'g> {
@@ -46,7 +41,7 @@ impl<'g> Typed<'g> {
         Self { is_weak: true, ..self }
     }
 
-    /// A float keeps the bounds of its type.
+    /// The same value, known to lie within `bounds`. Bounds are not tracked for floats.
     pub fn within(self, bounds: Bounds) -> Self {
         if self.dtype.is_float() { self } else { Self { bounds, ..self } }
     }
@@ -55,20 +50,23 @@ impl<'g> Typed<'g> {
         match dtype {
             _ if dtype == self.dtype => Self::new(self.value, dtype),
             DType::Bool if self.dtype.is_float() => {
-                let value = self.value.cast(widened(self.dtype).scalar());
+                let value = self.value.cast(self.dtype.widened().scalar());
                 Self::new(value.ne(value.number(0.0)), dtype)
             }
             DType::Bool => Self::new(self.value.ne(self.value.pattern(0)), dtype),
-            _ => Self { has_canonical_nan: dtype == DType::BF16, ..Self::new(self.value.cast(dtype.scalar()), dtype) },
+            _ => Self {
+                has_canonical_nan: dtype.scalar().rounding_gives_canonical_nan(),
+                ..Self::new(self.value.cast(dtype.scalar()), dtype)
+            },
         }
     }
 
-    /// As it is in an output, whose only NaN is the canonical one.
+    /// The value to write to an output, whose only NaN is the canonical one.
     pub fn output(self) -> Expr<'g> {
         if self.has_canonical_nan { self.stored() } else { self.stored().result(self.dtype.scalar()) }
     }
 
-    /// As it is in memory.
+    /// The value in the form that `dtype` has in memory.
     pub fn stored(self) -> Expr<'g> {
         if self.value.ty() == self.dtype.scalar() { self.value } else { self.value.cast(self.dtype.scalar()) }
     }
@@ -82,21 +80,21 @@ impl<'g> Typed<'g> {
         byte.ne(byte.pattern(0))
     }
 
-    /// As an operand of type `dtype`, which is a mask for a bool.
+    /// The value cast to `dtype` for use in an operation. A bool becomes a mask.
     pub fn operand(self, dtype: DType) -> Expr<'g> {
         if dtype == DType::Bool { self.mask() } else { self.cast(dtype).stored() }
     }
 
-    /// Whether it may become a `dtype` without a cast: nothing changes kind downwards.
+    /// Whether it may become a `dtype` without an explicit cast. A float may not become an integer, nor either a bool.
     pub fn suits(self, dtype: DType) -> bool {
         kind(self.dtype) <= kind(dtype)
     }
 }
 
-/// The type in which these are combined.
+/// The type to which the operands of one operation are promoted.
 pub(super) fn common(values: &[Typed]) -> Result<DType, Error> {
     let of =
-        |is_weak: bool| values.iter().filter(move |value| value.is_weak == is_weak).map(|value| widened(value.dtype));
+        |is_weak: bool| values.iter().filter(move |value| value.is_weak == is_weak).map(|value| value.dtype.widened());
     let strong = of(false).try_fold(DType::Bool, promoted)?;
     if of(false).next().is_some() && of(true).all(|weak| kind(weak) <= kind(strong)) {
         return Ok(strong);

@@ -137,7 +137,12 @@ pub(super) fn element_type(descr: &Bound<'_, PyArrayDescr>) -> PyResult<DType> {
         (Some(b'u'), 4) => DType::U32,
         (Some(b'u'), 8) => DType::U64,
         (Some(b'b'), 1) => DType::Bool,
-        (None, 2) if descr.typeobj().name()? == "bfloat16" => DType::BF16,
+        (None, size) => {
+            let name = descr.typeobj().name()?;
+            let matches =
+                |dtype: &&DType| dtype.scalar().is_narrow_float() && dtype.size() == size && name == dtype.long_name();
+            *DType::ALL.iter().find(matches).ok_or_else(|| unsupported_dtype(descr))?
+        }
         _ => return Err(unsupported_dtype(descr)),
     };
     if descr.is_native_byteorder() == Some(false) {
@@ -161,11 +166,12 @@ pub(super) fn descriptor(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyA
         DType::U32 => numpy::dtype::<u32>(py),
         DType::U64 => numpy::dtype::<u64>(py),
         DType::Bool => numpy::dtype::<bool>(py),
-        DType::BF16 => {
-            static BFLOAT16: PyOnce<Py<PyType>> = PyOnce::new();
-            let missing = |_| PyTypeError::new_err("NumPy needs the ml_dtypes package to hold a bf16 result");
-            PyArrayDescr::new(py, BFLOAT16.import(py, "ml_dtypes", "bfloat16").map_err(missing)?)?
+        _ => {
+            static CLASSES: [PyOnce<Py<PyType>>; DType::ALL.len()] = [const { PyOnce::new() }; DType::ALL.len()];
+            let class = CLASSES[dtype as usize].import(py, "ml_dtypes", dtype.long_name());
+            let missing =
+                |_| PyTypeError::new_err(format!("NumPy needs the ml_dtypes package to hold a {dtype} result"));
+            PyArrayDescr::new(py, class.map_err(missing)?)?
         }
-        _ => return Err(PyTypeError::new_err(format!("NumPy has no type for {dtype}"))),
     })
 }

@@ -171,7 +171,7 @@ impl Torch {
 
     fn dtype<'py>(&self, py: Python<'py>, dtype: DType) -> PyResult<&Bound<'py, PyAny>> {
         let position = DType::ALL.iter().position(|&known| known == dtype).expect("ALL has every type");
-        Ok(self.dtypes[position].get_or_try_init(|| self.module.getattr(py, dtype_name(dtype)))?.bind(py))
+        Ok(self.dtypes[position].get_or_try_init(|| self.module.getattr(py, dtype.long_name()))?.bind(py))
     }
 
     fn empty_by_shortcut<'py>(
@@ -224,22 +224,4 @@ fn lacks_storage(tensor: &Bound<'_, PyAny>, span: Span) -> PyResult<bool> {
     }
     let offset: usize = tensor.call_method0(intern!(tensor.py(), "storage_offset"))?.extract()?;
     Ok(span.start.addr() == offset.wrapping_mul(span.dtype.size()))
-}
-
-fn dtype_name(dtype: DType) -> &'static str {
-    match dtype {
-        DType::F32 => "float32",
-        DType::F64 => "float64",
-        DType::F16 => "float16",
-        DType::BF16 => "bfloat16",
-        DType::I8 => "int8",
-        DType::I16 => "int16",
-        DType::I32 => "int32",
-        DType::I64 => "int64",
-        DType::U8 => "uint8",
-        DType::U16 => "uint16",
-        DType::U32 => "uint32",
-        DType::U64 => "uint64",
-        _ => dtype.name(),
-    }
 }
