@@ -8,7 +8,7 @@ use super::{is_first, warn};
 
 static HAS_WARNED: AtomicBool = AtomicBool::new(false);
 
-/// Failure costs one warning, and no call.
+/// Writes one file of a dump. A failure gives a single warning, and never fails the call.
 pub(crate) fn dump(folder: &Path, name: &str, extension: &str, contents: &[u8]) {
     let path = folder.join(format!("{}_{name}.{extension}", process::id()));
     if let Err(cause) = fs::create_dir_all(folder).and_then(|()| fs::write(&path, contents))

@@ -8,7 +8,7 @@ use tracing::Level;
 use crate::settings::SETTINGS;
 use crate::stderr::print;
 
-/// What is said of something that was compiled, or is run. It is only put into words for a listener.
+/// The description of a compilation or a run, for a log. It is only built if something is listening.
 pub(crate) struct Subject {
     pub problem: String,
     pub target: &'static str,

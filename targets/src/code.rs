@@ -5,8 +5,8 @@ use std::ops::Range;
 /// Position-independent code for some kernels, followed by their constants.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MachineCode {
-    /// To be placed at the start of a page.
+    /// The code and the constants. They must be placed at the start of a page.
     pub bytes: Vec<u8>,
-    /// Where each kernel's instructions are. It is entered at the first.
+    /// The range of each kernel's instructions in `bytes`. A kernel's entry point is the start of its range.
     pub kernels: Vec<Range<usize>>,
 }

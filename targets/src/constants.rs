@@ -1,4 +1,4 @@
-//! The constants that follow a module's code, each once.
+//! The pool of constants that follows a module's code. Equal constants are stored once.
 
 use arrayvec::ArrayVec;
 use dynasmrt::relocations::Relocation;
@@ -15,7 +15,7 @@ pub(crate) struct Constants {
 }
 
 impl Constants {
-    /// Where these bytes will be.
+    /// The label at which these bytes will be placed.
     pub fn label<R: Relocation>(
         &mut self,
         ops: &mut VecAssembler<R>,
@@ -32,7 +32,7 @@ impl Constants {
         self.in_order.len()
     }
 
-    /// Places the constants, and returns all bytes.
+    /// Appends the constants to the code, and returns the bytes of both.
     pub fn append_to<R: Relocation>(self, mut ops: VecAssembler<R>) -> Vec<u8> {
         for (bytes, label) in &self.in_order {
             ops.dynamic_label(*label);

@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 
 /// While this lives, the thread rounds to nearest, keeps subnormals and traps on nothing.
 pub struct DefaultFloatMode {
-    /// Only set if it differs: writing the register is slow.
+    /// The caller's mode, to be restored. It is `None` if that was already the default, because writing the register is
+    /// slow.
     callers: Option<control::Word>,
     on_this_thread: PhantomData<*const ()>,
 }

@@ -4,7 +4,7 @@ use foldsmith_jit::vector::{Capabilities, Prefetching, Program};
 
 use crate::{MachineCode, VectorLength, aarch64, cranelift, x64};
 
-/// Something that runs the vector IR.
+/// An instruction set, or another way to run the vector IR.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Isa {
     /// x86-64 with AVX-512 F, VL, BW and DQ, and BMI2.
@@ -13,7 +13,7 @@ pub enum Isa {
     Avx2,
     /// 64-bit Arm with SVE.
     Sve {
-        /// The code is only right for this one.
+        /// The vector length that code is generated for. The code is wrong at any other.
         vector_length: VectorLength,
     },
     /// 64-bit Arm.
@@ -24,7 +24,8 @@ pub enum Isa {
     Interpreter,
 }
 
-/// The interpreter pays for each instruction more than for each lane, and so has wide vectors and every operation.
+/// The interpreter's cost depends more on the number of instructions than on the number of lanes. So it claims wide
+/// vectors and every operation.
 const INTERPRETER: Capabilities = Capabilities {
     vector_bytes: 64,
     vector_registers: 32,
@@ -49,7 +50,7 @@ impl Isa {
             .collect()
     }
 
-    /// What loop builders may use.
+    /// The vector width and the optional operations that loop builders may use.
     pub fn capabilities(self) -> Capabilities {
         match self {
             Self::Avx512 => Capabilities { prefetching: x64::detect::prefetching(), ..x64::avx512::CAPABILITIES },
@@ -61,8 +62,9 @@ impl Isa {
         }
     }
 
-    /// Machine code for programs that were built with this set's capabilities. The interpreter has none, and
-    /// Cranelift's, which is only for the host and may fail, comes from `Module::new`.
+    /// Emits machine code for programs that were built with this set's capabilities. It returns `None` for the
+    /// interpreter, which has no machine code, and for Cranelift, whose code comes from `Module::new` because it can
+    /// only be made for the host and may fail.
     pub fn emit(self, programs: &[Program]) -> Option<MachineCode> {
         match self {
             Self::Avx512 => Some(x64::emit::<x64::avx512::Avx512>(programs, x64::Convention::HOST)),
@@ -116,7 +118,7 @@ impl Isa {
 pub struct Runnable(Isa);
 
 impl Runnable {
-    /// Which one.
+    /// The instruction set.
     pub fn isa(self) -> Isa {
         self.0
     }

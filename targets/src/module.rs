@@ -9,7 +9,7 @@ use crate::pages::Pages;
 
 type Entry = unsafe extern "C" fn(*const i64);
 
-/// Some kernels that share their pages.
+/// Kernels that were compiled together, and share their executable pages.
 pub struct Module {
     target: Runnable,
     form: Form,

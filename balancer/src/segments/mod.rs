@@ -1,4 +1,7 @@
 //! Cuts rows of unequal length into blocks of about equal work, for CPUs and GPUs alike.
+//!
+//! A [`Block`] here is a unit of work, and not the [`BLOCK`] of 512 elements in the order. A row that is too long for
+//! one block is cut into several. Each stores its partial state in a *slot* in scratch, and further blocks merge those.
 
 mod describe;
 mod regions;
@@ -13,7 +16,7 @@ use crate::BLOCK;
 
 /// The most entries in a block: a whole subtree of the documented order.
 pub const BLOCK_ENTRIES: usize = 4 * BLOCK;
-/// The most rows in a block. With the end of the last, their starts are a power of two.
+/// The most rows in a block. Their starts and the last row's end make 512 numbers, a power of two.
 pub const BLOCK_ROWS: usize = 511;
 /// The most partial results that one block merges: a power of two.
 pub const FAN_IN: usize = 512;
@@ -29,7 +32,7 @@ pub enum Kind {
     Stream,
     /// One longer row. `extent` is its length.
     Vector,
-    /// A part of a row, whose state goes to a slot. `extent` is the entries of the row before it.
+    /// A part of a row, whose state goes to a slot. `extent` is the number of the row's entries before this part.
     Long,
     /// Slots that are merged into a further one.
     Merge,
@@ -40,17 +43,17 @@ pub enum Kind {
 /// What one workgroup does, and the least that a CPU thread takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
-    /// What is done.
+    /// What the block does.
     pub kind: Kind,
     /// The first entry, or slot, that is read.
     pub first: usize,
-    /// How many are.
+    /// The number of entries, or slots, that are read.
     pub count: usize,
     /// The first row, or the slot, that is written.
     pub target: usize,
-    /// The rows that are written.
+    /// The number of rows that are written.
     pub rows: usize,
-    /// See [`Kind`].
+    /// A length or an offset, whose meaning each [`Kind`] gives.
     pub extent: usize,
 }
 
@@ -66,11 +69,12 @@ pub enum Fault {
 /// The blocks of some rows.
 #[derive(Debug, Default)]
 pub struct Analysis {
-    /// Those that read entries, in their order.
+    /// The blocks that read entries, in the order of their entries.
     pub blocks: Vec<Block>,
-    /// Those that merge, by levels. Each level reads what those before it wrote.
+    /// The blocks that merge slots, by level. Each level reads slots that earlier levels wrote.
     pub merges: Vec<Vec<Block>>,
-    /// The low bits of each row's first entry, and of the end. Within a block they say all.
+    /// The low 16 bits of each row's first entry, and of the last row's end. Blocks are short enough that these
+    /// determine the rows within one.
     pub starts: Vec<u16>,
     /// The number of rows.
     pub rows: usize,
@@ -78,12 +82,12 @@ pub struct Analysis {
     pub entries: Range<usize>,
     /// The length of the longest row.
     pub longest: usize,
-    /// The partial results.
+    /// The number of slots for partial results.
     pub slots: usize,
 }
 
 impl Analysis {
-    /// `entry` gives an offset's value, which for the first must not be negative.
+    /// Cuts the rows into blocks. `entry` gives the value of an offset; that of the first offset must not be negative.
     ///
     /// # Errors
     /// See [`Fault`].
@@ -145,7 +149,7 @@ impl Analysis {
 
     /// The blocks of part `number` of `parts`, which have about as many entries and rows each.
     pub fn share(&self, number: usize, parts: usize) -> &[Block] {
-        // A block's rows are not at hand, so each counts as a few entries more.
+        // Each block counts as `BLOCK` entries more, as a stand-in for the cost of its rows.
         let work = |position: usize| (self.blocks[position].first - self.entries.start + position * BLOCK) as u128;
         let total = (self.entries.len() + self.blocks.len() * BLOCK) as u128;
         let [start, end] = [number, number + 1].map(|number| {

@@ -1,4 +1,4 @@
-//! ScratchCapacity for the blocks and the slots of any offsets, so that a GPU can make its own analysis in one pass.
+//! Reserves enough room for the blocks and the slots of any offsets, so that a GPU can analyse them in one pass.
 
 use super::{BLOCK_ENTRIES, BLOCK_ROWS, FAN_IN};
 use crate::BLOCK;
@@ -16,7 +16,8 @@ pub const fn slot_entries(level: usize) -> usize {
 pub struct Regions<T> {
     /// In the table: the blocks that read entries, and then each level of merges.
     pub blocks: [T; LEVELS + 2],
-    /// The slots of each level. There is one for each half of [`slot_entries`], so a row's start tells its first.
+    /// The slots of each level. There is one slot for every `slot_entries(level) / 2` entries, so a row's first slot
+    /// can be computed from its first entry.
     pub slots: [T; LEVELS + 1],
 }
 

@@ -93,7 +93,7 @@ pub fn reduce<'py>(
     if let Some(target) = arguments::target_for(view.device, target.map(arguments::name).transpose()?)? {
         problem = problem.target(target);
     }
-    // As NumPy's own do, which spares a transposition.
+    // As in NumPy's own reductions, a new result's axes lie in the order of the input's. That saves a transposition.
     let follows_input = matches!(library, Library::NumPy) && out.is_none();
     let strides = axes.as_ref().filter(|_| follows_input).and_then(|axes| view.result_strides(axes, keepdims));
     if let Some(strides) = &strides {

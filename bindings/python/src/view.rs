@@ -54,7 +54,7 @@ pub struct Span {
 unsafe impl Sync for Span {}
 
 impl Span {
-    /// Of an array that has been allocated, so that its size does not overflow.
+    /// The span of a row-major array. The array must have been allocated, so that its size cannot overflow.
     pub fn row_major(dtype: DType, start: *mut u8, shape: &[usize]) -> Self {
         Self { dtype, start, bytes: packed_bytes(dtype, shape) }
     }
@@ -150,7 +150,8 @@ impl View {
         Some(strides)
     }
 
-    /// Libraries put any stride on an axis that is never stepped along.
+    /// Whether both views have the same layout. It ignores the stride of an axis that is never stepped along, since
+    /// libraries put any value there.
     pub fn has_layout_of(&self, other: &Self) -> bool {
         let same_step = |axis: usize| self.shape[axis] == 1 || self.strides[axis] == other.strides[axis];
         self.shape == other.shape && (self.span.bytes == 0 || (0..self.shape.len()).all(same_step))

@@ -8,9 +8,9 @@ use crate::ir::{Builder, Subgroups, Value};
 /// What one lane wants moved. The two starts and the size count the same unit, and are all `U32` or all `U64`.
 #[derive(Clone, Copy)]
 pub struct Request<'b> {
-    /// A mask, without which the rest means nothing.
+    /// A mask that says whether the lane has a request. If it has none, the other fields are meaningless.
     pub is_active: Value<'b>,
-    /// An integer that says between which memories.
+    /// An integer that identifies the memories that the range moves between.
     pub peer: Value<'b>,
     /// The start of the range that is read.
     pub source: Value<'b>,

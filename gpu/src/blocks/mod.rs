@@ -1,4 +1,4 @@
-//! What kernels are made of, written once for every subgroup size.
+//! Building blocks for kernels, such as reduction trees and shuffles. Each works for every subgroup size.
 
 mod coalesce;
 mod shuffle;

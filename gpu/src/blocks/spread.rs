@@ -8,11 +8,11 @@ const STEPS: [usize; 6] = [1, 2, 4, 8, 16, 32];
 
 /// One piece of some lane's work.
 pub(crate) struct Item<'b> {
-    /// A mask, without which the rest means nothing.
+    /// A mask that says whether there is an item. If there is none, the other fields are meaningless.
     pub exists: Value<'b>,
     /// Its place among that lane's items.
     pub number: Value<'b>,
-    /// That lane's values.
+    /// The values of the lane that owns the item.
     pub owner: Tuple<'b>,
 }
 

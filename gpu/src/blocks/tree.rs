@@ -5,7 +5,7 @@ use foldsmith_balancer::grid::tuning::GATHERED_WORDS;
 use crate::blocks::Lanes;
 use crate::ir::{Builder, Packet, Tuple, Value};
 
-/// The workgroup memory that every device has.
+/// The words of workgroup memory that every device has.
 const SHARED_WORDS: usize = 4096;
 
 /// Between threads this far apart, a join leaves whole subgroups idle, so it pays to branch around it.
@@ -25,7 +25,7 @@ pub enum Form {
 pub enum Pairing {
     /// The lower half with the upper half, as for the lanes of a block.
     Halves,
-    /// Each with the next, as for the states of blocks.
+    /// Each member with its neighbour, as for the states of blocks.
     Neighbours,
 }
 
@@ -52,7 +52,7 @@ impl Pairing {
 /// Threads that reduce together. The workgroup may hold many teams, all of whose threads take part in each call.
 #[derive(Clone, Copy, Debug)]
 pub struct Team {
-    /// The threads in a team. Unless `members * stride` is the whole workgroup, it is a power of two.
+    /// The number of threads in a team. It is a power of two, unless `members * stride` is the whole workgroup.
     pub members: usize,
     /// The distance from one member to the next, in threads: a power of two.
     pub stride: usize,
@@ -121,7 +121,8 @@ impl Team {
         b.either(has_partner & still_counts, &own, || join(&own, &theirs), || own.clone())
     }
 
-    /// Several levels for one trip through workgroup memory: the first member of each subtree loads all its leaves.
+    /// Joins several levels of the tree with one trip through workgroup memory: the first member of each subtree loads
+    /// all of that subtree's leaves.
     fn join_gathered<'b>(
         self,
         b: &'b Builder,
@@ -147,8 +148,9 @@ impl Team {
         b.truth(self.form == Form::Shuffles) & b.thread().number(span).le(b.subgroup_size())
     }
 
-    /// Holds for all members if `condition` holds for any. It may also hold because of another team, and is the same
-    /// in all threads that the team's exchanges involve, so the team can go on reducing under it.
+    /// True for all members if `condition` is true for any member. It may also be true because of another team. It is
+    /// the same in all threads that take part in the team's exchanges, so the team can go on reducing in a branch on
+    /// it.
     pub(crate) fn any<'b>(self, b: &'b Builder, condition: Value<'b>) -> Value<'b> {
         if self.members == 1 {
             condition
@@ -159,7 +161,7 @@ impl Team {
         }
     }
 
-    /// The tuple of member 0, for all.
+    /// Gives every member the tuple of member 0.
     pub fn broadcast<'b>(self, b: &'b Builder, own: Tuple<'b>) -> Tuple<'b> {
         if self.members == 1 {
             return own;
@@ -185,7 +187,7 @@ pub(crate) fn exchanged_words(words: usize, threads: usize) -> usize {
     words.min(SHARED_WORDS / threads) * threads
 }
 
-/// A large tuple goes in several rounds.
+/// Returns the words of thread `source`, through workgroup memory. A large tuple takes several rounds.
 fn through_memory<'b>(b: &'b Builder, words: &[Value<'b>], source: Value<'b>) -> Tuple<'b> {
     let round = |words: &[Value<'b>]| {
         publish(b, words);

@@ -1,4 +1,4 @@
-//! Living beside the host's graph captures.
+//! Detects the host's CUDA graph captures, and keeps our own driver calls from invalidating them.
 
 use std::ffi::c_uint;
 use std::marker::PhantomData;
@@ -18,8 +18,8 @@ pub(super) unsafe fn is_capturing(api: &Api, stream: CUstream) -> Result<bool, F
 
 /// Tells the driver that what this thread does meanwhile is no part of any capture.
 ///
-/// By default, a thread that waits for or frees anything spoils the captures of other streams and threads, which nothing
-/// lets us see.
+/// By default, a thread that waits for or frees anything invalidates the captures of other streams and threads, and we
+/// have no way to find out whether there are any.
 pub(super) struct OutsideCaptures<'a> {
     api: &'a Api,
     other_mode: c_uint,

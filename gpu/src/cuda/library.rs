@@ -4,8 +4,9 @@
 //! of its queued launches. So a drop only *retires* it. The first launch of another kernel, on a stream that is not being
 //! captured, unloads the retired kernels whose launches have all finished.
 //!
-//! To know that, an event follows each launch. That costs time, so it starts only once a launched kernel has been
-//! dropped. Kernels that ran before then stay loaded: they are no more than the process held at that one moment.
+//! To tell when launches have finished, an event is recorded after each. That costs time, so it starts only once a
+//! launched kernel has been dropped. Kernels that ran before then stay loaded for good, but there are no more of those
+//! than the process held at that moment.
 
 use std::ffi::{CString, c_uint};
 use std::sync::atomic::AtomicBool;
@@ -20,8 +21,8 @@ use super::api::{Api, SUCCESS, Shared};
 use super::capture::OutsideCaptures;
 use crate::{Failure, Shader, ptx};
 
-/// With this many waiting to be unloaded, compiling leaves the load to the first launch. So a host that compiles without
-/// launching holds no more.
+/// If this many kernels wait to be unloaded, compiling a new one does not load it; its first launch does. So a host
+/// that compiles without launching cannot pile up loaded kernels.
 const MOST_RETIRED: usize = 64;
 
 /// A kernel, which the driver loads into each context that launches it.
@@ -31,7 +32,8 @@ pub(crate) struct Library {
     pub(super) kernel: Shared<CUkernel>,
     pub(super) threads: u32,
     was_launched: AtomicBool,
-    /// Whether a graph may replay it at any time, or no event follows one of its launches.
+    /// Whether the kernel can never be unloaded, because a graph may replay it at any time or one of its launches has
+    /// no event.
     is_permanent: AtomicBool,
     last_launches: Mutex<Vec<LastLaunch>>,
 }
@@ -55,7 +57,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Library {
-    /// Holds no lock while the driver compiles: two threads may rather load the same kernel.
+    /// The shader's library, loaded on first use. No lock is held while the driver compiles, so two threads may load
+    /// the same kernel.
     pub(super) fn of<'a>(shader: &'a Shader, driver: &'static Driver) -> Result<&'a Self, Failure> {
         shader.cuda.get_or_try_init(|| Self::load(shader, driver).map(Box::new))
     }

@@ -23,12 +23,12 @@ use crate::ptx::Architecture;
 use crate::start::StartedOnce;
 use crate::{Failure, Launch, Shader};
 
-/// The first driver that captures overlapping launches.
+/// The first driver version, CUDA 12.3, that can capture overlapping launches in a graph.
 const OVERLAPPING_DRIVER: i32 = 12_030;
 
 /// The driver, once it is known to work.
 pub struct Driver {
-    /// What suits every GPU of the machine that is new enough.
+    /// The architecture that PTX is written for. It suits every supported GPU of this machine.
     pub architecture: Architecture,
     api: Api,
     /// Each device, and its primary context from its first use on.
@@ -50,6 +50,8 @@ impl Drop for Entered<'_> {
 }
 
 impl Driver {
+    /// The driver of this process. The first call loads and starts it.
+    ///
     /// # Errors
     /// If there is no driver, or no GPU that is new enough.
     pub fn get() -> Result<&'static Self, Failure> {
@@ -144,7 +146,8 @@ impl Driver {
         let (api, stream) = (&self.api, stream.cast());
         // SAFETY: the caller vouches for the stream.
         let is_captured = unsafe { capture::is_capturing(api, stream) }?;
-        // An unload may wait for the GPU as a load does, so only a call with a new kernel makes one.
+        // Unloading may wait for the GPU, as loading does. So only a call that has to load a new kernel anyway unloads
+        // old ones.
         let is_new = |launch: &Launch| launch.shader.cuda.get().is_none_or(|library| !library.was_launched());
         if !is_captured && launches.iter().any(is_new) {
             self.retired.unload_finished(api);

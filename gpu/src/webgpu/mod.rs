@@ -32,7 +32,7 @@ pub struct Device {
 /// A shader's id, and how each of its buffers is bound.
 type Key = (u64, Vec<Shape>);
 
-/// A launch of which nothing can fail any more.
+/// A launch that is fully prepared, so that recording it cannot fail.
 struct Dispatch {
     pipeline: Arc<Pipeline>,
     bindings: wgpu::BindGroup,
@@ -40,7 +40,7 @@ struct Dispatch {
 }
 
 impl Device {
-    /// Makes nothing on the device yet.
+    /// Wraps `device`. Nothing is created on it yet.
     pub fn new(device: wgpu::Device) -> Self {
         Self { limits: device.limits(), device, pipelines: Mutex::new(LruCache::new(PIPELINES)) }
     }
@@ -134,7 +134,8 @@ impl Device {
         Ok(Dispatch { pipeline, bindings, grid: self.grid(launch.workgroups)? })
     }
 
-    /// Rows of equal length, which leave less than one workgroup each over.
+    /// Arranges `workgroups` as a 2D dispatch. Its rows have equal length, so there are fewer spare workgroups than
+    /// rows.
     fn grid(&self, workgroups: usize) -> Result<[u32; 2], Failure> {
         let limit = self.limits.max_compute_workgroups_per_dimension as usize;
         let rows = workgroups.div_ceil(limit.max(1));

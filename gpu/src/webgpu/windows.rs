@@ -13,9 +13,9 @@ const LARGEST_BINDING: u64 = 1 << 31;
 pub(super) struct Windows<'a> {
     /// `None` if there are no bytes.
     pub buffer: Option<&'a Buffer>,
-    /// At least one.
+    /// The byte range of each window. There is at least one.
     pub ranges: Vec<Range<u64>>,
-    /// The bytes of the first that come before the kernel's.
+    /// The number of bytes in the first window that come before the kernel's buffer.
     pub skip: usize,
 }
 

@@ -10,7 +10,7 @@ use crate::cpu::{KernelId, KernelList, Scales};
 
 /// A block's rows are folded by the kernel for the first of these that none of them is longer than.
 pub(super) const LONGEST: [usize; 4] = [8, 16, LANES, BLOCK];
-/// What the first output held.
+/// The stream of the first output's previous contents, which a product with `beta` adds to.
 pub(super) const ACCUMULATED: Role = Role::Further(0);
 
 pub(super) fn output_role(number: usize) -> Role {

@@ -13,9 +13,9 @@ use crate::segments::{CheckedSegmentReduce, Segments};
 #[derive(Clone, Copy)]
 pub(in crate::segments) struct Memory {
     pub threads: usize,
-    /// Entries and rows, times features.
+    /// An estimate of the call's work: its entries plus its rows, times the features.
     pub work: usize,
-    /// As if the scratch were at 0, and for the first thread.
+    /// The first thread's buffers. Until [`at`](Self::at) is called, their addresses are offsets into the scratch.
     room: ThreadScratch,
     thread_bytes: usize,
     slot_bytes: usize,
@@ -31,7 +31,7 @@ pub(super) struct ThreadScratch {
     pub folds: Stream,
     /// Passes take turns to read one and write the other.
     pub contexts: [Stream; 2],
-    /// The tuples that the last two kinds have room for.
+    /// The number of tuples that `folds` and each of `contexts` have room for.
     pub points: usize,
 }
 
@@ -66,12 +66,12 @@ impl Memory {
         Self { threads, work, room, thread_bytes: end - slot_bytes, slot_bytes }
     }
 
-    /// At any alignment.
+    /// The size of the scratch, with room to align it.
     pub fn bytes(&self) -> usize {
         self.slot_bytes.saturating_add(self.threads * self.thread_bytes + ALIGNMENT)
     }
 
-    /// In scratch that starts at `address`.
+    /// Places the buffers in the scratch that starts at `address`.
     pub fn at(self, address: usize) -> Self {
         let start = address.next_multiple_of(ALIGNMENT);
         Self { room: ThreadScratch { slots: moved(self.room.slots, start), ..self.room.moved(start) }, ..self }
@@ -83,7 +83,7 @@ impl Memory {
 }
 
 impl ThreadScratch {
-    /// With a thread's own buffers further on.
+    /// Moves the thread's own buffers by `bytes`. The slots are shared, and stay where they are.
     fn moved(self, bytes: usize) -> Self {
         let [elements, waiting, folds] = [self.elements, self.waiting, self.folds].map(|own| moved(own, bytes));
         Self { elements, waiting, folds, contexts: self.contexts.map(|own| moved(own, bytes)), ..self }

@@ -17,10 +17,10 @@ use crate::program::limits::OUTPUTS;
 use crate::segments::definition::Numbers;
 use crate::segments::indices::Indices;
 
-/// ThreadScratch for the streams of what is accumulated and of every output.
+/// An argument block with room for the streams of every output and of the first output's previous contents.
 type Wide = Arguments<{ foldsmith_jit::loops::argument_words(1 + OUTPUTS) }>;
 
-/// The blocks of the order in one of the analysis.
+/// How many blocks of the order fit in one block of the analysis.
 const PIECES: usize = BLOCK_ENTRIES / BLOCK;
 
 /// One thread's work on a tile of features. Only [`CpuCode::run`] makes one, and its caller vouches for the memory.
@@ -39,11 +39,11 @@ pub(super) struct Walk<'a> {
 
 /// Rows of at most a block of the order each.
 struct ShortRows<'a> {
-    /// Their starts and the end, which are followed by others.
+    /// The rows' starts and the last row's end. More values follow, so that kernels may read whole vectors.
     starts: &'a [u16],
     count: usize,
     longest: usize,
-    /// The index of each one's first entry in the user's row, followed by others.
+    /// The index of each row's first entry within the user's row, which may be longer. More values follow here too.
     first_indices: &'a [i64],
 }
 
@@ -193,7 +193,8 @@ impl Walk<'_> {
         arguments.stream(ACCUMULATED, self.buffer(inputs, row)).stream(Role::Totals, stream_of(self.numbers))
     }
 
-    /// Merges `count` rows of states in place, neighbour with neighbour, and takes the last to the block's target.
+    /// Merges `count` rows of states in place, neighbour with neighbour. The merged state goes to the block's slot, or
+    /// is finished into its row's results.
     fn deliver(&self, block: &Block, states: Stream, count: usize, arguments: &mut Wide) {
         let kernels = &self.code.kernels;
         for distance in (0..count.next_power_of_two().ilog2()).map(|level| 1 << level) {

@@ -1,7 +1,8 @@
 //! Register allocation, for every target that emits its own code.
 //!
-//! A register lives for one interval of the program. Where too many overlap, the cheapest live in the frame instead,
-//! or are made again at each use. What is left is an interval graph, which one scan colours without a move.
+//! Each virtual register is live for one interval of the program. Where too many intervals overlap, the cheapest
+//! registers are spilled to the frame, or rematerialised at each use. The rest form an interval graph, which one linear
+//! scan colours without inserting a move.
 
 mod intervals;
 mod spill;
@@ -81,7 +82,7 @@ pub(crate) fn allocate(program: &Program, file: &RegisterFile) -> Allocation {
     Allocation { insts, feeds_next, frame_bytes, used }
 }
 
-/// The arguments, led by the one that two-address forms of the instruction overwrite.
+/// The instruction's arguments, starting with the one that its two-address form overwrites.
 fn overwritten_first(inst: &Inst) -> impl Iterator<Item = Reg> + '_ {
     let first = match inst.op {
         Op::Fma => 2,

@@ -1,4 +1,4 @@
-//! Takes registers out of the competition until the rest fit.
+//! Chooses virtual registers to spill until the rest fit the machine's, and rewrites their uses.
 
 use foldsmith_jit::scalar::Type;
 use foldsmith_jit::vector::{Class, Inst, Op, Reg};
@@ -6,24 +6,27 @@ use foldsmith_jit::vector::{Class, Inst, Op, Reg};
 use super::RegisterFile;
 use super::intervals::{Interval, read_point, write_point};
 
-/// The instruction that makes the register from nothing, if there is one. Repeating it is cheaper than a slot.
-fn recipe<'a>(insts: &'a [Inst], life: &Interval) -> Option<&'a Inst> {
+/// The instruction that defines the register, if it has no arguments and so can be repeated. That is cheaper than a
+/// spill slot.
+fn repeatable_definition<'a>(insts: &'a [Inst], life: &Interval) -> Option<&'a Inst> {
     let definition = &insts[life.start / 2];
     (life.writes == 1 && matches!(definition.op, Op::Argument(_) | Op::Int(_) | Op::Constant(_) | Op::LaneNumbers))
         .then_some(definition)
 }
 
-/// Registers to take out.
+/// The virtual registers to spill.
 pub(super) struct Spills {
     pub registers: Vec<bool>,
-    /// Whether the registers that carry them to and from memory are sure to fit too.
+    /// Whether the temporary registers for their spills and reloads are sure to fit too, so that no further round is
+    /// needed.
     pub are_enough: bool,
 }
 
-/// No instruction reads more integers.
+/// The most integer registers that one instruction reads.
 const INTEGER_ARGUMENTS: usize = 2;
 
-/// Marks registers below `original` whose spilling brings every point within the register file, if any is not.
+/// If more registers are live at some point than the machine has, chooses enough of them to spill. Only those numbered
+/// below `original` are candidates; the others are temporaries from earlier spills.
 pub(super) fn choose(insts: &[Inst], lives: &[Interval], original: u32, file: &RegisterFile) -> Option<Spills> {
     // For each point, how the number of live registers of each class changes there.
     let mut changes = vec![[0i32; 3]; write_point(insts.len())];
@@ -68,7 +71,7 @@ pub(super) fn choose(insts: &[Inst], lives: &[Interval], original: u32, file: &R
 }
 
 fn cost(insts: &[Inst], life: &Interval) -> f32 {
-    let accesses = if recipe(insts, life).is_some() { life.weight / 2.0 } else { life.weight };
+    let accesses = if repeatable_definition(insts, life).is_some() { life.weight / 2.0 } else { life.weight };
     accesses / ((life.end - life.start) as f32).sqrt()
 }
 
@@ -115,15 +118,15 @@ pub(super) fn rewrite(
             if inst.args.contains(arg) {
                 let copy = fresh(*arg);
                 inst.args.iter_mut().filter(|other| *other == arg).for_each(|other| *other = copy);
-                rewritten.push(match recipe(insts, &lives[arg.index as usize]) {
-                    Some(recipe) => Inst { dst: Some(copy), ..recipe.clone() },
+                rewritten.push(match repeatable_definition(insts, &lives[arg.index as usize]) {
+                    Some(definition) => Inst { dst: Some(copy), ..definition.clone() },
                     None => whole(Op::Reload(slot(*arg)), Some(copy), &[]),
                 });
             }
         }
         match inst.dst.filter(is_spilled) {
             None => rewritten.push(inst),
-            Some(dst) if recipe(insts, &lives[dst.index as usize]).is_some() => {}
+            Some(dst) if repeatable_definition(insts, &lives[dst.index as usize]).is_some() => {}
             Some(dst) if inst.op == Op::Move => rewritten.push(whole(Op::Spill(slot(dst)), None, &inst.args)),
             Some(dst) => {
                 let result = fresh(dst);

@@ -19,7 +19,7 @@ pub enum Output {
     Result(Expr),
     ResultArray(Vec<Expr>),
     Write(Expr),
-    /// Whichever of the first and the last suits the value and the call's shapes.
+    /// A result or a write, whichever suits the expression and the call's shapes.
     ResultOrWrite(Expr),
 }
 
@@ -34,7 +34,7 @@ impl Output {
 
 pub struct Outputs {
     pub each: Vec<Output>,
-    /// Whether even a single one is returned in a tuple.
+    /// Whether the outputs are returned in a tuple even if there is only one.
     pub is_tuple: bool,
 }
 
@@ -70,7 +70,8 @@ impl Settings {
         self.axes.as_ref().is_none_or(|axes| axes.contains(&from_start) || axes.contains(&from_end))
     }
 
-    /// Gives an array with one element for each result the reduced axes, with length 1, so that it broadcasts.
+    /// Inserts the reduced axes, with length 1, into a view that has one element for each result. It then broadcasts
+    /// against the inputs.
     pub fn insert_reduced_axes(&self, view: &mut View, rank: usize) {
         for (behind, axis) in (0..rank).rev().enumerate() {
             if self.reduces(axis, rank)
@@ -100,7 +101,7 @@ impl<'py> Call<'py> {
         Ok(&mut self.arrays.last_mut().expect("it was just added").view)
     }
 
-    /// Takes the argument `out`, after the inputs.
+    /// Records the destinations in the argument `out`. Call it after all inputs have been read.
     pub fn write_to(&mut self, out: Option<&Bound<'py, PyAny>>) -> PyResult<()> {
         let Some(out) = out else { return Ok(()) };
         if !out.is_instance_of::<PyTuple>() && !out.is_instance_of::<PyList>() {
@@ -129,7 +130,8 @@ impl<'py> Call<'py> {
         }
     }
 
-    /// There must be an array.
+    /// Compiles `outputs` for this call's arrays, runs the kernel, and returns the results. The call must have an
+    /// array.
     pub fn run(&self, settings: &Settings, outputs: &Outputs) -> PyResult<Bound<'py, PyAny>> {
         let first = &self.arrays[0];
         let (py, library) = (first.object.py(), first.library);
@@ -227,7 +229,7 @@ impl<'py> Call<'py> {
         Ok(())
     }
 
-    /// The destinations as inputs.
+    /// For `accumulate=True`: views of the destinations, to be read as further inputs.
     fn addends(&self, settings: &Settings, outputs: &Outputs) -> PyResult<Vec<View>> {
         let addend = |(position, output): (usize, &Output)| {
             let missing = || PyTypeError::new_err("accumulate=True needs an array in out for each result");
@@ -250,7 +252,7 @@ impl<'py> Call<'py> {
         self.arrays.iter().map(|array| array.view.shape.len()).fold(0, usize::max)
     }
 
-    /// Of the broadcast shape, with an empty axis counted as 1.
+    /// The number of elements in the broadcast shape, with an empty axis counted as 1.
     fn element_count(&self) -> usize {
         let len = |behind: usize| {
             self.arrays.iter().filter_map(|array| array.view.shape.iter().nth_back(behind)).fold(1, |a, &b| b.max(a))

@@ -14,7 +14,7 @@ use crate::fused::compiled::Compiled;
 use crate::library::Array;
 use crate::view::{PerAxis, Span};
 
-/// The results of one kernel. A longer list takes several passes.
+/// The most results that one kernel has. A longer list takes several passes.
 const MOST_OUTPUTS: usize = 8;
 
 /// `op` is a name or a `Compiled`. A list result comes as a list of arrays, for the caller to stack.
@@ -64,7 +64,7 @@ pub fn reduce_segments<'py>(
     let dtypes: Few<_> =
         kernels.iter().flat_map(|kernel| (0..kernel.output_count()).map(|index| kernel.output_dtype(index))).collect();
     check_destinations(destinations, &dtypes, &shape)?;
-    // A kernel checks only its own pass, by when the earlier ones have written to `out`.
+    // A kernel only checks its own pass, and by then the earlier passes would have written to `out`.
     if kernels.len() > 1 && out.is_some() {
         check_apart(rows, values, destinations)?;
         if op.cast::<Compiled>()?.get().finds_positions(py)? {
@@ -117,7 +117,8 @@ fn check_apart(rows: AnalysedRows<'_>, values: &Array<'_>, destinations: &[Optio
     Ok(())
 }
 
-/// Runs a pass into spare arrays, as only that tells whether it refuses a row: an empty one has no argmin.
+/// Runs a pass into spare arrays, because only running it shows whether it refuses a row, such as an empty one for
+/// argmin.
 fn rehearse(kernel: &SegmentKernel, rows: AnalysedRows<'_>, values: &Array<'_>, shape: &[usize]) -> PyResult<()> {
     let spare = |index| values.library.allocate(values.object.py(), rows.device(), kernel.output_dtype(index), shape);
     let (_arrays, spans): (Vec<_>, Vec<_>) = (0..kernel.output_count()).map(spare).collect::<PyResult<_>>()?;

@@ -170,7 +170,7 @@ impl<'b> Analyser<'b> {
         let least = |one: &[Value<'b>], other: &[Value<'b>]| -> Tuple<'b> {
             one.iter().zip(other).map(|(&one, &other)| one.min(other)).collect()
         };
-        let block_info = |row: &Row<'b>| {
+        let findings = |row: &Row<'b>| {
             let (number, len) = (row.number.min(NONE - 1).resize(Type::U32), row.len.min(NONE).resize(Type::U32));
             let number_if = |condition: Value<'b>| condition.select(number, NONE);
             vec![
@@ -180,12 +180,12 @@ impl<'b> Analyser<'b> {
                 len.le(BLOCK).select(!len, NONE),
             ]
         };
-        let own = rows.iter().map(block_info).reduce(|one, other| least(&one, &other)).expect("a thread has rows");
-        let block_info = all.broadcast(b, all.reduce(b, Pairing::Halves, own, least));
-        for (word, &fact) in block_info[..3].iter().enumerate() {
-            self.minima.store(b.thread(), word, &[fact], b.thread().eq(0) & !fact.eq(NONE));
+        let own = rows.iter().map(findings).reduce(|one, other| least(&one, &other)).expect("a thread has rows");
+        let findings = all.broadcast(b, all.reduce(b, Pairing::Halves, own, least));
+        for (word, &finding) in findings[..3].iter().enumerate() {
+            self.minima.store(b.thread(), word, &[finding], b.thread().eq(0) & !finding.eq(NONE));
         }
-        (block_info[0].eq(NONE), !block_info[3])
+        (findings[0].eq(NONE), !findings[3])
     }
 
     /// The first row of a later thread that starts a block, for threads that have one of their own.

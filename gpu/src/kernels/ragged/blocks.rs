@@ -1,4 +1,4 @@
-//! A workgroup for each block of an analysis.
+//! The kernels for analysed rows, in which each workgroup takes one block of the analysis.
 
 use foldsmith_balancer::segments::{FAN_IN, Kind, THREADS};
 use foldsmith_balancer::{BLOCK, LANES};
@@ -57,7 +57,7 @@ impl<'b> Writer<'_, 'b> {
         self.deliver(block, &state, b.thread().eq(0));
     }
 
-    /// Takes a state to the block's slot, or to its row's results.
+    /// Stores a state in the block's slot or, if the block completes a row, finishes it and stores the row's results.
     fn deliver(&self, block: Block<'b>, state: &[Value<'b>], has_it: Value<'b>) {
         let (b, always) = (self.b, self.b.truth(true));
         b.when(has_it, || {

@@ -5,7 +5,7 @@ use foldsmith_jit::scalar::Type;
 use super::{RaggedFold, Writer};
 use crate::ir::{Array, Builder, Packet, Tuple, Value};
 
-/// An entry that is so many further than some other, and whether it exists.
+/// An entry to load: its distance from the first entry, and whether it exists.
 pub(super) type Wanted<'b> = (usize, Value<'b>);
 
 /// Each input's indices, if it has any, and its values.
@@ -17,8 +17,8 @@ impl<'b> Entries<'b> {
         Self(lookups.iter().map(|lookup| (lookup.map(|ty| b.input(ty)), b.input(fold.ragged.input))).collect())
     }
 
-    /// The elements of entries from `first` on, and whether any of them has an index that is out of range. The elements
-    /// of those, and of those that do not exist, are unspecified.
+    /// Loads the `wanted` entries, counted from `first`, and maps them to elements. Also returns whether any has an
+    /// index that is out of range. The element of such an entry, or of one that does not exist, is unspecified.
     pub fn load(
         &self,
         writer: &Writer<'_, 'b>,
@@ -66,7 +66,8 @@ impl<'b> Entries<'b> {
     }
 }
 
-/// A caller's offset or index, counted from 0, and whether that is from 0 to below `limit`, whose type it has.
+/// Subtracts `base` from a caller's offset or index. Returns the difference, in the type of `limit`, and whether it is
+/// in `0..limit`.
 pub(super) fn rebased<'b>(given: Value<'b>, base: Value<'b>, limit: Value<'b>) -> (Value<'b>, Value<'b>) {
     let wide = if given.ty().size() == 8 { Type::U64 } else { limit.ty() };
     let number = given.resize(wide) - base.resize(wide);

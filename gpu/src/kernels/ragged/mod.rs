@@ -1,4 +1,4 @@
-//! Kernels for rows of unequal length.
+//! Kernels for rows of unequal length. `foldsmith_balancer::segments` defines their *blocks* and *slots*.
 
 mod analysis;
 mod blocks;
@@ -22,9 +22,10 @@ use crate::blocks::{Form, Team};
 use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value};
 use crate::kernels::states::open_columns;
 
-/// Its buffers are those of its stage, then the slots, and then the outputs. Its parameters are the slots'
-/// [pitch](super::bind_columns), the
-/// [`RaggedSizes`] and then the numbers.
+/// Everything that a kernel for rows of unequal length is specialised on.
+///
+/// Its buffers are those that its [`Stage`] lists, then the slots, and then the outputs. Its parameters are the slots'
+/// [pitch](super::bind_columns), the [`RaggedSizes`], and then the call's scalars.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RaggedFold {
     /// What is computed.
@@ -40,25 +41,27 @@ pub struct RaggedFold {
 pub struct RaggedVariant {
     /// What a workgroup does.
     pub stage: Stage,
-    /// The types of what names a matrix's values, and of what names the sources.
+    /// The types of the two index arrays, if present: the positions of a matrix's values, and the indices of the
+    /// sources.
     pub lookups: [Option<Type>; 2],
     /// `U32` or `U64`, in which every buffer is indexed.
     pub index: Type,
 }
 
-/// Where a stage reads *entries*, its buffers are each input's indices, if it has any, and its values.
+/// What the workgroups of a launch do. In the lists of buffers, *the entries* stands for each input's indices, if it
+/// has any, and its values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stage {
     /// Reduces a block of the analysis. Buffers: the table, the starts and the entries.
     Blocks,
     /// Merges a block of slots for one feature. Buffers: the table.
     Merge,
-    /// Reduces a row with each `width` threads, with no analysis. Buffers: the offsets, the status and the entries.
+    /// Reduces each row with `width` threads, without an analysis. Buffers: the offsets, the status and the entries.
     #[allow(missing_docs)]
     Slices { offsets: Type, width: usize },
 }
 
-/// A launch's sizes, as numbers or in a kernel.
+/// A launch's sizes. `T` is a number on the host, and an IR value while the kernel is written.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RaggedSizes<T> {
     /// The features of a value.
@@ -71,7 +74,7 @@ pub struct RaggedSizes<T> {
     pub base: T,
     /// No index at or past this is followed.
     pub sources: T,
-    /// For slices.
+    /// For slices: the number of rows.
     pub rows: T,
     /// For slices: no row that ends past this is read.
     pub entries: T,
@@ -101,7 +104,7 @@ struct Writer<'a, 'b> {
     group: Value<'b>,
 }
 
-/// The kernel that sets all bits of a word of its one buffer with each workgroup.
+/// A kernel with one buffer, in which workgroup `n` sets word `n` to all ones.
 pub(super) fn set_words(subgroups: Subgroups) -> Kernel {
     Builder::build(1, subgroups, |b| b.output(Type::U32).store(b.group(), 0, &[!b.group().number(0)], b.truth(true)))
 }
@@ -184,9 +187,9 @@ impl<'a, 'b> Writer<'a, 'b> {
     fn finish(&self, row: Value<'b>, len: Value<'b>, state: &[Value<'b>], guard: Value<'b>) {
         let (ragged, len, guard) = (&self.fold.ragged, len.bitcast(len.ty().signed()), guard & self.has_feature);
         let (words, place) = (ragged.words, self.place(row) * ragged.words);
-        let held = self.outputs[0].load(place, 0, words, guard);
-        let held: Tuple = (0..ragged.accumulated()).map(|word| held.get(word)).collect();
-        let results = self.b.call(&ragged.finish(len.ty()), &[state, &[len], &held, &self.numbers].concat());
+        let previous = self.outputs[0].load(place, 0, words, guard);
+        let previous: Tuple = (0..ragged.accumulated()).map(|word| previous.get(word)).collect();
+        let results = self.b.call(&ragged.finish(len.ty()), &[state, &[len], &previous, &self.numbers].concat());
         self.outputs.iter().zip(results.chunks(words)).for_each(|(output, value)| output.store(place, 0, value, guard));
     }
 }

@@ -1,4 +1,4 @@
-//! A slice of a subgroup for each row, from offsets that nothing has looked at.
+//! The kernel for offsets that have not been analysed or checked. Each row gets a *slice* of a subgroup.
 
 use foldsmith_balancer::BLOCK;
 use foldsmith_balancer::segments::{SHORT_SPANS, THREADS};
@@ -54,8 +54,8 @@ impl<'b> Writer<'_, 'b> {
         status.store(b.thread().number(0), 0, &[row.min(ALL_IS_WELL - 1).resize(Type::U32)], reports);
     }
 
-    /// Merges the state of the block after `before` with the subtrees that it completes, or with all if it is the last.
-    /// Otherwise it then goes on the stack.
+    /// Merges the state of the block that starts at entry `before` with the subtrees on the stack that it completes,
+    /// and pushes the result. A row's last block is merged with the whole stack instead, and is not pushed.
     fn push(
         &self,
         state: &[Variable<'b>],

@@ -1,4 +1,4 @@
-//! A block of many short rows.
+//! Reduces a stream block: a block of the analysis that consists of many short rows.
 
 use foldsmith_balancer::grid::tuning::STAGED_STEPS;
 use foldsmith_balancer::segments::{BLOCK_ENTRIES, BLOCK_ROWS, SHORT_SPANS, THREADS, WIDE_MEAN};

@@ -5,7 +5,8 @@ use foldsmith_jit::scalar::Type;
 
 use crate::ir::{Array, Builder, Packet, Value};
 
-/// The low halves of a block's three large numbers and its small ones, and then the high halves.
+/// The 32-bit words of a block in the table. The first four are the low halves of `first`, `target` and `extent`, and a
+/// word that packs `count`, `rows` and `kind`. The high halves follow.
 const WORDS: usize = 8;
 /// The size of a block in the table.
 pub const BLOCK_BYTES: usize = WORDS * size_of::<u32>();
@@ -35,7 +36,7 @@ pub(super) struct Block<'b> {
 }
 
 impl<'b> Block<'b> {
-    /// Its large numbers have the type of `number`.
+    /// Loads block `number`. Its `first`, `target` and `extent` get the type of `number`.
     pub fn load(b: &'b Builder, table: Array<'b>, number: Value<'b>) -> Self {
         let [low, high] = [0, WORDS / 2].map(|half| table.load(number * WORDS, half, WORDS / 2, b.truth(true)));
         let large = |position: usize| {
