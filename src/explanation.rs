@@ -28,7 +28,7 @@ impl Listing {
         Self { plan: "no loops".to_owned(), reasons, ..Self::default() }
     }
 
-    /// The plans of stages that run one after another, each with what it does. It has no kernels.
+    /// Joins the plans of stages that run one after another. Each comes with a verb for its job. Kernels are left out.
     pub fn of_stages<'a>(stages: impl ExactSizeIterator<Item = (&'a str, Self)>) -> Self {
         let (is_alone, mut plans, mut all) = (stages.len() == 1, Vec::new(), Self::default());
         for (number, (job, Self { plan, reasons, forms, .. })) in stages.enumerate() {

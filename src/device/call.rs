@@ -14,7 +14,7 @@ use crate::buffer::{Buffer, Buffers, Region, fit_apart};
 use crate::dtype::scalar_of;
 use crate::error::{ensure, error};
 use crate::executable::Executable;
-use crate::gpu::{GpuCode, alignment_of, summary};
+use crate::gpu::{GpuCode, alignment_of, check_aligned, summary};
 use crate::inspect::{RunTimer, Subject};
 use crate::partials::Tile;
 use crate::partials::gpu::TileCode;
@@ -27,7 +27,7 @@ use crate::{
     SegmentKernel, Target, scratch,
 };
 
-/// One run on device memory, being put together. `M` is the back end's kind of memory, and decides how the call ends:
+/// A builder for one run on device memory. `M` is the back end's kind of memory, and decides how the call ends:
 /// with `launch` for CUDA, or `encode` for wgpu.
 ///
 /// Buffers are laid out as an [`Input`](crate::Input) is, and start at a multiple of their elements' size.
@@ -51,7 +51,7 @@ enum Work<'a> {
     Ranges(&'a RangeCode, &'a Ranges),
 }
 
-/// Where some device memory is.
+/// The address and size of some device memory.
 #[derive(Clone, Copy)]
 pub(super) struct DeviceLocation {
     /// Addresses compare only within one space.
@@ -67,12 +67,12 @@ pub(super) struct Job<'a, M> {
     pub memories: SmallVec<[M; 4]>,
     /// The caller's scratch, and the bytes to skip to its first aligned one.
     pub scratch: Option<(M, usize)>,
-    /// What is needed from there on.
+    /// The bytes of scratch that the launches need, from that aligned byte on.
     pub scratch_bytes: usize,
     pub report: Report<'a>,
 }
 
-/// Tells the log of a job, once it has been handed over.
+/// Logs a job once the driver has accepted it.
 pub(super) struct Report<'a> {
     timer: RunTimer,
     target: Target,
@@ -270,7 +270,7 @@ impl<'a, M> GpuCall<'a, M> {
 }
 
 impl DeviceLocation {
-    fn bytes(self) -> Result<Buffer, Error> {
+    pub fn bytes(self) -> Result<Buffer, Error> {
         let (address, bytes) = (self.address as usize, self.bytes);
         ensure!(address.checked_add(bytes).is_some(), Buffer, "a buffer runs past the last address");
         Ok((self.space, Region { dtype: DType::U8, address, bytes }))
@@ -280,18 +280,6 @@ impl DeviceLocation {
 /// Device memory has no type of its own, so it gets the one that the kernel wants.
 fn give_types(buffers: &mut [Buffer], dtypes: impl IntoIterator<Item = DType>) {
     buffers.iter_mut().zip(dtypes).for_each(|((_, region), dtype)| region.dtype = dtype);
-}
-
-fn check_aligned(buffers: &[Buffer]) -> Result<(), Error> {
-    for &(_, Region { dtype, address, .. }) in buffers.iter().filter(|(_, buffer)| buffer.bytes > 0) {
-        let size = dtype.size();
-        ensure!(
-            address.is_multiple_of(size),
-            Buffer,
-            "a buffer of {dtype} does not start at a multiple of {size} bytes"
-        );
-    }
-    Ok(())
 }
 
 impl<M: fmt::Debug> fmt::Debug for GpuCall<'_, M> {

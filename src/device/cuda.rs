@@ -14,13 +14,15 @@
 
 use std::ffi::c_void;
 
-use foldsmith_gpu::cuda::Driver;
+use foldsmith_gpu::Failure;
+use foldsmith_gpu::cuda::{Driver, Entered};
 use smallvec::SmallVec;
 
 use super::GpuCall;
 use super::call::{DeviceLocation, Job};
+use crate::buffer::Region;
 use crate::gpu::refusal;
-use crate::{Error, Target};
+use crate::{Error, Output, Shard, ShardState, Target};
 
 /// Bytes of device memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,9 +36,13 @@ impl Memory {
     pub fn new(address: u64, bytes: usize) -> Self {
         Self { address, bytes }
     }
+
+    fn location(&self) -> DeviceLocation {
+        DeviceLocation { space: 0, address: self.address, bytes: self.bytes }
+    }
 }
 
-/// Where work is put.
+/// The CUDA stream that work is queued on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stream {
     handle: usize,
@@ -53,6 +59,21 @@ impl Stream {
     #[must_use]
     pub fn on_device(self, ordinal: usize) -> Self {
         Self { device: Some(ordinal), ..self }
+    }
+
+    fn handle(self) -> *mut c_void {
+        std::ptr::with_exposed_provenance_mut(self.handle)
+    }
+
+    /// Makes the context of the stream's device current, if it names a device, until the result is dropped.
+    fn enter(self) -> Result<Option<Entered<'static>>, Failure> {
+        let driver = Driver::get()?;
+        self.device.map(|device| driver.enter(device)).transpose()
+    }
+
+    /// Calls `work` with the driver and the stream's handle, in the stream's context.
+    fn with_driver(self, work: impl FnOnce(&'static Driver, *mut c_void) -> Result<(), Failure>) -> Result<(), Error> {
+        self.enter().and_then(|_entered| work(Driver::get()?, self.handle())).map_err(refusal)
     }
 }
 
@@ -73,12 +94,8 @@ impl GpuCall<'_, Memory> {
     /// If the kernel is for another target; if a buffer is missing, too short, misaligned or overlaps another; if the
     /// shape does not fit; or if the driver refuses.
     pub unsafe fn launch(self, stream: Stream) -> Result<(), Error> {
-        let Job { launches, memories, scratch, scratch_bytes, report } = self
-            .check(Target::Cuda, |memory| DeviceLocation { space: 0, address: memory.address, bytes: memory.bytes })?;
-        let handle = std::ptr::with_exposed_provenance_mut(stream.handle);
-        let launch = || {
-            let driver = Driver::get()?;
-            let _entered = stream.device.map(|device| driver.enter(device)).transpose()?;
+        let Job { launches, memories, scratch, scratch_bytes, report } = self.check(Target::Cuda, Memory::location)?;
+        stream.with_driver(|driver, handle| {
             // SAFETY: the caller vouches for the stream.
             let own = (scratch.is_none() && scratch_bytes > 0)
                 .then(|| unsafe { driver.allocate(scratch_bytes, handle) })
@@ -90,7 +107,59 @@ impl GpuCall<'_, Memory> {
                 memories.iter().map(|memory| memory.address).chain([scratch.unwrap_or(0)]).collect();
             // SAFETY: the memories were checked to be large enough, and the caller vouches that they are real.
             unsafe { driver.launch(&launches, &addresses, handle) }
-        };
-        launch().map(|()| report.send(&launches)).map_err(refusal)
+        })?;
+        report.send(&launches);
+        Ok(())
+    }
+}
+
+impl Shard<'_> {
+    /// Reduces a shard that lies in device memory, after the work that is on `stream`, and waits for the result. Only the
+    /// state and the elements of the two blocks that the shard's ends cut are copied to the host.
+    ///
+    /// The description's target must be [`Target::Cuda`] or left out. Working memory comes from the stream's memory pool.
+    ///
+    /// # Safety
+    /// `stream` must be a stream. `input` must be what it claims, on that stream's device, and no other work may write
+    /// to it until this returns.
+    ///
+    /// # Errors
+    /// As for [`reduce`](Self::reduce). Also if `input` is misaligned, if `stream` is being captured in a graph, or if
+    /// the driver refuses.
+    pub unsafe fn reduce_cuda(self, input: Memory, stream: Stream) -> Result<ShardState, Error> {
+        let (_, Region { address, bytes, .. }) = input.location().bytes()?;
+        // Kernels are compiled for the context that is current, so it is entered before they are.
+        let _entered = stream.enter().map_err(refusal)?;
+        self.reduce_in_cuda_memory(address, bytes, &|launches, others| {
+            // SAFETY: the launches stay within the input's bytes and the other memories. The caller vouches for the rest.
+            let run = |driver: &'static Driver| unsafe {
+                driver.run_on_stream(launches, &[input.address], others, stream.handle())
+            };
+            Driver::get().and_then(run).map_err(refusal)
+        })
+    }
+}
+
+impl ShardState {
+    /// As [`finish`](Self::finish), into device memory. The host computes the results, and `stream` copies them.
+    ///
+    /// # Safety
+    /// `stream` must be a stream. Each output must be what it claims, on that stream's device, and no other work may
+    /// touch it until the stream has made the copy.
+    ///
+    /// # Errors
+    /// As for `finish`. Also if `stream` is being captured in a graph, or if the driver refuses.
+    pub unsafe fn finish_cuda(&self, outputs: &[Memory], stream: Stream) -> Result<(), Error> {
+        let dtype = self.output_dtype();
+        let typed = |memory: &Memory| Ok(Region { dtype, ..memory.location().bytes()?.1 });
+        let regions = self.check_outputs(&outputs.iter().map(typed).collect::<Result<Vec<_>, Error>>()?)?;
+        let room = |region: &Region| Failure::zeros(region.bytes).map_err(refusal);
+        let mut results: Vec<Vec<u8>> = regions.iter().map(room).collect::<Result<_, _>>()?;
+        self.finish(results.iter_mut().map(|bytes| Output::from_bytes(dtype, bytes)))?;
+        stream.with_driver(|driver, handle| {
+            let mut copies = outputs.iter().zip(&results).filter(|(_, bytes)| !bytes.is_empty());
+            // SAFETY: each output was checked to be large enough, and the caller vouches for the rest.
+            copies.try_for_each(|(output, bytes)| unsafe { driver.upload(bytes, output.address, handle) })
+        })
     }
 }

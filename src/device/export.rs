@@ -39,7 +39,7 @@ pub struct ExportedLaunch {
     pub arguments: Vec<Argument>,
 }
 
-/// What a kernel is given. Inputs and outputs must start at a multiple of 16 bytes, and scratch at one of 256.
+/// One argument of an exported kernel. Inputs and outputs must start at a multiple of 16 bytes, and scratch at one of 256.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Argument {
@@ -68,7 +68,12 @@ impl Reduce {
     /// # Errors
     /// If the description is inconsistent or past a limit, or the target is another.
     pub fn export(&self) -> Result<Export, Error> {
-        export(|| self.lower(), None, &[])
+        self.export_call().export()
+    }
+
+    /// Starts the export of a call that gives lengths for the dynamic axes.
+    pub fn export_call(&self) -> ExportCall<'_> {
+        ExportCall { description: Description::Reduce(self), shape: None, scalars: Vec::new() }
     }
 }
 
@@ -84,16 +89,22 @@ impl Fuse {
     /// Starts the export of a call with scalars, or with a shape of its own. All calls have the same source, and differ
     /// in their numbers and their workgroups.
     pub fn export_call(&self) -> ExportCall<'_> {
-        ExportCall { fuse: self, shape: None, scalars: Vec::new() }
+        ExportCall { description: Description::Fuse(self), shape: None, scalars: Vec::new() }
     }
 }
 
-/// The export of one call of a [`Fuse`], being put together.
+/// A builder for the export of one call of a [`Reduce`] or a [`Fuse`].
 #[must_use = "nothing happens before `export`"]
 pub struct ExportCall<'a> {
-    fuse: &'a Fuse,
+    description: Description<'a>,
     shape: Option<&'a [usize]>,
     scalars: Vec<Scalar>,
+}
+
+#[derive(Debug)]
+enum Description<'a> {
+    Reduce(&'a Reduce),
+    Fuse(&'a Fuse),
 }
 
 impl<'a> ExportCall<'a> {
@@ -114,13 +125,20 @@ impl<'a> ExportCall<'a> {
     /// If the description is inconsistent or past a limit, its target has no source, or a scalar or the shape does not
     /// fit it.
     pub fn export(self) -> Result<Export, Error> {
-        export(|| self.fuse.lower(), self.shape, &self.scalars)
+        let lower = || match self.description {
+            Description::Reduce(reduce) => reduce.lower(),
+            Description::Fuse(fuse) => fuse.lower(),
+        };
+        export(lower, self.shape, &self.scalars)
     }
 }
 
 impl fmt::Debug for ExportCall<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ExportCall").field("fuse", self.fuse).field("shape", &self.shape).finish_non_exhaustive()
+        f.debug_struct("ExportCall")
+            .field("description", &self.description)
+            .field("shape", &self.shape)
+            .finish_non_exhaustive()
     }
 }
 

@@ -17,6 +17,7 @@ use foldsmith_jit::scalar::Type;
 use foldsmith_targets::DefaultFloatMode;
 pub(crate) use listing::listing_of;
 
+use crate::buffer::{Buffer, Region};
 use crate::cache::{Cache, Holds};
 use crate::error::{Error, ensure, error};
 use crate::inspect;
@@ -63,6 +64,19 @@ pub(crate) fn unaligned_scratch_bytes(aligned_bytes: usize) -> usize {
 pub(crate) fn check_workgroups(count: usize) -> Result<(), Error> {
     let limit = Launch::MOST_WORKGROUPS;
     ensure!(count <= limit, Shape, "the problem takes {count} workgroups, and a GPU's limit is {limit}");
+    Ok(())
+}
+
+/// Refuses device memory that does not start at a multiple of the size of its elements.
+pub(crate) fn check_aligned(buffers: &[Buffer]) -> Result<(), Error> {
+    for &(_, Region { dtype, address, .. }) in buffers.iter().filter(|(_, buffer)| buffer.bytes > 0) {
+        let size = dtype.size();
+        ensure!(
+            address.is_multiple_of(size),
+            Buffer,
+            "a buffer of {dtype} does not start at a multiple of {size} bytes"
+        );
+    }
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! Finds or generates the code that works on states.
+//! Compiles and caches the kernels that make, merge and finish states.
 
 use std::sync::Arc;
 
@@ -11,7 +11,6 @@ use super::map::StateMap;
 use super::problem::Problem;
 use super::words::{Codec, TypedOp};
 use crate::cache::{Cache, Holds};
-use crate::error::ensure;
 use crate::inspect::Subject;
 use crate::tensor::CheckedReduce;
 use crate::{Error, Reduce, Target};
@@ -27,11 +26,16 @@ pub(crate) enum Source {
 static KERNELS: Cache<(Reduce, Source), Arc<StateKernel>> = Cache::new(Holds::Problems);
 static ARITHMETIC: Cache<(TypedOp, Arithmetic, Option<Target>), Arc<StateMap>> = Cache::new(Holds::Problems);
 
-/// Refuses a target that the caller or the environment asks for, unless it is a CPU's and runs here.
+/// Refuses a target that the caller or the environment asks for, unless it runs here.
 pub(super) fn check_target(by_caller: Option<Target>) -> Result<(), Error> {
-    let Some(target) = Target::demanded(by_caller)? else { return Ok(()) };
-    ensure!(!target.is_gpu(), Target, "a shard's state is computed on the CPU, and target {target} is for GPUs");
-    target.check()
+    Target::demanded(by_caller)?.map_or(Ok(()), Target::check)
+}
+
+/// The CPU target that merges and finishes states, given the target of their shard. `None` is the default one.
+pub(super) fn host_target(of_shard: Option<Target>) -> Result<Option<Target>, Error> {
+    let by_caller = of_shard.filter(|target| !target.is_gpu());
+    let environment_names_a_gpu = Target::demanded(by_caller)?.is_some_and(Target::is_gpu);
+    Ok(if environment_names_a_gpu { Some(Target::available()[0]) } else { by_caller })
 }
 
 /// The kernel that leaves the stored states of `reduce`, which has elements.
@@ -45,14 +49,16 @@ pub(super) fn kernel(mut reduce: Reduce, source: Source, target: Option<Target>)
     let checked = CheckedReduce::new(&key.0)?;
     let Codec { reducer, store, .. } = TypedOp::of(&checked).codec();
     let reducer = if source == Source::States { reducer.over_states() } else { reducer };
-    // A state that is stored must not depend on where a walk could stop.
-    let reducer = Reducer { finish: store, finish_parameters: Vec::new(), decided: None, ..reducer };
+    // A search in one pass widens narrow elements to 32 bits, and its keys would then not be those of the stored format.
+    let in_one_pass = reducer.in_one_pass.filter(|_| checked.input.dtype.size() >= 4);
+    // `any` and `all` may not stop early, since a stored state must not depend on where they would.
+    let reducer = Reducer { finish: store, finish_parameters: Vec::new(), decided: None, in_one_pass, ..reducer };
     let compile = |target| StateKernel::new(&checked, &reducer, target);
     let kernel = Target::compile_with(target, compile, StateKernel::subject)?;
     Ok(cache.insert(key, Arc::new(kernel)))
 }
 
-/// A problem, and the target that its states are worked on with.
+/// A problem, and the CPU target that merges and finishes its states.
 #[derive(Clone, Copy)]
 pub(super) struct Reduction<'a> {
     pub problem: &'a Problem,

@@ -1,4 +1,4 @@
-//! The entries of a state, in order, with nothing left that could be joined.
+//! The entries of a state, in order. Neighbours are joined as soon as they can be.
 
 use rpds::RedBlackTreeMapSync;
 
@@ -6,7 +6,7 @@ use super::code::Reduction;
 use super::entry::Entry;
 use crate::Error;
 
-/// By first position. Clones share the tree, so a merge works on a clone and pays only for the entries that it touches.
+/// Entries by their first position. Clones share the tree, so a merge works on a clone and pays only for the entries that it touches.
 #[derive(Clone, Default)]
 pub(super) struct Entries(RedBlackTreeMapSync<usize, Entry>);
 
@@ -15,7 +15,7 @@ impl Entries {
         self.0.values()
     }
 
-    /// The entries of both, which share no position. It takes time for the fewer of them.
+    /// The entries of both sets, which must share no position. The time depends on the size of the smaller set.
     pub fn union(&self, reduction: Reduction<'_>, other: &Self) -> Result<Self, Error> {
         let (more, fewer) = if self.0.size() >= other.0.size() { (self, other) } else { (other, self) };
         fewer.iter().try_fold(more.clone(), |entries, entry| entries.with(reduction, entry.clone()))

@@ -11,10 +11,10 @@ use super::loose::{Loose, WAITING_BYTES};
 use crate::Error;
 use crate::error::error;
 
-/// It never changes, so states share it, and a merge that fails has harmed nothing.
+/// A buffer is immutable, so states can share it, and a merge that fails has changed nothing.
 pub(super) type Buffer = Arc<Vec<u8>>;
 
-/// What is kept of some consecutive positions.
+/// The part of a state that covers some consecutive positions.
 #[derive(Clone)]
 pub(super) struct Entry {
     pub positions: Range<usize>,
@@ -23,7 +23,7 @@ pub(super) struct Entry {
 
 #[derive(Clone)]
 pub(super) enum Content {
-    /// As `[word, result]`: of an aligned subtree of blocks or, for an exact reducer, of any positions.
+    /// The reduced states, as `[word, result]`. They cover an aligned subtree of blocks or, for an exact reducer, any range.
     States(Buffer),
     Loose(Loose),
 }
@@ -47,7 +47,7 @@ impl Entry {
         Ok(Some(Self { positions, content }))
     }
 
-    /// The same entry in less room: a block that is whole as its states, and many elements as lanes.
+    /// Shrinks a loose entry: a complete block is reduced to its states, and many waiting elements are folded into lanes.
     pub fn compacted(self, reduction: Reduction<'_>) -> Result<Self, Error> {
         let Self { positions, content } = self;
         let content = match content {
@@ -64,7 +64,7 @@ impl Entry {
         Ok(Self { positions, content })
     }
 
-    /// The states of its positions. If it is loose, the array must end with it.
+    /// The reduced states of the entry. A loose entry must be the last of the array, since its block is closed here.
     pub fn states(&self, reduction: Reduction<'_>) -> Result<Buffer, Error> {
         match &self.content {
             Content::States(states) => Ok(states.clone()),

@@ -4,7 +4,7 @@ use foldsmith_balancer::MAX_RANK;
 use foldsmith_targets::DefaultFloatMode;
 
 use super::ShardState;
-use super::code::Reduction;
+use super::code::{Reduction, host_target};
 use super::entry::reserved;
 use super::payload::{self, intact};
 use super::problem::{PerAxis, Problem};
@@ -65,8 +65,9 @@ impl ShardState {
         intact!(header.len() == words, "its header has {} words, and should have {words}", header.len());
         intact!(header[CHECKSUM] == checksum(header, payload), "its checksum does not match");
         let (problem, rows) = read_header(header)?;
-        let entries = payload::read(Reduction { problem: &problem, target: None }, &rows, header[1], payload)?;
-        Ok(Self { problem, rows, entries, target: None })
+        let target = host_target(None)?;
+        let entries = payload::read(Reduction { problem: &problem, target }, &rows, header[1], payload)?;
+        Ok(Self { problem, rows, entries, target })
     }
 
     /// Rebuilds a state from [`to_bytes`](Self::to_bytes).
@@ -81,7 +82,7 @@ impl ShardState {
         Self::from_arrays(&header, &bytes[size_of_val(&header[..])..])
     }
 
-    /// The header, and the payload after room for it if that is wanted.
+    /// Returns the header and the payload. With `leaves_room`, the payload is preceded by zeros for the header.
     fn write(&self, leaves_room: bool) -> Result<(Vec<i64>, Vec<u8>), Error> {
         let Self { problem, rows, entries, .. } = self;
         let fixed: [i64; FIXED_WORDS] = [
@@ -147,7 +148,7 @@ fn header_words(start: &[i64]) -> Result<usize, Error> {
     Ok(ranges.saturating_mul(2).saturating_add(FIXED_WORDS + rank))
 }
 
-/// For a header of the right length.
+/// Validates and decodes a header whose length has been checked.
 fn read_header(header: &[i64]) -> Result<(Problem, IndexRanges), Error> {
     let (&[.., op, dtype, output_dtype, correction, reduced, total, end, rank, _], rest) =
         header.split_first_chunk::<FIXED_WORDS>().expect("the length was checked");

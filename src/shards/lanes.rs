@@ -1,4 +1,4 @@
-//! The fold of a block that has begun and not ended: all that is needed of its elements so far.
+//! The 32 partial folds of an unfinished block. They replace the block's elements so far.
 
 use foldsmith_balancer::LANES;
 use foldsmith_jit::reducer::SAMPLES;
@@ -22,7 +22,7 @@ pub(super) struct Lanes {
 }
 
 impl Lanes {
-    /// The lanes of a block that starts with `elements`, which are enough for the problem to keep lanes.
+    /// Folds the first `elements` of a block. There must be enough of them for `Problem::keeps_lanes`.
     pub fn of_first(reduction: Reduction<'_>, elements: &[Tuples<'_>]) -> Result<Self, Error> {
         let mut context = Buffer::default();
         if reduction.problem.lane_words().is_some_and(|words| words.context > 0) {

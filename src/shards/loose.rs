@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::code::{self, Reduction, Source};
+use super::code::{self, Reduction};
 use super::entry::{Buffer, reserved, zeroed};
 use super::kernel::Destination;
 use super::lanes::Lanes;
@@ -64,10 +64,9 @@ impl Loose {
             self.write_elements(problem, &mut joined);
             &joined
         };
-        let source = if problem.has_inner_runs() { Source::States } else { Source::Elements };
-        let columns = problem.reduce(&[positions.len(), problem.results()], &[0]).threads(1);
+        let (columns, source) = problem.reduce_gathered(positions.len());
         let mut states = zeroed(problem.state_bytes())?;
-        code::kernel(columns, source, reduction.target)?.run(
+        code::kernel(columns.threads(1), source, reduction.target)?.run(
             (Input::from_bytes(problem.element().dtype, elements), 0),
             &mut [Destination { part: None, columns: &mut states, skip: 0 }],
             None,

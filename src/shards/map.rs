@@ -18,7 +18,7 @@ use crate::{Error, Target};
 
 const INPUT_ROLES: [Role; 3] = [Role::Input, Role::Context, Role::Extra];
 
-/// A function of some tuples, and then of numbers that all results share.
+/// A function whose arguments are some tuples for each result, followed by finish parameters that all results share.
 pub(super) struct MapDefinition {
     pub function: Function,
     /// The number of words in each tuple, which may be 0.
@@ -140,7 +140,7 @@ impl StateMap {
     }
 }
 
-/// The `used` tuples of a buffer, which must have them.
+/// The stream over the `used` tuples of a buffer of columns. Panics if the buffer is too short.
 pub(super) fn columns(address: usize, bytes: usize, tuple: Tuple, used: Range<usize>) -> Stream {
     let pitch = bytes / tuple.words;
     assert!(used.end <= pitch / tuple.word_bytes, "a buffer of states or elements is too short");

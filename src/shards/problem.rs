@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use foldsmith_balancer::{BLOCK, LANES, MAX_RANK};
 
+use super::code::Source;
 use super::passes::Folded;
 use super::words::{LaneWords, TypedOp, Words};
 use crate::error::ensure;
@@ -15,7 +16,7 @@ use crate::{Error, Reduce};
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Problem {
     pub typed: TypedOp,
-    /// With 0 for the axis that is cut.
+    /// The whole array's shape, with 0 for the axis that is cut.
     pub shape: PerAxis<usize>,
     /// One bit for each reduced axis, of which there is at least one.
     pub reduced: u32,
@@ -63,6 +64,12 @@ impl Problem {
         Reduce::new(self.typed.op, self.typed.dtype, shape).axes(axes).output_dtype(self.typed.output_dtype)
     }
 
+    /// The reduction of the elements at so many positions, once they have been gathered as `[word, position, result]`.
+    pub fn reduce_gathered(&self, positions: usize) -> (Reduce, Source) {
+        let source = if self.has_inner_runs() { Source::States } else { Source::Elements };
+        (self.reduce(&[positions, self.results()], &[0]), source)
+    }
+
     /// The reduction of a whole array of `rows`, which need not fit any memory.
     pub fn whole(&self, rows: usize) -> Reduce {
         let whole = self.reduce(&self.shape_with(rows), &self.reduced_axes());
@@ -82,7 +89,7 @@ impl Problem {
         self.points(|axis| !self.is_reduced(axis))
     }
 
-    /// The elements of one result in a row.
+    /// How many elements one row contributes to each result.
     pub fn row_elements(&self) -> usize {
         self.points(|axis| axis > self.run().start && self.is_reduced(axis))
     }
@@ -113,7 +120,7 @@ impl Problem {
         positions.len() < BLOCK && !self.typed.is_exact()
     }
 
-    /// An element of the outermost run.
+    /// The words of one element of the outermost run: an input element, or the state of the inner runs.
     pub fn element(&self) -> Words {
         if self.has_inner_runs() { self.typed.state() } else { Words { count: 1, dtype: self.typed.dtype } }
     }

@@ -52,7 +52,7 @@ impl IndexRanges {
         self.total.unwrap_or(self.end)
     }
 
-    /// It takes time for the ranges of the side that has fewer.
+    /// The rows of both sides, which must not overlap. The time depends on the side that has fewer ranges.
     pub fn union(&self, other: &Self) -> Result<Self, Error> {
         for (a, b) in [(self, other), (other, self)] {
             let Some(total) = b.total else { continue };

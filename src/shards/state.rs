@@ -13,10 +13,11 @@ use crate::buffer::Region;
 use crate::error::ensure;
 use crate::{DType, Error, Input, Output, Reduce, Target};
 
-/// What one or more [`Shard`]s of an array leave. Once it holds every row, it finishes with the bits that [`Reduce`] gives
-/// for the whole array. Cloning one is cheap.
+/// The unfinished reduction of one or more [`Shard`]s of an array. Once it holds every row, it finishes with the bits that
+/// [`Reduce`] gives for the whole array. Cloning one is cheap.
 ///
-/// It merges and finishes on the calling thread, with its first shard's target, or the default one if it was rebuilt.
+/// It lives in host memory, and merges and finishes on the calling thread. That uses its first shard's target, or the
+/// default CPU target if that shard ran on a GPU or the state was rebuilt from bytes.
 #[derive(Clone)]
 pub struct ShardState {
     pub(super) problem: Problem,
@@ -26,11 +27,11 @@ pub struct ShardState {
 }
 
 impl ShardState {
-    /// Takes in the rows of `other`, which need not be next to its own. No order or grouping of merges changes a bit.
+    /// Adds the rows of `other`, which need not be next to this state's. No order or grouping of merges changes a bit.
     /// Its time depends on the smaller of the two, so any order of many merges takes about as long.
     ///
     /// # Errors
-    /// If the states are of different problems or finish parameters, if they share a row, or if there is no memory. Neither has then
+    /// If the states are of different problems or totals, if they share a row, or if there is no memory. Neither has then
     /// changed.
     pub fn merge(&mut self, other: &Self) -> Result<(), Error> {
         ensure!(
@@ -57,7 +58,7 @@ impl ShardState {
         self.merge(&Shard::new(chunk, self.end()).reduce(input)?)
     }
 
-    /// Writes the results, row-major: to an output for each of [`Op::results`](crate::Op::results). The state can go on.
+    /// Writes the results, row-major, to one output for each of [`Op::results`](crate::Op::results). The state stays usable.
     ///
     /// # Errors
     /// If a row before the total, or else before [`end`](Self::end), is missing; for argmin or argmax of no elements; if an
@@ -69,10 +70,10 @@ impl ShardState {
         let outputs: Vec<Output<'o>> = outputs.into_iter().map(Into::into).collect();
         let (problem, reduction) = (&self.problem, self.reduction());
         let mut entries = self.entries.iter().rev();
-        let regions = self.check_outputs(&outputs)?;
+        let regions = self.check_outputs(&outputs.iter().map(|output| output.0).collect::<Vec<_>>())?;
         let Some(last) = entries.next() else { return self.finish_without_elements(outputs) };
 
-        // The entries shrink from left to right, so each is the odd one out until all after it are one.
+        // The subtrees shrink from left to right, so the fixed order merges each with the merged state of all after it.
         let mut states = last.states(reduction)?;
         for entry in entries {
             let earlier = entry.states(reduction)?;
@@ -115,10 +116,11 @@ impl ShardState {
         Reduction { problem: &self.problem, target: self.target }
     }
 
-    fn check_outputs(&self, outputs: &[Output<'_>]) -> Result<Vec<Region>, Error> {
+    /// Checks the outputs' number, type and size, and cuts each to the bytes that the results take.
+    pub(crate) fn check_outputs(&self, outputs: &[Region]) -> Result<Vec<Region>, Error> {
         let (op, wanted, given) = (self.problem.typed.op, self.output_count(), outputs.len());
         ensure!(given == wanted, Buffer, "{op} takes {wanted} output(s), and was given {given}");
-        let fit = |output: &Output<'_>| output.0.first(self.problem.results(), self.output_dtype(), "output");
+        let fit = |output: &Region| output.first(self.problem.results(), self.output_dtype(), "output");
         let regions: Vec<Region> = outputs.iter().map(fit).collect::<Result<_, _>>()?;
         ensure!(!matches!(regions[..], [a, b] if a.overlaps(b)), Buffer, "the outputs overlap");
         Ok(regions)

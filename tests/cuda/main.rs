@@ -12,6 +12,7 @@ mod support;
 
 mod eviction;
 mod segments;
+mod shards;
 
 use std::ffi::{CString, c_void};
 use std::sync::Arc;

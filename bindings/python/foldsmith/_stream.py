@@ -24,8 +24,8 @@ def reduce_stream(
 ) -> Any:
     """Reduce the array that `chunks` would make if they were joined along the outermost reduced axis.
 
-    The result has the bits of `reduce`, and the last chunk's kind. Each chunk is done with before the next is asked
-    for, so they may share one buffer. The other arguments are those of `shard`, and `keepdims`.
+    The result has the bits of `reduce`, and the last chunk's library and device. Each chunk is fully reduced before the
+    next is asked for, so they may share one buffer. The other arguments are those of `shard`, and `keepdims`.
     """
     if hasattr(chunks, "__dlpack__"):
         raise TypeError("chunks is one array, whose rows would each lose an axis; pass a list or an iterator of arrays")

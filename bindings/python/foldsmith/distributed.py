@@ -35,7 +35,8 @@ def reduce(
 ) -> Any:
     """Reduce the array that the ranks' `x` would make if joined, in their order, along the outermost reduced axis.
 
-    Every rank gets the result, as its own kind of array. Ranks may hold any number of rows, or none. The other
+    Every rank gets the result in the library and on the device of its own `x`. A CUDA tensor is reduced on its device,
+    and only its state goes through the group. Ranks may hold any number of rows, or none. The other
     arguments are those of `foldsmith.shard`, and `keepdims`.
     """
     counts = [int(count) for count in _exchange(lambda: b"%d" % _rows(x, axis), group)]

@@ -11,8 +11,9 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyTuple};
 
 use crate::arguments::{self, PerResult};
+use crate::cuda;
 use crate::error::exception;
-use crate::library::{Access, Array, Library};
+use crate::library::{Access, Library};
 use crate::reduce::one_or_tuple;
 use crate::view::Device;
 
@@ -20,7 +21,8 @@ use crate::view::Device;
 ///
 /// Rows are the indices of the outermost reduced axis, and `x` has every other axis whole.
 ///
-/// x: an array in CPU memory.
+/// x: an array in CPU memory, or a CUDA array of PyTorch or CuPy. That is reduced on its device, in the order of its
+///     library's current stream, and the call waits for the state.
 /// offset: which row of the whole array is the first of `x`.
 /// total: the rows of the whole array. Unless some shard names them, nothing can tell that the last shard is missing.
 ///
@@ -43,7 +45,7 @@ pub fn shard(
     target: Option<&str>,
 ) -> PyResult<ShardState> {
     let (offset, total) = (rows(offset, "offset")?, total.map(|total| rows(total, "total")).transpose()?);
-    let input = borrow_on_cpu(x)?;
+    let input = Library::of(x).borrow(x, Access::Read)?;
     let view = &input.view;
     let mut problem =
         Reduce::new(arguments::name(op)?, view.span.dtype, &view.shape).strides(&view.strides).correction(correction);
@@ -56,15 +58,21 @@ pub fn shard(
     if let Some(threads) = threads {
         problem = problem.threads(arguments::threads(threads)?);
     }
-    if let Some(target) = target {
-        problem = problem.target(arguments::name(target)?);
+    if let Some(target) = arguments::target_for(view.device, target.map(arguments::name).transpose()?)? {
+        problem = problem.target(target);
     }
+    let stream = cuda::current_stream(&input)?;
     let work = || {
         let shard = total.into_iter().fold(Shard::new(&problem, offset), Shard::total);
-        // SAFETY: `input` holds its array, which is in CPU memory.
-        shard.reduce(unsafe { view.span.input() })
+        // SAFETY: `input` holds its array, which is on the stream's device, or in CPU memory if there is no stream.
+        unsafe {
+            match stream {
+                Some(stream) => shard.reduce_cuda(cuda::memory(view.span), stream).map_err(cuda::launch_exception),
+                None => shard.reduce(view.span.input()).map_err(exception),
+            }
+        }
     };
-    x.py().detach(work).map(ShardState::new).map_err(exception)
+    x.py().detach(work).map(ShardState::new)
 }
 
 fn rows(number: &Bound<'_, PyAny>, name: &str) -> PyResult<usize> {
@@ -74,17 +82,7 @@ fn rows(number: &Bound<'_, PyAny>, name: &str) -> PyResult<usize> {
     })
 }
 
-fn borrow_on_cpu<'py>(object: &Bound<'py, PyAny>) -> PyResult<Array<'py>> {
-    let array = Library::of(object).borrow(object, Access::Read)?;
-    match array.view.device {
-        Device::Cpu => Ok(array),
-        device => Err(PyValueError::new_err(format!(
-            "the array is on {device}, and a shard's state is computed on the CPU; copy the array there"
-        ))),
-    }
-}
-
-/// What one or more shards of an array leave. Once it holds every row, it finishes with the bits of `reduce`.
+/// The unfinished reduction of some shards of an array. Once it holds every row, it finishes with the bits of `reduce`.
 ///
 /// Threads may share a state: each call sees it before or after any merge, and no merge is lost.
 #[pyclass(module = "foldsmith", frozen)]
@@ -144,7 +142,7 @@ impl ShardState {
     /// Return the result, or a pair for mean_var and mean_std. The state can go on.
     ///
     /// keepdims: keep the reduced axes, with length 1.
-    /// like: an array of the library that the result is to belong to; None for NumPy.
+    /// like: an array whose library and device the result gets; None for NumPy.
     #[pyo3(signature = (*, keepdims=false, like=None))]
     fn finish<'py>(
         &self,
@@ -152,21 +150,30 @@ impl ShardState {
         keepdims: bool,
         like: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let library = match like {
-            Some(like) => borrow_on_cpu(like)?.library,
-            None => py.import("numpy").map(|_| Library::NumPy)?,
+        let model = like.map(|like| Library::of(like).borrow(like, Access::Read)).transpose()?;
+        let (library, device, stream) = match &model {
+            Some(model) => (model.library, model.view.device, cuda::current_stream(model)?),
+            None => (py.import("numpy").map(|_| Library::NumPy)?, Device::Cpu, None),
         };
         let state = self.snapshot();
         let shape = state.output_shape(keepdims);
         let (mut arrays, mut spans) = (PerResult::new(), PerResult::new());
         for _ in 0..state.output_count() {
-            let (array, span) = library.allocate(py, Device::Cpu, state.output_dtype(), &shape)?;
+            let (array, span) = library.allocate(py, device, state.output_dtype(), &shape)?;
             arrays.push(array);
             spans.push(span);
         }
         let spans = &spans[..];
-        // SAFETY: `arrays` holds the new arrays, which are in CPU memory.
-        py.detach(|| state.finish(spans.iter().map(|span| unsafe { span.output() }))).map_err(exception)?;
+        // SAFETY: `arrays` holds the new arrays, which are on the stream's device, or in CPU memory if there is no stream.
+        py.detach(|| unsafe {
+            match stream {
+                Some(stream) => {
+                    let outputs: PerResult<_> = spans.iter().copied().map(cuda::memory).collect();
+                    state.finish_cuda(&outputs, stream).map_err(cuda::launch_exception)
+                }
+                None => state.finish(spans.iter().map(|span| span.output())).map_err(exception),
+            }
+        })?;
         for array in &mut arrays {
             *array = match library {
                 // As from `reduce`, which gives NumPy's scalars in place of arrays without axes.

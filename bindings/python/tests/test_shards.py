@@ -114,7 +114,6 @@ def test_a_failed_merge_takes_in_none_of_the_states():
         ({"offset": 0.5}, TypeError, "offset must be an int"),
         ({"offset": 1, "total": 2100}, ValueError, "past the total"),
         ({"offset": 0, "axis": ()}, ValueError, "no axis is reduced"),
-        ({"offset": 0, "target": "cuda"}, ValueError, "computed on the CPU"),
     ],
 )
 def test_bad_arguments_are_refused(options, error, words):

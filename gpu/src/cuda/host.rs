@@ -1,11 +1,11 @@
 //! Runs launches on copies of host memory.
 
-use std::ffi::c_uint;
+use std::ffi::{c_uint, c_void};
 
 use cudarc::driver::sys::{CUstream, CUstream_flags};
 
 use super::api::Api;
-use super::capture::OutsideCaptures;
+use super::capture::{OutsideCaptures, is_capturing};
 use super::{Allocation, Driver};
 use crate::{Failure, Launch, Staged};
 
@@ -38,24 +38,39 @@ impl Driver {
     /// # Errors
     /// If memory runs out, or the driver fails.
     pub unsafe fn run(&'static self, launches: &[Launch], memories: &[Staged<'_>]) -> Result<Vec<Vec<u8>>, Failure> {
-        let api = &self.api;
         let _entered = self.current_context().is_none().then(|| self.enter(0)).transpose()?;
-        let (_outside, own) = (OutsideCaptures::enter(api)?, OwnStream::new(api)?);
-        let stream = own.1;
+        let (_outside, own) = (OutsideCaptures::enter(&self.api)?, OwnStream::new(&self.api)?);
+        // SAFETY: passed on, and the stream outlives the call.
+        unsafe { self.run_on_stream(launches, &[], memories, own.1.cast()) }
+    }
+
+    /// Runs `launches` on `stream`, waits, and returns the contents of the outputs among `memories`. The launches' first
+    /// memories are already on the device, at the `resident` addresses, and `memories` are those that follow.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run). `stream` must be null or a stream of the current context.
+    ///
+    /// # Errors
+    /// If the stream is being captured, if memory runs out, or if the driver fails.
+    pub unsafe fn run_on_stream(
+        &'static self,
+        launches: &[Launch],
+        resident: &[u64],
+        memories: &[Staged<'_>],
+        stream: *mut c_void,
+    ) -> Result<Vec<Vec<u8>>, Failure> {
+        let (api, stream) = (&self.api, stream.cast());
         // SAFETY: the stream outlives the allocations, each copy is of a whole allocation, and pageable host memory is
         // done with when a copy returns.
         unsafe {
+            let _outside = enter_uncaptured(api, stream)?;
             let allocations: Vec<Allocation> =
                 memories.iter().map(|staged| self.allocate(staged.bytes(), stream.cast())).collect::<Result<_, _>>()?;
             let addresses: Vec<u64> = allocations.iter().map(|allocation| allocation.address).collect();
             for (staged, &address) in memories.iter().zip(&addresses) {
-                let bytes = staged.initial().unwrap_or_default();
-                api.check(
-                    "copy to its device",
-                    (api.cuMemcpyHtoDAsync_v2)(address, bytes.as_ptr().cast(), bytes.len(), stream),
-                )?;
+                staged.initial().map_or(Ok(()), |bytes| self.upload(bytes, address, stream.cast()))?;
             }
-            self.launch(launches, &addresses, stream.cast())?;
+            self.launch(launches, &[resident, &addresses].concat(), stream.cast())?;
             api.check("run a kernel", (api.cuStreamSynchronize)(stream))?;
             let returned = memories.iter().zip(addresses).filter(|(staged, _)| staged.is_returned());
             let download = |(staged, address): (&Staged, u64)| {
@@ -69,4 +84,35 @@ impl Driver {
             returned.map(download).collect()
         }
     }
+
+    /// Queues a copy of `bytes` to the device. The driver has read pageable memory when this returns.
+    ///
+    /// # Safety
+    /// `address` must have room for the bytes, and `stream` must be null or a stream. Pinned bytes must last until the
+    /// stream has made the copy.
+    ///
+    /// # Errors
+    /// If the stream is being captured, or the driver fails.
+    pub unsafe fn upload(&self, bytes: &[u8], address: u64, stream: *mut c_void) -> Result<(), Failure> {
+        let (api, stream) = (&self.api, stream.cast());
+        // SAFETY: the caller's promise.
+        unsafe {
+            let _outside = enter_uncaptured(api, stream)?;
+            let status = (api.cuMemcpyHtoDAsync_v2)(address, bytes.as_ptr().cast(), bytes.len(), stream);
+            api.check("copy to its device", status)
+        }
+    }
+}
+
+/// Refuses a stream that is being captured, since a graph can neither wait for results nor keep our host memory.
+///
+/// # Safety
+/// `stream` must be null or a stream.
+unsafe fn enter_uncaptured(api: &Api, stream: CUstream) -> Result<OutsideCaptures<'_>, Failure> {
+    // SAFETY: passed on.
+    if unsafe { is_capturing(api, stream) }? {
+        let message = "this call copies between the host and the device, so it cannot be captured in a graph";
+        return Err(Failure::Device(message.to_owned()));
+    }
+    OutsideCaptures::enter(api)
 }

@@ -10,7 +10,7 @@ use crate::support::data::Data;
 use crate::support::reference::{Problem, View, row_major};
 use crate::support::settings::{compiled_targets, targets};
 
-/// The chosen CPU targets. If only GPUs were chosen, which states refuse, the best CPU target stands in.
+/// The chosen CPU targets. If only GPUs were chosen, the best CPU target stands in.
 pub fn cpu_targets() -> Vec<Target> {
     let chosen: Vec<Target> = targets().into_iter().filter(|target| !target.is_gpu()).collect();
     if chosen.is_empty() { vec![Target::available()[0]] } else { chosen }

@@ -93,6 +93,73 @@ fn check(rng: &mut Rng, array: &Array, targets: &[Target]) {
     });
 }
 
+/// The chosen GPU targets, or else the interpreter.
+#[cfg(feature = "gpu")]
+fn gpu_targets() -> Vec<Target> {
+    let chosen: Vec<Target> =
+        crate::support::settings::targets().into_iter().filter(|target| target.is_gpu()).collect();
+    if chosen.is_empty() { vec![Target::GpuInterpreter] } else { chosen }
+}
+
+/// Reduces each shard on each GPU, compares its stored state with a CPU's, and finishes them all together.
+#[cfg(feature = "gpu")]
+fn check_on_gpus(array: &Array, cuts: &[Range<usize>]) {
+    for target in gpu_targets() {
+        with_context(&(array, cuts, target), || {
+            let mut merged = array.state(0..0);
+            for rows in cuts {
+                let state = array.state_on(rows.clone(), target, 1);
+                assert!(state.to_bytes() == array.state(rows.clone()).to_bytes(), "rows {rows:?} differ from a CPU's");
+                merged.merge(&state).unwrap();
+            }
+            assert_eq!(finished(&merged), array.expected());
+        });
+    }
+}
+
+#[cfg(feature = "gpu")]
+#[test]
+fn a_gpu_stores_the_bytes_of_a_cpu_for_every_reducer() {
+    let rng = &mut rng("shards on a GPU");
+    for &op in Op::ALL {
+        for _ in 0..scaled(2) {
+            let with_any_type = || {
+                let dtype = pick(rng, DType::ALL);
+                random_array(rng, op, dtype, 6000)
+            };
+            let array = std::iter::repeat_with(with_any_type).flatten().next().unwrap();
+            check_on_gpus(&array, &random_cuts(rng, array.rows()));
+        }
+    }
+}
+
+/// Their states hold a key of the element's own width.
+#[cfg(feature = "gpu")]
+#[test]
+fn a_gpu_searches_narrow_elements() {
+    let rng = &mut rng("searches on a GPU");
+    for &dtype in DType::ALL.iter().filter(|dtype| dtype.size() < 4) {
+        for (shape, axes) in [(&[5000][..], &[0][..]), (&[700, 5], &[0]), (&[9, 3, 40], &[0, 2])] {
+            let (op, data) = (pick(rng, &[Op::ArgMin, Op::ArgMax]), pick(rng, Data::ALL));
+            check_on_gpus(&Array::random(rng, problem(op, dtype, shape, axes), data), &[0..3, 3..shape[0]]);
+        }
+    }
+}
+
+/// The outermost run has two axes that do not step as one, and its subtrees start and end within rows.
+#[cfg(feature = "gpu")]
+#[test]
+fn a_gpu_packs_subtrees_that_are_no_slice() {
+    let rng = &mut rng("packed shards on a GPU");
+    for op in [Op::Sum, Op::MeanVar, Op::Prod] {
+        for axes in [&[0, 1][..], &[0, 1, 3]] {
+            let mut problem = problem(op, DType::F32, &[300, 7, 2, 2], axes);
+            problem.input.strides = vec![4, -1200, 2, 1];
+            check_on_gpus(&Array::random(rng, problem, Data::Factors), &[0..50, 50..300]);
+        }
+    }
+}
+
 /// Its blocks start wherever a cut leaves them in the rows.
 #[test]
 fn a_run_that_is_packed_in_bands() {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use foldsmith::{DType, Error, ErrorKind, Op, Order, Output, Reduce, Shard, ShardState, Target};
+use foldsmith::{DType, Error, ErrorKind, Op, Order, Output, Reduce, Shard, ShardState};
 
 use super::array::{Array, finished, problem};
 use crate::support::data::Data;
@@ -87,9 +87,6 @@ fn descriptions_that_have_no_shards_are_refused() {
     refused(ones(&sum(4).order(Order::Memory), 0), ErrorKind::Argument, "logical order");
     refused(ones(&sum(4).dynamic(&[0]), 0), ErrorKind::Argument, "dynamic");
     refused(ones(&sum(4).output_strides(&[2]), 0), ErrorKind::Argument, "output strides");
-    for target in [Target::Cuda, Target::Wgpu, Target::GpuInterpreter] {
-        refused(ones(&sum(4).target(target), 0), ErrorKind::Target, "computed on the CPU");
-    }
     refused(ones(&sum(4), usize::MAX), ErrorKind::Shape, "overflow");
     refused(ones(&sum(4), 1 << 55), ErrorKind::Shape, "2^56");
     refused(of_total(0..4, usize::MAX), ErrorKind::Shape, "2^56");
