@@ -43,6 +43,12 @@ typedef struct foldsmith_balance foldsmith_balance;
 // The meeting place of workers that each run part `i` of `n`.
 typedef struct foldsmith_crew foldsmith_crew;
 
+// Texts that say how a kernel works. They are for people, and change from release to release.
+typedef struct foldsmith_explanation foldsmith_explanation;
+
+// The source of a kernel, and the launches that make one call of it.
+typedef struct foldsmith_export foldsmith_export;
+
 // Inputs, expressions over them, and outputs. It remembers its first failure, which compiling it then returns.
 // It has a lock of its own, so functions add to it through a const pointer.
 typedef struct foldsmith_graph foldsmith_graph;
@@ -52,6 +58,10 @@ typedef struct foldsmith_kernel foldsmith_kernel;
 
 // Rows of unequal length. With indices they are bags, or the pattern of a CSR matrix.
 typedef struct foldsmith_segments foldsmith_segments;
+
+// The unfinished reduction of some shards of an array, in host memory. Once it holds every row, it finishes with the
+// bits of a reduction of the whole array. Threads may share one, except while something is merged into it.
+typedef struct foldsmith_shard_state foldsmith_shard_state;
 
 // `FOLDSMITH_OK`, or the broad cause of a failure: a `FOLDSMITH_ERROR_*`, of which later releases may have more.
 typedef int32_t foldsmith_status;
@@ -138,6 +148,41 @@ typedef struct foldsmith_resources {
     void *stream;
 } foldsmith_resources;
 
+// What a kernel is generated for: a `FOLDSMITH_TARGET_*`. All but WGPU give the same bits.
+typedef int32_t foldsmith_target;
+
+// One of those texts: a `FOLDSMITH_EXPLAIN_*`.
+typedef int32_t foldsmith_explanation_key;
+
+// What an argument of a launch is: a `FOLDSMITH_ARGUMENT_*`.
+typedef int32_t foldsmith_argument_kind;
+
+// One argument of a launch. The layout is final: it will never gain a field.
+typedef struct foldsmith_argument {
+    // It says what the other fields mean.
+    foldsmith_argument_kind kind;
+    // The number of a buffer, an offset, or bits.
+    uint64_t value;
+    // A size, or 0 for an input or an output.
+    size_t bytes;
+} foldsmith_argument;
+
+// One launch, whose pointers last until its export is freed. The layout is final: it will never gain a field.
+typedef struct foldsmith_launch {
+    // A module of PTX or WGSL.
+    const char *source;
+    // The name of the function to launch.
+    const char *entry;
+    // The workgroups, or blocks.
+    size_t workgroups;
+    // The threads in each.
+    size_t threads;
+    // The buffers, and then the numbers. docs/gpu.md and docs/wgpu.md say how each language takes them.
+    const struct foldsmith_argument *arguments;
+    // How many those are.
+    size_t argument_count;
+} foldsmith_launch;
+
 // An expression of one graph. A function that fails returns `FOLDSMITH_NONE`.
 typedef uint32_t foldsmith_expr;
 
@@ -152,9 +197,6 @@ typedef int32_t foldsmith_function;
 
 // A built-in reducer: a `FOLDSMITH_OP_*`.
 typedef int32_t foldsmith_op;
-
-// What a kernel is generated for: a `FOLDSMITH_TARGET_*`. All give the same bits.
-typedef int32_t foldsmith_target;
 
 // The number of groups.
 #define FOLDSMITH_BALANCE_GROUPS 1
@@ -233,6 +275,30 @@ typedef int32_t foldsmith_target;
 
 // Two `double`s, for sparse products only.
 #define FOLDSMITH_COMPLEX128 98309
+
+// The loops, tiles, threads and scratch of every stage.
+#define FOLDSMITH_EXPLAIN_PLAN 1
+
+// Why the plan is as it is, with a line for each decision.
+#define FOLDSMITH_EXPLAIN_REASONS 2
+
+// The generated code, in the vector or the subgroup IR.
+#define FOLDSMITH_EXPLAIN_IR 3
+
+// The PTX or WGSL of a GPU target. For a CPU it is empty, unless the library was built with `foldsmith/disassembly`.
+#define FOLDSMITH_EXPLAIN_CODE 4
+
+// The input with the number `value`, not counting scalars. It must start at a multiple of 16 bytes.
+#define FOLDSMITH_ARGUMENT_INPUT 1
+
+// The output with the number `value`. It must start at a multiple of 16 bytes.
+#define FOLDSMITH_ARGUMENT_OUTPUT 2
+
+// The `bytes` of the scratch from byte `value` on. The scratch must start at a multiple of 256 bytes.
+#define FOLDSMITH_ARGUMENT_SCRATCH 3
+
+// A number whose bits are `value`, and whose size is `bytes`: 4 or 8.
+#define FOLDSMITH_ARGUMENT_NUMBER 4
 
 // No expression: an operand that is left out.
 #define FOLDSMITH_NONE 0
@@ -426,6 +492,9 @@ typedef int32_t foldsmith_target;
 // The most elements of partial results that the balancer may book. By default there is no limit.
 #define FOLDSMITH_OPTION_SCRATCH_LIMIT 10
 
+// The rows of the whole array that a shard is part of. Unless some shard gives it, a missing last shard goes unnoticed.
+#define FOLDSMITH_OPTION_TOTAL_ROWS 11
+
 // Success.
 #define FOLDSMITH_OK 0
 
@@ -473,6 +542,9 @@ typedef int32_t foldsmith_target;
 
 // NVIDIA GPUs. Tensors on the host are copied there and back.
 #define FOLDSMITH_TARGET_CUDA 7
+
+// WGSL, for WebGPU. It can be exported and explained, but this library cannot run it.
+#define FOLDSMITH_TARGET_WGPU 8
 
 #ifdef __cplusplus
 extern "C" {
@@ -528,6 +600,45 @@ foldsmith_status foldsmith_run_part(const struct foldsmith_crew *crew,
 
 // Frees a crew, or nothing for NULL. Every part must have returned.
 void foldsmith_crew_free(struct foldsmith_crew *crew);
+
+// Explains a kernel of `foldsmith_compile_reduce` or `foldsmith_compile_fused`, as it would be compiled for `target`.
+// That target need not run here, and 0 stands for the kernel's own. Dynamic axes are at their bounds.
+foldsmith_status foldsmith_kernel_explain(const struct foldsmith_kernel *kernel,
+                                          foldsmith_target target,
+                                          struct foldsmith_explanation **explanation);
+
+// Points `*text` at one of the texts, which lasts until the explanation is freed.
+foldsmith_status foldsmith_explanation_get(const struct foldsmith_explanation *explanation,
+                                           foldsmith_explanation_key key,
+                                           const char **text);
+
+// Frees an explanation, or nothing for NULL.
+void foldsmith_explanation_free(struct foldsmith_explanation *explanation);
+
+// Exports a kernel of `foldsmith_compile_reduce` or `foldsmith_compile_fused` for `FOLDSMITH_TARGET_CUDA` or
+// `FOLDSMITH_TARGET_WGPU`. That needs no GPU, and the kernel may have been compiled for host tensors.
+//
+// `inputs` are those of the call to export. They give the scalars and the lengths of dynamic axes, and only a scalar's
+// `data` is read. A kernel without scalars may be given no inputs, which leaves dynamic axes at their bounds.
+foldsmith_status foldsmith_kernel_export(const struct foldsmith_kernel *kernel,
+                                         foldsmith_target target,
+                                         const struct foldsmith_tensor *inputs,
+                                         size_t input_count,
+                                         struct foldsmith_export **exported);
+
+// The number of launches. They must run in order, each seeing what those before it wrote.
+foldsmith_status foldsmith_export_launch_count(const struct foldsmith_export *exported, size_t *count);
+
+// Describes the launch with the number `index`.
+foldsmith_status foldsmith_export_launch(const struct foldsmith_export *exported,
+                                         size_t index,
+                                         struct foldsmith_launch *launch);
+
+// The working memory that the launches share. It may have any contents.
+foldsmith_status foldsmith_export_scratch_bytes(const struct foldsmith_export *exported, size_t *bytes);
+
+// Frees an export, or nothing for NULL.
+void foldsmith_export_free(struct foldsmith_export *exported);
 
 // Makes an empty graph.
 foldsmith_status foldsmith_graph_new(struct foldsmith_graph **graph);
@@ -745,6 +856,54 @@ foldsmith_status foldsmith_compile_spmv(const struct foldsmith_segments *pattern
                                         const struct foldsmith_tensor *y,
                                         const struct foldsmith_option *options,
                                         struct foldsmith_kernel **kernel);
+
+// Reduces a shard: some consecutive rows of a larger array. Rows are the indices of the outermost of `axes`, and
+// `offset` is the row of the whole array that `input` starts with. `result_dtype` is 0 for the reducer's default type.
+//
+// A CUDA tensor is reduced on its device, after the work on the stream of `resources`, and the call waits for the state.
+// `resources` may be NULL, and its scratch is not used.
+//
+// Options: THREADS, TARGET, CURRENT_CONTEXT, CORRECTION, TOTAL_ROWS.
+foldsmith_status foldsmith_shard_reduce(foldsmith_op op,
+                                        const struct foldsmith_tensor *input,
+                                        foldsmith_dtype result_dtype,
+                                        const int64_t *axes,
+                                        size_t axis_count,
+                                        size_t offset,
+                                        const struct foldsmith_option *options,
+                                        const struct foldsmith_resources *resources,
+                                        struct foldsmith_shard_state **state);
+
+// Adds the rows of `other` to `state`. No order or grouping of merges changes a bit, and a failure changes nothing.
+foldsmith_status foldsmith_shard_merge(struct foldsmith_shard_state *state, const struct foldsmith_shard_state *other);
+
+// The row at which the state's furthest shard ends. That is the `offset` of a stream's next chunk.
+foldsmith_status foldsmith_shard_end(const struct foldsmith_shard_state *state, size_t *end);
+
+// Writes the results of a state that holds every row. The state stays usable. There is one output, or two for a reducer
+// of two results. Each is row-major, and its shape has the reduced axes with length 1 or not at all.
+//
+// For CUDA outputs the host computes the results, and the stream of `resources` copies them. `resources` may be NULL.
+//
+// Options: CURRENT_CONTEXT.
+foldsmith_status foldsmith_shard_finish(const struct foldsmith_shard_state *state,
+                                        const struct foldsmith_tensor *outputs,
+                                        size_t output_count,
+                                        const struct foldsmith_option *options,
+                                        const struct foldsmith_resources *resources);
+
+// Stores the size of the state's stored form in `*bytes`. Unless `data` is NULL, it also writes that form there, if
+// `capacity` is enough. Every later release opens it, in any language.
+foldsmith_status foldsmith_shard_to_bytes(const struct foldsmith_shard_state *state,
+                                          void *data,
+                                          size_t capacity,
+                                          size_t *bytes);
+
+// Rebuilds a state from its stored form. Damaged bytes are an error.
+foldsmith_status foldsmith_shard_from_bytes(const void *data, size_t bytes, struct foldsmith_shard_state **state);
+
+// Frees a state, or nothing for NULL.
+void foldsmith_shard_free(struct foldsmith_shard_state *state);
 
 // The message of this thread's last failure, in UTF-8, or "". It is valid until the thread's next failure or its end.
 const char *foldsmith_last_error(void);

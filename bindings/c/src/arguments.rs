@@ -1,5 +1,6 @@
 //! Pointers, lists and handles that come from C or go to it.
 
+use std::ffi::CString;
 use std::{ptr, slice};
 
 use crate::status::{Result, Status, ensure, failure, guard};
@@ -42,6 +43,11 @@ pub(crate) fn fitting<T: TryFrom<i64>>(number: i64, what: &str) -> Result<T> {
 pub(crate) fn numbered<T: Copy>(table: &[(i32, T)], number: i64, what: &str) -> Result<T> {
     let found = table.iter().find(|&&(own, _)| i64::from(own) == number).map(|&(_, value)| value);
     found.ok_or_else(|| failure!(FOLDSMITH_ERROR_ARGUMENT, "no {what} has the number {number}"))
+}
+
+/// A C string cannot hold a zero byte, so any is spelled out.
+pub(crate) fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', "\\0")).unwrap_or_default()
 }
 
 /// Stores an answer, or leaves its place alone.

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use foldsmith::{DeviceSegments, FusedKernel, Reducer2d, SegmentKernel, Target};
+use foldsmith::{DeviceSegments, Fuse, FusedKernel, Reduce, Reducer2d, SegmentKernel, Target};
 
 use crate::arguments::{answer, destroy, required};
 use crate::layout::Layout;
 use crate::options::{FOLDSMITH_OPTION_CURRENT_CONTEXT, Options};
-use crate::status::{Result, Status};
-use crate::target::{TargetCode, code_of};
-use crate::tensor::{Device, PerAxis};
+use crate::status::{Result, Status, failure};
+use crate::target::{TargetCode, code_of, target_of};
+use crate::tensor::{Device, PerAxis, Tensor, View};
 
 /// Code for tensors of certain layouts. Any number of threads may run it at once.
 pub struct Kernel {
@@ -20,6 +20,14 @@ pub struct Kernel {
     pub(crate) outputs: Vec<Layout>,
     pub(crate) device: Device,
     pub(crate) in_current_context: bool,
+    /// What a tensor reduction, plain or fused, was compiled from. Exports and explanations start from it again.
+    pub(crate) description: Option<Description>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Description {
+    Reduce(Box<Reduce>),
+    Fuse(Box<Fuse>),
 }
 
 pub(crate) enum AnyKernel {
@@ -40,7 +48,43 @@ impl Kernel {
         options: &Options,
     ) -> Result<Self> {
         let in_current_context = options.flag(FOLDSMITH_OPTION_CURRENT_CONTEXT)?;
-        Ok(Self { code, inputs, optional_inputs: 0, outputs, device, in_current_context })
+        Ok(Self { code, inputs, optional_inputs: 0, outputs, device, in_current_context, description: None })
+    }
+
+    /// The kernel's description, with the target that has this number or, for 0, with the kernel's own.
+    pub(crate) fn description_for(&self, target: TargetCode) -> Result<Description> {
+        let target = if target == 0 { self.target() } else { target_of(target.into())? };
+        match self.description.clone() {
+            Some(Description::Reduce(reduce)) => Ok(Description::Reduce(Box::new(reduce.target(target)))),
+            Some(Description::Fuse(fuse)) => Ok(Description::Fuse(Box::new(fuse.target(target)))),
+            None => Err(failure!(
+                FOLDSMITH_ERROR_ARGUMENT,
+                "only a tensor reduction, plain or fused, can be exported or explained"
+            )),
+        }
+    }
+
+    /// The shape of a call: that of its first input or, for a fused kernel, the inputs' broadcast shape.
+    ///
+    /// # Safety
+    /// The rule for pointers, except for `data`.
+    pub(crate) unsafe fn call_shape(&self, inputs: &[Tensor]) -> Result<PerAxis<usize>> {
+        let AnyKernel::Fused(_, bounds) = &self.code else {
+            // SAFETY: passed on.
+            return Ok(unsafe { View::of(inputs.first(), "input 0") }?.shape);
+        };
+        let mut shape = bounds.clone();
+        // The first input that has an axis gives its length. Checking each input's layout refuses any that disagrees.
+        let with_dynamic_axes =
+            self.inputs.iter().zip(inputs).enumerate().filter(|(_, (own, _))| !own.dynamic.is_empty());
+        for (at, (layout, tensor)) in with_dynamic_axes.rev() {
+            // SAFETY: passed on.
+            let view = unsafe { View::new(tensor) }.map_err(|failure| failure.of(format_args!("input {at}")))?;
+            if view.shape.len() == layout.view.shape.len() {
+                layout.dynamic.iter().for_each(|&(own, axis)| shape[axis] = view.shape[own]);
+            }
+        }
+        Ok(shape)
     }
 
     fn scratch_bytes(&self) -> usize {

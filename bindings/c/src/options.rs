@@ -43,8 +43,10 @@ pub const FOLDSMITH_OPTION_CONJUGATE: OptionKey = 8;
 pub const FOLDSMITH_OPTION_BASE: OptionKey = 9;
 /// The most elements of partial results that the balancer may book. By default there is no limit.
 pub const FOLDSMITH_OPTION_SCRATCH_LIMIT: OptionKey = 10;
+/// The rows of the whole array that a shard is part of. Unless some shard gives it, a missing last shard goes unnoticed.
+pub const FOLDSMITH_OPTION_TOTAL_ROWS: OptionKey = 11;
 
-const NAMES: [&str; 11] = [
+const NAMES: [&str; 12] = [
     "END",
     "THREADS",
     "TARGET",
@@ -56,6 +58,7 @@ const NAMES: [&str; 11] = [
     "CONJUGATE",
     "BASE",
     "SCRATCH_LIMIT",
+    "TOTAL_ROWS",
 ];
 
 /// A list that has been checked, by key.

@@ -4,7 +4,7 @@ use foldsmith::Reduce;
 
 use crate::arguments::{axis_list, create};
 use crate::dtype::real;
-use crate::kernel::{AnyKernel, Kernel};
+use crate::kernel::{AnyKernel, Description, Kernel};
 use crate::layout::{check_outputs, common_device, output_views};
 use crate::op::{OpCode, op_of};
 use crate::options::{
@@ -59,7 +59,8 @@ fn compile(op: OpCode, input: View, outputs: Vec<View>, axes: &[isize], options:
         .threads(options.threads()?);
     reduce = input.strides.iter().fold(reduce, |reduce, strides| reduce.strides(strides));
     reduce = output.strides.iter().fold(reduce, |reduce, strides| reduce.output_strides(strides));
-    let code = options.targeted(device, reduce, Reduce::target)?.compile()?;
+    reduce = options.targeted(device, reduce, Reduce::target)?;
+    let code = reduce.compile()?;
     check_outputs(&outputs, (0..code.output_count()).map(|_| (code.output_dtype(), code.output_shape())))?;
     outputs
         .iter()
@@ -67,5 +68,6 @@ fn compile(op: OpCode, input: View, outputs: Vec<View>, axes: &[isize], options:
 
     let space = Space::new([&input], axes, &dynamic);
     let outputs = vec![space.result(output.clone(), keepdims); outputs.len()];
-    Kernel::new(AnyKernel::Reduce(code), [vec![space.array(input)], outputs], device, options)
+    let kernel = Kernel::new(AnyKernel::Reduce(code), [vec![space.array(input)], outputs], device, options)?;
+    Ok(Kernel { description: Some(Description::Reduce(Box::new(reduce))), ..kernel })
 }

@@ -4,9 +4,10 @@ use std::ffi::c_void;
 use std::{ptr, slice};
 
 use foldsmith::Pool;
+use foldsmith::cuda::Stream;
 
 use crate::status::{Result, ensure};
-use crate::tensor::is_addressable;
+use crate::tensor::{Device, is_addressable};
 
 /// A piece of work. It takes whatever is left and never waits for another, so any schedule gives the same result.
 pub type Task = unsafe extern "C" fn(state: *mut c_void, index: usize);
@@ -62,6 +63,14 @@ impl Resources {
         let is_real = bytes == 0 || is_addressable(own.scratch.addr(), bytes);
         ensure!(is_real, FOLDSMITH_ERROR_BUFFER, "there cannot be {bytes} bytes of scratch at {:p}", own.scratch);
         Ok(own)
+    }
+
+    /// The stream for tensors on `device`, in that device's primary context unless the current one is asked for.
+    pub(crate) fn cuda_stream(&self, device: Device, in_current_context: bool) -> Stream {
+        match device {
+            Device::Cuda(ordinal) if !in_current_context => Stream::new(self.stream).on_device(ordinal),
+            _ => Stream::new(self.stream),
+        }
     }
 
     /// # Safety

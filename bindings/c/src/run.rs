@@ -3,8 +3,7 @@
 use std::ops::Range;
 use std::{mem, ptr, slice};
 
-use foldsmith::cuda::{self, Stream};
-use foldsmith::{DType, Element, FusedCall, GpuCall, Pool, SegmentCall, bf16, f16};
+use foldsmith::{Element, FusedCall, GpuCall, Pool, SegmentCall, cuda};
 
 use crate::arguments::{MAX_TENSORS, list, required};
 use crate::kernel::{AnyKernel, Kernel};
@@ -53,16 +52,17 @@ enum Operand {
 /// Adds each number of a scalar to one of the Rust API's calls, which share the method but no trait.
 macro_rules! with_scalar {
     ($call:expr, $memory:expr) => {
-        with_scalar!($call, $memory, F32 f32, F64 f64, F16 f16, BF16 bf16,
+        with_scalar!($call, $memory, F32 f32, F64 f64, F16 foldsmith::f16, BF16 foldsmith::bf16,
             I8 i8, U8 u8, I16 i16, U16 u16, I32 i32, U32 u32, I64 i64, U64 u64)
     };
     ($call:expr, $memory:expr, $($variant:ident $ty:ty),*) => {
         match $memory.dtype {
-            $(DType::$variant => numbers::<$ty>($memory).fold($call, |call, number| call.scalar(number)),)*
-            _ => numbers::<u8>($memory).fold($call, |call, byte| call.scalar(byte != 0)),
+            $(foldsmith::DType::$variant => $crate::run::numbers::<$ty>($memory).fold($call, |call, number| call.scalar(number)),)*
+            _ => $crate::run::numbers::<u8>($memory).fold($call, |call, byte| call.scalar(byte != 0)),
         }
     };
 }
+pub(crate) use with_scalar;
 
 /// Gives one of the Rust API's calls on host memory its tensors, scratch and pool, and runs it.
 macro_rules! run_on_host {
@@ -84,7 +84,7 @@ macro_rules! run_on_host {
 }
 
 /// The parts of a scalar operand, whose type must be `T`, or bool for `u8`.
-fn numbers<T: Element>(memory: Memory) -> impl Iterator<Item = T> {
+pub(crate) fn numbers<T: Element>(memory: Memory) -> impl Iterator<Item = T> {
     let start = ptr::with_exposed_provenance::<T>(memory.address);
     // SAFETY: a scalar operand is readable host memory, and any bits are a number.
     (0..memory.bytes / size_of::<T>()).map(move |part| unsafe { start.add(part).read_unaligned() })
@@ -109,31 +109,17 @@ impl<'a> Call<'a> {
             outputs.1
         );
         // SAFETY: passed on. Every kernel has an input and an output.
-        let (inputs, outputs, resources, first, result) = unsafe {
+        let (inputs, outputs, resources, shape, result) = unsafe {
             let inputs = list(inputs.0, inputs.1, MAX_TENSORS, "inputs")?;
             let outputs = list(outputs.0, outputs.1, MAX_TENSORS, "outputs")?;
-            let (first, result) = (View::of(inputs.first(), "input 0")?, View::of(outputs.first(), "output 0")?);
-            (inputs, outputs, Resources::read(resources)?, first, result)
+            let (shape, result) = (kernel.call_shape(inputs)?, View::of(outputs.first(), "output 0")?);
+            (inputs, outputs, Resources::read(resources)?, shape, result)
         };
         // A kernel for one CUDA device serves them all.
         let device = match (kernel.device, result.device) {
             (Device::Cuda(_), own @ Device::Cuda(_)) => own,
             (device, _) => device,
         };
-        let mut shape = first.shape;
-        if let AnyKernel::Fused(_, bounds) = &kernel.code {
-            shape.clone_from(bounds);
-            // The first input that has an axis gives its length, and `fold` refuses whatever disagrees.
-            let following =
-                kernel.inputs.iter().zip(inputs).enumerate().filter(|(_, (own, _))| !own.dynamic.is_empty());
-            for (at, (layout, tensor)) in following.rev() {
-                // SAFETY: passed on.
-                let view = unsafe { View::new(tensor) }.map_err(|failure| failure.of(format_args!("input {at}")))?;
-                if view.shape.len() == layout.view.shape.len() {
-                    layout.dynamic.iter().for_each(|&(own, axis)| shape[axis] = view.shape[own]);
-                }
-            }
-        }
         Ok(Self { kernel, inputs, outputs, resources, shape, device })
     }
 
@@ -200,18 +186,15 @@ impl<'a> Call<'a> {
             Operand::Input(memory) if !tables.is_empty() => mem::take(&mut tables)
                 .iter()
                 .fold(call, |call, table| call.input(on_device(memory.address + table.start, table.len()))),
-            Operand::Input(memory) => call.input(on_device(memory.address, memory.bytes)),
+            Operand::Input(memory) => call.input(memory.on_cuda()),
             Operand::Scalar(memory) => with_scalar!(call, memory),
-            Operand::Output(memory) => call.output(on_device(memory.address, memory.bytes)),
+            Operand::Output(memory) => call.output(memory.on_cuda()),
         })?;
-        let Resources { scratch, scratch_bytes, stream, .. } = self.resources;
+        let Resources { scratch, scratch_bytes, .. } = self.resources;
         if !scratch.is_null() {
             call = call.scratch(on_device(scratch.addr(), scratch_bytes));
         }
-        let stream = match self.device {
-            Device::Cuda(ordinal) if !self.kernel.in_current_context => Stream::new(stream).on_device(ordinal),
-            _ => Stream::new(stream),
-        };
+        let stream = self.resources.cuda_stream(self.device, self.kernel.in_current_context);
         // SAFETY: the rule for pointers, which for device memory lasts until the stream has done the work.
         Ok(unsafe { call.launch(stream) }?)
     }

@@ -7,6 +7,8 @@ use std::panic::{self, AssertUnwindSafe};
 
 use foldsmith::ErrorKind;
 
+use crate::arguments::c_string;
+
 /// `FOLDSMITH_OK`, or the broad cause of a failure: a `FOLDSMITH_ERROR_*`, of which later releases may have more.
 pub type Status = i32;
 
@@ -93,7 +95,7 @@ pub(crate) fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 /// The body of every exported function that can fail.
 pub(crate) fn guard(work: impl FnOnce() -> Result) -> Status {
     let Err(Failure { status, message }) = contained(work) else { return FOLDSMITH_OK };
-    let message = CString::new(message.replace('\0', "\\0")).unwrap_or_default();
+    let message = c_string(&message);
     // A thread that is exiting keeps none.
     let _ = MESSAGE.try_with(|kept| kept.replace(message));
     status

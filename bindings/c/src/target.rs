@@ -5,7 +5,7 @@ use foldsmith::Target;
 use crate::arguments::numbered;
 use crate::status::Result;
 
-/// What a kernel is generated for: a `FOLDSMITH_TARGET_*`. All give the same bits.
+/// What a kernel is generated for: a `FOLDSMITH_TARGET_*`. All but WGPU give the same bits.
 pub type TargetCode = i32;
 
 /// No machine code: slow, and runs anywhere.
@@ -22,6 +22,8 @@ pub const FOLDSMITH_TARGET_NEON: TargetCode = 5;
 pub const FOLDSMITH_TARGET_SVE: TargetCode = 6;
 /// NVIDIA GPUs. Tensors on the host are copied there and back.
 pub const FOLDSMITH_TARGET_CUDA: TargetCode = 7;
+/// WGSL, for WebGPU. It can be exported and explained, but this library cannot run it.
+pub const FOLDSMITH_TARGET_WGPU: TargetCode = 8;
 
 const TARGETS: &[(TargetCode, Target)] = &[
     (FOLDSMITH_TARGET_INTERPRETER, Target::Interpreter),
@@ -31,6 +33,7 @@ const TARGETS: &[(TargetCode, Target)] = &[
     (FOLDSMITH_TARGET_NEON, Target::Neon),
     (FOLDSMITH_TARGET_SVE, Target::Sve),
     (FOLDSMITH_TARGET_CUDA, Target::Cuda),
+    (FOLDSMITH_TARGET_WGPU, Target::Wgpu),
 ];
 
 pub(crate) fn target_of(number: i64) -> Result<Target> {

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::{fmt, ptr};
 
 use arrayvec::ArrayVec;
-use foldsmith::{DType, Input, Output};
+use foldsmith::{DType, Input, Output, cuda};
 
 use crate::arguments::{MAX_RANK, fitting, list, required};
 use crate::dtype::{DataType, parts_of};
@@ -172,6 +172,10 @@ fn packed(shape: &[usize]) -> PerAxis<isize> {
 }
 
 impl Memory {
+    pub fn on_cuda(self) -> cuda::Memory {
+        cuda::Memory::new(self.address as u64, self.bytes)
+    }
+
     /// # Safety
     /// It must be host memory that stays readable for `'a`.
     pub unsafe fn input<'a>(self) -> Input<'a> {

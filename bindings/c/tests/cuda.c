@@ -235,6 +235,32 @@ static void segments(void) {
     wrong_results += !is_named;
 }
 
+// The first rows are reduced on the host and the others on the device, and the state finishes into device memory.
+static void shards(void) {
+    const int64_t shape[] = {COLUMNS, ROWS}, axis = 0, cut = 1234;
+    const int64_t first_shape[] = {cut, ROWS}, last_shape[] = {COLUMNS - cut, ROWS};
+    const foldsmith_op op = FOLDSMITH_OP_VAR;
+    foldsmith_tensor whole = filled(FOLDSMITH_F32, 2, shape), expected = filled(FOLDSMITH_F32, 1, shape + 1);
+    foldsmith_tensor first = whole, last = uploaded(whole), result = uploaded(expected);
+    first.shape = first_shape;
+    last.shape = last_shape;
+    last.byte_offset = cut * ROWS * sizeof(float);
+    foldsmith_kernel *kernel;
+    OK(foldsmith_compile_reduce(op, &whole, &expected, 1, &axis, 1, NULL, &kernel));
+    OK(foldsmith_run(kernel, &whole, 1, &expected, 1, NULL));
+
+    foldsmith_resources resources = FOLDSMITH_RESOURCES_INIT;
+    resources.stream = stream;
+    foldsmith_shard_state *state, *later;
+    OK(foldsmith_shard_reduce(op, &first, 0, &axis, 1, 0, NULL, NULL, &state));
+    OK(foldsmith_shard_reduce(op, &last, 0, &axis, 1, cut, NULL, &resources, &later));
+    OK(foldsmith_shard_merge(state, later));
+    OK(foldsmith_shard_finish(state, &result, 1, NULL, &resources));
+    bool is_same = device_holds(&result, expected.data);
+    printf("%s shards on the host and on the device\n", is_same ? "ok   " : "WRONG");
+    wrong_results += !is_same;
+}
+
 int main(void) {
     void *driver = dlopen("libcuda.so.1", RTLD_NOW), *context;
     REQUIRE(driver != NULL);
@@ -253,6 +279,7 @@ int main(void) {
     layers();
     reducer_2d();
     segments();
+    shards();
 
     const foldsmith_option current[] = {{FOLDSMITH_OPTION_CURRENT_CONTEXT, 1}, {FOLDSMITH_OPTION_END, 0}};
     OK(cuCtxCreate_v2(&context, 0, device));

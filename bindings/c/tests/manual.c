@@ -24,6 +24,26 @@ static void expressions(void) {
     foldsmith_kernel_free(kernel);
 }
 
+static void shards(void) {
+    float values[] = {1, 2, 10, 20, 100, 200}, sums[2];
+    int64_t shapes[][2] = {{2, 2}, {1, 2}}, axis = 0;
+    foldsmith_tensor first_rows = {
+        .data = values, .device_type = FOLDSMITH_DEVICE_CPU, .ndim = 2, .dtype = FOLDSMITH_F32, .shape = shapes[0]};
+    foldsmith_tensor last_rows = first_rows, y = first_rows;
+    last_rows.data = values + 4;
+    last_rows.shape = shapes[1];
+    y.data = sums;
+    y.ndim = 1;
+#include "example6.inc"
+    assert(sums[0] == 111 && sums[1] == 222);
+}
+
+static void source(const foldsmith_kernel *kernel) {
+#include "example7.inc"
+    assert(count == 1);
+#include "example8.inc"
+}
+
 int main(void) {
 #include "example1.inc"
     assert(sums[0] == 6 && sums[1] == 60);
@@ -39,8 +59,10 @@ int main(void) {
     assert(sums[0] == 7 && sums[1] == 30);
     foldsmith_crew_free(crew);
     free(resources.scratch);
+    source(kernel);
     foldsmith_kernel_free(kernel);
 
     expressions();
+    shards();
     puts("The manual's examples run.");
 }

@@ -5,7 +5,7 @@ use foldsmith::Fuse;
 use super::{Contents, ExprId, Graph, MAX_WORDS, Output, edit};
 use crate::arguments::{MAX_TENSORS, axis_list, create, list, required};
 use crate::dtype::real;
-use crate::kernel::{AnyKernel, Kernel};
+use crate::kernel::{AnyKernel, Description, Kernel};
 use crate::layout::{Layout, check_outputs, common_device};
 use crate::options::{
     FOLDSMITH_OPTION_DYNAMIC_AXES, FOLDSMITH_OPTION_MEMORY_ORDER, FOLDSMITH_OPTION_THREADS, Options, Setting,
@@ -92,7 +92,8 @@ fn compile(graph: &Contents, axes: &[isize], options: &Options) -> Result<Kernel
         };
         fuse = view.strides.iter().fold(fuse, |fuse, strides| fuse.output_strides(strides));
     }
-    let code = options.targeted(device, fuse, Fuse::target)?.compile()?;
+    fuse = options.targeted(device, fuse, Fuse::target)?;
+    let code = fuse.compile()?;
     check_outputs(&outputs, (0..code.output_count()).map(|at| (code.output_dtype(at), code.output_shape(at))))?;
 
     let space = Space::new(arrays(), axes, &dynamic);
@@ -102,5 +103,6 @@ fn compile(graph: &Contents, axes: &[isize], options: &Options) -> Result<Kernel
         false => space.result(view.clone(), keepdims),
     };
     let layouts = [graph.inputs.iter().map(input).collect(), graph.outputs.iter().map(output).collect()];
-    Kernel::new(AnyKernel::Fused(code, space.bounds), layouts, device, options)
+    let kernel = Kernel::new(AnyKernel::Fused(code, space.bounds), layouts, device, options)?;
+    Ok(Kernel { description: Some(Description::Fuse(Box::new(fuse))), ..kernel })
 }

@@ -8,4 +8,6 @@ mod fused;
 mod partials;
 mod reduce;
 mod segments;
+mod shards;
+mod source;
 mod threads;

@@ -122,6 +122,10 @@ impl<T> Handle<T> {
         if status == FOLDSMITH_OK { Ok(Self(handle, free)) } else { Err(status) }
     }
 
+    pub fn raw(&self) -> *mut T {
+        self.0
+    }
+
     pub fn get(&self) -> Option<&T> {
         unsafe { self.0.as_ref() }
     }
