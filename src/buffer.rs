@@ -19,9 +19,9 @@ pub(crate) struct Region {
 impl Region {
     /// The first `len` elements, if there are that many of `dtype`.
     #[inline(always)]
-    pub fn cut_to(self, len: usize, dtype: DType) -> Option<Self> {
+    pub fn cut_to(&self, len: usize, dtype: DType) -> Option<Self> {
         let bytes = len.saturating_mul(dtype.size());
-        (self.dtype == dtype && bytes <= self.bytes).then_some(Self { bytes, ..self })
+        (self.dtype == dtype && bytes <= self.bytes).then_some(Self { bytes, ..*self })
     }
 
     /// As `cut_to`, with an error that calls this buffer `what`.
@@ -32,8 +32,8 @@ impl Region {
 
     /// Why `cut_to` has failed.
     #[cold]
-    pub fn mismatch(self, len: usize, wanted: DType, what: &str) -> Error {
-        let Self { dtype, bytes, .. } = self;
+    pub fn mismatch(&self, len: usize, wanted: DType, what: &str) -> Error {
+        let Self { dtype, bytes, .. } = *self;
         if dtype != wanted {
             return error!(Type, "the {what} has type {dtype}, but the kernel is for {wanted}");
         }
@@ -53,7 +53,7 @@ impl Region {
     }
 
     #[inline]
-    pub fn overlaps(self, other: Self) -> bool {
+    pub fn overlaps(&self, other: Self) -> bool {
         self.address.max(other.address) < (self.address + self.bytes).min(other.address + other.bytes)
     }
 }
@@ -67,29 +67,77 @@ pub(crate) type Buffers = SmallVec<[Buffer; 6]>;
 /// A buffer's name, type and length.
 pub(crate) type Wanted = (&'static str, DType, usize);
 
-/// Cuts a call's buffers, each with its address space, to those that are wanted. The last `outputs` of those may overlap
-/// no other. `given` counts the call's inputs and its outputs.
+/// What a kernel asks of a call's buffers. A `position` counts the inputs and then the outputs.
+pub(crate) trait BufferContract {
+    /// The numbers of inputs and of outputs.
+    fn counts(&self) -> [usize; 2];
+    /// The type of a buffer, and the elements that the call touches in it.
+    fn extent(&self, position: usize) -> (DType, usize);
+    fn name(&self, position: usize) -> String;
+    /// Whether an output may start at the very address of an earlier buffer.
+    fn may_overwrite(&self, output: usize, earlier: usize) -> bool;
+    fn overlap_error(&self, output: usize, earlier: usize, is_same_address: bool) -> Error;
+
+    /// Checks the buffers, and cuts each to what the call touches. `given` counts the inputs and the outputs that the
+    /// caller named, which are all in `buffers` if those counts are right.
+    #[inline(always)]
+    fn check(&self, given: [usize; 2], buffers: &mut [Buffer]) -> Result<(), Error> {
+        let ([inputs, outputs], [given_inputs, given_outputs]) = (self.counts(), given);
+        ensure!(
+            given_inputs == inputs && given_outputs == outputs,
+            Buffer,
+            "the kernel takes {inputs} input(s) and {outputs} output(s), and was given {given_inputs} and {given_outputs}"
+        );
+        for position in 0..inputs + outputs {
+            let ((dtype, len), (before, rest)) = (self.extent(position), buffers.split_at_mut(position));
+            let (space, region) = &mut rest[0];
+            let Some(used) = region.cut_to(len, dtype) else {
+                return Err(region.mismatch(len, dtype, &self.name(position)));
+            };
+            region.bytes = used.bytes;
+            for (earlier, (its_space, its_region)) in before.iter().enumerate().take_while(|_| position >= inputs) {
+                let is_same_address = its_region.address == used.address;
+                let overlaps = its_region.overlaps(used) && its_space == space;
+                if overlaps && !(is_same_address && self.may_overwrite(position, earlier)) {
+                    return Err(self.overlap_error(position, earlier, is_same_address));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A list of buffers, and how many at its end are outputs. Those may overlap nothing.
+impl BufferContract for (&[Wanted], usize) {
+    fn counts(&self) -> [usize; 2] {
+        [self.0.len() - self.1, self.1]
+    }
+
+    fn extent(&self, position: usize) -> (DType, usize) {
+        (self.0[position].1, self.0[position].2)
+    }
+
+    fn name(&self, position: usize) -> String {
+        self.0[position].0.to_owned()
+    }
+
+    fn may_overwrite(&self, _: usize, _: usize) -> bool {
+        false
+    }
+
+    fn overlap_error(&self, _: usize, earlier: usize, _: bool) -> Error {
+        error!(Buffer, "an output overlaps the {}", self.name(earlier))
+    }
+}
+
+/// [Checks](BufferContract::check) buffers against a list whose last `outputs` entries are written.
 pub(crate) fn fit_apart(
     buffers: &mut [Buffer],
     given: [usize; 2],
     wanted: &[Wanted],
     outputs: usize,
 ) -> Result<(), Error> {
-    let (inputs, [given_inputs, given_outputs]) = (wanted.len() - outputs, given);
-    ensure!(
-        given == [inputs, outputs],
-        Buffer,
-        "the kernel takes {inputs} input(s) and {outputs} output(s), and was given {given_inputs} and {given_outputs}"
-    );
-    for (at, &(name, dtype, len)) in wanted.iter().enumerate() {
-        let (space, region) = (buffers[at].0, buffers[at].1.first(len, dtype, name)?);
-        buffers[at].1 = region;
-        let overlaps = |&(of, other): &Buffer| at >= inputs && of == space && other.overlaps(region);
-        if let Some(other) = buffers[..at].iter().position(overlaps) {
-            return Err(error!(Buffer, "an output overlaps the {}", wanted[other].0));
-        }
-    }
-    Ok(())
+    (wanted, outputs).check(given, buffers)
 }
 
 /// Elements that a kernel reads. Make one from a slice, an array or a `Vec` with `into`.

@@ -30,7 +30,7 @@ pub(crate) struct Executable {
     pub target: Target,
     code: TargetCode,
     /// Those of a call at the bounds, if it takes no scalars.
-    usual_uniforms: Option<UniformValues>,
+    usual_uniforms: Option<Box<[u64]>>,
 }
 
 enum TargetCode {
@@ -75,7 +75,7 @@ impl Lowered {
         let (target, code) = Target::compile_with(target, compile, describe)?;
         let mut uniforms = UniformValues::new();
         let usual_uniforms =
-            signature.compute_uniforms(&[], &signature.space.bounds, &mut uniforms).ok().map(|()| uniforms);
+            signature.compute_uniforms(&[], &signature.space.bounds, &mut uniforms).ok().map(|()| uniforms[..].into());
         Ok(Executable { signature, target, code, usual_uniforms })
     }
 
@@ -137,22 +137,22 @@ impl Executable {
     ///
     /// # Safety
     /// The buffers must be borrowed for the whole call, the outputs exclusively.
-    #[inline(always)]
     pub unsafe fn run(
         &self,
         given: [usize; 2],
         buffers: &mut [Buffer],
         scalars: &[Scalar],
-        options: CallOptions,
+        options: &mut CallOptions,
     ) -> Result<(), Error> {
-        let (signature, CallOptions { shape, scratch, pool }) = (&self.signature, options);
-        let usual = self.usual_uniforms.as_ref().filter(|_| shape.is_none() && scalars.is_empty());
+        let (signature, shape, scratch, pool) = (&self.signature, options.shape, options.scratch.take(), options.pool);
+        let usual = self.usual_uniforms.as_deref().filter(|_| shape.is_none() && scalars.is_empty());
         let shape = signature.check(shape, given, buffers)?;
-        let (_mode, mut computed) = (DefaultFloatMode::enter(), UniformValues::new());
-        if usual.is_none() {
-            signature.compute_uniforms(scalars, shape, &mut computed)?;
-        }
-        let uniforms = usual.unwrap_or(&computed);
+        let _mode = DefaultFloatMode::enter();
+        let mut computed = UniformValues::new();
+        let uniforms = match usual {
+            Some(usual) => usual,
+            None => signature.compute_uniforms(scalars, shape, &mut computed).map(|()| &computed[..])?,
+        };
         let timer = RunTimer::start();
         match &self.code {
             // SAFETY: the buffers were checked, and the caller vouches for them.

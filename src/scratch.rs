@@ -22,7 +22,7 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     /// The caller's memory if there is any, and otherwise the thread's own. `bytes` includes room for the alignment.
-    #[inline]
+    #[inline(always)]
     pub fn new(given: Option<&mut [u8]>, bytes: usize, buffers: &[Buffer]) -> Result<Self, Error> {
         let mut kept = None;
         let start = match given {
@@ -50,7 +50,7 @@ pub(crate) fn check((space, scratch): Buffer, bytes: usize, buffers: &[Buffer]) 
 struct Kept(Vec<u8>);
 
 impl Kept {
-    #[inline]
+    #[inline(always)]
     fn take(bytes: usize) -> Result<Self, Error> {
         // A thread that is exiting keeps none.
         let buffer = KEPT.try_with(Cell::take).unwrap_or_default();
@@ -67,7 +67,7 @@ impl Kept {
 }
 
 impl Drop for Kept {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         let _ = KEPT.try_with(|kept| kept.set(std::mem::take(&mut self.0)));
     }

@@ -20,7 +20,7 @@ use foldsmith_balancer::{Form, MAX_DIMS, Machine, RowTiles, TileSchedule};
 use foldsmith_jit::vector::Capabilities;
 use foldsmith_targets::Module;
 pub(crate) use module::{KernelId, KernelList};
-use recording::{RecordedCalls, Recorder};
+use recording::{RecentShape, RecordedCalls, Recorder};
 pub(crate) use scales::Scales;
 use stage::PlannedStage;
 use walk::{Callee, StageCall};
@@ -66,7 +66,14 @@ pub(crate) struct CpuPlan {
 pub(crate) struct CpuCode {
     pub plan: CpuPlan,
     module: Arc<Module>,
-    recorded: Option<RecordedCalls>,
+    shortcut: Shortcut,
+}
+
+/// How small calls avoid walking.
+enum Shortcut {
+    None,
+    FixedShape(RecordedCalls),
+    DynamicShape(RecentShape),
 }
 
 impl CpuPlan {
@@ -191,6 +198,13 @@ impl CpuPlan {
         listing
     }
 
+    #[cold]
+    fn record(&self, shape: &[usize], recorder: &Recorder) {
+        // SAFETY: a walk leaves all memory to its callee, and the recorder touches none.
+        let walked = unsafe { self.walk(shape, Recorder::ADDRESSES, Callee::Recorder(recorder), None) };
+        walked.unwrap_or_else(|_| recorder.give_up());
+    }
+
     /// # Safety
     /// As for [`CpuCode::run`].
     #[inline(never)]
@@ -219,6 +233,9 @@ impl CpuPlan {
         };
         if schedule.threads == 1 {
             return (0..schedule.tiles).try_for_each(|number| run_tile(0, number, pool));
+        }
+        if callee.gives_up() {
+            return Ok(());
         }
         run_parts(
             pool,
@@ -292,15 +309,14 @@ impl CpuCode {
     pub fn compile(program: &Program, threads: usize, target: Target, label: impl Display) -> Result<Self, Error> {
         let (plan, list) = CpuPlan::new(program, threads, target.runnable()?.isa().capabilities());
         let (module, shape) = (list.compile(target, label)?, &program.space.bounds);
-        let is_small = plan.threads() == 1 && shape.iter().product::<usize>() <= RECORDED_POINTS;
-        let is_fixed = !program.space.has_dynamic_axes() && !plan.stages.iter().any(|stage| stage.elects_a_block);
-        let recorded = (is_small && is_fixed).then(|| {
-            let recorder = Recorder::default();
-            // SAFETY: without an election, a walk leaves all memory to its callee, and the recorder touches none.
-            unsafe { plan.walk(shape, Recorder::ADDRESSES, Callee::Recorder(&recorder), None) }
-                .map(|()| recorder.finish())
-        });
-        Ok(Self { recorded: recorded.transpose()?.flatten(), plan, module })
+        let shortcut = match program.space.has_dynamic_axes() {
+            true => Shortcut::DynamicShape(RecentShape::new()),
+            false if is_small(shape) => {
+                RecordedCalls::of(|recorder| plan.record(shape, recorder)).map_or(Shortcut::None, Shortcut::FixedShape)
+            }
+            false => Shortcut::None,
+        };
+        Ok(Self { plan, module, shortcut })
     }
 
     /// The thread must be in the default floating-point mode.
@@ -311,10 +327,19 @@ impl CpuCode {
     #[inline(always)]
     pub unsafe fn run(&self, shape: &[usize], at: Addresses, pool: Option<&dyn Pool>) -> Result<(), Error> {
         check_this_thread(&self.module)?;
+        let recent;
+        let recorded = match &self.shortcut {
+            Shortcut::FixedShape(calls) => Some(calls),
+            Shortcut::DynamicShape(shapes) if is_small(shape) => {
+                recent = shapes.find(shape, |recorder| self.plan.record(shape, recorder));
+                recent.as_ref().map(|recording| &recording.calls)
+            }
+            _ => None,
+        };
         // SAFETY: passed on.
         unsafe {
-            match &self.recorded {
-                Some(recorded) => recorded.replay(&self.module, at),
+            match recorded {
+                Some(calls) => calls.replay(&self.module, at),
                 None => self.plan.walk(shape, at, Callee::Module(&self.module), pool)?,
             }
         }
@@ -346,6 +371,11 @@ impl CpuCode {
         }
         Ok(())
     }
+}
+
+#[inline]
+fn is_small(shape: &[usize]) -> bool {
+    shape.iter().product::<usize>() <= RECORDED_POINTS
 }
 
 /// What compiling `program` for `target` would do.

@@ -1,15 +1,15 @@
 //! Tells a walk on a CPU whether it can skip the folding of a [retry](foldsmith_jit::reducer::range).
 
 use std::ptr;
+use std::sync::Arc;
 
 use foldsmith_jit::loops::Stream;
 use foldsmith_jit::reducer::Pass;
 use foldsmith_jit::scalar::Type;
-use smallvec::SmallVec;
 
 /// The words of a retry's context that hold scales, and their types.
 #[derive(Clone)]
-pub(crate) struct Scales(SmallVec<[(usize, Type); 1]>);
+pub(crate) struct Scales(Arc<[(usize, Type)]>);
 
 impl Scales {
     /// `None` unless the pass is a retry.

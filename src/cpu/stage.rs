@@ -25,8 +25,6 @@ pub(super) struct PlannedStage {
     leader: usize,
     output: Option<usize>,
     work: Work,
-    /// Whether the data decides which kernels are called, and on what.
-    pub elects_a_block: bool,
 }
 
 /// A map of the leader alone becomes part of the reducer's step, unless a second pass would then repeat much of it.
@@ -55,17 +53,13 @@ impl PlannedStage {
             let stage = &Stage { kind: StageKind::Reduce { map: map.clone(), reducer }, ..stage.clone() };
             return Self::new(Context { stage, ..context }, problem, threads, list);
         }
-        let at_bounds: Vec<Schedule> = plan.phases.iter().map(|phase| phase.schedule(&problem.bounds)).collect();
-        let elects_a_block = plan.phases.iter().zip(&at_bounds).any(|(phase, schedule)| {
-            phase.stages.iter().any(|run| run.walk == Walk::Along && run.elects_a_block(run.run_len(&schedule.dims)))
-        });
+        let at_bounds = || plan.phases.iter().map(|phase| phase.schedule(&problem.bounds)).collect();
         Self {
             kernels: kernels::of_plan(context, &plan, &problem, list),
-            schedules: (!problem.is_dynamic).then_some(at_bounds),
+            schedules: (!problem.is_dynamic).then(at_bounds),
             leader: program.leader(stage),
             output: stage.outputs.first().copied(),
             work: problem.work,
-            elects_a_block,
             plan,
         }
     }

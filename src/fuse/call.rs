@@ -2,11 +2,11 @@
 
 use std::fmt;
 
+use arrayvec::ArrayVec;
 use foldsmith_jit::scalar::Scalar;
-use smallvec::SmallVec;
 
-use super::FusedKernel;
-use crate::buffer::{Buffers, Region};
+use super::{FusedKernel, limits};
+use crate::buffer::{Buffer, Region};
 use crate::executable::CallOptions;
 use crate::{Element, Error, Input, Output, Pool};
 
@@ -16,16 +16,17 @@ use crate::{Element, Error, Input, Output, Pool};
 pub struct FusedCall<'a> {
     kernel: &'a FusedKernel,
     /// The inputs, and then the outputs. All are in one address space.
-    buffers: Buffers,
-    inputs: usize,
-    scalars: SmallVec<[Scalar; 4]>,
+    buffers: ArrayVec<Buffer, { limits::BUFFERS }>,
+    /// The inputs and the outputs that were added. `run` refuses more than the kernel takes, so those need no room.
+    given: [usize; 2],
+    scalars: ArrayVec<Scalar, { limits::SCALARS + 1 }>,
     options: CallOptions<'a>,
 }
 
 impl<'a> FusedCall<'a> {
     #[inline(always)]
     pub(super) fn new(kernel: &'a FusedKernel) -> Self {
-        Self { kernel, buffers: SmallVec::new(), inputs: 0, scalars: SmallVec::new(), options: CallOptions::default() }
+        Self { kernel, buffers: ArrayVec::new(), given: [0; 2], scalars: ArrayVec::new(), options: CallOptions::default() }
     }
 
     /// Adds the next input.
@@ -36,18 +37,16 @@ impl<'a> FusedCall<'a> {
 
     #[inline(always)]
     fn reading(mut self, region: Region) -> Self {
-        self.buffers.push((0, region));
-        if self.buffers.len() > self.inputs + 1 {
-            self.buffers[self.inputs..].rotate_right(1);
-        }
-        self.inputs += 1;
+        let _ = self.buffers.try_insert(self.given[0].min(self.buffers.len()), (0, region));
+        self.given[0] += 1;
         self
     }
 
     /// Adds the next output.
     #[inline(always)]
     pub fn output(mut self, output: impl Into<Output<'a>>) -> Self {
-        self.buffers.push((0, output.into().0));
+        let _ = self.buffers.try_push((0, output.into().0));
+        self.given[1] += 1;
         self
     }
 
@@ -62,7 +61,7 @@ impl<'a> FusedCall<'a> {
     /// Adds the next scalar.
     #[inline(always)]
     pub fn scalar(mut self, value: impl Element) -> Self {
-        self.scalars.push(crate::dtype::scalar_of(value));
+        let _ = self.scalars.try_push(crate::dtype::scalar_of(value));
         self
     }
 
@@ -74,7 +73,8 @@ impl<'a> FusedCall<'a> {
     }
 
     /// At least [`FusedKernel::scratch_bytes`] of working memory, as for [`Call::scratch`](crate::Call::scratch). With
-    /// it, a call allocates small lists only if it has more than 6 buffers or 4 scalars, or derives many values from those.
+    /// it, a call on a CPU never compiles, waits for a lock or allocates, unless its expressions take more than 256
+    /// operations on scalars alone.
     #[inline(always)]
     pub fn scratch(mut self, scratch: &'a mut [u8]) -> Self {
         self.options.scratch = Some(scratch);
@@ -96,9 +96,8 @@ impl<'a> FusedCall<'a> {
     /// it is exactly; if the shape does not fit; or if there is no memory for scratch. Nothing has then been written.
     #[inline(always)]
     pub fn run(mut self) -> Result<(), Error> {
-        let given = [self.inputs, self.buffers.len() - self.inputs];
         // SAFETY: the buffers are borrowed for `'a`, the outputs exclusively.
-        unsafe { self.kernel.0.run(given, &mut self.buffers, &self.scalars, self.options) }
+        unsafe { self.kernel.0.run(self.given, &mut self.buffers, &self.scalars, &mut self.options) }
     }
 }
 

@@ -76,6 +76,7 @@ pub(super) fn cut_into_stages(
 
     let finish_parameters: Vec<(FinishParameter, f64)> =
         reductions.iter().flat_map(|own| own.finish_parameters.iter().copied()).collect();
+    limits::check_count("means and variances", finish_parameters.len(), 0..=limits::WORDS)?;
     let level_of = |source| if let Source::UserScalar(_) = source { PER_CALL } else { PER_POINT };
     let derived = all.hoist(level_of, PER_CALL, |position| Source::Uniform(finish_parameters.len() + position));
     check_handed_on("call", derived.function.results().len())?;

@@ -154,6 +154,7 @@ impl GpuCode {
     ///
     /// # Safety
     /// The buffers must be host memory that the signature has accepted for `shape`. The first `inputs` are only read.
+    #[inline(never)]
     pub unsafe fn run_on_host(
         &self,
         shape: &[usize],

@@ -35,6 +35,8 @@ pub(crate) mod limits {
     pub const WORDS: usize = 256;
     /// The values that pass from one stage to later ones, and those that are computed from scalars alone.
     pub const HANDED_ON: usize = 64;
+    /// The reducers' finish parameters, and the values that are computed from scalars alone.
+    pub const UNIFORMS: usize = WORDS + HANDED_ON;
     /// Inputs, outputs, coordinates along each axis and among the reduced ones, and row values.
     pub const OPERANDS: usize = BUFFERS + super::MAX_RANK + 1 + HANDED_ON;
 

@@ -3,8 +3,9 @@
 use foldsmith_jit::scalar::Scalar;
 
 use super::{Array, Space, UniformValues, Uniforms};
-use crate::buffer::Buffer;
-use crate::error::{Error, ensure, error};
+use crate::buffer::{Buffer, BufferContract};
+use crate::dtype::DType;
+use crate::error::{Error, error};
 use crate::inspect::joined;
 use crate::op::Op;
 
@@ -59,32 +60,7 @@ impl Signature {
         buffers: &mut [Buffer],
     ) -> Result<&'a [usize], Error> {
         let checked_shape = self.check_shape(shape)?;
-        let (inputs, outputs) = (self.inputs, self.arrays.len() - self.inputs);
-        let [given_inputs, given_outputs] = given;
-        ensure!(
-            given == [inputs, outputs],
-            Buffer,
-            "the kernel takes {inputs} input(s) and {outputs} output(s), and was given {given_inputs} and {given_outputs}"
-        );
-        for (position, array) in self.arrays.iter().enumerate() {
-            let (span, (space, whole)) = (shape.map_or(array.span, |shape| array.span_at(shape)), buffers[position]);
-            let Some(region) = whole.cut_to(span, array.dtype) else {
-                return Err(whole.mismatch(span, array.dtype, &self.buffer_name(position)));
-            };
-            buffers[position].1 = region;
-            for (other, &(other_space, earlier)) in
-                buffers[..position].iter().enumerate().filter(|_| position >= inputs)
-            {
-                let is_same_address = earlier.address == region.address;
-                if other_space == space
-                    && earlier.overlaps(region)
-                    && !(is_same_address && self.in_place.contains(&(other, position)))
-                {
-                    return Err(self.overlap_error(position, other, is_same_address));
-                }
-            }
-        }
-        Ok(checked_shape)
+        Contract { signature: self, shape }.check(given, buffers).map(|()| checked_shape)
     }
 
     /// The thread must be in the default floating-point mode.
@@ -110,30 +86,54 @@ impl Signature {
         let problem = format!("{op}:{}:{}:{}", input.dtype, lens(input), if axes.is_empty() { "none" } else { &axes });
         if input.is_row_major() { problem } else { format!("{problem} strides {}", joined(&input.strides, ",")) }
     }
+}
 
-    /// `position` counts the inputs and then the outputs. The only one of its kind needs no number.
+/// A signature in one call. Without a shape, dynamic axes are at their bounds.
+struct Contract<'a> {
+    signature: &'a Signature,
+    shape: Option<&'a [usize]>,
+}
+
+impl BufferContract for Contract<'_> {
+    #[inline(always)]
+    fn counts(&self) -> [usize; 2] {
+        [self.signature.inputs, self.signature.arrays.len() - self.signature.inputs]
+    }
+
+    #[inline(always)]
+    fn extent(&self, position: usize) -> (DType, usize) {
+        let array = &self.signature.arrays[position];
+        (array.dtype, self.shape.map_or(array.span, |shape| array.span_at(shape)))
+    }
+
+    /// The only input or output of a plain reduction needs no number.
     #[cold]
-    fn buffer_name(&self, position: usize) -> String {
-        let (kind, number, count) = match position.checked_sub(self.inputs) {
-            None => ("input", position, self.inputs),
-            Some(output) => ("output", output, self.outputs().len()),
+    fn name(&self, position: usize) -> String {
+        let [inputs, outputs] = self.counts();
+        let (kind, number, count) = match position.checked_sub(inputs) {
+            None => ("input", position, inputs),
+            Some(output) => ("output", output, outputs),
         };
-        if count == 1 && self.plain.is_some() { kind.to_owned() } else { format!("{kind} {number}") }
+        if count == 1 && self.signature.plain.is_some() { kind.to_owned() } else { format!("{kind} {number}") }
+    }
+
+    fn may_overwrite(&self, output: usize, earlier: usize) -> bool {
+        self.signature.in_place.contains(&(earlier, output))
     }
 
     #[cold]
-    fn overlap_error(&self, output: usize, other: usize, is_same_address: bool) -> Error {
-        let [output_name, other_name] = [output, other].map(|position| self.buffer_name(position));
-        if self.plain.is_some() {
-            return error!(Buffer, "the {output_name} overlaps the {other_name}");
+    fn overlap_error(&self, output: usize, earlier: usize, is_same_address: bool) -> Error {
+        let [output_name, earlier_name] = [output, earlier].map(|position| self.name(position));
+        if self.signature.plain.is_some() {
+            return error!(Buffer, "the {output_name} overlaps the {earlier_name}");
         }
         let overlap =
-            format!("{output_name} overlaps {other_name}; only an input of the same type and layout may be an output");
-        if !is_same_address || other >= self.inputs {
+            format!("{output_name} overlaps {earlier_name}; only an input of the same type and layout may be an output");
+        if !is_same_address || earlier >= self.signature.inputs {
             return error!(Buffer, "{overlap}");
         }
-        let [input, output] = [other, output].map(|position| {
-            let Array { dtype, shape, strides, .. } = &self.arrays[position];
+        let [input, output] = [earlier, output].map(|position| {
+            let Array { dtype, shape, strides, .. } = &self.signature.arrays[position];
             format!("{dtype} of shape {shape:?} with strides {strides:?}")
         });
         error!(

@@ -1,14 +1,15 @@
 //! The values that are the same at every point of a call. The host computes them, and kernels only load them.
 
+use arrayvec::ArrayVec;
 use foldsmith_jit::reducer::FinishParameter;
 use foldsmith_jit::scalar::{Bound, Scalar, Source, Type};
-use smallvec::SmallVec;
 
+use super::limits;
 use crate::dtype::DType;
 use crate::error::{Error, ensure};
 
 /// The bits of each uniform.
-pub(crate) type UniformValues = SmallVec<[u64; 16]>;
+pub(crate) type UniformValues = ArrayVec<u64, { limits::UNIFORMS }>;
 
 /// Refuses scalars that the program cannot take. Its argument gives the value of each.
 pub(crate) type ScalarCheck = Box<dyn Fn(&dyn Fn(usize) -> Scalar) -> Result<(), Error> + Send + Sync>;
@@ -31,7 +32,7 @@ impl Uniforms {
     }
 
     /// Fills `values` for a call. The thread must be in the default floating-point mode.
-    #[inline]
+    #[inline(never)]
     pub fn compute(&self, scalars: &[Scalar], row_len: usize, values: &mut UniformValues) -> Result<(), Error> {
         let (wanted, given) = (self.scalars.len(), scalars.len());
         ensure!(wanted == given, Argument, "the kernel takes {wanted} scalar(s), and was given {given}");

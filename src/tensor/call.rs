@@ -85,7 +85,7 @@ impl<'a> Call<'a> {
     pub fn run(mut self) -> Result<(), Error> {
         let buffers = &mut self.buffers[..MOST_BUFFERS.min(1 + self.given[1])];
         // SAFETY: the buffers are borrowed for `'a`, the outputs exclusively.
-        unsafe { self.kernel.run(self.given, buffers, &[], self.options) }
+        unsafe { self.kernel.run(self.given, buffers, &[], &mut self.options) }
     }
 }
 

@@ -131,10 +131,9 @@ impl<const WORDS: usize> Arguments<WORDS> {
     }
 }
 
-/// Changes the `base` of every stream in a block of arguments.
-#[inline]
-pub fn relocate_streams(words: &mut [i64], moved: impl Fn(i64) -> i64) {
-    words[FIELDS..].as_chunks_mut::<STREAM_WORDS>().0.iter_mut().for_each(|[base, ..]| *base = moved(*base));
+/// The positions of the streams' `base`s in a block of arguments that has `words` words.
+pub fn base_words(words: usize) -> impl Iterator<Item = usize> + Clone {
+    (FIELDS..words).step_by(STREAM_WORDS)
 }
 
 #[inline]

@@ -14,7 +14,7 @@ mod tile_loop;
 mod transpose;
 
 pub use along::Along;
-pub use arguments::{ARGUMENT_WORDS, Arguments, Field, Role, STREAM_WORDS, Stream, argument_words, relocate_streams};
+pub use arguments::{Arguments, Field, Role, Stream, argument_words, base_words};
 pub use chain::{Chain, Subtree};
 pub use map::{Map, Operand};
 pub use ragged::{Gather, OVERREAD, RaggedAcross, RaggedAlong};

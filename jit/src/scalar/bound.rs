@@ -93,7 +93,7 @@ impl Bound {
     /// Computes each result in turn. It allocates nothing for a short function.
     #[inline]
     pub fn evaluate(&self, argument: impl Fn(Source) -> Scalar, mut result: impl FnMut(Scalar)) {
-        let mut values: SmallVec<[Scalar; 64]> = SmallVec::new();
+        let mut values: SmallVec<[Scalar; 256]> = SmallVec::new();
         for node in self.function.nodes() {
             values.push(match node {
                 Node::Parameter { position, .. } => argument(self.sources[*position]),

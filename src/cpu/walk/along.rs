@@ -1,4 +1,4 @@
-//! RowBatch, with vectors lying along them. Each block of each row is a *piece*, and buffers hold pieces row after row.
+//! Rows, with vectors lying along them. Each block of each row is a *piece*, and buffers hold pieces row after row.
 
 use std::mem;
 use std::ops::Range;
@@ -63,6 +63,9 @@ impl Stage<'_> {
             return blocks;
         }
 
+        if self.task.run.call.callee.gives_up() {
+            return 1;
+        }
         self.fold_rows(chunk, 0, rows, 0, arguments);
         self.close_pieces(chunk, 0, 0..count * blocks, self.context(1), arguments);
         for row in 0..count {

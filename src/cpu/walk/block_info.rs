@@ -8,7 +8,6 @@ use foldsmith_jit::scalar::{Scalar, Type};
 
 use super::Callee;
 use super::stage::{Chunk, Stage};
-use crate::cpu::recording::Step;
 
 /// Blocks of equal length, laid out as the rows and columns of a stream.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,7 +81,7 @@ impl Stage<'_> {
         match self.task.run.call.callee {
             // SAFETY: the stream is an aligned buffer of the task's own, which the plan booked for a tile of this size.
             Callee::Module(_) => unsafe { ramp.write(ramp.start) },
-            Callee::Recorder(recorder) => recorder.record(Step::Fill(ramp)),
+            Callee::Recorder(recorder) => recorder.fill(ramp),
         }
     }
 }

@@ -23,11 +23,11 @@ use foldsmith_targets::Module;
 
 use super::KernelId;
 use super::kernels::{PhaseKernels, SplitKernels};
-use super::recording::{Recorder, Step};
+use super::recording::Recorder;
 use crate::error::Error;
 use crate::pool::{Pool, run_parts};
 pub(super) use block_info::Ramp;
-pub(super) use operands::{StageCall, WideArguments};
+pub(super) use operands::StageCall;
 use stage::Sink;
 use tiles::{Origin, for_each_region, for_each_tile, row_major};
 
@@ -44,6 +44,14 @@ impl Callee<'_> {
             Self::Module(module) => module.target().suits_this_thread(),
             Self::Recorder(_) => true,
         }
+    }
+
+    /// Asked before work that cannot be replayed. Returns whether to skip that work, as a recorder does.
+    #[inline]
+    pub fn gives_up(self) -> bool {
+        let Self::Recorder(recorder) = self else { return false };
+        recorder.give_up();
+        true
     }
 }
 
@@ -77,6 +85,9 @@ impl PhaseRun<'_> {
     #[inline]
     pub unsafe fn run(&self, pool: Option<&dyn Pool>) -> Result<(), Error> {
         let (schedule, balance) = (self.schedule, &self.schedule.balance);
+        if balance.threads() > 1 && self.call.callee.gives_up() {
+            return Ok(());
+        }
         let split = self.kernels.split.as_ref().filter(|_| balance.threads_per_group > 1);
         let is_suited = || self.call.callee.suits_this_thread();
         run_parts(pool, [balance.threads(), schedule.tasks()], schedule.worth_waking, is_suited, |seat, number| {
@@ -126,7 +137,7 @@ impl Task<'_> {
         match self.run.call.callee {
             // SAFETY: see the type. Tasks write disjoint results and their own buffers, within what the plan booked.
             Callee::Module(module) => unsafe { module.call(kernel, words) },
-            Callee::Recorder(recorder) => recorder.record(Step::call(kernel, words)),
+            Callee::Recorder(recorder) => recorder.call(kernel, words),
         }
     }
 

@@ -9,7 +9,7 @@ use crate::cpu::kernels::Emit;
 use crate::program::{Operand, limits};
 
 /// A kernel's arguments, with room for a stream for every operand.
-pub(in crate::cpu) type WideArguments = ArrayVec<i64, { argument_words(limits::OPERANDS) }>;
+type WideArguments = ArrayVec<i64, { argument_words(limits::OPERANDS) }>;
 
 /// What the stages of one call, or of one tile of its rows, run on.
 pub(in crate::cpu) struct StageCall<'a> {

@@ -273,7 +273,7 @@ impl Stage<'_> {
     #[inline]
     fn if_out_of_range(&self, scales: &Scales, states: Stream, tile: [usize; 2], retry: impl FnOnce()) {
         match self.task.run.call.callee {
-            Callee::Recorder(recorder) => recorder.record_retry(scales, states, tile, retry),
+            Callee::Recorder(recorder) => recorder.retry(scales, states, tile, retry),
             // SAFETY: closing a pass has just written that tile, in the task's own scratch.
             Callee::Module(_) if unsafe { scales.are_one(states, tile) } => {}
             Callee::Module(_) => retry(),

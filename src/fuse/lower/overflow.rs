@@ -70,7 +70,7 @@ impl OverflowChecks {
     /// Runs the deferred checks. `scalar` gives the values that an integer or bool scalar has in this call.
     #[inline]
     pub fn run(&self, scalar: impl Fn(usize) -> Interval) -> Result<(), Error> {
-        let mut results: SmallVec<[Interval; 8]> = SmallVec::new();
+        let mut results: SmallVec<[Interval; 256]> = SmallVec::new();
         for check in &self.0 {
             let interval = |bounds: &Bounds| match *bounds {
                 Bounds::Known(interval) => interval,
