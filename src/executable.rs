@@ -29,7 +29,8 @@ pub(crate) struct Executable {
     pub signature: Signature,
     pub target: Target,
     code: TargetCode,
-    /// Those of a call at the bounds, if it takes no scalars.
+    /// The uniforms of a call at the bounds, computed once. `None` if the program takes scalars, or refuses such a
+    /// call.
     usual_uniforms: Option<Box<[u64]>>,
 }
 
@@ -108,7 +109,7 @@ impl TargetCode {
 }
 
 impl Executable {
-    /// For any shape within the bounds, and at any alignment.
+    /// The bytes of scratch that a call needs, for any shape within the bounds and at any alignment.
     #[inline]
     pub fn scratch_bytes(&self) -> usize {
         match &self.code {

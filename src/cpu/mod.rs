@@ -38,9 +38,9 @@ use crate::target::{Target, check_this_thread};
 pub(crate) struct Addresses<'a> {
     /// The inputs, and then the outputs.
     pub buffers: &'a [Buffer],
-    /// A 64-bit word for each.
+    /// The address of the uniforms, which take a 64-bit word each.
     pub uniforms: i64,
-    /// A multiple of [`ALIGNMENT`].
+    /// The address of the scratch, a multiple of [`ALIGNMENT`].
     pub scratch: i64,
 }
 
@@ -49,7 +49,7 @@ pub(crate) struct CpuPlan {
     operands: Vec<Operand>,
     /// Empty if no call has a point.
     stages: Vec<PlannedStage>,
-    /// For a program of several stages.
+    /// How the rows are cut into tiles, if the program has several stages.
     tiles: Option<RowTiles>,
     /// Stores the results of a call whose rows are empty.
     for_empty_rows: Option<PlannedStage>,

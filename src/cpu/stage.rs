@@ -27,7 +27,8 @@ pub(super) struct PlannedStage {
     work: Work,
 }
 
-/// A map of the leader alone becomes part of the reducer's step, unless a second pass would then repeat much of it.
+/// Moves each map that reads only the leader into its reducer's step, unless a second pass would repeat much of its
+/// work.
 pub(super) fn inline_maps(program: &mut Program) {
     for number in 0..program.stages.len() {
         let leader = program.leader(&program.stages[number]);

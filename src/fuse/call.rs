@@ -10,8 +10,8 @@ use crate::buffer::{Buffer, Region};
 use crate::executable::CallOptions;
 use crate::{Element, Error, Input, Output, Pool};
 
-/// One run of a [`FusedKernel`], being put together. Inputs, scalars and outputs each come in the order of the
-/// description.
+/// A builder for one run of a [`FusedKernel`]. Add the inputs, the scalars and the outputs, each in the order in which
+/// the [`Fuse`](crate::Fuse) declared them, and then call [`run`](Self::run).
 #[must_use = "nothing happens before `run`"]
 pub struct FusedCall<'a> {
     kernel: &'a FusedKernel,
@@ -50,8 +50,8 @@ impl<'a> FusedCall<'a> {
         self
     }
 
-    /// Adds one buffer as both the next input and the next output, which must have the same type and layout. For a
-    /// result, that adds into the destination.
+    /// Adds one buffer as both the next input and the next output, which must have the same type and layout. With a
+    /// result such as `dst + x.reduce(Op::Sum)`, this adds into the destination.
     #[inline(always)]
     pub fn in_place(self, buffer: impl Into<Output<'a>>) -> Self {
         let buffer = buffer.into();
@@ -65,7 +65,8 @@ impl<'a> FusedCall<'a> {
         self
     }
 
-    /// The inputs' broadcast shape in this call. By default, [dynamic](crate::Fuse::dynamic) axes are at their bounds.
+    /// Sets the inputs' broadcast shape for this call. By default, [dynamic](crate::Fuse::dynamic) axes are at their
+    /// bounds.
     #[inline(always)]
     pub fn shape(mut self, shape: &'a [usize]) -> Self {
         self.options.shape = Some(shape);
@@ -81,14 +82,14 @@ impl<'a> FusedCall<'a> {
         self
     }
 
-    /// Threads to run on, in place of the default pool.
+    /// Runs on `pool` instead of the default pool.
     #[inline(always)]
     pub fn pool(mut self, pool: &'a dyn Pool) -> Self {
         self.options.pool = Some(pool);
         self
     }
 
-    /// Runs the kernel. One for a GPU copies the buffers there and back.
+    /// Runs the kernel. A kernel for a GPU copies the buffers to the device and back.
     ///
     /// # Errors
     /// If a buffer or a scalar is missing or of the wrong type; if an integer scalar, or a number computed from one,

@@ -30,17 +30,23 @@ impl FusedKernel {
     /// The shape of an output, with dynamic axes at their bounds.
     ///
     /// # Panics
-    /// If there is no such output, as do the next two.
+    /// If there is no such output.
     pub fn output_shape(&self, position: usize) -> &[usize] {
         &self.0.signature.outputs()[position].shape
     }
 
-    /// The elements that its buffer needs.
+    /// The number of elements that an output's buffer needs, with dynamic axes at their bounds.
+    ///
+    /// # Panics
+    /// If there is no such output.
     pub fn output_len(&self, position: usize) -> usize {
         self.0.signature.outputs()[position].span
     }
 
-    /// Its type.
+    /// The element type of an output.
+    ///
+    /// # Panics
+    /// If there is no such output.
     pub fn output_dtype(&self, position: usize) -> DType {
         self.0.signature.outputs()[position].dtype
     }

@@ -1,4 +1,4 @@
-//! A program as launches.
+//! Plans and compiles a program as a list of GPU launches.
 //!
 //! If a workgroup can hold whole rows, all stages run in one launch. Otherwise each stage has launches of its own, and
 //! leaves its row values in scratch.
@@ -22,18 +22,19 @@ use crate::explanation::Listing;
 use crate::program::{Array, Program, Signature, Stage, StageKind};
 use crate::target::Target;
 
-/// The powers of two from one byte to a vector.
+/// The number of alignments that kernels are specialised on: the powers of two from one byte to a vector.
 const ALIGNMENTS: usize = VECTOR_BYTES.ilog2() as usize + 1;
 
 /// The powers of two, in bytes, that divide the addresses of all inputs and of all outputs.
 pub(crate) type Alignment = [usize; 2];
 
-/// A call's memories are the inputs, the outputs and the scratch.
+/// A program that is planned for a GPU. Its launches number a call's memories as the inputs, the outputs and the
+/// scratch.
 pub(crate) struct GpuCode {
     program: Program,
     arrays: Vec<Array>,
     target: Target,
-    /// From an aligned address, for every variant.
+    /// The scratch that any variant needs, if it starts at an aligned address.
     pub aligned_scratch_bytes: usize,
     /// For each alignment of the inputs, and of the outputs.
     variants: [[OnceBox<Variant>; ALIGNMENTS]; ALIGNMENTS],
@@ -200,7 +201,8 @@ impl GpuCode {
         let mut problem = program.problem(stages, &axes, &bounds, program.space.has_dynamic_axes());
         let (first, leader) = (&stages[0], &program.operands[program.leader(&stages[0])]);
 
-        // A thread's registers go to every array that has an element for each of the leader's.
+        // The planner sizes a thread's work by the bytes of an element. So count, as one element, the values of all
+        // arrays that are not broadcast against the leader: each of them takes registers.
         let is_streamed = |strides: &[SymbolicSize]| {
             strides
                 .iter()

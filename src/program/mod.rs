@@ -29,11 +29,11 @@ pub(crate) mod limits {
     pub const OUTPUTS: usize = 8;
     pub const BUFFERS: usize = INPUTS + OUTPUTS;
     pub const SCALARS: usize = 32;
-    /// The reductions that each need the one before.
+    /// The longest chain of reductions in which each uses the result of the one before.
     pub const STAGES: usize = 8;
     /// The words of all reducers' states together, and the values of all outputs together.
     pub const WORDS: usize = 256;
-    /// The values that pass from one stage to later ones, and those that are computed from scalars alone.
+    /// The most row values, and separately the most uniforms that are computed from scalars.
     pub const HANDED_ON: usize = 64;
     /// The reducers' finish parameters, and the values that are computed from scalars alone.
     pub const UNIFORMS: usize = WORDS + HANDED_ON;
@@ -62,7 +62,7 @@ named_enum! {
 pub(crate) struct Operand {
     pub storage: Storage,
     pub ty: Type,
-    /// A buffer starts at its lowest address, whatever the signs of these.
+    /// The step along each axis, in elements. A buffer is given by its lowest address, even if some steps are negative.
     pub strides: Strides,
     /// An output may have several values at each point, `word_stride` elements apart.
     pub words: usize,
@@ -73,7 +73,7 @@ pub(crate) struct Operand {
 pub(crate) enum Storage {
     /// One of the call's buffers. The inputs come first, and then the outputs.
     Buffer(usize),
-    /// None: each value is the place that an element would have, which makes it an index.
+    /// Not stored: the value at a point is the offset that the strides give, which makes it an index.
     Coordinate,
     /// One value for each row, which a stage leaves for later stages. A target decides where, and sets the strides.
     RowValue,
@@ -83,8 +83,9 @@ pub(crate) enum Storage {
 #[derive(Clone)]
 pub(crate) struct Stage {
     pub kind: StageKind,
-    /// Yields the words of the outputs. After a reduction, its [held](Source::StateWord) words are the row's state.
+    /// Computes the words of the outputs. In a stage that reduces, [`Source::StateWord`] reads the row's final state.
     pub function: Bound,
+    /// The operands that the results of `function` are stored to.
     pub outputs: Vec<usize>,
 }
 
@@ -136,7 +137,8 @@ impl StageKind {
 }
 
 impl Stage {
-    /// Reduces the elements of `inputs` as they are, and stores the reducer's results. Its finish parameters are the first uniforms.
+    /// The stage that reduces the elements of `inputs` with no map, and stores the reducer's results. The reducer's
+    /// finish parameters must be the first uniforms.
     pub fn plain(reducer: Reducer, inputs: Range<usize>, outputs: Range<usize>) -> Self {
         let element = inputs.zip(reducer.passes[0].element_types());
         let map = Bound::new(|tracer| element.map(|(input, &ty)| tracer.get(Source::Operand(input), ty)).collect());
@@ -147,12 +149,13 @@ impl Stage {
         }
     }
 
-    /// The results of `reducer` from its held state, with its finish parameters in the uniforms from `first_total` on.
-    pub fn finish_of(reducer: &Reducer, first_total: usize) -> Bound {
+    /// The `finish` of `reducer`, reading its state from the state words and its finish parameters from the uniforms,
+    /// starting at `first_parameter`.
+    pub fn finish_of(reducer: &Reducer, first_parameter: usize) -> Bound {
         Bound::new(|tracer| {
             let argument = |(position, &ty): (usize, &Type)| match position.checked_sub(reducer.identity.len()) {
                 None => tracer.get(Source::StateWord(position), ty),
-                Some(total) => tracer.get(Source::Uniform(first_total + total), ty),
+                Some(parameter) => tracer.get(Source::Uniform(first_parameter + parameter), ty),
             };
             let arguments: Vec<Expr> = reducer.finish.parameters().iter().enumerate().map(argument).collect();
             reducer.finish.call(tracer.graph, &arguments)
@@ -186,7 +189,8 @@ impl Program {
         row_values.for_each(|operand| operand.strides.clone_from(strides));
     }
 
-    /// Where each operand starts in scratch if it is a row value for `rows` rows, and then where the last one ends.
+    /// The offset of each operand in a scratch area that holds the row values of `rows` rows, and then the area's size.
+    /// Other operands take no room.
     pub fn row_value_offsets(&self, rows: usize, alignment: usize) -> Vec<usize> {
         let bytes = |operand: &Operand| if operand.storage == Storage::RowValue { rows * operand.ty.size() } else { 0 };
         let ends = self.operands.iter().scan(0, |end, operand| {
@@ -201,8 +205,8 @@ impl Program {
         self.stages.iter().filter_map(Stage::reduction).flat_map(|(map, _)| map.operands())
     }
 
-    /// The operand whose layout decides the loops of `stage`: the largest buffer that it reads. All reductions have the
-    /// same, so that they agree on what the order of memory is.
+    /// The *leader* of `stage`: the operand whose strides decide its loops, which is usually the largest buffer that it
+    /// reads. All reducing stages have the same leader, so that they agree on the order of memory.
     pub fn leader(&self, stage: &Stage) -> usize {
         let size = |&number: &usize| {
             let Operand { ty, strides, .. } = &self.operands[number];

@@ -19,7 +19,7 @@ pub(crate) struct Signature {
     pub in_place: Vec<(usize, usize)>,
     /// A reducer that has no result for an empty row, if there is one.
     pub needs_elements: Option<Op>,
-    /// The reducer, if the program is one plain reduction. Logs name it.
+    /// The operation, if the program is one plain reduction. Logs and error messages use it.
     pub plain: Option<Op>,
 }
 

@@ -19,15 +19,17 @@ pub(crate) type ScalarCheck = Box<dyn Fn(&dyn Fn(usize) -> Scalar) -> Result<(),
 pub(crate) struct Uniforms {
     /// The types of the scalars that the caller passes. The length of a row counts as one more, an i64.
     pub scalars: Vec<DType>,
-    /// Each with its correction.
+    /// The reducers' finish parameters, each with the correction of its reduction.
     pub finish_parameters: Vec<(FinishParameter, f64)>,
+    /// Computes the remaining uniforms from the scalars.
     pub derived: Option<Bound>,
     pub check: Option<ScalarCheck>,
 }
 
 impl Uniforms {
     pub fn types(&self) -> Vec<Type> {
-        let finish_parameters = self.finish_parameters.iter().map(|(total, correction)| total.value(0, *correction).ty);
+        let finish_parameters =
+            self.finish_parameters.iter().map(|(parameter, correction)| parameter.value(0, *correction).ty);
         finish_parameters.chain(self.derived.iter().flat_map(|derived| derived.function.result_types())).collect()
     }
 
@@ -42,8 +44,8 @@ impl Uniforms {
         let scalar =
             |number: usize| scalars.get(number).copied().unwrap_or(Scalar::from_bits(Type::I64, row_len as u64));
         self.check.iter().try_for_each(|check| check(&scalar))?;
-        for &(total, correction) in &self.finish_parameters {
-            values.push(total.value(row_len, correction).bits);
+        for &(parameter, correction) in &self.finish_parameters {
+            values.push(parameter.value(row_len, correction).bits);
         }
         if let Some(derived) = &self.derived {
             let argument =

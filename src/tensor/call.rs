@@ -9,7 +9,7 @@ use crate::{DType, Error, Input, Output, Pool};
 /// The input, and the outputs of a reducer with two results.
 const MOST_BUFFERS: usize = 3;
 
-/// One run of a [`Kernel`](crate::Kernel), being put together.
+/// A builder for one run of a [`Kernel`](crate::Kernel). Add the buffers, and then call [`run`](Self::run).
 ///
 /// ```
 /// use foldsmith::{DType, Op, Reduce};
@@ -53,30 +53,32 @@ impl<'a> Call<'a> {
         self
     }
 
-    /// The input's whole shape in this call. By default, dynamic axes are at their bounds.
+    /// Sets the input's whole shape for this call. By default, dynamic axes are at their bounds.
     #[inline]
     pub fn shape(mut self, shape: &'a [usize]) -> Self {
         self.options.shape = Some(shape);
         self
     }
 
-    /// At least [`Kernel::scratch_bytes`](crate::Kernel::scratch_bytes) of working memory, with any contents. With it,
-    /// a call of generated code never compiles, locks or allocates, except that the default pool starts its threads
-    /// when it first needs them. Without it, the calling thread keeps a buffer of its own, which grows as needed.
+    /// Supplies working memory of at least [`Kernel::scratch_bytes`](crate::Kernel::scratch_bytes), with any contents.
+    /// With it, a call of generated code never compiles, locks or allocates, except that the default pool starts its
+    /// threads when it first needs them. Without it, the call uses a buffer that the calling thread keeps and grows as
+    /// needed.
     #[inline]
     pub fn scratch(mut self, scratch: &'a mut [u8]) -> Self {
         self.options.scratch = Some(scratch);
         self
     }
 
-    /// Threads to run on, in place of the default pool.
+    /// Runs on `pool` instead of the default pool.
     #[inline]
     pub fn pool(mut self, pool: &'a dyn Pool) -> Self {
         self.options.pool = Some(pool);
         self
     }
 
-    /// Runs the kernel. One for a GPU copies the buffers there and back, and uses neither the scratch nor the pool.
+    /// Runs the kernel. A kernel for a GPU copies the buffers to the device and back, and uses neither the scratch nor
+    /// the pool.
     ///
     /// # Errors
     /// If a buffer is missing, of the wrong type, too short or overlaps another; if the shape does not fit the kernel;

@@ -42,7 +42,7 @@ impl Kernel {
         &self.output().shape
     }
 
-    /// The elements that each output buffer needs, with dynamic axes at their bounds.
+    /// The number of elements that each output buffer needs, with dynamic axes at their bounds.
     pub fn output_len(&self) -> usize {
         self.output().span
     }

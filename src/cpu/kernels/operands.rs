@@ -96,7 +96,7 @@ impl OperandKernels<'_> {
         }
     }
 
-    /// The kernel for `function`, whose held words are the delivered state. `further` lists the operands of the further
+    /// The kernel for `function`, whose state words are the delivered state. `further` lists the operands of the further
     /// streams, and is returned with those that `function` reads.
     fn kernel(
         &self,

@@ -1,4 +1,4 @@
-//! Rows, with vectors lying along them. Each block of each row is a *piece*, and buffers hold pieces row after row.
+//! The walk whose vectors lie along rows. Each block of each row is a *piece*, and buffers hold pieces row after row.
 
 use std::mem;
 use std::ops::Range;

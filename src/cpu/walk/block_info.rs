@@ -1,4 +1,4 @@
-//! The little of scratch that the walk touches itself: the block info of blocks, and the states that steer it.
+//! The few parts of scratch that the walk reads or writes itself: the block info, and the states that steer the walk.
 
 use std::ptr;
 
@@ -27,7 +27,7 @@ impl Stage<'_> {
             self.task.buffer(self.plan.memory.block_info).stepping(1, self.plan.row_pitch(tile.columns()) as i64);
         let first_index = [chunk.first_index, tile.y.index as i64, tile.x.index as i64];
         let blocks = Blocks { rows: tile.rows(), columns: tile.columns(), len: chunk.len, first_index };
-        // One tile's block info are often the next one's too.
+        // One tile's block info is often the next one's too.
         if self.facts_written.get() != Some(blocks) {
             self.write_facts(chunk, block_info, blocks);
             self.facts_written.set(Some(blocks));

@@ -1,7 +1,8 @@
 //! Carries out a phase: cuts each thread's share into tiles, and calls kernels on them in the documented order.
 //!
-//! A stage is asked for the results of a box of points. If it is fed, it asks the stage before for its elements in the
-//! same way, a chunk at a time, so that intermediate states never leave the cache.
+//! *Stage* here means a stage of the plan, which reduces one run, and not a stage of the program. A stage is asked for
+//! the results of a box of points. If it is fed, it asks the stage before for its elements in the same way, a chunk at
+//! a time, so that intermediate states never leave the cache.
 
 mod along;
 mod band;
@@ -31,7 +32,7 @@ pub(super) use operands::StageCall;
 use stage::Sink;
 use tiles::{Origin, for_each_region, for_each_tile, row_major};
 
-/// Who gets a walk's kernel calls.
+/// Where a walk's kernel calls go: to the machine code, or to a recorder that keeps them for replay.
 #[derive(Clone, Copy)]
 pub(super) enum Callee<'a> {
     Module(&'a Module),

@@ -9,7 +9,8 @@ use crate::{DType, Error};
 
 #[derive(Clone, Copy)]
 pub(super) struct Typed<'g> {
-    /// Of type `dtype`, or a mask for a bool, or an `I32` for an index that fits one.
+    /// The value in the scalar language. Its type is `dtype`, except that a bool may be a mask and an index may be an
+    /// `I32`.
     pub value: Expr<'g>,
     pub dtype: DType,
     /// Whether it comes from plain numbers and scalars alone, and so takes the type of what it meets.
@@ -85,7 +86,8 @@ impl<'g> Typed<'g> {
         if dtype == DType::Bool { self.mask() } else { self.cast(dtype).stored() }
     }
 
-    /// Whether it may become a `dtype` without an explicit cast. A float may not become an integer, nor either a bool.
+    /// Whether the value converts to `dtype` without a cast. A float never becomes an integer or a bool, nor an integer
+    /// a bool.
     pub fn suits(self, dtype: DType) -> bool {
         kind(self.dtype) <= kind(dtype)
     }
