@@ -7,9 +7,9 @@
 
 use crate::memory::{Ledger, PADDING};
 use crate::tuning::{BAND_BYTES, TRANSPOSED_SIDE};
-use crate::{BLOCK, Columns, Dim, Stage, SymbolicSize, Walk};
+use crate::{BLOCK, Columns, Dim, SymbolicSize, Tier, Walk};
 
-/// How a stage takes its run in bands.
+/// How a tier takes its run in bands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Band {
     /// The run's dimension with the smallest step in memory. It and the dimensions outside it number the rows, and
@@ -27,22 +27,22 @@ pub struct Band {
 }
 
 impl Band {
-    /// The band for a stage that a pack feeds, if it needs one. The feed and the states take about `bytes` each.
+    /// The band for a tier that a pack feeds, if it needs one. The feed and the states take about `bytes` each.
     pub(crate) fn book(
-        stage: &Stage,
+        tier: &Tier,
         symbolic_dims: &[Dim<SymbolicSize>],
         dims: &[Dim],
         bytes: usize,
         ledger: &mut Ledger,
     ) -> Option<Self> {
-        if stage.walk != Walk::Along || !stage.fed || stage.over_states || stage.traits.exact {
+        if tier.walk != Walk::Along || !tier.fed || tier.over_states || tier.traits.exact {
             return None;
         }
-        let dim = stage.run.clone().rev().min_by_key(|&dim| dims[dim].distance())?;
+        let dim = tier.run.clone().rev().min_by_key(|&dim| dims[dim].distance())?;
         let columns =
-            symbolic_dims[dim + 1..stage.run.end].iter().map(|dim| dim.len.known()).product::<Option<isize>>()?;
-        let (len, feed) = (dims[dim].len as usize, bytes / stage.traits.element.bytes());
-        let step = dims[dim].distance().checked_mul(stage.traits.element.word_bytes)?;
+            symbolic_dims[dim + 1..tier.run.end].iter().map(|dim| dim.len.known()).product::<Option<isize>>()?;
+        let (len, feed) = (dims[dim].len as usize, bytes / tier.traits.element.bytes());
+        let step = dims[dim].distance().checked_mul(tier.traits.element.word_bytes)?;
         if (columns as usize) < BLOCK || feed / columns as usize >= len.min(BAND_BYTES / step) {
             return None;
         }
@@ -51,14 +51,14 @@ impl Band {
         let rows = len.div_ceil(len.div_ceil(most));
         let rows = if rows < len { rows.next_multiple_of(TRANSPOSED_SIDE).min(most) } else { rows };
         let window = (feed / rows).checked_sub(BLOCK)? / BLOCK * BLOCK;
-        let blocks = stage.run_len(dims).div_ceil(BLOCK).next_power_of_two();
-        let blocks = blocks.min(1 << (bytes / stage.traits.state.bytes()).ilog2());
+        let blocks = tier.run_len(dims).div_ceil(BLOCK).next_power_of_two();
+        let blocks = blocks.min(1 << (bytes / tier.traits.state.bytes()).ilog2());
         (rows > 1 && window > 0).then(|| Self {
             dim,
             rows,
             window,
             chunk: blocks * BLOCK,
-            states: ledger.book(stage.traits.state, blocks),
+            states: ledger.book(tier.traits.state, blocks),
         })
     }
 
@@ -67,8 +67,8 @@ impl Band {
         self.window + BLOCK + PADDING
     }
 
-    /// The elements in a row of `stage`'s run.
-    pub fn columns(&self, stage: &Stage, dims: &[Dim]) -> usize {
-        dims[self.dim + 1..stage.run.end].iter().map(|dim| dim.len as usize).product()
+    /// The elements in a row of `tier`'s run.
+    pub fn columns(&self, tier: &Tier, dims: &[Dim]) -> usize {
+        dims[self.dim + 1..tier.run.end].iter().map(|dim| dim.len as usize).product()
     }
 }

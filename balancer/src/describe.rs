@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use crate::tuning::SHARING_CYCLES;
-use crate::{Access, Machine, Phase, Plan, Schedule, Stage, Walk};
+use crate::{Access, Machine, Phase, Plan, Schedule, Tier, Walk};
 
 impl Plan {
     /// The loops, tiles and threads for a call with `shape`, a line each.
@@ -19,17 +19,17 @@ impl Plan {
                     if id < phase.kept { format!("kept, output step {}", dim.output) } else { "reduced".to_owned() };
                 lines.push(format!("d{id}: length {}, input step {}, {role}", dim.len, dim.input));
             }
-            for (stage, tile) in phase.stages.iter().zip(&schedule.tiles) {
-                let mut line = stage.name();
-                for (dim, points) in [(stage.x, tile.x), (stage.y, tile.y)] {
+            for (tier, tile) in phase.tiers.iter().zip(&schedule.tiles) {
+                let mut line = tier.name();
+                for (dim, points) in [(tier.x, tile.x), (tier.y, tile.y)] {
                     if let Some(dim) = dim {
                         let _ = write!(line, ", {points} of d{dim}");
                     }
                 }
-                if stage.walk != Walk::Pack {
-                    let _ = write!(line, ", {} of the run at a time", tile.chunk.min(stage.run_len(&schedule.dims)));
+                if tier.walk != Walk::Pack {
+                    let _ = write!(line, ", {} of the run at a time", tile.chunk.min(tier.run_len(&schedule.dims)));
                 }
-                if let Some(band) = stage.band {
+                if let Some(band) = tier.band {
                     let _ = write!(line, ", in bands of {} of d{} by {}", band.rows, band.dim, band.window);
                 }
                 lines.push(line);
@@ -51,7 +51,7 @@ impl Plan {
     /// The same in a few words: the walks and threads of each phase.
     pub fn summary(&self, shape: &[usize]) -> String {
         let phase = |phase: &Phase| {
-            let walks: Vec<String> = phase.stages.iter().map(|stage| word(stage.walk)).collect();
+            let walks: Vec<String> = phase.tiers.iter().map(|tier| word(tier.walk)).collect();
             format!("{} on {} thread(s)", walks.join(" + "), phase.schedule(shape).balance.threads())
         };
         self.phases.iter().map(phase).collect::<Vec<_>>().join(", then ")
@@ -67,7 +67,7 @@ impl Plan {
             );
         }
         for phase in &self.phases {
-            reasons.extend(phase.stages.iter().map(|stage| phase.stage_reason(stage)));
+            reasons.extend(phase.tiers.iter().map(|tier| phase.tier_reason(tier)));
             reasons.push(phase.thread_reason(&phase.schedule(shape), machine));
         }
         reasons
@@ -75,11 +75,11 @@ impl Plan {
 }
 
 impl Phase {
-    fn stage_reason(&self, stage: &Stage) -> String {
-        if stage.walk != Walk::Pack {
-            return stage.reason();
+    fn tier_reason(&self, tier: &Tier) -> String {
+        if tier.walk != Walk::Pack {
+            return tier.reason();
         }
-        let Some(reader) = self.stages.get(1) else {
+        let Some(reader) = self.tiers.get(1) else {
             return "Nothing is reduced, so vectors lie where the output is nearest.".to_owned();
         };
         let reason = match (reader.run.len(), reader.traits.exact) {
@@ -110,11 +110,11 @@ impl Phase {
     }
 }
 
-impl Stage {
+impl Tier {
     fn name(&self) -> String {
         let run: Vec<String> = self.run.clone().map(|dim| format!("d{dim}")).collect();
         let loads = match self.input {
-            _ if self.fed => "from the stage before",
+            _ if self.fed => "from the tier before",
             Access::CONTIGUOUS => "contiguous",
             Access::BROADCAST => "broadcast",
             _ => "gathered",

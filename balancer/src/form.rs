@@ -4,7 +4,7 @@
 //! does not compile until it is either given a form or passed over by name.
 
 use crate::grid::{Arrangement, Grid, LaunchPlan, Layout, Leaf};
-use crate::{Access, Dim, Phase, Plan, Stage, Walk};
+use crate::{Access, Dim, Phase, Plan, Tier, Walk};
 
 macro_rules! forms {
     ($($(#[$list_doc:meta])* $list:ident { $($(#[$doc:meta])* $form:ident,)* })*) => {
@@ -141,19 +141,19 @@ impl Plan {
 
 impl Phase {
     fn forms(&self, shape: &[usize]) -> Vec<Form> {
-        let Self { stages, dims: _, kept: _, may_split: _, threads: _, partials_bytes: _, map_cycles: _ } = self;
+        let Self { tiers, dims: _, kept: _, may_split: _, threads: _, partials_bytes: _, map_cycles: _ } = self;
         let schedule = self.schedule(shape);
-        let of_stages = stages.iter().zip(&schedule.tiles);
-        let of_stages = of_stages.flat_map(|(stage, tile)| stage.forms(stage.run_len(&schedule.dims), tile.chunk));
+        let of_tiers = tiers.iter().zip(&schedule.tiles);
+        let of_tiers = of_tiers.flat_map(|(tier, tile)| tier.forms(tier.run_len(&schedule.dims), tile.chunk));
         let of_threads = [
             (Form::SharedResults, schedule.balance.groups > 1),
             (Form::SplitRun, schedule.balance.threads_per_group > 1),
         ];
-        of_stages.chain(those_that_hold(of_threads)).collect()
+        of_tiers.chain(those_that_hold(of_threads)).collect()
     }
 }
 
-impl Stage {
+impl Tier {
     fn forms(&self, run_len: usize, chunk: usize) -> impl Iterator<Item = Form> {
         let Self {
             walk,

@@ -2,10 +2,9 @@
 //! foldsmith: nothing here is a stable API.
 //!
 //! For a CPU, [`Plan::new`] simplifies a [`Problem`] and picks its loops. A plan has one or two [`Phase`]s, a phase has
-//! a [`Stage`] for each run of reduced axes, and a stage has a [`Walk`]. On each call, [`Phase::schedule`] fits a phase
+//! a [`Tier`] for each run of reduced axes, and a tier has a [`Walk`]. On each call, [`Phase::schedule`] fits a phase
 //! to the call's lengths without allocating, and [`Workload::balance`] shares it among threads. If a program has
-//! several stages of its own, [`RowTiles`] first cuts it into tiles of rows, and each program stage is planned as one
-//! `Problem`.
+//! several stages, [`RowTiles`] first cuts it into tiles of rows, and each stage is planned as one `Problem`.
 //!
 //! [`grid`] plans the same problem for a GPU, and [`segments`] cuts up rows of unequal length for either. The glossary
 //! in `docs/architecture.md` defines the terms.
@@ -25,8 +24,8 @@ mod problem;
 mod row_tiles;
 mod schedule;
 pub mod segments;
-mod stage;
 mod symbolic;
+mod tier;
 pub mod tuning;
 mod walk;
 
@@ -35,13 +34,13 @@ pub use band::Band;
 pub use boxes::{Extent, for_each_box};
 pub use dims::{Dim, Direction, MAX_DIMS};
 pub use form::Form;
-pub use memory::{Columns, PADDING, StageMemory};
+pub use memory::{Columns, PADDING, TierMemory};
 pub use plan::{Phase, Plan};
 pub use problem::{Axis, Machine, Operands, Problem, Strides, Traits, Tuple, Work};
 pub use row_tiles::{RowTiles, TileSchedule};
 pub use schedule::Schedule;
-pub use stage::{Access, Stage, Tile};
 pub use symbolic::SymbolicSize;
+pub use tier::{Access, Tier, Tile};
 pub use walk::Walk;
 
 /// The number of elements in a block of the order that `docs/numerics.md` defines.

@@ -1,8 +1,8 @@
 //! Reserves ("books") scratch memory during planning, so that a call allocates nothing.
 
-use crate::stage::ScratchCapacity;
+use crate::tier::ScratchCapacity;
 use crate::tuning::{LEAST_TRANSPOSED_TILE, MOST_PIECES, NARROW_BATCH, WIDE_ROW_BYTES};
-use crate::{Dim, LANES, Stage, SymbolicSize, Tile, Tuple, Walk};
+use crate::{Dim, LANES, SymbolicSize, Tier, Tile, Tuple, Walk};
 
 /// Spare tuples after every row or column in scratch, so that kernels there can use whole vectors of any width.
 pub const PADDING: usize = 64;
@@ -38,10 +38,10 @@ impl Ledger {
     }
 }
 
-/// A stage's buffers in each thread's scratch.
+/// A tier's buffers in each thread's scratch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct StageMemory {
-    /// The elements, if the stage is fed.
+pub struct TierMemory {
+    /// The elements, if the tier is fed.
     pub feed: Columns,
     /// What is known of each block without looking at it.
     pub block_info: Columns,
@@ -57,12 +57,12 @@ pub struct StageMemory {
     pub stack: Columns,
     /// The bytes from one level of that stack to the next.
     pub stack_step: usize,
-    /// The most lanes that kernels use on a row of this stage's working buffers.
+    /// The most lanes that kernels use on a row of this tier's working buffers.
     pub vector_lanes: usize,
     pub(crate) room: ScratchCapacity,
 }
 
-impl Stage {
+impl Tier {
     /// Whether the input is contiguous along `y` and the output along `x`, over `lens` that are worth a transposition.
     pub(crate) fn transposes(&self, dims: &[Dim<SymbolicSize>], lens: [usize; 2]) -> bool {
         let (Some(x), Some(y)) = (self.x, self.y) else { return false };

@@ -1,4 +1,4 @@
-//! Turns a problem into phases and stages. Everything that kernels are specialised on is settled here.
+//! Turns a problem into phases and tiers. Everything that kernels are specialised on is settled here.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use crate::tuning::{
     STORED_STATES_BYTES, STORED_STATES_SHARE, THREAD_SCRATCH_BYTES, TRANSPOSED_TILE,
 };
 use crate::walk::Choice;
-use crate::{Band, Columns, Dim, Machine, Problem, Stage, SymbolicSize, Tuple, Work};
+use crate::{Band, Columns, Dim, Machine, Problem, SymbolicSize, Tier, Tuple, Work};
 
 /// How a CPU runs a problem: its phases, and the layout of its scratch.
 ///
@@ -40,9 +40,9 @@ pub struct Phase {
     pub dims: Vec<Dim<SymbolicSize>>,
     /// How many of `dims` are kept, and not reduced.
     pub kept: usize,
-    /// A stage for each run, the innermost first. If the elements must be copied or computed, a `Pack` stage comes
+    /// A tier for each run, the innermost first. If the elements must be copied or computed, a `Pack` tier comes
     /// first.
-    pub stages: Vec<Stage>,
+    pub tiers: Vec<Tier>,
     /// Whether any call splits the outermost run among threads.
     pub may_split: bool,
     pub(crate) threads: usize,
@@ -168,9 +168,9 @@ impl Phase {
         }
 
         let largest: Vec<Dim> = dims.iter().map(|dim| dim.at(bounds)).collect();
-        let mut stages: Vec<Stage> = Vec::with_capacity(runs.len());
-        // Stages are chosen from the outermost inwards. `free` lists the dimensions that a stage's vectors and tiles
-        // may lie across, and `visible` has their lengths within one tile of the stage that consumes its states.
+        let mut tiers: Vec<Tier> = Vec::with_capacity(runs.len());
+        // Tiers are chosen from the outermost inwards. `free` lists the dimensions that a tier's vectors and tiles
+        // may lie across, and `visible` has their lengths within one tile of the tier that consumes its states.
         let mut visible = largest.clone();
         let mut free: Vec<usize> = (0..kept).collect();
         for (position, run) in runs.iter().enumerate() {
@@ -181,7 +181,7 @@ impl Phase {
                 symbolic_dims: &dims,
                 dims: &visible,
                 free: &free,
-                contiguous_output: match stages.last() {
+                contiguous_output: match tiers.last() {
                     Some(consumer) => consumer.contiguous_in_feed(),
                     None => (0..kept).find(|&dim| largest[dim].output == 1),
                 },
@@ -189,35 +189,35 @@ impl Phase {
                 traits,
                 vector_bytes: machine.vector_bytes,
             };
-            let mut stage = Stage::choose(&choice, over_states, !inner.is_empty(), stages.last());
-            let lens = [stage.x, stage.y].map(|dim| dim.map_or(1, |dim| visible[dim].len as usize));
+            let mut tier = Tier::choose(&choice, over_states, !inner.is_empty(), tiers.last());
+            let lens = [tier.x, tier.y].map(|dim| dim.map_or(1, |dim| visible[dim].len as usize));
             let is_copied =
                 !over_states && work == Work::Reduce && largest[run.end.max(1) - 1].input.unsigned_abs() <= 1;
             let feed_bytes = if is_copied { COPIED_FEED_BYTES } else { FEED_BYTES / (runs.len() - 1).max(1) };
             let budgets = [THREAD_SCRATCH_BYTES / runs.len(), feed_bytes];
-            stage.band = Band::book(&stage, &dims, &largest, feed_bytes, ledger);
-            let tile = stage.book(&largest, lens, budgets, machine.vector_bytes, ledger);
-            if work == Work::Elementwise && stage.transposes(&dims, lens) {
+            tier.band = Band::book(&tier, &dims, &largest, feed_bytes, ledger);
+            let tile = tier.book(&largest, lens, budgets, machine.vector_bytes, ledger);
+            if work == Work::Elementwise && tier.transposes(&dims, lens) {
                 let widest = Tuple { words: 1, word_bytes: size_of::<u64>() };
-                stage.memory.staging = ledger.book(widest, 2 * TRANSPOSED_TILE * TRANSPOSED_TILE);
+                tier.memory.staging = ledger.book(widest, 2 * TRANSPOSED_TILE * TRANSPOSED_TILE);
             }
 
-            free = run.clone().chain(stage.x).chain(stage.y).collect();
-            match stage.band {
+            free = run.clone().chain(tier.x).chain(tier.y).collect();
+            match tier.band {
                 Some(band) => {
                     keep_first(&mut visible[run.start..=band.dim], band.rows);
                     keep_first(&mut visible[band.dim + 1..run.end], band.window);
                 }
                 None => keep_first(&mut visible[run.clone()], tile.chunk),
             }
-            for (dim, limit) in [(stage.x, tile.x), (stage.y, tile.y)] {
+            for (dim, limit) in [(tier.x, tile.x), (tier.y, tile.y)] {
                 dim.into_iter().for_each(|dim| visible[dim].len = visible[dim].len.min(limit as isize));
             }
-            stages.push(stage);
+            tiers.push(tier);
         }
-        stages.reverse();
+        tiers.reverse();
         let map_cycles = (operations * traits.lane_bytes) as f64 / (OPERATIONS_PER_CYCLE * machine.vector_bytes as f64);
-        Self { dims, kept, stages, map_cycles, may_split: true, threads: machine.threads, partials_bytes: 0 }
+        Self { dims, kept, tiers, map_cycles, may_split: true, threads: machine.threads, partials_bytes: 0 }
     }
 
     /// Lowers the thread count and the space for partial results to what calls within the bounds can use. Returns the
@@ -239,8 +239,8 @@ impl Phase {
         if is_dynamic { self.threads } else { self.schedule(bounds).balance.threads() }
     }
 
-    /// The stage whose results are the phase's.
-    pub fn outermost(&self) -> &Stage {
-        &self.stages[self.stages.len() - 1]
+    /// The tier whose results are the phase's.
+    pub fn outermost(&self) -> &Tier {
+        &self.tiers[self.tiers.len() - 1]
     }
 }

@@ -18,7 +18,7 @@ use crate::{Balance, Dim, MAX_DIMS, PADDING, Phase, Tile, Walk, Workload, share}
 pub struct Schedule {
     /// The phase's dimensions.
     pub dims: ArrayVec<Dim, MAX_DIMS>,
-    /// A tile for each stage.
+    /// A tile for each tier.
     pub tiles: ArrayVec<Tile, MAX_DIMS>,
     /// The number of results.
     pub results: usize,
@@ -59,13 +59,13 @@ impl Phase {
         let dims: ArrayVec<Dim, MAX_DIMS> = self.dims.iter().map(|dim| dim.at(shape)).collect();
         let len = |dim: Option<usize>| dim.map_or(1, |dim| dims[dim].len as usize);
         let tiles: ArrayVec<Tile, MAX_DIMS> =
-            self.stages.iter().map(|stage| stage.tile(&dims, len(stage.x), len(stage.y), stage.memory.room)).collect();
+            self.tiers.iter().map(|tier| tier.tile(&dims, len(tier.x), len(tier.y), tier.memory.room)).collect();
         let results: usize = dims[..self.kept].iter().map(|dim| dim.len as usize).product();
-        let stage = self.outermost();
+        let tier = self.outermost();
         let mut elements: f64 = dims.iter().map(|dim| dim.len as f64).product();
-        let (mut run_start, mut run_len) = (0, stage.run_len(&dims));
+        let (mut run_start, mut run_len) = (0, tier.run_len(&dims));
         if let Some(part) = part {
-            assert!(stage.known_len.is_none() && !part.is_empty() && part.end <= run_len, "no part of a dynamic run");
+            assert!(tier.known_len.is_none() && !part.is_empty() && part.end <= run_len, "no part of a dynamic run");
             elements *= part.len() as f64 / run_len as f64;
             (run_start, run_len) = (part.start, part.len());
         }
@@ -74,14 +74,14 @@ impl Phase {
         let threads = threads_worth_using(cycles, self.threads.min(most_threads));
 
         // Each unit stores a state for every result, so there are only as many as the partial results have room for.
-        let state = stage.traits.state;
+        let state = tier.traits.state;
         let partials_step = results.next_multiple_of(PADDING);
         let room = (threads * PARTIALS_BYTES / state.bytes() / partials_step).min(threads * UNITS_PER_THREAD);
         // A unit smaller than a band uses only part of each cache line that it reads. So there are more units than
         // bands only if the threads could not be balanced otherwise.
-        let bands = stage.band.map(|band| run_len / (band.rows * band.columns(stage, &dims)));
+        let bands = tier.band.map(|band| run_len / (band.rows * band.columns(tier, &dims)));
         let room = bands.map_or(room, |bands| room.min(bands.max(threads * UNITS_PER_THREAD / 4)));
-        let mut unit = stage.block * run_len.div_ceil(stage.block).div_ceil(room.max(1)).next_power_of_two();
+        let mut unit = tier.block * run_len.div_ceil(tier.block).div_ceil(room.max(1)).next_power_of_two();
         let units = run_len.div_ceil(unit);
         let balance = |job_size: usize| {
             let jobs = results.div_ceil(job_size);
@@ -89,7 +89,7 @@ impl Phase {
                 .balance()
         };
         let mut best = balance(1);
-        if stage.walk != Walk::Along && best.threads() > 1 {
+        if tier.walk != Walk::Along && best.threads() > 1 {
             // Prefer jobs of whole cache lines or whole rows, unless finer jobs balance the threads much better.
             // Splitting a row shortens the streams that are prefetched, and splitting a cache line or a narrow matrix
             // can make two threads 3.5 times slower than one. The cost of a merge is negligible here.
@@ -99,8 +99,8 @@ impl Phase {
                 results as f64 * run_len.min(units.div_ceil(balance.threads_per_group) * unit) as f64
             };
             let (row, finest) = (tiles[tiles.len() - 1].x, busiest(&best));
-            let line = results.min(PADDING / stage.traits.element.word_bytes.min(4)).min(len(stage.x));
-            let for_rows = if stage.walk == Walk::Narrow { WHOLE_LINES_ALLOWANCE } else { WHOLE_ROWS_ALLOWANCE };
+            let line = results.min(PADDING / tier.traits.element.word_bytes.min(4)).min(len(tier.x));
+            let for_rows = if tier.walk == Walk::Narrow { WHOLE_LINES_ALLOWANCE } else { WHOLE_ROWS_ALLOWANCE };
             for (job_size, allowance) in [(line, WHOLE_LINES_ALLOWANCE), (row, for_rows)] {
                 let coarser = balance(job_size);
                 if busiest(&coarser) <= finest * allowance {
@@ -122,10 +122,10 @@ impl Phase {
             best.workload.reduction = run_len.div_ceil(unit);
             best.workload.reduction / best.threads_per_group
         } else {
-            let whole_rows = if stage.walk == Walk::Along {
+            let whole_rows = if tier.walk == Walk::Along {
                 1
             } else {
-                len(stage.x).min(WIDE_ROW_BYTES / stage.traits.element.word_bytes)
+                len(tier.x).min(WIDE_ROW_BYTES / tier.traits.element.word_bytes)
             };
             results / best.groups / whole_rows.max(best.workload.job_size)
         };
@@ -144,10 +144,10 @@ impl Phase {
         }
     }
 
-    /// The modelled cycles for each element of the input, which the innermost stages dominate.
+    /// The modelled cycles for each element of the input, which the innermost tiers dominate.
     pub(crate) fn cycles_per_element(&self) -> f64 {
-        let innermost = self.stages.iter().take(1 + usize::from(self.stages[0].walk == Walk::Pack));
-        innermost.map(|stage| stage.candidates[0].cycles).sum::<f64>() + self.map_cycles
+        let innermost = self.tiers.iter().take(1 + usize::from(self.tiers[0].walk == Walk::Pack));
+        innermost.map(|tier| tier.candidates[0].cycles).sum::<f64>() + self.map_cycles
     }
 }
 

@@ -39,13 +39,13 @@ pub const EXACT_ROWS: usize = 128;
 pub const REVISITED_ROWS: usize = 64;
 /// The buffer that contiguous pieces of a run are copied into. Twice as much leaves L1: up to 1.6 times slower (Xeon).
 pub const COPIED_FEED_BYTES: usize = 32 * KIB;
-/// The buffers of all other fed stages together, which stay in L2. A block of rows then has room for 128 columns. Twice
+/// The buffers of all other fed tiers together, which stay in L2. A block of rows then has room for 128 columns. Twice
 /// as much is up to 1.4 times faster with 2 MiB of L2 (Xeon).
 pub const FEED_BYTES: usize = 256 * KIB;
 /// The piece of memory that each column of a band takes. Bands are 1.3 to 9 times faster than chunks that take less. Half
 /// or twice as much: up to 1.5 times slower (Ice Lake).
 pub const BAND_BYTES: usize = 128;
-/// A thread's buffers for all stages together. Half: up to 1.9 times slower (Xeon).
+/// A thread's buffers for all tiers together. Half: up to 1.9 times slower (Xeon).
 pub const THREAD_SCRATCH_BYTES: usize = 600 * KIB;
 
 // The choice of a walk

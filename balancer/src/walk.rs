@@ -9,7 +9,7 @@ use crate::tuning::{
 };
 use crate::{BLOCK, Dim, LANES, SymbolicSize, Traits};
 
-/// The shape of a stage's loops.
+/// The shape of a tier's loops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Walk {
     /// Copies the elements of a run that has no single stride into a buffer, in their logical order.
@@ -28,7 +28,7 @@ pub enum Walk {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Candidate {
     pub walk: Walk,
-    /// See [`Stage::x`](crate::Stage::x).
+    /// See [`Tier::x`](crate::Tier::x).
     pub x: Option<usize>,
     /// Modelled cycles for each element.
     pub cycles: f64,
@@ -37,11 +37,11 @@ pub(crate) struct Candidate {
 /// The facts from which a walk is chosen: a run, and the dimensions that could lie across it.
 pub(crate) struct Choice<'a> {
     pub symbolic_dims: &'a [Dim<SymbolicSize>],
-    /// The same dimensions at their bounds, shortened to the part that the stage is asked for at once.
+    /// The same dimensions at their bounds, shortened to the part that the tier is asked for at once.
     pub dims: &'a [Dim],
     /// The dimensions outside the run that a tile may span.
     pub free: &'a [usize],
-    /// The free dimension along which the stage's results are adjacent in memory.
+    /// The free dimension along which the tier's results are adjacent in memory.
     pub contiguous_output: Option<usize>,
     pub run: Range<usize>,
     pub traits: Traits,
@@ -62,8 +62,8 @@ impl Choice<'_> {
         candidates
     }
 
-    /// The walk for a run whose elements an inner stage writes to the feed. The feed can have any layout, so the walk
-    /// follows the order in which that stage reads memory.
+    /// The walk for a run whose elements an inner tier writes to the feed. The feed can have any layout, so the walk
+    /// follows the order in which that tier reads memory.
     pub fn fed(&self) -> Candidate {
         let contiguous = 1.0 / self.lanes();
         match self.roomiest(None) {
@@ -112,7 +112,7 @@ impl Choice<'_> {
         others.min_by_key(|&dim| (-enough(&self.dims[dim]), self.dims[dim].distance()))
     }
 
-    /// Chooses [`Stage::y`](crate::Stage::y). If a result has few elements, filling the output's cache lines matters
+    /// Chooses [`Tier::y`](crate::Tier::y). If a result has few elements, filling the output's cache lines matters
     /// most.
     pub fn second(&self, walk: Walk, x: Option<usize>) -> Option<usize> {
         let fills_lines = |&dim: &usize| {

@@ -156,9 +156,9 @@ fn assert_sound(case: &Case, plan: &Plan, shape: &[usize], label: &str) {
         assert_tiles(groups.keys().map(|&(start, end)| start..end).collect(), schedule.results, label);
         groups.into_values().for_each(|units| assert_tiles(units, schedule.run_len.div_ceil(schedule.unit), label));
 
-        for (stage, tile) in phase.stages.iter().zip(&schedule.tiles) {
-            assert!(case.traits.exact || stage.block == BLOCK, "{label}");
-            assert!(is_subtree(tile.chunk, stage.block), "{label}");
+        for (tier, tile) in phase.tiers.iter().zip(&schedule.tiles) {
+            assert!(case.traits.exact || tier.block == BLOCK, "{label}");
+            assert!(is_subtree(tile.chunk, tier.block), "{label}");
         }
         assert!(is_subtree(schedule.unit, phase.outermost().block), "{label}");
         if schedule.balance.threads_per_group > 1 {
@@ -243,7 +243,7 @@ fn a_kept_axis_ends_a_run_even_at_length_one() {
     let runs = |op, shape: &[usize]| -> Vec<usize> {
         let plan = Case::new("runs", traits(op, "f32"), shape, &[0, 2, 3]).plan(machine(1));
         let schedules = plan.phases.iter().map(|phase| (phase, phase.schedule(shape).dims));
-        schedules.flat_map(|(phase, dims)| phase.stages.iter().map(move |stage| stage.run_len(&dims))).collect()
+        schedules.flat_map(|(phase, dims)| phase.tiers.iter().map(move |tier| tier.run_len(&dims))).collect()
     };
     assert_eq!(runs("sum", &[16, 8, 5, 7]), [35, 16]);
     assert_eq!(runs("sum", &[16, 1, 5, 7]), [35, 16]);

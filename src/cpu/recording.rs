@@ -4,8 +4,8 @@ use std::hash::BuildHasher;
 use std::mem::{self, MaybeUninit};
 use std::ops::Range;
 use std::slice;
-use std::sync::atomic::{AtomicU64, compiler_fence};
 use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicU64, compiler_fence};
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 
 use foldsmith_balancer::tuning::RECORDED_STEPS;
@@ -48,10 +48,19 @@ struct Relative {
 /// Something that a walk does to memory.
 enum Step {
     /// With its share of the recording's `arguments` and `addresses`.
-    Call { kernel: KernelId, arguments: Range<usize>, addresses: Range<usize> },
+    Call {
+        kernel: KernelId,
+        arguments: Range<usize>,
+        addresses: Range<usize>,
+    },
     Fill(Ramp),
     /// The next `steps` are a retry, and are skipped if this tile of its context has no scale but 1.
-    Retry { scales: Scales, context: Stream, tile: [usize; 2], steps: usize },
+    Retry {
+        scales: Scales,
+        context: Stream,
+        tile: [usize; 2],
+        steps: usize,
+    },
 }
 
 /// No vector grows beyond the room that it starts with, so recording allocates nothing.
@@ -85,7 +94,6 @@ impl Relative {
     fn of(tagged: i64) -> Self {
         Self { tag: (tagged >> TAG_SHIFT) as usize, offset: tagged & ((1 << TAG_SHIFT) - 1) }
     }
-
 }
 
 impl Recorder {
@@ -113,7 +121,8 @@ impl Recorder {
         let bases = bases.filter(|(_, address)| address.tag != 0);
         let arguments = calls.arguments.len()..calls.arguments.len() + words.len().div_ceil(LINE_WORDS);
         let addresses = calls.addresses.len()..calls.addresses.len() + bases.clone().count();
-        calls.is_complete &= arguments.len() <= CALL_LINES && arguments.end <= MOST_LINES && addresses.end <= MOST_ADDRESSES;
+        calls.is_complete &=
+            arguments.len() <= CALL_LINES && arguments.end <= MOST_LINES && addresses.end <= MOST_ADDRESSES;
         if calls.push(Step::Call { kernel, arguments, addresses }) {
             let line = |words: &[i64]| Line(std::array::from_fn(|word| words.get(word).copied().unwrap_or(0)));
             calls.arguments.extend(words.chunks(LINE_WORDS).map(line));

@@ -66,7 +66,7 @@ impl PlannedStage {
     }
 
     pub fn listing(&self, shape: &[usize], machine: Machine) -> Listing {
-        let transposes = self.kernels.iter().flat_map(|phase| &phase.stages).any(|run| run.transpose.is_some());
+        let transposes = self.kernels.iter().flat_map(|phase| &phase.tiers).any(|run| run.transpose.is_some());
         // Forms tell which reducing loops have run.
         let forms = self.plan.forms(shape).into_iter().chain(transposes.then_some(Form::TransposingPack));
         let forms = forms.filter(|_| self.work != Work::Elementwise).collect();
@@ -130,7 +130,7 @@ impl PlannedStage {
 /// Whether a search is quicker if it tracks positions as it goes than if it looks again at the block that won.
 fn prefers_one_pass(plan: &Plan, problem: &Problem, vector_bytes: usize) -> bool {
     let (phase, element_bytes) = (&plan.phases[0], problem.traits.element.word_bytes);
-    let first = phase.stages.iter().find(|run| run.walk != Walk::Pack).expect("some run is reduced");
+    let first = phase.tiers.iter().find(|run| run.walk != Walk::Pack).expect("some run is reduced");
     let len = phase.dims[first.run.clone()].iter().map(|dim| dim.len.at(&problem.bounds) as usize).product();
     // Narrower elements are compared in their own width by several passes, and so have more lanes there.
     element_bytes >= 4

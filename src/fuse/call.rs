@@ -26,7 +26,13 @@ pub struct FusedCall<'a> {
 impl<'a> FusedCall<'a> {
     #[inline(always)]
     pub(super) fn new(kernel: &'a FusedKernel) -> Self {
-        Self { kernel, buffers: ArrayVec::new(), given: [0; 2], scalars: ArrayVec::new(), options: CallOptions::default() }
+        Self {
+            kernel,
+            buffers: ArrayVec::new(),
+            given: [0; 2],
+            scalars: ArrayVec::new(),
+            options: CallOptions::default(),
+        }
     }
 
     /// Adds the next input.

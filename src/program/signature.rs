@@ -127,8 +127,9 @@ impl BufferContract for Contract<'_> {
         if self.signature.plain.is_some() {
             return error!(Buffer, "the {output_name} overlaps the {earlier_name}");
         }
-        let overlap =
-            format!("{output_name} overlaps {earlier_name}; only an input of the same type and layout may be an output");
+        let overlap = format!(
+            "{output_name} overlaps {earlier_name}; only an input of the same type and layout may be an output"
+        );
         if !is_same_address || earlier >= self.signature.inputs {
             return error!(Buffer, "{overlap}");
         }

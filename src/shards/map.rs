@@ -63,7 +63,7 @@ impl StateMap {
         let output = tuple_of(&function.result_types());
 
         let contiguous = |(role, words)| Operand::exact(role, words, Access::CONTIGUOUS);
-        let shared = Operand::exact(Role::Totals, finish_parameters.len(), Access::BROADCAST);
+        let shared = Operand::exact(Role::Uniforms, finish_parameters.len(), Access::BROADCAST);
         let map = Map {
             function,
             inputs: INPUT_ROLES.into_iter().zip(input_words).map(contiguous).chain([shared]).collect(),
@@ -132,7 +132,7 @@ impl StateMap {
         let finish_parameters: Vec<u64> =
             self.finish_parameters.iter().map(|total| total.value(count, correction).bits).collect();
         let base = finish_parameters.as_ptr().expose_provenance() as i64;
-        arguments.stream(Role::Totals, Stream { base, pitch: size_of::<u64>() as i64, ..Stream::default() });
+        arguments.stream(Role::Uniforms, Stream { base, pitch: size_of::<u64>() as i64, ..Stream::default() });
         // SAFETY: the module suits this thread, `columns` has checked the length of each input, the finish parameters are the
         // function's, and the caller vouches for the output.
         unsafe { self.module.call(0, arguments.words()) };

@@ -141,7 +141,7 @@ fn the_cases_reach_every_reducer_type_and_loop() {
     for &target in Target::available() {
         let plan = |entry: Entry| entry.case.reduce(target).explain().unwrap().plan().to_owned();
         let plans: String = entries(Op::Sum).chain(entries(Op::L1)).map(plan).collect();
-        for word in ["pack", "along", "direct", "wide", "narrow", "gathered", "broadcast", "the stage before"] {
+        for word in ["pack", "along", "direct", "wide", "narrow", "gathered", "broadcast", "the tier before"] {
             assert!(plans.contains(word), "no plan for {target} says {word:?}");
         }
     }

@@ -97,12 +97,49 @@ fn a_call_with_scratch_allocates_nothing() {
             let fuse = Fuse::new().input(DType::F32, &bounds).scalar(DType::F64).axes(&[1]).dynamic(&[1]).write(&value);
             let kernel = fuse.threads(4).target(target).compile().unwrap();
             let (mut x, mut scratch, pool) = (vec![1f32; 30_000], vec![0; kernel.scratch_bytes()], Serial::new());
-            for shape in [bounds, [bounds[0], 7], [bounds[0], 0]] {
+            for shape in [bounds, [bounds[0], 7], [bounds[0], 7], [bounds[0], 7], [bounds[0], 0]] {
                 let call = kernel.call().in_place(&mut x).scalar(0.5).shape(&shape).scratch(&mut scratch).pool(&pool);
                 assert_eq!(allocations::count(|| call.run().unwrap()), 0);
             }
         }
     }
+}
+
+#[test]
+fn a_call_with_the_most_buffers_and_scalars_allocates_nothing() {
+    let fuse = (0..8).fold(Fuse::new(), |fuse, _| fuse.input(DType::F32, &[3]));
+    let fuse = (0..32).fold(fuse, |fuse, _| fuse.scalar(DType::F32));
+    let total = (1..32).fold(Expr::scalar(0), |total, number| total + Expr::scalar(number));
+    let fuse = (0..8).fold(fuse, |fuse, number| fuse.write(Expr::input(number) + &total));
+    for target in compiled_targets().into_iter().filter(|target| !target.is_gpu()) {
+        let kernel = fuse.clone().target(target).compile().unwrap();
+        let inputs: [[f32; 3]; 8] = std::array::from_fn(|number| [number as f32; 3]);
+        let (mut outputs, mut scratch) = ([[0f32; 3]; 8], vec![0; kernel.scratch_bytes()]);
+        let allocations = allocations::count(|| {
+            let pairs = inputs.iter().zip(&mut outputs);
+            let call = pairs.fold(kernel.call(), |call, (input, output)| call.output(output).input(input));
+            (0..32).fold(call, |call, _| call.scalar(2f32)).scratch(&mut scratch).run().unwrap();
+        });
+        assert_eq!((allocations, outputs), (0, inputs.map(|input| input.map(|value| value + 64.))));
+    }
+}
+
+#[test]
+fn threads_that_share_a_dynamic_kernel_each_get_their_own_shape() {
+    let shares = Expr::input(0) / Expr::input(0).reduce(Op::Sum);
+    let kernel = Fuse::new().input(DType::F32, &[2, 700]).axes(&[1]).dynamic(&[1]).write(shares).compile().unwrap();
+    std::thread::scope(|scope| {
+        for thread in 0..3 {
+            let kernel = &kernel;
+            scope.spawn(move || {
+                for len in (0..600).map(|call| 1 + (call / 4 + thread) % 3 * 300) {
+                    let mut x = vec![3f32; 2 * len];
+                    kernel.call().in_place(&mut x).shape(&[2, len]).run().unwrap();
+                    assert_eq!(x, vec![1. / len as f32; 2 * len]);
+                }
+            });
+        }
+    });
 }
 
 #[test]

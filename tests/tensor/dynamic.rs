@@ -1,7 +1,7 @@
 //! One kernel for every shape up to a bound.
 
 use fastrand::Rng;
-use foldsmith::{DType, Op, Order, Target};
+use foldsmith::{DType, Kernel, Op, Order, Target};
 
 use crate::case::{Case, Extras};
 use crate::layouts::{Layout, banded_case, transposed_case};
@@ -40,7 +40,10 @@ fn check_shapes(rng: &mut Rng, bound: &Case, targets: &[Target]) {
         }
         let input = &whole_input[..case.problem.input.span() * case.problem.dtype.size()];
         let expected = case.expected(input);
-        for kernel in &kernels {
+        // On a CPU, the second call with a small shape records its steps, and the third replays them.
+        let is_small = case.problem.input.shape.iter().product::<usize>() <= 4096;
+        let calls = |kernel: &Kernel| if is_small && !kernel.target().is_gpu() { 3 } else { 1 };
+        for kernel in kernels.iter().flat_map(|kernel| std::iter::repeat_n(kernel, calls(kernel))) {
             let (pool, scratch) = (Serial::new(), &mut vec![0xff; kernel.scratch_bytes()]);
             // This pool keeps all the work on the thread whose allocations are counted.
             let extras = Extras { shape: Some(&case.problem.input.shape), scratch: Some(scratch), pool: Some(&pool) };

@@ -35,8 +35,8 @@ pub enum Role {
     Context,
     /// The block info of blocks, or a buffer for the kernel's own use.
     Extra,
-    /// What finishing needs to know.
-    Totals,
+    /// Values that are the same for the whole call, or the starts of ragged rows.
+    Uniforms,
     /// What the kernel writes.
     Output,
     /// One of any number that the caller puts after the [`Arguments`].
@@ -142,7 +142,7 @@ const fn first_word(role: Role) -> usize {
         Role::Input => 0,
         Role::Context => 1,
         Role::Extra => 2,
-        Role::Totals => 3,
+        Role::Uniforms => 3,
         Role::Output => 4,
         Role::Further(number) => ROLES + number as usize,
         Role::Bare(number) => return Field::Rows as usize + 1 + number as usize,

@@ -2,7 +2,7 @@
 
 mod operands;
 mod prefetch;
-mod stage;
+mod tier;
 
 use foldsmith_balancer::{Access, PADDING, Phase, Plan, Problem, SymbolicSize, Work};
 use foldsmith_jit::loops::{self, Map, Operand, Role};
@@ -13,7 +13,7 @@ use foldsmith_jit::vector::Capabilities;
 use super::{KernelId, KernelList, Scales};
 use crate::program::{Program, Stage};
 use operands::{Delivery, OperandKernels};
-use stage::StageWriter;
+use tier::TierWriter;
 
 /// What all kernels of one stage of a program are written for.
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ pub(super) struct Emit {
 
 /// Computes an output in the order of its input, into scratch, and then transposes it into its place.
 pub(super) struct TransposedStore {
-    /// For tiles whose columns lie along the stage's `y`.
+    /// For tiles whose columns lie along the tier's `y`.
     pub compute: Emit,
     pub transpose: KernelId,
     /// The fewest rows and columns that `transpose` takes.
@@ -44,13 +44,13 @@ pub(super) struct TransposedStore {
 }
 
 pub(super) struct PhaseKernels {
-    pub stages: Vec<StageKernels>,
+    pub tiers: Vec<TierKernels>,
     pub split: Option<SplitKernels>,
 }
 
 /// For a reduction that threads share.
 pub(super) struct SplitKernels {
-    /// Takes the place of the outermost stage's `emit`, and stores a unit's states.
+    /// Takes the place of the outermost tier's `emit`, and stores a unit's states.
     pub store: Emit,
     pub merge: KernelId,
     /// Turns merged states into the phase's results.
@@ -58,19 +58,19 @@ pub(super) struct SplitKernels {
 }
 
 #[derive(Default)]
-pub(super) struct StageKernels {
+pub(super) struct TierKernels {
     pub passes: Vec<PassKernels>,
     /// `None` if the run never has more than one block. Then `emit` also does the last pass's closing.
     pub merge: Option<KernelId>,
     /// For rows: merges each even state with the next.
     pub merge_neighbours: Option<KernelId>,
-    /// Delivers a tile's results. For `Direct` and `Pack` it is the whole stage. `None` if every call is split.
+    /// Delivers a tile's results. For `Direct` and `Pack` it is the whole tier. `None` if every call is split.
     pub emit: Option<Emit>,
     /// For `Pack`: stands in for `emit` on tiles of at least this many rows and columns.
     pub transpose: Option<(Emit, usize)>,
     /// For elementwise work: stands in for `emit`.
     pub transposed_store: Option<TransposedStore>,
-    /// For a stage with a band: copies states.
+    /// For a tier with a band: copies states.
     pub copy: Option<KernelId>,
     /// Whether the elements are computed by a map, and not just copied if they are packed.
     pub is_mapped: bool,
@@ -120,17 +120,17 @@ pub(super) fn of_plan(context: Context, plan: &Plan, problem: &Problem, list: &m
     let input_bytes = moving.map(|(len, _)| len).product::<usize>() * leader.ty.size();
 
     let of_phase = |(number, phase): (usize, &Phase)| {
-        let writers = phase.stages.iter().map(|stage| StageWriter {
-            stage,
-            reducer: over_states.as_ref().filter(|_| stage.over_states).unwrap_or(reducer),
+        let writers = phase.tiers.iter().map(|tier| TierWriter {
+            tier,
+            reducer: over_states.as_ref().filter(|_| tier.over_states).unwrap_or(reducer),
             map: (problem.work != Work::Reduce && number == 0).then_some(map),
-            longest: phase.dims[stage.run.clone()].iter().map(|dim| dim.len.at(bounds) as usize).product(),
-            known_columns: stage.x.map_or(Some(1), |x| phase.dims[x].len.known()).map(|len| len as usize),
-            sides: [stage.x, stage.y]
+            longest: phase.dims[tier.run.clone()].iter().map(|dim| dim.len.at(bounds) as usize).product(),
+            known_columns: tier.x.map_or(Some(1), |x| phase.dims[x].len.known()).map(|len| len as usize),
+            sides: [tier.x, tier.y]
                 .map(|dim| dim.map(|dim| (phase.dims[dim].len.at(bounds) as usize, phase.dims[dim].input))),
             capabilities,
-            input_bytes: if stage.fed { 0 } else { input_bytes },
-            operands: OperandKernels { context, x: stage.x.map(|x| phase.dims[x]), y: None },
+            input_bytes: if tier.fed { 0 } else { input_bytes },
+            operands: OperandKernels { context, x: tier.x.map(|x| phase.dims[x]), y: None },
         });
         reducing(list, phase, writers.collect(), number + 1 == plan.phases.len(), problem.is_dynamic)
     };
@@ -140,26 +140,26 @@ pub(super) fn of_plan(context: Context, plan: &Plan, problem: &Problem, list: &m
 fn elementwise(context: Context, phase: &Phase, list: &mut KernelList) -> PhaseKernels {
     let only = phase.outermost();
     let [x, y] = [only.x, only.y].map(|dim| dim.map(|dim| phase.dims[dim]));
-    let (kernels, mut stage) = (OperandKernels { context, x, y }, StageKernels::default());
-    stage.emit = Some(kernels.finish(list, Delivery::of_nothing(only.memory.vector_lanes)));
-    stage.transposed_store = (only.memory.staging.pitch > 0).then(|| kernels.transposed_store(list)).flatten();
-    PhaseKernels { stages: vec![stage], split: None }
+    let (kernels, mut tier) = (OperandKernels { context, x, y }, TierKernels::default());
+    tier.emit = Some(kernels.finish(list, Delivery::of_nothing(only.memory.vector_lanes)));
+    tier.transposed_store = (only.memory.staging.pitch > 0).then(|| kernels.transposed_store(list)).flatten();
+    PhaseKernels { tiers: vec![tier], split: None }
 }
 
 fn reducing(
     list: &mut KernelList,
     phase: &Phase,
-    writers: Vec<StageWriter>,
+    writers: Vec<TierWriter>,
     finishes: bool,
     is_dynamic: bool,
 ) -> PhaseKernels {
-    let (outermost, inner) = writers.split_last().expect("a phase has a stage");
-    let mut stages: Vec<_> = inner.iter().map(|writer| writer.kernels(list, Some(false))).collect();
-    stages.push(outermost.kernels(list, (is_dynamic || !phase.may_split).then_some(finishes)));
+    let (outermost, inner) = writers.split_last().expect("a phase has a tier");
+    let mut tiers: Vec<_> = inner.iter().map(|writer| writer.kernels(list, Some(false))).collect();
+    tiers.push(outermost.kernels(list, (is_dynamic || !phase.may_split).then_some(finishes)));
     let split = phase.may_split.then(|| {
         let (reducer, last_kept) = (outermost.reducer, phase.kept.checked_sub(1));
         let (words, x) = (reducer.identity.len(), last_kept.map(|dim| phase.dims[dim]));
-        let access = if outermost.stage.x == last_kept { Access::CONTIGUOUS } else { Access::Strided };
+        let access = if outermost.tier.x == last_kept { Access::CONTIGUOUS } else { Access::Strided };
         let merged = Delivery {
             to_state: Function::identity(&reducer.state_types()),
             inputs: vec![Operand::scratch(Role::Input, words)],
@@ -174,7 +174,7 @@ fn reducing(
             },
         }
     });
-    PhaseKernels { stages, split }
+    PhaseKernels { tiers, split }
 }
 
 /// The kernel for a function of padded tuples with these numbers of words.

@@ -114,7 +114,8 @@ impl OperandKernels<'_> {
         }
         let after_last = |source: &Source| if let Source::Uniform(number) = source { number + 1 } else { 0 };
         let uniforms = &program.uniforms[..function.sources.iter().map(after_last).fold(0, usize::max)];
-        inputs.push(Operand { steps: Some([0; 2]), ..Operand::exact(Role::Totals, uniforms.len(), Access::BROADCAST) });
+        inputs
+            .push(Operand { steps: Some([0; 2]), ..Operand::exact(Role::Uniforms, uniforms.len(), Access::BROADCAST) });
 
         let of_operands: Vec<Type> = read.iter().map(|&number| program.operands[number].ty).collect();
         let function = Function::new(&[to_state.parameters(), &of_operands, uniforms].concat(), |graph, values| {

@@ -1,13 +1,13 @@
-//! Which of a stage's loops prefetch, and how far ahead. None of it changes a bit.
+//! Which of a tier's loops prefetch, and how far ahead. None of it changes a bit.
 
 use foldsmith_balancer::tuning::*;
 use foldsmith_balancer::{Access, SymbolicSize, Walk};
 use foldsmith_jit::reducer::Pass;
 use foldsmith_jit::vector::{Cache, MAX_VECTOR_BYTES, Prefetching};
 
-use super::stage::StageWriter;
+use super::tier::TierWriter;
 
-impl StageWriter<'_> {
+impl TierWriter<'_> {
     pub(super) fn is_beyond_l2(&self) -> bool {
         self.input_bytes > NEAR_BYTES
     }
@@ -23,7 +23,7 @@ impl StageWriter<'_> {
     }
 
     pub(super) fn reads_far_rows(&self) -> bool {
-        self.is_far() && self.stage.input == Access::CONTIGUOUS
+        self.is_far() && self.tier.input == Access::CONTIGUOUS
     }
 
     /// Whether prefetches bring the input as far as L2, from where the loop reads little of each row at a time.
@@ -59,7 +59,7 @@ impl StageWriter<'_> {
 
     /// In bytes.
     pub(super) fn ahead(&self) -> usize {
-        match self.stage.walk {
+        match self.tier.walk {
             Walk::Pack => PACK_AHEAD_BYTES,
             Walk::Along if self.stages_in_l2() => STAGED_ROW_AHEAD_BYTES,
             Walk::Along => ROW_AHEAD_BYTES,
@@ -71,8 +71,8 @@ impl StageWriter<'_> {
     /// A Zen 4 reads rows without gaps from L3 up to 1.25 times faster without any prefetch, and those with gaps slower.
     fn comes_unaided_from_l3(&self) -> bool {
         let skips = |(_, step): (usize, SymbolicSize)| step.known().is_some_and(|step| step != self.longest as isize);
-        let has_gaps = self.stage.input != Access::CONTIGUOUS
-            || (self.stage.walk == Walk::Along && self.sides[0].is_some_and(skips));
+        let has_gaps = self.tier.input != Access::CONTIGUOUS
+            || (self.tier.walk == Walk::Along && self.sides[0].is_some_and(skips));
         self.capabilities.prefetching == Prefetching::IntoL2 && !self.is_far() && !has_gaps
     }
 
@@ -93,16 +93,16 @@ mod tests {
     use crate::cpu::CpuPlan;
     use crate::dtype::DType;
     use crate::op::Op;
-    use crate::program::{Extent, Order, Program, Space, Stage};
+    use crate::program::{Extent, Order, Program, Space, Tier};
 
     /// The cache that the kernels of a sum over `axis` prefetch into, if they prefetch.
     fn cache(prefetching: Prefetching, shape: [usize; 2], axis: isize) -> Option<Cache> {
         let space = Space::new(&shape, Some(&[axis]), &[]).unwrap();
         let input = space.input(0, DType::F32, &shape, None).unwrap().1;
         let output = space.output(1, DType::F32, (Extent::PerRow { keepdims: false }, None), None).unwrap().1;
-        let stages = vec![Stage::plain(Op::Sum.reducer(DType::F32, DType::F32), 0..1, 1..2)];
+        let tiers = vec![Tier::plain(Op::Sum.reducer(DType::F32, DType::F32), 0..1, 1..2)];
         let program =
-            Program { space, operands: vec![input, output], stages, uniforms: Vec::new(), order: Order::Logical };
+            Program { space, operands: vec![input, output], tiers, uniforms: Vec::new(), order: Order::Logical };
         let capabilities = Capabilities { prefetching, ..Isa::Avx512.capabilities() };
         let (_, list) = CpuPlan::new(&program, 1, capabilities);
         let mut instructions = list.kernels.iter().flat_map(|kernel| kernel.build(capabilities).insts);

@@ -7,7 +7,7 @@ use foldsmith_balancer::tuning::SHORT_SWEEP_BYTES;
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
 use super::block_info::first_highest;
-use super::stage::{Chunk, Stage};
+use super::tier::{Chunk, Tier};
 
 /// Rows for one call of a pass's kernel.
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ impl RowBatch {
     }
 }
 
-impl Stage<'_> {
+impl Tier<'_> {
     #[inline]
     pub fn along(&self, chunk: &Chunk, arguments: &mut Arguments) -> Stream {
         let (states, blocks) = (self.level(chunk.level), self.blocks_along(chunk, arguments));
@@ -49,7 +49,7 @@ impl Stage<'_> {
         };
         let (block_info, states) = (self.task.buffer(self.plan.memory.block_info), self.level(chunk.level));
         if !self.kernels.block_info.is_empty() {
-            self.write_facts_of_blocks(chunk, block_info.stepping(blocks as i64, 1));
+            self.write_info_of_blocks(chunk, block_info.stepping(blocks as i64, 1));
         }
 
         if !self.plan.elects_a_block(chunk.len) {

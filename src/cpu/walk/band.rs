@@ -5,10 +5,10 @@ use std::ops::Range;
 use foldsmith_balancer::{BLOCK, Band, Dim};
 use foldsmith_jit::loops::{Arguments, Role, Stream};
 
-use super::stage::Stage;
+use super::tier::Tier;
 use super::tiles::{Origin, Tile, for_each_region, row_major};
 
-impl Stage<'_> {
+impl Tier<'_> {
     /// Leaves the state of `range`, which is at most the band's chunk, at `level` of the stack. The tile is one point.
     pub fn in_bands(
         &self,
@@ -71,7 +71,7 @@ impl Stage<'_> {
 
     /// Touches no state beyond `count`, which the kernels that fold do.
     fn copy(&self, count: usize, from: Stream, to: Stream) {
-        let kernel = self.kernels.copy.expect("a stage with a band has a copy");
+        let kernel = self.kernels.copy.expect("a tier with a band has a copy");
         self.task.call(kernel, Arguments::default().tile(1, count).stream(Role::Input, from).stream(Role::Output, to));
     }
 }

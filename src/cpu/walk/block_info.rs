@@ -7,7 +7,7 @@ use foldsmith_jit::reducer::{BlockInfo, Decided};
 use foldsmith_jit::scalar::{Scalar, Type};
 
 use super::Callee;
-use super::stage::{Chunk, Stage};
+use super::tier::{Chunk, Tier};
 
 /// Blocks of equal length, laid out as the rows and columns of a stream.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,30 +19,30 @@ pub(super) struct Blocks {
     pub first_index: [i64; 3],
 }
 
-impl Stage<'_> {
+impl Tier<'_> {
     /// The block info of a chunk that is one block for each point of its tile.
-    pub fn facts_of_one_block(&self, chunk: &Chunk) -> Stream {
+    pub fn info_of_one_block(&self, chunk: &Chunk) -> Stream {
         let tile = chunk.tile;
         let block_info =
             self.task.buffer(self.plan.memory.block_info).stepping(1, self.plan.row_pitch(tile.columns()) as i64);
         let first_index = [chunk.first_index, tile.y.index as i64, tile.x.index as i64];
         let blocks = Blocks { rows: tile.rows(), columns: tile.columns(), len: chunk.len, first_index };
         // One tile's block info is often the next one's too.
-        if self.facts_written.get() != Some(blocks) {
-            self.write_facts(chunk, block_info, blocks);
-            self.facts_written.set(Some(blocks));
+        if self.info_written.get() != Some(blocks) {
+            self.write_info(chunk, block_info, blocks);
+            self.info_written.set(Some(blocks));
         }
         block_info
     }
 
     /// The block info of a chunk whose blocks are the rows of `block_info`, and whose tile is one row.
-    pub fn write_facts_of_blocks(&self, chunk: &Chunk, block_info: Stream) {
+    pub fn write_info_of_blocks(&self, chunk: &Chunk, block_info: Stream) {
         let (block, columns) = (self.plan.block, chunk.tile.columns());
         let (whole, rest) = (chunk.len >> block.ilog2(), chunk.len & (block - 1));
         let per_block = block as i64 * chunk.index_step;
         for (first, rows, len) in [(0, whole, block), (whole as i64, rest.min(1), rest)] {
             let first_index = [chunk.first_index + first * per_block, per_block, chunk.tile.x.index as i64];
-            self.write_facts(
+            self.write_info(
                 chunk,
                 block_info.skip(first * block_info.y_step),
                 Blocks { rows, columns, len, first_index },
@@ -50,8 +50,8 @@ impl Stage<'_> {
         }
     }
 
-    fn write_facts(&self, chunk: &Chunk, block_info: Stream, blocks: Blocks) {
-        self.facts_written.set(None);
+    fn write_info(&self, chunk: &Chunk, block_info: Stream, blocks: Blocks) {
+        self.info_written.set(None);
         for (word, &fact) in self.kernels.block_info.iter().enumerate() {
             let values = match fact {
                 BlockInfo::Count(ty) => [Scalar::number(ty, blocks.len as f64).bits as i64, 0, 0],

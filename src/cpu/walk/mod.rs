@@ -1,15 +1,14 @@
 //! Carries out a phase: cuts each thread's share into tiles, and calls kernels on them in the documented order.
 //!
-//! *Stage* here means a stage of the plan, which reduces one run, and not a stage of the program. A stage is asked for
-//! the results of a box of points. If it is fed, it asks the stage before for its elements in the same way, a chunk at
-//! a time, so that intermediate states never leave the cache.
+//! A tier is asked for the results of a box of points. If it is fed, it asks the tier before for its elements in the
+//! same way, a chunk at a time, so that intermediate states never leave the cache.
 
 mod along;
 mod band;
 mod block_info;
 mod narrow;
 mod operands;
-mod stage;
+mod tier;
 mod tiles;
 mod transposed;
 mod wide;
@@ -29,7 +28,7 @@ use crate::error::Error;
 use crate::pool::{Pool, run_parts};
 pub(super) use block_info::Ramp;
 pub(super) use operands::StageCall;
-use stage::Sink;
+use tier::Sink;
 use tiles::{Origin, for_each_region, for_each_tile, row_major};
 
 /// Where a walk's kernel calls go: to the machine code, or to a recorder that keeps them for replay.
@@ -170,7 +169,7 @@ impl Task<'_> {
     #[inline]
     fn reduce_whole(&self, results: Range<usize>) {
         let run = self.run;
-        let outermost = self.stage(run.phase.stages.len() - 1);
+        let outermost = self.tier(run.phase.tiers.len() - 1);
         let emit = outermost.kernels.emit.as_ref().expect("a call that is not split has its own emit");
         let sink = Sink { emit, stream: run.output };
         for_each_region(run.kept(), 0, results, Origin::of(&run.schedule.dims), |region, origin| {
@@ -185,7 +184,7 @@ impl Task<'_> {
         let elements = first..schedule.run().end.min(first + schedule.unit);
         let kept = row_major(run.kept(), 1, |dim, output| Dim { output, ..dim });
         for_each_region(&kept, 0, results, Origin { output: 0, ..Origin::of(&schedule.dims) }, |region, origin| {
-            self.stage(run.phase.stages.len() - 1).produce(region, origin, elements.clone(), sink);
+            self.tier(run.phase.tiers.len() - 1).produce(region, origin, elements.clone(), sink);
         });
     }
 

@@ -7,7 +7,7 @@ use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
 use foldsmith_jit::reducer::looked_at;
 
-use super::stage::{Chunk, Stage};
+use super::tier::{Chunk, Tier};
 use super::wide::Lane;
 
 /// The blocks that become the rows of the buffer.
@@ -21,15 +21,15 @@ struct Matrix {
     columns: usize,
 }
 
-impl Stage<'_> {
+impl Tier<'_> {
     pub fn narrow(&self, chunk: &Chunk, arguments: &mut Arguments) -> Stream {
         let (block, columns) = (self.plan.block, chunk.tile.columns());
         let blocks = chunk.len.div_ceil(block);
         let (mut elements, rows) = (chunk.elements, blocks * chunk.tile.rows());
-        let block_info = self.facts_of_one_block(chunk);
+        let block_info = self.info_of_one_block(chunk);
         if blocks > 1 {
             elements.y_step = block as i64 * elements.source_step;
-            self.write_facts_of_blocks(chunk, block_info);
+            self.write_info_of_blocks(chunk, block_info);
         }
         let whole_rows = chunk.len / block * chunk.tile.rows();
 

@@ -42,7 +42,7 @@ impl Task<'_> {
     pub(super) fn emit(&self, emit: &Emit, output: Stream, tile: &Tile, arguments: &mut Arguments) {
         arguments.stream(Role::Output, output);
         arguments.stream(
-            Role::Totals,
+            Role::Uniforms,
             Stream { base: self.run.call.uniforms, pitch: size_of::<u64>() as i64, ..Stream::default() },
         );
         if emit.operands.is_empty() {

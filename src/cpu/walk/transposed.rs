@@ -3,11 +3,11 @@
 use foldsmith_balancer::tuning::TRANSPOSED_TILE;
 use foldsmith_jit::loops::{Arguments, Role};
 
-use super::stage::{Sink, Stage};
+use super::tier::{Sink, Tier};
 use super::tiles::{Origin, Span, Tile, for_each_tile};
 use crate::cpu::kernels::TransposedStore;
 
-impl Stage<'_> {
+impl Tier<'_> {
     pub fn store_transposed(&self, kernels: &TransposedStore, region: &[Span], origin: Origin, sink: Sink) {
         let (mut arguments, staging) = (Arguments::default(), self.task.buffer(self.plan.memory.staging));
         for_each_tile(region, [self.plan.x, self.plan.y], [TRANSPOSED_TILE; 2], origin, &mut |tile| {

@@ -6,7 +6,7 @@ use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
 use foldsmith_jit::reducer::looked_at;
 
-use super::stage::{Chunk, Stage};
+use super::tier::{Chunk, Tier};
 use crate::cpu::KernelId;
 use crate::cpu::kernels::PassKernels;
 
@@ -19,9 +19,9 @@ pub(super) struct Lane {
     pub in_any_order: bool,
 }
 
-impl Stage<'_> {
+impl Tier<'_> {
     pub fn wide(&self, chunk: &Chunk, arguments: &mut Arguments) -> Stream {
-        let (block_info, tile) = (self.facts_of_one_block(chunk), [chunk.tile.rows(), chunk.tile.columns()]);
+        let (block_info, tile) = (self.info_of_one_block(chunk), [chunk.tile.rows(), chunk.tile.columns()]);
         let tiled = |buffer: Stream| buffer.stepping(1, block_info.y_step);
         let states = tiled(self.level(chunk.level));
         arguments.tile(tile[0], tile[1]).stream(Role::Extra, block_info);

@@ -33,7 +33,7 @@ pub(super) struct Kernels {
 pub(super) struct PassKernels {
     /// For each of [`LONGEST`].
     pub folds: [KernelId; LONGEST.len()],
-    /// Also reads the rows' starts in `Extra`, and each one's first index in `Totals`.
+    /// Also reads the rows' starts in `Extra`, and each one's first index in `Uniforms`.
     pub close: KernelId,
     /// For a retry.
     pub scales: Option<Scales>,
@@ -91,7 +91,7 @@ impl Kernels {
                 let (own, rest) = v.split_at(v.len() - 3);
                 ragged.close(number).call(graph, &[own, &[row_len(rest), rest[2]]].concat())
             });
-            let inputs = [folded(number), vec![of_rows(Role::Totals, 1, 1)]].concat();
+            let inputs = [folded(number), vec![of_rows(Role::Uniforms, 1, 1)]].concat();
             let outputs = vec![Operand::scratch(Role::Output, function.results().len())];
             let close = list.add("close", Kernel::Map(Map { function, inputs, outputs, most_lanes }));
             PassKernels { folds, close, scales: Scales::of(pass) }
@@ -101,7 +101,7 @@ impl Kernels {
         let values = |role, words| Operand::exact(role, words, Access::Step(ragged.words as isize));
         let given = vec![ragged.input; ragged.accumulated() + ragged.numbers];
         let finishing = |function, own: Vec<Operand>, most_lanes| {
-            let numbers = Operand::exact(Role::Totals, ragged.numbers, Access::BROADCAST);
+            let numbers = Operand::exact(Role::Uniforms, ragged.numbers, Access::BROADCAST);
             let inputs = [own, vec![values(ACCUMULATED, ragged.accumulated()), numbers]].concat();
             let outputs = (0..ragged.outputs().len()).map(|number| values(output_role(number), ragged.words)).collect();
             Kernel::Map(Map { function, inputs, outputs, most_lanes })

@@ -163,7 +163,7 @@ impl Walk<'_> {
             let context = self.per_point(self.room.contexts[number % 2]);
             arguments.stream(Role::Context, context).tile(rows.count, self.tile.len());
             arguments.stream(Role::Input, elements.stepping(1, 0)).stream(Role::Further(0), indices);
-            arguments.stream(Role::Totals, starts).stream(Role::Extra, self.room.waiting).stream(Role::Output, folds);
+            arguments.stream(Role::Uniforms, starts).stream(Role::Extra, self.room.waiting).stream(Role::Output, folds);
             let points = [1, rows.count * self.tile.len()];
             // SAFETY: closing the pass before has written a context for each point, in this thread's scratch.
             if !pass.scales.as_ref().is_some_and(|scales| unsafe { scales.are_one(context, points) }) {
@@ -174,7 +174,7 @@ impl Walk<'_> {
                 arguments.tile(1, rows.count);
             }
             arguments.stream(Role::Input, folds).stream(Role::Extra, starts);
-            arguments.stream(Role::Totals, stream_of(rows.first_indices).stepping(1, 1));
+            arguments.stream(Role::Uniforms, stream_of(rows.first_indices).stepping(1, 1));
             if number + 1 < passes.len() {
                 self.call(
                     pass.close,
@@ -190,7 +190,7 @@ impl Walk<'_> {
         for output in inputs..self.buffers.len() {
             arguments.stream(output_role(output - inputs), self.buffer(output, row));
         }
-        arguments.stream(ACCUMULATED, self.buffer(inputs, row)).stream(Role::Totals, stream_of(self.numbers))
+        arguments.stream(ACCUMULATED, self.buffer(inputs, row)).stream(Role::Uniforms, stream_of(self.numbers))
     }
 
     /// Merges `count` rows of states in place, neighbour with neighbour. The merged state goes to the block's slot, or

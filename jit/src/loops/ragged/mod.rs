@@ -1,6 +1,6 @@
 //! Loops over short rows of unequal length.
 //!
-//! Each reads `Rows` rows, none longer than a block. `Totals` has the low 16 bits of each one's first entry and of the
+//! Each reads `Rows` rows, none longer than a block. `Uniforms` has the low 16 bits of each one's first entry and of the
 //! end, and `Position` is the entry at which the other streams start.
 
 mod across;
@@ -22,7 +22,7 @@ use crate::vector::{Builder, Condition, Int, IntOp, Reg};
 pub const OVERREAD: usize = 64;
 
 fn open_starts(b: &mut Builder) -> Cursor {
-    Cursor::open(b, Role::Totals, &[Type::U16], Access::BROADCAST)[0]
+    Cursor::open(b, Role::Uniforms, &[Type::U16], Access::BROADCAST)[0]
 }
 
 /// The distance from one start to a later one.

@@ -1,19 +1,19 @@
-//! The kernels of one stage.
+//! The kernels of one tier.
 
 use foldsmith_balancer::tuning::*;
-use foldsmith_balancer::{Access, LANES, PADDING, Stage, SymbolicSize, Walk};
+use foldsmith_balancer::{Access, LANES, PADDING, SymbolicSize, Tier, Walk};
 use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role, Subtree, Transpose};
 use foldsmith_jit::reducer::{Pass, Reducer};
 use foldsmith_jit::scalar::{Bound, Function, Type};
 use foldsmith_jit::vector::Capabilities;
 
 use super::operands::{Delivery, OperandKernels};
-use super::{Emit, PassKernels, StageKernels, in_scratch, scratch_operands};
+use super::{Emit, PassKernels, TierKernels, in_scratch, scratch_operands};
 use crate::cpu::{KernelList, Scales};
 
-/// Chooses what one stage's kernels are specialised on.
-pub(super) struct StageWriter<'a> {
-    pub stage: &'a Stage,
+/// Chooses what one tier's kernels are specialised on.
+pub(super) struct TierWriter<'a> {
+    pub tier: &'a Tier,
     pub reducer: &'a Reducer,
     /// The run's length at the bounds.
     pub longest: usize,
@@ -27,39 +27,39 @@ pub(super) struct StageWriter<'a> {
     pub operands: OperandKernels<'a>,
 }
 
-impl StageWriter<'_> {
+impl TierWriter<'_> {
     fn has_one_block(&self) -> bool {
-        self.longest <= self.stage.block
+        self.longest <= self.tier.block
     }
 
     /// `finishes` tells whether `emit` gives results or states, if there is to be an `emit`.
-    pub fn kernels(&self, list: &mut KernelList, finishes: Option<bool>) -> StageKernels {
-        let (stage, reducer) = (self.stage, self.reducer);
-        let passes = if matches!(stage.walk, Walk::Direct | Walk::Pack) { &[] } else { &reducer.passes[..] };
+    pub fn kernels(&self, list: &mut KernelList, finishes: Option<bool>) -> TierKernels {
+        let (tier, reducer) = (self.tier, self.reducer);
+        let passes = if matches!(tier.walk, Walk::Direct | Walk::Pack) { &[] } else { &reducer.passes[..] };
         let words = reducer.identity.len();
-        StageKernels {
+        TierKernels {
             passes: passes
                 .iter()
                 .enumerate()
                 .map(|(number, pass)| self.pass_kernels(list, pass, number + 1 == passes.len()))
                 .collect(),
             merge: (!self.has_one_block())
-                .then(|| in_scratch(list, "merge", &reducer.merge, &[words, words], stage.memory.vector_lanes)),
-            merge_neighbours: (!self.has_one_block() && stage.walk == Walk::Along)
+                .then(|| in_scratch(list, "merge", &reducer.merge, &[words, words], tier.memory.vector_lanes)),
+            merge_neighbours: (!self.has_one_block() && tier.walk == Walk::Along)
                 .then(|| list.add("merge neighbours", merge_neighbours(reducer))),
             emit: finishes.map(|finishes| match self.map {
-                Some(map) if stage.walk == Walk::Pack => {
-                    self.operands.map(list, map, stage.output, stage.memory.vector_lanes)
+                Some(map) if tier.walk == Walk::Pack => {
+                    self.operands.map(list, map, tier.output, tier.memory.vector_lanes)
                 }
                 _ if finishes => self.operands.finish(list, self.delivery()),
-                _ => self.delivery().store_states(list, stage.output),
+                _ => self.delivery().store_states(list, tier.output),
             }),
             transpose: self.transpose().map(|kernel @ Transpose { side, .. }| {
                 (Emit { kernel: list.add("transpose", loops::Kernel::Transpose(kernel)), operands: Vec::new() }, side)
             }),
             transposed_store: None,
             is_mapped: self.map.is_some(),
-            copy: stage.band.map(|_| {
+            copy: tier.band.map(|_| {
                 let [input, output] =
                     [Role::Input, Role::Output].map(|role| vec![Operand::exact(role, words, Access::CONTIGUOUS)]);
                 let function = Function::identity(&reducer.state_types());
@@ -83,10 +83,10 @@ impl StageWriter<'_> {
         };
         let side =
             1 << (self.capabilities.vector_bytes / ty.size()).min(TRANSPOSED_SIDE).min(columns).min(rows).ilog2();
-        let is_plain_pack = self.stage.walk == Walk::Pack && self.map.is_none();
+        let is_plain_pack = self.tier.walk == Walk::Pack && self.map.is_none();
         let crosses = step == SymbolicSize::constant(1)
-            && self.stage.output == Access::CONTIGUOUS
-            && self.stage.input != Access::BROADCAST;
+            && self.tier.output == Access::CONTIGUOUS
+            && self.tier.input != Access::BROADCAST;
         (is_plain_pack && crosses && side > 2).then_some(Transpose { ty, side, prefetches: self.is_beyond_l2() })
     }
 
@@ -95,41 +95,41 @@ impl StageWriter<'_> {
     }
 
     fn pass_kernels(&self, list: &mut KernelList, pass: &Pass, is_last: bool) -> PassKernels {
-        let (stage, exact) = (self.stage, self.reducer.exact);
-        let is_narrow = stage.walk == Walk::Narrow;
-        let most_lanes = if stage.walk == Walk::Along { PADDING } else { stage.memory.vector_lanes };
-        let rows_join_up = stage.known_len.is_some_and(|len| len.is_multiple_of(stage.block));
+        let (tier, exact) = (self.tier, self.reducer.exact);
+        let is_narrow = tier.walk == Walk::Narrow;
+        let most_lanes = if tier.walk == Walk::Along { PADDING } else { tier.memory.vector_lanes };
+        let rows_join_up = tier.known_len.is_some_and(|len| len.is_multiple_of(tier.block));
         let is_first_look =
             self.reducer.passes.iter().find(|pass| pass.is_full()).is_some_and(|first| std::ptr::eq(first, pass));
-        let streams = match stage.walk {
-            Walk::Along if stage.input == Access::CONTIGUOUS && is_first_look => {
+        let streams = match tier.walk {
+            Walk::Along if tier.input == Access::CONTIGUOUS && is_first_look => {
                 let for_memory = if self.is_beyond_l2() && (self.has_long_rows(pass) || rows_join_up) { 2 } else { 1 };
-                let blocks = if rows_join_up { usize::MAX } else { self.longest / stage.block };
+                let blocks = if rows_join_up { usize::MAX } else { self.longest / tier.block };
                 self.streams_for_latency(pass).min(1 << blocks.max(1).ilog2()).max(for_memory)
             }
             Walk::Wide
                 if !exact
                     && pass.is_full()
                     && pass.position.is_none()
-                    && stage.known_len.is_some()
-                    && stage.input == Access::CONTIGUOUS
+                    && tier.known_len.is_some()
+                    && tier.input == Access::CONTIGUOUS
                     && pass.step.cost() <= 4 =>
             {
                 1 << (LANES * STREAMS / self.longest).clamp(1, LANES_TOGETHER).ilog2()
             }
             _ => 1,
         };
-        let fold = if stage.walk == Walk::Along {
+        let fold = if tier.walk == Walk::Along {
             loops::Kernel::Along(Along {
                 pass: pass.clone(),
-                access: stage.input,
-                block: stage.block,
+                access: tier.input,
+                block: tier.block,
                 exact,
-                known_len: stage.known_len.filter(|&len| len <= KNOWN_ROW),
+                known_len: tier.known_len.filter(|&len| len <= KNOWN_ROW),
                 // Only what changes the code counts: having no partial group, or no group beside whole rounds of them.
                 len_multiple: [512, 128, 32]
                     .into_iter()
-                    .find(|multiple| stage.known_len.is_some_and(|len| len.is_multiple_of(*multiple)))
+                    .find(|multiple| tier.known_len.is_some_and(|len| len.is_multiple_of(*multiple)))
                     .unwrap_or(1),
                 streams,
                 prefetches: self.prefetches_rows(pass, is_first_look),
@@ -137,7 +137,7 @@ impl StageWriter<'_> {
         } else {
             loops::Kernel::Chain(Chain {
                 pass: pass.clone(),
-                access: stage.input,
+                access: tier.input,
                 positions_vary: is_narrow,
                 prefetches: self.may_prefetch(),
                 vectors: self.vectors_side_by_side(pass),
@@ -178,7 +178,7 @@ impl StageWriter<'_> {
         let lanes = self.capabilities.vector_bytes / pass.widest();
         let whole_row = self
             .known_columns
-            .filter(|_| self.stage.walk == Walk::Narrow)
+            .filter(|_| self.tier.walk == Walk::Narrow)
             .map(|columns| (columns * LANES).div_ceil(lanes));
         let is_narrow_element = lanes * pass.element_types()[0].size() < 32;
         match whole_row {
@@ -193,12 +193,12 @@ impl StageWriter<'_> {
     }
 
     pub fn delivery(&self) -> Delivery {
-        let (stage, reducer) = (self.stage, self.reducer);
+        let (tier, reducer) = (self.tier, self.reducer);
         let last = &reducer.passes[reducer.passes.len() - 1];
-        let elements = Operand::exact(Role::Input, last.element_types().len(), stage.input);
+        let elements = Operand::exact(Role::Input, last.element_types().len(), tier.input);
         let states = || Function::identity(&reducer.state_types());
         let words = reducer.identity.len();
-        let (to_state, inputs) = match stage.walk {
+        let (to_state, inputs) = match tier.walk {
             Walk::Pack => {
                 let prefetches_ahead = self.reads_far_rows();
                 (Function::identity(last.element_types()), vec![Operand { prefetches_ahead, ..elements }])
@@ -215,7 +215,7 @@ impl StageWriter<'_> {
             _ if self.has_one_block() => (last.close.clone(), scratch_operands(&self.closing_words(last))),
             _ => (states(), scratch_operands(&[words])),
         };
-        Delivery { to_state, inputs, most_lanes: stage.memory.vector_lanes }
+        Delivery { to_state, inputs, most_lanes: tier.memory.vector_lanes }
     }
 }
 

@@ -11,7 +11,7 @@ use super::along::RowBatch;
 use super::block_info::{Blocks, all_decided};
 use super::tiles::{Origin, POINT, Span, Tile, for_each_region, for_each_tile, row_major};
 use super::{Callee, Task};
-use crate::cpu::kernels::{Emit, StageKernels};
+use crate::cpu::kernels::{Emit, TierKernels};
 use crate::cpu::{KernelId, Scales};
 
 /// Where results go, and the kernel that puts them there.
@@ -21,15 +21,15 @@ pub(super) struct Sink<'a> {
     pub stream: Stream,
 }
 
-/// One stage, in one task.
-pub(super) struct Stage<'a> {
+/// One tier, in one task.
+pub(super) struct Tier<'a> {
     pub task: &'a Task<'a>,
     number: usize,
-    pub plan: &'a balancer::Stage,
-    pub kernels: &'a StageKernels,
+    pub plan: &'a balancer::Tier,
+    pub kernels: &'a TierKernels,
     limits: balancer::Tile,
     /// What the buffer of block info describes, if that is one block for each point of a tile.
-    pub facts_written: Cell<Option<Blocks>>,
+    pub info_written: Cell<Option<Blocks>>,
 }
 
 /// Up to a chunk of the run, for each point of a tile.
@@ -47,20 +47,20 @@ pub(super) struct Chunk<'a> {
 
 impl Task<'_> {
     #[inline]
-    pub(super) fn stage(&self, number: usize) -> Stage<'_> {
+    pub(super) fn tier(&self, number: usize) -> Tier<'_> {
         let run = self.run;
-        Stage {
+        Tier {
             task: self,
             number,
-            plan: &run.phase.stages[number],
-            kernels: &run.kernels.stages[number],
+            plan: &run.phase.tiers[number],
+            kernels: &run.kernels.tiers[number],
             limits: run.schedule.tiles[number],
-            facts_written: Cell::new(None),
+            info_written: Cell::new(None),
         }
     }
 }
 
-impl Stage<'_> {
+impl Tier<'_> {
     /// Reduces `range` of the run, which is a subtree of its order, for every point of `region`.
     pub fn produce(&self, region: &[Span], origin: Origin, range: Range<usize>, sink: Sink) {
         if let Some(kernels) = &self.kernels.transposed_store {
@@ -96,7 +96,7 @@ impl Stage<'_> {
         });
     }
 
-    /// Leaves the states of `range` at `level` of the stack, and returns how they lie there. A stage that is all in its
+    /// Leaves the states of `range` at `level` of the stack, and returns how they lie there. A tier that is all in its
     /// sink's kernel returns the elements.
     fn reduce(&self, tile: &Tile, range: Range<usize>, level: usize, arguments: &mut Arguments) -> Stream {
         if range.len() > self.limits.chunk {
@@ -125,7 +125,7 @@ impl Stage<'_> {
             Walk::Narrow => self.narrow(&chunk, arguments),
             Walk::Direct => {
                 if self.plan.is_positional() {
-                    arguments.stream(Role::Extra, self.facts_of_one_block(&chunk));
+                    arguments.stream(Role::Extra, self.info_of_one_block(&chunk));
                 }
                 arguments.field(Field::Ahead, self.kernels.ahead as i64);
                 chunk.elements
@@ -182,7 +182,7 @@ impl Stage<'_> {
         Some(Stream { source_step: 1, ..tile.in_input(self.task.run.input).skip(offset) })
     }
 
-    /// Has the stage before write the elements of `range` for every point of the tile.
+    /// Has the tier before write the elements of `range` for every point of the tile.
     fn feed(&self, tile: &Tile, range: Range<usize>) -> Stream {
         let len = range.len() as isize;
         let (step, x_step) = if self.plan.walk == Walk::Along { (1, len) } else { (tile.x.len, 1) };
@@ -202,10 +202,10 @@ impl Stage<'_> {
         Stream { source_step: step as i64, ..buffer.stepping(x_step as i64, y_step as i64) }
     }
 
-    /// The stage before, and the sink that has it write to `buffer`.
-    pub fn feeder(&self, buffer: Stream) -> (Stage<'_>, Sink<'_>) {
-        let inner = self.task.stage(self.number - 1);
-        let emit = inner.kernels.emit.as_ref().expect("an inner stage has an emit");
+    /// The tier before, and the sink that has it write to `buffer`.
+    pub fn feeder(&self, buffer: Stream) -> (Tier<'_>, Sink<'_>) {
+        let inner = self.task.tier(self.number - 1);
+        let emit = inner.kernels.emit.as_ref().expect("an inner tier has an emit");
         (inner, Sink { emit, stream: buffer })
     }
 

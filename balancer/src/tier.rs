@@ -1,10 +1,8 @@
-//! A stage of a CPU plan reduces one run, for a tile of results at a time. Its states are the next stage's elements.
-//!
-//! This is not the stage of a program: each stage of a program has a whole plan, with one or more of these.
+//! A tier of a CPU plan reduces one run, for a tile of results at a time. Its states are the next tier's elements.
 
 use std::ops::Range;
 
-use crate::memory::{PADDING, StageMemory};
+use crate::memory::{PADDING, TierMemory};
 use crate::tuning::*;
 use crate::walk::{Candidate, Choice};
 use crate::{BLOCK, Band, Dim, LANES, SymbolicSize, Traits, Walk};
@@ -33,7 +31,7 @@ impl Access {
 
 /// The loops over one run. Fields that name a dimension are positions in [`Phase::dims`](crate::Phase::dims).
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stage {
+pub struct Tier {
     /// How the vectors lie over the run.
     pub walk: Walk,
     /// The run's dimensions. Empty for `Pack`.
@@ -43,7 +41,7 @@ pub struct Stage {
     pub x: Option<usize>,
     /// The tile's second dimension outside the run, which lets one kernel call cover several rows of `x`.
     pub y: Option<usize>,
-    /// Whether the elements come from the stage before, through a buffer in scratch that is called the *feed*.
+    /// Whether the elements come from the tier before, through a buffer in scratch that is called the *feed*.
     pub fed: bool,
     /// Whether the elements are states.
     pub over_states: bool,
@@ -57,37 +55,37 @@ pub struct Stage {
     pub block: usize,
     /// Set if the run is packed in bands, and not a chunk at a time.
     pub band: Option<Band>,
-    /// The stage's part of each thread's scratch.
-    pub memory: StageMemory,
+    /// The tier's part of each thread's scratch.
+    pub memory: TierMemory,
     pub(crate) traits: Traits,
     pub(crate) candidates: Vec<Candidate>,
 }
 
-/// The size of the part of a problem that a stage reduces at once.
+/// The size of the part of a problem that a tier reduces at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tile {
-    /// The number of points along [`Stage::x`].
+    /// The number of points along [`Tier::x`].
     pub x: usize,
-    /// The number of points along [`Stage::y`].
+    /// The number of points along [`Tier::y`].
     pub y: usize,
     /// The number of elements of the run. It is a block times a power of two, so that a chunk is a subtree of the
     /// order.
     pub chunk: usize,
 }
 
-/// The sizes of a stage's buffers in scratch, which limit the size of its tiles.
+/// The sizes of a tier's buffers in scratch, which limit the size of its tiles.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ScratchCapacity {
     /// Tuples in each working buffer.
     pub working: usize,
     /// Tuples in each buffer that a narrow walk keeps all lanes in.
     pub lanes: usize,
-    /// Elements in the buffer that feeds the stage.
+    /// Elements in the buffer that feeds the tier.
     pub feed: usize,
 }
 
-impl Stage {
-    /// Picks the loops over the run of `choice`. `consumer` is the stage that this one feeds.
+impl Tier {
+    /// Picks the loops over the run of `choice`. `consumer` is the tier that this one feeds.
     pub(crate) fn choose(choice: &Choice, over_states: bool, fed: bool, consumer: Option<&Self>) -> Self {
         let (symbolic_dims, run) = (choice.symbolic_dims, choice.run.clone());
         let candidates = if run.is_empty() {
@@ -114,7 +112,7 @@ impl Stage {
             known_len: choice.known_len(),
             block: Self::block_for(walk, choice.traits),
             band: None,
-            memory: StageMemory::default(),
+            memory: TierMemory::default(),
             traits: choice.traits,
             candidates,
             run,
@@ -147,12 +145,12 @@ impl Stage {
         (columns * LANES).next_multiple_of(PADDING) + PADDING
     }
 
-    /// The dimension whose neighbours lie side by side in the buffer that feeds this stage.
+    /// The dimension whose neighbours lie side by side in the buffer that feeds this tier.
     pub(crate) fn contiguous_in_feed(&self) -> Option<usize> {
         if self.walk == Walk::Along { Some(self.run.end - 1) } else { self.x }
     }
 
-    /// Whether the stage needs its elements' indices.
+    /// Whether the tier needs its elements' indices.
     pub fn is_positional(&self) -> bool {
         self.traits.positional
     }
