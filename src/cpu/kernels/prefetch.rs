@@ -93,16 +93,16 @@ mod tests {
     use crate::cpu::CpuPlan;
     use crate::dtype::DType;
     use crate::op::Op;
-    use crate::program::{Extent, Order, Program, Space, Tier};
+    use crate::program::{Extent, Order, Program, Space, Stage};
 
     /// The cache that the kernels of a sum over `axis` prefetch into, if they prefetch.
     fn cache(prefetching: Prefetching, shape: [usize; 2], axis: isize) -> Option<Cache> {
         let space = Space::new(&shape, Some(&[axis]), &[]).unwrap();
         let input = space.input(0, DType::F32, &shape, None).unwrap().1;
         let output = space.output(1, DType::F32, (Extent::PerRow { keepdims: false }, None), None).unwrap().1;
-        let tiers = vec![Tier::plain(Op::Sum.reducer(DType::F32, DType::F32), 0..1, 1..2)];
+        let stages = vec![Stage::plain(Op::Sum.reducer(DType::F32, DType::F32), 0..1, 1..2)];
         let program =
-            Program { space, operands: vec![input, output], tiers, uniforms: Vec::new(), order: Order::Logical };
+            Program { space, operands: vec![input, output], stages, uniforms: Vec::new(), order: Order::Logical };
         let capabilities = Capabilities { prefetching, ..Isa::Avx512.capabilities() };
         let (_, list) = CpuPlan::new(&program, 1, capabilities);
         let mut instructions = list.kernels.iter().flat_map(|kernel| kernel.build(capabilities).insts);
