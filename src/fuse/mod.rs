@@ -1,7 +1,7 @@
 //! Fused reductions: the [`Fuse`] builder, and the lowering of its expressions to a program.
 //!
-//! A user builds untyped [`Expr`] graphs (`expr`, `operators`, `layers`, `reducer`) and lists them as the outputs of a
-//! [`Fuse`] (`describe`). Compiling starts in `program`, which checks shapes and makes the operands. It calls `lower`,
+//! A user builds untyped [`Expr`] graphs (`expr`, `operators`, `reducer`, and the layers) and lists them as the outputs of
+//! a [`Fuse`] (`describe`). Compiling starts in `program`, which checks shapes and makes the operands. It calls `lower`,
 //! which gives each expression a type and translates it to the scalar language of the JIT, and then `stages`, which
 //! decides in which stage each value is computed. `kernel` and `call` wrap the compiled program.
 //!
@@ -15,6 +15,7 @@ mod infer;
 mod kernel;
 mod layers;
 mod lower;
+mod norm;
 mod operators;
 mod program;
 mod ragged;
@@ -25,8 +26,9 @@ pub use call::FusedCall;
 pub use describe::Fuse;
 pub use expr::Expr;
 pub use kernel::FusedKernel;
-pub use layers::{Norm, Softmax};
+pub use layers::Softmax;
 pub(crate) use lower::{Interval, OverflowChecks};
+pub use norm::Norm;
 pub(crate) use ragged::ragged;
 pub use reducer::Reducer;
 
