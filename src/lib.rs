@@ -74,7 +74,9 @@ pub use device::{Argument, Export, ExportCall, ExportedLaunch, GpuCall};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind};
 pub use explanation::Explanation;
-pub use fuse::{Expr, Fuse, FusedCall, FusedKernel, Norm, Reducer, Softmax};
+pub use fuse::{
+    CrossEntropy, Expr, Fuse, FusedCall, FusedKernel, Norm, NormGradient, Reducer, ReductionGradient, Softmax,
+};
 pub use half::{bf16, f16};
 pub use op::Op;
 pub use partials::{Accumulate, Accumulator, GroupReduce, GroupReducer, GroupRun, Reduce2d, Reducer2d, Tiling};

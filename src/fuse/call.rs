@@ -81,7 +81,7 @@ impl<'a> FusedCall<'a> {
 
     /// At least [`FusedKernel::scratch_bytes`] of working memory, as for [`Call::scratch`](crate::Call::scratch). With
     /// it, a call on a CPU never compiles, waits for a lock or allocates, unless its expressions take more than 256
-    /// operations on scalars alone.
+    /// operations on scalars alone, or have positions or targets to check.
     #[inline(always)]
     pub fn scratch(mut self, scratch: &'a mut [u8]) -> Self {
         self.options.scratch = Some(scratch);
@@ -100,9 +100,15 @@ impl<'a> FusedCall<'a> {
     /// # Errors
     /// If a buffer or a scalar is missing or of the wrong type; if an integer scalar, or a number computed from one,
     /// does not fit the type that it meets; if a buffer is too short, or an output overlaps anything but an input that
-    /// it is exactly; if the shape does not fit; or if there is no memory for scratch. Nothing has then been written.
+    /// it is exactly; if the shape does not fit; if a position for [`Expr::at`](crate::Expr::at) or a target is out
+    /// of range; or if there is no memory for scratch. Nothing has then been written.
     #[inline(always)]
     pub fn run(mut self) -> Result<(), Error> {
+        if let Some(check) = &self.kernel.1 {
+            let inputs = &self.buffers[..self.given[0].min(self.buffers.len())];
+            // SAFETY: the inputs are borrowed for `'a`.
+            unsafe { check.run(inputs, &self.scalars, &self.options) }?;
+        }
         // SAFETY: the buffers are borrowed for `'a`, the outputs exclusively.
         unsafe { self.kernel.0.run(self.given, &mut self.buffers, &self.scalars, &mut self.options) }
     }

@@ -46,6 +46,8 @@ pub(super) enum Kind {
     Cast(DType),
     /// Casts the first operand to the type of the second.
     CastLike,
+    /// The first operand. The second says whether each row's position is in range, which `position.rs` checks.
+    InRange,
     /// The parameter at this position of a user's reducer's step or join.
     Slot(usize),
     /// Reduces an element that consists of the node's operands. It may have several results, so the node has no value
@@ -110,6 +112,10 @@ pub(super) enum Function {
     Xor,
     Not,
     Select,
+    /// The exponent that is stored in a float, as a float.
+    Exponent,
+    /// A float times two to the power of a whole number.
+    TimesPowerOfTwo,
 }
 
 macro_rules! functions {

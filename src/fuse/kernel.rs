@@ -3,17 +3,20 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::position::RangeCheck;
 use super::{Fuse, FusedCall};
 use crate::executable::{Executable, Lowered};
 use crate::{DType, Error, Target};
 
 /// A [`Fuse`] that is ready to run, from any number of threads at once. Cloning one is cheap.
 #[derive(Clone)]
-pub struct FusedKernel(pub(crate) Arc<Executable>);
+pub struct FusedKernel(pub(crate) Arc<Executable>, pub(super) Option<Arc<RangeCheck>>);
 
 impl FusedKernel {
     pub(super) fn new(fuse: &Fuse) -> Result<Self, Error> {
-        Ok(Self(Arc::new(Lowered::compile(|| fuse.lower())?)))
+        let executable = Lowered::compile(|| fuse.lower())?;
+        let check = RangeCheck::of(fuse, executable.target)?;
+        Ok(Self(Arc::new(executable), check.map(Arc::new)))
     }
 
     /// Starts a call on host memory.

@@ -9,28 +9,35 @@
 //! value for each point, and a *map* is the expression that a reduction is applied to.
 
 mod call;
+mod cross_entropy;
 mod describe;
 mod expr;
 mod infer;
 mod kernel;
+mod layer_gradients;
 mod layers;
 mod lower;
 mod norm;
 mod operators;
+mod position;
 mod program;
 mod ragged;
 mod reducer;
+mod reduction_gradient;
 mod stages;
 
 pub use call::FusedCall;
+pub use cross_entropy::CrossEntropy;
 pub use describe::Fuse;
 pub use expr::Expr;
 pub use kernel::FusedKernel;
+pub use layer_gradients::NormGradient;
 pub use layers::Softmax;
 pub(crate) use lower::{Interval, OverflowChecks};
 pub use norm::Norm;
 pub(crate) use ragged::ragged;
 pub use reducer::Reducer;
+pub use reduction_gradient::ReductionGradient;
 
 /// The limits on expressions, in addition to those on any program. `docs/fusion.md` lists them.
 mod limits {

@@ -1,10 +1,13 @@
-//! RMS and layer normalisation, built as ordinary expressions.
+//! RMS, layer, group and batch normalisation, built as ordinary expressions.
 
 use super::Expr;
 use super::expr::Reduction;
 use crate::Op;
 
 /// Builds the expressions for RMS or layer normalisation over the reduced axes.
+///
+/// A group norm is a layer norm over the last axes of the shape `[batch, groups, channels / groups, ...]`. A batch norm
+/// in training is one over all axes but the channels'. [`NormGradient`](crate::NormGradient) has the backward pass.
 ///
 /// To fuse a residual connection, pass `x + residual` as the value to normalise, and write that sum as another output.
 ///
@@ -24,6 +27,8 @@ use crate::Op;
 pub struct Norm {
     normalised: Expr,
     mean: Expr,
+    /// For RMS normalisation, the mean square.
+    variance: Expr,
     rstd: Expr,
     weight: Option<Expr>,
     bias: Option<Expr>,
@@ -62,21 +67,37 @@ impl Norm {
     pub fn rms(x: impl Into<Expr>, epsilon: impl Into<Expr>) -> Self {
         let x = x.into();
         let [squares, scale, unit] = x.results_of(Reduction::ScaledSquares);
-        let Factors { rstd, first, second } = Factors::new(squares / Expr::count(), &scale, unit, epsilon.into());
+        let scaled_mean_square = squares / Expr::count();
+        let variance = &scaled_mean_square * &unit * &unit;
+        let Factors { rstd, first, second } = Factors::new(scaled_mean_square, &scale, unit, epsilon.into());
         let normalised = &x * first * second;
-        Self { normalised, mean: x.reduce(Op::Mean), rstd, weight: None, bias: None }
+        Self { normalised, mean: x.reduce(Op::Mean), variance, rstd, weight: None, bias: None }
     }
 
     /// Creates a layer normalisation: `(x - mean(x)) / sqrt(var(x) + epsilon)`. No intermediate value overflows or
     /// underflows unless the result does.
     pub fn layer(x: impl Into<Expr>, epsilon: impl Into<Expr>) -> Self {
         let x = x.into();
-        let [mean, scaled_mean, variance, scale, unit] = x.results_of(Reduction::ScaledMoments);
-        let Factors { rstd, first, second } = Factors::new(variance, &scale, unit, epsilon.into());
+        let [mean, scaled_mean, scaled_variance, scale, unit] = x.results_of(Reduction::ScaledMoments);
+        let variance = &scaled_variance * &unit * &unit;
+        let Factors { rstd, first, second } = Factors::new(scaled_variance, &scale, unit, epsilon.into());
         // A row that was scaled up may have a subnormal mean, which has lost digits that the scaled mean still has.
         let centre = scale.gt(1.0).select(scaled_mean, &mean * &first);
         let normalised = x.fma(first, -centre) * second;
-        Self { normalised, mean, rstd, weight: None, bias: None }
+        Self { normalised, mean, variance, rstd, weight: None, bias: None }
+    }
+
+    /// Creates a normalisation by given statistics, as a batch norm does in evaluation: `(x - mean) / sqrt(variance +
+    /// epsilon)`.
+    pub fn with_statistics(
+        x: impl Into<Expr>,
+        mean: impl Into<Expr>,
+        variance: impl Into<Expr>,
+        epsilon: impl Into<Expr>,
+    ) -> Self {
+        let (mean, variance) = (mean.into(), variance.into());
+        let rstd = (&variance + epsilon.into()).rsqrt();
+        Self { normalised: (x.into() - &mean) * &rstd, mean, variance, rstd, weight: None, bias: None }
     }
 
     /// Multiplies the normalised values by `weight`.
@@ -110,5 +131,14 @@ impl Norm {
     /// sqrt(var(x) + epsilon)`, with `mean(x * x)` in place of the variance for RMS normalisation.
     pub fn rstd(&self) -> Expr {
         self.rstd.clone()
+    }
+
+    /// A batch norm's next running mean and variance, as expressions for [`Fuse::result`](crate::Fuse::result). Each
+    /// moves from its `earlier` value towards this batch's by the share `momentum`. The batch's variance is the unbiased
+    /// one.
+    pub fn running_statistics(&self, earlier: [Expr; 2], momentum: impl Into<Expr>) -> [Expr; 2] {
+        let ([mean, variance], momentum) = (earlier, momentum.into());
+        let unbiased = &self.variance * (Expr::count() / (Expr::count() - 1));
+        [(mean, &self.mean), (variance, &unbiased)].map(|(old, new)| old * (1.0 - &momentum) + new * &momentum)
     }
 }

@@ -2,6 +2,7 @@
 
 use foldsmith_jit::scalar::{Expr, Type, elementary, math};
 
+use super::exponents;
 use super::overflow::OverflowChecks;
 use super::types::{Typed, common};
 use crate::error::ensure;
@@ -66,6 +67,9 @@ fn in_common_type<'g>(
     if matches!(function, And | Or | Xor | Not) {
         ensure!(!dtype.is_float(), Type, "&, |, ^ and negation of bits take integers or bools, not {dtype}");
     }
+    if matches!(function, Exponent | TimesPowerOfTwo) {
+        ensure!(dtype.is_float(), Type, "a gradient is that of floats, not of {dtype}");
+    }
     if let [condition] = condition {
         ensure!(condition.dtype == DType::Bool, Type, "the condition of a select is a bool, not {}", condition.dtype);
     }
@@ -108,6 +112,8 @@ fn in_common_type<'g>(
         Or => a | b,
         Xor => a ^ b,
         Not => !a,
+        Exponent => exponents::exponent(a),
+        TimesPowerOfTwo => exponents::times_power_of_two(a, b),
         Select if is_bool => (condition[0].mask() & a) | (!condition[0].mask() & b),
         Select => condition[0].mask().select(a, b),
     };

@@ -3,6 +3,7 @@
 //! Reductions are grouped by how deeply they are nested, and each group becomes one stage. The outputs are lowered
 //! last, when the types of all the reductions' results are known.
 
+mod exponents;
 mod functions;
 mod identity;
 mod interval;
@@ -198,6 +199,7 @@ impl<'g> Lowering<'_, 'g> {
             }
             (&Kind::Apply(function), _) => functions::apply(function, operands, &mut overflow_checks.borrow_mut())?,
             (&Kind::Cast(dtype), _) => operands[0].cast(dtype),
+            (Kind::InRange, _) => operands[0],
             (Kind::CastLike, _) => operands[0].cast(operands[1].dtype),
             (&Kind::Slot(slot), ExprPosition::Reducer(dtypes)) if slot < dtypes.len() => {
                 from(Source::StateWord(slot), dtypes[slot])
