@@ -25,6 +25,9 @@
 // No order of the elements changes a bit, as for counts and extremes. That allows faster loops.
 #define FOLDSMITH_FOLD_EXACT 1
 
+// The norm's `mean` and `rstd` did not depend on `x`, as in `foldsmith_expr_norm_with_statistics`.
+#define FOLDSMITH_NORM_GIVEN_STATISTICS 1
+
 // The logarithms of the probabilities.
 #define FOLDSMITH_SOFTMAX_LOG 1
 
@@ -189,14 +192,45 @@ typedef uint32_t foldsmith_expr;
 // Sets each word of `next` to an expression over `state` and `other`, which is a later state or an element.
 typedef void (*foldsmith_combine)(void *context, const struct foldsmith_graph *graph, const foldsmith_expr *state, const foldsmith_expr *other, foldsmith_expr *next);
 
+// A built-in reducer: a `FOLDSMITH_OP_*`.
+typedef int32_t foldsmith_op;
+
 // A `FOLDSMITH_NORM_*`.
 typedef int32_t foldsmith_norm;
 
+// The operands of a cross-entropy whose classes lie along the reduced axes. All but the first two may be
+// `FOLDSMITH_NONE`.
+typedef struct foldsmith_loss {
+    // The scores of the classes, before any softmax.
+    foldsmith_expr logits;
+    // An integer for each row. One that is neither a class nor ignored is an error, as for `foldsmith_expr_at`.
+    foldsmith_expr target;
+    // Rows with this target have a loss, a weight and a gradient of 0.
+    foldsmith_expr ignore_index;
+    // A factor for each class's term of the loss.
+    foldsmith_expr class_weights;
+    // The weight of each row's target, if it is at hand. Only label smoothing then reads `class_weights`.
+    foldsmith_expr target_weight;
+    // The share, from 0 to 1, that is taken from the target and spread over all classes.
+    foldsmith_expr label_smoothing;
+} foldsmith_loss;
+
+// What a cross-entropy gives for each row besides its loss.
+typedef struct foldsmith_loss_parts {
+    // The logarithm of the target's probability, with the bits that `FOLDSMITH_SOFTMAX_LOG` gives there.
+    foldsmith_expr log_probability;
+    // The row's weight. The mean loss is the sum of the losses over the sum of these.
+    foldsmith_expr weight;
+    // Whether the target is a class or is ignored. As a result, it lets a CUDA kernel report bad targets.
+    foldsmith_expr is_target_valid;
+    // The first of the two values that the gradient needs.
+    foldsmith_expr maximum;
+    // The second of those.
+    foldsmith_expr factor;
+} foldsmith_loss_parts;
+
 // A function of the operands `a`, `b` and `c`: a `FOLDSMITH_FN_*`.
 typedef int32_t foldsmith_function;
-
-// A built-in reducer: a `FOLDSMITH_OP_*`.
-typedef int32_t foldsmith_op;
 
 // The number of groups.
 #define FOLDSMITH_BALANCE_GROUPS 1
@@ -393,7 +427,7 @@ typedef int32_t foldsmith_op;
 // `x / sqrt(mean(x * x) + epsilon)`
 #define FOLDSMITH_NORM_RMS 1
 
-// `(x - mean(x)) / sqrt(var(x) + epsilon)`
+// `(x - mean(x)) / sqrt(var(x) + epsilon)`. The reduced axes decide whether it is a layer, group or batch norm.
 #define FOLDSMITH_NORM_LAYER 2
 
 // The sum.
@@ -683,6 +717,37 @@ foldsmith_status foldsmith_graph_fold(const struct foldsmith_graph *graph,
                                       uint32_t flags,
                                       foldsmith_expr *state);
 
+// The gradient with respect to `x` of its reduction, to be written. `upstream` is that with respect to each row's
+// result. `result` is what the forward pass stored, or `FOLDSMITH_NONE` to compute it again. `correction` is that of a
+// variance or a standard deviation. For argmin and argmax, it is the gradient of the value that they find.
+foldsmith_expr foldsmith_expr_reduce_gradient(const struct foldsmith_graph *graph,
+                                              foldsmith_op op,
+                                              foldsmith_expr x,
+                                              foldsmith_expr upstream,
+                                              foldsmith_expr result,
+                                              double correction);
+
+// The gradient with respect to the logits of a softmax, to be written, given its `output` and `upstream`, the gradient
+// with respect to that. `flags` is `FOLDSMITH_SOFTMAX_LOG` if the output holds logarithms, and otherwise 0.
+foldsmith_expr foldsmith_expr_softmax_gradient(const struct foldsmith_graph *graph,
+                                               foldsmith_expr output,
+                                               foldsmith_expr upstream,
+                                               uint32_t flags);
+
+// The gradient with respect to `x` of a norm, to be written. `upstream` is that with respect to the norm's output.
+// `mean` is `FOLDSMITH_NONE` for an RMS norm, and `weight` may be. `flags` is 0 or `FOLDSMITH_NORM_GIVEN_STATISTICS`.
+//
+// Unless `weight_terms` is NULL, it gets what each element adds to the weight's gradient. Sum those over the axes along
+// which the weight repeats, and likewise `upstream` for the bias's gradient.
+foldsmith_expr foldsmith_expr_norm_gradient(const struct foldsmith_graph *graph,
+                                            foldsmith_expr x,
+                                            foldsmith_expr upstream,
+                                            foldsmith_expr mean,
+                                            foldsmith_expr rstd,
+                                            foldsmith_expr weight,
+                                            uint32_t flags,
+                                            foldsmith_expr *weight_terms);
+
 // Softmax over the reduced axes, to be written. It leaves out the elements where the bool `keeps` is false, unless
 // that is `FOLDSMITH_NONE`. `flags` is 0, or some `FOLDSMITH_SOFTMAX_*` joined with `|`.
 foldsmith_expr foldsmith_expr_softmax(const struct foldsmith_graph *graph,
@@ -700,6 +765,39 @@ foldsmith_expr foldsmith_expr_norm(const struct foldsmith_graph *graph,
                                    foldsmith_expr bias,
                                    foldsmith_expr *mean,
                                    foldsmith_expr *rstd);
+
+// `(x - mean) / sqrt(variance + epsilon) * weight + bias`, to be written: a batch norm in evaluation. `weight` and
+// `bias` may be `FOLDSMITH_NONE`. Unless `rstd` is NULL, it gets the factor that normalises each row.
+foldsmith_expr foldsmith_expr_norm_with_statistics(const struct foldsmith_graph *graph,
+                                                   foldsmith_expr x,
+                                                   foldsmith_expr mean,
+                                                   foldsmith_expr variance,
+                                                   foldsmith_expr epsilon,
+                                                   foldsmith_expr weight,
+                                                   foldsmith_expr bias,
+                                                   foldsmith_expr *rstd);
+
+// A batch norm's next running variance, from the earlier `mean` and `variance` and the batch `x`. Unless `next_mean` is
+// NULL, it gets the next running mean. Beside a `FOLDSMITH_NORM_LAYER` of the same `x`, they add no reduction.
+foldsmith_expr foldsmith_expr_running_variance(const struct foldsmith_graph *graph,
+                                               foldsmith_expr x,
+                                               foldsmith_expr mean,
+                                               foldsmith_expr variance,
+                                               foldsmith_expr momentum,
+                                               foldsmith_expr *next_mean);
+
+// Each row's cross-entropy loss, from one read of the logits. Unless `parts` is NULL, it is filled in.
+foldsmith_expr foldsmith_expr_cross_entropy(const struct foldsmith_graph *graph,
+                                            const struct foldsmith_loss *loss,
+                                            struct foldsmith_loss_parts *parts);
+
+// The gradient with respect to the logits, to be written. `upstream` is that with respect to each row's loss. `maximum`
+// and `factor` are the parts of that name, or inputs that hold what the forward pass stored for them.
+foldsmith_expr foldsmith_expr_cross_entropy_gradient(const struct foldsmith_graph *graph,
+                                                     const struct foldsmith_loss *loss,
+                                                     foldsmith_expr upstream,
+                                                     foldsmith_expr maximum,
+                                                     foldsmith_expr factor);
 
 // Adds a call's next input, and returns its element. Inputs broadcast as in NumPy.
 foldsmith_expr foldsmith_expr_input(const struct foldsmith_graph *graph, const struct foldsmith_tensor *layout);
@@ -737,6 +835,10 @@ foldsmith_expr foldsmith_expr_reduce(const struct foldsmith_graph *graph,
                                      foldsmith_op op,
                                      foldsmith_expr x,
                                      foldsmith_dtype dtype);
+
+// The value of `x` at `position`, an integer for each row. If one is out of range, a call on host memory fails with
+// `FOLDSMITH_ERROR_ARGUMENT` and writes nothing. A call on CUDA memory gives that row NaN, cast to the type of `x`.
+foldsmith_expr foldsmith_expr_at(const struct foldsmith_graph *graph, foldsmith_expr x, foldsmith_expr position);
 
 // The variance of `x`, with `correction` taken off the count. Unless `mean` is NULL, it gets the mean.
 foldsmith_expr foldsmith_expr_var(const struct foldsmith_graph *graph,

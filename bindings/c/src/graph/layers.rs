@@ -4,7 +4,7 @@ use foldsmith::{Expr, Norm, Softmax};
 
 use super::{ExprId, Graph, build};
 use crate::arguments::numbered;
-use crate::status::ensure;
+use crate::status::{Result, ensure};
 
 /// The logarithms of the probabilities.
 pub const FOLDSMITH_SOFTMAX_LOG: u32 = 1;
@@ -16,7 +16,7 @@ pub type NormKind = i32;
 
 /// `x / sqrt(mean(x * x) + epsilon)`
 pub const FOLDSMITH_NORM_RMS: NormKind = 1;
-/// `(x - mean(x)) / sqrt(var(x) + epsilon)`
+/// `(x - mean(x)) / sqrt(var(x) + epsilon)`. The reduced axes decide whether it is a layer, group or batch norm.
 pub const FOLDSMITH_NORM_LAYER: NormKind = 2;
 
 type Normalise = fn(Expr, Expr) -> Norm;
@@ -50,10 +50,51 @@ pub extern "C" fn foldsmith_expr_norm(
     build(graph, |graph| {
         let kinds: [(NormKind, Normalise); 2] = [(FOLDSMITH_NORM_RMS, Norm::rms), (FOLDSMITH_NORM_LAYER, Norm::layer)];
         let norm = numbered(&kinds, kind.into(), "norm")?(graph.get(x)?, graph.get(epsilon)?);
-        let norm = graph.optional(weight)?.into_iter().fold(norm, Norm::weight);
-        let norm = graph.optional(bias)?.into_iter().fold(norm, Norm::bias);
         graph.hand_out(mean, norm.mean())?;
         graph.hand_out(rstd, norm.rstd())?;
-        Ok(norm.output())
+        affine_output(graph, norm, weight, bias)
     })
+}
+
+/// `(x - mean) / sqrt(variance + epsilon) * weight + bias`, to be written: a batch norm in evaluation. `weight` and
+/// `bias` may be `FOLDSMITH_NONE`. Unless `rstd` is NULL, it gets the factor that normalises each row.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_norm_with_statistics(
+    graph: Option<&Graph>,
+    x: ExprId,
+    mean: ExprId,
+    variance: ExprId,
+    epsilon: ExprId,
+    weight: ExprId,
+    bias: ExprId,
+    rstd: Option<&mut ExprId>,
+) -> ExprId {
+    build(graph, |graph| {
+        let norm = Norm::with_statistics(graph.get(x)?, graph.get(mean)?, graph.get(variance)?, graph.get(epsilon)?);
+        graph.hand_out(rstd, norm.rstd())?;
+        affine_output(graph, norm, weight, bias)
+    })
+}
+
+/// A batch norm's next running variance, from the earlier `mean` and `variance` and the batch `x`. Unless `next_mean` is
+/// NULL, it gets the next running mean. Beside a `FOLDSMITH_NORM_LAYER` of the same `x`, they add no reduction.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_running_variance(
+    graph: Option<&Graph>,
+    x: ExprId,
+    mean: ExprId,
+    variance: ExprId,
+    momentum: ExprId,
+    next_mean: Option<&mut ExprId>,
+) -> ExprId {
+    build(graph, |graph| {
+        let earlier = [graph.get(mean)?, graph.get(variance)?];
+        let [mean, variance] = Norm::layer(graph.get(x)?, 0.0).running_statistics(earlier, graph.get(momentum)?);
+        graph.hand_out(next_mean, mean).map(|()| variance)
+    })
+}
+
+fn affine_output(graph: &Graph, norm: Norm, weight: ExprId, bias: ExprId) -> Result<Expr> {
+    let norm = graph.optional(weight)?.into_iter().fold(norm, Norm::weight);
+    Ok(graph.optional(bias)?.into_iter().fold(norm, Norm::bias).output())
 }

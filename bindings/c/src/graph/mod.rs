@@ -3,7 +3,9 @@
 mod compile;
 mod fold;
 mod function;
+mod gradients;
 mod layers;
+mod losses;
 mod nodes;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,7 +14,9 @@ pub use compile::*;
 pub use fold::*;
 use foldsmith::Expr;
 pub use function::*;
+pub use gradients::*;
 pub use layers::*;
+pub use losses::*;
 pub use nodes::*;
 
 use crate::arguments::{create, destroy, required};

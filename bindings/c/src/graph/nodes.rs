@@ -99,6 +99,13 @@ pub extern "C" fn foldsmith_expr_reduce(graph: Option<&Graph>, op: OpCode, x: Ex
     })
 }
 
+/// The value of `x` at `position`, an integer for each row. If one is out of range, a call on host memory fails with
+/// `FOLDSMITH_ERROR_ARGUMENT` and writes nothing. A call on CUDA memory gives that row NaN, cast to the type of `x`.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_at(graph: Option<&Graph>, x: ExprId, position: ExprId) -> ExprId {
+    build(graph, |graph| Ok(graph.get(x)?.at(graph.get(position)?)))
+}
+
 /// The variance of `x`, with `correction` taken off the count. Unless `mean` is NULL, it gets the mean.
 #[unsafe(no_mangle)]
 pub extern "C" fn foldsmith_expr_var(
