@@ -17,6 +17,7 @@ from foldsmith._native import (
     shard,
     softmax,
     targets,
+    token_logprobs,
 )
 from foldsmith._reducer import Reducer
 from foldsmith._segment_reduce import segment_reduce
@@ -46,4 +47,5 @@ __all__ = [
     "shard",
     "softmax",
     "targets",
+    "token_logprobs",
 ]

@@ -8,6 +8,7 @@ __all__ = [
     "Compiled",
     "DeviceRows",
     "DlpackArray",
+    "Formula",
     "Node",
     "ShardState",
     "__version__",
@@ -26,6 +27,7 @@ __all__ = [
     "shard",
     "softmax",
     "targets",
+    "token_logprobs",
 ]
 
 # Among them are the CUDA arrays of PyTorch and CuPy.
@@ -157,6 +159,23 @@ def layer_norm(
     threads: int | None = None,
     target: str | None = None,
 ) -> Any: ...
+def token_logprobs(
+    logits: _Array,
+    tokens: _Array,
+    *,
+    dtype: object = None,
+    wait: bool = True,
+    out: _Out = None,
+    threads: int | None = None,
+    target: str | None = None,
+) -> Any: ...
+
+@final
+class Formula:
+    def __new__(
+        cls, name: str, axis: _Axes, per_row: Sequence[int], dtypes: Sequence[object], threads: int
+    ) -> Formula: ...
+    def __call__(self, first: _Array, *others: _Array | float | None, out: _Out = None) -> tuple[Any, ...]: ...
 
 @final
 class Compiled:

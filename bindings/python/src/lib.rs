@@ -36,6 +36,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(fused::layers::log_softmax, module)?)?;
     module.add_function(wrap_pyfunction!(fused::layers::rms_norm, module)?)?;
     module.add_function(wrap_pyfunction!(fused::layers::layer_norm, module)?)?;
+    module.add_function(wrap_pyfunction!(fused::logprobs::token_logprobs, module)?)?;
     module.add_function(wrap_pyfunction!(segments::describe, module)?)?;
     module.add_function(wrap_pyfunction!(segments::product::multiply, module)?)?;
     module.add_function(wrap_pyfunction!(segments::reduce::reduce_segments, module)?)?;
@@ -46,6 +47,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<segments::analysis::Analysis>()?;
     module.add_class::<segments::device_rows::DeviceRows>()?;
     module.add_class::<fused::compiled::Compiled>()?;
+    module.add_class::<fused::formula::Formula>()?;
     module.add_class::<fused::node::Node>()?;
     module.add_class::<library::DlpackArray>()?;
     module.add_function(wrap_pyfunction!(op_name, module)?)?;

@@ -1,5 +1,7 @@
 """The operators of `foldsmith.torch` under PyTorch's own checks and its compiler."""
 
+import functools
+
 import pytest
 import torch
 
@@ -18,6 +20,7 @@ def leaf(*shape, dtype=torch.float32):
 
 
 X, HALF, ROW = leaf(4, 3).detach().t().requires_grad_(), leaf(3, 4, dtype=torch.bfloat16), leaf(4)
+IMAGES = leaf(2, 3, 5, 4).detach().permute(0, 3, 1, 2).requires_grad_()
 ARGUMENTS = {
     **{name: (X, [1], at % 2 == 0, torch.float32) for at, name in enumerate(FLOAT_REDUCTIONS)},
     **{name: (X, [0], False, torch.int64) for name in ("argmax", "argmin")},
@@ -29,7 +32,12 @@ ARGUMENTS = {
     "rms_norm": (HALF, [-1], ROW, 1e-6),
     "layer_norm": (X, [1], None, ROW, 1e-5),
     "_mantissa_prod": (X.detach(), [0]),
-    "_gradient": ("softmax", [X.detach(), HALF.detach()], [1], torch.float16),
+    "offset_rms_norm": (HALF, [-1], ROW, 1.0, 1e-6),
+    "group_norm": (IMAGES, 2, ROW, None, 1e-5),
+    "batch_norm": (IMAGES, None, ROW, torch.zeros(4), torch.ones(4), True, 0.1, 1e-5),
+    "cross_entropy": (X, torch.tensor([3, -100, 0]), ROW.detach(), -100, 0.1, "mean", torch.float32),
+    "_pick": (X, 0, torch.tensor([[0, 2, 1, 1]])),
+    "_gradient": ("std", [X.detach(), ROW.detach()], [True, True, False, False], [1.0], [0], torch.float16, None, None),
 }
 REGISTERED = [name.split("::")[1] for name in torch._C._dispatch_get_all_op_names() if name.startswith("foldsmith::")]
 
@@ -59,6 +67,25 @@ def test_one_graph_serves_every_shape():
         inputs = [leaf(rows, width), leaf(width)]
         with torch.compiler.set_stance(stance):
             torch.testing.assert_close(*(results_and_gradients(each, inputs) for each in (compiled, everything)))
+
+
+def test_one_graph_serves_the_loss_and_the_channel_norms():
+    def step(x, weight, target, running):
+        y = ft.group_norm(ft.batch_norm(x, *running, weight, weight, training=True), 2, weight, weight)
+        y = ft.batch_norm(y, *running, weight)
+        return [ft.cross_entropy(y, target), ft.cross_entropy(y, target, running[1], label_smoothing=0.1)]
+
+    compiled = torch.compile(step, backend="aot_eager", fullgraph=True, dynamic=True)
+    for batch, length, stance in [(3, 5, "default"), (6, 7, "fail_on_recompile")]:
+        inputs, target, outcomes = [leaf(batch, 4, length), leaf(4)], torch.arange(batch * length).view(batch, -1), []
+        for each in (compiled, step):
+            running = [torch.zeros(4), torch.ones(4)]
+            function = functools.partial(each, target=target % 4, running=running)
+            with torch.compiler.set_stance(stance):
+                outcomes.append([*results_and_gradients(function, inputs), *running])
+        torch.testing.assert_close(*outcomes)
+    with pytest.raises(IndexError, match="out of range"):
+        compiled(*inputs, target + 0, running)
 
 
 @torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)

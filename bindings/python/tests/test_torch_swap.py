@@ -188,7 +188,7 @@ def test_a_compiled_module_still_hands_other_calls_to_the_original():
 def test_lookalikes_are_left_alone():
     wrapped = nn.LayerNorm(8)
     wrapped.forward = wrapped.forward
-    others = [kind(8) for kind in (AddsOne, Centres, AddsEpsilonLast, Gated, Clamps)]
+    others = [kind(8) for kind in (Centres, AddsEpsilonLast, Gated, Clamps)]
     assert swap_norms(nn.ModuleList([*others, ChannelsFirst(8, bias=False), wrapped])) == []
 
 

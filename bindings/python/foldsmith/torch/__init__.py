@@ -1,6 +1,8 @@
-"""PyTorch's reductions, softmax and norms as foldsmith's custom operators, with PyTorch's signatures and types."""
+"""PyTorch's reductions, softmax, norms and loss as foldsmith's custom operators, with PyTorch's signatures and types."""
 
+from foldsmith.torch._channel_norms import batch_norm, group_norm
 from foldsmith.torch._layers import layer_norm, log_softmax, rms_norm, softmax
+from foldsmith.torch._losses import cross_entropy
 from foldsmith.torch._reductions import (
     all,
     amax,
@@ -29,6 +31,9 @@ __all__ = [
     "any",
     "argmax",
     "argmin",
+    "batch_norm",
+    "cross_entropy",
+    "group_norm",
     "layer_norm",
     "log_softmax",
     "logsumexp",

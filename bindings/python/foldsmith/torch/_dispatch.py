@@ -54,6 +54,13 @@ def define_gradient(name: str, save: Function, backward: Function) -> None:
     _ROUTES[name][RECORDED] = recorder.apply
 
 
+def check_one_device(input: Tensor, **others: Tensor | None) -> None:
+    """For a fake. A tensor on the meta device brings real ones there too, which must not get an unwritten result."""
+    for name, other in others.items():
+        if other is not None and other.device != input.device:
+            raise ValueError(f"input is on {input.device}, but {name} is on {other.device}")
+
+
 def route(*tensors: Tensor | None) -> int:
     """The shortest one that hides the call from nothing that should see it."""
     if is_dynamo_compiling():

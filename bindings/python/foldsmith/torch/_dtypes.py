@@ -18,6 +18,8 @@ _ATEN_NAMES = {
     "log_softmax": "log_softmax.int",
     "rms_norm": "rms_norm",
     "layer_norm": "layer_norm",
+    "group_norm": "group_norm",
+    "cross_entropy": "nll_loss",
 }
 # Autocast runs these in float32 or leaves them alone. Which, depends on the device and on PyTorch's version.
 _AUTOCAST_DEVICES = {

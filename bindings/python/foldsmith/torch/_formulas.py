@@ -1,116 +1,97 @@
-"""The parts of gradients that reduce, each of which is one fused kernel."""
+"""Runs the formulas that the Rust crate builds, each as one fused kernel. `src/fused/formula.rs` lists their operands."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import torch
-from torch import Tensor
+from torch import Tensor, get_num_threads
 
-from foldsmith import _native, expr
-from foldsmith.torch import _operators
+from foldsmith._native import Formula
 from foldsmith.torch._dims import Dims, reduced_shape
-from foldsmith.torch._dispatch import Function, define, route
-from foldsmith.torch._dtypes import computing_type, widened
-from foldsmith.torch._scaling import exponent_of, power_of_two
+from foldsmith.torch._dispatch import DIRECT, DISPATCHED, define, route
 
+OutputType: TypeAlias = torch.dtype | None
+"""The type of an output, or None if it is not wanted."""
 
-class Formula(NamedTuple):
-    """The arguments of `foldsmith.compile`. The functions take tensors as well as traced values."""
-
-    reducers: tuple[str, ...]
-    map: Function
-    write: Function | None = None
-
-
-def _exp(value: Any) -> Any:
-    return value.exp() if isinstance(value, Tensor) else expr.exp(value)
-
-
-def _where(condition: Any, then: Any, otherwise: Any) -> Any:
-    where: Function = torch.where if isinstance(condition, Tensor) else expr.where
-    return where(condition, then, otherwise)
-
-
-def _standardised(x: Any, mean: Any, rstd: Any) -> Any:
-    """`(x - mean) * rstd`. Where the spread is so large that the difference could overflow, both terms are halved."""
-    is_wide = rstd < 2.0**-100
-    factor = 1 - is_wide.to(rstd.dtype) / 2 if isinstance(rstd, Tensor) else expr.where(is_wide, 0.5, 1.0)
-    return (x * factor - mean * factor) * _where(is_wide, rstd * 2, rstd)
-
-
-def _l2_gradient(x: Any, grad: Any, scale: Any, saved: Any, recomputed: Any) -> Any:
-    """Both norms are those of `x * scale`. The saved one is 0 if it was lost to the range of its type."""
-    norm = _where(saved > 0, saved, recomputed)
-    return grad * (x * scale / _where(norm == 0, 1.0, norm))
-
-
-FORMULAS = {
-    "softmax": Formula(("sum",), lambda y, grad: (grad * y,), lambda y, grad, dot: y * (grad - dot)),
-    "log_softmax": Formula(("sum",), lambda y, grad: (grad,), lambda y, grad, total: grad - _exp(y) * total),
-    "largest": Formula(("absmax",), lambda x: (x,)),
-    "l2": Formula(("l2",), lambda x, grad, scale, saved: (x * scale,), _l2_gradient),
-    "spread": Formula(
-        ("mean",),
-        lambda x, scale, slope, unit, offset: (x * scale,),
-        lambda x, scale, slope, unit, offset, mean: (x * scale - mean) * slope * unit + offset,
-    ),
-    "rms_norm": Formula(
-        ("mean",),
-        lambda x, grad, rstd, weight: (grad * weight * (x * rstd),),
-        lambda x, grad, rstd, weight, along: (grad * weight - x * rstd * along) * rstd,
-    ),
-    "rms_norm_weight": Formula(("sum",), lambda x, grad, rstd: (grad * (x * rstd),)),
-    "layer_norm": Formula(
-        ("mean", "mean"),
-        lambda x, grad, mean, rstd, weight: (grad * weight, grad * weight * _standardised(x, mean, rstd)),
-        lambda x, grad, mean, rstd, weight, level, along: (
-            (grad * weight - level - _standardised(x, mean, rstd) * along) * rstd
-        ),
-    ),
-    "layer_norm_weight": Formula(("sum",), lambda x, grad, mean, rstd: (grad * _standardised(x, mean, rstd),)),
+# The positions of the operands that have one value for each row. Those may come without the reduced dimensions.
+_PER_ROW = {
+    "softmax": (),
+    "log_softmax": (),
+    "offset_rms_norm": (),
+    "norm": (2, 3),
+    "batch_norm": (1, 2, 3, 4),
+    "training_batch_norm": (2, 3, 4),
+    "eval_batch_norm": (2, 3, 4),
+    "cross_entropy": (1, 2),
+    "cross_entropy_gradient": (1, 3, 4, 5, 6),
 }
+_PER_ROW_OF_A_REDUCTION = (1, 2, 3)
 
 
-def evaluate(name: str, operands: Sequence[Tensor], dims: Dims, dtype: torch.dtype) -> Tensor:
-    """The first operand has the whole shape. A formula that writes gives that shape, and any other keeps `dims`."""
-    if torch.is_grad_enabled():
-        return _differentiably(FORMULAS[name], [widened(operand) for operand in operands], dims).to(dtype)
-    result: Tensor = _ROUTES[route(*operands)](name, operands, dims, dtype)
-    return result
-
-
-def normalising_scale(x: Tensor, dims: Dims) -> Tensor:
-    """For each row, a power of two that brings its largest magnitude close to 1."""
-    dtype = computing_type(x.dtype)
-    with torch.no_grad():
-        return power_of_two(-exponent_of(evaluate("largest", [x], dims, dtype)), dtype)
-
-
-def _differentiably(formula: Formula, operands: Sequence[Tensor], dims: Dims) -> Tensor:
-    """In separate steps, which autograd records for a derivative of higher order."""
-    terms = zip(formula.reducers, formula.map(*operands), strict=True)
-    results = [getattr(_operators, reducer)(term, dims, True, term.dtype) for reducer, term in terms]
-    result: Tensor = results[0] if formula.write is None else formula.write(*operands, *results)
-    return result
-
-
-def _fused(name: str, operands: Sequence[Tensor], dims: Dims, dtype: torch.dtype) -> Any:
-    result = _compile(name, tuple(dims), dtype, torch.get_num_threads())(*operands)
-    return result[0] if FORMULAS[name].write is None else result
+def formula(name: str, dims: Dims | None, *dtypes: OutputType) -> Formula:
+    """The formula's kernel, which reduces `dims`, or with None all dimensions."""
+    return _formula(name, None if dims is None else tuple(dims), dtypes, get_num_threads())
 
 
 @functools.lru_cache(maxsize=256)
-def _compile(name: str, dims: Dims, dtype: torch.dtype, threads: int) -> Function:
-    reducers, map, write = FORMULAS[name]
-    return _native.compile(reducers, dims, map=map, write=write, keepdims=True, dtype=dtype, threads=threads)
+def _formula(name: str, dims: Dims | None, dtypes: tuple[OutputType, ...], threads: int) -> Formula:
+    return Formula(name, dims, _PER_ROW.get(name, _PER_ROW_OF_A_REDUCTION), dtypes, threads)
 
 
-def _fake(name: str, operands: Sequence[Tensor], dims: Dims, dtype: torch.dtype) -> Tensor:
-    shape = operands[0].shape
-    return operands[0].new_empty(shape if FORMULAS[name].write else reduced_shape(shape, dims, True), dtype=dtype)
+def gradients(
+    name: str,
+    operands: Sequence[Tensor | None],
+    numbers: Sequence[float],
+    dims: Dims,
+    dtype: OutputType,
+    first_row_type: OutputType = None,
+    second_row_type: OutputType = None,
+) -> Sequence[Tensor]:
+    """Runs one kernel of a backward pass, which autograd does not record, and returns the outputs that have a type.
+
+    The output of `dtype` has the shape and the layout of the first operand. The other two have a value for each row.
+    """
+    dtypes = (dtype, first_row_type, second_row_type)
+    if route(*operands) == DIRECT:
+        return _run(name, operands, numbers, dims, dtypes)
+    # In a list that may hold None, the dispatcher would not resolve negated views and zeros without memory.
+    given, are_given = [each for each in operands if each is not None], [each is not None for each in operands]
+    outputs: Sequence[Tensor] = _ROUTES[DISPATCHED](name, given, are_given, numbers, dims, *dtypes)
+    return outputs
 
 
-_ROUTES = define("_gradient", "(str formula, Tensor[] operands, int[] dims, ScalarType dtype) -> Tensor", _fused, _fake)
+def _run(
+    name: str, operands: Sequence[Any], numbers: Sequence[float], dims: Dims, dtypes: Sequence[OutputType]
+) -> Sequence[Tensor]:
+    kernel, x = formula(name, dims, *dtypes), operands[0]
+    if dtypes[0] is None or x.is_contiguous():
+        return kernel(*operands, *numbers)
+    out = [torch.empty_like(x, dtype=dtypes[0]), *(None for dtype in dtypes[1:] if dtype is not None)]
+    return kernel(*operands, *numbers, out=out)
+
+
+def _kernel(
+    name: str, given: list[Tensor], are_given: list[bool], numbers: list[float], dims: Dims, *dtypes: OutputType
+) -> Sequence[Tensor]:
+    remaining = iter(given)
+    return _run(name, [next(remaining) if is_given else None for is_given in are_given], numbers, dims, dtypes)
+
+
+def _fake(
+    name: str, given: list[Tensor], are_given: list[bool], numbers: list[float], dims: Dims, *dtypes: OutputType
+) -> Sequence[Tensor]:
+    x = given[0]
+    per_row = [x.new_empty(reduced_shape(x.shape, dims, False), dtype=each) for each in dtypes[1:] if each is not None]
+    return per_row if dtypes[0] is None else [torch.empty_like(x, dtype=dtypes[0]), *per_row]
+
+
+_ROUTES = define(
+    "_gradient",
+    "(str formula, Tensor[] given, bool[] are_given, Scalar[] numbers, int[] dims, ScalarType? dtype, "
+    "ScalarType? first_row_type, ScalarType? second_row_type) -> Tensor[]",
+    _kernel,
+    _fake,
+)

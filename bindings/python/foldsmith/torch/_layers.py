@@ -19,13 +19,13 @@ _SINGLE_EPS, _DOUBLE_EPS = torch.finfo(torch.float32).eps, torch.finfo(torch.flo
 def softmax(input: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
     """As `torch.softmax`."""
     dims = _softmax_dims(input, dim)
-    return _operators.softmax(_as_result_type("softmax", input, dtype), dims)
+    return _operators.softmax(as_result_type("softmax", input, dtype), dims)
 
 
 def log_softmax(input: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
     """As `torch.log_softmax`."""
     dims = _softmax_dims(input, dim)
-    return _operators.log_softmax(_as_result_type("log_softmax", input, dtype), dims)
+    return _operators.log_softmax(as_result_type("log_softmax", input, dtype), dims)
 
 
 def rms_norm(
@@ -35,7 +35,7 @@ def rms_norm(
     dims = normalized_dims(input, normalized_shape, weight, None)
     if eps is None:
         eps = _DOUBLE_EPS if input.dtype == torch.float64 else _SINGLE_EPS
-    return _operators.rms_norm(_as_result_type("rms_norm", input, None), dims, weight, eps)
+    return _operators.rms_norm(as_result_type("rms_norm", input, None), dims, weight, eps)
 
 
 def layer_norm(
@@ -47,7 +47,7 @@ def layer_norm(
 ) -> Tensor:
     """As `torch.nn.functional.layer_norm`."""
     dims = normalized_dims(input, normalized_shape, weight, bias)
-    return _operators.layer_norm(_as_result_type("layer_norm", input, None), dims, weight, bias, eps)
+    return _operators.layer_norm(as_result_type("layer_norm", input, None), dims, weight, bias, eps)
 
 
 def _softmax_dims(input: Tensor, dim: int | None) -> Dims:
@@ -56,7 +56,7 @@ def _softmax_dims(input: Tensor, dim: int | None) -> Dims:
     return checked_dims(input, dim, empty_is_all=False)
 
 
-def _as_result_type(name: str, input: Tensor, dtype: torch.dtype | None) -> Tensor:
+def as_result_type(name: str, input: Tensor, dtype: torch.dtype | None) -> Tensor:
     dtype = float_result(name, input, dtype)
     return input if input.dtype == dtype else input.to(dtype)
 

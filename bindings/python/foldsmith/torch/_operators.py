@@ -10,8 +10,9 @@ from torch import Tensor, get_num_threads
 
 from foldsmith import _native
 from foldsmith.torch._dims import Dims, count, reduced_shape
-from foldsmith.torch._dispatch import DIRECT, Function, define, route
+from foldsmith.torch._dispatch import DIRECT, Function, check_one_device, define, route
 from foldsmith.torch._dtypes import computing_type
+from foldsmith.torch._formulas import formula
 
 Reduction: TypeAlias = Callable[[Tensor, Dims, bool, torch.dtype], Tensor]
 Spread: TypeAlias = Callable[[Tensor, Dims, bool, float], tuple[Tensor, Tensor]]
@@ -56,6 +57,14 @@ argmin = _define_reduction("argmin", "argmin", needs_elements=True)
 any = _define_reduction("any", "any")
 all = _define_reduction("all", "all")
 
+# This is `torch.gather` of one element from each row. PyTorch's gradient of that would fill an array and then scatter.
+pick: Callable[[Tensor, int, Tensor], Tensor] = _define_unary(
+    "_pick",
+    "(Tensor input, int dim, Tensor indices) -> Tensor",
+    lambda input, dim, indices: input.gather(dim, indices).contiguous(),
+    lambda input, dim, indices: input.new_empty(indices.shape),
+)
+
 
 def _define_spread(name: str, reducer: Literal["mean_var", "mean_std"]) -> Spread:
     def kernel(input: Tensor, dims: Dims, keepdim: bool, correction: float) -> Any:
@@ -87,11 +96,8 @@ softmax = _define_softmax("softmax", _native.softmax)
 log_softmax = _define_softmax("log_softmax", _native.log_softmax)
 
 
-def _fake_norm(input: Tensor, dims: Dims, statistics: int, *parameters: Tensor | None) -> tuple[Tensor, ...]:
-    # A parameter on the meta device brings a real input here too, which must not get an unwritten result.
-    for parameter in parameters:
-        if parameter is not None and parameter.device != input.device:
-            raise ValueError(f"input is on {input.device}, but its weight or bias is on {parameter.device}")
+def _fake_norm(input: Tensor, dims: Dims, statistics: int, **parameters: Tensor | None) -> tuple[Tensor, ...]:
+    check_one_device(input, **parameters)
     shape, dtype = reduced_shape(input.shape, dims, False), computing_type(input.dtype)
     return input.new_empty(input.shape), *(input.new_empty(shape, dtype=dtype) for _ in range(statistics))
 
@@ -102,7 +108,7 @@ _RMS_NORM_ROUTES = define(
     lambda input, dims, weight, eps: _native.rms_norm(
         input, weight, eps, axis=dims, return_stats=True, threads=get_num_threads()
     ),
-    lambda input, dims, weight, eps: _fake_norm(input, dims, 1, weight),
+    lambda input, dims, weight, eps: _fake_norm(input, dims, 1, weight=weight),
 )
 _LAYER_NORM_ROUTES = define(
     "layer_norm",
@@ -110,7 +116,15 @@ _LAYER_NORM_ROUTES = define(
     lambda input, dims, weight, bias, eps: _native.layer_norm(
         input, weight, bias, eps, axis=dims, return_stats=True, threads=get_num_threads()
     ),
-    lambda input, dims, weight, bias, eps: _fake_norm(input, dims, 2, weight, bias),
+    lambda input, dims, weight, bias, eps: _fake_norm(input, dims, 2, weight=weight, bias=bias),
+)
+_OFFSET_RMS_NORM_ROUTES = define(
+    "offset_rms_norm",
+    "(Tensor input, int[] dims, Tensor weight, float offset, float eps) -> (Tensor output, Tensor rstd)",
+    lambda input, dims, weight, offset, eps: formula("offset_rms_norm", dims, input.dtype, computing_type(input.dtype))(
+        input, weight, offset, eps
+    ),
+    lambda input, dims, weight, offset, eps: _fake_norm(input, dims, 1, weight=weight),
 )
 
 
@@ -121,6 +135,16 @@ def rms_norm(input: Tensor, dims: Dims, weight: Tensor | None, eps: float) -> Te
         if (shortest := route(input, weight)) == DIRECT
         else _RMS_NORM_ROUTES[shortest](input, dims, weight, eps)[0]
     )
+    return output
+
+
+def offset_rms_norm(input: Tensor, dims: Dims, weight: Tensor, offset: float, eps: float) -> Tensor:
+    """An RMS norm that multiplies by `offset + weight`."""
+    output: Tensor = (
+        formula("offset_rms_norm", dims, input.dtype)(input, weight, offset, eps)
+        if (shortest := route(input, weight)) == DIRECT
+        else _OFFSET_RMS_NORM_ROUTES[shortest](input, dims, weight, offset, eps)
+    )[0]
     return output
 
 

@@ -1,4 +1,4 @@
-"""The gradient of a product: for each element, the product of the others.
+"""The gradient of a product, in steps that autograd can record: for each element, the product of the others.
 
 Dividing the whole product by the element fails if the element is zero or not finite, and if the whole product is out of
 range. So such elements are counted instead, and the rest are multiplied as mantissas, with their exponents kept apart.
@@ -55,10 +55,8 @@ def _product_of_mantissas(mantissas: Tensor, dims: Dims) -> tuple[Tensor, Tensor
     """The product as a float and an exponent, since that of a long row would underflow."""
     constants = mantissas.detach()
     product, exponent = _ROUTES[route(constants)](constants, dims)
-    if torch.is_grad_enabled():
-        # This factor is 1, and gives the product its derivatives.
-        product = product * _operators.prod(mantissas / constants, dims, True, product.dtype)
-    return product, exponent
+    # This factor is 1, and gives the product its derivatives.
+    return product * _operators.prod(mantissas / constants, dims, True, product.dtype), exponent
 
 
 def _join(a: Any, b: Any) -> Any:

@@ -18,7 +18,7 @@ import torch
 from torch import nn
 
 from foldsmith.torch._dtypes import FLOATS
-from foldsmith.torch._tracing import RMS_NORM, Symbol, Term, Trace, symbol
+from foldsmith.torch._tracing import RMS_NORMS, Symbol, Term, Trace, symbol
 
 Case: TypeAlias = tuple[torch.dtype, torch.dtype, str | None]
 """The type of the input, that of the weight, and the device for which autocast is on, if any."""
@@ -31,9 +31,10 @@ _RANKS = (1, 2, 3, 4, 5)
 
 
 class Coverage(NamedTuple):
-    """The calls for which a module computes `x * rsqrt(mean(x * x) + eps) * weight` over the last dimension."""
+    """The calls for which a module computes `x * rsqrt(mean(x * x) + eps) * (offset + weight)` along its last axis."""
 
     eps_name: str
+    weight_offset: float
     width: int
     result_types: tuple[tuple[Case, torch.dtype], ...]
     ranks: tuple[int, ...] | None
@@ -55,9 +56,12 @@ def recognise_rms_norm(module: nn.Module) -> Coverage | None:
     settings = tracer.settings(eps_name)
     if _PLAIN_CASE not in result_types or not all(_is_immutable(value) for _, value in settings):
         return None
+    if len(tracer.weight_offsets) != 1:
+        return None
+    (offset,) = tracer.weight_offsets
     ranks = tuple(rank for rank, types in by_rank.items() if types == result_types) if depends_on_rank else None
     is_cpu_only = any(trace.depends_on_device for trace in tracer.traces)
-    return Coverage(eps_name, tracer.width, tuple(result_types.items()), ranks, is_cpu_only, settings)
+    return Coverage(eps_name, offset, tracer.width, tuple(result_types.items()), ranks, is_cpu_only, settings)
 
 
 def _has_only_a_weight(module: nn.Module) -> bool:
@@ -79,6 +83,7 @@ class _Tracer:
     def __init__(self, module: nn.Module, eps: float) -> None:
         self.width = len(module.get_parameter("weight"))
         self.traces: list[Trace] = []
+        self.weight_offsets: set[float] = set()
         self._module, self._eps = module, eps
         self._names_read: set[str] = set()
 
@@ -123,8 +128,11 @@ class _Tracer:
                 # Whatever cannot be traced, for whatever reason, is not what is looked for.
                 return None
         has_side_effects = any(name not in state or state[name] is not value for name, value in vars(stand_in).items())
-        is_norm = isinstance(result, Symbol) and result.term.is_close(RMS_NORM)
-        return result.element_type if is_norm and not trace.has_failed and not has_side_effects else None
+        if not isinstance(result, Symbol) or trace.has_failed or has_side_effects:
+            return None
+        offsets = {offset for offset, term in RMS_NORMS.items() if result.term.is_close(term)}
+        self.weight_offsets |= offsets
+        return result.element_type if offsets else None
 
 
 @contextlib.contextmanager

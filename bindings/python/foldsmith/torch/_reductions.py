@@ -106,7 +106,7 @@ def min(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor 
 
 def _pick(find: _operators.Reduction, input: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
     indices = find(input, checked_dims(input, [dim]), True, torch.int64)
-    values = input.gather(dim, indices)
+    values = _operators.pick(input, dim, indices)
     return (values, indices) if keepdim else (values.squeeze(dim), indices.squeeze(dim))
 
 

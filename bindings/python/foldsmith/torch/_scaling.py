@@ -5,6 +5,10 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from foldsmith.torch._dims import Dims, with_dims
+from foldsmith.torch._dtypes import computing_type
+from foldsmith.torch._formulas import gradients
+
 # For each type: the integer type of the same width, the bits of the fraction, and the bias of the exponent.
 _ENCODINGS = {torch.float32: (torch.int32, 23, 127), torch.float64: (torch.int64, 52, 1023)}
 
@@ -30,3 +34,10 @@ def times_power_of_two(x: Tensor, exponent: Tensor) -> Tensor:
     """`x * 2 ** exponent`, in two steps, since the power alone may be out of range."""
     half = exponent >> 1
     return x * power_of_two(half, x.dtype) * power_of_two(exponent - half, x.dtype)
+
+
+def normalising_scale(x: Tensor, dims: Dims) -> Tensor:
+    """For each row, a power of two that brings its largest magnitude close to 1."""
+    dtype = computing_type(x.dtype)
+    (largest,) = gradients("largest", [x.detach()], (), dims, None, dtype)
+    return power_of_two(-exponent_of(with_dims(largest, x.shape, dims)), dtype)

@@ -33,8 +33,13 @@ def rms_norm(module: nn.RMSNorm, x: Tensor) -> Tensor | None:
 
 def traced_rms_norm(coverage: Coverage) -> Function:
     """Unlike PyTorch's, such a module's result may have another type than its input."""
-    eps_name, width, cases, ranks, is_cpu_only, settings = coverage
+    eps_name, offset, width, cases, ranks, is_cpu_only, settings = coverage
     result_types = dict(cases)
+
+    def without_autocast(x: Tensor, normalized_shape: Sequence[int], weight: Tensor, eps: float) -> Tensor:
+        if offset:
+            return _operators.offset_rms_norm(x, (-1,), weight, offset, eps)
+        return _operators.rms_norm(x, (-1,), weight, eps)
 
     def run(module: Any, x: Tensor) -> Tensor | None:
         weight = module.weight
@@ -51,14 +56,10 @@ def traced_rms_norm(coverage: Coverage) -> Function:
             return None
         if dtype != x.dtype:
             x = x.to(torch.promote_types(x.dtype, dtype))
-        y = _apply(_rms_norm_without_autocast, x, (width,), (weight,), getattr(module, eps_name))
+        y = _apply(without_autocast, x, (width,), (weight,), getattr(module, eps_name))
         return y if y is None or y.dtype == dtype else y.to(dtype)
 
     return run
-
-
-def _rms_norm_without_autocast(x: Tensor, normalized_shape: Sequence[int], weight: Tensor, eps: float) -> Tensor:
-    return _operators.rms_norm(x, (-1,), weight, eps)
 
 
 def _apply(norm: Function, x: Tensor, shape: Sequence[int], parameters: Sequence[Any], eps: object) -> Tensor | None:

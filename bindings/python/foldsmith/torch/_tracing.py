@@ -18,11 +18,12 @@ from foldsmith.torch._dtypes import FLOATS, HALVES
 
 
 class Term(NamedTuple):
-    """A constant factor times powers of `x`, `weight`, `mean(x * x)` and `mean(x * x) + eps`."""
+    """A constant factor times powers of `x`, `weight`, `1 + weight`, `mean(x * x)` and `mean(x * x) + eps`."""
 
     factor: float = 1
     x: float = 0
     weight: float = 0
+    weight_plus_one: float = 0
     mean_square: float = 0
     mean_square_plus_eps: float = 0
 
@@ -31,14 +32,19 @@ class Term(NamedTuple):
 
     def to_the(self, power: float) -> Term:
         # The root of a square loses the sign, and a quotient that cancels on paper is NaN at zero.
-        _require(power >= 1 and power == int(power) if self.x or self.weight else power > 0 or not self.mean_square)
+        has_sign = self.x or self.weight or self.weight_plus_one
+        _require(power >= 1 and power == int(power) if has_sign else power > 0 or not self.mean_square)
         return Term(math.pow(self.factor, power), *(each * power for each in self[1:]))
 
     def is_close(self, other: Term) -> bool:
         return self[1:] == other[1:] and math.isclose(self.factor, other.factor)
 
 
-RMS_NORM = Term(x=1, weight=1, mean_square_plus_eps=-0.5)
+# By the number that each adds to its weight.
+RMS_NORMS = {
+    0.0: Term(x=1, weight=1, mean_square_plus_eps=-0.5),
+    1.0: Term(x=1, weight_plus_one=1, mean_square_plus_eps=-0.5),
+}
 
 
 @dataclasses.dataclass
@@ -132,10 +138,13 @@ def _power(x: Symbol, exponent: float) -> Symbol:
     return _with_term(_outside_autocast(x), x.term.to_the(exponent))
 
 
-def _add_eps(a: Symbol | float, b: Symbol | float) -> Symbol:
+def _add(a: Symbol | float, b: Symbol | float) -> Symbol:
+    """Adds 1 to the weight, or epsilon to the mean square."""
     x, number = (a, b) if isinstance(a, Symbol) else (b, a)
     assert isinstance(x, Symbol) and isinstance(number, (int, float))
     factor = x.term.factor
+    if x.term == Term(weight=1) and number == 1:
+        return _with_term(x, Term(weight_plus_one=1))
     _require(x.term == Term(factor, mean_square=1) and math.isclose(number, factor * x.tracing.eps))
     return _with_term(x, Term(factor, mean_square_plus_eps=1))
 
@@ -157,7 +166,7 @@ def _norm(x: Symbol, p: object = 2, dim: Any = None, keepdim: bool = False, ord:
 
 def _rms_norm(x: Symbol, normalized_shape: Sequence[int], weight: Symbol | None = None, eps: Any = None) -> Symbol:
     _require(tuple(normalized_shape) == (x.tracing.width,))
-    normalised = _multiply(x, _power(_add_eps(_mean(_power(x, 2), -1, True), eps), -0.5))
+    normalised = _multiply(x, _power(_add(_mean(_power(x, 2), -1, True), eps), -0.5))
     return normalised if weight is None else _to(_multiply(normalised, weight), x)
 
 
@@ -200,7 +209,7 @@ def _require_last(x: Symbol, dim: int | Sequence[int]) -> None:
 
 
 def _size(x: Symbol, dim: int | None = None) -> object:
-    if x.term == Term(weight=1):
+    if x.term in (Term(weight=1), Term(weight_plus_one=1)):
         shape = torch.Size([x.tracing.width])
         return shape if dim is None else shape[dim]
     _require(x.term.x)
@@ -239,8 +248,8 @@ _STEPS: dict[str, Callable[..., object]] = {
     "true_divide": _divide,
     "rdiv": _divide_number_by,
     "rtruediv": _divide_number_by,
-    "add": _add_eps,
-    "radd": _add_eps,
+    "add": _add,
+    "radd": _add,
     "pow": _power,
     "square": lambda x: _power(x, 2),
     "sqrt": lambda x: _with_term(x, x.term.to_the(0.5)),

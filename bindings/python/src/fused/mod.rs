@@ -2,6 +2,8 @@
 
 pub mod call;
 pub mod compiled;
+pub mod formula;
 pub mod layers;
+pub mod logprobs;
 pub mod node;
 pub mod number;
