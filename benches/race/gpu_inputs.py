@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from inputs import DECIDING_ELEMENTS_PER_LINE, STORAGE_TYPES, integer_range
+from step_inputs import StepProblem, make_step_problem
 from workloads import FLOAT_TYPES, Workload
 
 DEVICE = "cuda"
@@ -26,7 +27,9 @@ class GpuProblem:
         return self.values
 
 
-def make_problem(workload: Workload) -> GpuProblem:
+def make_problem(workload: Workload) -> GpuProblem | StepProblem:
+    if workload.table == "steps":
+        return make_step_problem(workload, DEVICE)
     random = torch.Generator(DEVICE).manual_seed(zlib.crc32(workload.name.encode()))
     dtype = torch.bfloat16 if workload.dtype == "bf16" else getattr(torch, STORAGE_TYPES[workload.dtype])
     values, further = _draw(workload, random).to(dtype), []

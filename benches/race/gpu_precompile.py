@@ -15,7 +15,7 @@ from heat import spellings_of
 from results import peers_for
 from workloads import Workload
 
-COMPILING_PEERS = ("torch-compile", "cupy")
+COMPILING_PEERS = ("torch-compile", "cupy", "liger")
 GPU_BYTES_PER_PROCESS = 5 << 30
 TIMEOUT_SECONDS = 90
 
@@ -24,6 +24,8 @@ def precompile(workloads: list[Workload], peers: list[str]) -> None:
     tasks = [
         (peer, workload) for peer in COMPILING_PEERS for workload in workloads if peer in peers_for(workload, peers)
     ]
+    # A step over hundreds of tensors takes longest to compile, so it starts first.
+    tasks.sort(key=lambda task: task[1].op != "total_norm")
     room = torch.cuda.mem_get_info()[0] // GPU_BYTES_PER_PROCESS
     processes = min(len(os.sched_getaffinity(0)), room, len(tasks) // 2)
     if processes < 2:

@@ -14,15 +14,20 @@ def heading(race: GpuRace) -> str:
     method = (
         f"{versions}. Median microseconds per call, by CUDA events, with L2 emptied. The limit is an empty launch"
         f" ({limit['launch_us']:.1f} us) plus the bytes at {limit['gigabytes_per_second']:.0f} GB/s."
+        f" A step's writes, and as many reads, move at a copy's {limit['copy_gigabytes_per_second']:.0f} GB/s."
     )
     return "\n".join([f"## {race['gpu']}", "", method])
 
 
 def last_row(rows: list[GpuRow]) -> str:
     """With its table's head, if it is the first of that table."""
-    table = rows[-1]["table"]
-    head = ["", *report.TABLE_HEADS[table]] if len(rows) == 1 or rows[-2]["table"] != table else []
-    return "\n".join([*head, report.table_line(rows[-1])])
+    row, table = rows[-1], rows[-1]["table"]
+    lines = [*report.TABLE_HEADS[table], report.table_line(row)]
+    if table == "steps":
+        own = report.best(row, [FOLDSMITH])
+        speed = f"{row['traffic_bytes'] / own[0] / 1e6:.2f}" if own else "-"
+        lines = [line + cell for line, cell in zip(lines, (" TB/s |", "---:|", f" {speed} |"))]
+    return "\n".join(["", *lines]) if len(rows) == 1 or rows[-2]["table"] != table else lines[-1]
 
 
 def conclusion(race: GpuRace) -> str:
@@ -31,7 +36,8 @@ def conclusion(race: GpuRace) -> str:
         *report.summary(rows),
         *_totals_against_cub(rows),
         *_first_calls([row for row in rows if row["table"] == "plain"], "kernel"),
-        *_first_calls([row for row in rows if row["table"] != "plain"], "fused kernel"),
+        *_first_calls([row for row in rows if row["table"] in ("fused", "own")], "fused kernel"),
+        *_first_calls([row for row in rows if row["table"] == "steps"], "step"),
         *map(report.cached_call, race["cached_calls"]),
     ]
     return "\n".join(["", *lines, "", *report.untimed(rows)])

@@ -13,9 +13,11 @@ from contestant import Contestant
 from gpu_inputs import DEVICE
 from results import GpuLimit
 
-# Reading this empties L2 and leaves no line dirty. It also takes longer than any contestant's host code, so a call's
-# launches are queued by the time that the GPU reaches them.
+# Reading this empties L2 and leaves no line dirty. It is read often enough to outlast a contestant's host code, so a
+# call's launches are queued by the time that the GPU reaches them.
 EVICTING_BYTES = 1 << 30
+LEAST_EVICTION_MICROSECONDS = 200
+MOST_EVICTIONS = 32
 BANDWIDTH_BYTES = 4 << 30
 MOST_SAMPLES = 11
 TURN_MICROSECONDS = 20_000
@@ -32,21 +34,35 @@ class Stopwatch:
 
     def take_turn(self, contestant: Contestant) -> list[float]:
         """Samples of the GPU's time for one call, in microseconds."""
-        [trial] = self._sample(contestant.call, 1)
+        evictions = min(1 + int(host_microseconds(contestant.call, 1) / LEAST_EVICTION_MICROSECONDS), MOST_EVICTIONS)
+        [trial] = self._sample(contestant.call, 1, evictions)
         count = min(int(TURN_MICROSECONDS / max(trial, 1)), MOST_SAMPLES)
-        return self._sample(contestant.call, count) if count else [trial]
+        return self._sample(contestant.call, count, evictions) if count else [trial]
 
     def measure_limit(self) -> GpuLimit:
-        values = torch.randn(min(BANDWIDTH_BYTES, cuda.mem_get_info()[0] // 2) // 4, device=DEVICE)
-        launch, read = (median(self.take_turn(Contestant(call))) for call in (lambda: cuda._sleep(0), values.sum))
-        return GpuLimit(launch_us=launch, gigabytes_per_second=values.nbytes / read / 1e3)
+        mebibytes = min(BANDWIDTH_BYTES, cuda.mem_get_info()[0] // 2) >> 20
+        values = torch.randn((mebibytes << 20) // 4, device=DEVICE)
+        source, destination = values.chunk(2)
+        calls: list[Callable[[], Any]] = [
+            lambda: cuda._sleep(0),
+            values.sum,
+            lambda: destination.copy_(source),
+            lambda: torch.neg(source, out=destination),
+        ]
+        launch, read, *copies = (median(self.take_turn(Contestant(call))) for call in calls)
+        return GpuLimit(
+            launch_us=launch,
+            gigabytes_per_second=values.nbytes / read / 1e3,
+            copy_gigabytes_per_second=values.nbytes / min(copies) / 1e3,
+        )
 
-    def _sample(self, call: Callable[[], Any], count: int) -> list[float]:
+    def _sample(self, call: Callable[[], Any], count: int, evictions: int) -> list[float]:
         events = self._events[:count]
         # A head start for the host.
         self._evicting.sum()
         for start, end in events:
-            self._evicting.sum()
+            for _ in range(evictions):
+                self._evicting.sum()
             start.record()
             call()
             end.record()

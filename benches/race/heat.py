@@ -7,15 +7,20 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import median
+from typing import Any, Protocol
 
 from contestant import Contestant, Spellings, TensorProblem, Unsupported
-from reference import Reference
-from results import FOLDSMITH, LIMIT, PEERS, Outcome, Row
+from results import FOLDSMITH, LIMIT, PEERS, Outcome, empty_row
 
 ROUNDS = 5
-SWEEP_ROUNDS = 3
+# For the sweeps and a model's steps, which have many rows.
+SHORT_ROUNDS = 3
 # A peer whose best sample is this many times the leading peer's median cannot win, and sits out further rounds.
 OUT_OF_REACH = 2.0
+
+
+class Judge(Protocol):
+    def fault(self, result: Any, strict: bool) -> str | None: ...
 
 
 @dataclass
@@ -26,25 +31,16 @@ class Runner:
 
 
 def spellings_of(entrant: str, problem: TensorProblem) -> Spellings:
-    spellings: Spellings = importlib.import_module(f"entrants.{entrant.replace('-', '_')}").spellings(problem)
+    package = "entrants.steps" if problem.workload.table == "steps" else "entrants"
+    spellings: Spellings = importlib.import_module(f"{package}.{entrant.replace('-', '_')}").spellings(problem)
     return spellings
 
 
 class Heat:
-    def __init__(self, problem: TensorProblem, reference: Reference) -> None:
+    def __init__(self, problem: TensorProblem, reference: Judge) -> None:
         self._problem, self._reference = problem, reference
         self._runners: list[Runner] = []
-        work = problem.workload
-        self.row = Row(
-            name=work.name,
-            table=work.table,
-            op=work.op,
-            dtype=work.dtype,
-            shape=list(work.shape),
-            axes=list(work.axes),
-            view=str(work.view or "plain"),
-            outcomes=[],
-        )
+        self.row = empty_row(problem.workload)
 
     def enter(self, entrant: str, module: str | None = None) -> None:
         self.admit(entrant, lambda: spellings_of(module or entrant, self._problem))
@@ -53,7 +49,7 @@ class Heat:
         """Builds an entrant's contestants, and admits those whose result is right."""
         try:
             spellings = find_spellings()
-        except Exception as error:  # noqa: BLE001 - each library has its own exceptions, and none may end the race.
+        except BaseException as error:  # noqa: BLE001 - each library has its own exceptions, and none may end the race.
             _note(self._add_outcome(entrant, ""), error)
             return
         if not spellings:
@@ -62,13 +58,14 @@ class Heat:
             outcome = self._add_outcome(entrant, spelling)
             try:
                 self._qualify(outcome, build())
-            except Exception as error:  # noqa: BLE001 - as above.
+            except BaseException as error:  # noqa: BLE001 - as above.
                 _note(outcome, error)
 
     def run(self, take_turn: Callable[[Contestant], list[float]]) -> None:
         """Fills in the row's times. A turn gives samples in microseconds."""
         peers = [runner for runner in self._runners if runner.outcome["entrant"] in PEERS]
-        for round_number in range(SWEEP_ROUNDS if self._problem.workload.view else ROUNDS):
+        workload = self._problem.workload
+        for round_number in range(SHORT_ROUNDS if workload.view or workload.table == "steps" else ROUNDS):
             lead = min((median(peer.samples) for peer in peers if peer.samples), default=math.inf)
             # Going back and forth gives nobody the same neighbour or the same end of the round each time.
             for runner in reversed(self._runners) if round_number % 2 else self._runners:
@@ -76,7 +73,7 @@ class Heat:
                 if runner.outcome["status"] == "ok" and (in_reach or runner.outcome["entrant"] not in PEERS):
                     try:
                         runner.samples += take_turn(runner.contestant)
-                    except Exception as error:  # noqa: BLE001 - as above.
+                    except BaseException as error:  # noqa: BLE001 - as above.
                         _note(runner.outcome, error)
                         runner.samples.clear()
         for runner in self._runners:
@@ -97,6 +94,9 @@ class Heat:
             self._runners.append(Runner(outcome, contestant))
 
 
-def _note(outcome: Outcome, error: Exception) -> None:
+def _note(outcome: Outcome, error: BaseException) -> None:
+    """A panic in Rust is no `Exception`, and is noted too."""
+    if isinstance(error, KeyboardInterrupt):
+        raise error
     outcome["status"] = "unsupported" if isinstance(error, (Unsupported, NotImplementedError)) else "error"
     outcome["detail"] = f"{type(error).__name__}: {error}".splitlines()[0]

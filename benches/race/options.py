@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Collection
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import sweep
@@ -14,11 +15,12 @@ from workloads import Workload, columns, read_workloads
 ROOT = Path(__file__).resolve().parents[2]
 PLAIN_TABLE = ROOT / "cli" / "workloads.csv"
 FUSED_TABLE = ROOT / "benches" / "fused_workloads.csv"
+STEP_TABLE = ROOT / "benches" / "step_workloads.csv"
 
 
 def common_parser(description: str | None, peers: Collection[str], shape_column: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--only", type=names, metavar="NAME,...", help="race these workloads alone")
+    parser.add_argument("--only", type=names, metavar="NAME,...", help="race these workloads alone; * is a wildcard")
     parser.add_argument(
         "--peers",
         type=names,
@@ -33,11 +35,14 @@ def common_parser(description: str | None, peers: Collection[str], shape_column:
         "--fused", action="store_const", const=FUSED_TABLE, dest="workloads", help="race the fused table alone"
     )
     tables.add_argument(
+        "--steps", action="store_const", const=STEP_TABLE, dest="workloads", help="race the steps of a model alone"
+    )
+    tables.add_argument(
         "--workloads",
         type=Path,
         metavar="FILE",
         help=f"a CSV table with the columns {', '.join(columns(shape_column))}"
-        " (default: cli/workloads.csv, then benches/fused_workloads.csv)",
+        ", or those of benches/step_workloads.csv (default: cli/workloads.csv, then benches/fused_workloads.csv)",
     )
     tables.add_argument(
         "--sweep", type=int, metavar="SEED", help=f"race {sweep.PROBLEMS} random problems and views, named s0, s1, ..."
@@ -63,8 +68,10 @@ def chosen_workloads(arguments: argparse.Namespace, shape_column: str) -> list[W
         workloads = sweep.draw(arguments.sweep)
     if not arguments.only:
         return workloads
-    _require_known("workload", arguments.only, [workload.name.lower() for workload in workloads])
-    return [workload for workload in workloads if workload.name.lower() in arguments.only]
+    known = {workload.name.lower(): workload for workload in workloads}
+    matches = [[name for name in known if name == only or fnmatchcase(name, only)] for only in arguments.only]
+    _require_known("workload", [only for only, found in zip(arguments.only, matches) if not found], known)
+    return [workload for name, workload in known.items() if any(name in found for found in matches)]
 
 
 def chosen_peers(arguments: argparse.Namespace, peers: Collection[str]) -> list[str]:

@@ -16,6 +16,7 @@ TABLE_HEAD = (
 TABLE_HEADS: dict[Table, tuple[str, ...]] = {
     "plain": TABLE_HEAD,
     "fused": (TABLE_HEAD[0].replace("Workload", "Fused workload"), TABLE_HEAD[1]),
+    "steps": (TABLE_HEAD[0].replace("Workload", "Step"), TABLE_HEAD[1]),
     "own": ("| Own reducer | Built-in us | Reducer us | Difference |", "|---|---:|---:|---:|"),
 }
 
@@ -78,7 +79,8 @@ def best(row: Row, entrants: Collection[str]) -> tuple[float, str] | None:
 
 def summary(rows: Sequence[Row]) -> list[str]:
     tables = by_table(rows)
-    return [*_means(tables.get("plain", []), ""), *_means(tables.get("fused", []), " of the fused table")]
+    titles: dict[Table, str] = {"plain": "", "fused": " of the fused table", "steps": " of the steps"}
+    return [line for table, whose in titles.items() for line in _means(tables.get(table, []), whose)]
 
 
 def _means(rows: Sequence[Row], whose: str) -> list[str]:

@@ -23,10 +23,16 @@ CPU_PEERS = {
     "onednn": "oneDNN",
     "onednn-fused": "oneDNN fused",
 }
-GPU_PEERS = {**TORCH_PEERS, "cupy": "CuPy", "cub": "CUB"}
+GPU_PEERS = {**TORCH_PEERS, "cupy": "CuPy", "cub": "CUB", "liger": "Liger-Kernel"}
 PEERS = {**CPU_PEERS, **GPU_PEERS, "scipy": "SciPy"}
 SWEEP_PEERS = ("torch", "numpy", "cupy")
 FUSED_PEERS = ("torch", "torch-compile", "onnxruntime", "onednn")
+TABLE_PEERS: dict[Table, tuple[str, ...]] = {
+    "plain": tuple(peer for peer in PEERS if peer != "liger"),
+    "fused": FUSED_PEERS,
+    "own": (),
+    "steps": (*FUSED_PEERS, "liger"),
+}
 
 
 @dataclass(frozen=True)
@@ -72,12 +78,19 @@ class Race(TypedDict):
 
 class GpuRow(Row):
     input_bytes: int
+    # The least that a call must read and write.
+    traffic_bytes: int
     first_call_ms: float | None
 
 
-class GpuLimit(TypedDict):
+class ReadLimit(TypedDict):
     launch_us: float
     gigabytes_per_second: float
+
+
+class GpuLimit(ReadLimit):
+    # Counts the bytes that are read and those that are written.
+    copy_gigabytes_per_second: float
 
 
 class GpuRace(TypedDict):
@@ -89,9 +102,20 @@ class GpuRace(TypedDict):
 
 
 def peers_for(workload: Workload, chosen: Iterable[str]) -> list[str]:
-    if workload.view:
-        return [peer for peer in chosen if peer in SWEEP_PEERS]
-    return [peer for peer in chosen if workload.table == "plain" or (workload.table == "fused" and peer in FUSED_PEERS)]
+    return [peer for peer in chosen if peer in (SWEEP_PEERS if workload.view else TABLE_PEERS[workload.table])]
+
+
+def empty_row(workload: Workload) -> Row:
+    return Row(
+        name=workload.name,
+        table=workload.table,
+        op=workload.op,
+        dtype=workload.dtype,
+        shape=list(workload.shape),
+        axes=list(workload.axes),
+        view=str(workload.view or "plain"),
+        outcomes=[],
+    )
 
 
 def foldsmith_faults(rows: Iterable[Row]) -> list[tuple[str, str]]:

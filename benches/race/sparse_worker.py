@@ -22,7 +22,7 @@ from gpu_timing import Stopwatch
 from heat import Heat, spellings_of
 from inputs import make_problem
 from machine import describe_cpu, package_version
-from results import FOLDSMITH, LIMIT, GpuLimit, Outcome
+from results import FOLDSMITH, LIMIT, Outcome, ReadLimit
 from sparse import SparseJob
 from sparse_cub import Cub
 from sparse_inputs import Ragged, RowSums
@@ -41,7 +41,7 @@ class Track:
 
     device: str
     heading: str
-    limit: GpuLimit
+    limit: ReadLimit
     take_turn: Callable[[Contestant], list[float]]
     wait: Callable[[], None]
     products: Field
@@ -51,7 +51,7 @@ class Track:
 def cpu_track(threads: int, shrink: int) -> Track:
     read = make_problem(Workload("limit", "sum", "f32", (max(CPU_LIMIT_ELEMENTS // shrink, 4096),), (0,)), threads)
     least = min(median(timing.take_turn(build())) for build in spellings_of(LIMIT, read).values())
-    limit = GpuLimit(launch_us=0, gigabytes_per_second=read.storage.nbytes / least / 1e3)
+    limit = ReadLimit(launch_us=0, gigabytes_per_second=read.storage.nbytes / least / 1e3)
     heading = (
         f"## {report.thread_phrase(threads)}\n\n{describe_cpu()}. {_versions('scipy', 'numpy')}; PyTorch"
         f" {'has' if torch._C.has_mkl else 'LACKS'} MKL. Median microseconds per call."

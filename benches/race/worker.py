@@ -15,7 +15,7 @@ import report
 import sweep_report
 from entrants import onednn
 from heat import Heat
-from inputs import Problem, make_problem
+from inputs import make_problem
 from machine import describe_cpu, package_version
 from reference import make_reference
 from results import FOLDSMITH, LIMIT, MEMORY_ORDER, CpuRow, Job, Race, peers_for
@@ -31,30 +31,50 @@ def run_job(job: Job) -> Race:
     rows = []
     for number, workload in enumerate(job.workloads, 1):
         print(f"[{report.thread_phrase(job.threads)}, {number}/{len(job.workloads)}]", end=" ", flush=True)
-        beside = [MEMORY_ORDER] if workload.view else [] if workload.table == "own" else [LIMIT]
-        entrants = [FOLDSMITH, *beside, *peers_for(workload, job.peers)]
         try:
-            rows.append(run_heat(make_problem(workload, job.threads), entrants))
+            rows.append((race_step if workload.table == "steps" else race_reduction)(workload, job.peers, job.threads))
         except (MemoryError, ValueError) as error:
             sys.exit(f"cannot set up {workload.name}: {error}")
         print((sweep_report if workload.view else report).table_line(rows[-1]), flush=True)
     call_peers = [peer for peer in job.peers if peer in CACHED_CALL_PEERS]
-    cached_call = run_heat(make_problem(CACHED_CALL, job.threads), [FOLDSMITH, *call_peers])
+    cached_call = race_reduction(CACHED_CALL, call_peers, job.threads)
     return Race(threads=job.threads, cpu=describe_cpu(), versions=versions(), rows=rows, cached_call=cached_call)
 
 
-def run_heat(problem: Problem, entrants: list[str]) -> CpuRow:
+def race_reduction(workload: Workload, peers: list[str], threads: int) -> CpuRow:
+    problem = make_problem(workload, threads)
     reference = make_reference(problem)
     heat = Heat(problem, reference)
-    for entrant in entrants:
+    beside = [MEMORY_ORDER] if workload.view else [] if workload.table == "own" else [LIMIT]
+    for entrant in [FOLDSMITH, *beside, *peers_for(workload, peers)]:
         heat.enter(entrant)
-    start, others_at_start = time.perf_counter(), cpu_seconds_of_others()
-    heat.run(take_turn)
-    others = (cpu_seconds_of_others() - others_at_start) / max(time.perf_counter() - start, TURN_SECONDS)
-    for outcome in heat.row["outcomes"]:
+    row = run_heat(heat)
+    for outcome in row["outcomes"]:
         if outcome["entrant"] == LIMIT and outcome["median_us"] is not None:
             traffic = sum(array.nbytes for array in problem.arrays) + reference.output_bytes(problem.storage.itemsize)
             outcome["median_us"] *= traffic / problem.storage.nbytes
+    return row
+
+
+def race_step(workload: Workload, peers: list[str], threads: int) -> CpuRow:
+    # These load PyTorch, which the other tables seldom need without peers.
+    from entrants.steps import limit
+    from step_inputs import make_step_problem
+    from step_reference import StepReference
+
+    problem = make_step_problem(workload, "cpu", threads)
+    reference = StepReference(problem)
+    heat = Heat(problem, reference)
+    for entrant in [FOLDSMITH, *peers_for(workload, peers)]:
+        heat.enter(entrant)
+    heat.admit(LIMIT, lambda: limit.spellings(problem, reference.traffic()))
+    return run_heat(heat)
+
+
+def run_heat(heat: Heat) -> CpuRow:
+    start, others_at_start = time.perf_counter(), cpu_seconds_of_others()
+    heat.run(take_turn)
+    others = (cpu_seconds_of_others() - others_at_start) / max(time.perf_counter() - start, TURN_SECONDS)
     return {**heat.row, "cores_used_by_others": round(max(others, 0), 2)}
 
 

@@ -23,9 +23,25 @@ LAYER_OPS = ("softmax", "rms_norm", "layer_norm")
 FUSED_OPS = ("squared_error", "masked_mean", "min_max_sum", *LAYER_OPS)
 # A built-in reducer against the same one written as a foldsmith.Reducer.
 OWN_OPS = ("own_sum", "own_sumsq", "own_max")
+# A model's steps, with the rank that each needs, if any. The shape of total_norm describes a decoder: its layers,
+# width, keys' width, MLP's width and vocabulary.
+STEP_RANKS = {
+    **dict.fromkeys(("softmax", "log_softmax", "logsumexp", "rms_norm", "layer_norm")),
+    **dict.fromkeys(("cross_entropy", "token_logprobs", "rms_norm_int8", "rms_norm_fp8"), 2),
+    **dict.fromkeys(("causal_softmax", "padded_softmax"), 4),
+    **dict.fromkeys(("group_norm", "group_norm_nhwc", "batch_norm", "batch_norm_nhwc"), 4),
+    "total_norm": 5,
+}
+FORWARD_STEPS = ("causal_softmax", "padded_softmax", "token_logprobs", "rms_norm_int8", "rms_norm_fp8", "total_norm")
+STEP_TYPES = ("f32", "bf16")
+# In place of a shape: the row is not raced on this device.
+NO_SHAPE = "-"
 EPSILON = 1e-5
+GROUPS = 32
+LARGEST_INT8 = 127
+LARGEST_FP8 = 448
 
-Table = Literal["plain", "fused", "own"]
+Table = Literal["plain", "fused", "own", "steps"]
 
 
 @dataclass(frozen=True)
@@ -53,6 +69,9 @@ class Workload:
     table: Table = "plain"
     # Only the problems of a sweep have one.
     view: View | None = None
+    # Only a model's steps have these.
+    has_backward: bool = False
+    is_nhwc: bool = False
 
     @property
     def stored_shape(self) -> tuple[int, ...]:
@@ -103,8 +122,8 @@ class Workload:
         return math.prod(self.shape[:start]), math.prod(self.shape[start:end]), math.prod(self.shape[end:])
 
 
-def columns(shape_column: str) -> tuple[str, ...]:
-    return ("name", "op", "dtype", shape_column, "axes")
+def columns(shape_column: str, of_steps: bool = False) -> tuple[str, ...]:
+    return ("name", "op", "dtype", shape_column, "passes" if of_steps else "axes")
 
 
 def parse_problem(text: str) -> Workload:
@@ -122,6 +141,7 @@ def read_workloads(path: Path, shape_column: str) -> list[Workload]:
     if len(rows) < 2:
         raise RaceError(f"{path} has no workloads: it needs the header {','.join(needed)} and a row for each")
     header = [cell.lower() for cell in rows[0][1]]
+    needed = columns(shape_column, of_steps="passes" in header)
     if missing := [column for column in needed if column not in header]:
         raise RaceError(f"{path}: the header lacks {', '.join(missing)}; it needs {','.join(needed)}")
     workloads: dict[str, Workload] = {}
@@ -129,7 +149,10 @@ def read_workloads(path: Path, shape_column: str) -> list[Workload]:
         try:
             if any(cells[len(header) :]):
                 raise ValueError(f"{len(cells)} cells for {len(header)} columns; write several axes as 0 2 3")
-            workload = _parse_row(dict(zip(header, cells)), shape_column)
+            row = dict(zip(header, cells))
+            if row.get(shape_column) == NO_SHAPE:
+                continue
+            workload = (_parse_step if "passes" in header else _parse_row)(row, shape_column)
             if workload.name.lower() in workloads:
                 raise ValueError(f"the name {workload.name!r} is used twice")
         except ValueError as error:
@@ -155,8 +178,7 @@ def _read_rows(path: Path) -> list[tuple[int, list[str]]]:
 
 
 def _parse_row(row: dict[str, str], shape_column: str) -> Workload:
-    if empty := [column for column in columns(shape_column) if not row.get(column)]:
-        raise ValueError(f"no value for {', '.join(empty)}")
+    _require_values(row, columns(shape_column))
     op, dtype = row["op"].lower(), row["dtype"].lower()
     if op not in (known := OPS + FUSED_OPS + OWN_OPS):
         raise ValueError(f"unknown op {op!r}; choose from {', '.join(known)}")
@@ -172,6 +194,29 @@ def _parse_row(row: dict[str, str], shape_column: str) -> Workload:
     if op in LAYER_OPS and axes != (len(shape) - 1,):
         raise ValueError(f"{op} is raced along the last axis only")
     return Workload(row["name"], op.removeprefix("own_"), dtype, shape, axes, table)
+
+
+def _parse_step(row: dict[str, str], shape_column: str) -> Workload:
+    _require_values(row, columns(shape_column, of_steps=True))
+    op, dtype, passes = row["op"].lower(), row["dtype"].lower(), row["passes"].lower()
+    if op not in STEP_RANKS:
+        raise ValueError(f"unknown step {op!r}; choose from {', '.join(STEP_RANKS)}")
+    if dtype not in STEP_TYPES:
+        raise ValueError(f"a step takes {' or '.join(STEP_TYPES)}, not {dtype!r}")
+    if passes not in (known := ("forward",) if op in FORWARD_STEPS else ("forward", "both")):
+        raise ValueError(f"the passes of {op} are {' or '.join(known)}, not {passes!r}")
+    shape = _parse_shape(row[shape_column])
+    if STEP_RANKS[op] not in (None, len(shape)):
+        raise ValueError(f"{op} takes a shape of {STEP_RANKS[op]} lengths")
+    if op.startswith("group_norm") and shape[1] % GROUPS:
+        raise ValueError(f"{op} takes a multiple of {GROUPS} channels")
+    layer, axes = op.removesuffix("_nhwc"), (len(shape) - 1,)
+    return Workload(row["name"], layer, dtype, shape, axes, "steps", has_backward=passes == "both", is_nhwc=layer != op)
+
+
+def _require_values(row: dict[str, str], needed: tuple[str, ...]) -> None:
+    if empty := [column for column in needed if not row.get(column)]:
+        raise ValueError(f"no value for {', '.join(empty)}")
 
 
 def _parse_shape(text: str) -> tuple[int, ...]:

@@ -31,21 +31,20 @@ def spellings(problem: Problem) -> Spellings:
 
 def _norm(kind: str, problem: Problem, shape: Shape) -> Contestant:
     workload = problem.workload
-    mean, variance = (allocate((workload.output_count,), "f32") for _ in range(2))
-    buffers = [problem.storage, allocate(shape, workload.dtype), mean, variance]
-    call = primitive(kind, (workload.dtype, workload.dtype), shape, buffers)
-    return Contestant(call, lambda _: moments(workload.op, mean, variance))
+    statistic = allocate((workload.output_count,), "f32")
+    outputs = [problem.storage, statistic, statistic]
+    call = primitive(kind, (workload.dtype, workload.dtype), shape, [problem.storage], outputs)
+    return Contestant(call, lambda results: moments(workload.op, *results[1:]))
 
 
 def _average_pool(problem: Problem, shape: Shape) -> Contestant:
     dtype = problem.workload.dtype
     means = allocate((problem.workload.output_count,), dtype)
-    call = primitive("average_pool", (dtype, dtype), shape, [problem.storage, means])
-    return Contestant(call, lambda _: decode(means, dtype))
+    call = primitive("average_pool", (dtype, dtype), shape, [problem.storage], [means])
+    return Contestant(call, lambda results: decode(results[0], dtype))
 
 
 def _log_softmax(problem: Problem, shape: Shape) -> Contestant:
     dtype, lines = problem.workload.dtype, problem.storage.reshape(shape)
-    logs = allocate(shape, dtype)
-    call = primitive("log_softmax", (dtype, dtype), shape, [lines, logs])
-    return Contestant(call, lambda _: decode(lines[:, 0], dtype) - decode(logs[:, 0], dtype))
+    call = primitive("log_softmax", (dtype, dtype), shape, [lines], [lines])
+    return Contestant(call, lambda results: decode(lines[:, 0], dtype) - decode(results[0][:, 0], dtype))

@@ -15,7 +15,11 @@ def spellings(problem: TensorProblem) -> Spellings:
     return {name: partial(_compile, formula, problem) for name, formula in first}
 
 
-def _compile(formula: Formula, problem: TensorProblem) -> Contestant:
+def compile_afresh(formula: Formula) -> Formula:
     # Earlier workloads' guards would slow each call, and in the end make it fall back to eager mode.
     torch.compiler.reset()
-    return Contestant(partial(torch.compile(formula, fullgraph=True, dynamic=False), *problem.tensors()))
+    return torch.compile(formula, fullgraph=True, dynamic=False)
+
+
+def _compile(formula: Formula, problem: TensorProblem) -> Contestant:
+    return Contestant(partial(compile_afresh(formula), *problem.tensors()))

@@ -1,8 +1,10 @@
-// Reads a buffer and does next to nothing with it: about the least time that a reduction of it takes.
+// Reads or copies a buffer and does nothing else: about the least time that a reduction or a layer takes.
+#include <immintrin.h>
 #include <omp.h>
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 namespace {
 
@@ -43,24 +45,67 @@ void read_range(const char* data, size_t bytes, size_t streams, size_t prefetch_
     asm volatile("" : : "x"(all), "r"(tail) : "memory");
 }
 
-}  // namespace
+void store_past_cache(Vector* to, Vector value) {
+#if defined(__AVX512F__)
+    _mm512_stream_si512(reinterpret_cast<__m512i*>(to), (__m512i)value);
+#elif defined(__AVX__)
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to), (__m256i)value);
+#else
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to), (__m128i)value);
+#endif
+}
+
+enum CopyMethod : int { kMemcpy, kVectors, kStreamingStores };
+
+// `destination` starts on a cache line.
+void copy_range(const char* source, char* destination, size_t bytes, CopyMethod method) {
+    const size_t vectors = method == kMemcpy ? 0 : bytes / kVectorBytes;
+    const auto* from = reinterpret_cast<const Vector*>(source);
+    auto* to = reinterpret_cast<Vector*>(destination);
+    if (method == kStreamingStores) {
+        for (size_t i = 0; i < vectors; ++i) store_past_cache(to + i, from[i]);
+        _mm_sfence();
+    } else {
+        for (size_t i = 0; i < vectors; ++i) {
+            Vector value = from[i];
+            asm("" : "+x"(value));  // Keeps the compiler from making a memcpy of the loop.
+            to[i] = value;
+        }
+    }
+    std::memcpy(to + vectors, from + vectors, bytes - vectors * kVectorBytes);
+}
 
 // Returns the seconds taken by all the repeats. Each repeat starts and joins the threads, as a reduction must.
-extern "C" double read_buffer(const char* data, size_t bytes, int threads, int streams, int prefetch_distance,
-                              int repeats) {
-    const auto read = prefetch_distance ? read_range<true> : read_range<false>;
+template <typename Work>
+double time_shares(size_t bytes, int threads, int repeats, Work work) {
     const double start = omp_get_wtime();
     for (int repeat = 0; repeat < repeats; ++repeat) {
         if (threads == 1) {
-            read(data, bytes, streams, prefetch_distance);
+            work(0, bytes);
             continue;
         }
 #pragma omp parallel num_threads(threads)
         {
             const size_t team = omp_get_num_threads(), rank = omp_get_thread_num();
             const size_t share = bytes / team / kStepBytes * kStepBytes;
-            read(data + rank * share, rank + 1 == team ? bytes - rank * share : share, streams, prefetch_distance);
+            work(rank * share, rank + 1 == team ? bytes - rank * share : share);
         }
     }
     return omp_get_wtime() - start;
+}
+
+}  // namespace
+
+extern "C" double read_buffer(const char* data, size_t bytes, int threads, int streams, int prefetch_distance,
+                              int repeats) {
+    const auto read = prefetch_distance ? read_range<true> : read_range<false>;
+    return time_shares(bytes, threads, repeats,
+                       [=](size_t start, size_t length) { read(data + start, length, streams, prefetch_distance); });
+}
+
+extern "C" double copy_buffer(const char* source, char* destination, size_t bytes, int threads, CopyMethod method,
+                              int repeats) {
+    return time_shares(bytes, threads, repeats, [=](size_t start, size_t length) {
+        copy_range(source + start, destination + start, length, method);
+    });
 }

@@ -1,0 +1,68 @@
+"""A model's steps in foldsmith, on any device: its PyTorch operators and, for a forward pass, its own functions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import foldsmith
+import foldsmith.torch as ft
+from foldsmith import expr
+
+from contestant import Spellings, plain_spellings
+from entrants.torch import Formula
+from step_inputs import StepProblem
+from workloads import EPSILON, GROUPS, LARGEST_FP8, LARGEST_INT8
+
+
+def spellings(problem: StepProblem) -> Spellings:
+    op, found = problem.workload.op, {}
+    if operator := _operators(problem.workload.shape[-1:]).get(op):
+        found["foldsmith.torch"] = problem.bind(operator)
+    if not problem.workload.has_backward and (function := _functions(problem.threads).get(op)):
+        found["foldsmith"] = problem.bind(function)
+    if traced := {"rms_norm_int8": _int8_norm, "rms_norm_fp8": _fp8_norm}.get(op):
+        found["fuse"] = problem.bind(foldsmith.fuse(traced, -1, threads=problem.threads))
+    return plain_spellings(found)
+
+
+def _operators(width: tuple[int, ...]) -> dict[str, Formula]:
+    return {
+        "softmax": lambda x: ft.softmax(x, -1),
+        "log_softmax": lambda x: ft.log_softmax(x, -1),
+        "cross_entropy": lambda x, targets: ft.cross_entropy(x, targets),
+        "logsumexp": lambda x: ft.logsumexp(x, -1),
+        "rms_norm": lambda x, weight: ft.rms_norm(x, width, weight, EPSILON),
+        "layer_norm": lambda x, weight, bias: ft.layer_norm(x, width, weight, bias, EPSILON),
+        "group_norm": lambda x, weight, bias: ft.group_norm(x, GROUPS, weight, bias, EPSILON),
+        "batch_norm": lambda x, weight, bias: ft.batch_norm(x, None, None, weight, bias, True, eps=EPSILON),
+        "total_norm": lambda *gradients: ft.get_total_norm(gradients),
+    }
+
+
+def _functions(threads: int | None) -> dict[str, Formula]:
+    return {
+        "softmax": lambda x: foldsmith.softmax(x, threads=threads),
+        "causal_softmax": lambda x, lengths: foldsmith.softmax(x, lengths=lengths, threads=threads),
+        "padded_softmax": lambda x, starts: foldsmith.softmax(x, starts=starts, threads=threads),
+        "log_softmax": lambda x: foldsmith.log_softmax(x, threads=threads),
+        # No peer waits for the GPU to check the tokens.
+        "token_logprobs": lambda x, tokens: foldsmith.token_logprobs(x, tokens, wait=False, threads=threads),
+        "rms_norm": lambda x, weight: foldsmith.rms_norm(x, weight, EPSILON, threads=threads),
+        "layer_norm": lambda x, weight, bias: foldsmith.layer_norm(x, weight, bias, EPSILON, threads=threads),
+    }
+
+
+def _int8_norm(x: Any, weight: Any) -> Any:
+    codes, scale = _scaled_norm(x, weight, LARGEST_INT8)
+    return expr.round(codes).astype("int8"), scale
+
+
+def _fp8_norm(x: Any, weight: Any) -> Any:
+    codes, scale = _scaled_norm(x, weight, LARGEST_FP8)
+    return codes.astype("float8_e4m3fn"), scale
+
+
+def _scaled_norm(x: Any, weight: Any, largest_code: int) -> Any:
+    y = x * expr.rsqrt((x * x).reduce("mean") + EPSILON) * weight
+    scale = y.reduce("absmax") / largest_code
+    return y * (1 / scale), scale
