@@ -48,6 +48,7 @@ def main() -> None:
         print(sweep_report.table_line(race["rows"][-1]) if is_sweep else gpu_report.last_row(race["rows"]), flush=True)
         if arguments.json:
             arguments.json.write_text(json.dumps(race, indent=1) + "\n")
+    process.close()
     print(sweep_report.markdown("", race["rows"]) if is_sweep else gpu_report.conclusion(race), flush=True)
     if arguments.chart:
         chart.draw(race["rows"], f"{race['gpu']}.", arguments.chart)

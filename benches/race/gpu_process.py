@@ -39,9 +39,12 @@ class GpuProcess:
         except RuntimeError as error:  # No room for the input, or the child has died.
             row, is_usable = _failed_row(workload, error), False
         if not is_usable:
-            self._child.shutdown()
+            self.close()
             self._child = _new_child()
         return row
+
+    def close(self) -> None:
+        self._child.shutdown()
 
 
 def _new_child() -> ProcessPoolExecutor:
