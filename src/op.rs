@@ -3,7 +3,7 @@
 use foldsmith_jit::reducer::extreme::{self, End};
 use foldsmith_jit::reducer::sum::{self, Summand};
 use foldsmith_jit::reducer::variance::{self, Spread};
-use foldsmith_jit::reducer::{Reducer, ReducerTypes, logic, logsumexp, norm, position, product};
+use foldsmith_jit::reducer::{Reducer, ReducerTypes, logic, logsumexp, norm, position, product, skip_nan};
 use foldsmith_jit::scalar::{Binary, Scalar, Type};
 
 use crate::error::ensure;
@@ -55,6 +55,18 @@ named_enum! {
         BitOr = "bitor",
         /// The bitwise exclusive or.
         BitXor = "bitxor",
+        /// The sum of the elements that are not NaN, which is 0 if there are none.
+        NanSum = "nansum",
+        /// The mean of the elements that are not NaN, or NaN if there are none.
+        NanMean = "nanmean",
+        /// The smallest element that is not NaN, or NaN if there is none.
+        NanMin = "nanmin",
+        /// The largest element that is not NaN, or NaN if there is none.
+        NanMax = "nanmax",
+        /// The variance of the elements that are not NaN, or NaN if there are none.
+        NanVar = "nanvar",
+        /// The standard deviation of the elements that are not NaN, or NaN if there are none.
+        NanStd = "nanstd",
     }
 }
 
@@ -66,7 +78,25 @@ impl Op {
 
     /// Whether a [correction](crate::Reduce::correction) applies.
     pub const fn has_correction(self) -> bool {
-        matches!(self, Self::Var | Self::MeanVar | Self::Std | Self::MeanStd)
+        matches!(self, Self::Var | Self::MeanVar | Self::Std | Self::MeanStd | Self::NanVar | Self::NanStd)
+    }
+
+    /// The reducer that does the same on data without NaN.
+    fn plain_twin(self) -> Self {
+        match self {
+            Self::NanSum => Self::Sum,
+            Self::NanMean => Self::Mean,
+            Self::NanMin => Self::Min,
+            Self::NanMax => Self::Max,
+            Self::NanVar => Self::Var,
+            Self::NanStd => Self::Std,
+            plain => plain,
+        }
+    }
+
+    /// The reducer that runs for elements of this type. Only floats have NaNs to skip.
+    pub(crate) fn for_elements(self, input: DType) -> Self {
+        if input.is_float() { self } else { self.plain_twin() }
     }
 
     pub(crate) fn gives_an_index(self) -> bool {
@@ -76,7 +106,7 @@ impl Op {
     /// The type of the results: the `named` one, if that is allowed, or else the default.
     pub(crate) fn output_dtype(self, input: DType, named: Option<DType>) -> Result<DType, Error> {
         use DType::{Bool, F64, I8, I16, I32, I64, U8, U16, U32, U64};
-        let default = match (self, input) {
+        let default = match (self.plain_twin(), input) {
             (Self::ArgMin | Self::ArgMax, _) => I64,
             (Self::Any | Self::All, _) => Bool,
             (Self::BitAnd | Self::BitOr | Self::BitXor, _) => {
@@ -108,7 +138,7 @@ impl Op {
     /// The definition, for types that [`output_dtype`](Self::output_dtype) allows.
     pub(crate) fn reducer(self, input: DType, output: DType) -> Reducer {
         let types = ReducerTypes { input: input.scalar(), output: output.scalar() };
-        match self {
+        match self.for_elements(input) {
             Self::Sum => sum::sum(types, Summand::Value),
             Self::Mean => sum::mean(types),
             Self::Prod => product::product(types),
@@ -128,6 +158,12 @@ impl Op {
             Self::BitAnd => logic::bitwise(types, Binary::And),
             Self::BitOr => logic::bitwise(types, Binary::Or),
             Self::BitXor => logic::bitwise(types, Binary::Xor),
+            Self::NanSum => skip_nan::sum(types),
+            Self::NanMean => skip_nan::mean(types),
+            Self::NanMin => extreme::extreme_skipping_nan(types, End::Min),
+            Self::NanMax => extreme::extreme_skipping_nan(types, End::Max),
+            Self::NanVar => skip_nan::variance(types, Spread::Variance),
+            Self::NanStd => skip_nan::variance(types, Spread::StandardDeviation),
         }
     }
 }

@@ -120,18 +120,17 @@ impl Ragged {
 
 /// [`FinishParameter::value`], for a length that is known only when the kernel runs.
 fn total_of(total: FinishParameter, len: Expr<'_>, correction: f64) -> Expr<'_> {
-    let freedom = match total {
+    let wide_correction = len.constant(Scalar::number(Type::F64, correction));
+    let ty = match total {
         FinishParameter::Count(ty) => return len.cast(ty),
-        FinishParameter::DegreesOfFreedom(ty)
-            if (0.0..=SMALL_CORRECTION).contains(&correction) && correction.fract() == 0.0 =>
-        {
-            (len - len.pattern(correction as u64)).cast(ty)
-        }
-        FinishParameter::DegreesOfFreedom(_) => {
-            len.cast(Type::F64) - len.constant(Scalar::number(Type::F64, correction))
-        }
+        FinishParameter::Correction => return wide_correction,
+        FinishParameter::DegreesOfFreedom(ty) => ty,
     };
-    let (FinishParameter::Count(ty) | FinishParameter::DegreesOfFreedom(ty)) = total;
+    let freedom = if (0.0..=SMALL_CORRECTION).contains(&correction) && correction.fract() == 0.0 {
+        (len - len.pattern(correction as u64)).cast(ty)
+    } else {
+        len.cast(Type::F64) - wide_correction
+    };
     let nan = freedom.number(f64::NAN);
     len.gt(len.pattern(0)).select(freedom.gt(freedom.number(0.0)).select(freedom, nan), nan).cast(ty)
 }

@@ -22,11 +22,11 @@ const FIXED_WORDS: usize = 12;
 const UNKNOWN_TOTAL: i64 = -1;
 
 /// A code is a place in one of these lists, which may only grow at their ends.
-const OPS: [Op; 21] = {
+const OPS: [Op; 27] = {
     use Op::*;
     [
         Sum, Mean, Prod, Min, Max, AbsMax, ArgMin, ArgMax, L1, L2, SumSq, LogSumExp, Var, MeanVar, Any, All, BitAnd,
-        BitOr, BitXor, Std, MeanStd,
+        BitOr, BitXor, Std, MeanStd, NanSum, NanMean, NanMin, NanMax, NanVar, NanStd,
     ]
 };
 const DTYPES: [DType; 13] = {

@@ -47,14 +47,19 @@ impl TypedOp {
         Self { op: checked.op, dtype: checked.input.dtype, output_dtype: checked.output.dtype }
     }
 
+    /// The reducer whose state is stored.
+    fn running_op(self) -> Op {
+        self.op.for_elements(self.dtype)
+    }
+
     /// Whether the stored state is the result itself, in its default type.
     fn stores_its_result(self) -> bool {
-        use Op::{AbsMax, All, Any, BitAnd, BitOr, BitXor, Max, Min};
-        matches!(self.op, Min | Max | AbsMax | Any | All | BitAnd | BitOr | BitXor)
+        use Op::{AbsMax, All, Any, BitAnd, BitOr, BitXor, Max, Min, NanMax, NanMin};
+        matches!(self.op, Min | Max | NanMin | NanMax | AbsMax | Any | All | BitAnd | BitOr | BitXor)
     }
 
     fn adds_or_multiplies_integers(self) -> bool {
-        match self.op {
+        match self.running_op() {
             Op::Sum | Op::Prod | Op::L1 | Op::SumSq => !self.output_dtype.is_float(),
             Op::Mean => !self.dtype.is_float() && self.dtype.size() <= 2,
             _ => false,
@@ -81,14 +86,15 @@ impl TypedOp {
 
     pub fn state(self) -> Words {
         let accumulator = self.accumulator();
-        let (count, dtype) = match self.op {
+        let (count, dtype) = match self.running_op() {
             _ if self.stores_its_result() => (1, self.default_output()),
             _ if self.adds_or_multiplies_integers() => (1, DType::U64),
             Op::ArgMin | Op::ArgMax => (2, DType::I64),
             Op::L2 if self.dtype == DType::F64 => (2, DType::F64),
             Op::L2 if self.squares_can_leave_range() => (1, DType::F64),
             Op::LogSumExp => (2, accumulator),
-            Op::Prod => (3, accumulator),
+            Op::Prod | Op::NanMean => (3, accumulator),
+            Op::NanVar | Op::NanStd => (7, accumulator),
             op if op.has_correction() => (5, accumulator),
             _ => (1, accumulator),
         };
@@ -104,13 +110,13 @@ impl TypedOp {
         }
     }
 
-    /// What is stored of a block that is only partly folded. `None` if the reducer can take no step before it knows the
-    /// block's largest element.
+    /// What is stored of a block that is only partly folded. `None` if the reducer can take no step before it has
+    /// seen the whole block.
     pub(super) fn lane_words(self) -> Option<LaneWords> {
-        let (context, fold) = match self.op {
-            Op::LogSumExp => return None,
+        let (context, fold) = match self.running_op() {
+            Op::LogSumExp | Op::NanVar | Op::NanStd => return None,
             Op::L2 if self.dtype == DType::F64 => return None,
-            Op::Prod => (0, 2),
+            Op::Prod | Op::NanMean => (0, 2),
             op if op.has_correction() => {
                 let retries = match op {
                     _ if !self.squares_can_leave_range() => 0,
@@ -130,7 +136,7 @@ impl TypedOp {
         let (store, load) = if self.stores_its_result() {
             let plain = self.op.reducer(self.dtype, self.default_output());
             let load = match self.op {
-                Op::Min | Op::Max => plain.block(1),
+                Op::Min | Op::Max | Op::NanMin | Op::NanMax => plain.block(1),
                 _ => Function::new(&plain.finish.result_types(), |_, v| vec![v[0].magnitude_bits().cast(types[0])]),
             };
             (plain.finish, load)

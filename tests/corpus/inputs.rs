@@ -49,6 +49,8 @@ pub enum Elements {
     Special,
     /// Ordinary, with a NaN, an infinity or a zero in about half of the results. No finite value is extreme.
     NotFinite,
+    /// Ordinary, but a third of the floats are NaN.
+    Missing,
     /// Zeros, with one bit set in about half of the results.
     Sparse,
     /// All bits set (-1 in floats), with a zero or a clear bit in about half of the results.
@@ -89,7 +91,7 @@ impl Elements {
     fn integer(self, random: &mut Random, width: usize, rare: bool) -> u64 {
         let (any, top) = (random.word(), 1 << (width - 1));
         match self {
-            Self::Ordinary | Self::NotFinite => any,
+            Self::Ordinary | Self::NotFinite | Self::Missing => any,
             Self::Factors => any | 1,
             Self::Wide => (any.cast_signed() >> (63 - random.below(width))).cast_unsigned(),
             Self::Tiny | Self::Ties => (any % 4).wrapping_sub(1),
@@ -110,7 +112,10 @@ impl Elements {
         match self {
             Self::Special if rare => sign | random.pick(&[infinity, infinity + 1, minus - 1, infinity - 1, 0]),
             Self::NotFinite if rare => sign | random.pick(&[infinity, infinity, minus - 1, 0]),
-            Self::Ordinary | Self::Special | Self::NotFinite => sign | (one - 3 * binade + any % (6 * binade)),
+            Self::Missing if random.below(3) == 0 => sign | random.pick(&[infinity + 1, minus - 1]),
+            Self::Ordinary | Self::Special | Self::NotFinite | Self::Missing => {
+                sign | (one - 3 * binade + any % (6 * binade))
+            }
             Self::Factors => sign | (one - binade / 24 + any % (binade / 14)),
             Self::Wide => sign | (any % infinity),
             Self::Tiny => sign | (any % (2 * binade)),

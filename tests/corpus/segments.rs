@@ -7,7 +7,7 @@ use crate::inputs::{Elements, Random, TYPES};
 use crate::rows::Rows;
 use crate::support::compare::same_bits;
 use crate::support::reference::sparse::Product;
-use crate::support::reference::{Problem, Real, Value, load, row_major};
+use crate::support::reference::{Problem, Real, Value, load, row_major, skips_nan};
 use crate::support::settings::{targets, with_context};
 
 const REDUCER_RECORDS: &[(Op, u64)] = &[
@@ -32,6 +32,12 @@ const REDUCER_RECORDS: &[(Op, u64)] = &[
     (Op::BitXor, 0x7105_bd14_a9b6_99fa),
     (Op::Std, 0xcf63_5d69_a758_7d3e),
     (Op::MeanStd, 0x55df_e85c_34bb_bea3),
+    (Op::NanSum, 0x149a_07fd_3a8b_a49b),
+    (Op::NanMean, 0x2287_03bd_6312_8670),
+    (Op::NanMin, 0x90bc_f62b_f1c4_c0e2),
+    (Op::NanMax, 0xbc16_dbe6_191e_c2b6),
+    (Op::NanVar, 0xf8f6_e505_fb61_2f72),
+    (Op::NanStd, 0xd5eb_36f2_6fc3_09d1),
 ];
 const PRODUCT_RECORDS: &[(DType, u64)] = &[(DType::F32, 0x1295_a0a3_1e11_1857), (DType::F64, 0x82ea_3fce_4fc3_be89)];
 
@@ -52,6 +58,7 @@ fn reduction(op: Op, dtype: DType, varied: bool) -> Vec<u8> {
         Op::Prod => Elements::Factors,
         Op::Any | Op::BitOr => Elements::Sparse,
         Op::All | Op::BitAnd => Elements::Dense,
+        _ if skips_nan(op) => Elements::Missing,
         _ if varied => random.pick(&[Elements::Ordinary, Elements::Ordinary, Elements::Ties, Elements::NotFinite]),
         _ => Elements::Ordinary,
     };

@@ -4,7 +4,7 @@ use foldsmith::{DType, Op, Target};
 
 use crate::digest::assert_recorded;
 use crate::inputs::{Elements, Random, TYPES};
-use crate::support::reference::View;
+use crate::support::reference::{View, skips_nan};
 use crate::support::settings::{say, targets, with_context};
 use crate::tensor_case::{Case, Extras, Results};
 
@@ -30,6 +30,12 @@ const RECORDS: &[(Op, u64)] = &[
     (Op::BitXor, 0x905b_ff3a_95a3_ee77),
     (Op::Std, 0xeb86_97f0_2b94_476c),
     (Op::MeanStd, 0xb951_5a9a_3752_b6ea),
+    (Op::NanSum, 0xfd54_9fd1_8763_c113),
+    (Op::NanMean, 0xe46f_c0e2_b375_a784),
+    (Op::NanMin, 0x6d8e_5a6a_a9c4_6aac),
+    (Op::NanMax, 0x6dc4_6c2f_2c83_8268),
+    (Op::NanVar, 0x3b3e_aa3d_47d2_1b7e),
+    (Op::NanStd, 0x7633_776a_5ba5_ea1a),
 ];
 
 /// A shape, its strides and the reduced axes.
@@ -80,6 +86,7 @@ impl Entry {
             Op::Prod => Elements::Factors,
             Op::Any | Op::BitOr => Elements::Sparse,
             Op::All | Op::BitAnd => Elements::Dense,
+            _ if skips_nan(op) => Elements::Missing,
             _ if varied => random.pick(&Elements::MIXED),
             _ => Elements::Ordinary,
         };

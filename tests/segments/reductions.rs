@@ -6,7 +6,7 @@ use foldsmith::{DType, Expr, Fuse, Input, Op, Output, Reducer, SegmentKernel, Se
 use crate::rows::Rows;
 use crate::support::allocations;
 use crate::support::compare::same_bits;
-use crate::support::data::Data;
+use crate::support::data::{Data, with_each_type};
 use crate::support::guarded::{Edge, Guarded};
 use crate::support::pools::Serial;
 use crate::support::reference::{Problem, load, row_major};
@@ -78,7 +78,7 @@ fn check_random(rng: &mut Rng, mut problem: Problem, elements: usize, targets: &
 }
 
 fn every_problem() -> Vec<Problem> {
-    let all = Op::ALL.iter().flat_map(|&op| DType::ALL.iter().map(move |&dtype| dense(op, dtype)));
+    let all = with_each_type(Op::ALL).map(|(op, dtype)| dense(op, dtype));
     all.filter(|problem| problem.result_type().is_some()).collect()
 }
 

@@ -3,11 +3,20 @@
 use fastrand::Rng;
 use foldsmith::{DType, Op};
 
-use super::reference::{Value, is_float, range};
+use super::reference::{Value, is_float, range, skips_nan};
 
 /// The reducers whose results on floats depend on the order.
-pub const ORDERED: [Op; 11] =
-    [Op::Sum, Op::Mean, Op::Prod, Op::L1, Op::L2, Op::SumSq, Op::LogSumExp, Op::Var, Op::MeanVar, Op::Std, Op::MeanStd];
+pub const ORDERED: [Op; 15] = {
+    use Op::*;
+    [Sum, Mean, Prod, L1, L2, SumSq, LogSumExp, Var, MeanVar, Std, MeanStd, NanSum, NanMean, NanVar, NanStd]
+};
+
+/// Each of `ops` with each element type. One integer type stands for all where a reducer skips NaN, since it then runs
+/// as its plain twin.
+pub fn with_each_type(ops: &[Op]) -> impl Iterator<Item = (Op, DType)> {
+    let pairs = ops.iter().flat_map(|&op| DType::ALL.iter().map(move |&dtype| (op, dtype)));
+    pairs.filter(|&(op, dtype)| !skips_nan(op) || is_float(dtype) || dtype == DType::I16)
+}
 
 pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
@@ -43,6 +52,8 @@ pub enum Data {
     Lowest,
     /// The highest value of the type, likewise.
     Highest,
+    /// Ordinary, in long stretches that have NaN in a third of their places, in none, and in all.
+    Missing,
 }
 
 impl Data {
@@ -61,6 +72,7 @@ impl Data {
         Self::RareClear,
         Self::Lowest,
         Self::Highest,
+        Self::Missing,
     ];
 
     /// The bytes of `count` elements, of which `per_result` go into each result.
@@ -69,7 +81,9 @@ impl Data {
         let mut bytes = Vec::with_capacity(count * size + 8);
         for index in 0..count {
             let rare = rng.usize(..=per_result) == 0;
+            let is_missing = self == Self::Missing && rng.usize(..3) < [1, 0, 3][index / 1100 % 3];
             let bits = match dtype {
+                _ if is_missing && is_float(dtype) => u64::MAX >> (64 - 8 * size + rng.usize(..2)),
                 DType::Bool => self.truth(rng, rare),
                 _ if is_float(dtype) => self.float(rng, dtype, rare),
                 _ => self.integer(rng, dtype, rare) as u64,
@@ -99,7 +113,7 @@ impl Data {
         match self {
             Self::Special => special,
             Self::RareSpecial | Self::Lowest | Self::Highest if rare => special,
-            Self::Ordinary => any,
+            Self::Ordinary | Self::Missing => any,
             Self::RareSpecial => (any & highest) / 2 + 1,
             Self::Positive => any.rem_euclid(100) + 1,
             Self::Factors => any | 1,
@@ -128,7 +142,9 @@ impl Data {
         match self {
             Self::Special => sign | special(rng),
             Self::RareSpecial | Self::Lowest | Self::Highest if rare => sign | special(rng),
-            Self::Ordinary | Self::RareSpecial => sign | bits(rng.f64() * [0.01, 1.0, 1.0, 9.0][rng.usize(..4)]),
+            Self::Ordinary | Self::RareSpecial | Self::Missing => {
+                sign | bits(rng.f64() * [0.01, 1.0, 1.0, 9.0][rng.usize(..4)])
+            }
             Self::Positive => bits(0.25 + rng.f64()),
             Self::Factors => sign | bits(1.0 + (rng.f64() - 0.5) / 32.0),
             Self::Offset => bits(if dtype.size() == 2 { 100.0 } else { 1e6 } + 4.0 * rng.f64()),

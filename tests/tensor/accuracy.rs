@@ -5,8 +5,8 @@ use foldsmith::{DType, Op};
 use crate::case::{Case, encode};
 use crate::layouts::Layout;
 use crate::random::length;
-use crate::support::data::{Data, ORDERED, pick};
-use crate::support::reference::{Value, is_float};
+use crate::support::data::{Data, ORDERED, pick, with_each_type};
+use crate::support::reference::{Value, is_float, plain_twin, skips_nan};
 use crate::support::settings::{compiled_targets, rng, runs_huge, sample, targets, with_context};
 
 /// Keeps the error of each addition, so that it is good enough to judge an f64 result.
@@ -21,6 +21,7 @@ fn compensated_sum(terms: impl Iterator<Item = f64>) -> f64 {
 
 /// Each output's true value, and the magnitude that its error is relative to.
 fn truth(op: Op, x: &[f64]) -> Vec<(f64, f64)> {
+    let x: Vec<f64> = x.iter().copied().filter(|x| !(skips_nan(op) && x.is_nan())).collect();
     let n = x.len() as f64;
     let sum = |term: &dyn Fn(f64) -> f64| compensated_sum(x.iter().map(|&x| term(x)));
     let relative = |value: f64| (value, value.abs());
@@ -29,7 +30,7 @@ fn truth(op: Op, x: &[f64]) -> Vec<(f64, f64)> {
         let mean = mean().0;
         relative(sum(&|x| (x - mean).powi(2)) / n - (sum(&|x| x - mean) / n).powi(2))
     };
-    match op {
+    match plain_twin(op) {
         Op::Sum => vec![(sum(&|x| x), sum(&f64::abs))],
         Op::Mean => vec![mean()],
         Op::L1 => vec![relative(sum(&f64::abs))],
@@ -87,8 +88,7 @@ fn check_line(op: Op, dtype: DType, line: &[f64]) {
 #[test]
 fn every_rounding_reducer_is_accurate() {
     let mut rng = rng("accuracy");
-    let grid = ORDERED.into_iter().flat_map(|op| DType::ALL.iter().map(move |&dtype| (op, dtype)));
-    for (op, dtype) in sample(&mut rng, grid) {
+    for (op, dtype) in sample(&mut rng, with_each_type(&ORDERED)) {
         for data in [Data::Ordinary, Data::Positive, Data::Offset] {
             let long = length(&mut rng, 3000);
             let mut case = pick(&mut rng, Layout::ALL).case(op, dtype, long, length(&mut rng, 5));
@@ -126,6 +126,21 @@ fn variance_survives_an_offset_and_an_outlier_in_first_place() {
             line[0] = first;
             check_line(Op::MeanVar, DType::F32, &line);
             check_line(Op::Var, DType::F64, &line);
+        }
+    }
+}
+
+/// NaNs that fill a block's sample, or whole blocks, must not cost the estimate of the mean.
+#[test]
+fn variance_survives_an_offset_behind_nans() {
+    let mut rng = rng("variance behind NaNs");
+    for (leading, n) in sample(&mut rng, [(1, 5), (8, 40), (64, 512), (500, 513), (1100, 3000)]) {
+        let element = |at| if at < leading || at % 7 == 6 { f64::NAN } else { 1e6 + 2.0 * rng.f64() };
+        let line: Vec<f64> = (0..n).map(element).collect();
+        check_line(Op::NanVar, DType::F32, &line);
+        check_line(Op::NanStd, DType::F64, &line);
+        for equal in [0.1, -1e30, f32::MAX.into()] {
+            check_line(Op::NanStd, DType::F32, &line.iter().map(|x| x * 0.0 + equal).collect::<Vec<_>>());
         }
     }
 }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use foldsmith::{DType, Error, Input, Kernel, Op, Order, Output, Pool, Reduce, Target};
 
 use crate::support::compare::same_bits;
-use crate::support::data::Data;
+use crate::support::data::{Data, with_each_type};
 use crate::support::pools::Serial;
 use crate::support::reference::{self, Problem, Value, View, load, row_major};
 use crate::support::settings::{self, with_context};
@@ -58,7 +58,11 @@ impl Case {
             output_strides: None,
             order: Order::Logical,
             threads: 1,
-            data: if op == Op::Prod { Data::Factors } else { Data::Ordinary },
+            data: match op {
+                Op::Prod => Data::Factors,
+                _ if reference::skips_nan(op) => Data::Missing,
+                _ => Data::Ordinary,
+            },
             data_seed: settings::seed(),
             misalignment: 0,
         }
@@ -231,6 +235,7 @@ pub fn encode(dtype: DType, numbers: impl IntoIterator<Item = f64>) -> Vec<u8> {
 
 /// Every reducer with every element type that it takes.
 pub fn ops_and_dtypes() -> Vec<(Op, DType)> {
-    let pairs = Op::ALL.iter().flat_map(|&op| DType::ALL.iter().map(move |&dtype| (op, dtype)));
-    pairs.filter(|&(op, dtype)| Case::new(op, dtype, &[1], &[0]).problem.result_type().is_some()).collect()
+    with_each_type(Op::ALL)
+        .filter(|&(op, dtype)| Case::new(op, dtype, &[1], &[0]).problem.result_type().is_some())
+        .collect()
 }

@@ -24,6 +24,7 @@ mod memory_order;
 mod pools;
 mod range;
 mod reference_checks;
+mod skip_nan;
 #[cfg(all(target_arch = "aarch64", target_os = "linux"))]
 mod vector_length;
 mod views;

@@ -166,7 +166,8 @@ fn any_and_all_stop_once_they_are_decided() {
 fn an_inner_run_of_one_element_takes_no_stage_unless_it_changes_bits() {
     for &op in Op::ALL.iter().filter(|op| !matches!(op, Op::BitAnd | Op::BitOr | Op::BitXor)) {
         let case = Case::new(op, DType::F32, &[1100, 5, 1, 1], &[0, 2, 3]);
-        let changes_bits = matches!(op, Op::Prod | Op::SumSq | Op::L2 | Op::LogSumExp) || op.has_correction();
+        let changes_bits =
+            matches!(op, Op::Prod | Op::SumSq | Op::L2 | Op::LogSumExp | Op::NanMean) || op.has_correction();
         assert_eq!(explained(&case).contains("length 1,"), changes_bits, "{case:?}");
         case.check(&targets());
     }

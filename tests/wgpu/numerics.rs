@@ -46,11 +46,13 @@ fn tolerances(case: &Case, input: &[u8], output: usize, expected: &[f64]) -> Vec
         _ => f64::EPSILON,
     };
     let (problem, mut magnitudes) = (&case.problem, Vec::new());
-    problem.for_each_result(input, |x| magnitudes.push(x.iter().map(|x| x.to_f64().abs()).sum::<f64>()));
+    problem.for_each_result(input, |x| {
+        magnitudes.push(x.iter().map(|x| x.to_f64().abs()).filter(|x| !x.is_nan()).sum::<f64>())
+    });
     let tolerance = |(magnitude, expected): (f64, &f64)| {
         let scale = match (problem.op, output) {
-            (Op::Sum, _) => magnitude,
-            (Op::Mean | Op::MeanVar | Op::MeanStd, 0) => magnitude / problem.n() as f64,
+            (Op::Sum | Op::NanSum, _) => magnitude,
+            (Op::Mean | Op::NanMean | Op::MeanVar | Op::MeanStd, 0) => magnitude / problem.n() as f64,
             (Op::LogSumExp, _) => expected.abs().max(1.0),
             _ => expected.abs(),
         };

@@ -50,6 +50,18 @@ pub const FOLDSMITH_OP_BITXOR: OpCode = 19;
 pub const FOLDSMITH_OP_STD: OpCode = 20;
 /// Two results: the mean and the standard deviation.
 pub const FOLDSMITH_OP_MEAN_STD: OpCode = 21;
+/// The sum of the elements that are not NaN, which is 0 if there are none.
+pub const FOLDSMITH_OP_NANSUM: OpCode = 22;
+/// The mean of the elements that are not NaN, or NaN if there are none.
+pub const FOLDSMITH_OP_NANMEAN: OpCode = 23;
+/// The smallest element that is not NaN, or NaN if there is none.
+pub const FOLDSMITH_OP_NANMIN: OpCode = 24;
+/// The largest element that is not NaN, or NaN if there is none.
+pub const FOLDSMITH_OP_NANMAX: OpCode = 25;
+/// The variance of the elements that are not NaN, or NaN if there are none.
+pub const FOLDSMITH_OP_NANVAR: OpCode = 26;
+/// The standard deviation of the elements that are not NaN, or NaN if there are none.
+pub const FOLDSMITH_OP_NANSTD: OpCode = 27;
 
 const OPS: &[(OpCode, Op)] = &[
     (FOLDSMITH_OP_SUM, Op::Sum),
@@ -73,6 +85,12 @@ const OPS: &[(OpCode, Op)] = &[
     (FOLDSMITH_OP_BITXOR, Op::BitXor),
     (FOLDSMITH_OP_STD, Op::Std),
     (FOLDSMITH_OP_MEAN_STD, Op::MeanStd),
+    (FOLDSMITH_OP_NANSUM, Op::NanSum),
+    (FOLDSMITH_OP_NANMEAN, Op::NanMean),
+    (FOLDSMITH_OP_NANMIN, Op::NanMin),
+    (FOLDSMITH_OP_NANMAX, Op::NanMax),
+    (FOLDSMITH_OP_NANVAR, Op::NanVar),
+    (FOLDSMITH_OP_NANSTD, Op::NanStd),
 ];
 
 pub(crate) fn op_of(op: OpCode) -> Result<Op> {

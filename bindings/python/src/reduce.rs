@@ -21,8 +21,8 @@ pub const ELEMENTS_WORTH_RELEASING_THE_GIL: usize = 1 << 16;
 ///     reduced on its library's current stream, and the call does not wait for the result. Or a tuple of
 ///     items: up to 8 arrays, which broadcast, and numbers, which are passed at run time.
 /// op: sum, mean, prod, min, max, absmax, argmin, argmax, l1, l2, sumsq, logsumexp, var, any, all, bitand, bitor,
-///     bitxor, std, or mean_var or mean_std, which return a pair. Or a `Reducer`, or a list of either, which returns a
-///     tuple.
+///     bitxor, std, nansum, nanmean, nanmin, nanmax, nanvar, nanstd, or mean_var or mean_std, which return a pair. Or a
+///     `Reducer`, or a list of either, which returns a tuple.
 /// axis: an int, a sequence of ints, or None for all axes.
 /// map: takes an `Expr` for each item, and returns what is reduced.
 /// after: takes the results, and then the items if it requires more arguments, and returns the final results.

@@ -14,6 +14,7 @@ from foldsmith import ShardState, reduce, reduce_stream, shard, targets
 X = np.random.default_rng(0).standard_normal((2100, 3, 5), np.float32)
 OPS = ["sum", "mean", "prod", "min", "max", "absmax", "argmin", "argmax", "l1", "l2", "sumsq", "logsumexp", "var"]
 OPS += ["mean_var", "std", "mean_std", "any", "all", "bitand", "bitor", "bitxor"]
+OPS += ["nansum", "nanmean", "nanmin", "nanmax", "nanvar", "nanstd"]
 
 
 def assert_same(actual, expected):
@@ -26,6 +27,7 @@ def assert_same(actual, expected):
 @pytest.mark.parametrize("axis", [None, 0, (-1, 0)])
 def test_shards_finish_with_the_bits_of_reduce(op, axis):
     x = (X * 1000).astype(np.int32) if op.startswith("bit") else X
+    x = np.where(x > 1, np.nan, x) if op.startswith("nan") else x
     first, *others = (
         shard(np.asarray(x[start:end], order=order), op, axis, offset=start, correction=1, target=target)
         for (start, end), order, target in zip(

@@ -138,11 +138,11 @@ impl Line<'_> {
         };
         let bits = |start, join: fn(i64, i64) -> i64| exact(self.fold(start, &|x| x as i64, &join) as f64);
         Ok(match op {
-            Op::Sum => cancelling(1.0),
-            Op::Mean => cancelling(n),
+            Op::Sum | Op::NanSum => cancelling(1.0),
+            Op::Mean | Op::NanMean => cancelling(n),
             Op::Prod => rounded(self.fold(1.0, &|x| x, &|a, b| a * b)),
-            Op::Min => exact(-self.largest(|x| -x)),
-            Op::Max => exact(self.largest(|x| x)),
+            Op::Min | Op::NanMin => exact(-self.largest(|x| -x)),
+            Op::Max | Op::NanMax => exact(self.largest(|x| x)),
             Op::AbsMax => exact(self.largest(f64::abs)),
             Op::ArgMin => exact(self.first_largest(|x| -x)),
             Op::ArgMax => exact(self.first_largest(|x| x)),
@@ -154,10 +154,10 @@ impl Line<'_> {
                 let value = self.sum(f64::exp).ln();
                 (value, value.abs() + 1.0)
             }
-            Op::Var | Op::Std => {
+            Op::Var | Op::Std | Op::NanVar | Op::NanStd => {
                 let mean = self.sum(|x| x) / n;
                 let variance = self.sum(|x| (x - mean) * (x - mean)) / n;
-                rounded(if op == Op::Std { variance.sqrt() } else { variance })
+                rounded(if matches!(op, Op::Std | Op::NanStd) { variance.sqrt() } else { variance })
             }
             Op::Any => exact(self.fold(false, &|x| x != 0.0, &|a, b| a | b).into()),
             Op::All => exact(self.fold(true, &|x| x != 0.0, &|a, b| a & b).into()),
@@ -207,8 +207,9 @@ mod tests {
 
             input.rotate_left(7 * dtype.size());
             // The rest of a line of bools, or of small unsigned numbers, hides the change.
-            let may_agree = (dtype == DType::Bool && matches!(op, Op::Prod | Op::Min | Op::Max | Op::AbsMax))
-                || (op == Op::Min && dtype.name().starts_with('u'));
+            let may_agree = (dtype == DType::Bool
+                && matches!(op, Op::Prod | Op::Min | Op::Max | Op::AbsMax | Op::NanMin | Op::NanMax))
+                || (matches!(op, Op::Min | Op::NanMin) && dtype.name().starts_with('u'));
             assert!(may_agree || compare(&problem, &input, &results).is_err(), "{problem}");
         }
     }

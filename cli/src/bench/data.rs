@@ -32,7 +32,7 @@ fn fill_from(first: usize, problem: &Problem, line_len: usize, data: &mut [u8]) 
             (Op::BitAnd, false) => 127.0,
             (Op::BitAnd, true) => uniform * scale,
             (Op::Any | Op::BitOr | Op::All, _) => (1.0 + uniform) * scale,
-            (Op::Min | Op::ArgMin, true) => -(1.0 + uniform) * scale,
+            (Op::Min | Op::NanMin | Op::ArgMin, true) => -(1.0 + uniform) * scale,
             (_, true) => (2.0 + uniform) * scale,
             (_, false) => (2.0 * uniform - 0.5) * scale,
         };

@@ -19,7 +19,7 @@ fn side_by_side<'f>(joins: impl Iterator<Item = &'f Function> + Clone) -> Functi
 
 /// One reducer of a product.
 pub struct Factor {
-    /// At most two passes and a retry. Only the first may be sampled.
+    /// At most a sampled pass, two full ones and a retry, in that order.
     pub reducer: Reducer,
     /// Which words of the product's element are its own.
     pub words: Vec<usize>,

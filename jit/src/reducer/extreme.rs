@@ -47,14 +47,17 @@ impl Search {
         self.rotation().map_or(key, |rotation| flip_negative(key - key.pattern(rotation))).bitcast(self.input)
     }
 
-    /// What is added to the key of a narrow float so that every NaN wins. In the order of the bits, negative NaNs lie
-    /// below all numbers and positive ones above. The addition wraps those at the losing end around to the winning end.
+    /// What is added to the key of a narrow float so that every NaN wins.
     fn rotation(self) -> Option<u64> {
-        self.input.is_narrow_float().then(|| {
-            let nans_of_one_sign = self.input.sign_bit() - 1 - self.input.highest_magnitude();
-            if self.end == End::Max { nans_of_one_sign.wrapping_neg() } else { nans_of_one_sign }
-        })
+        self.input.is_narrow_float().then(|| nans_towards(self.end, self.input))
     }
+}
+
+/// What to add to the [ordered bits](flip_negative) of a float to put all NaNs beyond the numbers at `end`. In the order
+/// of the bits, negative NaNs lie below all numbers and positive ones above. The addition wraps one group around.
+fn nans_towards(end: End, ty: Type) -> u64 {
+    let nans_of_one_sign = ty.sign_bit() - 1 - ty.highest_magnitude();
+    if end == End::Max { nans_of_one_sign.wrapping_neg() } else { nans_of_one_sign }
 }
 
 /// Turns the bits of a float into a signed integer of the same order, and back.
@@ -66,6 +69,18 @@ pub(super) fn flip_negative(bits: Expr<'_>) -> Expr<'_> {
 pub fn extreme(types: ReducerTypes, end: End) -> Reducer {
     let search = Search { input: types.input, end };
     search.monoid().reducer(search.pass(), |key| search.element(key).result(types.output))
+}
+
+/// The minimum or the maximum of floats that are not NaN. They are compared as keys among which every NaN loses. The
+/// identity is the key of a NaN too, so the result is NaN exactly if there is no number.
+pub fn extreme_skipping_nan(types: ReducerTypes, end: End) -> Reducer {
+    let (op, losing_end) = if end == End::Max { (Binary::Max, End::Min) } else { (Binary::Min, End::Max) };
+    let (keys, rotation) = (Monoid { op, ty: types.input.signed() }, nans_towards(losing_end, types.input));
+    let pass = keys.over(types.input, |x| {
+        let bits = x.bitcast(keys.ty);
+        flip_negative(bits) + bits.pattern(rotation)
+    });
+    keys.reducer(pass, |key| flip_negative(key - key.pattern(rotation)).bitcast(types.input).result(types.output))
 }
 
 /// The largest magnitude. Without their sign, floats have the order of their bits, with NaN on top.

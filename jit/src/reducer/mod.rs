@@ -13,6 +13,7 @@ pub mod norm;
 pub mod position;
 pub mod product;
 pub mod range;
+pub mod skip_nan;
 pub mod sum;
 mod traits;
 pub mod variance;
@@ -154,6 +155,8 @@ pub enum FinishParameter {
     Count(Type),
     /// That number less the caller's correction, or NaN if nothing is left.
     DegreesOfFreedom(Type),
+    /// The caller's correction as an f64, for a reducer that counts its own elements.
+    Correction,
 }
 
 impl FinishParameter {
@@ -162,6 +165,7 @@ impl FinishParameter {
         let freedom = count as f64 - correction;
         match self {
             Self::Count(ty) => Scalar::number(ty, count as f64),
+            Self::Correction => Scalar::number(Type::F64, correction),
             Self::DegreesOfFreedom(ty) => {
                 Scalar::number(ty, if count > 0 && freedom > 0.0 { freedom } else { f64::NAN })
             }

@@ -135,6 +135,12 @@ fn sum_scaled_deviations(plain: &Pass) -> Pass {
     )
 }
 
+/// Takes back a mean of finite values that has rounded to infinity.
+pub(super) fn within_finite(mean: Expr<'_>) -> Expr<'_> {
+    let largest = mean.pattern(mean.ty().largest_finite());
+    mean.binary(Binary::Smaller, largest).binary(Binary::Larger, -largest)
+}
+
 fn merge<'g>(a: &[Expr<'g>], b: &[Expr<'g>], guard: Option<Guard>) -> Vec<Expr<'g>> {
     let (&[count_a, mean_a, residual_a, squares_a, scale_a], &[count_b, mean_b, residual_b, squares_b, scale_b]) =
         (a, b)
@@ -155,9 +161,7 @@ fn merge<'g>(a: &[Expr<'g>], b: &[Expr<'g>], guard: Option<Guard>) -> Vec<Expr<'
 
     // Unlike `mean_a + difference * weight`, this keeps an infinite mean. It can round to infinity from finite ones.
     let mean = mean_b.fma(weight, mean_a * (one - weight));
-    let largest = mean.pattern(mean.ty().largest_finite());
-    let clamped = mean.binary(Binary::Smaller, largest).binary(Binary::Larger, -largest);
-    let mean = guard.map_or(mean, |_| difference_at(one).is_finite().select(clamped, mean));
+    let mean = guard.map_or(mean, |_| difference_at(one).is_finite().select(within_finite(mean), mean));
     let scale = guard.map_or(one, |guard| guard.scale_for(squares_at(one), count, Some(mean)));
     let residual =
         residual_a * (scale * unit_a) + (difference_at(scale) * weight - scaled_difference(mean, mean_a, scale));

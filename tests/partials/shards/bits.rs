@@ -6,7 +6,7 @@ use fastrand::Rng;
 use foldsmith::{DType, Input, Op, Reduce, Shard, ShardState, Target};
 
 use super::array::{Array, cpu_targets, fast_targets, finished, problem};
-use crate::support::data::{Data, ORDERED, pick};
+use crate::support::data::{Data, ORDERED, pick, with_each_type};
 use crate::support::float_mode::{ODD_MODES, within};
 use crate::support::guarded::{Edge, Guarded};
 use crate::support::pools::Serial;
@@ -180,7 +180,7 @@ fn a_run_that_is_packed_in_bands() {
 #[test]
 fn every_reducer_and_type() {
     let rng = &mut rng("shards of every reducer and type");
-    for (op, dtype) in sample(rng, Op::ALL.iter().flat_map(|&op| DType::ALL.iter().map(move |&dtype| (op, dtype)))) {
+    for (op, dtype) in sample(rng, with_each_type(Op::ALL)) {
         if let Some(array) = random_array(rng, op, dtype, 6000) {
             check(rng, &array, &cpu_targets());
         }

@@ -1,11 +1,11 @@
 //! Stored states: those of every version open for ever, and damaged ones are refused.
 
-use foldsmith::{DType, ErrorKind, Op, Reduce, Shard, ShardState};
+use foldsmith::{DType, ErrorKind, Input, Op, Reduce, Shard, ShardState};
 
 use super::array::{Array, finished, problem};
 use crate::support::reference::{Problem, Value, is_float};
 use crate::support::refusals::refused;
-use crate::support::settings::{rng, sample, scaled, with_context};
+use crate::support::settings::{rng, runs_huge, sample, scaled, with_context};
 
 /// A line for each state: the reducer, the types of elements and results, a name from `array`, and the bytes in hex.
 /// It was written once. If a test of it fails, then users' stored states are at stake: never write it again.
@@ -84,6 +84,24 @@ fn a_state_is_laid_out_as_the_manual_says() {
     let bytes = state.to_bytes().unwrap();
     assert_eq!(bytes, header.iter().flat_map(|word| word.to_le_bytes()).chain(payload).collect::<Vec<_>>());
     assert_eq!(header[2], crc32fast::hash(&bytes[24..]).into());
+}
+
+/// The count is odd and above 2^24, so no single f32 holds it.
+#[test]
+fn a_count_of_numbers_is_stored_exactly_in_two_words() {
+    const LEN: usize = 1 << 25;
+    if !runs_huge("a count past 2^24") {
+        return;
+    }
+    let mut zeros = vec![0u8; 2 * LEN];
+    zeros[..2].copy_from_slice(&Value::Float(f64::NAN).to_bits(DType::BF16).to_le_bytes()[..2]);
+    for (op, code, words) in [(Op::NanMean, 22, 3), (Op::NanVar, 25, 7)] {
+        let (reduce, input) = (Reduce::new(op, DType::BF16, &[LEN]), Input::from_bytes(DType::BF16, &zeros));
+        let (header, payload) = Shard::new(&reduce, 0).reduce(input).unwrap().to_arrays().unwrap();
+        let state: Vec<f32> = payload.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+        assert_eq!((header[3], state.len()), (code, words));
+        assert_eq!(state[words - 2..], [(1 << 23) - 1, 3 << 23].map(|word| word as f32));
+    }
 }
 
 #[test]

@@ -25,6 +25,10 @@ fn lanes_are_stored_exactly_where_they_are_smaller() {
         (Std, BF16, 772),
         (MeanStd, F64, 1544),
         (Var, U8, 511),
+        (NanSum, F32, 128),
+        (NanMean, F32, 256),
+        (NanVar, F32, 511 * 4),
+        (NanVar, I64, 520),
         (LogSumExp, F32, 511 * 4),
         (L2, F64, 511 * 8),
     ] {

@@ -27,9 +27,15 @@ fn of_floats(op: Op, x: impl Iterator<Item = f64>) -> f64 {
     match op {
         Op::Min => -x.map(|x| -x).fold(f64::NEG_INFINITY, maximum),
         Op::Max => x.fold(f64::NEG_INFINITY, maximum),
+        Op::NanMin => -nanmax(x.map(|x| -x)),
+        Op::NanMax => nanmax(x),
         Op::AbsMax => x.map(f64::abs).fold(0.0, maximum),
         _ => panic!("the reference has no exact {op} of floats"),
     }
+}
+
+fn nanmax(x: impl Iterator<Item = f64>) -> f64 {
+    x.filter(|x| !x.is_nan()).reduce(maximum).unwrap_or(f64::NAN)
 }
 
 fn of_integers(op: Op, dtype: DType, x: impl Iterator<Item = i128>) -> i128 {

@@ -11,6 +11,7 @@ mod order;
 pub mod own;
 mod real;
 mod scale;
+mod skip_nan;
 pub mod sparse;
 mod sums;
 pub mod term;
@@ -24,6 +25,7 @@ use foldsmith::{DType, Op};
 use order::{Reducer, reduce_runs};
 pub use real::Real;
 use scale::Guard;
+pub use skip_nan::{plain_twin, skips_nan};
 pub use types::{is_float, range};
 pub use value::{Value, load};
 pub use view::{View, row_major};
@@ -70,7 +72,7 @@ impl Problem {
 
     /// Whether the order of the elements cannot matter.
     pub fn is_exact(&self) -> bool {
-        match self.op {
+        match plain_twin(self.op) {
             Op::Sum | Op::Prod | Op::L1 | Op::SumSq => !self.result_type().is_some_and(is_float),
             Op::Mean | Op::L2 | Op::LogSumExp | Op::Var | Op::MeanVar | Op::Std | Op::MeanStd => false,
             _ => true,
@@ -118,6 +120,8 @@ impl Problem {
 /// The bits of each output, in row-major order. `input` starts at the lowest address of the view.
 pub fn reduce(problem: &Problem, input: &[u8]) -> Vec<Vec<u64>> {
     let result_type = problem.result_type().expect("a problem that is not refused");
+    let problem =
+        &Problem { op: if is_float(problem.dtype) { problem.op } else { plain_twin(problem.op) }, ..problem.clone() };
     let (runs, exact, accumulator) = (problem.runs(), problem.is_exact(), problem.accumulator());
     let mut outputs = vec![Vec::new(); problem.output_count()];
     problem.for_each_result(input, |elements| {
@@ -147,7 +151,7 @@ fn rounded<A: Real>(problem: &Problem, runs: &[usize], elements: &[Value]) -> Ve
     let n = elements.len();
     if n == 0 {
         let value = match problem.op {
-            Op::Sum | Op::L1 | Op::SumSq | Op::L2 => 0.0,
+            Op::Sum | Op::NanSum | Op::L1 | Op::SumSq | Op::L2 => 0.0,
             Op::Prod => 1.0,
             Op::LogSumExp => f64::NEG_INFINITY,
             _ => f64::NAN,
@@ -155,7 +159,7 @@ fn rounded<A: Real>(problem: &Problem, runs: &[usize], elements: &[Value]) -> Ve
         return vec![value; problem.output_count()];
     }
     let x: Vec<A> = elements.iter().map(|element| A::of(element.to_f64())).collect();
-    let zero = A::of(0.0);
+    let (zero, nan, correction) = (A::of(0.0), A::of(f64::NAN), problem.correction);
     let sum = || reduce_runs(&sums::Sum(|s, x| s + x), runs, &x) + zero;
     let sum_of_squares = || reduce_runs(&sums::Sum(|s, x: A| x.fma(x, s)), runs, &x) + zero;
     let moments = |guard| reduce_runs(&variance::Variance(guard), runs, &x);
@@ -173,12 +177,16 @@ fn rounded<A: Real>(problem: &Problem, runs: &[usize], elements: &[Value]) -> Ve
         Op::LogSumExp => vec![reduce_runs(&logsumexp::LogSumExp, runs, &x).finish()],
         Op::Var | Op::MeanVar => {
             let moments = moments(Guard::Overflow);
-            [moments.mean(), moments.var(n, problem.correction)][2 - problem.output_count()..].to_vec()
+            [moments.mean(), moments.var(n, correction)][2 - problem.output_count()..].to_vec()
         }
         Op::Std | Op::MeanStd => {
             let moments = moments(Guard::Both);
-            [moments.mean(), moments.std(n, problem.correction)][2 - problem.output_count()..].to_vec()
+            [moments.mean(), moments.std(n, correction)][2 - problem.output_count()..].to_vec()
         }
+        Op::NanSum => vec![skip_nan::sum(runs, &x)],
+        Op::NanMean => vec![skip_nan::sum(runs, &x) / A::of(skip_nan::count(&x) as f64)],
+        Op::NanVar => vec![skip_nan::moments(Guard::Overflow, runs, &x).map_or(nan, |(m, n)| m.var(n, correction))],
+        Op::NanStd => vec![skip_nan::moments(Guard::Both, runs, &x).map_or(nan, |(m, n)| m.std(n, correction))],
         op => panic!("the reference has no {op}"),
     };
     results.into_iter().map(A::to_f64).collect()

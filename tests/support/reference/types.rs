@@ -2,7 +2,7 @@
 
 use foldsmith::{DType, Op};
 
-use super::Problem;
+use super::{Problem, plain_twin};
 
 pub fn is_float(dtype: DType) -> bool {
     matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
@@ -43,7 +43,7 @@ fn default_result(op: Op, dtype: DType) -> Option<DType> {
 }
 
 pub fn result_type(problem: &Problem) -> Option<DType> {
-    let default = default_result(problem.op, problem.dtype)?;
+    let default = default_result(plain_twin(problem.op), problem.dtype)?;
     let result = problem.named_result.unwrap_or(default);
     let allowed = if matches!(problem.op, Op::ArgMin | Op::ArgMax) {
         let is_integer = !is_float(result) && result != DType::Bool;

@@ -16,8 +16,27 @@ pub struct Moments<A> {
     pub c: A,
 }
 
-fn is_finite<A: Real>(x: A) -> bool {
+pub fn is_finite<A: Real>(x: A) -> bool {
     x.to_f64().is_finite()
+}
+
+/// The manual's `clamp(x, -LARGEST, LARGEST)`.
+pub fn clamped<A: Real>(x: A) -> A {
+    let largest = if A::IS_F32 { f32::MAX.into() } else { f64::MAX };
+    A::of(x.to_f64().clamp(-largest, largest))
+}
+
+impl Variance {
+    /// The state of a block of `n` elements with the estimate `k`. `fold` folds the block with the step it is given.
+    pub fn around<A: Real>(&self, k: A, n: A, fold: impl Fn(&dyn Fn(A, A) -> A) -> A) -> Moments<A> {
+        let deviation = |x: A, c: A| x.fma(c, -(k * c));
+        let squares = |c| fold(&|q, x| deviation(x, c).fma(deviation(x, c), q));
+        let c = scale(self.0, squares(A::of(1.0)), n, k);
+        let s = fold(&|s, x| s + deviation(x, c));
+        let e = s / n;
+        let (mean, q) = ((k * c + e) / c, (-e).fma(s, squares(c)));
+        Moments { n, mean, r: e - deviation(mean, c), q: if q <= A::of(0.0) { A::of(0.0) } else { q }, c }
+    }
 }
 
 impl<A: Real> Reducer<A> for Variance {
@@ -32,13 +51,7 @@ impl<A: Real> Reducer<A> for Variance {
         };
         let k = fold_sum(&block[..m], |s, x| x.fma(A::of(1.0 / 64.0), s));
         let k = if is_finite(k) { k * A::of(64.0 / m as f64) } else { A::of(0.0) };
-        let deviation = |x: A, c: A| x.fma(c, -(k * c));
-        let squares = |c| fold_sum(block, |q, x| deviation(x, c).fma(deviation(x, c), q));
-        let c = scale(self.0, squares(A::of(1.0)), n, k);
-        let s = fold_sum(block, |s, x| s + deviation(x, c));
-        let e = s / n;
-        let (mean, q) = ((k * c + e) / c, (-e).fma(s, squares(c)));
-        Moments { n, mean, r: e - deviation(mean, c), q: if q <= A::of(0.0) { A::of(0.0) } else { q }, c }
+        self.around(k, n, |step| fold_sum(block, step))
     }
 
     fn merge(&self, a: Moments<A>, b: Moments<A>) -> Moments<A> {
@@ -48,8 +61,7 @@ impl<A: Real> Reducer<A> for Variance {
         let one = A::of(1.0);
         let mut mean = b.mean.fma(w, a.mean * (one - w));
         if is_finite(d(one)) {
-            let largest = if A::IS_F32 { f32::MAX.into() } else { f64::MAX };
-            mean = A::of(mean.to_f64().clamp(-largest, largest));
+            mean = clamped(mean);
         }
         let squares = |c| d(c).fma(d(c) * w * a.n, rescaled(a.q, a.c, c) + rescaled(b.q, b.c, c));
         let c = scale(self.0, squares(one), n, mean);

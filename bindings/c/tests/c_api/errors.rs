@@ -124,7 +124,7 @@ fn a_bad_description_is_refused() {
     ] {
         reduce(SUM, input, &[y], &[1], &[]).refused(status, words);
     }
-    [0, -1, FOLDSMITH_OP_MEAN_STD + 1]
+    [0, -1, FOLDSMITH_OP_NANSTD + 1]
         .into_iter()
         .for_each(|op| reduce(op, x, &[y], &[1], &[]).refused(FOLDSMITH_ERROR_ARGUMENT, "no reducer"));
     reduce(SUM, x, &[y], &[2], &[]).refused(FOLDSMITH_ERROR_AXIS, "out of range");

@@ -9,7 +9,7 @@ use crate::support::*;
 
 /// In the order of their numbers, which may never change.
 const OPS: &str = "sum mean prod min max absmax argmin argmax l1 l2 sumsq logsumexp var mean_var any all bitand bitor \
-                   bitxor std mean_std";
+                   bitxor std mean_std nansum nanmean nanmin nanmax nanvar nanstd";
 
 #[test]
 fn every_reducer_and_type_has_the_bits_of_rust() {
