@@ -11,7 +11,7 @@ use crate::{DType, Op};
 
 /// An expression: a value computed from inputs, scalars, indices and reductions. Cloning one is cheap.
 ///
-/// The binary operators `+ - * / & | ^` take another `Expr`, a reference to one, or a number. The unary operators are
+/// The binary operators `+ - * / & | ^ << >>` take another `Expr`, a reference to one, or a number. The unary operators are
 /// `-` and `!`. Building an expression never fails; [`Fuse::compile`](crate::Fuse::compile) reports any mistake.
 /// `docs/fusion.md` has the rules for types.
 #[derive(Clone)]
@@ -96,13 +96,19 @@ pub(super) enum Function {
     Exp,
     /// A faster `Exp` that is only valid for arguments of at most 0, such as the shifted logits of a softmax.
     ExpOfNegative,
+    Expm1,
     Log,
+    Log1p,
+    Sin,
+    Cos,
     Tanh,
     Erf,
     Pow,
     Round,
     Floor,
     Ceil,
+    IsFinite,
+    IsInf,
     Equal,
     NotEqual,
     Less,
@@ -111,6 +117,8 @@ pub(super) enum Function {
     Or,
     Xor,
     Not,
+    ShiftLeft,
+    ShiftRight,
     Select,
     /// The exponent that is stored in a float, as a float.
     Exponent,
@@ -206,6 +214,14 @@ impl Expr {
         exp() = Exp;
         /// The natural logarithm.
         log() = Log;
+        /// `exp(self) - 1`, which is accurate also where `self` is near 0.
+        expm1() = Expm1;
+        /// `log(1 + self)`, which is accurate also where `self` is near 0.
+        log1p() = Log1p;
+        /// The sine of an angle in radians. It is accurate for every finite angle, however large.
+        sin() = Sin;
+        /// The cosine of an angle in radians. It is accurate for every finite angle, however large.
+        cos() = Cos;
         /// The hyperbolic tangent.
         tanh() = Tanh;
         /// The error function.
@@ -218,6 +234,10 @@ impl Expr {
         floor() = Floor;
         /// The smallest whole number that is at least `self`.
         ceil() = Ceil;
+        /// Whether this is neither infinite nor NaN. Integers and bools always are.
+        is_finite() = IsFinite;
+        /// Whether this is an infinity of either sign.
+        is_inf() = IsInf;
         /// `self == other`. It is false if either is NaN.
         equal(other) = Equal;
         /// `self != other`. It is true if either is NaN.
@@ -308,6 +328,16 @@ impl Expr {
     /// Each row's mean and standard deviation. `correction` is the same as in [`mean_var`](Self::mean_var).
     pub fn mean_std(&self, correction: f64) -> [Self; 2] {
         self.results_of(Reduction::Builtin { op: Op::MeanStd, correction_bits: correction.to_bits(), dtype: None })
+    }
+
+    /// Each row's variance, without its NaNs. It divides by the number of other elements minus `correction`.
+    pub fn nanvar(&self, correction: f64) -> Self {
+        self.results(Op::NanVar, correction, None).remove(0)
+    }
+
+    /// Each row's standard deviation, without its NaNs. `correction` is the same as in [`nanvar`](Self::nanvar).
+    pub fn nanstd(&self, correction: f64) -> Self {
+        self.results(Op::NanStd, correction, None).remove(0)
     }
 
     /// Each row's maximum `m` and its sum of `exp(self - m)`, found in one pass as [`Op::LogSumExp`] finds them. The

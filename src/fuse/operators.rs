@@ -44,6 +44,7 @@ macro_rules! binary {
     };
 }
 binary!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor);
+binary!(Shl shl ShiftLeft, Shr shr ShiftRight);
 
 macro_rules! unary {
     ($($name:ident $method:ident $ty:ty),*) => {$(

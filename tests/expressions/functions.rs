@@ -6,8 +6,9 @@ use fastrand::Rng;
 use foldsmith::DType::{F32, F64};
 use foldsmith::{DType, Expr, Fuse};
 
+use crate::angles::closest_to_a_quarter_turn;
 use crate::digest::assert_recorded;
-use crate::harness::{Tensor, inputs, map, run_on};
+use crate::harness::{Tensor, inputs, map, run, run_on};
 use crate::support::settings::{rng, say, scaled, targets};
 use crate::wide::{self, Scaled, wide};
 
@@ -22,7 +23,7 @@ struct Function {
 }
 
 #[rustfmt::skip]
-const FUNCTIONS: [Function; 7] = [
+const FUNCTIONS: [Function; 11] = [
     Function { name: "exp", expr: |x, _| x.exp(), libm: |x, _| libm::exp(x), wide: |x, _| wide::exp(wide(x)), bounds: [1.1, 1.1] },
     Function { name: "log", expr: |x, _| x.log(), libm: |x, _| libm::log(x), wide: |x, _| (wide::log(x), 0), bounds: [1.5, 1.5] },
     Function { name: "tanh", expr: |x, _| x.tanh(), libm: |x, _| libm::tanh(x), wide: |x, _| wide::tanh(x), bounds: [3.0, 3.0] },
@@ -30,6 +31,10 @@ const FUNCTIONS: [Function; 7] = [
     Function { name: "sqrt", expr: |x, _| x.sqrt(), libm: |x, _| x.sqrt(), wide: |x, _| wide::sqrt(x), bounds: [0.5, 0.5] },
     Function { name: "rsqrt", expr: |x, _| x.rsqrt(), libm: |x, _| 1.0 / x.sqrt(), wide: |x, _| wide::pow(x, -0.5), bounds: [1.5, 1.5] },
     Function { name: "pow", expr: |x, y| x.pow(y), libm: libm::pow, wide: wide::pow, bounds: [0.501, 2.0] },
+    Function { name: "expm1", expr: |x, _| x.expm1(), libm: |x, _| libm::expm1(x), wide: |x, _| wide::expm1(x), bounds: [2.0, 2.0] },
+    Function { name: "log1p", expr: |x, _| x.log1p(), libm: |x, _| libm::log1p(x), wide: |x, _| wide::log1p(x), bounds: [1.5, 1.5] },
+    Function { name: "sin", expr: |x, _| x.sin(), libm: |x, _| libm::sin(x), wide: |x, _| wide::sin(x), bounds: [1.5, 1.5] },
+    Function { name: "cos", expr: |x, _| x.cos(), libm: |x, _| libm::cos(x), wide: |x, _| wide::cos(x), bounds: [1.5, 1.5] },
 ];
 
 impl Function {
@@ -135,6 +140,22 @@ fn errors_are_within_the_stated_bounds() {
     }
 }
 
+/// Reduction cancels the most digits at these angles. The two ends of each binade meet each change of formula.
+#[test]
+fn sin_and_cos_keep_their_bounds_at_the_hardest_angle_of_every_exponent() {
+    for (dtype, digits, range) in [(F32, 24, 128), (F64, 53, 1024)] {
+        let of_exponent = |exponent| {
+            let ends = [1u64 << (digits - 1), (1 << digits) - 1].map(|m| libm::scalbn(m as f64, exponent));
+            [closest_to_a_quarter_turn(digits, exponent), ends[0], ends[1]]
+        };
+        let angles: Vec<f64> = (-digits..=range - digits).flat_map(of_exponent).collect();
+        let arguments = [Tensor::line(dtype, &angles), Tensor::line(dtype, &vec![1.0; angles.len()])];
+        for function in FUNCTIONS.iter().filter(|function| matches!(function.name, "sin" | "cos")) {
+            function.check(&arguments, &map(function.of_inputs(), &arguments.each_ref()));
+        }
+    }
+}
+
 #[test]
 #[ignore = "measures the manual's table, which takes minutes"]
 fn worst_errors() {
@@ -150,7 +171,7 @@ fn worst_errors() {
                 let bits = (chunk * CHUNK..(chunk + 1) * CHUNK).map(|at| at as u64 * step + rng.u64(..step));
                 [
                     Tensor::from_bits(F32, &[CHUNK], bits),
-                    Tensor::from_bits(F32, &[CHUNK], [1f32.to_bits().into(); CHUNK]),
+                    Tensor::from_bits(F32, &[CHUNK], vec![1f32.to_bits().into(); CHUNK]),
                 ]
             } else {
                 function.arguments(dtype, CHUNK, || rng.u64(..))
@@ -174,6 +195,10 @@ fn bits_are_as_recorded() {
         ("sqrt", 0x7eb4_d1ac_0679_3d25),
         ("rsqrt", 0xb248_e954_3c36_b72d),
         ("pow", 0xaeb8_f7f8_446a_5e3a),
+        ("expm1", 0x8712_948f_e8d3_2ced),
+        ("log1p", 0xb76e_49c1_71a8_c5cf),
+        ("sin", 0x035c_18bc_8de4_9dd4),
+        ("cos", 0xc1dd_e834_863d_943e),
     ];
     assert_recorded(&records, |name| {
         let (function, mut state) = (FUNCTIONS.iter().find(|function| function.name == name).unwrap(), 1u64);
@@ -201,6 +226,19 @@ fn whole_numbers_are_rusts() {
                     "{x:e} became {found:e}"
                 );
             }
+        }
+    }
+}
+
+#[test]
+fn finite_and_infinite_values_are_told_apart_in_every_type() {
+    let [x] = inputs();
+    for &dtype in DType::ALL {
+        let input = Tensor::line(dtype, &[0.0, 1.0, -3e38, 1e300, f64::INFINITY, f64::NEG_INFINITY, f64::NAN]);
+        let found = run(Fuse::new().write(x.is_finite()).write(x.is_inf()), &[&input]);
+        for (found, holds) in found.iter().zip([f64::is_finite, f64::is_infinite]) {
+            let expected = input.values().into_iter().map(|x| holds(x).into());
+            assert_eq!(*found, Tensor::from_bits(DType::Bool, &input.shape, expected), "{dtype}");
         }
     }
 }

@@ -8,6 +8,7 @@ mod example;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod angles;
 mod casts;
 mod errors;
 mod functions;
@@ -18,5 +19,6 @@ mod overflow;
 mod own_reducers;
 mod recipes;
 mod several_reducers;
+mod shifts;
 mod types;
 mod wide;

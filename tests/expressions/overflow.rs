@@ -107,3 +107,14 @@ fn the_length_of_a_segment_must_fit() {
         refused(kernel.run(&Segments::new(&[0, 44, 300]).unwrap(), &values, &mut y), Type, "256 does not fit u8");
     }
 }
+
+#[test]
+fn a_shift_of_numbers_alone_never_wraps() {
+    let ([x], t) = (inputs(), Expr::scalar(0));
+    let masked = &x & (1 << &t);
+    assert_eq!((outcome(&masked, 7), outcome(&masked, -1)), (Ok([128, 0]), Ok([0, 0])));
+    refused(outcome(&masked, 8), Type, "256 does not fit u8");
+    refused(outcome(&(&x + (1 << &t).cast(I64)), 63), Type, "does not fit i64");
+    assert_eq!(outcome(&(&x + (&t >> 4)), 160), Ok([210, 110]));
+    refused(outcome(&(&x + (-1 >> &t)), -1), Type, "-1 does not fit u8");
+}

@@ -9,7 +9,8 @@ fn layers_are_close_in_one_launch_and_in_several() {
     let (x, weight, mut rng) = (Expr::input(0), Expr::input(1), rng("wgpu layers"));
     let softmax = Softmax::new(&x).scale(Expr::scalar(0)).mask(weight.gt(-1.5));
     let [rms, layer] = [Norm::rms(&x, 1e-6), Norm::layer(&x, 1e-5)].map(|norm| norm.weight(&weight).output());
-    for value in [softmax.probabilities(), rms, layer, x.tanh() * x.exp().log()] {
+    let waves = (&x * 1e22).sin() + (&x * 1e5).cos() + x.expm1().log1p();
+    for value in [softmax.probabilities(), rms, layer, x.tanh() * x.exp().log() + waves] {
         for [rows, len] in [[5, 77], [2, 20_000]] {
             let [x, weight] =
                 [rows * len, len].map(|count| (0..count).map(|_| rng.f32() * 4.0 - 2.0).collect::<Vec<_>>());

@@ -424,6 +424,33 @@ typedef int32_t foldsmith_function;
 // `a ? b : c`
 #define FOLDSMITH_FN_SELECT 29
 
+// `sin(a)`
+#define FOLDSMITH_FN_SIN 30
+
+// `cos(a)`
+#define FOLDSMITH_FN_COS 31
+
+// `log1p(a)`
+#define FOLDSMITH_FN_LOG1P 32
+
+// `expm1(a)`
+#define FOLDSMITH_FN_EXPM1 33
+
+// `isnan(a)`, as a bool.
+#define FOLDSMITH_FN_ISNAN 34
+
+// `isfinite(a)`, as a bool.
+#define FOLDSMITH_FN_ISFINITE 35
+
+// `isinf(a)`, as a bool.
+#define FOLDSMITH_FN_ISINF 36
+
+// `a << b`. It is 0 if `b` is negative or at least the width of the type.
+#define FOLDSMITH_FN_SHL 37
+
+// `a >> b`. If `b` is negative or at least the width of the type, it is -1 for a negative `a`, and otherwise 0.
+#define FOLDSMITH_FN_SHR 38
+
 // `x / sqrt(mean(x * x) + epsilon)`
 #define FOLDSMITH_NORM_RMS 1
 
@@ -492,6 +519,24 @@ typedef int32_t foldsmith_function;
 
 // Two results: the mean and the standard deviation.
 #define FOLDSMITH_OP_MEAN_STD 21
+
+// The sum of the elements that are not NaN, which is 0 if there are none.
+#define FOLDSMITH_OP_NANSUM 22
+
+// The mean of the elements that are not NaN, or NaN if there are none.
+#define FOLDSMITH_OP_NANMEAN 23
+
+// The smallest element that is not NaN, or NaN if there is none.
+#define FOLDSMITH_OP_NANMIN 24
+
+// The largest element that is not NaN, or NaN if there is none.
+#define FOLDSMITH_OP_NANMAX 25
+
+// The variance of the elements that are not NaN, or NaN if there are none.
+#define FOLDSMITH_OP_NANVAR 26
+
+// The standard deviation of the elements that are not NaN, or NaN if there are none.
+#define FOLDSMITH_OP_NANSTD 27
 
 // Ends a list.
 #define FOLDSMITH_OPTION_END 0
@@ -851,6 +896,12 @@ foldsmith_expr foldsmith_expr_std(const struct foldsmith_graph *graph,
                                   foldsmith_expr x,
                                   double correction,
                                   foldsmith_expr *mean);
+
+// The variance of those `x` that are not NaN, with `correction` taken off their count.
+foldsmith_expr foldsmith_expr_nanvar(const struct foldsmith_graph *graph, foldsmith_expr x, double correction);
+
+// As `foldsmith_expr_nanvar`, for the standard deviation.
+foldsmith_expr foldsmith_expr_nanstd(const struct foldsmith_graph *graph, foldsmith_expr x, double correction);
 
 // The working memory that any call needs, at any alignment.
 foldsmith_status foldsmith_kernel_scratch_bytes(const struct foldsmith_kernel *kernel, size_t *bytes);

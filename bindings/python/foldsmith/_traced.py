@@ -42,7 +42,7 @@ def _what_exists() -> str:
     from foldsmith import expr  # It imports this module.
 
     return (
-        "a traced value has + - * / ** & | ^ ~, comparisons, abs(), .astype() and .reduce(), "
+        "a traced value has + - * / ** & | ^ ~ << >>, comparisons, abs(), .astype() and .reduce(), "
         "and foldsmith.expr has the functions " + ", ".join(expr.__all__)
     )
 
@@ -72,11 +72,12 @@ class Expr:
     __and__, __rand__ = _binary("bitwise_and"), _reflected("bitwise_and")
     __or__, __ror__ = _binary("bitwise_or"), _reflected("bitwise_or")
     __xor__, __rxor__ = _binary("bitwise_xor"), _reflected("bitwise_xor")
+    __lshift__, __rlshift__ = _binary("left_shift"), _reflected("left_shift")
+    __rshift__, __rrshift__ = _binary("right_shift"), _reflected("right_shift")
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
     # These have no implementation, so their errors list what does.
     __floordiv__, __mod__ = _binary("floor_divide"), _binary("remainder")
-    __lshift__, __rshift__ = _binary("left_shift"), _binary("right_shift")
 
     def __eq__(self, other: Value) -> Expr:  # type: ignore[override]
         return apply("equal", self, other)

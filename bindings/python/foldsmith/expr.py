@@ -9,17 +9,23 @@ from foldsmith._traced import clip
 __all__ = [
     "ceil",
     "clip",
+    "cos",
     "erf",
     "exp",
+    "expm1",
     "floor",
     "fma",
     "index",
+    "isfinite",
+    "isinf",
     "isnan",
     "log",
+    "log1p",
     "maximum",
     "minimum",
     "round",
     "rsqrt",
+    "sin",
     "sqrt",
     "tanh",
     "where",
@@ -66,6 +72,26 @@ def log(x: _Value) -> _Expr:
     return _apply("log", x)
 
 
+def expm1(x: _Value) -> _Expr:
+    """`exp(x) - 1`, which is accurate also where x is near 0."""
+    return _apply("expm1", x)
+
+
+def log1p(x: _Value) -> _Expr:
+    """`log(1 + x)`, which is accurate also where x is near 0."""
+    return _apply("log1p", x)
+
+
+def sin(x: _Value) -> _Expr:
+    """The sine of an angle in radians, however large."""
+    return _apply("sin", x)
+
+
+def cos(x: _Value) -> _Expr:
+    """The cosine of an angle in radians, however large."""
+    return _apply("cos", x)
+
+
 def tanh(x: _Value) -> _Expr:
     """The hyperbolic tangent."""
     return _apply("tanh", x)
@@ -94,6 +120,16 @@ def ceil(x: _Value) -> _Expr:
 def isnan(x: _Value) -> _Expr:
     """Whether x is NaN."""
     return _apply("isnan", x)
+
+
+def isfinite(x: _Value) -> _Expr:
+    """Whether x is neither infinite nor NaN."""
+    return _apply("isfinite", x)
+
+
+def isinf(x: _Value) -> _Expr:
+    """Whether x is an infinity of either sign."""
+    return _apply("isinf", x)
 
 
 def index(axis: int | None = None) -> _Expr:

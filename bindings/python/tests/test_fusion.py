@@ -44,16 +44,46 @@ def test_arrays_broadcast_and_keep_their_library(library, axis):
         lambda a, b: np.where(np.logical_and(a, b > 0), np.exp(a), np.log(np.abs(b))),
         lambda a, b: np.clip(np.tanh(a), -0.5, None) + np.sqrt(np.square(b)) + np.minimum(a, np.maximum(b, 0)),
         lambda a, b: (np.float32(0.5) < a) * np.float32(2) + np.isnan(b),
+        lambda a, b: np.where(np.isfinite(a) & ~np.isinf(b), np.sin(a) * np.cos(b) + np.log1p(np.expm1(a * a)), 0),
     ],
 )
 def test_a_function_traces_as_numpy_runs_it(function):
     assert_close(reduce((A, B), "max", (), map=function), function(A, B))
 
 
-@pytest.mark.parametrize("name", ["sqrt", "rsqrt", "exp", "log", "tanh", "erf", "round", "floor", "ceil", "isnan"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sqrt",
+        "rsqrt",
+        "exp",
+        "log",
+        "tanh",
+        "erf",
+        "round",
+        "floor",
+        "ceil",
+        "isnan",
+        "isfinite",
+        "isinf",
+        "sin",
+        "cos",
+        "log1p",
+        "expm1",
+    ],
+)
 def test_functions_of_one_value(name):
     x = torch.from_numpy(3 * A)
+    x[0, :4] = torch.tensor([math.nan, math.inf, -math.inf, 1e22])
     torch.testing.assert_close(reduce(x, "max", (), map=getattr(expr, name)), getattr(torch, name)(x), equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint32", "int64", "uint64"])
+def test_shifts_are_numpys_for_every_amount(dtype):
+    x = np.array([[0], [1], [-1], [93], [-93], [2**62 + 2**30 + 5]]).astype(dtype)
+    amounts = np.arange(-2, 67).astype(dtype)
+    for shift in (operator.lshift, operator.rshift, np.left_shift, lambda x, n: (3 << n) ^ (99 >> n) ^ (x >> 70)):
+        assert_array_equal(reduce((x, amounts), "max", (), map=shift), shift(x, amounts), strict=True)
 
 
 def test_functions_of_several_values():
@@ -219,7 +249,7 @@ def nested(x):
         ({"map": lambda x: x * B}, TypeError, "ndarray.*as an item"),
         ({"map": lambda x: B * x}, TypeError, "ndarray.*as an item"),
         ({"map": lambda x: torch.ones(77) * x}, TypeError, "Tensor.*as an item"),
-        ({"map": np.sin}, TypeError, "no function sin.*abs.*isnan"),
+        ({"map": np.tan}, TypeError, "no function tan.*abs.*isnan"),
         ({"map": lambda x: x.exp()}, AttributeError, "no attribute 'exp'.*foldsmith.expr has.* exp,"),
         ({"map": lambda x: x // 2}, TypeError, "no function floor_divide.* floor,"),
         ({"map": np.sum}, TypeError, "numpy.sum"),

@@ -23,6 +23,7 @@ PLAIN = {
     "sumsq": lambda x, axis: (x * x).sum(axis),
     "logsumexp": lambda x, axis: np.log(np.exp(x).sum(axis)),
     "var": np.var,
+    "std": np.std,
     "any": np.any,
     "all": np.all,
 }
@@ -39,6 +40,22 @@ def test_values(op, dtype):
     for axis in (None, 0, 1, -1):
         expected = PLAIN[op](x.astype(np.float64), axis)
         assert_allclose(reduce(x, op, axis), expected, rtol=1e-3 if dtype == "float16" else 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy warns of rows without numbers.
+@pytest.mark.parametrize("dtype", [*FLOATS, "int16"])
+@pytest.mark.parametrize("op", ["nansum", "nanmean", "nanmin", "nanmax", "nanvar", "nanstd"])
+def test_nans_are_skipped_as_numpy_skips_them(op, dtype):
+    x = (10 * noise(6, 700)).astype(dtype)
+    if dtype in FLOATS:
+        x[x > 8] = x[0] = x[1, 1:] = x[2, :600] = np.nan
+    for axis, correction in [(None, 0), (0, 0), (1, 0), (1, 1)]:
+        keywords = {"ddof": correction} if op in ("nanvar", "nanstd") else {}
+        found, expected = reduce(x, op, axis, correction=correction), getattr(np, op)(x.astype(float), axis, **keywords)
+        assert found.dtype == getattr(np, op)(x, axis).dtype
+        assert_allclose(found, expected, rtol=1e-3 if dtype == "float16" else 1e-5, atol=1e-3)
+        fused = reduce(x, op, axis, correction=correction, dtype=found.dtype, map=lambda x: x)
+        assert_array_equal(fused, found, strict=True)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)

@@ -69,7 +69,7 @@ const ERF_FAR_F64: &[f64] = &[
     8.569084167892962e-13,
 ];
 
-fn by_type<T>(x: Expr<'_>, single: T, double: T) -> T {
+pub(super) fn by_type<T>(x: Expr<'_>, single: T, double: T) -> T {
     if x.ty() == Type::F32 { single } else { double }
 }
 
@@ -92,18 +92,33 @@ fn power_of_two<'g>(biased_exponent: Expr<'g>, ty: Type) -> Expr<'g> {
     (biased_exponent << ty.fraction_bits()).bitcast(ty)
 }
 
-/// `exp(x + rest)` as `2^k * (1 + q)`: returns `k + 2 * bias` as an integer, and `q`.
-fn exp_parts<'g>(x: Expr<'g>, rest: Option<Expr<'g>>) -> (Expr<'g>, Expr<'g>) {
+/// The whole number `k` nearest to `x / ln 2`: returns `k + 2 * bias` as an integer, and `k` as a float.
+fn doublings(x: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
     let ty = x.ty();
     // Adding this rounds to an integer, which it leaves in the low bits.
     let rounder = x.number(1.5 * 2f64.powi(ty.fraction_bits().into()) + 2.0 * bias(x) as f64);
     let rounded = x.fma(x.number(LOG2_E), rounder);
-    let (k, [high, low]) = (rounded - rounder, ln_2(x));
+    let bits = rounded.bitcast(ty.unsigned());
+    (bits & bits.pattern(0xfff), rounded - rounder)
+}
+
+/// `(exp(r) - 1 - r) / r^2`, for `r` up to half of ln 2 in magnitude.
+fn exp_curvature(r: Expr<'_>) -> Expr<'_> {
+    let series: Vec<f64> = (2..=by_type(r, 7, 13)).map(|n| 1.0 / (1..=n).product::<u64>() as f64).collect();
+    polynomial(r, &series)
+}
+
+/// `exp(x + rest)` as `2^k * (1 + q)`: returns `k + 2 * bias` as an integer, and `q`.
+fn exp_parts<'g>(x: Expr<'g>, rest: Option<Expr<'g>>) -> (Expr<'g>, Expr<'g>) {
+    let ((exponent, k), [high, low]) = (doublings(x), ln_2(x));
     let reduced = k.fma(-high, x);
     let r = rest.map_or_else(|| k.fma(-low, reduced), |rest| reduced + k.fma(-low, rest));
-    let series: Vec<f64> = (2..=by_type(x, 7, 13)).map(|n| 1.0 / (1..=n).product::<u64>() as f64).collect();
-    let bits = rounded.bitcast(ty.unsigned());
-    (bits & bits.pattern(0xfff), (r * r).fma(polynomial(r, &series), r))
+    (exponent, (r * r).fma(exp_curvature(r), r))
+}
+
+/// `2^k` as two factors, from `k + 2 * bias`. They reach the subnormals and infinity with one rounding.
+fn power_of_two_in_halves<'g>(exponent: Expr<'g>, ty: Type) -> [Expr<'g>; 2] {
+    [exponent >> 1, exponent - (exponent >> 1)].map(|half| power_of_two(half, ty))
 }
 
 /// `2^k` and `q`, where `exp(x)` is a normal number.
@@ -115,14 +130,25 @@ fn moderate_exp_parts(x: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
 fn exp_of_sum<'g>(x: Expr<'g>, rest: Option<Expr<'g>>) -> Expr<'g> {
     let (lowest, highest) = by_type(x, (-104.0, 89.0), (-746.0, 710.0));
     let (exponent, q) = exp_parts(within(x, lowest, highest), rest);
-    // Two factors reach the subnormals and infinity with one rounding.
-    let [first, second] = [exponent >> 1, exponent - (exponent >> 1)].map(|half| power_of_two(half, x.ty()));
+    let [first, second] = power_of_two_in_halves(exponent, x.ty());
     q.fma(first, first) * second
 }
 
 /// `e^x`
 pub fn exp(x: Expr<'_>) -> Expr<'_> {
     exp_of_sum(x, None)
+}
+
+/// `e^x - 1`, which keeps its digits for a small `x`.
+pub fn expm1(x: Expr<'_>) -> Expr<'_> {
+    let bounded = within(x, -40.0, by_type(x, 89.0, 710.0));
+    let ((exponent, k), [high, low]) = (doublings(bounded), ln_2(x));
+    let (reduced, correction) = (k.fma(-high, bounded), k * -low);
+    let r = reduced + correction;
+    let [first, second] = power_of_two_in_halves(exponent, x.ty());
+    // The subtraction of 1 can cancel, so it meets only the exact part of the series.
+    let linear = reduced.fma(first, first - second.reciprocal_of_power_of_two());
+    with_sign_of(x, (r * r).fma(exp_curvature(r), correction).fma(first, linear) * second)
 }
 
 /// A positive finite `x` as `2^k * (1 + f)`, with `1 + f` within a factor of the root of 2 of 1: returns `k` and `f`.
@@ -145,14 +171,30 @@ fn with_log_limits<'g>(x: Expr<'g>, regular: Expr<'g>) -> Expr<'g> {
     zero.lt(x).select(x.lt(infinity).select(regular, infinity), x.eq(zero).select(-infinity, x.number(f64::NAN)))
 }
 
+/// `ln(2^k * (1 + f)) + rest`, for a tiny `rest`.
+fn log_of_parts<'g>(k: Expr<'g>, f: Expr<'g>, rest: Expr<'g>) -> Expr<'g> {
+    let [high, low] = ln_2(f);
+    // ln(1 + f) = 2 atanh(s) = f - s (f - tail), whose leading term is exact.
+    let s = f / (f + f.number(2.0));
+    let tail = s * s * polynomial(s * s, &atanh_series(1..=by_type(f, 4, 11)));
+    k.fma(high, f + s.fma(tail - f, k.fma(low, rest)))
+}
+
 /// The natural logarithm.
 pub fn log(x: Expr<'_>) -> Expr<'_> {
-    let ((k, f), [high, low]) = (log_parts(x), ln_2(x));
-    // ln(1 + f) = 2 atanh(s) = f - s (f - tail), whose leading term is exact.
-    let s = f / (f + x.number(2.0));
-    let tail = s * s * polynomial(s * s, &atanh_series(1..=by_type(x, 4, 11)));
-    let small = s.fma(tail - f, k * low);
-    with_log_limits(x, k.fma(high, f + small))
+    let (k, f) = log_parts(x);
+    with_log_limits(x, log_of_parts(k, f, x.number(-0.0)))
+}
+
+/// `ln(1 + x)`, which keeps its digits for a small `x`.
+pub fn log1p(x: Expr<'_>) -> Expr<'_> {
+    let (zero, one) = (x.number(0.0), x.number(1.0));
+    let sum = one + x;
+    let (k, f) = log_parts(sum);
+    // Near 0, `x` is the exact `f`. Elsewhere, what the sum has lost is put back through the logarithm's slope.
+    let (is_near_zero, lost) = (k.eq(zero), (x - (sum - one)) / sum);
+    let regular = log_of_parts(k, is_near_zero.select(x, f), is_near_zero.select(zero, lost));
+    with_sign_of(x, with_log_limits(sum, regular))
 }
 
 /// `magnitude`, with the sign of `x`.

@@ -128,7 +128,7 @@ impl<'g> Expr<'g> {
     }
 
     /// Whether a float is neither infinite nor NaN.
-    pub(crate) fn is_finite(self) -> Self {
+    pub fn is_finite(self) -> Self {
         self.abs().lt(self.number(f64::INFINITY))
     }
 

@@ -9,6 +9,8 @@ mod function;
 pub mod math;
 mod ops;
 mod rounding;
+mod shift;
+pub mod trigonometry;
 mod types;
 
 pub use bound::{Bound, Source, Tracer};

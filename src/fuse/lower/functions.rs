@@ -1,6 +1,6 @@
 //! Lowers each elementwise function: the types that it accepts, the type that it returns, and how it is computed.
 
-use foldsmith_jit::scalar::{Expr, Type, elementary, math};
+use foldsmith_jit::scalar::{Expr, Shift, Type, elementary, math, trigonometry};
 
 use super::exponents;
 use super::overflow::OverflowChecks;
@@ -54,13 +54,17 @@ fn in_common_type<'g>(
     checks: &mut OverflowChecks,
 ) -> Result<Typed<'g>, Error> {
     use Function::*;
-    let is_comparison = matches!(function, Equal | NotEqual | Less | LessEqual);
+    let is_comparison = matches!(function, Equal | NotEqual | Less | LessEqual | IsFinite | IsInf);
     let dtype = match (function, common(operands)?) {
         // To users an index is an i64, but it is usually stored in 32 bits. Comparing it in 32 bits fits more lanes in
         // a vector.
         _ if is_comparison && operands.iter().all(|operand| operand.value.ty() == Type::I32) => DType::I32,
-        (Div | Sqrt | Exp | ExpOfNegative | Log | Tanh | Erf | Pow, dtype) if !dtype.is_float() => DType::F64,
-        (Add | Sub | Mul | Neg | Abs | Fma, DType::Bool) => DType::I64,
+        (Div | Sqrt | Exp | ExpOfNegative | Expm1 | Log | Log1p | Sin | Cos | Tanh | Erf | Pow, dtype)
+            if !dtype.is_float() =>
+        {
+            DType::F64
+        }
+        (Add | Sub | Mul | Neg | Abs | Fma | ShiftLeft | ShiftRight, DType::Bool) => DType::I64,
         (_, DType::Bool) if is_comparison => DType::U8,
         (_, dtype) => dtype,
     };
@@ -69,6 +73,9 @@ fn in_common_type<'g>(
     }
     if matches!(function, Exponent | TimesPowerOfTwo) {
         ensure!(dtype.is_float(), Type, "a gradient is that of floats, not of {dtype}");
+    }
+    if matches!(function, ShiftLeft | ShiftRight) {
+        ensure!(!dtype.is_float(), Type, "<< and >> take integers or bools, not {dtype}");
     }
     if let [condition] = condition {
         ensure!(condition.dtype == DType::Bool, Type, "the condition of a select is a bool, not {}", condition.dtype);
@@ -95,7 +102,11 @@ fn in_common_type<'g>(
             let (fraction, power_of_two) = math::exp_factors(a);
             fraction * power_of_two
         }
+        Expm1 => elementary::expm1(a),
         Log => elementary::log(a),
+        Log1p => elementary::log1p(a),
+        Sin => trigonometry::sin(a),
+        Cos => trigonometry::cos(a),
         Tanh => elementary::tanh(a),
         Erf => elementary::erf(a),
         Pow if b.as_constant().is_some_and(|exponent| exponent.float() == 2.0) => a * a,
@@ -104,6 +115,10 @@ fn in_common_type<'g>(
         Round => a.round(),
         Floor => a.floor(),
         Ceil => -(-a).floor(),
+        IsFinite if dtype.is_float() => a.is_finite(),
+        IsInf if dtype.is_float() => a.abs().eq(a.number(f64::INFINITY)),
+        IsFinite => a.eq(a),
+        IsInf => a.ne(a),
         Equal => a.eq(b),
         NotEqual => a.ne(b),
         Less => a.lt(b),
@@ -114,6 +129,8 @@ fn in_common_type<'g>(
         Not => !a,
         Exponent => exponents::exponent(a),
         TimesPowerOfTwo => exponents::times_power_of_two(a, b),
+        ShiftLeft => a.shift(Shift::Left, b),
+        ShiftRight => a.shift(Shift::Right, b),
         Select if is_bool => (condition[0].mask() & a) | (!condition[0].mask() & b),
         Select => condition[0].mask().select(a, b),
     };

@@ -59,6 +59,14 @@ impl Interval {
             (And, &[a, b]) if a.low >= 0 && b.low >= 0 => Self { low: 0, high: a.high.min(b.high) },
             (And, &[mask, _] | &[_, mask]) if mask.low >= 0 => Self { low: 0, high: mask.high },
             (And | Or | Xor, &[a, b]) => a.hull(b).with_any_bits(),
+            (ShiftLeft, &[a, b]) => {
+                let shift = |value: i128, amount: i128| value.saturating_mul(1 << amount.min(126));
+                a.shifted(b, shift, Self::only(0))
+            }
+            (ShiftRight, &[a, b]) => {
+                let signs = Self { low: a.low >> 127, high: a.high >> 127 };
+                a.shifted(b, |value, amount| value >> amount.min(127), signs)
+            }
             (Less, &[a, b]) => truth(a.high < b.low, a.low < b.high),
             (LessEqual, &[a, b]) => truth(a.high <= b.low, a.low <= b.high),
             (Equal, &[a, b]) => truth(a.is_single() && a == b, a.meets(b)),
@@ -87,6 +95,15 @@ impl Interval {
     fn at_corners(self, other: Self, operation: fn(i128, i128) -> i128) -> Self {
         let along = |own| Self::only(operation(own, other.low)).hull(Self::only(operation(own, other.high)));
         along(self.low).hull(along(self.high))
+    }
+
+    /// Applies `shift` for the amounts that are not negative. Negative ones give `shifted_out`.
+    fn shifted(self, amount: Self, shift: fn(i128, i128) -> i128, shifted_out: Self) -> Self {
+        if amount.high < 0 {
+            return shifted_out;
+        }
+        let regular = self.at_corners(Self { low: amount.low.max(0), ..amount }, shift);
+        if amount.low < 0 { regular.hull(shifted_out) } else { regular }
     }
 
     /// Widens the interval to all values that need no more bits than its endpoints, which covers any bitwise operation.

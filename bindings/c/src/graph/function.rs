@@ -65,6 +65,24 @@ pub const FOLDSMITH_FN_XOR: Function = 27;
 pub const FOLDSMITH_FN_NOT: Function = 28;
 /// `a ? b : c`
 pub const FOLDSMITH_FN_SELECT: Function = 29;
+/// `sin(a)`
+pub const FOLDSMITH_FN_SIN: Function = 30;
+/// `cos(a)`
+pub const FOLDSMITH_FN_COS: Function = 31;
+/// `log1p(a)`
+pub const FOLDSMITH_FN_LOG1P: Function = 32;
+/// `expm1(a)`
+pub const FOLDSMITH_FN_EXPM1: Function = 33;
+/// `isnan(a)`, as a bool.
+pub const FOLDSMITH_FN_ISNAN: Function = 34;
+/// `isfinite(a)`, as a bool.
+pub const FOLDSMITH_FN_ISFINITE: Function = 35;
+/// `isinf(a)`, as a bool.
+pub const FOLDSMITH_FN_ISINF: Function = 36;
+/// `a << b`. It is 0 if `b` is negative or at least the width of the type.
+pub const FOLDSMITH_FN_SHL: Function = 37;
+/// `a >> b`. If `b` is negative or at least the width of the type, it is -1 for a negative `a`, and otherwise 0.
+pub const FOLDSMITH_FN_SHR: Function = 38;
 
 pub(super) fn apply(function: Function, operands: &[Expr]) -> Result<Expr> {
     Ok(match (function, operands) {
@@ -97,6 +115,15 @@ pub(super) fn apply(function: Function, operands: &[Expr]) -> Result<Expr> {
         (FOLDSMITH_FN_XOR, [a, b]) => a ^ b,
         (FOLDSMITH_FN_NOT, [a]) => !a,
         (FOLDSMITH_FN_SELECT, [a, b, c]) => a.select(b, c),
+        (FOLDSMITH_FN_SIN, [a]) => a.sin(),
+        (FOLDSMITH_FN_COS, [a]) => a.cos(),
+        (FOLDSMITH_FN_LOG1P, [a]) => a.log1p(),
+        (FOLDSMITH_FN_EXPM1, [a]) => a.expm1(),
+        (FOLDSMITH_FN_ISNAN, [a]) => a.is_nan(),
+        (FOLDSMITH_FN_ISFINITE, [a]) => a.is_finite(),
+        (FOLDSMITH_FN_ISINF, [a]) => a.is_inf(),
+        (FOLDSMITH_FN_SHL, [a, b]) => a << b,
+        (FOLDSMITH_FN_SHR, [a, b]) => a >> b,
         _ => {
             let count = operands.len();
             return Err(failure!(

@@ -133,3 +133,15 @@ pub extern "C" fn foldsmith_expr_std(
         graph.hand_out(mean, average).map(|()| deviation)
     })
 }
+
+/// The variance of those `x` that are not NaN, with `correction` taken off their count.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_nanvar(graph: Option<&Graph>, x: ExprId, correction: f64) -> ExprId {
+    build(graph, |graph| Ok(graph.get(x)?.nanvar(correction)))
+}
+
+/// As `foldsmith_expr_nanvar`, for the standard deviation.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_nanstd(graph: Option<&Graph>, x: ExprId, correction: f64) -> ExprId {
+    build(graph, |graph| Ok(graph.get(x)?.nanstd(correction)))
+}

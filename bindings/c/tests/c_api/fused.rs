@@ -46,10 +46,11 @@ fn every_function_has_the_bits_of_rust() {
         Array::f32(&[4, 1]),
         Array::new(DType::Bool, &[4, 20]),
         Array::new(DType::I32, &[20]),
+        Array { dtype: DType::F32, ..Array::i32(&[0, 0x7f80_0000, 0x7fc0_0000, 1].repeat(5)) },
     ];
-    let [a, b, c, p, n] = &[0, 1, 2, 3, 4].map(Expr::input);
+    let [a, b, c, p, n, special] = &[0, 1, 2, 3, 4, 5].map(Expr::input);
     // In the order of their numbers, which may never change. Comparisons need some equal operands.
-    let cases: [(Expr, &[usize]); 29] = [
+    let cases: [(Expr, &[usize]); 38] = [
         (a + b, &[0, 1]),
         (a - b, &[0, 1]),
         (a * b, &[0, 1]),
@@ -79,6 +80,15 @@ fn every_function_has_the_bits_of_rust() {
         (p ^ n, &[3, 4]),
         (!n, &[4]),
         (p.select(a, b), &[3, 0, 1]),
+        (a.sin(), &[0]),
+        (a.cos(), &[0]),
+        (a.log1p(), &[0]),
+        (a.expm1(), &[0]),
+        (special.is_nan(), &[5]),
+        (special.is_finite(), &[5]),
+        (special.is_inf(), &[5]),
+        (p << n, &[3, 4]),
+        (n >> p, &[4, 3]),
     ];
     inputs[4] = Array::i32(&(0..20).map(|at| at % 4 - 1).collect::<Vec<_>>());
     for (function, (expr, operands)) in (1..).zip(cases) {
@@ -131,7 +141,8 @@ fn reductions_and_indices_have_the_bits_of_rust() {
         .result(x.reduce(Op::ArgMax))
         .result(x.reduce_as(Op::Sum, DType::F64))
         .result_array(x.mean_var(0.5))
-        .result(Expr::index_along(0).fma(Expr::count(), -7));
+        .result(Expr::index_along(0).fma(Expr::count(), -7))
+        .result_array([x.nanvar(0.5), x.nanstd(1.)]);
     assert_same(&mut inputs, rust, |graph, ids, outputs| {
         ok(result(graph, &[foldsmith_expr_reduce(graph, FOLDSMITH_OP_ARGMAX, ids[0], 0)], outputs[0]));
         ok(result(graph, &[foldsmith_expr_reduce(graph, FOLDSMITH_OP_SUM, ids[0], FOLDSMITH_F64)], outputs[1]));
@@ -141,6 +152,8 @@ fn reductions_and_indices_have_the_bits_of_rust() {
         let (row, count) = (foldsmith_expr_index_along(graph, 0), foldsmith_expr_count(graph));
         let start = foldsmith_expr_apply(graph, FOLDSMITH_FN_FMA, row, count, foldsmith_expr_integer(graph, -7));
         ok(result(graph, &[start], outputs[3]));
+        let spreads = [foldsmith_expr_nanvar(graph, ids[0], 0.5), foldsmith_expr_nanstd(graph, ids[0], 1.)];
+        ok(result(graph, &spreads, outputs[4]));
     });
 }
 

@@ -36,12 +36,18 @@ impl Node {
             ("rsqrt", [a]) => a.rsqrt(),
             ("exp", [a]) => a.exp(),
             ("log", [a]) => a.log(),
+            ("expm1", [a]) => a.expm1(),
+            ("log1p", [a]) => a.log1p(),
+            ("sin", [a]) => a.sin(),
+            ("cos", [a]) => a.cos(),
             ("tanh", [a]) => a.tanh(),
             ("erf", [a]) => a.erf(),
             ("rint", [a]) => a.round(),
             ("floor", [a]) => a.floor(),
             ("ceil", [a]) => a.ceil(),
             ("isnan", [a]) => a.is_nan(),
+            ("isfinite", [a]) => a.is_finite(),
+            ("isinf", [a]) => a.is_inf(),
             ("add", [a, b]) => a + b,
             ("subtract", [a, b]) => a - b,
             ("multiply", [a, b]) => a * b,
@@ -52,6 +58,8 @@ impl Node {
             ("bitwise_and", [a, b]) => a & b,
             ("bitwise_or", [a, b]) => a | b,
             ("bitwise_xor", [a, b]) => a ^ b,
+            ("left_shift", [a, b]) => a << b,
+            ("right_shift", [a, b]) => a >> b,
             ("equal", [a, b]) => a.equal(b),
             ("not_equal", [a, b]) => a.not_equal(b),
             ("less", [a, b]) => a.lt(b),
@@ -78,9 +86,13 @@ impl Node {
             }
             // The core names no type for these. A wider one must be that of the accumulator too.
             let x = if dtype == Some(DType::F64) { self.0.cast(DType::F64) } else { self.0.clone() };
-            let both =
-                if matches!(op, Op::Std | Op::MeanStd) { x.mean_std(correction) } else { x.mean_var(correction) };
-            let moments = both.into_iter().skip(2 - op.results());
+            let mut moments = match op {
+                Op::NanVar => vec![x.nanvar(correction)],
+                Op::NanStd => vec![x.nanstd(correction)],
+                Op::Std | Op::MeanStd => x.mean_std(correction).into(),
+                _ => x.mean_var(correction).into(),
+            };
+            let moments = moments.drain(moments.len() - op.results()..);
             return Ok(moments.map(|moment| Self(dtype.iter().fold(moment, |moment, &to| moment.cast(to)))).collect());
         }
         Ok(vec![Self(dtype.map_or_else(|| self.0.reduce(op), |dtype| self.0.reduce_as(op, dtype)))])
