@@ -10,7 +10,9 @@ mod support;
 use std::process::Command;
 
 use case::{Case, ops_and_dtypes};
-use foldsmith::{DType, Op, SegmentReduce, Segments, Target};
+use foldsmith::{
+    CrossEntropy, DType, Expr, Fuse, NormGradient, Op, ReductionGradient, SegmentReduce, Segments, Target,
+};
 use foldsmith_gpu::ir::Kernel;
 use foldsmith_gpu::kernels::{Analyse, Combine, MoveRanges, RaggedFold, RaggedVariant, Recipe, Stage};
 use foldsmith_gpu::ptx::{self, Architecture};
@@ -61,6 +63,21 @@ fn tensor_reductions() {
         }
         let export = case.reduce(Target::Cuda).export().unwrap();
         export.launches.iter().for_each(|launch| assemble(&launch.source, "sm_75"));
+    }
+}
+
+#[test]
+fn the_loss_and_the_gradients() {
+    let [x, per_row, target] = &[0, 1, 2].map(Expr::input);
+    let entropy = CrossEntropy::new(x, target).ignore_index(-100).label_smoothing(0.1);
+    let reductions = [Op::Prod, Op::Max, Op::L2, Op::Std].map(|op| ReductionGradient::new(op, x, per_row).input());
+    let layers = [entropy.gradient(per_row, entropy.statistics()), NormGradient::layer(x, x, per_row, per_row).input()];
+    for (number, gradient) in reductions.into_iter().chain(layers).enumerate() {
+        for (dtype, len) in [(DType::BF16, [1000, 100_000][number % 2]), (DType::F64, [100_000, 30][number % 2])] {
+            let fuse = Fuse::new().input(dtype, &[64, len]).input(dtype, &[64, 1]).input(DType::I64, &[64, 1]);
+            let export = fuse.axes(&[1]).write(gradient.cast(dtype)).target(Target::Cuda).export().unwrap();
+            export.launches.iter().for_each(|launch| assemble(&launch.source, "sm_75"));
+        }
     }
 }
 

@@ -185,6 +185,22 @@ def test_a_compiled_module_still_hands_other_calls_to_the_original():
     assert torch.equal(compiled(rows(8)), original(rows(8)))
 
 
+def test_a_class_that_adds_one_to_its_weight_runs_foldsmith():
+    original, module, x = AddsOne(600), AddsOne(600), rows().requires_grad_()
+    assert swap_norms(module) == [""]
+    module = pickle.loads(pickle.dumps(module))
+    expected = foldsmith.rms_norm(rows(), 1 + module.weight.detach(), 1e-3)
+    with torch.no_grad():
+        assert torch.equal(module(x), expected)
+    for create_graph in (False, True):
+        found, exact = (
+            torch.autograd.grad(each(x), (x, each.weight), rows().flip(0), create_graph=create_graph)
+            for each in (module, original)
+        )
+        torch.testing.assert_close(found, exact, rtol=1e-4, atol=1e-4)
+    assert torch.equal(torch.compile(module, backend="aot_eager", fullgraph=True)(x), expected)
+
+
 def test_lookalikes_are_left_alone():
     wrapped = nn.LayerNorm(8)
     wrapped.forward = wrapped.forward
@@ -215,6 +231,8 @@ def checks_its_width(x, w, eps):
         lambda x, w, eps: functional.rms_norm(x.float(), x.shape[-1:], w.float(), eps).type_as(x),
         lambda x, w, eps: torch.rms_norm(x.contiguous(), w.shape, eps=eps) * w,
         checks_its_width,
+        lambda x, w, eps: (x.float() * rstd(x.float(), eps) * (1.0 + w.float())).type_as(x),
+        lambda x, w, eps: functional.rms_norm(x, w.shape, w + 1, eps),
     ],
 )
 def test_each_way_to_write_an_rms_norm_is_swapped(formula):
@@ -241,6 +259,11 @@ LOOKALIKES = {
     "own gradient": lambda x, w, eps: StraightThrough.apply(x, eps) * w,
     "frozen weight": lambda x, w, eps: x * rstd(x, eps) * w.data,
     "slightly off": lambda x, w, eps: x * rstd(x, eps) * w * 1.000001,
+    "adds two": lambda x, w, eps: x * rstd(x, eps) * (2 + w),
+    "adds one twice": lambda x, w, eps: x * rstd(x, eps) * (1 + w + 1),
+    "adds one to a multiple": lambda x, w, eps: x * rstd(x, eps) * (1 + 2 * w) / 2,
+    "adds one for some types": lambda x, w, eps: x * rstd(x, eps) * (1 + w if x.dtype == torch.float32 else w),
+    "loses the weight's sign": lambda x, w, eps: x * rstd(x, eps) * (1 + w).square().sqrt(),
     "loses the sign": lambda x, w, eps: x.square().sqrt() * rstd(x, eps) * w,
     "NaN at zero": lambda x, w, eps: x * x / x * rstd(x, eps) * w,
     "through a half": lambda x, w, eps: (x * rstd(x, eps)).half().float() * w,

@@ -4,7 +4,9 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::slice;
 
-use foldsmith::{DType, Expr, Fuse, FusedKernel, Norm, Op, Reducer, Softmax};
+use foldsmith::{
+    CrossEntropy, DType, Expr, Fuse, FusedKernel, Norm, NormGradient, Op, Reducer, ReductionGradient, Softmax,
+};
 use foldsmith_c::*;
 
 use crate::support::*;
@@ -132,6 +134,89 @@ fn the_norms_have_the_bits_of_rust() {
             ok(result(graph, &[rstd], outputs[2]));
         });
     }
+}
+
+#[test]
+fn a_batch_norm_has_the_bits_of_rust() {
+    let mut inputs = [Array::f32(&[3, 70]), Array::f32(&[3, 1]), Array::new(DType::F16, &[3, 1])];
+    let [x, mean, variance] = &[0, 1, 2].map(Expr::input);
+    let norm = Norm::with_statistics(x, mean, variance, 2.0).weight(x).bias(mean);
+    let running = Norm::layer(x, 1e-5).running_statistics([mean.clone(), variance.clone()], 0.1);
+    let rust = described(&inputs).write(norm.output()).result(norm.rstd()).result_array(running);
+    assert_same(&mut inputs, rust, |graph, ids, outputs| {
+        let ([x, mean, variance], [mut rstd, mut next_mean]) = ([ids[0], ids[1], ids[2]], [NONE; 2]);
+        let [epsilon, momentum] = [2.0, 0.1].map(|number| foldsmith_expr_float(graph, number));
+        let y = foldsmith_expr_norm_with_statistics(graph, x, mean, variance, epsilon, x, mean, Some(&mut rstd));
+        let next_variance = foldsmith_expr_running_variance(graph, x, mean, variance, momentum, Some(&mut next_mean));
+        ok(write(graph, y, outputs[0]));
+        ok(result(graph, &[rstd], outputs[1]));
+        ok(result(graph, &[next_mean, next_variance], outputs[2]));
+    });
+}
+
+#[test]
+fn the_gradients_have_the_bits_of_rust() {
+    let mut inputs = [Array::f32(&[3, 70]), Array::f32(&[70]), Array::f32(&[3, 1]), Array::new(DType::F16, &[3, 1])];
+    let [x, upstream, a, b] = &[0, 1, 2, 3].map(Expr::input);
+    let rust = described(&inputs)
+        .write(ReductionGradient::new(Op::Std, x, a).result(b).correction(1.0).input())
+        .write(Softmax::gradient(x, upstream))
+        .write(Softmax::gradient_of_logarithms(x, upstream))
+        .write(NormGradient::rms(x, upstream, b).input())
+        .write(NormGradient::with_statistics(x, upstream, a, b).input())
+        .write(NormGradient::layer(x, upstream, a, b).weight(x).input())
+        .write(NormGradient::layer(x, upstream, a, b).weight_terms());
+    assert_same(&mut inputs, rust, |graph, ids, outputs| {
+        let ([x, upstream, a, b], mut terms) = ([ids[0], ids[1], ids[2], ids[3]], NONE);
+        let gradients = [
+            foldsmith_expr_reduce_gradient(graph, FOLDSMITH_OP_STD, x, a, b, 1.0),
+            foldsmith_expr_softmax_gradient(graph, x, upstream, 0),
+            foldsmith_expr_softmax_gradient(graph, x, upstream, FOLDSMITH_SOFTMAX_LOG),
+            foldsmith_expr_norm_gradient(graph, x, upstream, NONE, b, NONE, 0, None),
+            foldsmith_expr_norm_gradient(graph, x, upstream, a, b, NONE, FOLDSMITH_NORM_GIVEN_STATISTICS, None),
+            foldsmith_expr_norm_gradient(graph, x, upstream, a, b, x, 0, Some(&mut terms)),
+            terms,
+        ];
+        gradients.into_iter().zip(outputs).for_each(|(gradient, &output)| ok(write(graph, gradient, output)));
+    });
+}
+
+#[test]
+fn cross_entropy_has_the_bits_of_rust() {
+    let targets = Array { shape: vec![3, 1], ..Array::i32(&[69, 5, 0]) };
+    let mut inputs = [Array::f32(&[3, 70]), targets, Array::f32(&[70]), Array::f32(&[3, 1])];
+    let [x, target, weights, per_row] = &[0, 1, 2, 3].map(Expr::input);
+    let entropy = CrossEntropy::new(x, target).ignore_index(5).class_weights(weights).target_weight(per_row);
+    let entropy = entropy.label_smoothing(0.1);
+    let rust = described(&inputs)
+        .result_array([entropy.loss(), entropy.log_probability(), entropy.weight(), x.at(target)])
+        .result(entropy.is_target_valid())
+        .write(entropy.gradient(per_row, entropy.statistics()));
+    assert_same(&mut inputs, rust, |graph, ids, outputs| {
+        let (ignore_index, label_smoothing) = (foldsmith_expr_integer(graph, 5), foldsmith_expr_float(graph, 0.1));
+        let [logits, target, class_weights, target_weight] = [ids[0], ids[1], ids[2], ids[3]];
+        let loss = Loss { logits, target, ignore_index, class_weights, target_weight, label_smoothing };
+        let mut parts = LossParts::default();
+        let value = foldsmith_expr_cross_entropy(graph, Some(&loss), Some(&mut parts));
+        let gradient = foldsmith_expr_cross_entropy_gradient(graph, Some(&loss), ids[3], parts.maximum, parts.factor);
+        let at_target = foldsmith_expr_at(graph, logits, target);
+        ok(result(graph, &[value, parts.log_probability, parts.weight, at_target], outputs[0]));
+        ok(result(graph, &[parts.is_target_valid], outputs[1]));
+        ok(write(graph, gradient, outputs[2]));
+    });
+}
+
+#[test]
+fn a_target_out_of_range_is_refused() {
+    let (mut x, mut y) = (Array::f32(&[2, 3]), Array::f32(&[2]));
+    let (mut targets, before) = (Array { shape: vec![2, 1], ..Array::i32(&[0, 3]) }, y.bytes.clone());
+    let graph = graph();
+    let [logits, target] = [x.tensor(), targets.tensor()].map(|layout| input(graph.get(), layout));
+    let loss = foldsmith_expr_cross_entropy(graph.get(), Some(&Loss { logits, target, ..Loss::default() }), None);
+    ok(result(graph.get(), &[loss], y.tensor()));
+    let status = fuse(graph.get(), &[1]).made().run(&[x.tensor(), targets.tensor()], &[y.tensor()]);
+    refused(status, FOLDSMITH_ERROR_ARGUMENT, "row 1 has a position or target out of range");
+    assert_eq!(y.bytes, before);
 }
 
 #[test]
