@@ -14,7 +14,7 @@ use foldsmith::{
     CrossEntropy, DType, Expr, Fuse, NormGradient, Op, ReductionGradient, SegmentReduce, Segments, Target,
 };
 use foldsmith_gpu::ir::Kernel;
-use foldsmith_gpu::kernels::{Analyse, Combine, MoveRanges, RaggedFold, RaggedVariant, Recipe, Stage};
+use foldsmith_gpu::kernels::{Analyse, Combine, KernelSpec, MoveRanges, RaggedFold, RaggedVariant, Stage};
 use foldsmith_gpu::ptx::{self, Architecture};
 use foldsmith_jit::in_order::InOrder;
 use foldsmith_jit::ragged::Ragged;
@@ -87,7 +87,7 @@ fn the_2d_reducer_for_each_architecture() {
     {
         let fold = InOrder { end, source, destination: source };
         let combine = Combine { fold, accumulates: true, first_sources: 3, loops: true, columns: 2, index: Type::U64 };
-        assemble_for_each(&Recipe::Combine(combine).build(ptx::SUBGROUPS));
+        assemble_for_each(&KernelSpec::Combine(combine).build(ptx::SUBGROUPS));
     }
 }
 
@@ -100,7 +100,7 @@ fn batched_ranges() {
     ] {
         let fold = InOrder { end: None, source, destination };
         let kernel = MoveRanges { fold, accumulates, keeps_bits: !accumulates, coalesces: true, peers, index };
-        assemble_for_each(&Recipe::Ranges(kernel).build(ptx::SUBGROUPS));
+        assemble_for_each(&KernelSpec::Ranges(kernel).build(ptx::SUBGROUPS));
     }
 }
 
@@ -114,10 +114,10 @@ fn segments_and_products() {
         assert_eq!(sources.len(), 2);
         sources.iter().for_each(|source| assemble(source.split_once('\n').unwrap().1, "sm_75"));
     }
-    assemble_for_each(&Recipe::Analyse(Analyse { offsets: Type::I32, index: Type::U64 }).build(ptx::SUBGROUPS));
+    assemble_for_each(&KernelSpec::Analyse(Analyse { offsets: Type::I32, index: Type::U64 }).build(ptx::SUBGROUPS));
     for stage in [Stage::Blocks, Stage::Slices { offsets: Type::I64, width: 4 }] {
         let variant = RaggedVariant { stage, lookups: [Some(Type::U32), Some(Type::I64)], index: Type::U64 };
         let fold = RaggedFold { ragged: Ragged::product(Type::F64, 2, true, true), across: 1, variant };
-        assemble_for_each(&Recipe::Ragged(fold.into()).build(ptx::SUBGROUPS));
+        assemble_for_each(&KernelSpec::Ragged(fold.into()).build(ptx::SUBGROUPS));
     }
 }

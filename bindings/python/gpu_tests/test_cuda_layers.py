@@ -131,4 +131,6 @@ def test_the_channel_norms_have_the_bits_of_the_cpu(shape, layout, dtype):
 def test_a_norm_that_adds_one_to_its_weight_has_the_bits_of_the_cpu():
     module, x = AddsOne(1500), torch.randn(7, 1500)
     assert ft.swap_norms(module) == [""]
-    assert_as_on_cpu(lambda x, weight: torch.func.functional_call(module, {"weight": weight}, x), [x, module.weight], [])
+    assert_as_on_cpu(
+        lambda x, weight: torch.func.functional_call(module, {"weight": weight}, x), [x, module.weight], []
+    )

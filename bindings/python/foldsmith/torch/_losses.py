@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,9 +10,10 @@ from torch import Tensor, is_grad_enabled
 from torch.nn._reduction import legacy_get_string
 
 from foldsmith.torch import _layer_steps
+from foldsmith.torch._dims import Dims
 from foldsmith.torch._dispatch import DIRECT, check_one_device, define, define_gradient, route
 from foldsmith.torch._dtypes import computing_type, float_result
-from foldsmith.torch._formulas import formula, gradients
+from foldsmith.torch._formulas import OutputType, formula, gradients
 
 _TARGET_TYPES = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
@@ -87,34 +89,36 @@ def _run(
     if weight is not None and (classes := input.shape[dim]):
         # The kernel would search each row for this, which is work for each element. It still refuses a bad target.
         target_weight = weight.take(target.long().clamp(0, classes - 1))
-    dtypes = (
-        dtype if reduction == "none" else wide,
-        wide if is_mean or is_for_gradient else None,
-        torch.bool if input.is_cuda else None,
-        *((wide, wide) if is_for_gradient else ()),
-    )
-    operands = (input, target, target_weight, _along_classes(weight, input) if smoothing else None)
+    loss_type, flag_type = dtype if reduction == "none" else wide, torch.bool if input.is_cuda else None
+    saved_type = wide if is_for_gradient else None
+    dtypes = (loss_type, wide if is_mean else saved_type, flag_type, saved_type, saved_type)
+    class_weights = _along_classes(weight, input) if smoothing else None
+    operands = (input, target, target_weight, class_weights, *_numbers(ignore_index, smoothing))
     try:
-        loss, *others = formula("cross_entropy", (dim,), *dtypes)(*operands, *_numbers(ignore_index, smoothing))
+        loss, row_weights, are_valid, maximum, factor = _outputs("cross_entropy", (dim,), dtypes, operands)
     except ValueError:
         if input.is_cpu and target.is_cpu:
             _refuse_bad_target(target.long(), input.shape[dim], ignore_index)
         raise
-    row_weights = others.pop(0) if dtypes[1] else None
-    are_valid = others.pop(0) if dtypes[2] else None
 
-    mean_factor = []
+    mean_factor = None
     if reduction != "none":
-        total = formula("total_loss", None, dtype, wide if is_mean and is_for_gradient else None, dtypes[2])
-        loss, *mean_factor = total(loss, row_weights if is_mean else None, are_valid)
-        are_valid = None if are_valid is None else mean_factor.pop()
+        total_types = (dtype, saved_type if is_mean else None, flag_type)
+        per_row = (loss, row_weights if is_mean else None, are_valid)
+        loss, mean_factor, are_valid = _outputs("total_loss", None, total_types, per_row)
     if are_valid is not None:
         # Raising here would wait for the stream. PyTorch's own function asserts on the device too.
         all_valid = are_valid if are_valid.numel() == 1 else are_valid.all()
         torch._assert_async(all_valid, "foldsmith.torch.cross_entropy: a target is out of range")
     if not is_for_gradient:
         return (loss,)
-    return loss, row_weights, *others, mean_factor[0] if mean_factor else loss.new_empty(0)
+    return loss, row_weights, maximum, factor, loss.new_empty(0) if mean_factor is None else mean_factor
+
+
+def _outputs(name: str, dims: Dims | None, dtypes: Sequence[OutputType], operands: Sequence[Any]) -> list[Any]:
+    """Runs a formula, and returns its outputs with None for each that has no type."""
+    wanted = iter(formula(name, dims, *dtypes)(*operands))
+    return [None if dtype is None else next(wanted) for dtype in dtypes]
 
 
 def _refuse_bad_target(target: Tensor, classes: int, ignore_index: int) -> None:
@@ -143,8 +147,8 @@ def _fake(
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     x, target, weight, ctx.ignore_index, ctx.smoothing, reduction, _ = inputs
     _, row_weights, maximum, factor, mean_factor = output
-    row_weights, mean_factor = None if weight is None else row_weights, mean_factor if reduction == "mean" else None
-    ctx.save_for_backward(x, target, weight, row_weights, maximum, factor, mean_factor)
+    target_weight = None if weight is None else row_weights
+    ctx.save_for_backward(x, target, weight, target_weight, maximum, factor, mean_factor if reduction == "mean" else None)
     ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)
 
@@ -152,14 +156,14 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
 def _backward(ctx: Any, grad: Tensor | None, *unused: Tensor | None) -> tuple[Tensor | None, ...]:
     if grad is None:
         return (None,) * 7
-    x, target, weight, row_weights, maximum, factor, mean_factor = ctx.saved_tensors
+    x, target, weight, target_weight, maximum, factor, mean_factor = ctx.saved_tensors
     dim, weight = _class_dim(x), _along_classes(weight, x)
     if is_grad_enabled():
         grad = (grad if mean_factor is None else grad * mean_factor).expand(maximum.shape).unsqueeze(dim)
         target = target.long().reshape(grad.shape)
         x_grad = _layer_steps.cross_entropy(x, grad, target, weight, dim, ctx.ignore_index, ctx.smoothing).to(x.dtype)
     else:
-        operands = (x, grad, mean_factor, maximum, factor, target, row_weights, weight if ctx.smoothing else None)
+        operands = (x, grad, mean_factor, maximum, factor, target, target_weight, weight if ctx.smoothing else None)
         numbers = _numbers(ctx.ignore_index, ctx.smoothing)
         (x_grad,) = gradients("cross_entropy_gradient", operands, numbers, (dim,), x.dtype)
     return x_grad, *[None] * 6
