@@ -2,7 +2,7 @@
 
 use super::Expr;
 use super::expr::Function;
-use crate::{DType, Op};
+use crate::Op;
 
 /// Builds the expressions for the cross-entropy between each row's softmax and one target class, and for its gradient.
 ///
@@ -33,7 +33,8 @@ pub struct CrossEntropy {
 }
 
 impl CrossEntropy {
-    /// Creates the loss of `logits` against `target`, which is an integer for each row.
+    /// Creates the loss of `logits` against `target`, which is an integer for each row. A target of i32 is faster
+    /// than one of i64, since it is compared with each element's index.
     pub fn new(logits: impl Into<Expr>, target: impl Into<Expr>) -> Self {
         let (logits, target, is_ignored) = (logits.into(), target.into(), false.into());
         Self { logits, target, is_ignored, class_weights: None, target_weight: None, smoothing: None }
@@ -41,7 +42,7 @@ impl CrossEntropy {
 
     /// Gives the rows whose target is `index` a loss, a weight and a gradient of 0, whatever their logits hold.
     pub fn ignore_index(self, index: impl Into<Expr>) -> Self {
-        Self { is_ignored: self.target.cast(DType::I64).equal(index), ..self }
+        Self { is_ignored: self.target.equal(index), ..self }
     }
 
     /// Multiplies each class's term of the loss by its element of `weights`.
@@ -106,7 +107,7 @@ impl CrossEntropy {
         let [maximum, factor] = statistics;
         let shifted = &self.logits - maximum;
         let upstream = self.is_ignored.select(0.0, upstream).cast_like(&shifted);
-        let at_target = self.is_ignored.select(0.0, self.times_target_share(upstream.clone()));
+        let at_target = self.times_target_share(upstream.clone());
         let mut wanted = Expr::index().equal(&self.target).select(at_target, 0.0);
         if let Some(smoothing) = &self.smoothing {
             wanted = wanted + times(&upstream * (smoothing / Expr::count()), &self.class_weights);
@@ -127,7 +128,8 @@ impl CrossEntropy {
     }
 
     fn weight_of_target(&self) -> Option<Expr> {
-        self.target_weight.clone().or_else(|| Some(self.class_weights.as_ref()?.at_unchecked(&self.target)))
+        let looked_up = || Some(self.class_weights.as_ref()?.at_unchecked(&self.target));
+        self.target_weight.clone().or_else(looked_up).map(|weight| self.is_ignored.select(0.0, weight))
     }
 
     fn mean_class_weight(&self) -> Option<Expr> {

@@ -69,6 +69,12 @@ def test_the_bits_do_not_depend_on_the_layout_or_the_type_of_the_target():
         assert all(map(torch.equal, found, expected)) and found[1].stride() == each.stride()
 
 
+def test_a_target_of_bytes_with_the_default_ignore_index():
+    x, target = problem((2, 300))[0], torch.tensor([156, 0], dtype=torch.uint8)
+    found, expected = (loss_and_gradient(ft.cross_entropy, x, each) for each in (target, target.long()))
+    assert all(map(torch.equal, found, expected)) and found[1][0].any()
+
+
 def test_an_ignored_row_counts_for_nothing_whatever_it_holds():
     x, target = torch.tensor([[0.0, 0.0], [NAN, 1], [INF, 0], [-INF, -INF]]), torch.tensor([0, 1, 1, 1])
     for weight, smoothing in [(None, 0), (torch.ones(2), 0), (torch.ones(2), 0.5)]:

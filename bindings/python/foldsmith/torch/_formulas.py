@@ -25,7 +25,7 @@ _PER_ROW = {
     "batch_norm": (1, 2, 3, 4),
     "training_batch_norm": (2, 3, 4),
     "eval_batch_norm": (2, 3, 4),
-    "cross_entropy": (1, 2),
+    "cross_entropy": (1, 3),
     "cross_entropy_gradient": (1, 3, 4, 5, 6),
 }
 _PER_ROW_OF_A_REDUCTION = (1, 2, 3)

@@ -27,11 +27,9 @@ def log_softmax(y: Tensor, grad: Tensor, dims: Dims) -> Tensor:
     return grad - y.exp() * _sum(grad, dims)
 
 
-def cross_entropy(
-    x: Tensor, grad: Tensor, target: Tensor, weight: Tensor | None, dim: int, ignore_index: int, smoothing: float
-) -> Tensor:
-    """`grad` and `target` have length 1 along `dim`, and `weight` broadcasts to `x`."""
-    is_ignored = target == ignore_index
+def cross_entropy(x: Tensor, grad: Tensor, target: Tensor, weight: Tensor | None, dim: int, smoothing: float) -> Tensor:
+    """`grad` and `target` have length 1 along `dim`, and `weight` broadcasts to `x`. An ignored target is -1."""
+    is_ignored = target < 0
     x = widened(x).masked_fill(is_ignored, 0)
     shares = torch.zeros_like(x).scatter(dim, target.masked_fill(is_ignored, 0), 1 - smoothing)
     shares = (shares + smoothing / max(x.shape[dim], 1)) * (1 if weight is None else weight)

@@ -69,8 +69,8 @@ def _along_classes(weight: Tensor | None, input: Tensor) -> Tensor | None:
     return weight if weight is None or input.ndim <= 2 else weight.view(weight.shape[0], *[1] * (input.ndim - 2))
 
 
-def _numbers(ignore_index: int, smoothing: float) -> tuple[float, ...]:
-    return (ignore_index, smoothing) if smoothing else (ignore_index,)
+def _class_type(input: Tensor) -> torch.dtype:
+    return torch.int32 if input.shape[_class_dim(input)] < 2**31 else torch.int64
 
 
 def _run(
@@ -83,19 +83,19 @@ def _run(
     reduction: str,
     dtype: torch.dtype,
 ) -> tuple[Tensor, ...]:
-    """Returns the loss, and for a gradient each row's weight and two statistics, and the factor of a mean."""
+    """Returns the loss. For a gradient it adds each row's weight, statistics and class, and the factor of a mean."""
     dim, wide, is_mean = _class_dim(input), computing_type(dtype), reduction == "mean"
     target_weight = None
-    if weight is not None and (classes := input.shape[dim]):
+    if weight is not None and input.shape[dim]:
         # The kernel would search each row for this, which is work for each element. It still refuses a bad target.
-        target_weight = weight.take(target.long().clamp(0, classes - 1))
+        target_weight = weight.take(target.long().clamp(0, input.shape[dim] - 1))
     loss_type, flag_type = dtype if reduction == "none" else wide, torch.bool if input.is_cuda else None
-    saved_type = wide if is_for_gradient else None
-    dtypes = (loss_type, wide if is_mean else saved_type, flag_type, saved_type, saved_type)
+    saved_type, class_type = (wide, _class_type(input)) if is_for_gradient else (None, None)
+    dtypes = (loss_type, wide if is_mean else saved_type, flag_type, saved_type, saved_type, class_type)
     class_weights = _along_classes(weight, input) if smoothing else None
-    operands = (input, target, target_weight, class_weights, *_numbers(ignore_index, smoothing))
+    operands = (input, target, ignore_index, target_weight, class_weights, smoothing or None)
     try:
-        loss, row_weights, are_valid, maximum, factor = _outputs("cross_entropy", (dim,), dtypes, operands)
+        loss, row_weights, are_valid, *saved = _outputs("cross_entropy", (dim,), dtypes, operands)
     except ValueError:
         if input.is_cpu and target.is_cpu:
             _refuse_bad_target(target.long(), input.shape[dim], ignore_index)
@@ -112,7 +112,7 @@ def _run(
         torch._assert_async(all_valid, "foldsmith.torch.cross_entropy: a target is out of range")
     if not is_for_gradient:
         return (loss,)
-    return loss, row_weights, maximum, factor, loss.new_empty(0) if mean_factor is None else mean_factor
+    return loss, row_weights, *saved, loss.new_empty(0) if mean_factor is None else mean_factor
 
 
 def _outputs(name: str, dims: Dims | None, dtypes: Sequence[OutputType], operands: Sequence[Any]) -> list[Any]:
@@ -141,14 +141,17 @@ def _fake(
     rows, wide = target.shape if input.ndim > 1 else (), computing_type(dtype)
     loss = input.new_empty(rows if reduction == "none" else (), dtype=dtype)
     mean_factor = input.new_empty((), dtype=wide) if reduction == "mean" else loss.new_empty(0)
-    return loss, *(input.new_empty(rows, dtype=wide) for _ in range(3)), mean_factor
+    per_row = (input.new_empty(rows, dtype=each) for each in (wide, wide, wide, _class_type(input)))
+    return loss, *per_row, mean_factor
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    x, target, weight, ctx.ignore_index, ctx.smoothing, reduction, _ = inputs
-    _, row_weights, maximum, factor, mean_factor = output
+    x, _, weight, _, ctx.smoothing, reduction, _ = inputs
+    _, row_weights, maximum, factor, classes, mean_factor = output
     target_weight = None if weight is None else row_weights
-    ctx.save_for_backward(x, target, weight, target_weight, maximum, factor, mean_factor if reduction == "mean" else None)
+    ctx.save_for_backward(
+        x, mean_factor if reduction == "mean" else None, maximum, factor, classes, target_weight, weight
+    )
     ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)
 
@@ -156,23 +159,21 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
 def _backward(ctx: Any, grad: Tensor | None, *unused: Tensor | None) -> tuple[Tensor | None, ...]:
     if grad is None:
         return (None,) * 7
-    x, target, weight, target_weight, maximum, factor, mean_factor = ctx.saved_tensors
-    dim, weight = _class_dim(x), _along_classes(weight, x)
+    x, mean_factor, maximum, factor, classes, target_weight, weight = ctx.saved_tensors
+    dim, weight, smoothing = _class_dim(x), _along_classes(weight, x), ctx.smoothing
     if is_grad_enabled():
-        grad = (grad if mean_factor is None else grad * mean_factor).expand(maximum.shape).unsqueeze(dim)
-        target = target.long().reshape(grad.shape)
-        x_grad = _layer_steps.cross_entropy(x, grad, target, weight, dim, ctx.ignore_index, ctx.smoothing).to(x.dtype)
+        grad = (grad if mean_factor is None else grad * mean_factor).expand(classes.shape).unsqueeze(dim)
+        x_grad = _layer_steps.cross_entropy(x, grad, classes.long().unsqueeze(dim), weight, dim, smoothing).to(x.dtype)
     else:
-        operands = (x, grad, mean_factor, maximum, factor, target, target_weight, weight if ctx.smoothing else None)
-        numbers = _numbers(ctx.ignore_index, ctx.smoothing)
-        (x_grad,) = gradients("cross_entropy_gradient", operands, numbers, (dim,), x.dtype)
+        operands = (x, grad, mean_factor, maximum, factor, classes, target_weight, weight if smoothing else None)
+        (x_grad,) = gradients("cross_entropy_gradient", operands, (smoothing,) if smoothing else (), (dim,), x.dtype)
     return x_grad, *[None] * 6
 
 
 _ROUTES = define(
     "cross_entropy",
     "(Tensor input, Tensor target, Tensor? weight, int ignore_index, float label_smoothing, str reduction, "
-    "ScalarType dtype) -> (Tensor loss, Tensor weights, Tensor maximum, Tensor factor, Tensor mean_factor)",
+    "ScalarType dtype) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
     lambda *arguments: _run(True, *arguments),
     _fake,
 )

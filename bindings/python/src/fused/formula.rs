@@ -128,13 +128,21 @@ fn with<B>(builder: B, operand: &Option<Expr>, method: impl Fn(B, Expr) -> B) ->
     operand.iter().cloned().fold(builder, method)
 }
 
+/// Stands for an ignored target between the two passes of a cross-entropy.
+const IGNORED_CLASS: i32 = -1;
+
+/// The outputs of the formula `name`, or `None` if there is none that takes these operands.
 fn parts(name: &str, operands: &[Option<Expr>]) -> Option<Vec<Part>> {
     use Part::{PerElement, PerRow, Sum};
     Some(match (name, operands) {
-        ("cross_entropy", _) => {
-            let entropy = cross_entropy(operands)?;
+        ("cross_entropy", [Some(x), Some(target), Some(ignored), options @ ..]) => {
+            // The cast allows an index that the target's type cannot hold.
+            let ignored = ignored.cast(DType::I64);
+            let entropy = cross_entropy(x, target, options).ignore_index(&ignored);
             let [maximum, factor] = entropy.statistics();
-            [entropy.loss(), entropy.weight(), entropy.is_target_valid(), maximum, factor].map(PerRow).into()
+            // The gradient takes this copy of the target, in a type that is narrow enough to keep its vectors full.
+            let class = target.equal(ignored).select(IGNORED_CLASS, target.cast(DType::I64));
+            [entropy.loss(), entropy.weight(), entropy.is_target_valid(), maximum, factor, class].map(PerRow).into()
         }
         ("total_loss", [Some(losses), weights, are_valid]) => {
             let total = losses.reduce(Op::Sum);
@@ -142,8 +150,9 @@ fn parts(name: &str, operands: &[Option<Expr>]) -> Option<Vec<Part>> {
             let are_valid = are_valid.as_ref().map_or(true.into(), |are_valid| are_valid.reduce(Op::All));
             [total / &weight, 1.0 / weight, are_valid].map(PerRow).into()
         }
-        ("cross_entropy_gradient", [x, Some(upstream), scale, Some(maximum), Some(factor), rest @ ..]) => {
-            let entropy = cross_entropy(&[std::slice::from_ref(x), rest].concat())?;
+        ("cross_entropy_gradient", [Some(x), Some(upstream), scale, Some(maximum), Some(factor), options @ ..]) => {
+            let (class, options) = options.split_first()?;
+            let entropy = cross_entropy(x, class.as_ref()?, options).ignore_index(IGNORED_CLASS);
             let upstream = with(upstream.clone(), scale, |upstream, scale| upstream * scale);
             vec![PerElement(entropy.gradient(upstream, [maximum.clone(), factor.clone()]))]
         }
@@ -195,12 +204,10 @@ fn parts(name: &str, operands: &[Option<Expr>]) -> Option<Vec<Part>> {
     })
 }
 
-fn cross_entropy(operands: &[Option<Expr>]) -> Option<CrossEntropy> {
-    let [Some(logits), Some(target), target_weight, class_weights, Some(ignored), smoothing @ ..] = operands else {
-        return None;
-    };
-    let smoothing = smoothing.first().unwrap_or(&None);
-    let entropy =
-        with(CrossEntropy::new(logits, target).ignore_index(ignored), smoothing, CrossEntropy::label_smoothing);
-    Some(with(with(entropy, target_weight, CrossEntropy::target_weight), class_weights, CrossEntropy::class_weights))
+/// `options` are the target's weight, the class weights, and perhaps the label smoothing.
+fn cross_entropy(logits: &Expr, target: &Expr, options: &[Option<Expr>]) -> CrossEntropy {
+    let methods: [fn(CrossEntropy, Expr) -> CrossEntropy; 3] =
+        [CrossEntropy::target_weight, CrossEntropy::class_weights, CrossEntropy::label_smoothing];
+    let plain = CrossEntropy::new(logits, target);
+    options.iter().zip(methods).fold(plain, |entropy, (option, method)| with(entropy, option, method))
 }
