@@ -52,6 +52,17 @@ impl Region {
         unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(self.address), self.bytes) }
     }
 
+    /// Sets the element at `index` to the first bytes of `value`.
+    ///
+    /// # Safety
+    /// That element must be writable host memory.
+    pub unsafe fn store(self, index: usize, value: &[u8]) {
+        let size = self.dtype.size();
+        let place = ptr::with_exposed_provenance_mut::<u8>(self.address + index * size);
+        // SAFETY: the caller's promise.
+        unsafe { place.copy_from(value[..size].as_ptr(), size) }
+    }
+
     #[inline]
     pub fn overlaps(&self, other: Self) -> bool {
         self.address.max(other.address) < (self.address + self.bytes).min(other.address + other.bytes)

@@ -13,8 +13,8 @@
 //! ```
 //!
 //! [`Fuse`] computes expressions before and after reductions in the same pass over memory; [`Softmax`] and [`Norm`]
-//! build such expressions. [`SegmentReduce`] and [`Spmv`] reduce rows of unequal length. A [`Shard`] reduces one part
-//! of an array that is spread over machines or arrives as a stream.
+//! build such expressions. [`SegmentReduce`] and [`Spmv`] reduce rows of unequal length, and [`ReduceMany`] each
+//! tensor of a list. A [`Shard`] reduces one part of an array that is spread over machines or arrives as a stream.
 //!
 //! # Features
 //! - `cranelift`: [`Target::Cranelift`], for CPUs that no other code generator suits.
@@ -85,7 +85,7 @@ pub use program::Order;
 pub use ranges::{CopyRanges, RangeCall, RangeCopier, RangeRequest, Ranges};
 #[cfg(feature = "gpu")]
 pub use segments::DeviceSegments;
-pub use segments::{SegmentCall, SegmentKernel, SegmentReduce, Segments, Spmv};
+pub use segments::{ManyCall, ManyKernel, ReduceMany, SegmentCall, SegmentKernel, SegmentReduce, Segments, Spmv};
 pub use shards::{Shard, ShardState};
 pub use target::Target;
 pub use tensor::{Call, Kernel, Reduce};
@@ -99,7 +99,7 @@ mod manual {
             mod $page {}
         )*};
     }
-    pages!(rust fusion segments gpu wgpu partials ranges embedding shards);
+    pages!(rust fusion segments many gpu wgpu partials ranges embedding shards);
 
     #[doc = include_str!("../README.md")]
     mod readme {}

@@ -1,7 +1,11 @@
 //! What the GPU targets do before they reach a driver: their refusals, plans and exported source.
 
+#[allow(dead_code, reason = "this binary uses only a part")]
+#[path = "guest/alone.rs"]
+mod alone;
+
 use foldsmith::cuda::{Memory, Stream};
-use foldsmith::{Argument, DType, ErrorKind, Expr, Fuse, GroupReduce, Norm, Op, Reduce, Target};
+use foldsmith::{Argument, DType, ErrorKind, Expr, Fuse, GroupReduce, Norm, Op, Reduce, ReduceMany, Target};
 
 fn sum(target: Target) -> Reduce {
     Reduce::new(Op::Sum, DType::F32, &[4096, 3072]).axes(&[0]).target(target)
@@ -43,6 +47,20 @@ fn a_pooling_takes_one_launch_and_no_scratch() {
     let pooling = Reduce::new(Op::Var, DType::F16, &[512, 2, 112, 2]).axes(&[1, 3]).target(Target::Cuda);
     let export = pooling.export().unwrap();
     assert_eq!((export.launches.len(), export.scratch_bytes), (1, 0));
+}
+
+#[test]
+fn a_list_takes_two_launches_until_their_tables_are_full() {
+    let printed = alone::alone(&[("FOLDSMITH_LOG", &"1")], || {
+        let kernel = ReduceMany::new(Op::Sum, DType::F32).target(Target::GpuInterpreter).compile().unwrap();
+        for count in [1, 240, 321] {
+            // Empty tensors fill a table as others do, and take the interpreter less time.
+            let tensors = (0..count).map(|at| &[1f32][..usize::from(at % 80 == 0)]);
+            kernel.run(tensors, &mut vec![0f32; count]).unwrap();
+        }
+    });
+    let launches = printed.log.iter().filter_map(|line| line.split_once("launches of ")?.1.split_once(" workgroups"));
+    assert_eq!(launches.map(|(sizes, _)| sizes).collect::<Vec<_>>(), ["[1, 1]", "[3, 240]", "[3, 2, 320, 1]"]);
 }
 
 #[test]

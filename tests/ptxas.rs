@@ -11,7 +11,7 @@ use std::process::Command;
 
 use case::{Case, ops_and_dtypes};
 use foldsmith::{
-    CrossEntropy, DType, Expr, Fuse, NormGradient, Op, ReductionGradient, SegmentReduce, Segments, Target,
+    CrossEntropy, DType, Expr, Fuse, NormGradient, Op, ReduceMany, ReductionGradient, SegmentReduce, Segments, Target,
 };
 use foldsmith_gpu::ir::Kernel;
 use foldsmith_gpu::kernels::{Analyse, Combine, KernelSpec, MoveRanges, RaggedFold, RaggedVariant, Stage};
@@ -119,5 +119,16 @@ fn segments_and_products() {
         let variant = RaggedVariant { stage, lookups: [Some(Type::U32), Some(Type::I64)], index: Type::U64 };
         let fold = RaggedFold { ragged: Ragged::product(Type::F64, 2, true, true), across: 1, variant };
         assemble_for_each(&KernelSpec::Ragged(fold.into()).build(ptx::SUBGROUPS));
+    }
+}
+
+#[test]
+fn lists_of_tensors() {
+    let mut rng = rng("ptxas lists");
+    for (op, dtype) in sample(&mut rng, ops_and_dtypes().into_iter().step_by(19)) {
+        let explanation = ReduceMany::new(op, dtype).target(Target::Cuda).explain().unwrap();
+        let sources: Vec<&str> = explanation.disassembly().unwrap().split("kernel ").skip(1).collect();
+        assert_eq!(sources.len(), 2);
+        sources.iter().for_each(|source| assemble(source.split_once('\n').unwrap().1, "sm_90"));
     }
 }

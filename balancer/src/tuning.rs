@@ -239,6 +239,12 @@ pub const FEATURE_TILE: usize = 1024;
 pub const THREAD_ENTRIES: usize = 8 * KIB;
 /// The least of them, in all, that pay for waking one. Level.
 pub const WAKING_ENTRIES: usize = 64 * KIB;
+/// The least input of a list of tensors for each thread, and the least in a subtree that a thread takes. Not varied.
+pub const LIST_THREAD_BYTES: usize = 128 * KIB;
+/// The least input of a list that pays for waking a thread. Not varied.
+pub const LIST_WAKING_BYTES: usize = 1024 * KIB;
+/// A subtree is at most a thread's share of the list divided by this, so that all threads end together. Not varied.
+pub const LIST_PARTS_PER_THREAD: usize = 64;
 /// Starting a request takes about as long as moving this many elements. Level.
 pub const REQUEST_COST: usize = 32;
 /// The work that a thread takes at a time, in bytes of the destination. Half: up to 1.3 times slower.

@@ -22,11 +22,14 @@ pub enum Architecture {
     Sm90 = 90,
 }
 
-/// The module's text. Its arguments are a device pointer for each buffer, and then the parameters.
+/// The module's text. Its arguments are a device pointer for each buffer, and then the parameters. A table is one
+/// argument.
 pub fn print(kernel: &Kernel, architecture: Architecture) -> String {
     let buffers = (0..kernel.buffers.len()).map(|number| format!(".param .b64 buffer{number}"));
+    let (single, table) = kernel.parameters.split_at(kernel.parameters.len() - kernel.table_len);
+    let table = (!table.is_empty()).then(|| format!(".param .align 8 .b64 table[{}]", table.len()));
     let parameters =
-        kernel.parameters.iter().enumerate().map(|(number, ty)| format!(".param .b{} parameter{number}", ty.bits()));
+        single.iter().enumerate().map(|(number, ty)| format!(".param .b{} parameter{number}", ty.bits())).chain(table);
     let (arguments, count) = (buffers.chain(parameters).collect::<Vec<_>>().join(", "), kernel.registers.len());
     let text = format!(
         ".version 7.8\n.target sm_{}\n.address_size 64\n\n.visible .entry {ENTRY}({arguments})\n.maxntid {}, 1, 1\n{{\n",
@@ -197,6 +200,10 @@ impl Printer<'_> {
             Op::Constant(value) if ty == Type::Mask => emit!(self, "mov.pred {dst}, {}", u8::from(value != 0)),
             Op::Constant(value) => emit!(self, "mov.{bits} {dst}, {value:#x}"),
             Op::Parameter(number) => emit!(self, "ld.param.{bits} {dst}, [parameter{number}]"),
+            Op::TableWord => {
+                emit!(self, "mov.u64 %address, table; mad.wide.u32 %address, {all}, 4, %address");
+                emit!(self, "ld.param.b32 {dst}, [%address]");
+            }
             Op::Thread => emit!(self, "mov.u32 {dst}, %tid.x"),
             Op::Group => emit!(self, "mov.u32 {dst}, %ctaid.x"),
             Op::SubgroupSize => emit!(self, "mov.u32 {dst}, WARP_SZ"),

@@ -2,7 +2,7 @@
 #![cfg_attr(not(any(feature = "cuda", feature = "wgpu")), expect(dead_code, reason = "only a back end ends a call"))]
 
 use std::borrow::Cow;
-use std::fmt;
+use std::{fmt, iter};
 
 use foldsmith_balancer::grid::SCRATCH_ALIGNMENT;
 use foldsmith_gpu::Launch;
@@ -14,7 +14,7 @@ use crate::buffer::{Buffer, Buffers, Region, fit_apart};
 use crate::dtype::scalar_of;
 use crate::error::{ensure, error};
 use crate::executable::Executable;
-use crate::gpu::{GpuCode, alignment_of, check_aligned, summary};
+use crate::gpu::{GpuCode, alignment_of, check_aligned, summary, unaligned_scratch_bytes};
 use crate::inspect::{RunTimer, Subject};
 use crate::partials::Tile;
 use crate::partials::gpu::TileCode;
@@ -22,9 +22,10 @@ use crate::program::{Signature, UniformValues};
 use crate::ranges::gpu::RangeCode;
 use crate::segments::CheckedSegmentReduce;
 use crate::segments::gpu::{self as segments, SegmentCode};
+use crate::segments::many::gpu::GpuList;
 use crate::{
-    Accumulator, DType, DeviceSegments, Element, Error, FusedKernel, Kernel, RangeCopier, Ranges, Reducer2d,
-    SegmentKernel, Target, scratch,
+    Accumulator, DType, DeviceSegments, Element, Error, FusedKernel, Kernel, ManyKernel, RangeCopier, Ranges,
+    Reducer2d, SegmentKernel, Target, scratch,
 };
 
 /// A builder for one run on device memory. `M` is the back end's kind of memory, and decides how the call ends:
@@ -47,6 +48,7 @@ enum Work<'a> {
     Program(&'a Signature, &'a GpuCode),
     Segments(&'a CheckedSegmentReduce, &'a SegmentCode, &'a DeviceSegments),
     Analysis(&'a DeviceSegments),
+    Many { kernel: &'a ManyKernel, code: &'a GpuList, places: Option<&'a [usize]> },
     Tile { code: &'a TileCode, rows: usize, columns: usize },
     Ranges(&'a RangeCode, &'a Ranges),
 }
@@ -86,6 +88,7 @@ impl Report<'_> {
             Work::Program(signature, _) => signature.describe(self.shape.unwrap_or(&signature.space.bounds)),
             Work::Segments(definition, ..) => definition.problem(),
             Work::Analysis(_) => "analysis of offsets".to_owned(),
+            Work::Many { kernel, .. } => kernel.parts().0.problem(),
             Work::Tile { code, rows, columns } => format!("{}, {rows}x{columns}", code.problem.problem()),
             Work::Ranges(..) => "ranges".to_owned(),
         };
@@ -123,6 +126,19 @@ impl SegmentKernel {
     /// The working memory for such a call, at any alignment.
     pub fn gpu_scratch_bytes(&self, segments: &DeviceSegments) -> usize {
         segments::scratch_bytes(self.parts().0, segments)[0]
+    }
+}
+
+impl ManyKernel {
+    /// Starts a call on device memory. Each input is one tensor, which is all of its bytes. `places` is as for
+    /// [`ManyCall::places`](crate::ManyCall::places); without it, the results of tensor `i` go to index `i`.
+    pub fn gpu_call<'a, M>(&'a self, places: Option<&'a [usize]>) -> GpuCall<'a, M> {
+        GpuCall::new(self.target(), self.parts().1.map(|code| Work::Many { kernel: self, code, places }))
+    }
+
+    /// The working memory, at any alignment, for such a call on tensors with these numbers of elements.
+    pub fn gpu_scratch_bytes(&self, lens: impl IntoIterator<Item = usize>) -> usize {
+        self.parts().1.map_or(0, |code| unaligned_scratch_bytes(code.aligned_scratch_bytes(lens.into_iter())))
     }
 }
 
@@ -199,9 +215,9 @@ impl<'a, M> GpuCall<'a, M> {
         self
     }
 
-    /// At least [`Kernel::scratch_bytes`], [`FusedKernel::scratch_bytes`] or [`SegmentKernel::gpu_scratch_bytes`] of
-    /// working memory, with any contents, which no other call uses meanwhile. Without it, a call that needs some
-    /// allocates it.
+    /// At least [`Kernel::scratch_bytes`], [`FusedKernel::scratch_bytes`], [`SegmentKernel::gpu_scratch_bytes`] or
+    /// [`ManyKernel::gpu_scratch_bytes`] of working memory, with any contents, which no other call uses meanwhile.
+    /// Without it, a call that needs some allocates it.
     pub fn scratch(mut self, scratch: M) -> Self {
         self.scratch = Some(scratch);
         self
@@ -234,6 +250,14 @@ impl<'a, M> GpuCall<'a, M> {
             Work::Segments(definition, code, rows) => {
                 let (buffers, launches) = code.checked_launches(definition, rows, given, &buffers, &self.scalars)?;
                 (buffers, launches.into(), segments::scratch_bytes(definition, rows))
+            }
+            Work::Many { kernel, code, places } => {
+                let CheckedSegmentReduce { dtype, outputs, .. } = kernel.parts().0;
+                give_types(&mut buffers, iter::repeat_n(*dtype, given[0]).chain(outputs.iter().copied()));
+                check_aligned(&buffers)?;
+                let list = kernel.check(&mut buffers, given, places)?;
+                let (launches, bytes) = (code.launches_on_device(list)?, code.aligned_scratch_bytes(list.lens()));
+                (buffers, launches.into(), [unaligned_scratch_bytes(bytes), bytes])
             }
             Work::Analysis(rows) => {
                 let (buffers, launches) = rows.analysis_launches(given, &buffers)?;

@@ -23,7 +23,7 @@ static KERNELS: Cache<Description, SegmentKernel> = Cache::new(Holds::Problems);
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[must_use]
-pub struct SegmentReduce(Description);
+pub struct SegmentReduce(pub(super) Description);
 
 /// Describes `y = alpha * A * x + beta * y` for a sparse matrix, whose pattern is [`Segments`] with indices.
 ///

@@ -1,4 +1,4 @@
-//! Rows of unequal length: segmented reductions and sparse matrix-vector products.
+//! Rows of unequal length: segmented reductions, sparse matrix-vector products and lists of tensors.
 
 mod call;
 mod cpu;
@@ -8,6 +8,7 @@ mod describe;
 pub(crate) mod gpu;
 mod indices;
 mod kernel;
+pub(crate) mod many;
 mod structure;
 
 pub use call::SegmentCall;
@@ -19,6 +20,7 @@ pub use gpu::DeviceSegments;
 #[cfg(feature = "gpu")]
 pub(crate) use indices::entry_type;
 pub use kernel::SegmentKernel;
+pub use many::{ManyCall, ManyKernel, ReduceMany};
 pub use structure::Segments;
 #[cfg(feature = "gpu")]
 pub(crate) use structure::{Extents, check_base};

@@ -11,6 +11,7 @@ mod case;
 mod support;
 
 mod eviction;
+mod many;
 mod segments;
 mod shards;
 

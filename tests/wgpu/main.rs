@@ -14,6 +14,7 @@ mod export;
 mod first_use;
 mod fused;
 mod gpu;
+mod many;
 mod numerics;
 mod own_kernels;
 mod ranges;

@@ -141,6 +141,13 @@ pub const HELD_WORDS: usize = 8;
 /// The elements that a thread reads from workgroup memory between two branches, if it has only one lane. Level.
 pub const STAGED_STEPS: usize = 4;
 
+// Lists of tensors. These two have not been varied.
+
+/// The threads that reduce a chunk. It is twice the usual, so that a tensor leaves half as many states to merge.
+pub const LIST_WORKGROUP: usize = 256;
+/// The bytes of stored states that one thread merges at a time.
+pub const LIST_MERGED_BYTES: usize = 64;
+
 // Ranges
 
 /// The vectors that a thread has in flight while it moves ranges. Half: 1.13 times faster for tiny requests, and 1.07

@@ -913,6 +913,32 @@ foldsmith_status foldsmith_kernel_target(const struct foldsmith_kernel *kernel, 
 // Frees a kernel, or nothing for NULL.
 void foldsmith_kernel_free(struct foldsmith_kernel *kernel);
 
+// Reduces each of `inputs` over all its axes, with the bits of a reduction of that tensor alone. The inputs are
+// row-major and of one type, and may have any shapes. There is one output, or two for a reducer of two results. Each is
+// row-major, has the shape `[input_count]`, and has the type of the results.
+//
+// The first call with a reducer and its types compiles; no later one does, whatever its tensors. On CUDA the work is put
+// on the stream of `resources`, and the call does not wait. `resources` may be NULL. Its scratch is used only on CUDA.
+//
+// Options: THREADS, TARGET, CURRENT_CONTEXT, CORRECTION.
+foldsmith_status foldsmith_reduce_many(foldsmith_op op,
+                                       const struct foldsmith_tensor *inputs,
+                                       size_t input_count,
+                                       const struct foldsmith_tensor *outputs,
+                                       size_t output_count,
+                                       const struct foldsmith_option *options,
+                                       const struct foldsmith_resources *resources);
+
+// The working memory, at any alignment, that `foldsmith_reduce_many` needs with the same arguments. It reads only the
+// tensors' layouts, and compiles what that call would.
+foldsmith_status foldsmith_reduce_many_scratch_bytes(foldsmith_op op,
+                                                     const struct foldsmith_tensor *inputs,
+                                                     size_t input_count,
+                                                     const struct foldsmith_tensor *outputs,
+                                                     size_t output_count,
+                                                     const struct foldsmith_option *options,
+                                                     size_t *bytes);
+
 // Compiles a reduction over `axes`; negative ones count from the end. There is one output, or two of one layout for
 // a reducer of two results. Its type is that of the results, and its shape has the reduced axes with length 1 or not at
 // all.

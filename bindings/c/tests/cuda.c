@@ -261,6 +261,29 @@ static void shards(void) {
     wrong_results += !is_same;
 }
 
+static void many(void) {
+    enum { COUNT = 3 };
+    const int64_t lens[COUNT] = {576, ROWS * COLUMNS, 1}, count = COUNT;
+    foldsmith_tensor on_host[COUNT], on_cuda[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        on_host[i] = filled(FOLDSMITH_F32, 1, &lens[i]);
+        on_cuda[i] = uploaded(on_host[i]);
+    }
+    foldsmith_tensor expected = filled(FOLDSMITH_F32, 1, &count), result = uploaded(expected);
+    OK(foldsmith_reduce_many(FOLDSMITH_OP_L2, on_host, COUNT, &expected, 1, NULL, NULL));
+
+    foldsmith_resources resources = FOLDSMITH_RESOURCES_INIT;
+    resources.stream = stream;
+    uint64_t scratch;
+    OK(foldsmith_reduce_many_scratch_bytes(FOLDSMITH_OP_L2, on_cuda, COUNT, &result, 1, NULL, &resources.scratch_bytes));
+    OK(cuMemAlloc_v2(&scratch, resources.scratch_bytes));
+    resources.scratch = (void *)(uintptr_t)scratch;
+    OK(foldsmith_reduce_many(FOLDSMITH_OP_L2, on_cuda, COUNT, &result, 1, NULL, &resources));
+    bool is_same = device_holds(&result, expected.data);
+    printf("%s many tensors\n", is_same ? "ok   " : "WRONG");
+    wrong_results += !is_same;
+}
+
 int main(void) {
     void *driver = dlopen("libcuda.so.1", RTLD_NOW), *context;
     REQUIRE(driver != NULL);
@@ -280,6 +303,7 @@ int main(void) {
     reducer_2d();
     segments();
     shards();
+    many();
 
     const foldsmith_option current[] = {{FOLDSMITH_OPTION_CURRENT_CONTEXT, 1}, {FOLDSMITH_OPTION_END, 0}};
     OK(cuCtxCreate_v2(&context, 0, device));

@@ -3,6 +3,7 @@
 from foldsmith import expr
 from foldsmith._csr import Csr
 from foldsmith._fuse import fuse
+from foldsmith._many import reduce_many
 from foldsmith._native import (
     Compiled,
     ShardState,
@@ -40,6 +41,7 @@ __all__ = [
     "layer_norm",
     "log_softmax",
     "reduce",
+    "reduce_many",
     "reduce_stream",
     "rms_norm",
     "segment_reduce",

@@ -21,6 +21,7 @@ __all__ = [
     "multiply",
     "op_name",
     "reduce",
+    "reduce_list",
     "reduce_segments",
     "rms_norm",
     "set_cache_capacity",
@@ -244,6 +245,15 @@ def multiply(
     scalars: list[float],
     conjugate: bool,
     threads: int | None,
+) -> Any: ...
+def reduce_list(
+    objects: Sequence[_Array],
+    op: object,
+    contiguous: Callable[[Any], Any],
+    dtype: object,
+    correction: float,
+    threads: int | None,
+    target: str | None,
 ) -> Any: ...
 def reduce_segments(
     rows: Analysis | DeviceRows,

@@ -38,6 +38,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(fused::layers::layer_norm, module)?)?;
     module.add_function(wrap_pyfunction!(fused::logprobs::token_logprobs, module)?)?;
     module.add_function(wrap_pyfunction!(segments::describe, module)?)?;
+    module.add_function(wrap_pyfunction!(segments::many::reduce_list, module)?)?;
     module.add_function(wrap_pyfunction!(segments::product::multiply, module)?)?;
     module.add_function(wrap_pyfunction!(segments::reduce::reduce_segments, module)?)?;
     module.add_function(wrap_pyfunction!(cache::cache_stats, module)?)?;

@@ -156,6 +156,7 @@ impl Driver {
             let library = Library::of(&launch.shader, self)?;
             let addresses = launch.buffers.iter().map(|binding| memories[binding.memory] + binding.offset as u64);
             let mut values: SmallVec<[u64; 32]> = addresses.chain(launch.parameters.iter().copied()).collect();
+            // A table is the last argument. The driver reads all of it through the pointer to its first value.
             let mut arguments: SmallVec<[*mut c_void; 32]> =
                 values.iter_mut().map(|value| ptr::from_mut(value).cast()).collect();
             // Our own kernels wait for the one before them, so they can be set up while it still runs.

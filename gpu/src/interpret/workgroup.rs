@@ -136,6 +136,10 @@ impl<'a> Workgroup<'a> {
         Ok(match op {
             Op::Constant(bits) => bits,
             Op::Parameter(position) => self.launch.parameters[position],
+            Op::TableWord => {
+                let table = &self.launch.parameters[self.kernel.parameters.len() - self.kernel.table_len..];
+                table.get(arg(0) as usize / 2).ok_or("a word of the table is out of bounds")? >> (arg(0) % 2 * 32)
+            }
             Op::Thread => thread as u64,
             Op::Group => self.group as u64,
             Op::SubgroupSize => self.size as u64,

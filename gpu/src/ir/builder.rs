@@ -62,6 +62,18 @@ impl Builder {
         self.pure(Op::Parameter(position), ty, &[])
     }
 
+    /// Adds the parameters of a [table](Kernel::table_len) of an even number of `words`. No parameter may follow.
+    pub(crate) fn table(&self, words: usize) {
+        let mut kernel = self.kernel.borrow_mut();
+        kernel.table_len = words / 2;
+        kernel.parameters.extend(vec![Type::U64; words / 2]);
+    }
+
+    /// The word of the table at `index`, a `U32`.
+    pub(crate) fn table_word<'b>(&'b self, index: Value<'b>) -> Value<'b> {
+        self.pure(Op::TableWord, Type::U32, &[index])
+    }
+
     /// A constant.
     pub fn constant(&self, value: Scalar) -> Value<'_> {
         let bits = if value.ty.is_signed() { value.integer() as u64 } else { value.bits };

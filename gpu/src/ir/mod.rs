@@ -29,6 +29,8 @@ pub enum Op {
     Constant(u64),
     /// This one of [`Kernel::parameters`].
     Parameter(usize),
+    /// `[index]`: the `U32` at that index of the [table](Kernel::table_len).
+    TableWord,
     /// The thread's place in its workgroup, as a `U32`.
     Thread,
     /// The workgroup's place in the launch, as a `U32`.
@@ -151,6 +153,8 @@ pub struct Kernel {
     pub buffers: Vec<Buffer>,
     /// The types of the other arguments, none a mask.
     pub parameters: Vec<Type>,
+    /// How many of the last parameters form the *table*: `U64`s that a thread reads as one array of `U32`s.
+    pub table_len: usize,
     /// The type of each register. Some may be unused.
     pub registers: Vec<Type>,
     /// The statements.

@@ -1,11 +1,12 @@
 //! The kernels that plans ask for, each written once in the subgroup IR for all reducers and devices.
 //!
-//! [`Fold`] runs every program over a tensor. `ragged` has the kernels for rows of unequal length, `ranges` copies
-//! ranges, and `in_order` serves the 2D reducer and the accumulator.
+//! [`Fold`] runs every program over a tensor. `ragged` has the kernels for rows of unequal length, `many` those for
+//! lists of tensors, `ranges` copies ranges, and `in_order` serves the 2D reducer and the accumulator.
 
 mod block;
 mod fold;
 mod in_order;
+mod many;
 mod operands;
 mod passes;
 mod ragged;
@@ -15,6 +16,7 @@ mod tile;
 
 pub use fold::{Fold, FoldStage};
 pub use in_order::Combine;
+pub use many::{ListEntry, ListFold, ListStage};
 pub use operands::{Operand, Role, Store};
 pub use ragged::{
     Analyse, BLOCK_BYTES, ENTRIES_PER_SLOT, RaggedFold, RaggedSizes, RaggedVariant, Stage, Summary, block_table,
@@ -30,6 +32,7 @@ use crate::ir::{Kernel, Subgroups};
 pub enum KernelSpec {
     Fold(Box<Fold>),
     Ragged(Box<RaggedFold>),
+    List(Box<ListFold>),
     Analyse(Analyse),
     SetWords,
     Combine(Combine),
@@ -42,6 +45,7 @@ impl KernelSpec {
         match self {
             Self::Fold(fold) => fold.build(subgroups),
             Self::Ragged(fold) => fold.build(subgroups),
+            Self::List(fold) => fold.build(subgroups),
             Self::Analyse(analyse) => analyse.build(subgroups),
             Self::SetWords => ragged::set_words(subgroups),
             Self::Combine(combine) => combine.build(subgroups),

@@ -46,6 +46,10 @@ impl Printer<'_> {
                 let [low, high] = [0, 1].map(|word| number(self.first_word(position) + word));
                 if ty.size() == 8 { format!("u64({low}) | (u64({high}) << 32u)") } else { low }
             }
+            Op::TableWord => {
+                let first = self.first_word(self.kernel.parameters.len() - self.kernel.table_len);
+                format!("numbers[(r{a} + {first}u) / 4u][(r{a} + {first}u) % 4u]")
+            }
             Op::Thread => "thread".to_owned(),
             Op::Group => "group".to_owned(),
             Op::SubgroupSize => "select(1u, lanes, are_full)".to_owned(),

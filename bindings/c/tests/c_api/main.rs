@@ -5,6 +5,7 @@ mod support;
 
 mod errors;
 mod fused;
+mod many;
 mod partials;
 mod reduce;
 mod segments;

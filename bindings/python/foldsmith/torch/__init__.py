@@ -1,6 +1,7 @@
 """PyTorch's reductions, softmax, norms and loss as foldsmith's custom operators, with PyTorch's signatures and types."""
 
 from foldsmith.torch._channel_norms import batch_norm, group_norm
+from foldsmith.torch._clipping import clip_grad_norm_, get_total_norm
 from foldsmith.torch._layers import layer_norm, log_softmax, rms_norm, softmax
 from foldsmith.torch._losses import cross_entropy
 from foldsmith.torch._reductions import (
@@ -32,7 +33,9 @@ __all__ = [
     "argmax",
     "argmin",
     "batch_norm",
+    "clip_grad_norm_",
     "cross_entropy",
+    "get_total_norm",
     "group_norm",
     "layer_norm",
     "log_softmax",

@@ -1,7 +1,9 @@
-//! Segmented reductions and sparse products. The Python package prepares their arrays, and copies between devices.
+//! Segmented reductions, sparse products and lists of arrays. The Python package prepares their arrays, and copies
+//! between devices.
 
 pub mod analysis;
 pub mod device_rows;
+pub mod many;
 pub mod product;
 pub mod reduce;
 mod rows;

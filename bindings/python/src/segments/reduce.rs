@@ -15,7 +15,7 @@ use crate::library::Array;
 use crate::view::{PerAxis, Span};
 
 /// The most results that one kernel has. A longer list takes several passes.
-const MOST_OUTPUTS: usize = 8;
+pub(super) const MOST_OUTPUTS: usize = 8;
 
 /// `op` is a name or a `Compiled`. A list result comes as a list of arrays, for the caller to stack.
 #[pyfunction]
@@ -126,7 +126,7 @@ fn rehearse(kernel: &SegmentKernel, rows: AnalysedRows<'_>, values: &Array<'_>, 
     unsafe { rows.run(kernel, values, [&[values.view.span], &spans], &[]) }
 }
 
-fn grouped<'py>(
+pub(super) fn grouped<'py>(
     py: Python<'py>,
     mut results: Few<Bound<'py, PyAny>>,
     traced: Option<&Outputs>,
