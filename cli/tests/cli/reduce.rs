@@ -5,6 +5,7 @@ use crate::support::{Folder, checkpoint, f32s, npy, safetensors};
 #[test]
 fn prints_values() {
     let folder = Folder::new();
+    folder.write("gaps.npy", &npy("'<f4'", "(3,)", false, &f32s(&[1.0, f32::NAN, 3.0])));
     for (arguments, printed) in [
         ("SUM m.npy", "21.0\n"),
         ("sum m.npy --axes 0", "sum: f32 3\n[5.0, 7.0, 9.0]\n"),
@@ -12,6 +13,9 @@ fn prints_values() {
         ("max m.npy --axes -1,0 --threads 2 --target interpreter --order memory", "6.0\n"),
         ("sumsq m.npy --axes none", "sumsq: f32 2x3\n[[1.0, 4.0, 9.0],\n [16.0, 25.0, 36.0]]\n"),
         ("mean_var m.npy --correction 1", "mean: 3.5\nvar: 3.5\n"),
+        ("std m.npy --axes 0", "std: f32 3\n[1.5, 1.5, 1.5]\n"),
+        ("nanmean gaps.npy", "2.0\n"),
+        ("nanvar gaps.npy --correction 1", "2.0\n"),
         ("l2 m.npy --dtype f64", "9.539392014169456\n"),
     ] {
         assert_eq!(folder.text(&format!("reduce {arguments}")), printed);
