@@ -12,9 +12,10 @@
 //! # Ok::<(), foldsmith::Error>(())
 //! ```
 //!
-//! [`Fuse`] computes expressions before and after reductions in the same pass over memory; [`Softmax`] and [`Norm`]
-//! build such expressions. [`SegmentReduce`] and [`Spmv`] reduce rows of unequal length, and [`ReduceMany`] each
-//! tensor of a list. A [`Shard`] reduces one part of an array that is spread over machines or arrives as a stream.
+//! [`Fuse`] computes expressions before and after reductions in the same pass over memory; [`Softmax`], [`Norm`],
+//! [`CrossEntropy`], [`NormGradient`] and [`ReductionGradient`] build such expressions. [`SegmentReduce`] and [`Spmv`]
+//! reduce rows of unequal length, and [`ReduceMany`] each tensor of a list. A [`Shard`] reduces one part of an array
+//! that is spread over machines or arrives as a stream.
 //!
 //! # Features
 //! - `cranelift`: [`Target::Cranelift`], for CPUs that no other code generator suits.

@@ -6,8 +6,8 @@ use crate::Op;
 
 /// Builds the expressions for the cross-entropy between each row's softmax and one target class, and for its gradient.
 ///
-/// The classes lie along the reduced axes. The loss reads the logits once, and stores no probabilities. A target that is
-/// neither a class nor ignored is an error, in the way that [`Expr::at`] describes.
+/// The classes lie along the reduced axes. The loss reads the logits once, and stores no probabilities. A target that
+/// is neither a class nor ignored is an error, in the way that [`Expr::at`] describes.
 ///
 /// ```
 /// use foldsmith::{CrossEntropy, DType, Expr, Fuse};
@@ -118,7 +118,7 @@ impl CrossEntropy {
     /// Each row's maximum, and its sum of the exponentials of the logits minus that.
     fn maximum_and_sum(&self) -> [Expr; 2] {
         let [maximum, sum] = self.logits.max_and_sum_exp();
-        let sum = maximum.abs().lt(f64::INFINITY).select(sum, f64::NAN);
+        let sum = maximum.is_finite().select(sum, f64::NAN);
         [maximum, sum]
     }
 

@@ -1,9 +1,9 @@
 //! Fused reductions: the [`Fuse`] builder, and the lowering of its expressions to a program.
 //!
-//! A user builds untyped [`Expr`] graphs (`expr`, `operators`, `reducer`, and the layers) and lists them as the outputs of
-//! a [`Fuse`] (`describe`). Compiling starts in `program`, which checks shapes and makes the operands. It calls `lower`,
-//! which gives each expression a type and translates it to the scalar language of the JIT, and then `stages`, which
-//! decides in which stage each value is computed. `kernel` and `call` wrap the compiled program.
+//! A user builds untyped [`Expr`] graphs (`expr`, `operators`, `reducer`, and the layers) and lists them as the outputs
+//! of a [`Fuse`] (`describe`). Compiling starts in `program`, which checks shapes and makes the operands. It calls
+//! `lower`, which gives each expression a type and translates it to the scalar language of the JIT, and then `stages`,
+//! which decides in which stage each value is computed. `kernel` and `call` wrap the compiled program.
 //!
 //! The code uses the manual's words: a *result* is an output with a value for each row, a *write* is an output with a
 //! value for each point, and a *map* is the expression that a reduction is applied to.

@@ -134,8 +134,8 @@ impl Norm {
     }
 
     /// A batch norm's next running mean and variance, as expressions for [`Fuse::result`](crate::Fuse::result). Each
-    /// moves from its `earlier` value towards this batch's by the share `momentum`. The batch's variance is the unbiased
-    /// one.
+    /// moves from its `earlier` value towards this batch's by the share `momentum`. The batch's variance is the
+    /// unbiased one.
     pub fn running_statistics(&self, earlier: [Expr; 2], momentum: impl Into<Expr>) -> [Expr; 2] {
         let ([mean, variance], momentum) = (earlier, momentum.into());
         let unbiased = &self.variance * (Expr::count() / (Expr::count() - 1));

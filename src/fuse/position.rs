@@ -24,8 +24,10 @@ impl Expr {
 
     /// Like [`at`](Self::at), but a position that is out of range gives an unspecified value.
     pub(super) fn at_unchecked(&self, position: &Self) -> Self {
-        // The cast saturates, which gives the least value of every type but bool.
-        let least = Self::from(f64::NEG_INFINITY).cast_like(self).min(Self::from(0).cast_like(self));
+        // A narrow float may have no infinity, so this takes the type that `self` is computed in. The cast saturates,
+        // which gives the least value of every type but bool.
+        let zero = Self::from(0).cast_like(&self.min(self));
+        let least = Self::from(f64::NEG_INFINITY).cast_like(&zero).min(zero);
         Self::index().equal(position).select(self, least).reduce(Op::Max)
     }
 

@@ -53,6 +53,8 @@ impl ReductionGradient {
         match *op {
             Op::Sum => upstream.clone(),
             Op::Mean => upstream / Expr::count(),
+            Op::NanSum => x.is_nan().select(0.0, upstream),
+            Op::NanMean => x.is_nan().select(0.0, upstream / (!x.is_nan()).reduce(Op::Sum)),
             Op::Prod => product_of_others(x, upstream),
             Op::Min | Op::Max => shared_among_ties(x, &result_or(*op), upstream),
             Op::AbsMax => times_sign(&shared_among_ties(&x.abs(), &result_or(*op), upstream), x),
@@ -67,7 +69,7 @@ impl ReductionGradient {
             }
             Op::Var | Op::Std => self.spread(),
             op if op.results() == 2 => Expr::invalid(format!("{op} has two results; add the gradient of each")),
-            op => Expr::invalid(format!("{op} has no gradient")),
+            op => Expr::invalid(format!("{op} has no built-in gradient")),
         }
     }
 
@@ -83,8 +85,8 @@ impl ReductionGradient {
     fn spread(&self) -> Expr {
         let [_, scaled_mean, scaled_variance, scale, unit] = self.x.results_of(Reduction::ScaledMoments);
         let mean = self.x.reduce(Op::Mean);
-        let is_mean_lost = !is_finite(&mean) | (scale.gt(1.0) & !is_normal(&mean));
-        let centre = (is_mean_lost & is_finite(&scaled_mean)).select(scaled_mean, mean * &scale);
+        let is_mean_lost = !mean.is_finite() | (scale.gt(1.0) & !is_normal(&mean));
+        let centre = (is_mean_lost & scaled_mean.is_finite()).select(scaled_mean, mean * &scale);
         let deviation = &self.x * &scale - centre;
 
         let count = Expr::count().cast_like(&deviation);
@@ -103,10 +105,6 @@ impl ReductionGradient {
     }
 }
 
-fn is_finite(x: &Expr) -> Expr {
-    x.abs().lt(f64::INFINITY)
-}
-
 /// Whether `x` is a normal number of its own type.
 fn is_normal(x: &Expr) -> Expr {
     // The least normal number of each wider format is zero in a narrower one.
@@ -114,7 +112,7 @@ fn is_normal(x: &Expr) -> Expr {
     let least = [f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE]
         .into_iter()
         .fold(least_of_f16, |least, wider: f64| Expr::from(wider).cast_like(x).gt(0.0).select(wider, least));
-    x.abs().ge(least) & is_finite(x)
+    x.abs().ge(least) & x.is_finite()
 }
 
 /// `value` times 1, -1 or 0. The sign of NaN is 0.
@@ -127,19 +125,19 @@ fn shared_among_ties(x: &Expr, extreme: &Expr, upstream: &Expr) -> Expr {
     let is_extreme = x.equal(extreme) | x.is_nan();
     let share = upstream / is_extreme.reduce(Op::Sum);
     // The other elements get a zero of the share's sign, and no NaN if the share is not finite.
-    is_extreme.select(&share, is_finite(&share).select(&share * 0.0, 0.0))
+    is_extreme.select(&share, share.is_finite().select(&share * 0.0, 0.0))
 }
 
 /// `upstream` times the product of the row's other elements.
 ///
-/// Dividing the whole product by the element fails if the element is zero or not finite, and if the whole product is out
-/// of range. So such elements are counted instead, and the rest are multiplied with their exponents kept apart.
+/// Dividing the whole product by the element fails if the element is zero or not finite, and if the whole product is
+/// out of range. So such elements are counted instead, and the rest are multiplied with their exponents kept apart.
 fn product_of_others(x: &Expr, upstream: &Expr) -> Expr {
     let x = x.cast_like(&(x * upstream));
     let one = Expr::from(1.0).cast_like(&x);
-    let (is_zero, is_infinite) = (x.equal(0.0), x.abs().equal(f64::INFINITY));
+    let (is_zero, is_infinite) = (x.equal(0.0), x.is_inf());
     let stand_in = x.lt(0.0).select(-&one, &one);
-    let [significand, exponent] = split(&(is_finite(&x) & !&is_zero).select(&x, stand_in));
+    let [significand, exponent] = split(&(x.is_finite() & !&is_zero).select(&x, stand_in));
 
     let multiply = Reducer::new([Expr::from(1.0), Expr::from(0)], |a, b| {
         let [significand, exponent] = split(&(&a[0] * &b[0]));

@@ -102,8 +102,17 @@ fn of_reductions_whose_intermediates_leave_the_range() {
 }
 
 #[test]
+fn of_reductions_that_skip_nan() {
+    let rows = Tensor::new(F32, &[2, 3], [1., f64::NAN, 5., f64::NAN, f64::NAN, f64::NAN]);
+    let [sum, mean] = [Op::NanSum, Op::NanMean].map(|op| ReductionGradient::new(op, Expr::input(0), 3.0).input());
+    let found = run(Fuse::new().axes(&[1]).write(sum).write(mean), &[&rows]);
+    assert_values(&found[0], &[3., 0., 3., 0., 0., 0.]);
+    assert_values(&found[1], &[1.5, 0., 1.5, 0., 0., 0.]);
+}
+
+#[test]
 fn a_reduction_without_a_gradient_is_refused() {
-    for (op, message) in [(Op::Any, "any has no gradient"), (Op::MeanVar, "add the gradient of each")] {
+    for (op, message) in [(Op::Any, "any has no built-in gradient"), (Op::MeanVar, "add the gradient of each")] {
         let gradient = ReductionGradient::new(op, Expr::input(0), 1.0).input();
         let error = Fuse::new().input(F32, &[3]).write(gradient).compile().unwrap_err();
         assert!(error.to_string().contains(message), "{error}");

@@ -782,8 +782,8 @@ foldsmith_expr foldsmith_expr_softmax_gradient(const struct foldsmith_graph *gra
 // The gradient with respect to `x` of a norm, to be written. `upstream` is that with respect to the norm's output.
 // `mean` is `FOLDSMITH_NONE` for an RMS norm, and `weight` may be. `flags` is 0 or `FOLDSMITH_NORM_GIVEN_STATISTICS`.
 //
-// Unless `weight_terms` is NULL, it gets what each element adds to the weight's gradient. Sum those over the axes along
-// which the weight repeats, and likewise `upstream` for the bias's gradient.
+// Unless `weight_terms` is NULL, it gets what each element adds to the weight's gradient. Sum those over the axes
+// along which the weight repeats, and likewise `upstream` for the bias's gradient.
 foldsmith_expr foldsmith_expr_norm_gradient(const struct foldsmith_graph *graph,
                                             foldsmith_expr x,
                                             foldsmith_expr upstream,
@@ -822,8 +822,8 @@ foldsmith_expr foldsmith_expr_norm_with_statistics(const struct foldsmith_graph 
                                                    foldsmith_expr bias,
                                                    foldsmith_expr *rstd);
 
-// A batch norm's next running variance, from the earlier `mean` and `variance` and the batch `x`. Unless `next_mean` is
-// NULL, it gets the next running mean. Beside a `FOLDSMITH_NORM_LAYER` of the same `x`, they add no reduction.
+// A batch norm's next running variance, from the earlier `mean` and `variance` and the batch `x`. Unless `next_mean`
+// is NULL, it gets the next running mean. Beside a `FOLDSMITH_NORM_LAYER` of the same `x`, they add no reduction.
 foldsmith_expr foldsmith_expr_running_variance(const struct foldsmith_graph *graph,
                                                foldsmith_expr x,
                                                foldsmith_expr mean,
@@ -836,8 +836,8 @@ foldsmith_expr foldsmith_expr_cross_entropy(const struct foldsmith_graph *graph,
                                             const struct foldsmith_loss *loss,
                                             struct foldsmith_loss_parts *parts);
 
-// The gradient with respect to the logits, to be written. `upstream` is that with respect to each row's loss. `maximum`
-// and `factor` are the parts of that name, or inputs that hold what the forward pass stored for them.
+// The gradient with respect to the logits, to be written. `upstream` is that with respect to each row's loss.
+// `maximum` and `factor` are the parts of that name, or inputs that hold what the forward pass stored for them.
 foldsmith_expr foldsmith_expr_cross_entropy_gradient(const struct foldsmith_graph *graph,
                                                      const struct foldsmith_loss *loss,
                                                      foldsmith_expr upstream,

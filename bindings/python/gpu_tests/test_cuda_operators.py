@@ -23,6 +23,8 @@ CALLS = {
     "var": lambda x, w: ft.var(x, 0),
     "std": lambda x, w: ft.std(x, 1),
     "vector_norm": lambda x, w: ft.vector_norm(x, dim=1),
+    "nansum": lambda x, w: ft.nansum(x.masked_fill(x < -1, torch.nan), 0),
+    "nanmean": lambda x, w: ft.nanmean(x.masked_fill(x < -1, torch.nan), 1),
     "l1": lambda x, w: ft.vector_norm(x, 1, 0),
     "absmax": lambda x, w: ft.vector_norm(x, torch.inf, 1),
     "softmax": lambda x, w: ft.softmax(x, 0),

@@ -13,6 +13,8 @@ TARGET = torch.tensor([0, 3, -100])
 CALLS = {
     "sum": (0, lambda x, w, b: ft.sum(x, 1)),
     "mean": (1, lambda x, w, b: ft.mean(x, 1)),
+    "nansum": (1, lambda x, w, b: ft.nansum(x, 1)),
+    "nanmean": (1, lambda x, w, b: ft.nanmean(x, 1)),
     "prod": (1, lambda x, w, b: ft.prod(x, 1)),
     "logsumexp": (1, lambda x, w, b: ft.logsumexp(x, 1)),
     "amax": (1, lambda x, w, b: ft.amax(x, 1)),

@@ -5,6 +5,7 @@ import functools
 import pytest
 import torch
 
+import foldsmith
 import foldsmith.torch as ft
 
 # PyTorch's compiler uses parts of PyTorch that are deprecated, and raises a warning that it means to hide.
@@ -12,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning:torch", "ignore::FutureWarning:torch", "ignore:The .grad attribute"
 )
 
-FLOAT_REDUCTIONS = ("sum", "mean", "prod", "logsumexp", "l1", "l2", "absmax", "amax", "amin")
+FLOAT_REDUCTIONS = ("sum", "mean", "prod", "nansum", "nanmean", "logsumexp", "l1", "l2", "absmax", "amax", "amin")
 
 
 def leaf(*shape, dtype=torch.float32):
@@ -96,6 +97,10 @@ def test_shapes_that_depend_on_data():
 
     compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
     torch.testing.assert_close(*(results_and_gradients(each, [leaf(20, 4)]) for each in (compiled, function)))
+
+
+def test_compiled_graphs_of_other_versions_are_not_reused():
+    assert foldsmith.__version__ in torch.compiler.config.cache_key_tag
 
 
 def test_inductor_keeps_the_bits():

@@ -81,6 +81,15 @@ def test_elements_are_converted_before_they_are_reduced():
         assert_as_pytorch("mean", source, dtype=torch.float32)
 
 
+def test_reductions_that_skip_nan():
+    x = torch.tensor([[1.5, math.nan, 2.5], [math.nan] * 3])
+    for name in ("nansum", "nanmean"):
+        assert_as_pytorch(name, x.bfloat16())
+        assert_as_pytorch(name, x, 1, True, dtype=torch.float64)
+    assert_as_pytorch("nansum", torch.tensor([200, 100], dtype=torch.uint8))
+    assert ft.nansum(x, 1, dtype=torch.int32).tolist() == [3, 0]
+
+
 def test_each_way_to_give_a_correction():
     x = random(3, 4)
     for arguments, keywords in [((False,), {}), ((1, False, True), {}), ((), {"correction": 2.5}), ((0,), {})]:
@@ -135,6 +144,8 @@ def test_bad_arguments(call, error, message):
 DIFFERENTIABLE = {
     "sum": lambda f, x, w, b: f(x, (0, 2)),
     "mean": lambda f, x, w, b: f(x, 1, True),
+    "nansum": lambda f, x, w, b: f(x.masked_fill(x < -1, math.nan), 1),
+    "nanmean": lambda f, x, w, b: f(x.masked_fill(x < -1, math.nan), (0, 2)),
     "prod": lambda f, x, w, b: f(x, 1),
     "logsumexp": lambda f, x, w, b: f(x, (0, -1)),
     "amax": lambda f, x, w, b: f(x, 1),

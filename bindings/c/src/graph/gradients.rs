@@ -48,8 +48,8 @@ pub extern "C" fn foldsmith_expr_softmax_gradient(
 /// The gradient with respect to `x` of a norm, to be written. `upstream` is that with respect to the norm's output.
 /// `mean` is `FOLDSMITH_NONE` for an RMS norm, and `weight` may be. `flags` is 0 or `FOLDSMITH_NORM_GIVEN_STATISTICS`.
 ///
-/// Unless `weight_terms` is NULL, it gets what each element adds to the weight's gradient. Sum those over the axes along
-/// which the weight repeats, and likewise `upstream` for the bias's gradient.
+/// Unless `weight_terms` is NULL, it gets what each element adds to the weight's gradient. Sum those over the axes
+/// along which the weight repeats, and likewise `upstream` for the bias's gradient.
 #[unsafe(no_mangle)]
 pub extern "C" fn foldsmith_expr_norm_gradient(
     graph: Option<&Graph>,

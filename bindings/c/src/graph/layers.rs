@@ -76,8 +76,8 @@ pub extern "C" fn foldsmith_expr_norm_with_statistics(
     })
 }
 
-/// A batch norm's next running variance, from the earlier `mean` and `variance` and the batch `x`. Unless `next_mean` is
-/// NULL, it gets the next running mean. Beside a `FOLDSMITH_NORM_LAYER` of the same `x`, they add no reduction.
+/// A batch norm's next running variance, from the earlier `mean` and `variance` and the batch `x`. Unless `next_mean`
+/// is NULL, it gets the next running mean. Beside a `FOLDSMITH_NORM_LAYER` of the same `x`, they add no reduction.
 #[unsafe(no_mangle)]
 pub extern "C" fn foldsmith_expr_running_variance(
     graph: Option<&Graph>,

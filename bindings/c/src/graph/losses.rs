@@ -77,8 +77,8 @@ pub extern "C" fn foldsmith_expr_cross_entropy(
     })
 }
 
-/// The gradient with respect to the logits, to be written. `upstream` is that with respect to each row's loss. `maximum`
-/// and `factor` are the parts of that name, or inputs that hold what the forward pass stored for them.
+/// The gradient with respect to the logits, to be written. `upstream` is that with respect to each row's loss.
+/// `maximum` and `factor` are the parts of that name, or inputs that hold what the forward pass stored for them.
 #[unsafe(no_mangle)]
 pub extern "C" fn foldsmith_expr_cross_entropy_gradient(
     graph: Option<&Graph>,

@@ -1,4 +1,4 @@
-"""PyTorch's reductions, softmax, norms and loss as foldsmith's custom operators, with PyTorch's signatures and types."""
+"""PyTorch's reductions, softmax, norms and loss as custom operators, with PyTorch's signatures and types."""
 
 from foldsmith.torch._channel_norms import batch_norm, group_norm
 from foldsmith.torch._clipping import clip_grad_norm_, get_total_norm
@@ -15,6 +15,8 @@ from foldsmith.torch._reductions import (
     max,
     mean,
     min,
+    nanmean,
+    nansum,
     prod,
     std,
     std_mean,
@@ -43,6 +45,8 @@ __all__ = [
     "max",
     "mean",
     "min",
+    "nanmean",
+    "nansum",
     "prod",
     "rms_norm",
     "softmax",

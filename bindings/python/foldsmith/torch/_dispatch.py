@@ -13,8 +13,11 @@ from torch import Tensor, is_grad_enabled
 from torch._C import _are_functorch_transforms_active, _is_torch_function_mode_enabled, _len_torch_dispatch_stack
 from torch._C._autograd import _profiler_enabled
 from torch.autograd import forward_ad
+from torch.compiler import config as compiler_config
 from torch.compiler import is_dynamo_compiling
 from torch.nn import Parameter
+
+from foldsmith._native import __version__
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -24,6 +27,9 @@ DIRECT, RECORDED, DISPATCHED = range(3)
 # `torch.library.custom_op` would put several more layers of Python around each call.
 _LIBRARY = torch.library.Library("foldsmith", "FRAGMENT")  # type: ignore[no-untyped-call]
 _ROUTES: dict[str, list[Function]] = {}
+# The compiler keeps backward graphs on disk under a key of the forward graph alone. Without a tag, it would reuse one
+# that calls the operators of another version of foldsmith.
+compiler_config.cache_key_tag += f" foldsmith {__version__}"
 # Recent versions have no TorchScript tracer.
 is_jit_tracing = getattr(torch._C, "_is_tracing", lambda: False)
 

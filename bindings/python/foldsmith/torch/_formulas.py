@@ -1,4 +1,4 @@
-"""Runs the formulas that the Rust crate builds, each as one fused kernel. `src/fused/formula.rs` lists their operands."""
+"""Runs the Rust crate's formulas, each as one fused kernel. `src/fused/formula.rs` lists their operands."""
 
 from __future__ import annotations
 

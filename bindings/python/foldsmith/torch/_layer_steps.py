@@ -39,7 +39,7 @@ def cross_entropy(x: Tensor, grad: Tensor, target: Tensor, weight: Tensor | None
 def norm_statistics(
     x: Tensor, dims: Dims, eps: float, mean: Tensor | None, rstd: Tensor
 ) -> tuple[Tensor | None, Tensor]:
-    """Computes `mean` and `rstd` again. To autograd the saved ones are constants, which makes a second derivative wrong.
+    """Computes `mean` and `rstd` again, since to autograd the saved ones are constants.
 
     They still tell how to scale `x` so that its squares stay in range.
     """

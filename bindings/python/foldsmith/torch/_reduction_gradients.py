@@ -29,6 +29,20 @@ def _define_from_values(name: str, reducer: str) -> None:
     define_gradient(name, save, backward)
 
 
+def _define_skipping_nan(name: str, *, averages: bool) -> None:
+    def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.save_for_backward(inputs[0])
+        ctx.dims = inputs[1]
+
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
+        (x,) = ctx.saved_tensors
+        if is_grad_enabled():
+            return _reduction_steps.skipping_nan(grad, x, ctx.dims, averages=averages).to(x.dtype), None, None, None
+        return gradients(name, (x, grad, None), (), ctx.dims, x.dtype)[0], None, None, None
+
+    define_gradient(name, save, backward)
+
+
 def _define_from_shape(name: str, *, averages: bool) -> None:
     def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         ctx.shape, ctx.dtype, ctx.dims = inputs[0].shape, inputs[0].dtype, inputs[1]
@@ -86,6 +100,8 @@ def _define_pick() -> None:
 def define_all() -> None:
     _define_from_shape("sum", averages=False)
     _define_from_shape("mean", averages=True)
+    _define_skipping_nan("nansum", averages=False)
+    _define_skipping_nan("nanmean", averages=True)
     _define_spread("var_mean", "var")
     _define_spread("std_mean", "std")
     _define_pick()

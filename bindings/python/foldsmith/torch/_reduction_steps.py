@@ -54,6 +54,13 @@ FROM_VALUES: dict[str, Callable[[Tensor, Tensor, Tensor, Dims], Tensor]] = {
 }
 
 
+def skipping_nan(grad: Tensor, x: Tensor, dims: Dims, *, averages: bool) -> Tensor:
+    is_nan, grad = x.isnan(), with_dims(widened(grad), x.shape, dims)
+    if averages:
+        grad = grad / _operators.sum(~is_nan, dims, True, torch.int64).clamp(min=1)
+    return torch.where(is_nan, 0, grad)
+
+
 def averaged(grad: Tensor, shape: Size, dims: Dims) -> Tensor:
     grad = widened(grad)
     # On a GPU, PyTorch does not round a division by a Python number correctly.

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from foldsmith.torch import _operators, _reduction_gradients
 from foldsmith.torch._dims import Dim, Dims, checked_dims
-from foldsmith.torch._dtypes import converted, float_result
+from foldsmith.torch._dtypes import FLOATS, converted, float_result
 
 _reduction_gradients.define_all()
 
@@ -39,6 +39,23 @@ def mean(input: Tensor, dim: Dim = None, keepdim: bool = False, *, dtype: torch.
     dims = checked_dims(input, dim)
     dtype = float_result("mean", input, dtype)
     return _operators.mean(converted(input, dtype), dims, keepdim, dtype)
+
+
+def nansum(input: Tensor, dim: Dim = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
+    """As `torch.nansum`."""
+    dims = checked_dims(input, dim)
+    dtype = dtype or _total_type("nansum", input)
+    if input.is_floating_point() and dtype not in FLOATS:
+        # After the conversion, a NaN could no longer be told from a number.
+        input = input.masked_fill(input.isnan(), 0)
+    return _operators.nansum(converted(input, dtype), dims, keepdim, dtype)
+
+
+def nanmean(input: Tensor, dim: Dim = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
+    """As `torch.nanmean`."""
+    dims = checked_dims(input, dim)
+    dtype = float_result("nanmean", input, dtype)
+    return _operators.nanmean(converted(input, dtype), dims, keepdim, dtype)
 
 
 def logsumexp(input: Tensor, dim: Dim, keepdim: bool = False) -> Tensor:

@@ -29,7 +29,8 @@ def swap_norms(model: nn.Module) -> list[str]:
     """Makes the norm modules in `model` run on foldsmith, in place, and returns their names.
 
     Those are each `nn.LayerNorm` and `nn.RMSNorm`, and each module of another class whose trace is a plain RMS norm,
-    as Llama's and Gemma's are. A module keeps its parameters and hooks, and its class becomes a subclass of what it was.
+    as Llama's and Gemma's are. A module keeps its parameters and hooks, and its class becomes a subclass of what it
+    was.
     """
     _check_model(model)
     return [name for name, module in model.named_modules() if _swap(module)]
