@@ -3,6 +3,7 @@
 use foldsmith_jit::scalar::{Scalar, Type};
 use half::{bf16, f16};
 
+use crate::float8::{f8e4m3fn, f8e5m2};
 use crate::names::named_enum;
 
 /// A Rust type that kernels read and write. It cannot be implemented outside this crate.
@@ -72,6 +73,8 @@ element_types! {
     I64 i64 "i64" "int64",
     U64 u64 "u64" "uint64",
     Bool bool "bool" "bool",
+    F8E4M3FN f8e4m3fn "f8e4m3fn" "float8_e4m3fn",
+    F8E5M2 f8e5m2 "f8e5m2" "float8_e5m2",
 }
 
 impl DType {

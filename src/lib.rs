@@ -40,6 +40,7 @@ mod dtype;
 mod error;
 mod executable;
 mod explanation;
+mod float8;
 mod fuse;
 #[cfg_attr(not(feature = "gpu"), path = "gpu/absent.rs")]
 mod gpu;
@@ -75,6 +76,7 @@ pub use device::{Argument, Export, ExportCall, ExportedLaunch, GpuCall};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind};
 pub use explanation::Explanation;
+pub use float8::{f8e4m3fn, f8e5m2};
 pub use fuse::{
     CrossEntropy, Expr, Fuse, FusedCall, FusedKernel, Norm, NormGradient, Reducer, ReductionGradient, Softmax,
 };

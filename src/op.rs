@@ -113,6 +113,9 @@ impl Op {
                 ensure!(!input.is_float(), Type, "{self} takes integers or bool, not {input}");
                 input
             }
+            (Self::Min | Self::Max | Self::AbsMax, _) if input.is_float() => input,
+            // Few sums fit the range of an 8-bit float, and e4m3fn would saturate without a sign of it.
+            _ if input.scalar().is_float8() => input.widened(),
             _ if input.is_float() => input,
             (Self::Mean | Self::L2 | Self::LogSumExp, _) => F64,
             _ if self.has_correction() => F64,

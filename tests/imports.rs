@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 /// From the lowest up. `docs/architecture.md` says what they are for.
 const FLOORS: &[&[&str]] = &[
-    &["error", "lazy", "process", "stderr", "sync"],
+    &["error", "float8", "lazy", "process", "stderr", "sync"],
     &["names", "settings", "cache"],
     &["dtype", "inspect", "pool"],
     &["buffer", "op", "target"],

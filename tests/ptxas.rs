@@ -83,8 +83,14 @@ fn the_loss_and_the_gradients() {
 
 #[test]
 fn the_2d_reducer_for_each_architecture() {
-    for (end, source) in [(None, Type::F16), (Some(End::Max), Type::F32), (Some(End::Min), Type::F64), (None, Type::I8)]
-    {
+    for (end, source) in [
+        (None, Type::F16),
+        (None, Type::F8E4M3FN),
+        (None, Type::F8E5M2),
+        (Some(End::Max), Type::F32),
+        (Some(End::Min), Type::F64),
+        (None, Type::I8),
+    ] {
         let fold = InOrder { end, source, destination: source };
         let combine = Combine { fold, accumulates: true, first_sources: 3, loops: true, columns: 2, index: Type::U64 };
         assemble_for_each(&KernelSpec::Combine(combine).build(ptx::SUBGROUPS));

@@ -213,6 +213,7 @@ impl Printer<'_> {
             Op::Join => emit!(self, "mov.b64 {dst}, {{{all}}}"),
             Op::FromHalf => emit!(self, "cvt.u16.u32 %half, {all}; cvt.f32.f16 {dst}, %half"),
             Op::ToHalf => emit!(self, "cvt.rn.f16.f32 %half, {all}; cvt.u32.u16 {dst}, %half"),
+            Op::ConvertFloat8 { from, to } => self.convert_float8(from, to, &dst, args),
             Op::Shuffle => emit!(self, "shfl.sync.idx.b32 {dst}, {all}, 31, 0xffffffff"),
             Op::Ballot(0) => emit!(self, "vote.sync.ballot.b32 {dst}, {all}, 0xffffffff"),
             Op::Ballot(_) => emit!(self, "mov.u32 {dst}, 0"),
@@ -248,6 +249,24 @@ impl Printer<'_> {
             Operation::Bitcast => format!("mov.{bits}"),
         };
         emit!(self, "{name} {dst}, {all}");
+    }
+
+    /// Hopper converts pairs, of which this uses the lower halves. Its rounding always saturates, so it is of no use for
+    /// e5m2, which overflows to infinity.
+    fn convert_float8(&mut self, from: Type, to: Type, dst: &str, args: &[Reg]) {
+        let (a, converted) = (self.name(args[0]), self.name(args[1]));
+        match (from, to) {
+            (Type::F8E4M3FN, _) if self.architecture >= Architecture::Sm90 => {
+                emit!(self, "cvt.u16.u32 %half, {a}; cvt.rn.f16x2.e4m3x2 %word, %half");
+                emit!(self, "cvt.u16.u32 %half, %word; cvt.f32.f16 {dst}, %half");
+            }
+            (_, Type::F8E4M3FN) if self.architecture >= Architecture::Sm90 => {
+                emit!(self, "cvt.rn.satfinite.e4m3x2.f32 %half, 0f00000000, {a}; cvt.u32.u16 {dst}, %half");
+                // PTX does not say which sign a NaN gets.
+                emit!(self, "setp.nan.f32 %nan, {a}, {a}; selp.b32 {dst}, {:#x}, {dst}, %nan", to.canonical_nan());
+            }
+            _ => emit!(self, "mov.b32 {dst}, {converted}"),
+        }
     }
 
     /// `min` and `max` order the zeros, but drop a NaN.

@@ -293,7 +293,7 @@ impl Expr {
     }
 
     /// Reduces this expression over the reduced axes, giving one value for each row. The bits are those that
-    /// [`Reduce`](crate::Reduce) gives. So is the default result type, except that f32 replaces f16 and bf16.
+    /// [`Reduce`](crate::Reduce) gives. So is the default result type, except that f32 replaces a narrower float.
     ///
     /// For the operations with two results, call [`mean_var`](Self::mean_var) or [`mean_std`](Self::mean_std) instead.
     pub fn reduce(&self, op: Op) -> Self {

@@ -26,8 +26,8 @@ impl Accumulate {
         Self(Reduce2d::new(Op::Sum, dtype).accumulate(true))
     }
 
-    /// Sets the destination's type. The default is the source's type. The only other choice is `F32`, for an `F16` or
-    /// `BF16` source.
+    /// Sets the destination's type. The default is the source's type. The only other choice is `F32`, for a source of
+    /// narrower floats.
     pub fn output_dtype(self, dtype: DType) -> Self {
         Self(self.0.output_dtype(dtype))
     }

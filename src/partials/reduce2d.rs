@@ -79,8 +79,8 @@ impl Reduce2d {
         Self { accumulate, ..self }
     }
 
-    /// Sets the destination's type. The default is the sources' type. The only other choice is `F32`, for `F16` or
-    /// `BF16` sources.
+    /// Sets the destination's type. The default is the sources' type. The only other choice is `F32`, for sources of
+    /// narrower floats.
     pub fn output_dtype(self, output_dtype: DType) -> Self {
         Self { output_dtype, ..self }
     }
@@ -147,7 +147,7 @@ impl Reduce2d {
         ensure!(
             to == from || to == from.widened(),
             Type,
-            "{from} cannot be combined into {to}: the types must be equal, or f16 or bf16 into f32"
+            "{from} cannot be combined into {to}: the types must be equal, or a narrower float into f32"
         );
         Ok(InOrder { end, source: from.scalar(), destination: to.scalar() })
     }

@@ -43,8 +43,8 @@ impl CopyRanges {
         Self { each: self.each.accumulate(accumulate), ..self }
     }
 
-    /// Sets the destination's type. The default is the sources' type. The only other choice is `F32`, for `F16` or
-    /// `BF16` sources.
+    /// Sets the destination's type. The default is the sources' type. The only other choice is `F32`, for sources of
+    /// narrower floats.
     pub fn output_dtype(self, dtype: DType) -> Self {
         Self { each: self.each.output_dtype(dtype), ..self }
     }

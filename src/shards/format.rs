@@ -29,9 +29,9 @@ const OPS: [Op; 27] = {
         BitOr, BitXor, Std, MeanStd, NanSum, NanMean, NanMin, NanMax, NanVar, NanStd,
     ]
 };
-const DTYPES: [DType; 13] = {
+const DTYPES: [DType; 15] = {
     use DType::*;
-    [F32, F64, F16, BF16, I8, U8, I16, U16, I32, U32, I64, U64, Bool]
+    [F32, F64, F16, BF16, I8, U8, I16, U16, I32, U32, I64, U64, Bool, F8E4M3FN, F8E5M2]
 };
 const _: () = assert!(OPS.len() == Op::ALL.len() && DTYPES.len() == DType::ALL.len(), "every value needs a code");
 

@@ -1,11 +1,13 @@
 //! Elements from integer arithmetic alone, so that no maths library and no crate's update can change them.
 
-use foldsmith::DType::{self, BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+use foldsmith::DType::{self, BF16, Bool, F8E4M3FN, F8E5M2, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
 
 use crate::digest::digest;
 
 /// Not `DType::ALL`, which may grow.
 pub const TYPES: [DType; 13] = [F32, F64, F16, BF16, I8, U8, I16, U16, I32, U32, I64, U64, Bool];
+/// These came later, and have digests of their own.
+pub const FLOAT8_TYPES: [DType; 2] = [F8E4M3FN, F8E5M2];
 
 /// A linear congruential generator, of which only the high bits are used.
 pub struct Random(u64);
@@ -76,6 +78,8 @@ impl Elements {
         for _ in 0..count {
             let rare = random.below(per_result * 3 / 2 + 1) == 0;
             let bits = match dtype {
+                F8E4M3FN => self.float(random, 4, 3, rare),
+                F8E5M2 => self.float(random, 5, 2, rare),
                 F16 => self.float(random, 5, 10, rare),
                 BF16 => self.float(random, 8, 7, rare),
                 F32 => self.float(random, 8, 23, rare),
@@ -116,7 +120,7 @@ impl Elements {
             Self::Ordinary | Self::Special | Self::NotFinite | Self::Missing => {
                 sign | (one - 3 * binade + any % (6 * binade))
             }
-            Self::Factors => sign | (one - binade / 24 + any % (binade / 14)),
+            Self::Factors => sign | (one - binade / 24 + any % (binade / 14).max(2)),
             Self::Wide => sign | (any % infinity),
             Self::Tiny => sign | (any % (2 * binade)),
             Self::Ties => sign | random.pick(&[0, one, one + binade]),

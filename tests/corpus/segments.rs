@@ -39,6 +39,8 @@ const REDUCER_RECORDS: &[(Op, u64)] = &[
     (Op::NanVar, 0xf8f6_e505_fb61_2f72),
     (Op::NanStd, 0xd5eb_36f2_6fc3_09d1),
 ];
+const FLOAT8_RECORDS: &[(DType, u64)] =
+    &[(DType::F8E4M3FN, 0xa031_d38f_54fe_5d69), (DType::F8E5M2, 0xf8fb_2898_4bf5_7f26)];
 const PRODUCT_RECORDS: &[(DType, u64)] = &[(DType::F32, 0x1295_a0a3_1e11_1857), (DType::F64, 0x82ea_3fce_4fc3_be89)];
 
 /// Rows for every kind of block: stream, vector and long.
@@ -94,6 +96,12 @@ fn every_targets_segments_give_the_recorded_bits() {
         let in_turn = TYPES[2 + number % (TYPES.len() - 2)];
         [reduction(op, usual, false), reduction(op, wide, true), reduction(op, in_turn, true)].concat()
     });
+}
+
+#[test]
+fn every_targets_segments_give_the_recorded_bits_for_8_bit_floats() {
+    let ops = [Op::Sum, Op::Max, Op::ArgMin, Op::MeanVar];
+    assert_recorded(FLOAT8_RECORDS, |dtype| ops.into_iter().flat_map(|op| reduction(op, dtype, true)).collect());
 }
 
 fn products<A: Real + Element>() -> Vec<u8> {

@@ -3,7 +3,7 @@
 use foldsmith::{DType, Op, Target};
 
 use crate::digest::assert_recorded;
-use crate::inputs::{Elements, Random, TYPES};
+use crate::inputs::{Elements, FLOAT8_TYPES, Random, TYPES};
 use crate::support::reference::{View, skips_nan};
 use crate::support::settings::{say, targets, with_context};
 use crate::tensor_case::{Case, Extras, Results};
@@ -37,6 +37,9 @@ const RECORDS: &[(Op, u64)] = &[
     (Op::NanVar, 0x3b3e_aa3d_47d2_1b7e),
     (Op::NanStd, 0x7633_776a_5ba5_ea1a),
 ];
+/// The reducers of `RECORDS` up to `MeanStd`, together.
+const FLOAT8_RECORDS: &[(DType, u64)] =
+    &[(DType::F8E4M3FN, 0xb35c_cccb_14ce_f840), (DType::F8E5M2, 0x1c11_16c8_f8dd_bd9d)];
 
 /// A shape, its strides and the reduced axes.
 type Layout = (&'static [usize], &'static [isize], &'static [isize]);
@@ -142,9 +145,23 @@ fn every_target_gives_the_recorded_bits() {
 }
 
 #[test]
+fn every_target_gives_the_recorded_bits_for_8_bit_floats() {
+    let targets = targets();
+    assert_recorded(FLOAT8_RECORDS, |dtype| {
+        let layouts = WALKS.into_iter().chain(OTHER_LAYOUTS).cycle().skip(if dtype == DType::F8E5M2 { 8 } else { 0 });
+        let entries =
+            RECORDS[..21].iter().zip(layouts).filter_map(|(&(op, _), layout)| Entry::new(op, dtype, layout, true));
+        entries.flat_map(|entry| entry.agreed_output(&targets)).collect()
+    });
+}
+
+#[test]
 fn the_cases_reach_every_reducer_type_and_loop() {
     assert!(Op::ALL.iter().all(|op| RECORDS.iter().any(|(recorded, _)| recorded == op)), "a reducer has no cases");
-    assert!(DType::ALL.iter().all(|dtype| TYPES.contains(dtype)), "a type has no cases");
+    assert!(
+        DType::ALL.iter().all(|dtype| TYPES.contains(dtype) || FLOAT8_TYPES.contains(dtype)),
+        "a type has no cases"
+    );
     for &target in Target::available() {
         let plan = |entry: Entry| entry.case.reduce(target).explain().unwrap().plan().to_owned();
         let plans: String = entries(Op::Sum).chain(entries(Op::L1)).map(plan).collect();

@@ -105,6 +105,7 @@ fn buffers_at_every_alignment_with_and_without_scratch() {
         three_launches(),
         Case::new(Op::SumSq, DType::BF16, &[1024, 4096], &[1]),
         Case::new(Op::Sum, DType::F16, &[4096, 1024], &[0]),
+        Case::new(Op::Sum, DType::F8E4M3FN, &[1024, 4096], &[1]),
         Case::new(Op::Max, DType::U8, &[8, 1 << 20], &[0]),
         Case::new(Op::L2, DType::F32, &[1 << 20, 3], &[1]),
         Case::new(Op::Sum, DType::U8, &[1 << 22, 3], &[0]),

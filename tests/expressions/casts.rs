@@ -12,12 +12,10 @@ fn expected(from: DType, bits: u64, to: DType) -> u64 {
     macro_rules! cast {
         ($x:expr, $rounds_once:expr) => {
             match to {
-                DType::F32 | DType::F64 | DType::F16 | DType::BF16 if f64::is_nan($rounds_once) => {
-                    Value::Float(f64::NAN).to_bits(to)
-                }
+                _ if is_float(to) && f64::is_nan($rounds_once) => Value::Float(f64::NAN).to_bits(to),
                 DType::F32 => ($x as f32).to_bits().into(),
                 DType::F64 => ($x as f64).to_bits(),
-                DType::F16 | DType::BF16 => Value::Float($rounds_once).to_bits(to),
+                _ if is_float(to) => Value::Float($rounds_once).to_bits(to),
                 DType::I8 => ($x as i8 as u8).into(),
                 DType::U8 => ($x as u8).into(),
                 DType::I16 => ($x as i16 as u16).into(),
@@ -47,8 +45,9 @@ fn expected(from: DType, bits: u64, to: DType) -> u64 {
 
 /// Powers of two, ties of the narrower floats above them, and the neighbours of both.
 fn boundaries(dtype: DType) -> Vec<u64> {
-    let ties = (0..=64)
-        .flat_map(|power| [0, 8, 11, 24].map(|digits| (1i128 << power) + ((1 << power >> digits) & !(1 << power))));
+    let ties = (0..=64).flat_map(|power| {
+        [0, 3, 4, 8, 11, 24].map(|digits| (1i128 << power) + ((1 << power >> digits) & !(1 << power)))
+    });
     let bits = |x: i128| if is_float(dtype) { Value::Float(x as f64).to_bits(dtype) } else { x as u64 };
     ties.flat_map(|x| [bits(x), bits(-x)]).flat_map(|bits| [bits.wrapping_sub(1), bits, bits.wrapping_add(1)]).collect()
 }
@@ -56,7 +55,7 @@ fn boundaries(dtype: DType) -> Vec<u64> {
 #[test]
 fn every_cast_is_rusts() {
     let (mut rng, count) = (rng("every_cast_is_rusts"), scaled(100));
-    assert_eq!(DType::ALL.len(), 13);
+    assert_eq!(DType::ALL.len(), 15);
     for &from in DType::ALL {
         let bits = boundaries(from);
         let mut input = Tensor::from_bits(from, &[bits.len()], bits);
@@ -64,7 +63,7 @@ fn every_cast_is_rusts() {
             input.bytes.extend(data.generate(&mut rng, from, count, count));
             input.shape[0] += count;
         }
-        for some in DType::ALL.chunks(7) {
+        for some in DType::ALL.chunks(8) {
             let fuse = some.iter().fold(Fuse::new(), |fuse, &to| fuse.write(Expr::input(0).cast(to)));
             for (output, &to) in run(fuse, &[&input]).iter().zip(some) {
                 assert_eq!(output.dtype, to);

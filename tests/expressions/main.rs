@@ -11,6 +11,7 @@ mod support;
 mod angles;
 mod casts;
 mod errors;
+mod float8;
 mod functions;
 mod gradients;
 mod harness;

@@ -104,7 +104,7 @@ fn random_requests(rng: &mut Rng, peers: usize, count: usize, [unit, most]: [usi
 #[test]
 fn every_type_copied_and_accumulated() {
     let mut rng = settings::rng("ranges of every type");
-    let widening = [(DType::F16, DType::F32), (DType::BF16, DType::F32)];
+    let widening = [DType::F16, DType::BF16, DType::F8E4M3FN, DType::F8E5M2].map(|dtype| (dtype, DType::F32));
     let types = DType::ALL.iter().map(|&dtype| (dtype, dtype)).chain(widening);
     let kinds: Vec<_> = types.flat_map(|types| [false, true].map(|accumulate| (types, accumulate))).collect();
     for target in settings::targets() {

@@ -15,7 +15,7 @@ fn type_pairs() -> Vec<(DType, DType)> {
     DType::ALL
         .iter()
         .map(|&dtype| (dtype, dtype))
-        .chain([(DType::F16, DType::F32), (DType::BF16, DType::F32)])
+        .chain([DType::F16, DType::BF16, DType::F8E4M3FN, DType::F8E5M2].map(|dtype| (dtype, DType::F32)))
         .collect()
 }
 

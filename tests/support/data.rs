@@ -131,11 +131,12 @@ impl Data {
 
     fn float(self, rng: &mut Rng, dtype: DType, rare: bool) -> u64 {
         let bits = |x: f64| Value::Float(x).to_bits(dtype);
+        // In a type without infinities, `infinity` is the largest number.
         let (minus, infinity) = (1 << (8 * dtype.size() - 1), bits(f64::INFINITY));
-        let smallest_normal = 1 << infinity.trailing_zeros();
+        let smallest_normal = bits(2.0) - bits(1.0);
         let sign = if rng.bool() { minus } else { 0 };
         let special = |rng: &mut Rng| {
-            let nan = infinity + rng.u64(1..smallest_normal);
+            let nan = infinity + rng.u64(1..minus - infinity);
             let limits = [1, smallest_normal - 1, smallest_normal, infinity - 1];
             [0, infinity, [nan, infinity + 1][rng.usize(..2)], limits[rng.usize(..4)]][rng.usize(..4)]
         };
@@ -147,7 +148,7 @@ impl Data {
             }
             Self::Positive => bits(0.25 + rng.f64()),
             Self::Factors => sign | bits(1.0 + (rng.f64() - 0.5) / 32.0),
-            Self::Offset => bits(if dtype.size() == 2 { 100.0 } else { 1e6 } + 4.0 * rng.f64()),
+            Self::Offset => bits([8.0, 100.0, 1e6, 1e6][dtype.size().ilog2() as usize] + 4.0 * rng.f64()),
             Self::Ties => sign | bits(f64::from(rng.u8(..3))),
             Self::Wide => sign | rng.u64(..infinity),
             Self::Tiny if rare => sign | bits(Value::from_bits(dtype, rng.u64(..smallest_normal)).to_f64().sqrt()),

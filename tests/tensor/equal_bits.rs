@@ -91,7 +91,7 @@ fn every_named_result_type() {
 fn narrowing_rounds_once() {
     let mut rng = rng("narrowing");
     for dtype in [DType::F64, DType::F32, DType::I32, DType::U32, DType::I64, DType::U64] {
-        for result in [DType::F16, DType::BF16, DType::F32, DType::F64] {
+        for result in [DType::F8E4M3FN, DType::F8E5M2, DType::F16, DType::BF16, DType::F32, DType::F64] {
             let mut input = Vec::new();
             for _ in 0..500 {
                 let integer = Value::Integer((rng.u64(..) >> (64 - 8 * dtype.size()) >> rng.u32(..20)).into());

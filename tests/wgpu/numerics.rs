@@ -40,6 +40,8 @@ fn cases(op: Op) -> Vec<Case> {
 /// For each result: 64 steps of the accumulator at the scale of the problem, and one step of the result's type.
 fn tolerances(case: &Case, input: &[u8], output: usize, expected: &[f64]) -> Vec<f64> {
     let step = |dtype| match dtype {
+        DType::F8E4M3FN => 2f64.powi(-3),
+        DType::F8E5M2 => 2f64.powi(-2),
         DType::F16 => 2f64.powi(-10),
         DType::BF16 => 2f64.powi(-7),
         DType::F32 => f32::EPSILON.into(),

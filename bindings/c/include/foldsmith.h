@@ -277,6 +277,12 @@ typedef int32_t foldsmith_function;
 // bfloat16.
 #define FOLDSMITH_BF16 69636
 
+// An 8-bit float with 4 exponent bits and no infinities. A cast to it saturates at 448.
+#define FOLDSMITH_F8E4M3FN 67594
+
+// An 8-bit float with 5 exponent bits.
+#define FOLDSMITH_F8E5M2 67596
+
 // `int8_t`
 #define FOLDSMITH_I8 67584
 
@@ -875,7 +881,7 @@ foldsmith_expr foldsmith_expr_apply(const struct foldsmith_graph *graph,
 // Floats round once, integers wrap, and a float becomes an integer towards zero, saturating, with 0 for NaN.
 foldsmith_expr foldsmith_expr_cast(const struct foldsmith_graph *graph, foldsmith_expr x, foldsmith_dtype dtype);
 
-// The reduction of `x`, as a `dtype`. For 0 that is the reducer's default, but f32 in place of f16 and bf16.
+// The reduction of `x`, as a `dtype`. For 0 that is the reducer's default, but f32 in place of a narrower float.
 foldsmith_expr foldsmith_expr_reduce(const struct foldsmith_graph *graph,
                                      foldsmith_op op,
                                      foldsmith_expr x,

@@ -15,6 +15,10 @@ pub const FOLDSMITH_F64: DataType = 0x1_4002;
 pub const FOLDSMITH_F16: DataType = 0x1_1002;
 /// bfloat16.
 pub const FOLDSMITH_BF16: DataType = 0x1_1004;
+/// An 8-bit float with 4 exponent bits and no infinities. A cast to it saturates at 448.
+pub const FOLDSMITH_F8E4M3FN: DataType = 0x1_080a;
+/// An 8-bit float with 5 exponent bits.
+pub const FOLDSMITH_F8E5M2: DataType = 0x1_080c;
 /// `int8_t`
 pub const FOLDSMITH_I8: DataType = 0x1_0800;
 /// `uint8_t`
@@ -45,6 +49,8 @@ pub(crate) fn parts_of(dtype: DataType) -> Result<(DType, usize)> {
         FOLDSMITH_F64 => (DType::F64, 1),
         FOLDSMITH_F16 => (DType::F16, 1),
         FOLDSMITH_BF16 => (DType::BF16, 1),
+        FOLDSMITH_F8E4M3FN => (DType::F8E4M3FN, 1),
+        FOLDSMITH_F8E5M2 => (DType::F8E5M2, 1),
         FOLDSMITH_I8 => (DType::I8, 1),
         FOLDSMITH_U8 => (DType::U8, 1),
         FOLDSMITH_I16 => (DType::I16, 1),

@@ -53,6 +53,7 @@ enum Operand {
 macro_rules! with_scalar {
     ($call:expr, $memory:expr) => {
         with_scalar!($call, $memory, F32 f32, F64 f64, F16 foldsmith::f16, BF16 foldsmith::bf16,
+            F8E4M3FN foldsmith::f8e4m3fn, F8E5M2 foldsmith::f8e5m2,
             I8 i8, U8 u8, I16 i16, U16 u16, I32 i32, U32 u32, I64 i64, U64 u64)
     };
     ($call:expr, $memory:expr, $($variant:ident $ty:ty),*) => {

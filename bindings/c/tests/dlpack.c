@@ -47,6 +47,10 @@ static const struct {
 #ifdef DLPACK_MAJOR_VERSION // Debian 12's release has no bool
     {FOLDSMITH_BOOL, {kDLBool, 8, 1}},
 #endif
+#if DLPACK_MAJOR_VERSION > 1 || DLPACK_MINOR_VERSION >= 1
+    {FOLDSMITH_F8E4M3FN, {kDLFloat8_e4m3fn, 8, 1}},
+    {FOLDSMITH_F8E5M2, {kDLFloat8_e5m2, 8, 1}},
+#endif
 };
 
 int main(void) {

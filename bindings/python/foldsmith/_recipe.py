@@ -12,7 +12,9 @@ from foldsmith._reducer import Reducer, check_functions
 from foldsmith._traced import Expr, node_of
 
 HALF_TYPES = ("f16", "bf16")
-FLOAT_TYPES = (*HALF_TYPES, "f32", "f64")
+NARROW_FLOAT_TYPES = (*HALF_TYPES, "f8e4m3fn", "f8e5m2")
+FLOAT_TYPES = (*NARROW_FLOAT_TYPES, "f32", "f64")
+EXTREME_OPS = ("min", "max", "absmax", "nanmin", "nanmax")
 POSITION_OPS = ("argmin", "argmax")
 OPS_WITH_TWO_RESULTS = ("mean_var", "mean_std")
 OPS_WITHOUT_FLOAT_RESULTS = (*POSITION_OPS, "any", "all")
@@ -137,13 +139,14 @@ class Recipe:
         if self.dtype is not None:
             return self.dtype
         if (named := _at(destinations, 0)) is not None:
-            # A half is rounded once, after the addition.
-            is_rounded_later = named in HALF_TYPES and self.accumulate
+            # A narrow float is rounded once, after the addition.
+            is_rounded_later = named in NARROW_FLOAT_TYPES and self.accumulate
             if name in OPS_WITH_TWO_RESULTS:
                 return "f64" if "f64" in destinations[:2] else None
             return None if is_rounded_later else named
-        keeps_half = self.map is None and first_dtype in HALF_TYPES and name not in OPS_WITHOUT_FLOAT_RESULTS
-        return first_dtype if keeps_half else None
+        kept_types = NARROW_FLOAT_TYPES if name in EXTREME_OPS else HALF_TYPES
+        keeps_type = self.map is None and first_dtype in kept_types and name not in OPS_WITHOUT_FLOAT_RESULTS
+        return first_dtype if keeps_type else None
 
 
 def _spread(traced: object) -> tuple[object, ...]:

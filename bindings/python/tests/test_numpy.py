@@ -167,7 +167,7 @@ def test_result_owns_its_memory():
         (np.ones(3, object), "object"),
         (np.ones(3, "m8[s]"), "timedelta64"),
         (np.array(["a"], "T"), "StringDType"),
-        (np.ones(3, ml_dtypes.float8_e5m2), "float8_e5m2"),
+        (np.ones(3, ml_dtypes.float8_e5m2fnuz), "float8_e5m2fnuz"),
         (np.ones(3, ml_dtypes.int4), "int4"),
         ([1, 2], "got list"),
         (None, "got NoneType"),

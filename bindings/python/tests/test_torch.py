@@ -82,7 +82,7 @@ def test_results_ignore_the_default_device(width):
     [
         (lambda: torch.tensor([1j]).conj().imag, ValueError, "resolve_neg"),
         (lambda: torch.tensor([1j]).conj(), TypeError, "complex64"),
-        (lambda: torch.zeros(3, dtype=torch.float8_e4m3fn), TypeError, "float8_e4m3fn"),
+        (lambda: torch.zeros(3, dtype=torch.float8_e4m3fnuz), TypeError, "float8_e4m3fnuz"),
         (lambda: torch.empty(3, dtype=torch.int4), TypeError, "torch.int4"),
         (lambda: torch.empty(3, dtype=torch.uint1), TypeError, "torch.uint1"),
         (lambda: torch.ones(3, device="meta"), ValueError, "device meta"),

@@ -67,6 +67,9 @@ impl Collection for Checkpoint {
 
 fn element_type(dtype: Dtype) -> ElementType {
     ElementType::Real(match dtype {
+        // Despite its name, this is the format without infinities.
+        Dtype::F8_E4M3 => DType::F8E4M3FN,
+        Dtype::F8_E5M2 => DType::F8E5M2,
         Dtype::F16 => DType::F16,
         Dtype::BF16 => DType::BF16,
         Dtype::F32 => DType::F32,

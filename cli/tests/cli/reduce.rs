@@ -120,20 +120,33 @@ fn checkpoint_as_a_table_or_one_tensor() {
 }
 
 #[test]
+fn checkpoints_of_8_bit_floats() {
+    let folder = Folder::new();
+    // 448, 448 and -1; then 57344, 1 and -0.5.
+    let tensors: [(_, _, &[_], &[_]); 2] =
+        [("a", "F8_E4M3", &[3], &[0x7e, 0x7e, 0xb8]), ("b", "F8_E5M2", &[3], &[0x7b, 0x3c, 0xb8])];
+    folder.write("c", &safetensors(&tensors));
+    let table = ["tensor  dtype     shape  sum", "a       f8e4m3fn  3      895.0", "b       f8e5m2    3      57344.5"];
+    assert_eq!(folder.text("reduce sum c").lines().collect::<Vec<_>>(), table);
+    assert_eq!(folder.text("reduce min c --tensor b"), "-0.5\n");
+    assert_eq!(folder.text("reduce sum c --tensor a --dtype f8e4m3fn"), "448.0\n");
+}
+
+#[test]
 fn the_table_goes_on_past_tensors_that_cannot_be_reduced() {
     let folder = Folder::new();
     let tensors: [(_, _, &[_], &[_]); 3] =
-        [("a", "F8_E4M3", &[1, 1], &[0]), ("b", "U8", &[1], &[0]), ("c\n\x1b[2J", "U8", &[1, 2], &[3, 4])];
+        [("a", "F8_E8M0", &[1, 1], &[0]), ("b", "U8", &[1], &[0]), ("c\n\x1b[2J", "U8", &[1, 2], &[3, 4])];
     folder.write("c", &safetensors(&tensors));
     let run = folder.run("reduce sum c --axes 1");
     let rows: Vec<_> = run.stdout.lines().collect();
-    assert!(rows[1].ends_with("skipped: foldsmith has no element type for f8_e4m3"), "{}", rows[1]);
+    assert!(rows[1].ends_with("skipped: foldsmith has no element type for f8_e8m0"), "{}", rows[1]);
     assert!(rows[2].contains("skipped: axis 1"), "{}", rows[2]);
     assert!(rows[3].starts_with(r"c\n\u{1b}[2J") && rows[3].ends_with("1: [7]"), "{}", rows[3]);
     assert_eq!((run.code, &*run.stderr), (Some(1), "error: 2 of 3 tensors could not be reduced\n"));
 
     let report: Value = serde_json::from_str(&folder.run("reduce sum c --axes 1 --json").stdout).unwrap();
-    assert!(report["tensors"][0]["error"].as_str().unwrap().contains("f8_e4m3"));
+    assert!(report["tensors"][0]["error"].as_str().unwrap().contains("f8_e8m0"));
     assert_eq!(report["tensors"][2]["name"], tensors[2].0);
     assert_eq!(report["tensors"][2]["results"][0]["values"], json!([7]));
 }

@@ -152,6 +152,7 @@ impl<'a> Workgroup<'a> {
             Op::Join => arg(0) | arg(1) << 32,
             Op::FromHalf => convert(Type::F16, Type::F32),
             Op::ToHalf => convert(Type::F32, Type::F16),
+            Op::ConvertFloat8 { .. } => arg(1),
             Op::Shuffle => self.subgroup(thread).nth(arg(1) as usize).map_or(JUNK, |source| self.get(args[0], source)),
             Op::Ballot(half) => {
                 let bits = self

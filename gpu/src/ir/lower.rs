@@ -3,7 +3,7 @@
 //! A value of under 32 bits lives in a 32-bit register. A signed integer is sign-extended, and any other type zero-extended.
 
 use arrayvec::ArrayVec;
-use foldsmith_jit::scalar::{Binary, Compare, Operation, Scalar, Shift, Type, Unary};
+use foldsmith_jit::scalar::{Binary, Compare, Function, Operation, Scalar, Shift, Type, Unary};
 
 use super::{Builder, Op, Value};
 
@@ -39,6 +39,10 @@ impl Builder {
             | Operation::Shift(Shift::Left, _) => native().whole().truncated(ty),
             Operation::Bitcast if register_type(a.ty) == register_type(ty) => Value { ty, ..a },
             Operation::Bitcast => native().whole().truncated(ty),
+            Operation::Convert { from } if from.is_float8() || ty.is_float8() => {
+                let converted = self.call(&Function::narrow_conversion(from, ty), operands)[0];
+                self.pure(Op::ConvertFloat8 { from, to: ty }, ty, &[a, converted])
+            }
             Operation::Convert { from: Type::F16 } => self.pure(Op::FromHalf, ty, operands),
             Operation::Convert { .. } if ty == Type::F16 => self.pure(Op::ToHalf, ty, operands),
             Operation::Convert { from } if from.size() < 4 || ty.size() < 4 => {

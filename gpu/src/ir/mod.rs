@@ -50,6 +50,14 @@ pub enum Op {
     FromHalf,
     /// `[a]`: the bits of the f16 nearest to the `F32`, ties to even, as a `U32`.
     ToHalf,
+    /// `[a, converted]`: `converted`, which ordinary operations have computed as the conversion of `a` between `F32`
+    /// and an 8-bit float. A target with an instruction for that conversion applies it to `a` instead.
+    ConvertFloat8 {
+        /// The type that `a` stands for.
+        from: Type,
+        /// The type that the result stands for.
+        to: Type,
+    },
     /// `[a, lane]`: that lane's `U32`. It is unspecified if the subgroup has no such thread.
     Shuffle,
     /// `[mask]`: a `U32` with a bit for each of the lanes 0 to 31 of the subgroup, or with 1 for lanes 32 to 63.

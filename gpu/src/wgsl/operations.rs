@@ -62,6 +62,7 @@ impl Printer<'_> {
             Op::FromHalf if self.dialect.unpacks_halves => format!("bitcast<u32>(unpack2x16float(r{a}).x)"),
             Op::FromHalf => self.call("from_half", Type::F32, args),
             Op::ToHalf => self.call("to_half", Type::F32, args),
+            Op::ConvertFloat8 { .. } => format!("r{b}"),
             Op::Shuffle => format!("subgroupShuffle(r{a}, select(lane, r{b}, are_full))"),
             Op::Ballot(half) => format!("select(u32(r{a} && {}), subgroupBallot(r{a})[{half}], are_full)", half == 0),
             Op::AnyThread => {

@@ -10,7 +10,7 @@ const KEPT_FRACTION_BITS: u8 = 13;
 impl Type {
     /// Whether a [cast](Expr::cast) from another type gives no NaN but the [canonical one](Self::canonical_nan).
     pub fn rounding_gives_canonical_nan(self) -> bool {
-        self.float_format().is_some_and(|format| format.upper_bits_of == Some(format.computed_in))
+        self.is_float8() || self.float_format().is_some_and(|format| format.upper_bits_of == Some(format.computed_in))
     }
 }
 

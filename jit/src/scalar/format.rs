@@ -12,8 +12,7 @@ pub(super) struct FloatFormat {
     pub has_infinities: bool,
     /// The type in which arithmetic on these values is done.
     pub computed_in: Type,
-    /// A wider format whose upper bits these are, so that a shift widens them. If there is none, the conversions to
-    /// and from `F32` are [primitive](super::Operation::Convert).
+    /// A wider format whose upper bits these are, so that a shift widens them.
     pub upper_bits_of: Option<Type>,
 }
 
@@ -21,6 +20,8 @@ impl Type {
     #[inline]
     pub(super) const fn float_format(self) -> Option<FloatFormat> {
         let (exponent_bits, fraction_bits, has_infinities, computed_in, upper_bits_of) = match self {
+            Self::F8E4M3FN => (4, 3, false, Self::F32, None),
+            Self::F8E5M2 => (5, 2, true, Self::F32, Some(Self::F16)),
             Self::F16 => (5, 10, true, Self::F32, None),
             Self::BF16 => (8, 7, true, Self::F32, Some(Self::F32)),
             Self::F32 => (8, 23, true, Self::F32, None),
@@ -49,6 +50,11 @@ impl Type {
     /// Whether this is a float that is only stored, and is widened for arithmetic.
     pub fn is_narrow_float(self) -> bool {
         self.computed_in() != self
+    }
+
+    /// Whether this is a float of 8 bits.
+    pub const fn is_float8(self) -> bool {
+        self.is_float() && self.size() == 1
     }
 
     /// The number of stored significand bits of a float.

@@ -127,10 +127,16 @@ impl Function {
         self.nodes.iter().map(|node| node.ty().size()).max().unwrap_or(1)
     }
 
-    /// The number of operations that take an instruction.
+    /// The number of instructions that it takes on a CPU, roughly.
     pub fn cost(&self) -> usize {
-        let works = |node: &&Node| matches!(node, Node::Apply { operation, .. } if *operation != Operation::Bitcast);
-        self.nodes.iter().filter(works).count()
+        let cost = |node: &Node| match *node {
+            Node::Apply { operation: Operation::Convert { from }, ty, .. } if from.is_float8() || ty.is_float8() => {
+                Self::narrow_conversion(from, ty).cost()
+            }
+            Node::Apply { operation, .. } => usize::from(operation != Operation::Bitcast),
+            _ => 0,
+        };
+        self.nodes.iter().map(cost).sum()
     }
 
     /// Whether any node is this operation.

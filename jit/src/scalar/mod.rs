@@ -7,6 +7,7 @@ mod expr;
 mod format;
 mod function;
 pub mod math;
+mod narrow;
 mod ops;
 mod rounding;
 mod shift;

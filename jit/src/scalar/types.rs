@@ -7,6 +7,8 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Type {
+    F8E4M3FN,
+    F8E5M2,
     F16,
     BF16,
     F32,

@@ -2,7 +2,7 @@
 
 use super::builder::Origin;
 use super::{Builder, Class, Int, Op, Value};
-use crate::scalar::{Binary, Compare, Scalar, Shift, Type, Unary};
+use crate::scalar::{Binary, Compare, Function, Scalar, Shift, Type, Unary};
 
 #[allow(missing_docs)]
 impl Builder {
@@ -92,6 +92,10 @@ impl Builder {
         let optional = a.ty.size() == 1 || (copies_sign && a.ty == Type::I64);
         if !optional || self.has(Op::Shift(direction, amount), a.ty) {
             self.vector(Op::Shift(direction, amount), a.ty, a.lanes, &[a.reg])
+        } else if copies_sign && (a.ty, amount) == (Type::I8, 7) {
+            let [zeros, ones] = [0, u64::MAX].map(|bits| self.pattern(a, bits));
+            let is_negative = self.compare(Compare::Lt, a, zeros);
+            if is_negative.reg.class == Class::Vector { is_negative } else { self.select(is_negative, ones, zeros) }
         } else if copies_sign {
             let moved_sign = a.ty.sign_bit() >> amount;
             let shifted = self.shift(direction, a.bitcast(a.ty.unsigned()), amount).bitcast(a.ty);
@@ -163,17 +167,17 @@ impl Builder {
 
     pub fn convert(&mut self, a: Value, to: Type) -> Value {
         let narrows = !to.is_float() && to.size() < a.ty.size();
-        let optional =
-            narrows || matches!(a.ty, Type::I64 | Type::U64) || a.ty.is_narrow_float() || to.is_narrow_float();
-        if !optional || self.has(Op::Convert(a.ty), to) {
+        let has_narrow_float = a.ty.is_narrow_float() || to.is_narrow_float();
+        let optional = narrows || has_narrow_float || matches!(a.ty, Type::I64 | Type::U64);
+        // No CPU target converts 8-bit floats.
+        let is_native = !a.ty.is_float8() && !to.is_float8() && (!optional || self.has(Op::Convert(a.ty), to));
+        if is_native {
             self.vector(Op::Convert(a.ty), to, a.lanes, &[a.reg])
         } else if narrows {
             let (pieces, ratio) = (a.bitcast(to), a.ty.size() / to.size());
             self.shuffle(pieces, pieces, a.lanes, |lane| Some((0, lane * ratio)))
-        } else if a.ty == Type::F16 {
-            self.half_to_single(a)
-        } else if to == Type::F16 {
-            self.single_to_half(a)
+        } else if has_narrow_float {
+            self.call(&Function::narrow_conversion(a.ty, to), &[a])[0]
         } else {
             self.long_to_double(a)
         }

@@ -14,7 +14,6 @@
 mod builder;
 mod control;
 mod expand;
-mod halves;
 mod inst;
 mod interpret;
 mod memory;

@@ -12,7 +12,7 @@ pub fn reduce(op: Op, dtype: DType, elements: &[Value]) -> Value {
         Op::All => Value::Integer(elements.iter().all(|x| x.is_true()).into()),
         Op::ArgMin => position(elements, |x, best| x < best),
         Op::ArgMax => position(elements, |x, best| x > best),
-        _ if is_float(dtype) => Value::Float(of_floats(op, elements.iter().map(|x| x.to_f64()))),
+        _ if is_float(dtype) => Value::Float(of_floats(op, dtype, elements.iter().map(|x| x.to_f64()))),
         _ => Value::Integer(of_integers(op, dtype, elements.iter().map(|x| x.to_integer()))),
     }
 }
@@ -23,10 +23,11 @@ fn position(elements: &[Value], beats: impl Fn(Value, Value) -> bool) -> Value {
     Value::Integer(first_nan.or(first_extreme).unwrap() as i128)
 }
 
-fn of_floats(op: Op, x: impl Iterator<Item = f64>) -> f64 {
+fn of_floats(op: Op, dtype: DType, x: impl Iterator<Item = f64>) -> f64 {
+    let lowest = if dtype == DType::F8E4M3FN { -448.0 } else { f64::NEG_INFINITY };
     match op {
-        Op::Min => -x.map(|x| -x).fold(f64::NEG_INFINITY, maximum),
-        Op::Max => x.fold(f64::NEG_INFINITY, maximum),
+        Op::Min => -x.map(|x| -x).fold(lowest, maximum),
+        Op::Max => x.fold(lowest, maximum),
         Op::NanMin => -nanmax(x.map(|x| -x)),
         Op::NanMax => nanmax(x),
         Op::AbsMax => x.map(f64::abs).fold(0.0, maximum),

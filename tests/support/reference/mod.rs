@@ -4,6 +4,7 @@
 //! disagree, either the library or a page is wrong: do not change this code to match the library.
 
 mod exact;
+pub mod float8;
 pub mod layers;
 mod logsumexp;
 mod norm;
@@ -26,7 +27,7 @@ use order::{Reducer, reduce_runs};
 pub use real::Real;
 use scale::Guard;
 pub use skip_nan::{plain_twin, skips_nan};
-pub use types::{is_float, range};
+pub use types::{is_float, is_float8, range};
 pub use value::{Value, load};
 pub use view::{View, row_major};
 
@@ -80,8 +81,8 @@ impl Problem {
     }
 
     pub fn accumulator(&self) -> DType {
-        let narrow_input = matches!(self.dtype, DType::F16 | DType::BF16 | DType::F32);
-        let wide_norm = self.op == Op::L2 && self.dtype != DType::F16;
+        let narrow_input = is_float(self.dtype) && self.dtype != DType::F64;
+        let wide_norm = self.op == Op::L2 && self.dtype != DType::F16 && !is_float8(self.dtype);
         if narrow_input && !wide_norm && self.result_type() != Some(DType::F64) { DType::F32 } else { DType::F64 }
     }
 

@@ -3,7 +3,7 @@
 use foldsmith::DType::{self, BF16, Bool, F16, F32, I16, I32, I64, U64};
 
 use super::real::maximum;
-use super::types::{is_float, is_unsigned, range};
+use super::types::{is_float, is_float8, is_unsigned, range};
 use super::value::Value;
 
 /// An expression over numbered variables. No part of it is weak.
@@ -29,7 +29,7 @@ pub enum Operator {
 
 /// The type in which values of `dtype` are computed with.
 pub fn widened(dtype: DType) -> DType {
-    if matches!(dtype, F16 | BF16) { F32 } else { dtype }
+    if matches!(dtype, F16 | BF16) || is_float8(dtype) { F32 } else { dtype }
 }
 
 /// The type in which two operands meet, unless that is an error.

@@ -5,7 +5,11 @@ use foldsmith::{DType, Op};
 use super::{Problem, plain_twin};
 
 pub fn is_float(dtype: DType) -> bool {
-    matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
+    is_float8(dtype) || matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
+}
+
+pub fn is_float8(dtype: DType) -> bool {
+    matches!(dtype, DType::F8E4M3FN | DType::F8E5M2)
 }
 
 pub fn is_unsigned(dtype: DType) -> bool {
@@ -27,6 +31,7 @@ fn default_result(op: Op, dtype: DType) -> Option<DType> {
         Op::ArgMin | Op::ArgMax => DType::I64,
         Op::Any | Op::All => DType::Bool,
         Op::BitAnd | Op::BitOr | Op::BitXor if is_float(dtype) => return None,
+        _ if is_float8(dtype) && !matches!(op, Op::Min | Op::Max | Op::AbsMax) => DType::F32,
         _ if is_float(dtype) => dtype,
         Op::Sum | Op::L1 | Op::SumSq | Op::Prod if is_unsigned(dtype) => DType::U64,
         Op::Sum | Op::L1 | Op::SumSq | Op::Prod => DType::I64,

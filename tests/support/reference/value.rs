@@ -2,8 +2,9 @@
 
 use foldsmith::{DType, bf16, f16};
 
+use super::float8;
 use super::real::{exponent, power_of_two};
-use super::types::is_float;
+use super::types::{is_float, is_float8};
 
 /// Holds an element of any type exactly.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -25,6 +26,7 @@ impl Value {
             DType::F32 => Self::Float(f32::from_bits(bits as u32).into()),
             DType::F16 => Self::Float(f16::from_bits(bits as u16).to_f64()),
             DType::BF16 => Self::Float(f32::from_bits((bits as u32) << 16).into()),
+            _ if is_float8(dtype) => Self::Float(float8::value(dtype, bits as u8)),
             DType::I8 => Self::Integer((bits as i8).into()),
             DType::I16 => Self::Integer((bits as i16).into()),
             DType::I32 => Self::Integer((bits as i32).into()),
@@ -40,6 +42,7 @@ impl Value {
         match (self, dtype) {
             (_, DType::Bool) => self.is_true().into(),
             _ if !is_float(dtype) => self.to_integer() as u64 & (u64::MAX >> (64 - 8 * dtype.size())),
+            _ if is_float8(dtype) => float8::nearest(dtype, self.to_f64()).into(),
             (Self::Float(x), DType::F64) if x.is_nan() => 0x7ff8 << 48,
             (Self::Float(x), DType::F32) if x.is_nan() => 0x7fc0 << 16,
             (Self::Float(x), DType::F16) if x.is_nan() => 0x7e00,

@@ -84,7 +84,7 @@ pub extern "C" fn foldsmith_expr_cast(graph: Option<&Graph>, x: ExprId, dtype: D
     build(graph, |graph| Ok(graph.get(x)?.cast(real(dtype)?)))
 }
 
-/// The reduction of `x`, as a `dtype`. For 0 that is the reducer's default, but f32 in place of f16 and bf16.
+/// The reduction of `x`, as a `dtype`. For 0 that is the reducer's default, but f32 in place of a narrower float.
 #[unsafe(no_mangle)]
 pub extern "C" fn foldsmith_expr_reduce(graph: Option<&Graph>, op: OpCode, x: ExprId, dtype: DataType) -> ExprId {
     build(graph, |graph| {

@@ -7,11 +7,13 @@ use foldsmith::{DType, Input, Output};
 use foldsmith_c::*;
 
 /// Written out, since these numbers may never change.
-pub const DTYPES: [(DType, DataType); 13] = [
+pub const DTYPES: [(DType, DataType); 15] = [
     (DType::F16, 0x1_1002),
     (DType::F32, 0x1_2002),
     (DType::F64, 0x1_4002),
     (DType::BF16, 0x1_1004),
+    (DType::F8E4M3FN, 0x1_080a),
+    (DType::F8E5M2, 0x1_080c),
     (DType::I8, 0x1_0800),
     (DType::I16, 0x1_1000),
     (DType::I32, 0x1_2000),
@@ -44,6 +46,8 @@ impl Array {
             match dtype {
                 DType::F16 => bytes.extend(foldsmith::f16::from_f32(number).to_le_bytes()),
                 DType::BF16 => bytes.extend(foldsmith::bf16::from_f32(number).to_le_bytes()),
+                DType::F8E4M3FN => bytes.push(foldsmith::f8e4m3fn::from_f32(number).to_bits()),
+                DType::F8E5M2 => bytes.push(foldsmith::f8e5m2::from_f32(number).to_bits()),
                 DType::F32 => bytes.extend(number.to_le_bytes()),
                 DType::F64 => bytes.extend((whole as f64 / 333.).to_le_bytes()),
                 DType::Bool => bytes.push((whole > 0).into()),

@@ -7,6 +7,8 @@ from torch import Tensor
 
 HALVES = (torch.float16, torch.bfloat16)
 FLOATS = (torch.float32, *HALVES, torch.float64)
+FLOAT8S = (torch.float8_e4m3fn, torch.float8_e5m2)
+_COMPUTED_IN_FLOAT32 = (*HALVES, *FLOAT8S)
 
 _ATEN_NAMES = {
     "sum": "sum.dim_IntList",
@@ -33,13 +35,15 @@ _AUTOCAST_DEVICES = {
 
 
 def float_result(name: str, input: Tensor, dtype: torch.dtype | None = None) -> torch.dtype:
-    """`dtype`, or else the type that PyTorch's function of this name gives."""
+    """`dtype`, or else the type that PyTorch's function of this name gives. A float8, which it refuses, gives float32."""
     if dtype is None:
         dtype = input.dtype
         if dtype in HALVES:
             device = "cuda" if input.is_cuda else "cpu"
             if device in _AUTOCAST_DEVICES.get(name, ()) and torch.is_autocast_enabled(device):
                 return torch.float32
+        elif dtype in FLOAT8S:
+            return torch.float32
     if dtype not in FLOATS:
         raise TypeError(f"{name} works in float16, bfloat16, float32 or float64; got {dtype}")
     return dtype
@@ -54,14 +58,17 @@ def converted(input: Tensor, dtype: torch.dtype) -> Tensor:
         raise TypeError(f"dtype must be a torch.dtype; got {dtype!r}")
     if own in FLOATS:
         is_exact = dtype == torch.float64 or (dtype == torch.float32 and own in HALVES)
+    elif own in FLOAT8S:
+        # A backward pass with `create_graph` needs PyTorch's arithmetic, which these types lack.
+        is_exact = dtype in (torch.float32, torch.float64) and not input.requires_grad
     else:
         is_exact = dtype == torch.int64 and not own.is_floating_point and not own.is_complex
     return input if is_exact else input.to(dtype)
 
 
 def computing_type(dtype: torch.dtype) -> torch.dtype:
-    return torch.float32 if dtype in HALVES else dtype
+    return torch.float32 if dtype in _COMPUTED_IN_FLOAT32 else dtype
 
 
 def widened(tensor: Tensor) -> Tensor:
-    return tensor.float() if tensor.dtype in HALVES else tensor
+    return tensor.float() if tensor.dtype in _COMPUTED_IN_FLOAT32 else tensor

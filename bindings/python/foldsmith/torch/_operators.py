@@ -11,7 +11,7 @@ from torch import Tensor, get_num_threads
 from foldsmith import _native
 from foldsmith.torch._dims import Dims, count, reduced_shape
 from foldsmith.torch._dispatch import DIRECT, Function, check_one_device, define, route
-from foldsmith.torch._dtypes import computing_type
+from foldsmith.torch._dtypes import FLOAT8S, computing_type
 from foldsmith.torch._formulas import formula
 
 Reduction: TypeAlias = Callable[[Tensor, Dims, bool, torch.dtype], Tensor]
@@ -59,11 +59,18 @@ argmin = _define_reduction("argmin", "argmin", needs_elements=True)
 any = _define_reduction("any", "any")
 all = _define_reduction("all", "all")
 
+
+def _gather(input: Tensor, dim: int, indices: Tensor) -> Tensor:
+    if input.dtype in FLOAT8S:  # PyTorch gathers these only as bytes.
+        return _gather(input.view(torch.uint8), dim, indices).view(input.dtype)
+    return input.gather(dim, indices).contiguous()
+
+
 # This is `torch.gather` of one element from each row. PyTorch's gradient of that would fill an array and then scatter.
 pick: Callable[[Tensor, int, Tensor], Tensor] = _define_unary(
     "_pick",
     "(Tensor input, int dim, Tensor indices) -> Tensor",
-    lambda input, dim, indices: input.gather(dim, indices).contiguous(),
+    _gather,
     lambda input, dim, indices: input.new_empty(indices.shape),
 )
 
@@ -75,7 +82,8 @@ def _define_spread(name: str, reducer: Literal["mean_var", "mean_std"]) -> Sprea
 
     def fake(input: Tensor, dims: Dims, keepdim: bool, correction: float) -> tuple[Tensor, Tensor]:
         shape = reduced_shape(input.shape, dims, keepdim)
-        return input.new_empty(shape), input.new_empty(shape)
+        dtype = torch.float32 if input.dtype in FLOAT8S else input.dtype
+        return input.new_empty(shape, dtype=dtype), input.new_empty(shape, dtype=dtype)
 
     signature = "(Tensor input, int[] dims, bool keepdim, float correction) -> (Tensor, Tensor)"
     return _define_unary(name, signature, kernel, fake)

@@ -73,7 +73,7 @@ def vector_norm(
     dims = checked_dims(x, dim)
     if ord not in (1, 2, math.inf):
         raise ValueError(f"ord must be 1, 2 or inf; got {ord!r}")
-    float_result("vector_norm", x, x.dtype)
+    float_result("vector_norm", x)
     dtype = float_result("vector_norm", x, dtype)
     operator = _operators.l2 if ord == 2 else _operators.l1 if ord == 1 else _operators.absmax
     return operator(converted(x, dtype), dims, keepdim, dtype)

@@ -88,7 +88,7 @@ fn run_softmax<'py>(
     settings: &Settings,
 ) -> PyResult<Bound<'py, PyAny>> {
     let mut call = Call::default();
-    read_floats(&mut call, x)?;
+    let is_float8 = read_floats(&mut call, x)?.scalar().is_float8();
     call.scalars.extend(scale.map(Number::Float));
     let mask = mask.map(|mask| read_beside_x(&mut call, "mask", mask)).transpose()?;
     let (keeps, adds) = (mask == Some(DType::Bool), mask.is_some_and(DType::is_float));
@@ -102,7 +102,7 @@ fn run_softmax<'py>(
     call.write_to(out)?;
 
     static VARIANTS: Variants = Variants::new();
-    let options = [logarithms, scale.is_some(), keeps, adds, has_lengths, has_one_length, zeros_if_masked];
+    let options = [logarithms, scale.is_some(), keeps, adds, has_lengths, has_one_length, zeros_if_masked, is_float8];
     let outputs = VARIANTS.get(options, || {
         let x = Expr::input(0);
         let mut softmax = Softmax::new(&x).zeros_if_masked(zeros_if_masked);
@@ -118,7 +118,7 @@ fn run_softmax<'py>(
             softmax = softmax.lengths(Expr::scalar(scale.is_some().into()));
         }
         let y = if logarithms { softmax.logarithms() } else { softmax.probabilities() };
-        vec![Output::Write(y.cast_like(&x))]
+        vec![Output::Write(as_output(y, &x, is_float8))]
     });
     call.run(settings, outputs)
 }
@@ -214,7 +214,7 @@ fn run_norm<'py>(
     settings: &Settings,
 ) -> PyResult<Bound<'py, PyAny>> {
     let mut call = Call::default();
-    read_floats(&mut call, x)?;
+    let is_float8 = read_floats(&mut call, x)?.scalar().is_float8();
     for (name, operand) in ["weight", "bias", "residual"].into_iter().zip(operands) {
         operand.map(|operand| read_beside_x(&mut call, name, operand)).transpose()?;
     }
@@ -223,23 +223,28 @@ fn run_norm<'py>(
 
     static VARIANTS: Variants = Variants::new();
     let given = operands.map(|operand| operand.is_some());
-    let outputs = VARIANTS.get([is_centred, return_stats, given[0], given[1], given[2]], || {
+    let outputs = VARIANTS.get([is_centred, return_stats, is_float8, given[0], given[1], given[2]], || {
         let (x, mut others) = (Expr::input(0), (1..).map(Expr::input));
         let [weight, bias, residual] = given.map(|is_given| is_given.then(|| others.next()).flatten());
         let sum = residual.map(|residual| (&x + residual).cast_like(&x));
         let (input, eps) = (sum.as_ref().unwrap_or(&x), Expr::scalar(0));
         let norm = if is_centred { Norm::layer(input, eps) } else { Norm::rms(input, eps) };
         let norm = bias.into_iter().fold(weight.into_iter().fold(norm, Norm::weight), Norm::bias);
-        let writes = [Some(norm.output().cast_like(&x)), sum].into_iter().flatten().map(Output::Write);
+        let writes = [Some(as_output(norm.output(), &x, is_float8)), sum].into_iter().flatten().map(Output::Write);
         let stats = [(return_stats && is_centred).then(|| norm.mean()), return_stats.then(|| norm.rstd())];
         writes.chain(stats.into_iter().flatten().map(Output::Result)).collect()
     });
     call.run(settings, outputs)
 }
 
-fn read_floats<'py>(call: &mut Call<'py>, x: Object<'_, 'py>) -> PyResult<()> {
+/// A layer's output has the type of `x`, unless that is an 8-bit float, in which most probabilities would round to zero.
+fn as_output(y: Expr, x: &Expr, is_float8: bool) -> Expr {
+    if is_float8 { y.cast(DType::F32) } else { y.cast_like(x) }
+}
+
+fn read_floats<'py>(call: &mut Call<'py>, x: Object<'_, 'py>) -> PyResult<DType> {
     match call.read(x)?.span.dtype {
-        dtype if dtype.is_float() => Ok(()),
+        dtype if dtype.is_float() => Ok(dtype),
         dtype => Err(PyTypeError::new_err(format!("x must hold floats, as the result has its type; got {dtype}"))),
     }
 }
@@ -263,7 +268,7 @@ fn check_broadcasts(name: &str, view: &View, whose: &str, shape: &[usize]) -> Py
 struct Variants([OnceLock<Outputs>; 1 << Self::OPTIONS]);
 
 impl Variants {
-    const OPTIONS: usize = 7;
+    const OPTIONS: usize = 8;
 
     const fn new() -> Self {
         Self([const { OnceLock::new() }; _])

@@ -110,6 +110,8 @@ pub fn data_type(dtype: DType) -> Option<DLDataType> {
     let code = match dtype {
         DType::F16 | DType::F32 | DType::F64 => Code::FLOAT,
         DType::BF16 => Code::BFLOAT,
+        DType::F8E4M3FN => Code::FLOAT8_E4M3FN,
+        DType::F8E5M2 => Code::FLOAT8_E5M2,
         DType::I8 | DType::I16 | DType::I32 | DType::I64 => Code::INT,
         DType::U8 | DType::U16 | DType::U32 | DType::U64 => Code::UINT,
         DType::Bool => Code::BOOL,
