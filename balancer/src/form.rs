@@ -202,7 +202,17 @@ impl Grid {
 
 impl LaunchPlan {
     fn forms(&self) -> impl Iterator<Item = Form> {
-        let Self { layout, ref run, kept: _, nest: _, covered: _, source: _, sink: _, chunk_step: _ } = *self;
+        let Self {
+            layout,
+            ref run,
+            kept: _,
+            nest: _,
+            covered: _,
+            source: _,
+            sink: _,
+            chunk_step: _,
+            serves_many_lengths: _,
+        } = *self;
         let Layout {
             arrangement,
             leaf,
@@ -216,6 +226,7 @@ impl LaunchPlan {
             strip,
             nested,
             band: _,
+            cluster: _,
             columns: _,
             across: _,
             block: _,

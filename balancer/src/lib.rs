@@ -37,7 +37,7 @@ pub use form::Form;
 pub use memory::{Columns, PADDING, TierMemory};
 pub use plan::{Phase, Plan};
 pub use problem::{Axis, Machine, Operands, Problem, Strides, Traits, Tuple, Work};
-pub use row_tiles::{RowTiles, TileSchedule};
+pub use row_tiles::{RowTiles, TileSchedule, Windows};
 pub use schedule::Schedule;
 pub use symbolic::SymbolicSize;
 pub use tier::{Access, Tier, Tile};

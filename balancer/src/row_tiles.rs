@@ -9,7 +9,7 @@ use crate::dims::simplify;
 use crate::schedule::threads_worth_using;
 use crate::tuning::{
     ACROSS_ROW_TILE_BYTES, MOST_TILE_ROWS, OPERATIONS_PER_CYCLE, REVISITED_TILE_BYTES, TRANSPOSED_ROW_TILE_BYTES,
-    UNEVEN_TILES_ALLOWANCE, WAKING_CYCLES,
+    UNEVEN_TILES_ALLOWANCE, WAKING_CYCLES, WINDOW_GROUP_POINTS, WINDOW_GROUPS, WINDOWED_ROW,
 };
 use crate::{Axis, Dim, MAX_DIMS, Machine, PADDING, Problem, Strides, SymbolicSize};
 
@@ -26,6 +26,11 @@ pub struct RowTiles {
     pub row_strides: Strides,
     /// The most rows in a tile.
     pub most_rows: usize,
+    /// The most points that go through all stages together.
+    pub most_points: usize,
+    /// Whether only each row's window is reduced. A tile then lies along one axis, and is cut into groups of rows with
+    /// about the same window, each of at most `most_points`.
+    pub follows_windows: bool,
     /// Whether the elements of a row lie nearer to each other than neighbouring rows do.
     pub are_rows_contiguous: bool,
     /// The most threads that take tiles of their own, and the most that share one tile.
@@ -43,6 +48,17 @@ pub struct RowTiles {
     offered_threads: usize,
 }
 
+/// Whether rows have windows, outside which their elements change nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Windows {
+    /// They have none.
+    Absent,
+    /// Reducing whole rows gives the same bits.
+    Optional,
+    /// The blocks of a row start where its window does.
+    Binding,
+}
+
 /// The tiles of one call.
 #[derive(Clone, Debug)]
 pub struct TileSchedule {
@@ -58,7 +74,7 @@ pub struct TileSchedule {
 
 impl RowTiles {
     /// `problem` covers all stages. `arrays` has the strides and the element size of what they touch at each point.
-    pub fn new(problem: &Problem, arrays: &[(&Strides, usize)], machine: Machine) -> Self {
+    pub fn new(problem: &Problem, arrays: &[(&Strides, usize)], windows: Windows, machine: Machine) -> Self {
         let (bounds, kept) = (&problem.bounds, simplify(problem).kept);
         let at_bounds = |len: SymbolicSize| len.at(bounds) as usize;
         let reduced = || problem.axes.iter().enumerate().filter(|(_, axis)| axis.reduced);
@@ -78,6 +94,11 @@ impl RowTiles {
         let fewest = fewest.fold(1, usize::max);
         let wanted = rows_for(ACROSS_ROW_TILE_BYTES, &problem.input, problem.traits.element.word_bytes).max(fewest);
 
+        let are_rows_contiguous = interleaved_rows(&problem.input) == 1;
+        let (len, neighbours) = (at_bounds(row_len), kept.last().map_or(1, |dim| at_bounds(dim.len)));
+        let skipping_pays = are_rows_contiguous && len >= WINDOWED_ROW && len * neighbours >= WINDOW_GROUP_POINTS;
+        let follows_windows = windows == Windows::Binding || (windows == Windows::Optional && skipping_pays);
+
         let operations = problem.operations + problem.traits.element_cost;
         let mut tiles = Self {
             axes: problem
@@ -86,10 +107,12 @@ impl RowTiles {
                 .map(|&axis| if axis.reduced { axis } else { Axis { len: SymbolicSize::ONE, ..axis } })
                 .collect(),
             bounds: [&bounds[..], &[1]].concat(),
-            is_dynamic: problem.is_dynamic,
+            is_dynamic: problem.is_dynamic || follows_windows,
+            follows_windows,
             row_strides: vec![SymbolicSize::ZERO; problem.axes.len()],
             most_rows: 1,
-            are_rows_contiguous: interleaved_rows(&problem.input) == 1,
+            most_points: 0,
+            are_rows_contiguous,
             threads: [machine.threads; 2],
             loops: kept.iter().filter_map(|dim| Some((usize::from(dim.direction?.axis), dim.len))).collect(),
             inner_rows: SymbolicSize::ONE,
@@ -101,6 +124,8 @@ impl RowTiles {
             offered_threads: machine.threads,
         };
         tiles.settle_shape(bounds);
+        let room = (REVISITED_TILE_BYTES / tiles.point_bytes).max(wanted.min(tiles.most_rows) * len);
+        tiles.most_points = room.min(tiles.most_rows * len);
         tiles
     }
 
@@ -108,6 +133,7 @@ impl RowTiles {
     fn settle_shape(&mut self, bounds: &[usize]) {
         let rows = self.rows_in_a_tile(bounds);
         while let [.., _, (axis, len)] = self.loops[..]
+            && !self.follows_windows
             && self.inner_rows.times(len).at(bounds) as usize <= rows
         {
             (self.axes[axis].len, self.row_strides[axis]) = (len, self.inner_rows);
@@ -130,7 +156,8 @@ impl RowTiles {
 
     fn rows_in_a_tile(&self, shape: &[usize]) -> usize {
         let row_bytes = (self.row_len.at(shape) as usize).saturating_mul(self.point_bytes);
-        (REVISITED_TILE_BYTES / row_bytes).max(self.wanted_rows[0]).min(MOST_TILE_ROWS)
+        let groups = if self.follows_windows { WINDOW_GROUPS } else { 1 };
+        (groups * REVISITED_TILE_BYTES / row_bytes).max(self.wanted_rows[0]).min(MOST_TILE_ROWS)
     }
 
     /// The tiles of a call whose `shape` is within the bounds and has no zero.

@@ -222,6 +222,20 @@ pub const MOST_TILE_ROWS: usize = 1024;
 pub const ACROSS_ROW_TILE_BYTES: usize = 4 * KIB;
 /// It is never narrower than this in any array, so that each cache line is used whole.
 pub const TRANSPOSED_ROW_TILE_BYTES: usize = 256;
+/// A tile of rows that have windows is this many times as large, since only a part of each row is read.
+pub const WINDOW_GROUPS: usize = 4;
+/// Starting a group of such rows costs about as much as reducing this many points.
+pub const WINDOW_GROUP_POINTS: usize = 8 * KIB;
+/// The shortest row in which skipping what is outside a window pays.
+pub const WINDOWED_ROW: usize = 128;
+/// The most that a tile keeps of its elements in scratch. Longer rows come from memory anyway, and are computed again.
+pub const KEPT_BYTES: usize = 2048 * KIB;
+/// The fewest operations that keeping a value must spare, to pay for its store and its load.
+pub const KEPT_OPERATIONS: usize = 8;
+/// A map becomes part of its reducer's step if later passes then repeat at most this many of its operations.
+pub const REPEATED_MAP_OPERATIONS: usize = 2;
+/// The most operands and uniforms that such a map may have. Each takes a pointer, and the registers hold few more.
+pub const DIRECT_SOURCES: usize = 8;
 /// An output that is transposed against its input is computed into a square of this side, and transposed from there.
 pub const TRANSPOSED_TILE: usize = 64;
 /// The shortest sides for which that is done, which is also the most elements in a vector that it transposes.

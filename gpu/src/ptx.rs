@@ -31,11 +31,17 @@ pub fn print(kernel: &Kernel, architecture: Architecture) -> String {
     let parameters =
         single.iter().enumerate().map(|(number, ty)| format!(".param .b{} parameter{number}", ty.bits())).chain(table);
     let (arguments, count) = (buffers.chain(parameters).collect::<Vec<_>>().join(", "), kernel.registers.len());
+    assert!(kernel.cluster == 0 || architecture >= Architecture::Sm90, "older GPUs have no clusters");
+    let version = if architecture >= Architecture::Sm90 { "8.0" } else { "7.8" };
+    let cluster = match kernel.cluster {
+        0 => String::new(),
+        size => format!(".explicitcluster\n.reqnctapercluster {size}, 1, 1\n"),
+    };
     let text = format!(
-        ".version 7.8\n.target sm_{}\n.address_size 64\n\n.visible .entry {ENTRY}({arguments})\n.maxntid {}, 1, 1\n{{\n",
+        ".version {version}\n.target sm_{}\n.address_size 64\n\n.visible .entry {ENTRY}({arguments})\n.maxntid {}, 1, 1\n{cluster}{{\n",
         architecture as u8, kernel.threads
     );
-    let mut printer = Printer { kernel, architecture, text, labels: 0 };
+    let mut printer = Printer { kernel, architecture, text, labels: 0, has_gathered: false };
     emit!(printer, ".reg .pred %p<{count}>, %nan; .reg .b16 %half; .reg .b32 %r<{count}>, %word");
     emit!(printer, ".reg .b64 %d<{count}>, %base<{}>, %address", kernel.buffers.len());
     if kernel.shared_words > 0 {
@@ -48,6 +54,7 @@ pub fn print(kernel: &Kernel, architecture: Architecture) -> String {
         emit!(printer, "griddepcontrol.launch_dependents; griddepcontrol.wait");
     }
     printer.block(&kernel.body);
+    printer.wait_for_gatherers();
     printer.text + "  ret;\n}\n"
 }
 
@@ -63,6 +70,8 @@ struct Printer<'a> {
     architecture: Architecture,
     text: String,
     labels: usize,
+    /// Whether the cluster's other workgroups may still be reading this one's memory.
+    has_gathered: bool,
 }
 
 /// The suffix of arithmetic on a type.
@@ -146,6 +155,7 @@ impl Printer<'_> {
                 emit!(self, "st.shared.b32 {address}, %r{word}");
             }
             Inst::Barrier => emit!(self, "bar.sync 0"),
+            Inst::ClusterGather { words, received } => self.gather_from_cluster(words, received),
             // To save registers, ptxas moves loads down to their uses, past barriers too, but not past a trap.
             Inst::Issue => {
                 // Each has a condition of its own, which no earlier one rules out.
@@ -170,6 +180,36 @@ impl Printer<'_> {
                 emit!(self, "bra {start}");
                 self.place(&end);
             }
+        }
+    }
+
+    fn gather_from_cluster(&mut self, words: &[Reg], received: &[Reg]) {
+        self.wait_for_gatherers();
+        let offered = format!("offered{}", self.label());
+        emit!(self, ".shared .align 4 .b32 {offered}[{}]", words.len());
+        emit!(self, "mov.u32 %word, %tid.x; setp.eq.u32 %nan, %word, 0");
+        for (number, word) in words.iter().enumerate() {
+            emit!(self, "@%nan st.shared.b32 [{offered}+{}], %r{word}", 4 * number);
+        }
+        emit!(self, "barrier.cluster.arrive.release; barrier.cluster.wait.acquire");
+        // The first word's register is free until it is loaded, which comes last.
+        let (address, size) = (received[0], self.kernel.cluster);
+        emit!(self, "setp.lt.u32 %nan, %word, {size}; mov.u32 %r{address}, {offered}");
+        emit!(self, "@%nan mapa.shared::cluster.u32 %r{address}, %r{address}, %word");
+        for (number, word) in received.iter().enumerate().rev() {
+            if number > 0 {
+                emit!(self, "mov.b32 %r{word}, 0");
+            }
+            emit!(self, "@%nan ld.shared::cluster.b32 %r{word}, [%r{address}+{}]", 4 * number);
+        }
+        emit!(self, "barrier.cluster.arrive.release");
+        self.has_gathered = true;
+    }
+
+    /// A workgroup must not end while another reads its memory, nor arrive at the cluster's barrier twice in a row.
+    fn wait_for_gatherers(&mut self) {
+        if std::mem::take(&mut self.has_gathered) {
+            emit!(self, "barrier.cluster.wait.acquire");
         }
     }
 
@@ -214,6 +254,16 @@ impl Printer<'_> {
             Op::FromHalf => emit!(self, "cvt.u16.u32 %half, {all}; cvt.f32.f16 {dst}, %half"),
             Op::ToHalf => emit!(self, "cvt.rn.f16.f32 %half, {all}; cvt.u32.u16 {dst}, %half"),
             Op::ConvertFloat8 { from, to } => self.convert_float8(from, to, &dst, args),
+            Op::ToBf16Pair if self.architecture >= Architecture::Sm90 => {
+                emit!(self, "cvt.rn.bf16x2.f32 {dst}, %r{}, %r{}", args[1], args[0]);
+                // That gives 0x7fff for any NaN. No number is above our own NaN, as a signed integer.
+                emit!(
+                    self,
+                    "mov.b32 %word, {:#x}; min.s16x2 {dst}, {dst}, %word",
+                    Type::BF16.canonical_nan() * 0x1_0001
+                );
+            }
+            Op::ToBf16Pair => emit!(self, "mov.b32 {dst}, %r{}", args[2]),
             Op::Shuffle => emit!(self, "shfl.sync.idx.b32 {dst}, {all}, 31, 0xffffffff"),
             Op::Ballot(0) => emit!(self, "vote.sync.ballot.b32 {dst}, {all}, 0xffffffff"),
             Op::Ballot(_) => emit!(self, "mov.u32 {dst}, 0"),

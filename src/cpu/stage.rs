@@ -1,13 +1,15 @@
 //! One stage of a program, with its plan and its kernels.
 
+use std::mem;
 use std::ops::Range;
 
 use foldsmith_balancer::tuning::{TRACKED_ROW, TRACKED_VECTORS};
 use foldsmith_balancer::{Form, Machine, Plan, Problem, Schedule, Walk, Work};
 use foldsmith_jit::loops::Stream;
-use foldsmith_jit::scalar::{Bound, Source};
+use foldsmith_jit::scalar::{Bound, Function, Source};
 
 use super::KernelList;
+use super::direct::{DirectStage, is_worth_inlining};
 use super::kernels::{self, Context, PhaseKernels};
 use super::walk::{PhaseRun, StageCall};
 use crate::error::Error;
@@ -27,25 +29,29 @@ pub(super) struct PlannedStage {
     work: Work,
 }
 
-/// Moves each map that reads only the leader into its reducer's step, unless a second pass would repeat much of its
-/// work.
-pub(super) fn inline_maps(program: &mut Program) {
-    for number in 0..program.stages.len() {
-        let leader = program.leader(&program.stages[number]);
-        let (operand, source) = (&program.operands[leader], Source::Operand(leader));
-        let StageKind::Reduce { map, reducer } = &mut program.stages[number].kind else { continue };
-        let repeats = reducer.passes.iter().filter(|pass| pass.is_full()).count() - 1;
-        if map.sources == [source] && operand.is_buffer() && repeats * map.function.cost() <= 2 {
-            *reducer = reducer.after_map(&map.function);
-            *map = Bound::new(|tracer| vec![tracer.get(source, operand.ty)]);
-        }
-    }
+/// Moves a map that reads only the leader into its reducer's step, unless a second pass would repeat much of its work.
+/// Returns the function that it has moved.
+pub(super) fn inline_map(program: &Program, stage: &mut Stage) -> Option<Function> {
+    let leader = program.leader(stage);
+    let (operand, source) = (&program.operands[leader], Source::Operand(leader));
+    let StageKind::Reduce { map, reducer } = &mut stage.kind else { return None };
+    (map.sources == [source] && operand.is_array() && is_worth_inlining(map, reducer)).then(|| {
+        *reducer = reducer.after_map(&map.function);
+        mem::replace(map, Bound::new(|tracer| vec![tracer.get(source, operand.ty)])).function
+    })
 }
 
 impl PlannedStage {
     pub fn new(context: Context, problem: Problem, threads: usize, list: &mut KernelList) -> Self {
         let Context { program, stage, capabilities, .. } = context;
-        let plan = Plan::new(&problem, Machine { threads, vector_bytes: capabilities.vector_bytes });
+        let machine = Machine { threads, vector_bytes: capabilities.vector_bytes };
+        if context.kept.is_none()
+            && let Some(DirectStage { stage, problem, plan, further }) =
+                DirectStage::new(program, stage, &problem, machine)
+        {
+            return Self::with_plan(Context { stage: &stage, further: &further, ..context }, &problem, plan, list);
+        }
+        let plan = Plan::new(&problem, machine);
         if let Some((map, reducer)) = stage.reduction()
             && prefers_one_pass(&plan, &problem, capabilities.vector_bytes)
             && let Some(reducer) = reducer.with_one_pass()
@@ -54,9 +60,14 @@ impl PlannedStage {
             let stage = &Stage { kind: StageKind::Reduce { map: map.clone(), reducer }, ..stage.clone() };
             return Self::new(Context { stage, ..context }, problem, threads, list);
         }
+        Self::with_plan(context, &problem, plan, list)
+    }
+
+    fn with_plan(context: Context, problem: &Problem, plan: Plan, list: &mut KernelList) -> Self {
+        let Context { program, stage, .. } = context;
         let at_bounds = || plan.phases.iter().map(|phase| phase.schedule(&problem.bounds)).collect();
         Self {
-            kernels: kernels::of_plan(context, &plan, &problem, list),
+            kernels: kernels::of_plan(context, &plan, problem, list),
             schedules: (!problem.is_dynamic).then(at_bounds),
             leader: program.leader(stage),
             output: stage.outputs.first().copied(),

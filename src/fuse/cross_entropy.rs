@@ -105,14 +105,14 @@ impl CrossEntropy {
     /// reduction over the logits.
     pub fn gradient(&self, upstream: impl Into<Expr>, statistics: [Expr; 2]) -> Expr {
         let [maximum, factor] = statistics;
-        let shifted = &self.logits - maximum;
-        let upstream = self.is_ignored.select(0.0, upstream).cast_like(&shifted);
+        let exponential = Expr::apply(Function::ExpBelow, [self.logits.clone(), maximum]);
+        let upstream = self.is_ignored.select(0.0, upstream).cast_like(&exponential);
         let at_target = self.times_target_share(upstream.clone());
         let mut wanted = Expr::index().equal(&self.target).select(at_target, 0.0);
         if let Some(smoothing) = &self.smoothing {
             wanted = wanted + times(&upstream * (smoothing / Expr::count()), &self.class_weights);
         }
-        Expr::apply(Function::ExpOfNegative, [shifted]).fma(upstream * factor, -wanted)
+        exponential.fma(upstream * factor, -wanted)
     }
 
     /// Each row's maximum, and its sum of the exponentials of the logits minus that.

@@ -55,6 +55,13 @@ pub(super) enum Kind {
     Reduction(Reduction),
     /// The result at this position of the node's operand, which is a `Reduction`.
     Word(usize),
+    /// Whether the first operand, which is the index in the row, is within a [window](super::window). The other
+    /// operands are the window's start, its length, or both.
+    InWindow {
+        has_start: bool,
+    },
+    /// True where a program skips the reductions' elements because they are outside its window.
+    IsSkipped,
     /// A mistake that was found while the expression was built. Lowering reports the message.
     Invalid(String),
     /// Replaces an expression that is nested more deeply than the limit. Only its depth is kept, for the error message.
@@ -72,6 +79,12 @@ pub(super) enum Reduction {
     },
     /// Two results: the maximum `m`, and the sum of `exp(x - m)`.
     MaxAndExponentials,
+    /// The maximum of the current element's block, as `MaxAndExponentials` of the same element finds it on its way.
+    /// Where a row has several runs, it is the maximum of the row.
+    BlockMax,
+    /// The second operand at the position that the third gives. That is the maximum of the first operand, unless it
+    /// can be [loaded directly](super::gather).
+    At,
     /// Three results: the sum of `(x * scale)^2`, the `scale` that was chosen to keep that sum in range, and `1 /
     /// scale`.
     ScaledSquares,
@@ -94,8 +107,8 @@ pub(super) enum Function {
     Fma,
     Sqrt,
     Exp,
-    /// A faster `Exp` that is only valid for arguments of at most 0, such as the shifted logits of a softmax.
-    ExpOfNegative,
+    /// `exp(x - maximum)`, for an `x` that is not above `maximum`. It is faster than `Exp`.
+    ExpBelow,
     Expm1,
     Log,
     Log1p,

@@ -12,10 +12,10 @@ mod call;
 mod cross_entropy;
 mod describe;
 mod expr;
+mod gather;
 mod infer;
 mod kernel;
 mod layer_gradients;
-mod layers;
 mod lower;
 mod norm;
 mod operators;
@@ -24,7 +24,9 @@ mod program;
 mod ragged;
 mod reducer;
 mod reduction_gradient;
+mod softmax;
 mod stages;
+mod window;
 
 pub use call::FusedCall;
 pub use cross_entropy::CrossEntropy;
@@ -32,12 +34,12 @@ pub use describe::Fuse;
 pub use expr::Expr;
 pub use kernel::FusedKernel;
 pub use layer_gradients::NormGradient;
-pub use layers::Softmax;
 pub(crate) use lower::{Interval, OverflowChecks};
 pub use norm::Norm;
 pub(crate) use ragged::ragged;
 pub use reducer::Reducer;
 pub use reduction_gradient::ReductionGradient;
+pub use softmax::Softmax;
 
 /// The limits on expressions, in addition to those on any program. `docs/fusion.md` lists them.
 mod limits {

@@ -3,13 +3,13 @@
 use foldsmith_jit::scalar::Scalar;
 use smallvec::{SmallVec, smallvec};
 
-use super::expr::Kind;
+use super::expr::{Kind, Reduction};
 use super::lower::distinct;
 use super::{Expr, Fuse, FusedKernel};
 use crate::buffer::Buffer;
 use crate::error::error;
 use crate::executable::CallOptions;
-use crate::{DType, Error, Op, Output, Target};
+use crate::{DType, Error, Output, Target};
 
 impl Expr {
     /// This expression's value at one position of each row. `position` is an integer for each row, and counts as
@@ -28,7 +28,8 @@ impl Expr {
         // which gives the least value of every type but bool.
         let zero = Self::from(0).cast_like(&self.min(self));
         let least = Self::from(f64::NEG_INFINITY).cast_like(&zero).min(zero);
-        Self::index().equal(position).select(self, least).reduce(Op::Max)
+        let selected = Self::index().equal(position).select(self, least);
+        Self::words(Reduction::At, vec![selected, self.clone(), position.clone()], 1).remove(0)
     }
 
     /// Whether this integer is the index of one of a row's elements.

@@ -1,21 +1,26 @@
 //! Validates a [`Fuse`], and lowers it to a program and its signature.
 
-use foldsmith_balancer::MAX_RANK;
+use foldsmith_balancer::{BLOCK, MAX_RANK};
 use rustc_hash::FxHashMap;
 
 use super::describe::OutputKind;
-use super::lower::{Description, Interval, LoweredFunctions, lower};
+use super::gather::direct_loads;
+use super::lower::{Description, Interval, LoweredFunctions, SharedWindow, lower};
 use super::stages::{Staged, cut_into_stages};
+use super::window::shared_window;
 use super::{Fuse, infer};
 use crate::error::{ensure, error};
 use crate::executable::Lowered;
 use crate::pool::checked_threads;
-use crate::program::{Array, Extent, Operand, Program, ScalarCheck, Signature, Space, Uniforms, axis_set, limits};
+use crate::program::{
+    Array, Extent, Operand, Program, ScalarCheck, Signature, Space, Stage, StageKind, Storage, Uniforms, Window,
+    axis_set, limits,
+};
 use crate::{DType, Error, Order};
 
 impl Fuse {
-    /// The operands are numbered in this order: the inputs, the indices that the expressions use, the outputs, and the
-    /// row values that pass between stages.
+    /// The operands are numbered in this order: the inputs, the ends of a window, the gathers, the indices that the expressions use,
+    /// the outputs, and the values that pass between stages.
     pub(crate) fn lower(&self) -> Result<Lowered, Error> {
         let space = self.space()?;
         let inputs = self.inputs.iter().enumerate().map(|(number, input)| {
@@ -31,7 +36,22 @@ impl Fuse {
             (arrays.iter().map(|array| array.dtype).collect(), FxHashMap::default());
         let outputs = infer::with_inferred_kinds(&self.outputs, |input| !varying.contains(&input));
         let row_len = space.row_len(&space.bounds);
-        let description = Description { inputs: &dtypes, scalars: &self.scalars, outputs: &outputs, row_len };
+        let window = shared_window(&outputs, &space, |input| !varying.contains(&input)).map(|expr| {
+            let end = Operand::new(Storage::RowValue, space.coordinate(None).ty, operands[0].strides.clone());
+            operands.extend([end.clone(), end]);
+            SharedWindow { expr, operands: [inputs, inputs + 1] }
+        });
+        let direct_loads = &direct_loads(&outputs, &space, (&mut operands, inputs), |input| !varying.contains(&input));
+        let has_blocks = row_len > BLOCK && space.has_one_run();
+        let description = Description {
+            inputs: &dtypes,
+            scalars: &self.scalars,
+            outputs: &outputs,
+            row_len,
+            has_blocks,
+            window,
+            direct_loads,
+        };
         let functions = lower(description, |axis| {
             let along = axis.map(|axis| axis_set(&[axis], space.bounds.len(), "the index's axis")).transpose()?;
             let along = along.map(|set| set.trailing_zeros() as usize);
@@ -43,7 +63,16 @@ impl Fuse {
             Ok((operand, operands[operand].ty))
         })?;
         functions.check_results_use_none_of(&varying, inputs)?;
-        let LoweredFunctions { reductions, results, writes, dtypes, needs_elements, overflow_checks } = functions;
+        let LoweredFunctions {
+            reductions,
+            results,
+            writes,
+            window: window_functions,
+            gathers,
+            dtypes,
+            needs_elements,
+            overflow_checks,
+        } = functions;
 
         let (mut result_operands, mut write_operands, mut in_place) = (Vec::new(), Vec::new(), Vec::new());
         for (output, dtype) in outputs.iter().zip(dtypes) {
@@ -63,12 +92,20 @@ impl Fuse {
             operands.push(operand);
         }
 
-        // Dependent reductions must all take a row's elements in the same order, which only the logical order
-        // guarantees.
-        let order = if reductions.len() > 1 { Order::Logical } else { self.order };
-        let Staged { stages, finish_parameters, derived } = cut_into_stages(
+        // Stages must agree on the order of a row's elements and on its blocks, which only the logical order guarantees.
+        let has_starts = window.is_some_and(|window| window.has_start());
+        let needs_order =
+            reductions.len() > 1 || reductions.iter().any(|stage| stage.of_blocks.is_some()) || has_starts;
+        let order = if needs_order { Order::Logical } else { self.order };
+        let window = window.zip(window_functions).map(|(window, [ends, outside])| Window {
+            ends: Stage { kind: StageKind::PerRow, function: ends, outputs: window.operands.into() },
+            outside: Stage { kind: StageKind::PerPoint, function: outside, outputs: write_operands.clone() },
+            moves_blocks: has_starts && row_len > BLOCK,
+        });
+        let Staged { stages, window, gathers, finish_parameters, derived } = cut_into_stages(
             reductions,
             [(results, result_operands), (writes, write_operands)],
+            (window, gathers),
             &mut operands,
             &varying,
         )?;
@@ -77,7 +114,15 @@ impl Fuse {
         });
         let uniforms = Uniforms { scalars: self.scalars.to_vec(), finish_parameters, derived, check };
         Ok(Lowered {
-            program: Program { space: space.clone(), operands, stages, uniforms: uniforms.types(), order },
+            program: Program {
+                space: space.clone(),
+                operands,
+                stages,
+                window,
+                gathers,
+                uniforms: uniforms.types(),
+                order,
+            },
             signature: Signature { space, arrays, inputs, uniforms, in_place, needs_elements, plain: None },
             threads: checked_threads(self.threads)?,
             target: self.target,

@@ -20,8 +20,16 @@ pub(crate) fn ragged(dtype: DType, results: &[Expr]) -> Result<(Ragged, Vec<DTyp
     let misuse = || error!(Argument, "what is reduced in segments must depend on input 0, and on no index or count");
     // `row_len` is 0 because only a call knows the rows' lengths. The call checks that their indices fit the result
     // type.
-    let functions =
-        lower(Description { inputs: &[dtype], scalars: &[], outputs: &outputs, row_len: 0 }, |_| Err(misuse()))?;
+    let description = Description {
+        inputs: &[dtype],
+        scalars: &[],
+        outputs: &outputs,
+        row_len: 0,
+        has_blocks: false,
+        window: None,
+        direct_loads: &[],
+    };
+    let functions = lower(description, |_| Err(misuse()))?;
     functions.check_results_use_none_of(&[0], 1)?;
     let LoweredFunctions { reductions, results: after, dtypes, overflow_checks, .. } = functions;
     ensure!(reductions.len() <= 1, Argument, "in segments, a reduction cannot be used within another");

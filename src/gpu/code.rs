@@ -1,25 +1,22 @@
 //! Plans and compiles a program as a list of GPU launches.
-//!
-//! If a workgroup can hold whole rows, all stages run in one launch. Otherwise each stage has launches of its own, and
-//! leaves its row values in scratch.
 
 use std::borrow::Cow;
-use std::slice;
 
+use foldsmith_balancer::Form;
 use foldsmith_balancer::grid::tuning::VECTOR_BYTES;
-use foldsmith_balancer::grid::{Device, Grid, SCRATCH_ALIGNMENT};
-use foldsmith_balancer::{Form, SymbolicSize, Tuple, Work};
+use foldsmith_balancer::grid::{Device, SCRATCH_ALIGNMENT};
 use foldsmith_gpu::{Launch, Staged};
 use foldsmith_targets::DefaultFloatMode;
 use once_cell::race::OnceBox;
 
 use super::backend::Capabilities;
 use super::launch::{PlannedLaunch, Resources};
+use super::parts::{Part, plan_parts};
 use super::{backend, index_type, listing_of, unaligned_scratch_bytes};
 use crate::buffer::Buffer;
 use crate::error::Error;
 use crate::explanation::Listing;
-use crate::program::{Array, Program, Signature, Stage, StageKind};
+use crate::program::{Array, Program, Signature, StageKind, Storage};
 use crate::target::Target;
 
 /// The number of alignments that kernels are specialised on: the powers of two from one byte to a vector.
@@ -34,6 +31,7 @@ pub(crate) struct GpuCode {
     program: Program,
     arrays: Vec<Array>,
     target: Target,
+    most_in_cluster: usize,
     /// The scratch that any variant needs, if it starts at an aligned address.
     pub aligned_scratch_bytes: usize,
     /// For each alignment of the inputs, and of the outputs.
@@ -46,26 +44,18 @@ struct Variant {
     usual: OnceBox<(Vec<u64>, Vec<Launch>)>,
 }
 
-/// Stages that share their launches.
-struct Part<'a> {
-    stages: &'a [Stage],
-    grid: Grid,
-    /// The scratch that comes before the part's stored states.
-    row_value_bytes: usize,
-}
-
 impl GpuCode {
     pub const ALIGNED: Alignment = [VECTOR_BYTES; 2];
 
     /// Compiles the kernels for aligned buffers. Others are compiled when they are first met.
     pub fn compile(program: &Program, signature: &Signature, target: Target) -> Result<Self, Error> {
         backend(target).check()?;
-        let code = Self::plan(program, signature, target);
+        let code = Self::plan(program, signature, target).with_clusters();
         let shaders: Vec<_> = code.variant(Self::ALIGNED)?.planned.iter().map(|launch| launch.shader.clone()).collect();
         backend(target).prepare(&shaders).map(|()| code)
     }
 
-    /// The same without a device, and without compiling.
+    /// The same for any device of the target, and without compiling.
     pub fn plan(program: &Program, signature: &Signature, target: Target) -> Self {
         let mut program = program.clone();
         program.lay_out_row_values(&program.space.dense_strides(|axis| !program.space.is_reduced(axis)));
@@ -81,23 +71,33 @@ impl GpuCode {
             program,
             arrays: signature.arrays.clone(),
             target,
+            most_in_cluster: 1,
             aligned_scratch_bytes: 0,
             variants: Default::default(),
         };
-        let parts = (0..ALIGNMENTS).flat_map(|power| code.parts([1 << power, 1]));
+        let bytes = |parts: Vec<Part>| {
+            code.row_value_bytes(&parts) + parts.iter().map(|part| part.grid.scratch_bytes).fold(0, usize::max)
+        };
         code.aligned_scratch_bytes =
-            parts.map(|part| part.row_value_bytes + part.grid.scratch_bytes).fold(0, usize::max);
+            (0..ALIGNMENTS).map(|power| bytes(code.parts([1 << power, 1]))).fold(0, usize::max);
         code
     }
 
+    /// Lets the plans use this machine's clusters. The scratch stays what any other machine needs.
+    fn with_clusters(self) -> Self {
+        let has_use = self.program.stages.len() > 1 && self.aligned_scratch_bytes > 0;
+        Self { most_in_cluster: if has_use { backend(self.target).most_in_cluster() } else { 1 }, ..self }
+    }
+
     pub fn explain(program: &Program, signature: &Signature, target: Target) -> Result<Listing, Error> {
-        let (code, shape) = (Self::plan(program, signature, target), &program.space.bounds);
+        let (code, shape) = (Self::plan(program, signature, target).with_clusters(), &program.space.bounds);
         let parts = code.parts(Self::ALIGNED);
         let listing = |Part { stages, grid, .. }: &Part| {
             // Forms tell which reducing loops have run.
-            let forms = if stages[0].reduction().is_some() { grid.forms() } else { Vec::new() };
+            let main = &stages[if parts.len() == 1 { 0 } else { stages.len() - 1 }];
+            let forms = if main.reduction().is_some() { grid.forms() } else { Vec::new() };
             (
-                stages[0].kind.name(),
+                main.kind.name(),
                 Listing { plan: grid.describe(shape), reasons: grid.reasons(), forms, ..Listing::default() },
             )
         };
@@ -105,7 +105,9 @@ impl GpuCode {
         if program.stages.len() > 1 {
             let stages = crate::inspect::joined(program.stages.iter().map(|stage| stage.kind.name()), ", ");
             let (reason, form) = match parts.len() {
-                1 => ("A workgroup holds whole rows, so one launch runs every stage", Form::WriteInSamePass),
+                1 => {
+                    ("A workgroup or a cluster holds whole rows, so one launch runs every stage", Form::WriteInSamePass)
+                }
                 _ => ("No workgroup holds a whole row, so each stage has launches of its own", Form::WriteInSecondPass),
             };
             listing.plan = format!("stages: {stages}\n{}", listing.plan);
@@ -180,54 +182,21 @@ impl GpuCode {
         Ok(())
     }
 
-    fn parts(&self, alignment: Alignment) -> Vec<Part<'_>> {
-        let program = &self.program;
-        let part = |stages, row_value_bytes| Part { stages, grid: self.grid(stages, alignment), row_value_bytes };
-        let whole = part(&program.stages[..], 0);
-        let is_per_row = |stage: &Stage| matches!(stage.kind, StageKind::PerRow);
-        if program.stages.len() == 1 || (whole.grid.launches.len() == 1 && !program.stages.iter().any(is_per_row)) {
-            return vec![whole];
-        }
-        let row_value_bytes = self.row_value_offsets()[program.operands.len()];
-        program.stages.iter().map(|stage| part(slice::from_ref(stage), row_value_bytes)).collect()
+    fn parts(&self, [alignment, _]: Alignment) -> Vec<Part> {
+        let Capabilities { most_threads, processors, .. } = backend(self.target).capabilities();
+        let device =
+            Device { most_threads, processors, alignment, most_in_cluster: self.most_in_cluster, rows_lie_alike: true };
+        plan_parts(&self.program, device)
     }
 
     fn row_value_offsets(&self) -> Vec<usize> {
-        self.program.row_value_offsets(self.program.space.rows(&self.program.space.bounds), SCRATCH_ALIGNMENT)
+        let rows = self.program.space.rows(&self.program.space.bounds);
+        self.program.scratch_offsets(|storage| if storage == Storage::RowValue { rows } else { 0 }, SCRATCH_ALIGNMENT)
     }
 
-    fn grid(&self, stages: &[Stage], alignment: Alignment) -> Grid {
-        let (program, (axes, bounds)) = (&self.program, self.program.space.for_planning());
-        let mut problem = program.problem(stages, &axes, &bounds, program.space.has_dynamic_axes());
-        let (first, leader) = (&stages[0], &program.operands[program.leader(&stages[0])]);
-
-        // The planner sizes a thread's work by the bytes of an element. So count, as one element, the values of all
-        // arrays that are not broadcast against the leader: each of them takes registers.
-        let is_streamed = |strides: &[SymbolicSize]| {
-            strides
-                .iter()
-                .zip(&leader.strides)
-                .all(|(&own, &led)| own != SymbolicSize::ZERO || led == SymbolicSize::ZERO)
-        };
-        let touched =
-            if first.reduction().is_some() { first.touched_at_each_point() } else { first.touched().collect() };
-        let streamed = touched.into_iter().map(|number| &program.operands[number]);
-        let bytes: usize = streamed
-            .filter(|operand| operand.is_buffer() && is_streamed(&operand.strides))
-            .map(|operand| operand.ty.size())
-            .sum();
-        // Two passes hold the elements and what is made of them, and a write needs room besides.
-        let crowding = if problem.work == Work::ReduceAndRevisit && problem.traits.passes > 1 { 2 } else { 1 };
-        problem.traits.element =
-            Tuple { words: crowding * (bytes / leader.ty.size()).max(1), word_bytes: leader.ty.size() };
-        let functions = stages.iter().filter_map(Stage::reduction).map(|(map, _)| map);
-        problem.traits.element_cost += functions
-            .chain(first.reduction().is_none().then_some(&first.function))
-            .map(|own| own.function.cost())
-            .sum::<usize>();
-
-        let Capabilities { most_threads, processors, .. } = backend(self.target).capabilities();
-        Grid::new(&problem, Device { most_threads, processors, alignment: (alignment[0] / leader.ty.size()).max(1) })
+    /// The scratch that comes before the parts' stored states.
+    fn row_value_bytes(&self, parts: &[Part]) -> usize {
+        if parts.len() > 1 { self.row_value_offsets()[self.program.operands.len()] } else { 0 }
     }
 
     fn variant(&self, alignment: Alignment) -> Result<&Variant, Error> {
@@ -237,15 +206,18 @@ impl GpuCode {
             let (program, row_value_offsets) = (&self.program, self.row_value_offsets());
             let (spans, points) = (self.arrays.iter().map(|array| array.span), program.space.bounds.iter().product());
             let mut planned = Vec::new();
-            for Part { stages, grid, row_value_bytes } in self.parts(alignment) {
+            let parts = self.parts(alignment);
+            let (row_value_bytes, has_several) = (self.row_value_bytes(&parts), parts.len() > 1);
+            for Part { stages, leader, grid } in parts {
                 let largest = spans.clone().chain([points, row_value_bytes + grid.scratch_bytes]).fold(0, usize::max);
                 let resources = Resources {
                     program,
-                    stages,
+                    stages: &stages,
+                    leader,
                     alignment,
                     index: index_type(largest),
                     scratch_memory: self.arrays.len(),
-                    row_value_offsets: (stages.len() == 1).then_some(&row_value_offsets),
+                    row_value_offsets: has_several.then_some(&row_value_offsets),
                     states_offset: row_value_bytes,
                 };
                 planned.extend(

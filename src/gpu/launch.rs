@@ -5,18 +5,20 @@ use std::sync::Arc;
 use foldsmith_balancer::grid::tuning::{KNOWN_STEP, VECTOR_BYTES};
 use foldsmith_balancer::grid::{LaunchPlan, Leaf, Track};
 use foldsmith_balancer::{Columns, SymbolicSize};
-use foldsmith_gpu::kernels::{self, Fold, FoldStage, KernelSpec, Role, Store, bind_columns};
+use foldsmith_gpu::kernels::{self, Fold, FoldStage, KernelSpec, Role, Store, Window, bind_columns};
 use foldsmith_gpu::{Binding, Launch, Shader};
 use foldsmith_jit::scalar::Type;
 
 use super::{Alignment, check_workgroups, shader};
 use crate::error::Error;
-use crate::program::{Array, Program, Stage, Storage};
+use crate::program::{Array, Program, Stage, StageKind, Storage};
 
 /// What the launches of some stages have to work with.
 pub(super) struct Resources<'a> {
     pub program: &'a Program,
     pub stages: &'a [Stage],
+    /// The operand whose strides decided the plan.
+    pub leader: usize,
     pub alignment: Alignment,
     pub index: Type,
     /// The number of the scratch among a call's memories.
@@ -53,7 +55,14 @@ impl PlannedLaunch {
         let (reads_points, finishes) = (plan.layout.leaf == Leaf::Elements, plan.sink.is_none());
         let store = |stage: &Stage| Store { function: stage.function.clone(), outputs: stage.outputs.clone() };
         let (mut folds, mut write, mut touched) = (Vec::new(), None, Vec::new());
-        for stage in stages {
+        let window = program
+            .window
+            .as_ref()
+            .filter(|_| reads_points && stages.iter().any(|stage| !matches!(stage.kind, StageKind::PerRow)));
+        touched.extend(window.iter().flat_map(|window| window.ends.touched()));
+        for stage in stages.iter().filter(|stage| reads_points || !program.is_per_block(stage)) {
+            let is_per_block = program.is_per_block(stage);
+            let finishes = finishes || is_per_block;
             touched.extend(stage.touched().filter(|_| finishes));
             let Some((map, reducer)) = stage.reduction() else {
                 write = Some(store(stage));
@@ -61,17 +70,17 @@ impl PlannedLaunch {
             };
             touched.extend(map.operands().filter(|_| reads_points));
             let reducer = if reads_points { reducer.clone() } else { reducer.over_states() };
-            folds.push(FoldStage {
-                map: reads_points.then(|| map.clone()),
-                reducer,
-                finish: finishes.then(|| store(stage)),
-            });
+            let (map, finish) = (reads_points.then(|| map.clone()), finishes.then(|| store(stage)));
+            folds.push(FoldStage { map, reducer, finish, is_per_block });
         }
+
+        let gathers = program.gathers.iter().filter(|gather| touched.contains(&gather.operand));
+        touched.extend(gathers.flat_map(|gather| gather.distance.operands()).collect::<Vec<_>>());
 
         let (mut buffers, mut parameters) = (Vec::new(), Vec::new());
         for Columns { offset, pitch } in [plan.source, plan.sink].into_iter().flatten() {
             let first = Binding { memory: scratch_memory, offset: resources.states_offset + offset, bytes: pitch };
-            let (columns, pitch) = bind_columns(&folds[0].reducer.state_types(), first);
+            let (columns, pitch) = bind_columns(&folds[folds.len() - 1].reducer.state_types(), first);
             buffers.extend(columns);
             parameters.extend(pitch);
         }
@@ -79,7 +88,7 @@ impl PlannedLaunch {
             .map(|number| touched.contains(&number).then(|| resources.describe(number, &plan)))
             .collect();
         let passed = |(number, operand): (usize, &Option<kernels::Operand>)| {
-            let offsets = resources.row_value_offsets.filter(|_| program.operands[number].storage == Storage::RowValue);
+            let offsets = resources.row_value_offsets.filter(|_| resources.is_in_scratch(number));
             let in_scratch = offsets.map(|offsets| Binding {
                 memory: scratch_memory,
                 offset: offsets[number],
@@ -95,6 +104,7 @@ impl PlannedLaunch {
             index,
             operands: described,
             uniforms: program.uniforms.clone(),
+            window: window.map(|window| Window { ends: store(&window.ends), rotates: window.moves_blocks }),
             stages: folds,
             write,
         };
@@ -126,14 +136,28 @@ impl PlannedLaunch {
 }
 
 impl Resources<'_> {
-    /// What the kernel of `launch` is specialised on of an operand.
+    /// Whether an operand is a row value that passes from launch to launch.
+    fn is_in_scratch(&self, number: usize) -> bool {
+        let is_window_end = self.program.window.iter().any(|window| window.ends.outputs.contains(&number));
+        self.program.operands[number].storage == Storage::RowValue && self.row_value_offsets.is_some() && !is_window_end
+    }
+
+    /// An operand as the kernel of `plan` sees it.
     fn describe(&self, number: usize, plan: &LaunchPlan) -> kernels::Operand {
         let (program, layout, operand) = (self.program, &plan.layout, &self.program.operands[number]);
         let (ty, steps) = (operand.ty, plan.steps_through(&operand.strides));
-        if operand.storage == Storage::RowValue && self.row_value_offsets.is_none() {
-            return kernels::Operand { ty, role: Role::RowValue, width: 1, known: steps.map(|_| Some(0)) };
+        if matches!(operand.storage, Storage::RowValue | Storage::BlockValue) && !self.is_in_scratch(number) {
+            return kernels::Operand {
+                ty,
+                role: Role::RowValue,
+                width: 1,
+                known: steps.map(|_| Some(0)),
+                distance: None,
+            };
         }
-        let leader = &program.operands[program.leader(&self.stages[0])];
+        let distance =
+            program.gathers.iter().find(|gather| gather.operand == number).map(|gather| gather.distance.clone());
+        let leader = &program.operands[self.leader];
         let is_like_leader = layout.leaf == Leaf::Elements && steps == plan.steps_through(&leader.strides);
         let is_written = self.stages.iter().any(|stage| stage.outputs.contains(&number));
 
@@ -145,7 +169,7 @@ impl Resources<'_> {
         };
         let widest = match operand.storage {
             Storage::Coordinate => 1,
-            _ if operand.words > 1 => 1,
+            _ if operand.words > 1 || distance.is_some() => 1,
             _ if is_like_leader && !(is_written && layout.nested.is_some()) => layout.load,
             _ => widest_along(&steps.run, &steps.kept, layout.vector).max(widest_along(
                 &steps.kept,
@@ -158,10 +182,16 @@ impl Resources<'_> {
         let role = match operand.storage {
             Storage::Coordinate => Role::Coordinate,
             _ if is_written => Role::Output { words: operand.words, word_step: operand.word_stride },
-            _ => Role::Input { is_streamed: is_like_leader && layout.reads_once && width == layout.load },
+            _ => Role::Input {
+                is_streamed: is_like_leader && layout.reads_once && width == layout.load,
+                stops_at_window: program.window.as_ref().is_some_and(|window| {
+                    steps.run != [SymbolicSize::ZERO] && window.outside.function.operands().all(|read| read != number)
+                }),
+            },
         };
-        let mut known = steps.map(|step| step.known().filter(|step| step.unsigned_abs() <= KNOWN_STEP));
+        let largest_known = if plan.serves_many_lengths { 1 } else { KNOWN_STEP };
+        let mut known = steps.map(|step| step.known().filter(|step| step.unsigned_abs() <= largest_known));
         known.origin = (!steps.iter().any(SymbolicSize::is_negative)).then_some(0);
-        kernels::Operand { ty, role, width, known }
+        kernels::Operand { ty, role, width, known, distance }
     }
 }

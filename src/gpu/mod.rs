@@ -4,6 +4,7 @@ mod backend;
 mod code;
 mod launch;
 mod listing;
+mod parts;
 mod scatter;
 
 use std::sync::Arc;

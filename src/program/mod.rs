@@ -7,6 +7,7 @@ mod signature;
 mod space;
 mod uniforms;
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use foldsmith_balancer::{Axis, MAX_RANK, Operands, Problem, Strides, SymbolicSize, Traits, Work};
@@ -37,8 +38,9 @@ pub(crate) mod limits {
     pub const HANDED_ON: usize = 64;
     /// The reducers' finish parameters, and the values that are computed from scalars alone.
     pub const UNIFORMS: usize = WORDS + HANDED_ON;
-    /// Inputs, outputs, coordinates along each axis and among the reduced ones, and row values.
-    pub const OPERANDS: usize = BUFFERS + super::MAX_RANK + 1 + HANDED_ON;
+    /// Inputs, outputs, coordinates along each axis and among the reduced ones, the ends of a window, gathers, and what stages
+    /// hand on. A CPU may add two to each gather and block value, and one to each stage.
+    pub const OPERANDS: usize = BUFFERS + super::MAX_RANK + 1 + 2 + 3 * INPUTS + STAGES + 3 * HANDED_ON;
 
     pub fn check_count(what: &str, count: usize, allowed: RangeInclusive<usize>) -> Result<(), Error> {
         let (least, most) = (allowed.start(), allowed.end());
@@ -77,6 +79,10 @@ pub(crate) enum Storage {
     Coordinate,
     /// One value for each row, which a stage leaves for later stages. A target decides where, and sets the strides.
     RowValue,
+    /// Likewise, one value for each block of each row. A stage with such outputs takes each block as if it were a row.
+    BlockValue,
+    /// Likewise, one value for each point. Only a CPU adds these to a program.
+    PointValue,
 }
 
 /// One step of a program. It sees the row values of all stages before it.
@@ -96,8 +102,29 @@ pub(crate) enum StageKind {
     Reduce { map: Bound, reducer: Reducer },
     /// Has outputs for each row, with no reduction.
     PerRow,
-    /// Has outputs for each point. Only the last stage may be of this kind.
+    /// Has outputs for each point. Only the last stage may write the call's buffers so.
     PerPoint,
+}
+
+/// The part of each row outside which no element changes a reduction, so that a target need not read those.
+#[derive(Clone)]
+pub(crate) struct Window {
+    /// Runs before all other stages, and leaves each row's start and end as row values.
+    pub ends: Stage,
+    /// What the write comes to outside the window. It has no outputs if the program writes nothing.
+    pub outside: Stage,
+    /// Whether the blocks of a row must be counted from its window's start. Within one block the start changes no bit:
+    /// it only rotates the lanes, and folding by halves pairs the same lanes after any rotation.
+    pub moves_blocks: bool,
+}
+
+/// An operand that is one element of each row of an input. Only the stage that comes first reads it, once for each row.
+#[derive(Clone)]
+pub(crate) struct Gather {
+    /// It has the input's storage, and the strides of the rows' lowest addresses.
+    pub operand: usize,
+    /// Yields how many elements further the value lies, as an `I64`.
+    pub distance: Bound,
 }
 
 #[derive(Clone)]
@@ -105,6 +132,8 @@ pub(crate) struct Program {
     pub space: Space,
     pub operands: Vec<Operand>,
     pub stages: Vec<Stage>,
+    pub window: Option<Window>,
+    pub gathers: Vec<Gather>,
     /// The types of the values that are the same for a whole call.
     pub uniforms: Vec<Type>,
     pub order: Order,
@@ -117,6 +146,11 @@ impl Operand {
 
     pub fn is_buffer(&self) -> bool {
         matches!(self.storage, Storage::Buffer(_))
+    }
+
+    /// Whether the values are in memory, and can differ from point to point.
+    pub fn is_array(&self) -> bool {
+        matches!(self.storage, Storage::Buffer(_) | Storage::PointValue)
     }
 }
 
@@ -189,35 +223,39 @@ impl Program {
         row_values.for_each(|operand| operand.strides.clone_from(strides));
     }
 
-    /// The offset of each operand in a scratch area that holds the row values of `rows` rows, and then the area's size.
-    /// Other operands take no room.
-    pub fn row_value_offsets(&self, rows: usize, alignment: usize) -> Vec<usize> {
-        let bytes = |operand: &Operand| if operand.storage == Storage::RowValue { rows * operand.ty.size() } else { 0 };
+    /// The offset of each operand in a scratch area, and then the area's size. `count` gives the number of values that
+    /// the area has for an operand of each storage.
+    pub fn scratch_offsets(&self, count: impl Fn(Storage) -> usize, alignment: usize) -> Vec<usize> {
         let ends = self.operands.iter().scan(0, |end, operand| {
-            *end += bytes(operand).next_multiple_of(alignment);
+            *end += (count(operand.storage) * operand.ty.size()).next_multiple_of(alignment);
             Some(*end)
         });
         [0].into_iter().chain(ends).collect()
     }
 
-    /// The operands that any reduction's map reads.
-    fn mapped(&self) -> impl Iterator<Item = usize> {
-        self.stages.iter().filter_map(Stage::reduction).flat_map(|(map, _)| map.operands())
+    /// Whether `stage` takes each block as if it were a row.
+    pub fn is_per_block(&self, stage: &Stage) -> bool {
+        stage.outputs.iter().any(|&output| self.operands[output].storage == Storage::BlockValue)
+    }
+
+    /// The block values that `stage` reads at each point.
+    pub fn block_values_of(&self, stage: &Stage) -> Vec<usize> {
+        let mut touched = stage.touched_at_each_point();
+        touched.retain(|&number| self.operands[number].storage == Storage::BlockValue);
+        touched
     }
 
     /// The *leader* of `stage`: the operand whose strides decide its loops, which is usually the largest buffer that it
-    /// reads. All reducing stages have the same leader, so that they agree on the order of memory.
+    /// reads.
     pub fn leader(&self, stage: &Stage) -> usize {
         let size = |&number: &usize| {
             let Operand { ty, strides, .. } = &self.operands[number];
             let moving = self.space.bounds.iter().zip(strides).filter(|&(_, &stride)| stride != SymbolicSize::ZERO);
             (moving.map(|(&len, _)| len).product::<usize>(), ty.size())
         };
-        let read: Vec<usize> = match stage.kind {
-            StageKind::Reduce { .. } => self.mapped().collect(),
-            _ => stage.function.operands().collect(),
-        };
-        let largest = read.into_iter().filter(|&number| self.operands[number].is_buffer()).rev().max_by_key(size);
+        let read = stage.reduction().map_or(&stage.function, |(map, _)| map).operands();
+        let largest =
+            read.filter(|&number| self.operands[number].is_array()).min_by_key(|number| Reverse(size(number)));
         // An input that is broadcast says little about the loops of a stage that only writes.
         match largest {
             _ if stage.reduction().is_some() => largest.unwrap_or(0),
@@ -262,8 +300,8 @@ impl Program {
                 *axis = Axis { len: if is_visited { axis.len } else { SymbolicSize::ONE }, reduced: false };
             }
         } else {
-            operands.mapped = self.mapped().map(strides).collect();
-            operations += if work == Work::Reduce { 0 } else { self.mapped().count() };
+            operands.mapped = reductions().flat_map(|(map, _)| map.operands()).map(strides).collect();
+            operations += if work == Work::Reduce { 0 } else { operands.mapped.len() };
         }
         let elementwise = || Traits::elementwise(self.operands[leader].ty.size(), first.function.function.widest());
         Problem {
@@ -291,7 +329,8 @@ impl Program {
         let mut outputs = Vec::new();
         let function = Bound::new(|tracer| {
             let (mut row_values, mut results) = (FxHashMap::default(), Vec::new());
-            for stage in self.stages.iter().filter(|stage| !matches!(stage.kind, StageKind::PerPoint)) {
+            let is_per_row = |stage: &&Stage| !matches!(stage.kind, StageKind::PerPoint) && !self.is_per_block(stage);
+            for stage in self.stages.iter().filter(is_per_row) {
                 let known = |source| match (source, stage.reduction()) {
                     (Source::StateWord(word), Some((_, reducer))) => {
                         Some(tracer.graph.constant(reducer.identity[word]))

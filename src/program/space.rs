@@ -67,6 +67,11 @@ impl Space {
         self.reduced >> axis & 1 == 1
     }
 
+    /// Whether the reduced axes are neighbours.
+    pub fn has_one_run(&self) -> bool {
+        (self.reduced + (self.reduced & self.reduced.wrapping_neg())) & self.reduced == 0
+    }
+
     pub fn has_dynamic_axes(&self) -> bool {
         self.dynamic != 0
     }

@@ -57,6 +57,8 @@ impl CheckedReduce {
         };
         let (operands, inputs): (Vec<Operand>, _) = (typed.enumerate().map(operand).collect(), read.len());
         Program {
+            window: None,
+            gathers: Vec::new(),
             space: self.space.clone(),
             uniforms: reducer.finish.parameters()[reducer.identity.len()..].to_vec(),
             stages: vec![Stage::plain(reducer, 0..inputs, inputs..operands.len())],

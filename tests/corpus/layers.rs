@@ -11,10 +11,10 @@ use crate::support::reference::{Problem, Real, layers, row_major};
 use crate::support::settings::with_context;
 
 const SOFTMAX_RECORDS: &[(DType, u64)] = &[
-    (F32, 0xe8eb_76f8_a33a_6299),
-    (F64, 0xc35e_4e60_719d_3b8d),
-    (F16, 0x89c6_4245_d98c_e8e4),
-    (BF16, 0x246c_f163_5534_836a),
+    (F32, 0xabb5_f07b_6bbf_f7e1),
+    (F64, 0xc75e_9202_64f7_b4d1),
+    (F16, 0xc38d_d9b8_f97c_05e0),
+    (BF16, 0xca75_a462_a047_4cc6),
 ];
 const RMS_NORM_RECORDS: &[(DType, u64)] = &[
     (F32, 0x68b5_f9bb_adc1_4130),
@@ -121,6 +121,7 @@ fn softmax<A: Real>(dtype: DType, number: usize) -> Vec<u8> {
             scale: scales.then(|| A::of(scale)),
             bias: adds.then(|| floats(&bias)),
             mask: masks.then(|| mask.bytes.iter().map(|&byte| byte != 0).collect()),
+            start: 0,
             length: cuts.then_some(length),
             zeros_if_masked,
         };

@@ -16,7 +16,9 @@ mod draw;
 mod forms;
 #[path = "../tensor/layouts.rs"]
 mod layouts;
+mod positions;
 mod program;
+mod softmax;
 
 use foldsmith::{DType, Expr, Fuse, Norm, Op, Softmax, Target};
 use layouts::{Layout, banded_case};

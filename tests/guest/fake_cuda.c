@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 enum { NOT_READY = 600, NOT_SUPPORTED = 801, RELAXED = 2 };
-enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76, HAS_POOLS = 115 };
+enum { MULTIPROCESSORS = 16, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76, HAS_POOLS = 115 };
 
 struct {
     _Atomic int captured_stream; // 0 for none
@@ -33,7 +33,7 @@ static void spare_captures(void) { require(!fake.captured_stream || capture_mode
 
 #define SUCCEEDS(name) int name() { return 0; }
 SUCCEEDS(cuInit) SUCCEEDS(cuCtxSetCurrent) SUCCEEDS(cuCtxPushCurrent_v2) SUCCEEDS(cuCtxPopCurrent_v2)
-SUCCEEDS(cuStreamDestroy_v2) SUCCEEDS(cuMemcpyHtoDAsync_v2) SUCCEEDS(cuMemcpyDtoHAsync_v2)
+SUCCEEDS(cuKernelSetAttribute) SUCCEEDS(cuStreamDestroy_v2) SUCCEEDS(cuMemcpyHtoDAsync_v2) SUCCEEDS(cuMemcpyDtoHAsync_v2)
 
 #define WRITES(name, type, value) int name(type *result) { return *result = value, 0; }
 WRITES(cuDriverGetVersion, int, 13000) WRITES(cuDeviceGetCount, int, 1) WRITES(cuDeviceGet, int, 0)
@@ -48,6 +48,7 @@ int cuStreamIsCapturing(intptr_t stream, int *status) { return *status = is_capt
 int cuStreamSynchronize(intptr_t stream) { return spare_captures(), fake.finished = fake.launched, 0; }
 
 int cuDeviceGetAttribute(int *value, int which) {
+    if (which == MULTIPROCESSORS) return *value = 132, 0;
     require(which == CAPABILITY_MAJOR || which == CAPABILITY_MINOR || which == HAS_POOLS, "an unknown attribute");
     *value = which == CAPABILITY_MAJOR ? 9 : which == HAS_POOLS && !fake.lacks_pools;
     return 0;

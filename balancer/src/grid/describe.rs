@@ -54,6 +54,9 @@ impl LaunchPlan {
             (None, _) => "across results",
         };
         let end = match (self.chunk_step, self.sink) {
+            _ if layout.cluster > 1 => {
+                format!("a cluster of {} workgroups holds the whole run, so it finishes", layout.cluster)
+            }
             (Some(_), _) => format!("the run is too long for a workgroup, so each takes {} of it", layout.chunk()),
             (None, Some(_)) => "an outer run follows, so it stores states".to_owned(),
             (None, None) => "a workgroup holds the whole run, so it finishes".to_owned(),

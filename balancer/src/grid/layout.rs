@@ -55,6 +55,8 @@ pub struct Layout {
     /// The number of groups of `across` slots that a workgroup takes at once.
     pub stacked: usize,
     pub repeats: usize,
+    /// The workgroups that share a row as a cluster, each with a chunk of it. Usually 1.
+    pub cluster: usize,
     /// The elements in a block.
     pub block: usize,
     /// The number of lanes in a block.
@@ -138,22 +140,14 @@ pub(super) struct Choice<'a> {
     pub alignment: usize,
     pub most_threads: usize,
     pub processors: usize,
+    pub rows_lie_alike: bool,
 }
 
 impl Choice<'_> {
     /// Gives each thread as many elements as it can hold. If that leaves too few threads to fill the GPU, it gives each
     /// fewer, as long as that does not add a launch.
     pub fn best(&self) -> Layout {
-        let traits = self.traits;
-        let mut budget = floor_power(if self.leaf == Leaf::Subtrees {
-            (MERGED_BYTES / traits.state.bytes()).min(BLOCK / LANES)
-        } else {
-            let held = if traits.passes > 1 { HELD_ELEMENTS } else { usize::MAX };
-            (if self.is_across() || traits.passes > 1 { FULL_THREAD_BYTES } else { THREAD_BYTES }
-                / traits.element.bytes())
-            .min(THREAD_OPERATIONS / traits.element_cost.max(1))
-            .min(held)
-        });
+        let mut budget = self.budget();
         let mut best = self.with_budget(budget);
         while budget > 1
             && !self.has_costly_tree()
@@ -170,6 +164,20 @@ impl Choice<'_> {
             best.load = Self { nest: None, ..*self }.widest(nest.dim.len, &[self.kept, self.run]);
         }
         best
+    }
+
+    /// The most elements that a thread should take.
+    pub fn budget(&self) -> usize {
+        let traits = self.traits;
+        floor_power(if self.leaf == Leaf::Subtrees {
+            (MERGED_BYTES / traits.state.bytes()).min(BLOCK / LANES)
+        } else {
+            let held = if traits.passes > 1 { HELD_ELEMENTS } else { usize::MAX };
+            (if self.is_across() || traits.passes > 1 { FULL_THREAD_BYTES } else { THREAD_BYTES }
+                / traits.element.bytes())
+            .min(THREAD_OPERATIONS / traits.element_cost.max(1))
+            .min(held)
+        })
     }
 
     /// Every thread of a workgroup computes each level of the tree over its states. If a merge is costly, more threads
@@ -230,6 +238,7 @@ impl Choice<'_> {
             blocks: 1,
             stacked: 1,
             repeats: 1,
+            cluster: 1,
             block: BLOCK,
             lanes: LANES.min(self.len.next_power_of_two()),
             vector: 1,
@@ -246,7 +255,7 @@ impl Choice<'_> {
     }
 
     /// The layout in which each thread takes about `budget` elements.
-    fn with_budget(&self, budget: usize) -> Layout {
+    pub fn with_budget(&self, budget: usize) -> Layout {
         let mut layout = match (self.leaf, self.is_across()) {
             (Leaf::Subtrees, is_across) => self.subtrees(budget, is_across),
             (_, true) => self.narrow(budget).unwrap_or_else(|| self.columns(budget)),
@@ -339,7 +348,7 @@ impl Choice<'_> {
     /// A packed matrix of few columns, such as colours: a thread takes all columns of several lanes.
     fn narrow(&self, budget: usize) -> Option<Layout> {
         let ((x, outer), [along]) = (self.kept.split_last()?, self.run) else { return None };
-        let is_packed = x.input.known() == Some(1) && along.input == x.len && self.len >= LANES;
+        let is_packed = x.input.known() == Some(1) && along.input == x.len && self.len >= LANES && self.rows_lie_alike;
         let columns = x.len.known().map(|len| len as usize).filter(|&len| is_packed && len <= NARROW)?;
         let room = if self.traits.passes > 1 || self.traits.exact { budget } else { 3 * budget };
         let steps = if self.traits.exact { self.steps().min(SHORT_ROW_LOADS) } else { self.steps() };
@@ -388,11 +397,17 @@ impl Choice<'_> {
         Layout { load, ..layout }
     }
 
+    /// The most threads in a workgroup, if each has a full load.
+    fn full_workgroup(&self, layout: &Layout) -> usize {
+        let is_busy = layout.thread_elements() * self.traits.element_cost > BUSY_THREAD_OPERATIONS;
+        if is_busy { FULL_WORKGROUP / 2 } else { FULL_WORKGROUP }
+    }
+
     /// Grows the workgroup to a good size: first with more blocks of the run, and then with more slots.
     fn fill_workgroup(&self, mut layout: Layout, budget: usize) -> Layout {
         let bytes = layout.thread_elements() * self.traits.element.bytes();
         let is_light = self.leaf == Leaf::Subtrees || bytes <= LEAST_THREAD_BYTES / 2;
-        let most = self.most_threads.min(if is_light { usize::MAX } else { FULL_WORKGROUP });
+        let most = self.most_threads.min(if is_light { usize::MAX } else { self.full_workgroup(&layout) });
         let (one_block, blocks) = (layout.threads(), self.len.div_ceil(layout.block).next_power_of_two());
         if blocks.saturating_mul(one_block) <= most {
             layout.blocks = blocks;

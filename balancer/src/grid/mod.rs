@@ -6,7 +6,9 @@
 //! further launches merge them. So no workgroup ever waits for another.
 
 mod band;
+mod cluster;
 mod describe;
+mod growing;
 mod layout;
 mod nest;
 mod sizes;
@@ -39,6 +41,10 @@ pub struct Device {
     pub processors: usize,
     /// A power of two that divides the address of the input, in elements.
     pub alignment: usize,
+    /// The most workgroups in a cluster, which is 1 if the device has no clusters.
+    pub most_in_cluster: usize,
+    /// Whether all rows take their elements from the same positions, so that one load can serve several.
+    pub rows_lie_alike: bool,
 }
 
 /// The launches that reduce a problem, in order.
@@ -70,11 +76,27 @@ pub struct LaunchPlan {
     pub chunk_step: Option<usize>,
     /// Which thread reads which elements.
     pub layout: Layout,
+    /// Whether the kernel is to serve many lengths, and so has no step compiled in that depends on them.
+    pub serves_many_lengths: bool,
 }
 
 impl Grid {
     /// Plans `problem` for its upper bounds. Dynamic lengths may be 0 in a call.
     pub fn new(problem: &Problem, device: Device) -> Self {
+        let Some((growing, len)) = growing::with_growing_rows(problem) else { return Self::as_given(problem, device) };
+        let mut grid = Self::as_given(&growing, device);
+        let [launch] = &mut grid.launches[..] else { return Self::as_given(problem, device) };
+        (launch.run[0].len, launch.serves_many_lengths) = (len, true);
+        grid
+    }
+
+    /// One launch over the blocks of a problem with one run, whose workgroups leave no state.
+    pub fn without_merging(problem: &Problem, device: Device) -> Self {
+        let first = Self::as_given(problem, Device { most_in_cluster: 1, ..device }).launches.remove(0);
+        Self { launches: vec![LaunchPlan { sink: None, ..first }], scratch_bytes: 0 }
+    }
+
+    fn as_given(problem: &Problem, device: Device) -> Self {
         let mut loops = simplify(problem);
         let mut copies = match problem.work {
             Work::Reduce | Work::MapAndReduce => {
@@ -156,7 +178,7 @@ impl Planner<'_> {
             });
         }
         let choose = |kept: &[Dim<SymbolicSize>]| {
-            let Device { most_threads, processors, .. } = self.device;
+            let Device { most_threads, processors, most_in_cluster, rows_lie_alike, .. } = self.device;
             let choice = layout::Choice {
                 kept,
                 run: &run,
@@ -169,8 +191,10 @@ impl Planner<'_> {
                 alignment,
                 most_threads,
                 processors,
+                rows_lie_alike,
             };
-            choice.in_bands().unwrap_or_else(|| choice.best())
+            let alone = choice.in_bands().unwrap_or_else(|| choice.best());
+            choice.in_cluster(alone, if is_last_run { most_in_cluster } else { 1 }).unwrap_or(alone)
         };
         // Scratch is laid out for the bounds, with `inner` states between neighbouring results.
         let in_scratch = |others: &[&mut Dim<SymbolicSize>], inner: usize| {
@@ -187,7 +211,7 @@ impl Planner<'_> {
             coalesce_or_unit(others.iter().map(|dim| **dim).collect(), SymbolicSize::ZERO, &read_and_finished);
         let mut layout = choose(&kept);
         let (mut sink, mut chunk_step, mut output_alignment) = (None, None, usize::MAX);
-        if len > layout.chunk() || !is_last_run {
+        if len > layout.chunk() * layout.cluster || !is_last_run {
             layout = choose(&coalesce_or_unit(in_scratch(&others, 1).0, SymbolicSize::ZERO, &read));
             let chunks = len.div_ceil(layout.chunk());
             // Neighbouring threads or workgroups store neighbouring states.
@@ -209,7 +233,17 @@ impl Planner<'_> {
         }
         kept.extend(layout.band.map(|band| band.rows(&run)));
         layout.settle_stores(&kept, output_alignment);
-        self.grid.launches.push(LaunchPlan { kept, run, nest, covered, source, sink, chunk_step, layout });
+        self.grid.launches.push(LaunchPlan {
+            kept,
+            run,
+            nest,
+            covered,
+            source,
+            sink,
+            chunk_step,
+            layout,
+            serves_many_lengths: false,
+        });
         chunk_step.map(|step| (layout.chunk(), step))
     }
 }

@@ -95,7 +95,7 @@ impl LaunchPlan {
         Sizes {
             slots: one_slot(product(&self.kept)),
             tiles: one_slot(product(&self.kept)),
-            chunks: is_whole.then_some(1),
+            chunks: is_whole.then_some(self.layout.cluster as isize),
             chunk_step: is_whole.then_some(0),
             len: None,
             kept: self
@@ -146,7 +146,7 @@ impl LaunchPlan {
         Sizes {
             slots: slots as isize,
             tiles: slots.div_ceil(layout.slots()) as isize,
-            chunks: chunked.div_ceil(layout.chunk()).max(1) as isize,
+            chunks: chunked.div_ceil(layout.chunk()).max(layout.cluster) as isize,
             chunk_step: self.chunk_step.unwrap_or(0) as isize,
             len: len as isize,
             kept,

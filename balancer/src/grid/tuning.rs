@@ -41,8 +41,9 @@ pub const MOST_LOADS: usize = 32;
 pub const MOST_LIGHT_LOADS: usize = 64;
 /// The elements that a thread keeps in registers from one pass to the next. Half: a layer norm is 1.1 times slower.
 pub const HELD_ELEMENTS: usize = 64;
-/// The operations on a thread's elements. Half: 1.35 times slower. More would only make a kernel slow to compile.
-pub const THREAD_OPERATIONS: usize = 512;
+/// The operations on a thread's elements. A quarter: a long bf16 softmax is 1.6 times slower. More would only make a
+/// kernel slow to compile.
+pub const THREAD_OPERATIONS: usize = 2048;
 /// The elements of an array that only the write needs, such as weights, that wait in registers at a time. Level.
 pub const WAITING_ELEMENTS: usize = 16;
 /// Odd numbers of columns, or of elements in a row, up to this are loaded whole by one thread. 3: 2.3 times slower.
@@ -104,6 +105,11 @@ pub const STRIP_DISTANCE: usize = 16;
 pub const WORKGROUP: usize = 128;
 /// The most threads with a full load each, if that spares a launch. Twice as many: 1.25 times slower.
 pub const FULL_WORKGROUP: usize = 512;
+/// With more operations than this in each thread, such a workgroup is half as large, so that a second fits on the
+/// multiprocessor and loads while the first computes: up to 1.2 times faster.
+pub const BUSY_THREAD_OPERATIONS: usize = 1024;
+/// The least threads in each workgroup of a cluster. Half: from 1.1 times slower to 1.05 times faster.
+pub const CLUSTER_WORKGROUP: usize = 256;
 /// The multiprocessors of a large GPU. The next figures are for each of them. Half or twice: 1.2 to 1.4 times slower.
 pub const PROCESSORS: usize = 128;
 /// Workgroups shrink while there are fewer than this. Half: 1.3 times either way. Twice: 1.4 times slower.
@@ -116,10 +122,22 @@ pub const ENOUGH_THREADS: usize = 512;
 /// Results that a broadcast repeats are computed once if that spares this many elements: about a launch's worth. Level.
 pub const SPARED_ELEMENTS: usize = 1 << 16;
 
+// Rows that grow
+
+/// Up to this many rows may be a decoder's, whose length changes with every token.
+pub const FEW_ROWS: usize = 4096;
+/// The bounds that such rows are planned for, if they are whole vectors and if they are not. With the kernel for a
+/// length of 1, that makes eight.
+pub const GROWING_ALIGNED: [usize; 4] = [512, 1024, 2048, 4096];
+/// See [`GROWING_ALIGNED`].
+pub const GROWING_UNALIGNED: [usize; 3] = [512, 2048, 4096];
+
 // Merging
 
 /// The bytes of stored states that one thread merges. Level.
 pub const MERGED_BYTES: usize = 128;
+/// A merge of more operations than this, such as that of logsumexp, is left to the first subgroup of each row.
+pub const LIGHT_MERGE: usize = 8;
 /// A merge of more operations than this, such as a variance's, is done by few threads with several states each.
 pub const COSTLY_MERGE: usize = 32;
 /// The threads of such a workgroup, unless more would spare a launch.

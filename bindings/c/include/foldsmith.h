@@ -806,6 +806,15 @@ foldsmith_expr foldsmith_expr_softmax(const struct foldsmith_graph *graph,
                                       foldsmith_expr keeps,
                                       uint32_t flags);
 
+// The same over the `lengths` elements of each row from `starts` on, which get the bits that they would have without
+// the others. Those are not read. Both are an integer for each row, or `FOLDSMITH_NONE`.
+foldsmith_expr foldsmith_expr_softmax_window(const struct foldsmith_graph *graph,
+                                             foldsmith_expr logits,
+                                             foldsmith_expr keeps,
+                                             foldsmith_expr starts,
+                                             foldsmith_expr lengths,
+                                             uint32_t flags);
+
 // `x` normalised over the reduced axes, times `weight`, plus `bias`, to be written. Those two may be `FOLDSMITH_NONE`.
 // Unless they are NULL, `mean` and `rstd` get each row's mean and the factor that normalises it.
 foldsmith_expr foldsmith_expr_norm(const struct foldsmith_graph *graph,

@@ -73,3 +73,22 @@ def test_cupy():
 def test_arrays_must_share_a_device():
     with pytest.raises(ValueError, match=r"cuda:0.*cpu"):
         foldsmith.softmax(torch.ones(2, 3, device="cuda"), lengths=torch.tensor([1, 2]))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("length", [700, 4096, 32_000, 50_257, 128_256, 151_936, 262_144, 600_000])
+def test_long_rows_have_the_bits_of_the_cpu_with_and_without_clusters(dtype, length):
+    x = (4 * torch.randn(5, length)).to(dtype)
+    starts, lengths = torch.randint(length, (2, 5))
+    for function in (foldsmith.softmax, foldsmith.log_softmax, foldsmith.rms_norm, foldsmith.layer_norm):
+        assert_same_bits(function(x.cuda()), function(x))
+    for window in ({"lengths": lengths}, {"starts": starts, "lengths": lengths}):
+        on_gpu = {name: values.cuda() for name, values in window.items()}
+        assert_same_bits(foldsmith.softmax(x.cuda(), **on_gpu), foldsmith.softmax(x, **window))
+
+
+def test_a_decode_loop_compiles_eight_kernels_at_most():
+    before = foldsmith.cache_stats()["compiles"]
+    for length in range(1, 4097):
+        foldsmith.softmax(torch.zeros(4, 9, 1, length, device="cuda", dtype=torch.float16), scale=0.125)
+    assert foldsmith.cache_stats()["compiles"] - before <= 8

@@ -76,8 +76,8 @@ pub fn dtype_name(dtype: DType) -> &'static str {
     }
 }
 
-pub fn scale(scale: &Bound<'_, PyAny>) -> PyResult<Option<f64>> {
-    (!scale.is_none()).then(|| float(scale, "scale")).transpose()
+pub fn scale(scale: &Bound<'_, PyAny>) -> PyResult<f64> {
+    float(scale, "scale")
 }
 
 pub fn eps(eps: &Bound<'_, PyAny>) -> PyResult<f64> {

@@ -36,6 +36,28 @@ def test_scale_masks_and_lengths(name):
         assert_close(ours(X, scale=2, mask=keep, lengths=lengths), theirs((2 * X).where(kept, -torch.inf), -1))
 
 
+@pytest.mark.parametrize("name", SOFTMAXES)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_padded_row_has_the_bits_of_the_row_alone(name, dtype):
+    ours, x = getattr(foldsmith, name), torch.randn(5, 3, 1700, generator=torch.Generator().manual_seed(1)).to(dtype)
+    starts, lengths = torch.tensor([[0], [1], [300], [513], [1699]]), torch.tensor([1, 700, 1700])
+    found = ours(x, starts=starts, lengths=lengths)
+    for row, start in enumerate(starts[:, 0].tolist()):
+        for head, length in enumerate(lengths.tolist()):
+            kept = torch.arange(1700).ge(start) & torch.arange(1700).lt(start + length)
+            assert torch.equal(found[row, head, kept], ours(x[row, head, kept]))
+            assert (found[row, head, ~kept] == (0 if name == "softmax" else -torch.inf)).all()
+    assert torch.equal(ours(x, starts=600)[..., 600:], ours(x[..., 600:]))
+
+
+@pytest.mark.parametrize("scales", [torch.tensor([0.1, 2, -3, 0.7], dtype=torch.float64), np.float32([0.1, 2, -3, 0.7])])
+def test_an_array_of_scales_gives_the_bits_of_each_number(scales):
+    found = foldsmith.softmax(X, scale=scales[:, None])
+    for row, scale in enumerate(scales.tolist()):
+        assert torch.equal(found[:, row], foldsmith.softmax(X[:, row], scale=scale))
+    assert torch.equal(foldsmith.softmax(X, scale=scales[:1]), foldsmith.softmax(X, scale=scales[0].item()))
+
+
 def test_lengths_along_a_middle_axis():
     lengths = torch.arange(3 * 70).view(3, 70) % 4 + 1
     kept = torch.arange(4)[:, None] < lengths[:, None]
@@ -109,7 +131,10 @@ def test_strided_and_empty_arrays():
         ("rms_norm", {"weight": torch.ones(4)}, ValueError, "weight has shape"),
         ("rms_norm", {"weight": torch.ones(70, requires_grad=True)}, ValueError, "requires grad.*foldsmith.torch"),
         ("softmax", {"scale": torch.ones((), requires_grad=True)}, ValueError, "requires grad"),
-        ("softmax", {"scale": np.ones(70)}, TypeError, "scale must be one number; got ndarray"),
+        ("softmax", {"scale": np.ones(71)}, ValueError, "scale has shape"),
+        ("softmax", {"scale": "2"}, TypeError, "scale must be one number; got str"),
+        ("softmax", {"starts": 0.5}, TypeError, "starts must be integers"),
+        ("softmax", {"starts": 1, "axis": (1, 2)}, ValueError, "starts needs one reduced axis"),
         ("layer_norm", {"eps": WEIGHT}, TypeError, "eps must be one number; got Tensor"),
         ("layer_norm", {"residual": X, "out": OTHER}, TypeError, "2 array"),
     ],

@@ -8,8 +8,8 @@ use std::mem::MaybeUninit;
 use std::ptr;
 
 use cudarc::driver::sys::{
-    self, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUfunction, CUkernel, CUlaunchConfig,
-    CUlibrary, CUresult, CUstream,
+    self, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUfunction, CUfunction_attribute, CUkernel,
+    CUlaunchConfig, CUlibrary, CUresult, CUstream,
 };
 
 use crate::Failure;
@@ -76,6 +76,7 @@ functions! {
     cuLibraryGetKernel(*mut CUkernel, CUlibrary, *const c_char);
     cuLibraryUnload(CUlibrary);
     cuKernelGetFunction(*mut CUfunction, CUkernel);
+    cuKernelSetAttribute(CUfunction_attribute, c_int, CUkernel, CUdevice);
     cuLaunchKernelEx(*const CUlaunchConfig, CUfunction, *mut *mut c_void, *mut *mut c_void);
 }
 

@@ -14,11 +14,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{mem, process, ptr};
 
-use cudarc::driver::sys::{CUevent, CUevent_flags, CUkernel, CUlibrary, CUstream};
+use cudarc::driver::sys::{CUevent, CUevent_flags, CUfunction_attribute, CUkernel, CUlibrary, CUstream};
 
-use super::Driver;
 use super::api::{Api, SUCCESS, Shared};
 use super::capture::OutsideCaptures;
+use super::{Driver, PORTABLE_CLUSTER};
 use crate::{Failure, Shader, ptx};
 
 /// If this many kernels wait to be unloaded, compiling a new one does not load it; its first launch does. So a host
@@ -84,6 +84,10 @@ impl Library {
             };
             loaded.kernel.0 =
                 api.fetch("find a kernel", |kernel| (api.cuLibraryGetKernel)(kernel, library, entry.as_ptr()))?;
+            for (device, _) in driver.devices.iter().filter(|_| kernel.cluster > PORTABLE_CLUSTER) {
+                let allowed = CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+                api.check("allow a large cluster", (api.cuKernelSetAttribute)(allowed, 1, loaded.kernel.0, *device))?;
+            }
             Ok(loaded)
         }
     }

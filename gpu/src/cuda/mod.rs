@@ -26,10 +26,19 @@ use crate::{Failure, Launch, Shader};
 /// The first driver version, CUDA 12.3, that can capture overlapping launches in a graph.
 const OVERLAPPING_DRIVER: i32 = 12_030;
 
+/// Every GPU with clusters runs those of this many workgroups.
+const PORTABLE_CLUSTER: usize = 8;
+/// An H100 or a B200 runs larger ones if a kernel asks for that, unless it is cut into smaller instances.
+const LARGEST_CLUSTER: usize = 16;
+/// More multiprocessors than any such instance has.
+const WHOLE_GPU: i32 = 100;
+
 /// The driver, once it is known to work.
 pub struct Driver {
     /// The architecture that PTX is written for. It suits every supported GPU of this machine.
     pub architecture: Architecture,
+    /// The most workgroups in a cluster that every such GPU can run, which is 1 if some have no clusters.
+    pub most_in_cluster: usize,
     api: Api,
     /// Each device, and its primary context from its first use on.
     devices: Vec<(CUdevice, OnceBox<Shared<CUcontext>>)>,
@@ -71,15 +80,32 @@ impl Driver {
         };
         let capabilities: Vec<i32> =
             devices.iter().map(|&device| capability(&api, device)).collect::<Result<_, _>>()?;
-        let architecture = match capabilities.into_iter().filter(|&capability| capability >= 75).min() {
+        let architecture = match capabilities.iter().copied().filter(|&capability| capability >= 75).min() {
             None => return Err(Failure::Device("no NVIDIA GPU has compute capability 7.5 or more".to_owned())),
             Some(90..) if version >= OVERLAPPING_DRIVER => Architecture::Sm90,
             Some(80..) => Architecture::Sm80,
             Some(_) => Architecture::Sm75,
         };
+        let processors = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
+        let is_large = |(&device, capability)| {
+            matches!(capability, 90 | 100) && attribute(&api, device, processors).is_ok_and(|count| count >= WHOLE_GPU)
+        };
+        let most_in_cluster = match architecture {
+            Architecture::Sm90 if devices.iter().zip(capabilities).all(is_large) => LARGEST_CLUSTER,
+            Architecture::Sm90 => PORTABLE_CLUSTER,
+            _ => 1,
+        };
         let all_have_pools = devices.iter().all(|&device| attribute(&api, device, memory::HAS_POOLS) == Ok(1));
         let devices = devices.into_iter().map(|device| (device, OnceBox::new())).collect();
-        Ok(Self { architecture, api, devices, all_have_pools, retired: Retired::default(), process: process::id() })
+        Ok(Self {
+            architecture,
+            most_in_cluster,
+            api,
+            devices,
+            all_have_pools,
+            retired: Retired::default(),
+            process: process::id(),
+        })
     }
 
     /// Makes the primary context of a device current. That is the one of CUDA's runtime, and so of PyTorch and CuPy.

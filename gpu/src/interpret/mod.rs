@@ -26,12 +26,8 @@ pub fn run(launches: &[Launch], memories: &[Staged<'_>], size: usize) -> Result<
         });
         assert_eq!((kernel.buffers.len(), kernel.parameters.len()), (launch.buffers.len(), launch.parameters.len()));
         device.start_launch();
-        let mut workgroup = Workgroup::new(&kernel, launch, size, &mut device);
-        for group in 0..launch.workgroups {
-            workgroup
-                .run(group)
-                .map_err(|fault| Failure::Device(format!("launch {number}, workgroup {group}: {fault}")))?;
-        }
+        let ran = Workgroup::new(&kernel, launch, size, &mut device).run_all();
+        ran.map_err(|fault| Failure::Device(format!("launch {number}, {fault}")))?;
     }
     Ok(device
         .memories

@@ -1,5 +1,7 @@
 //! The threads of a workgroup, in lockstep.
 
+use std::mem;
+
 use arrayvec::ArrayVec;
 use foldsmith_jit::scalar::{Operation, Scalar, Type};
 
@@ -13,6 +15,12 @@ pub(super) struct Workgroup<'a> {
     launch: &'a Launch,
     size: usize,
     device: &'a mut Device,
+    own: Member,
+}
+
+/// What one workgroup holds.
+#[derive(Default)]
+struct Member {
     group: usize,
     /// For each register, a value for each thread.
     values: Vec<u64>,
@@ -21,22 +29,49 @@ pub(super) struct Workgroup<'a> {
 
 impl<'a> Workgroup<'a> {
     pub fn new(kernel: &'a Kernel, launch: &'a Launch, size: usize, device: &'a mut Device) -> Self {
-        let values = vec![0; kernel.registers.len() * kernel.threads];
-        Self { kernel, launch, size, device, group: 0, values, shared: Vec::new() }
+        Self { kernel, launch, size, device, own: Member::default() }
     }
 
-    pub fn run(&mut self, group: usize) -> Result<(), Fault> {
-        self.group = group;
-        self.shared = vec![(JUNK, History::default()); self.kernel.shared_words];
-        self.block(&self.kernel.body, &(0..self.kernel.threads).collect::<Vec<_>>())
+    /// Runs every workgroup. Those of a cluster take turns, from one exchange between them to the next.
+    pub fn run_all(&mut self) -> Result<(), Fault> {
+        let (kernel, all) = (self.kernel, (0..self.kernel.threads).collect::<Vec<_>>());
+        let mut cluster: Vec<Member> = (0..kernel.cluster.max(1)).map(|_| Member::default()).collect();
+        if !self.launch.workgroups.is_multiple_of(cluster.len()) {
+            return Err("the last cluster is not whole".to_owned());
+        }
+        for first in (0..self.launch.workgroups).step_by(cluster.len()) {
+            for (group, member) in (first..).zip(&mut cluster) {
+                member.values.resize(kernel.registers.len() * kernel.threads, 0);
+                (member.group, member.shared) = (group, vec![(JUNK, History::default()); kernel.shared_words]);
+            }
+            for statements in kernel.body.split_inclusive(|inst| matches!(inst, Inst::ClusterGather { .. })) {
+                let (alone, gather) = match statements {
+                    [alone @ .., Inst::ClusterGather { words, received }] => (alone, Some(words.iter().zip(received))),
+                    _ => (statements, None),
+                };
+                for member in &mut cluster {
+                    mem::swap(&mut self.own, member);
+                    self.block(alone, &all).map_err(|fault| format!("workgroup {}: {fault}", self.own.group))?;
+                    mem::swap(&mut self.own, member);
+                }
+                for (word, received) in gather.into_iter().flatten() {
+                    let mut offered: Vec<u64> = cluster.iter().map(|member| member.values[word * all.len()]).collect();
+                    offered.resize(all.len(), JUNK & Type::U32.all_ones());
+                    cluster.iter_mut().for_each(|member| {
+                        member.values[received * all.len()..][..all.len()].copy_from_slice(&offered)
+                    });
+                }
+            }
+        }
+        Ok(())
     }
 
     fn get(&self, reg: Reg, thread: usize) -> u64 {
-        self.values[reg * self.kernel.threads + thread]
+        self.own.values[reg * self.kernel.threads + thread]
     }
 
     fn set(&mut self, reg: Reg, thread: usize, bits: u64) {
-        self.values[reg * self.kernel.threads + thread] = bits & self.kernel.registers[reg].all_ones();
+        self.own.values[reg * self.kernel.threads + thread] = bits & self.kernel.registers[reg].all_ones();
     }
 
     fn block(&mut self, body: &[Inst], active: &[usize]) -> Result<(), Fault> {
@@ -50,7 +85,7 @@ impl<'a> Workgroup<'a> {
                     Op::Shuffle | Op::Ballot(_) => self.check_subgroups_are_whole(active)?,
                     Op::AnyThread => {
                         self.statement(&Inst::Barrier, active)?;
-                        self.shared[..active.len()].iter_mut().for_each(|(word, _)| *word = JUNK);
+                        self.own.shared[..active.len()].iter_mut().for_each(|(word, _)| *word = JUNK);
                     }
                     _ => {}
                 }
@@ -98,7 +133,8 @@ impl<'a> Workgroup<'a> {
                 }
             }
             Inst::Barrier if active.len() < self.kernel.threads => return Err("a barrier is divergent".to_owned()),
-            Inst::Barrier => self.shared.iter_mut().for_each(|(_, history)| *history = History::default()),
+            Inst::Barrier => self.own.shared.iter_mut().for_each(|(_, history)| *history = History::default()),
+            Inst::ClusterGather { .. } => return Err("a gather from the cluster is in a branch or a loop".to_owned()),
             Inst::Issue => {}
             Inst::If { condition, then, otherwise } => {
                 let (taken, others): (Vec<_>, Vec<_>) =
@@ -141,7 +177,7 @@ impl<'a> Workgroup<'a> {
                 table.get(arg(0) as usize / 2).ok_or("a word of the table is out of bounds")? >> (arg(0) % 2 * 32)
             }
             Op::Thread => thread as u64,
-            Op::Group => self.group as u64,
+            Op::Group => self.own.group as u64,
             Op::SubgroupSize => self.size as u64,
             Op::Copy => arg(0),
             Op::Apply(operation) => {
@@ -153,6 +189,10 @@ impl<'a> Workgroup<'a> {
             Op::FromHalf => convert(Type::F16, Type::F32),
             Op::ToHalf => convert(Type::F32, Type::F16),
             Op::ConvertFloat8 { .. } => arg(1),
+            Op::ToBf16Pair => {
+                convert(Type::F32, Type::BF16)
+                    | Scalar::number(Type::BF16, f32::from_bits(arg(1) as u32).into()).bits << 16
+            }
             Op::Shuffle => self.subgroup(thread).nth(arg(1) as usize).map_or(JUNK, |source| self.get(args[0], source)),
             Op::Ballot(half) => {
                 let bits = self
@@ -177,14 +217,17 @@ impl<'a> Workgroup<'a> {
         }
         let start = (u128::from(self.get(access.index, thread)) + u128::from(access.offset)) * buffer.unit as u128;
         let user = (buffer.is_written && buffer.atomic.is_none())
-            .then_some((self.group * self.kernel.threads + thread, writes));
+            .then_some((self.own.group * self.kernel.threads + thread, writes));
         self.device.touch(self.launch.buffers[access.buffer], start, access.bytes, user).map(Some)
     }
 
     fn touch_shared(&mut self, index: Reg, offset: u32, thread: usize, writes: bool) -> Result<&mut u64, Fault> {
         let place = self.get(index, thread) as usize + offset as usize;
-        let (word, history) =
-            self.shared.get_mut(place).ok_or_else(|| format!("word {place} of workgroup memory is out of bounds"))?;
+        let (word, history) = self
+            .own
+            .shared
+            .get_mut(place)
+            .ok_or_else(|| format!("word {place} of workgroup memory is out of bounds"))?;
         if history.races(thread, writes) {
             Err(format!("threads race for word {place} of workgroup memory"))
         } else {

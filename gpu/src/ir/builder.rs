@@ -8,7 +8,7 @@ use foldsmith_jit::scalar::{Function, Scalar, Type};
 use rustc_hash::FxHashMap;
 
 use super::lower::register_type;
-use super::{Inst, Kernel, Op, Reg, Tuple, Value, tidy};
+use super::{Inst, Kernel, Op, Reg, Tuple, Value, schedule, tidy};
 
 /// What is known of a device's subgroups when a kernel is built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +30,8 @@ pub struct Builder {
     pub(super) kernel: RefCell<Kernel>,
     /// What each enclosing block has computed, the outermost first.
     scopes: RefCell<Vec<FxHashMap<Expression, Reg>>>,
+    /// How each pure register is computed.
+    definitions: RefCell<FxHashMap<Reg, Expression>>,
 }
 
 /// A value that loops and branches can change.
@@ -40,10 +42,16 @@ impl Builder {
     /// The kernel that `body` writes, for workgroups of `threads`.
     pub fn build(threads: usize, subgroups: Subgroups, body: impl FnOnce(&Self)) -> Kernel {
         let kernel = RefCell::new(Kernel { threads, ..Kernel::default() });
-        let builder = Self { subgroups, kernel, scopes: RefCell::new(vec![FxHashMap::default()]) };
+        let builder = Self {
+            subgroups,
+            kernel,
+            scopes: RefCell::new(vec![FxHashMap::default()]),
+            definitions: RefCell::default(),
+        };
         body(&builder);
         let mut kernel = builder.kernel.into_inner();
         tidy::remove_unused(&mut kernel);
+        schedule::shorten_lives(&mut kernel);
         kernel
     }
 
@@ -203,8 +211,18 @@ impl Builder {
             return Value { builder: self, reg, ty, known: None };
         }
         let value = self.fresh(op, ty, args);
+        self.definitions.borrow_mut().insert(value.reg, expression.clone());
         scopes.last_mut().expect("the kernel is a scope").insert(expression, value.reg);
         value
+    }
+}
+
+impl Value<'_> {
+    /// The arguments, as whole registers, if this is the result of `op`.
+    pub(super) fn arguments_of(self, op: Op) -> Option<ArrayVec<Self, 3>> {
+        let (definitions, kernel) = (self.builder.definitions.borrow(), self.builder.kernel.borrow());
+        let (_, _, args) = definitions.get(&self.reg).filter(|(own, ..)| *own == op)?;
+        Some(args.iter().map(|&reg| Self { reg, ty: kernel.registers[reg], known: None, ..self }).collect())
     }
 }
 

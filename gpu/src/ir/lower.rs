@@ -43,6 +43,10 @@ impl Builder {
                 let converted = self.call(&Function::narrow_conversion(from, ty), operands)[0];
                 self.pure(Op::ConvertFloat8 { from, to: ty }, ty, &[a, converted])
             }
+            Operation::Convert { from } if ty == Type::BF16 => {
+                let rounded = self.call(&Function::narrow_conversion(from, ty), operands)[0];
+                self.pure(Op::ToBf16Pair, ty, &[a, a.number(0), rounded])
+            }
             Operation::Convert { from: Type::F16 } => self.pure(Op::FromHalf, ty, operands),
             Operation::Convert { .. } if ty == Type::F16 => self.pure(Op::ToHalf, ty, operands),
             Operation::Convert { from } if from.size() < 4 || ty.size() < 4 => {
@@ -68,6 +72,11 @@ fn simplify<'b>(operation: Operation, ty: Type, operands: &[Value<'b>]) -> Optio
         Operation::Select => a.as_truth().map(|holds| operands[if holds { 1 } else { 2 }]),
         Operation::Compare(Compare::Lt) if operands[1].known == Some(Scalar::lowest(a.ty)) => {
             Some(a.builder.truth(false))
+        }
+        // This widens the upper of two bf16s.
+        Operation::Shift(Shift::Left, amount) if ty == Type::U32 => {
+            let word = a.arguments_of(Op::Apply(Operation::Shift(Shift::Right, amount)))?[0];
+            Some(word & (u32::MAX << amount) as usize)
         }
         Operation::Bitcast if a.ty == ty => Some(a),
         _ => None,

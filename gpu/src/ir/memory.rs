@@ -27,12 +27,20 @@ impl<'b> Packet<'b> {
     /// Packs values of any types but masks.
     pub fn of(values: &[Value<'b>]) -> Self {
         let (mut packet, mut end) = (Self::default(), 0usize);
-        for value in values {
+        for (position, value) in values.iter().enumerate() {
             assert_ne!(value.ty, Type::Mask, "a mask has no form in memory");
             let start = end.next_multiple_of(value.ty.size().min(4));
             let bits = value.bitcast(value.ty.unsigned()).whole();
             match packet.words.get_mut(start / 4) {
-                Some(word) => *word = *word | bits << (start % 4 * 8) as u8,
+                Some(word) => {
+                    *word = *word | bits << (start % 4 * 8) as u8;
+                    // Two bf16s are packed by rounding them together.
+                    let before_rounding =
+                        |half: Value<'b>| half.arguments_of(Op::ToBf16Pair).filter(|_| half.ty == Type::BF16);
+                    if let [Some(low), Some(high)] = [values[position - 1], *value].map(before_rounding) {
+                        *word = word.builder.pure(Op::ToBf16Pair, U32, &[low[0], high[0], *word]);
+                    }
+                }
                 None if bits.ty == U64 => packet.words.extend([bits.resize(U32), (bits >> 32).resize(U32)]),
                 None => packet.words.push(bits),
             }
@@ -48,6 +56,8 @@ impl<'b> Packet<'b> {
         let word = self.words[start / 4];
         match ty.size() {
             8 => word.builder.pure(Op::Join, U64, &[word, self.words[start / 4 + 1]]).bitcast(ty),
+            // Nothing is left above the upper half.
+            2 if start % 4 == 2 && !ty.is_signed() => Value { ty, known: None, ..word >> 16 },
             _ => (word >> (start % 4 * 8) as u8).truncated(ty),
         }
     }
@@ -98,6 +108,14 @@ impl Builder {
         *reserved = words.max(*reserved);
     }
 
+    /// Adds `words` to the end of workgroup memory, and returns where they start. Teams exchange tuples through its
+    /// start, so a kernel must do either this or that.
+    pub(crate) fn allocate_shared(&self, words: usize) -> usize {
+        let start = self.kernel.borrow().shared_words;
+        self.reserve_shared(start + words);
+        start
+    }
+
     /// The word of workgroup memory at `index + offset`.
     pub fn load_shared(&self, index: Value<'_>, offset: usize) -> Value<'_> {
         let dst = self.register(U32);
@@ -119,6 +137,15 @@ impl Builder {
     /// Waits for the whole workgroup.
     pub fn barrier(&self) {
         self.push(Inst::Barrier);
+    }
+
+    /// See [`Inst::ClusterGather`]. The kernel's workgroups run in clusters of `size`.
+    pub(crate) fn gather_from_cluster<'b>(&'b self, size: usize, words: &[Value<'b>]) -> Tuple<'b> {
+        self.kernel.borrow_mut().cluster = size;
+        let received: Tuple = words.iter().map(|_| self.register(U32)).collect();
+        let registers = |values: &[Value]| values.iter().map(|value| value.reg).collect();
+        self.push(Inst::ClusterGather { words: registers(words), received: registers(&received) });
+        received
     }
 
     /// Whether `condition` holds in any thread. See [`Op::AnyThread`].

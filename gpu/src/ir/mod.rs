@@ -10,6 +10,7 @@ mod builder;
 mod lower;
 mod memory;
 mod print;
+mod schedule;
 mod tidy;
 mod value;
 
@@ -58,6 +59,9 @@ pub enum Op {
         /// The type that the result stands for.
         to: Type,
     },
+    /// `[low, high, rounded]`: `rounded`, in which ordinary operations have put the two `F32`s as bf16s, side by side.
+    /// A target with an instruction for that applies it to `low` and `high` instead.
+    ToBf16Pair,
     /// `[a, lane]`: that lane's `U32`. It is unspecified if the subgroup has no such thread.
     Shuffle,
     /// `[mask]`: a `U32` with a bit for each of the lanes 0 to 31 of the subgroup, or with 1 for lanes 32 to 63.
@@ -113,6 +117,12 @@ pub enum Inst {
     },
     /// Waits for the workgroup, and orders its accesses to workgroup memory.
     Barrier,
+    /// Waits for the cluster. Thread `k` then receives the `words` of the first thread of the cluster's workgroup `k`,
+    /// and threads beyond the cluster's size receive unspecified ones. It may not stand in a branch or a loop.
+    ClusterGather {
+        words: Vec<Reg>,
+        received: Vec<Reg>,
+    },
     /// A hint that the loads so far should all be under way before any is waited for.
     Issue,
     If {
@@ -155,6 +165,8 @@ pub enum Atomic {
 pub struct Kernel {
     /// The threads in a workgroup.
     pub threads: usize,
+    /// How many consecutive workgroups run as one cluster, or 0 if the kernel needs no clusters.
+    pub cluster: usize,
     /// The 32-bit words of workgroup memory.
     pub shared_words: usize,
     /// The first arguments of a launch.

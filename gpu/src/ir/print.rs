@@ -35,6 +35,9 @@ impl Kernel {
                 Inst::Store { words, access } => writeln!(f, "store {} to {access}", list(words))?,
                 Inst::LoadShared { dst, index, offset } => writeln!(f, "r{dst} = shared[r{index} + {offset}]")?,
                 Inst::StoreShared { word, index, offset } => writeln!(f, "shared[r{index} + {offset}] = r{word}")?,
+                Inst::ClusterGather { words, received } => {
+                    writeln!(f, "{} = gather {} from a cluster of {}", list(received), list(words), self.cluster)?
+                }
                 Inst::Issue => writeln!(f, "issue")?,
                 Inst::Barrier => writeln!(f, "barrier")?,
                 Inst::If { condition, then, otherwise } => {

@@ -17,29 +17,38 @@ fn is_needed(inst: &Inst, is_read: &[bool]) -> bool {
     }
 }
 
+/// Visits the registers that a statement reads itself, and returns the blocks within it.
+fn own_reads(inst: &Inst, visit: impl FnMut(Reg)) -> [&[Inst]; 2] {
+    let (regs, access, blocks): (&[Reg], _, [&[Inst]; 2]) = match inst {
+        Inst::Set { args, .. } => (args, None, [&[], &[]]),
+        Inst::Load { access, .. } => (&[], Some(access), [&[], &[]]),
+        Inst::Store { words, access } => (words, Some(access), [&[], &[]]),
+        Inst::LoadShared { index, .. } => (&[*index], None, [&[], &[]]),
+        Inst::StoreShared { word, index, .. } => (&[*word, *index], None, [&[], &[]]),
+        Inst::ClusterGather { words, .. } => (words, None, [&[], &[]]),
+        Inst::Barrier | Inst::Issue => (&[], None, [&[], &[]]),
+        Inst::If { condition, then: first, otherwise: second }
+        | Inst::While { head: first, condition, body: second } => (&[*condition], None, [first, second]),
+    };
+    regs.iter()
+        .copied()
+        .chain(access.into_iter().flat_map(|access| [access.index].into_iter().chain(access.guard)))
+        .for_each(visit);
+    blocks
+}
+
+/// Visits the registers that a statement reads, and those that the statements within it do.
+pub(super) fn for_each_read(inst: &Inst, visit: &mut dyn FnMut(Reg)) {
+    own_reads(inst, &mut *visit).into_iter().flatten().for_each(|inner| for_each_read(inner, visit));
+}
+
 /// Returns whether it found more registers that are read.
 fn mark(body: &[Inst], is_read: &mut [bool]) -> bool {
     let mut found = false;
     for inst in body.iter().rev() {
-        if !is_needed(inst, is_read) {
-            continue;
-        }
-        let mut read = |regs: &[Reg]| regs.iter().for_each(|&reg| found |= !std::mem::replace(&mut is_read[reg], true));
-        match inst {
-            Inst::Set { args, .. } => read(args),
-            Inst::Load { access, .. } => read(&[access.index, access.guard.unwrap_or(access.index)]),
-            Inst::Store { words, access } => {
-                read(words);
-                read(&[access.index, access.guard.unwrap_or(access.index)]);
-            }
-            Inst::LoadShared { index, .. } => read(&[*index]),
-            Inst::StoreShared { word, index, .. } => read(&[*word, *index]),
-            Inst::Barrier | Inst::Issue => {}
-            Inst::If { condition, then: first, otherwise: second }
-            | Inst::While { head: first, condition, body: second } => {
-                read(&[*condition]);
-                found |= mark(second, is_read) | mark(first, is_read);
-            }
+        if is_needed(inst, is_read) {
+            let [first, second] = own_reads(inst, |reg| found |= !std::mem::replace(&mut is_read[reg], true));
+            found |= mark(second, is_read) | mark(first, is_read);
         }
     }
     found

@@ -43,6 +43,11 @@ impl<'b> Value<'b> {
         self.ty
     }
 
+    /// Whether both are one register.
+    pub(crate) fn is_same_as(self, other: Self) -> bool {
+        self.reg == other.reg
+    }
+
     /// The constant of this type.
     pub fn number(self, value: usize) -> Self {
         let ty = self.ty;
@@ -73,6 +78,10 @@ impl<'b> Value<'b> {
 
     pub fn min(self, other: impl Operand<'b>) -> Self {
         self.binary(Binary::Min, other)
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        self.binary(Binary::Max, other)
     }
 
     pub fn eq(self, other: impl Operand<'b>) -> Self {

@@ -1,6 +1,8 @@
 //! Reduces one block to a state. A thread may work on several columns, so each tuple here holds the fold or the state
 //! of every column, one after the other.
 
+use std::cell::OnceCell;
+
 use foldsmith_jit::reducer::{BlockInfo, Pass, Reducer, SAMPLES};
 use foldsmith_jit::scalar::{Function, Type};
 
@@ -37,6 +39,16 @@ impl<'b> Block<'_, 'b> {
     /// Runs the reducer's passes over the block. Only the team's first member gets the states. `indices` gives the
     /// row-major index of a column's first element among the reduced axes, and the step to the next.
     pub fn fold(&self, elements: &mut Elements<'_, 'b>, indices: impl Fn(usize) -> [Value<'b>; 2]) -> Tuple<'b> {
+        self.fold_noting(elements, indices, &OnceCell::new())
+    }
+
+    /// The same. If a full pass follows the first, all members have the first's fold, and it is put in `first_fold`.
+    pub fn fold_noting(
+        &self,
+        elements: &mut Elements<'_, 'b>,
+        indices: impl Fn(usize) -> [Value<'b>; 2],
+        first_fold: &OnceCell<Tuple<'b>>,
+    ) -> Tuple<'b> {
         let (points, passes) = (self.points, &self.reducer.passes);
         let (b, columns) = (points.b, points.layout.columns);
         let of_column = |words: &[Value<'b>], column: usize| {
@@ -48,6 +60,9 @@ impl<'b> Block<'_, 'b> {
             self.join_lanes(&pass.join, self.step_lanes(pass, elements, &contexts))
         };
         let close = |number: usize, folds: &[Value<'b>], contexts: &[Value<'b>]| {
+            if number == 0 && passes.get(1).is_some_and(Pass::is_full) {
+                first_fold.get_or_init(|| folds.to_vec());
+            }
             let close_column = |column: usize| {
                 let block_info = self.reducer.block_info.iter().map(|info| match *info {
                     BlockInfo::Count(ty) => points.count.bitcast(Type::I32).convert(ty),

@@ -4,17 +4,20 @@
 //!
 //! [`Layout`] says which thread takes which elements, and defines *slot* and *team*.
 
-use foldsmith_balancer::Dim;
-use foldsmith_balancer::grid::tuning::{LOADS_AHEAD, VECTOR_BYTES, WAITING_ELEMENTS};
-use foldsmith_balancer::grid::{Layout, Leaf, OutputStrip, Sizes, Track};
-use foldsmith_jit::reducer::Reducer;
-use foldsmith_jit::scalar::{Bound, Scalar, Type};
+use std::cell::OnceCell;
 
-use super::block::{Block, Elements, join_each};
-use super::operands::{Arguments, Operand, Reader, Store};
+use foldsmith_balancer::Dim;
+use foldsmith_balancer::grid::tuning::{LIGHT_MERGE, LOADS_AHEAD, VECTOR_BYTES, WAITING_ELEMENTS};
+use foldsmith_balancer::grid::{Layout, Leaf, OutputStrip, Sizes, Track};
+use foldsmith_jit::reducer::{Pass, Reducer};
+use foldsmith_jit::scalar::{Bound, Scalar, Source, Type};
+
+use super::block::{Block, Elements};
+use super::operands::{Arguments, Operand, Reader, Role, Store};
+use super::row::RowThreads;
 use super::states::open_columns;
 use super::tile::{Points, Tile, coordinates, moved};
-use crate::blocks::{Form, Pairing, Team};
+use super::window::Window;
 use crate::ir::{Array, Builder, Kernel, Subgroups, Tuple, Value};
 
 /// Everything that the kernel of one launch is specialised on.
@@ -34,7 +37,9 @@ pub struct Fold {
     pub operands: Vec<Option<Operand>>,
     /// The types of the values that are the same for a whole call.
     pub uniforms: Vec<Type>,
-    /// The reductions, in order. A launch that reads or writes stored states has only one.
+    /// Set if the reductions need only a part of each row.
+    pub window: Option<Window>,
+    /// The reductions, in order. A launch that reads or writes stored states has only one of rows, which comes last.
     pub stages: Vec<FoldStage>,
     /// The outputs that are stored at each point, after the reductions.
     pub write: Option<Store>,
@@ -49,6 +54,8 @@ pub struct FoldStage {
     pub reducer: Reducer,
     /// Turns a row's state into results. `None` if the state is stored for a later launch.
     pub finish: Option<Store>,
+    /// Whether each block is finished as if it were a row. All its outputs then stay in registers.
+    pub is_per_block: bool,
 }
 
 /// A thread's access to the operands and states of one of its slots.
@@ -59,6 +66,17 @@ struct Slot<'a, 'b> {
     at_points: Reader<'a, 'b>,
     /// Reads and writes the operands once for each result. Only the first of a row's threads does so.
     at_results: Reader<'a, 'b>,
+    /// Whether the workgroup stores results. In a cluster each computes them, for the sake of the row values.
+    stores_results: Value<'b>,
+    /// The first passes whose folds all members of a team have.
+    first_passes: Vec<FoldedPass<'a, 'b>>,
+}
+
+struct FoldedPass<'a, 'b> {
+    pass: &'a Pass,
+    /// The thread's first element, whose registers tell the elements from those of any other map.
+    element: Tuple<'b>,
+    fold: Tuple<'b>,
 }
 
 /// The track that consists of one of the steps in each `Dim`: its input, output or index step.
@@ -76,14 +94,10 @@ impl Fold {
         Builder::build(self.layout.threads(), subgroups, |b| self.emit(b))
     }
 
-    /// A team of `members` threads, whose thread numbers are `stride` apart.
-    fn team(&self, members: usize, stride: usize) -> Team {
-        Team { members, stride, form: if self.layout.shuffles { Form::Shuffles } else { Form::Memory } }
-    }
-
-    /// The threads that share a row.
-    fn whole_row(&self) -> Team {
-        self.team(self.layout.team * self.layout.blocks, self.layout.across)
+    fn row_threads<'b>(&self, b: &'b Builder) -> RowThreads<'b> {
+        let merges_slowly = |stage: &FoldStage| stage.reducer.merge.cost() > LIGHT_MERGE;
+        let is_costly = self.write.is_some() || self.stages.len() > 1 || self.stages.iter().any(merges_slowly);
+        RowThreads::new(b, self.layout, is_costly && self.layout.leaf == Leaf::Elements)
     }
 
     /// Whether a thread needs all its elements more than once, and so has them all in registers.
@@ -92,9 +106,9 @@ impl Fold {
     }
 
     fn emit(&self, b: &Builder) {
-        let (layout, first) = (&self.layout, self.stages.first());
+        let (layout, last) = (&self.layout, self.stages.last());
         let state =
-            |is_stored: fn(&&FoldStage) -> bool| first.filter(is_stored).map(|stage| stage.reducer.state_types());
+            |is_stored: fn(&&FoldStage) -> bool| last.filter(is_stored).map(|stage| stage.reducer.state_types());
         let [read, written] = [state(|stage| stage.map.is_none()), state(|stage| stage.finish.is_none())];
         let sources =
             open_columns(b, &read.unwrap_or_default(), self.index, |ty| b.input(ty).streamed(layout.reads_once));
@@ -113,16 +127,21 @@ impl Fold {
             let (coordinates, is_slot) = self.locate(&sizes, first_slot + repeat * layout.across * layout.stacked);
             let points = self.points(b, &sizes, coordinates, is_slot, chunk);
             let has_state = if layout.band.is_some() { points.exist } else { is_slot };
-            self.start_loading(&arguments, &sizes, &sources, points, has_state)
+            let stores_results = if layout.cluster > 1 { chunk.eq(0) } else { b.truth(true) };
+            Slot { stores_results, ..self.start_loading(&arguments, &sizes, &sources, points, has_state) }
         };
         let slots: Vec<Slot> = (0..layout.repeats).map(open).collect();
         // Issue all pending loads now if their values stay in registers anyway, as with two passes or a write. Do the
         // same for wide loads, which are 1.1 times slower if they are delayed.
-        if layout.reads_once || self.holds_block() || (self.write.is_some() && first.is_some()) {
+        if layout.reads_once || self.holds_block() || (self.write.is_some() && last.is_some()) {
             b.issue_loads();
         }
         for mut slot in slots {
             for (number, stage) in self.stages.iter().enumerate() {
+                if stage.is_per_block {
+                    self.find_block_values(stage, &mut slot);
+                    continue;
+                }
                 let states = self.reduce(stage, &sizes, &mut slot);
                 match &stage.finish {
                     Some(finish) => self.finish(number, finish, &states, &mut slot),
@@ -148,38 +167,91 @@ impl Fold {
             let track = track(sizes, sizes.len.number(0), |dim| dim.input);
             Tile::new(&points, &known, track, self.layout.load).loading(sources.to_vec(), ahead)
         });
-        let results = points.results(has_state & self.whole_row().member(points.b).eq(0));
-        let [mut at_points, mut at_results] = [points, results].map(|points| Reader::new(arguments, points));
+        let results = points.results(has_state & self.row_threads(points.b).whole().member(points.b).eq(0));
+        let mut at_results = Reader::new(arguments, results);
+        let mut at_points = match &self.window {
+            Some(window) => window.reader(arguments, points, sizes.len),
+            None => Reader::new(arguments, points),
+        };
         let while_waiting = |width: usize| (WAITING_ELEMENTS / width).clamp(1, LOADS_AHEAD);
-        for (number, FoldStage { map, finish, .. }) in self.stages.iter().enumerate() {
+        for (number, FoldStage { map, finish, is_per_block, .. }) in self.stages.iter().enumerate() {
             map.iter()
                 .for_each(|map| at_points.prepare(map, |width| if number == 0 { ahead } else { while_waiting(width) }));
-            finish.iter().for_each(|finish| at_results.prepare(&finish.function, |_| LOADS_AHEAD));
+            let reader = if *is_per_block { &mut at_points } else { &mut at_results };
+            finish.iter().for_each(|finish| reader.prepare(&finish.function, |_| LOADS_AHEAD));
         }
         let is_alone = self.stages.is_empty();
         if let Some(write) = &self.write {
             at_points.prepare(&write.function, |width| if is_alone { LOADS_AHEAD } else { while_waiting(width) });
         }
-        Slot { states, at_points, at_results }
+        Slot { states, stores_results: at_points.points.b.truth(true), at_points, at_results, first_passes: Vec::new() }
     }
 
     /// Stores the results of stage `number`, and shares its row values with the threads that need them.
     fn finish<'b>(&self, number: usize, finish: &Store, states: &[Tuple<'b>], slot: &mut Slot<'_, 'b>) {
-        slot.at_results.store(finish, states);
-        let maps = self.stages[number + 1..].iter().filter_map(|stage| stage.map.as_ref());
-        let later = maps.chain(self.write.iter().map(|write| &write.function));
+        let Slot { at_points, at_results, stores_results, .. } = slot;
+        let at_hand = self.stages[number].map.as_ref().map_or(Vec::new(), |map| self.row_values_of_map(map, finish));
+        let compute = |reader: &mut Reader<'_, 'b>| -> Vec<(usize, Tuple<'b>)> {
+            let mut columns =
+                |value| (0..self.layout.columns).map(|column| reader.call(value, &[], 0, column)[0]).collect();
+            at_hand.iter().map(|(operand, value)| (*operand, columns(value))).collect()
+        };
+        let [for_points, for_results] = [compute(at_points), compute(at_results)];
+        at_points.row_values.extend(for_points);
+        let (b, columns) = (at_points.points.b, self.layout.columns);
+        let later = self.stages[number + 1..].iter();
+        let stores = later.clone().flat_map(|stage| &stage.finish).chain(&self.write);
+        let later = later.filter_map(|stage| stage.map.as_ref()).chain(stores.map(|store| &store.function));
         let is_shared = |&operand: &usize| {
-            slot.at_results.row_values.contains_key(&operand)
+            !at_points.row_values.contains_key(&operand)
                 && later.clone().any(|function| function.operands().any(|read| read == operand))
         };
         let shared: Vec<usize> = finish.outputs.iter().copied().filter(is_shared).collect();
-        if !shared.is_empty() {
-            let own = shared.iter().flat_map(|operand| slot.at_results.row_values[operand].clone()).collect();
-            let values = self.whole_row().broadcast(slot.at_points.points.b, own);
-            slot.at_points
-                .row_values
-                .extend(shared.into_iter().zip(values.chunks(self.layout.columns).map(<[_]>::to_vec)));
-        }
+        let zero = |&operand: &usize| {
+            b.constant(Scalar::from_bits(self.operands[operand].as_ref().expect("the launch uses it").ty, 0))
+        };
+        let like: Tuple = shared.iter().flat_map(|operand| vec![zero(operand); columns]).collect();
+
+        let has_results = at_results.points.exist;
+        at_results.points.exist = has_results & *stores_results;
+        let values = self.row_threads(b).share(&like, || {
+            at_results.store(finish, states);
+            shared.iter().flat_map(|operand| at_results.row_values[operand].clone()).collect()
+        });
+        at_results.points.exist = has_results;
+        let shared = shared.into_iter().zip(values.chunks(columns).map(<[_]>::to_vec));
+        at_points.row_values.extend(shared.clone());
+        at_results.row_values.extend(shared.chain(for_results));
+    }
+
+    /// Those row values of `finish` that need no state, but only what a thread has loaded for `map`. If each thread
+    /// computes them itself, later stages find that they compute the very values that this one did.
+    fn row_values_of_map(&self, map: &Bound, finish: &Store) -> Vec<(usize, Bound)> {
+        let role = |output: usize| self.operands[output].as_ref().map(|operand| operand.role);
+        let words = |output| if let Some(Role::Output { words, .. }) = role(output) { words } else { 1 };
+        let by_result = finish.outputs.iter().flat_map(|&output| std::iter::repeat_n(output, words(output)));
+        let row_values = by_result.enumerate().filter(|&(_, output)| role(output) == Some(Role::RowValue));
+        let is_at_hand = |source: &Source| matches!(source, Source::Uniform(_)) || map.sources.contains(source);
+        let values = row_values.map(|(position, output)| (output, finish.function.part(position..position + 1)));
+        values.filter(|(_, value)| value.sources.iter().all(is_at_hand)).collect()
+    }
+
+    /// Runs a stage of blocks. It needs no pass of its own if an earlier stage has made the same one.
+    fn find_block_values<'b>(&self, stage: &FoldStage, slot: &mut Slot<'_, 'b>) {
+        let (Some(map), Some(finish)) = (&stage.map, &stage.finish) else { unreachable!("it has both in any launch") };
+        let (reader, reducer) = (&mut slot.at_points, &stage.reducer);
+        let (points, element) = (&reader.points.clone(), reader.call(map, &[], 0, 0));
+        let is_same = |made: &&FoldedPass| {
+            let same_elements = made.element.iter().zip(&element).all(|(one, &other)| one.is_same_as(other));
+            reducer.passes == [made.pass.clone()] && same_elements
+        };
+        let states = slot.first_passes.iter().find(is_same).map(|made| made.fold.clone()).unwrap_or_else(|| {
+            let block = Block { reducer, points, team: self.row_threads(points.b).of_block() };
+            let states =
+                block.fold(&mut |distance, column| reader.call(map, &[], distance, column), |_| [points.start; 2]);
+            block.team.broadcast(points.b, states)
+        });
+        reader.store(finish, &states.chunks(reducer.identity.len()).map(<[_]>::to_vec).collect::<Vec<_>>());
     }
 
     fn store_states<'b>(
@@ -202,23 +274,38 @@ impl Fold {
     }
 
     /// Reduces the workgroup's chunk to a state for each column. Only the first of a row's threads gets the states.
-    fn reduce<'b>(&self, stage: &FoldStage, sizes: &Sizes<Value<'b>>, slot: &mut Slot<'_, 'b>) -> Vec<Tuple<'b>> {
+    fn reduce<'a, 'b>(
+        &self,
+        stage: &'a FoldStage,
+        sizes: &Sizes<Value<'b>>,
+        slot: &mut Slot<'a, 'b>,
+    ) -> Vec<Tuple<'b>> {
         let (points, reducer, layout) = (&slot.at_points.points.clone(), &stage.reducer, &self.layout);
         let b = points.b;
         let elements: &mut Elements<'_, 'b> = &mut |distance, column| match &stage.map {
             Some(map) => slot.at_points.call(map, &[], distance, column),
             None => slot.states.as_mut().expect("a stage without a map reads states").element(distance, column),
         };
-        let block = Block { reducer, points, team: self.team(layout.team, layout.across) };
+        let block = Block { reducer, points, team: self.row_threads(points.b).of_block() };
         let Track { kept, run, nested, .. } = track(sizes, sizes.len, |dim| dim.index);
         let (across, along) = (kept[kept.len() - 1], run[run.len() - 1]);
         let first_index = moved(points.start * along, &points.coordinates, &kept);
         let indices = |column| [first_index + across * column, along];
         let states = match (layout.leaf, layout.nested) {
             (Leaf::Subtrees, _) => block.merge(elements),
-            (_, None) => block.fold(elements, indices),
+            (_, None) => {
+                let first_fold = OnceCell::new();
+                let states = block.fold_noting(elements, indices, &first_fold);
+                let made = first_fold.into_inner().map(|fold| FoldedPass {
+                    pass: &reducer.passes[0],
+                    element: elements(0, 0),
+                    fold,
+                });
+                slot.first_passes.extend(made);
+                states
+            }
             (_, Some(len)) => {
-                let inner = Block { reducer, points: &points.nested(len), team: self.team(1, 1) };
+                let inner = Block { reducer, points: &points.nested(len), team: self.row_threads(b).team(1, 1) };
                 let mut state = |distance, column| {
                     let first = indices(column)[0] + points.position(distance).resize(self.index) * along;
                     inner.fold(&mut |place, _| elements(distance, column * len + place), |_| [first, nested])
@@ -228,9 +315,7 @@ impl Fold {
         };
         let identity = b.constants(&reducer.identity).repeat(layout.columns);
         let states = self.has_elements(b, sizes, points.start).select_all(&states, &identity);
-        let blocks = self.team(layout.blocks, layout.across * layout.team);
-        let states =
-            blocks.reduce(b, Pairing::Neighbours, states, |left, right| join_each(b, &reducer.merge, left, right));
+        let states = self.row_threads(b).merge(reducer, states);
         states.chunks(reducer.identity.len()).map(<[_]>::to_vec).collect()
     }
 
@@ -281,7 +366,7 @@ impl Fold {
         chunk: Value<'b>,
     ) -> Points<'b> {
         let layout @ Layout { counts: [least, most], .. } = self.layout;
-        let block = self.team(layout.blocks, layout.across * layout.team).member(b).resize(self.index);
+        let block = self.row_threads(b).of_blocks().member(b).resize(self.index);
         let mut start = (chunk * layout.blocks + block) * layout.block;
         let (run_lens, mut lead) = (lens(&sizes.run), start.number(0));
         if let Some(band) = layout.band {
@@ -303,7 +388,8 @@ impl Fold {
             lead: lead.resize(Type::U32),
             count: if least == most { start.number(most) } else { (sizes.len - start - lead).min(layout.block) }
                 .resize(Type::U32),
-            first: self.team(layout.team, layout.across).member(b) * layout.vector,
+            first: self.row_threads(b).of_block().member(b) * layout.vector,
+            reach: None,
         }
     }
 }

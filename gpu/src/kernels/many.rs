@@ -200,6 +200,7 @@ impl<'b> Writer<'_, 'b> {
         let (b, reducer, team) = (self.b, &self.fold.ragged.reducer, self.team(layout.team, 1));
         let (zero, one) = (start.number(0), start.number(1));
         let points = Points {
+            reach: None,
             b,
             layout,
             coordinates: vec![zero],

@@ -11,8 +11,10 @@ mod operands;
 mod passes;
 mod ragged;
 mod ranges;
+mod row;
 mod states;
 mod tile;
+mod window;
 
 pub use fold::{Fold, FoldStage};
 pub use in_order::Combine;
@@ -23,6 +25,7 @@ pub use ragged::{
 };
 pub use ranges::{MoveRanges, RangeBatch};
 pub use states::bind_columns;
+pub use window::Window;
 
 use crate::ir::{Kernel, Subgroups};
 

@@ -26,19 +26,22 @@ pub struct Operand {
     pub width: usize,
     /// The steps that are compiled in. Each of the others is a parameter.
     pub known: Track<Option<isize>>,
+    /// For an input that is read once for each row: yields how far beyond its track the element lies, as an `I64`.
+    pub distance: Option<Bound>,
 }
 
 /// Where an operand's values are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Role {
-    /// In a buffer that is only read. If it is streamed, no cache need keep what is loaded.
-    Input { is_streamed: bool },
+    /// In a buffer that is only read. If it is streamed, no cache need keep what is loaded. If it stops at the window,
+    /// no result depends on its elements beyond that.
+    Input { is_streamed: bool, stops_at_window: bool },
     /// In a buffer that gets `words` values for each point, `word_step` elements apart.
     Output { words: usize, word_step: isize },
     /// Not stored: the value at a point is the offset that the strides give, which makes it an index.
     Coordinate,
-    /// In registers, from the stage that computes one for each row to the stages after it.
+    /// In registers, from the stage that computes one for each row or block to the stages after it.
     RowValue,
 }
 
@@ -60,7 +63,7 @@ impl<'a, 'b> Arguments<'a, 'b> {
         size: impl Fn(Option<isize>) -> Value<'b>,
     ) -> Self {
         let buffer = |operand: &Operand| match operand.role {
-            Role::Input { is_streamed } => Some(b.input(operand.ty).streamed(is_streamed)),
+            Role::Input { is_streamed, .. } => Some(b.input(operand.ty).streamed(is_streamed)),
             Role::Output { .. } => Some(b.output(operand.ty)),
             Role::Coordinate | Role::RowValue => None,
         };
@@ -99,11 +102,28 @@ impl<'a, 'b> Reader<'a, 'b> {
     pub fn prepare(&mut self, function: &Bound, loads_ahead: impl Fn(usize) -> usize) {
         for number in function.operands() {
             let (operand, array, _) = self.arguments.operand(number);
-            if operand.role != Role::RowValue && !self.tiles.contains_key(&number) {
-                let tile = self.tile(number).loading(array.iter().copied().collect(), loads_ahead(operand.width));
+            if let (Some(distance), Some(array)) = (&operand.distance, array) {
+                self.gather(number, *array, distance);
+            } else if operand.role != Role::RowValue && !self.tiles.contains_key(&number) {
+                let stops = matches!(operand.role, Role::Input { stops_at_window: true, .. });
+                let tile = self
+                    .tile(number)
+                    .stopping_at_window(stops)
+                    .loading(array.iter().copied().collect(), loads_ahead(operand.width));
                 self.tiles.insert(number, tile);
             }
         }
+    }
+
+    fn gather(&mut self, number: usize, array: Array<'b>, distance: &Bound) {
+        self.prepare(distance, |_| usize::MAX);
+        let (tile, exists, columns) = (self.tile(number), self.points.exist, self.points.layout.columns);
+        let load = |column| {
+            let (start, distance) = (tile.place(0, column), self.call(distance, &[], 0, column)[0]);
+            array.load(start + distance.resize(start.ty()), 0, 1, exists).get(0)
+        };
+        let values = (0..columns).map(load).collect();
+        self.row_values.insert(number, values);
     }
 
     /// Evaluates `function` at one point, after [`prepare`](Self::prepare). `state` supplies its state words.

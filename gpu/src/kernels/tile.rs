@@ -4,6 +4,7 @@
 //! its result's position in the slot. Both are known when the kernel is written.
 
 use foldsmith_balancer::grid::{Layout, Leaf, Track};
+use foldsmith_jit::scalar::Type;
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Array, Builder, Packet, Tuple, Value};
@@ -26,6 +27,17 @@ pub(super) struct Points<'b> {
     pub count: Value<'b>,
     /// The distance from `start` to the thread's first element, as a `U32`.
     pub first: Value<'b>,
+    /// Set if the row has a [window](super::Window).
+    pub reach: Option<Reach<'b>>,
+}
+
+/// The positions of a row that matter.
+#[derive(Clone, Copy)]
+pub(super) struct Reach<'b> {
+    /// The number of positions from the first that the reductions need.
+    pub needed: Value<'b>,
+    /// The index of the element at position 0, and the length of the row, at which the index wraps.
+    pub rotation: Option<[Value<'b>; 2]>,
 }
 
 impl<'b> Points<'b> {
@@ -35,7 +47,7 @@ impl<'b> Points<'b> {
             Layout { team: 1, vector: 1, counts: [1; 2], band: None, nested: None, ..self.layout },
             self.first.number(0),
         );
-        Self { layout, exist, start: self.start.number(0), lead: zero, first: zero, ..self.clone() }
+        Self { layout, exist, start: self.start.number(0), lead: zero, first: zero, reach: None, ..self.clone() }
     }
 
     /// The nested run of one element, as a block of its own.
@@ -64,7 +76,15 @@ impl<'b> Points<'b> {
     /// Whether the element at `distance` is among the block's first `limit`, which is at least `least`.
     pub fn is_within(&self, distance: usize, limit: Value<'b>, least: usize) -> Value<'b> {
         let is_sure = distance + (self.layout.team - 1) * self.layout.vector < least;
-        if is_sure && !self.layout.is_staggered() { self.b.truth(true) } else { self.position(distance).lt(limit) }
+        if self.layout.is_staggered() {
+            self.position(distance).lt(limit)
+        } else if is_sure {
+            self.b.truth(true)
+        } else {
+            // All of a thread's elements share the difference, so each takes only a comparison with a constant.
+            let remaining = (limit - self.first).bitcast(Type::I32);
+            remaining.number(distance).lt(remaining)
+        }
     }
 
     /// Whether the block, if it exists, has that element.
@@ -112,6 +132,8 @@ pub(super) struct Tile<'b> {
     ahead: usize,
     /// For each group that has been loaded, a packet from each source.
     packets: Vec<Vec<Packet<'b>>>,
+    /// Whether nothing is loaded beyond the window.
+    stops_at_window: bool,
 }
 
 impl<'b> Tile<'b> {
@@ -120,6 +142,7 @@ impl<'b> Tile<'b> {
         let forward =
             |steps: &[Option<isize>]| steps.last().copied().flatten().and_then(|step| usize::try_from(step).ok());
         let (along, across) = (forward(&known.run), forward(&known.kept));
+        let along = along.filter(|&step| step == 0 || points.reach.is_none_or(|reach| reach.rotation.is_none()));
         let is_linear = known.run.len() == 1 || known.run.iter().all(|&step| step == Some(0));
         let (mut groups, mut places, mut numbers) = (Vec::new(), FxHashMap::default(), FxHashMap::default());
         let (depth, inwards) = (points.layout.nested.unwrap_or(1), forward(&[known.nested]));
@@ -150,7 +173,13 @@ impl<'b> Tile<'b> {
             sources: Vec::new(),
             ahead: 0,
             packets: Vec::new(),
+            stops_at_window: false,
         }
+    }
+
+    /// Leaves the elements beyond the row's window unspecified, if `stops` holds.
+    pub fn stopping_at_window(self, stops: bool) -> Self {
+        Self { stops_at_window: stops, ..self }
     }
 
     /// Issues the first loads from arrays that all lie on the track.
@@ -164,6 +193,10 @@ impl<'b> Tile<'b> {
         let (Points { coordinates: kept, run_lens, start, first, .. }, track) = (&self.points, &self.track);
         let (base, place) = (moved(track.origin, kept, &track.kept), *start + first.resize(start.ty()));
         let index = match track.run[..] {
+            [only] if let Some([first, len]) = self.points.reach.and_then(|reach| reach.rotation) => {
+                let unwrapped = place + first + group.moved[0];
+                base + unwrapped.lt(len).select(unwrapped, unwrapped - len) * only
+            }
             [only] => base + place * only + only * group.moved[0],
             _ if run_lens[run_lens.len() - 1].is_surely_from(self.points.layout.block) => {
                 self.in_two_rows(base, self.points.position(group.moved[0]))
@@ -191,7 +224,11 @@ impl<'b> Tile<'b> {
 
     fn issue(&mut self, count: usize) {
         while let Some(group) = self.groups.get(self.packets.len()).filter(|_| self.packets.len() < count) {
-            let (index, guard) = (self.index(group), self.guard(group));
+            let (index, mut guard, points) = (self.index(group), self.guard(group), &self.points);
+            if let Some(reach) = points.reach.filter(|_| self.stops_at_window) {
+                let first = points.start + points.first.resize(points.start.ty());
+                guard = guard & (first + group.distance).lt(reach.needed);
+            }
             self.packets
                 .push(self.sources.iter().map(|array| array.load(index, group.offset, self.width, guard)).collect());
         }

@@ -165,6 +165,7 @@ impl Printer<'_> {
             Inst::LoadShared { dst, index, offset } => emit!(self, "let r{dst} = exchange[r{index} + {offset}u];"),
             Inst::StoreShared { word, index, offset } => emit!(self, "exchange[r{index} + {offset}u] = r{word};"),
             Inst::Barrier => emit!(self, "workgroupBarrier();"),
+            Inst::ClusterGather { .. } => unreachable!("no plan for WGSL has clusters"),
             Inst::Issue => {}
             Inst::If { condition, then, otherwise } => {
                 emit!(self, "if r{condition} {{");

@@ -21,8 +21,12 @@ use crate::vector::{Builder, Cache, Condition, Int, IntOp};
 pub struct Along {
     /// What to fold.
     pub pass: Pass,
+    /// Stands in for the pass's step, and has one more result, which is stored in the element's place in `Kept`.
+    pub keeping_step: Option<Function>,
     /// How a row's elements lie.
     pub access: Access,
+    /// The same for each further stream. Each holds one of the last words of the elements.
+    pub further: Vec<Access>,
     /// The elements in a block: a power of two.
     pub block: usize,
     /// Whether the elements may be dealt into any number of lanes.
@@ -46,9 +50,22 @@ impl Along {
         let is_slow = pass.join.applies(Operation::Binary(Binary::Mul));
         let vectors = if self.exact { b.capabilities.chains / if is_slow { 1 } else { 2 } } else { LANES / lanes };
         let ahead = self.prefetches.map(|cache| (cache, b.field(Field::Ahead)));
-        let folder = PieceFolder { pass, lanes, vectors, len_multiple: self.len_multiple, ahead };
+        let folder = PieceFolder {
+            pass,
+            step: self.keeping_step.as_ref().unwrap_or(&pass.step),
+            lanes,
+            vectors,
+            len_multiple: self.len_multiple,
+            ahead,
+        };
 
-        let rows = Cursor::open(b, Role::Input, pass.element_types(), self.access);
+        let mut rows = Cursor::open_elements(b, pass.element_types(), self.access, &self.further);
+        rows.extend(Cursor::open(
+            b,
+            Role::Kept,
+            &folder.step.result_types()[pass.identity.len()..],
+            Access::CONTIGUOUS,
+        ));
         let context = Cursor::open(b, Role::Context, &pass.context, Access::CONTIGUOUS);
         let len = self.known_len.map_or_else(|| b.field(Field::Columns), Int::from);
         let rounded_up = b.add(len, self.block - 1);

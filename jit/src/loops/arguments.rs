@@ -37,6 +37,8 @@ pub enum Role {
     Extra,
     /// Values that are the same for the whole call, or the starts of ragged rows.
     Uniforms,
+    /// What a fold keeps of each element. It shares its words with `Uniforms`, which no fold has.
+    Kept,
     /// What the kernel writes.
     Output,
     /// One of any number that the caller puts after the [`Arguments`].
@@ -142,7 +144,7 @@ const fn first_word(role: Role) -> usize {
         Role::Input => 0,
         Role::Context => 1,
         Role::Extra => 2,
-        Role::Uniforms => 3,
+        Role::Uniforms | Role::Kept => 3,
         Role::Output => 4,
         Role::Further(number) => ROLES + number as usize,
         Role::Bare(number) => return Field::Rows as usize + 1 + number as usize,

@@ -23,6 +23,8 @@ pub struct Chain {
     pub pass: Pass,
     /// How the input's columns lie.
     pub access: Access,
+    /// The same for each further stream. Each holds one of the last words of the elements.
+    pub further: Vec<Access>,
     /// Whether the padded tile `Extra` adds to each point's positions.
     pub positions_vary: bool,
     /// For a run so short that one lane is not worth a sweep.
@@ -62,7 +64,7 @@ impl Chain {
         let pass = &self.pass;
         let varying = pass.position.filter(|_| self.positions_vary);
         let streams = [
-            Cursor::open(b, Role::Input, pass.element_types(), self.access),
+            Cursor::open_elements(b, pass.element_types(), self.access, &self.further),
             Cursor::open(b, Role::Context, &pass.context, Access::CONTIGUOUS),
             Cursor::open(b, Role::Extra, varying.as_slice(), Access::CONTIGUOUS),
             Cursor::open(b, Role::Output, &pass.fold_types(), Access::CONTIGUOUS),
@@ -114,9 +116,13 @@ impl Points<'_> {
             source.iter().for_each(|cursor| cursor.prefetch(b, cursor.pointer, ahead, self.vectors * self.lanes));
         }
         let together = side_by_side(&self.pass.step, b.capabilities);
+        let hoisted = b.hoist_function(&self.pass.step, self.lanes, |b, parameter| match self.pass.parameter(parameter) {
+            Parameter::Element(word) => source[word].load_if_broadcast(b, self.lanes),
+            _ => None,
+        });
         let some = |first: usize| {
             let copies = together.min(self.vectors - first);
-            b.call_side_by_side(&self.pass.step, self.lanes, copies, |b, copy, parameter| {
+            b.call_hoisted(&self.pass.step, self.lanes, &vec![&hoisted; copies], |b, copy, parameter| {
                 let vector = first + copy;
                 match self.pass.parameter(parameter) {
                     Parameter::Fold(word) => folds[vector][word],

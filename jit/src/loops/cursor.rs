@@ -37,6 +37,21 @@ impl Cursor {
         cursors
     }
 
+    /// A cursor for each word of an element. The last words come from the `further` streams, one from each.
+    pub fn open_elements(b: &mut Builder, types: &[Type], access: Access, further: &[Access]) -> Vec<Self> {
+        let (own, others) = types.split_at(types.len() - further.len());
+        let mut cursors = Self::open(b, Role::Input, own, access);
+        for ((number, &ty), &access) in (0..).zip(others).zip(further) {
+            cursors.extend(Self::open(b, Role::Further(number), &[ty], access));
+        }
+        cursors
+    }
+
+    /// The element at the cursor in all `lanes`, if that is what any load from this row gives.
+    pub fn load_if_broadcast(&self, b: &mut Builder, lanes: usize) -> Option<Value> {
+        (self.x_step == Int::Known(0)).then(|| self.load(b, 0, lanes, None))
+    }
+
     /// Cursors at the same places that move on their own.
     pub fn fork(b: &mut Builder, cursors: &[Self]) -> Vec<Self> {
         cursors.iter().map(|cursor| Self { pointer: b.counter(cursor.pointer), ..*cursor }).collect()

@@ -9,7 +9,7 @@ use super::cursor::Cursor;
 use super::tile_loop::TileLoop;
 use super::{Field, Role, power_of_two_within};
 use crate::scalar::{Function, Type};
-use crate::vector::{Address, Builder, Cache, Int, Value};
+use crate::vector::{Address, Builder, Cache, Int};
 
 /// How a kernel reads or writes one stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -131,20 +131,26 @@ impl Map {
             1
         };
 
-        TileLoop { lanes, unroll, needs_tail }.build(b, &cursors, |b, cursors, vectors, tail| {
+        let hoist = |b: &mut Builder| {
+            b.hoist_function(&self.function, lanes, |b, position| {
+                let (input, column, _) = parameters[position];
+                (input.access == Access::BROADCAST && !input.is_coordinate).then(|| {
+                    let start = b.offset(cursors[column].pointer, distances[position]);
+                    b.load(start, 0.into(), cursors[column].ty, lanes, None)
+                })
+            })
+        };
+        let tile_loop = TileLoop { lanes, unroll, needs_tail };
+        tile_loop.build_with_row_values(b, &cursors, hoist, |b, hoisted, cursors, vectors, tail| {
             for &(column, ahead) in next_tiles.iter().filter(|_| vectors == unroll && tail.is_none()) {
                 cursors[column].prefetch(b, cursors[column].pointer, ahead, vectors * lanes);
             }
             let mut starts: Vec<Option<Address>> = vec![None; parameters.len()];
-            let mut shared: Vec<Option<Value>> = vec![None; parameters.len()];
-            let results = b.call_side_by_side(&self.function, lanes, vectors, |b, vector, position| {
+            let results = b.call_hoisted(&self.function, lanes, &vec![hoisted; vectors], |b, vector, position| {
                 let (input, column, _) = parameters[position];
                 let cursor = cursors[column];
                 if input.is_coordinate {
                     return cursor.count(b, vector * lanes, self.function.parameters()[position], lanes);
-                }
-                if let Some(value) = shared[position] {
-                    return value;
                 }
                 let start = *starts[position].get_or_insert_with(|| b.offset(cursor.pointer, distances[position]));
                 if vector == 0 && input.prefetches_ahead {
@@ -158,9 +164,7 @@ impl Map {
                     cursor.prefetch_into(b, Cache::L1, start, GATHER_AHEAD_BYTES.into(), lanes);
                 }
                 let at = cursor.beside(b, start, vector * lanes);
-                let value = b.load(at, cursor.x_step, cursor.ty, lanes, tail.filter(|_| !input.padded));
-                shared[position] = (input.access == Access::BROADCAST).then_some(value);
-                value
+                b.load(at, cursor.x_step, cursor.ty, lanes, tail.filter(|_| !input.padded))
             });
             for (vector, words) in results.iter().enumerate() {
                 for ((cursor, &word), output) in cursors[first_output..].iter().zip(words).zip(&stored) {

@@ -4,12 +4,13 @@ use super::cursor::Cursor;
 use super::{Tuple, power_of_two_within, side_by_side};
 use crate::reducer::{Parameter, Pass};
 use crate::scalar::{Binary, Function};
-use crate::vector::{Builder, Cache, Condition, Int, IntOp, Value};
+use crate::vector::{Builder, Cache, Condition, Hoisted, Int, IntOp, Value};
 use foldsmith_balancer::tuning::{LOOP_GROUPS, LOOP_OPERATIONS, STRAIGHT_OPERATIONS};
 
 /// Where a piece's elements and context are, and where its vector goes.
 #[derive(Clone)]
 pub(super) struct PieceCursors {
+    /// A cursor for each word of an element, and then one for what is kept of it, if anything is.
     pub elements: Vec<Cursor>,
     pub context: Vec<Cursor>,
     pub slot: Vec<Cursor>,
@@ -26,6 +27,8 @@ impl PieceCursors {
 /// Deals a piece into `vectors` vectors of `lanes`, one *group* of elements at a time.
 pub(super) struct PieceFolder<'a> {
     pub pass: &'a Pass,
+    /// The pass's step, perhaps with a further result to keep.
+    pub step: &'a Function,
     pub lanes: usize,
     pub vectors: usize,
     pub len_multiple: usize,
@@ -38,7 +41,8 @@ struct Lanes {
     vectors: Vec<usize>,
     /// For each piece.
     cursors: Vec<Vec<Cursor>>,
-    contexts: Vec<Tuple>,
+    /// For each piece, the part of the step that follows from its context and from any broadcast elements.
+    hoisted: Vec<Hoisted>,
     /// For each piece, and each of `vectors`.
     folds: Vec<Tuple>,
     /// The positions of the first vector of the next group, if the pass wants them.
@@ -78,14 +82,18 @@ impl PieceFolder<'_> {
     fn step_through(&self, b: &mut Builder, places: &[PieceCursors], len: Int, vectors: Vec<usize>) -> Vec<Tuple> {
         let (pass, group) = (self.pass, self.lanes * self.vectors);
         let identity: Tuple = pass.identity.iter().map(|&value| b.constant(value, self.lanes)).collect();
-        let broadcast =
-            |b: &mut Builder, cursor: &Cursor| b.load(cursor.pointer.into(), 0.into(), cursor.ty, self.lanes, None);
+        let hoist = |b: &mut Builder, place: &PieceCursors| {
+            b.hoist_function(self.step, self.lanes, |b, parameter| match pass.parameter(parameter) {
+                Parameter::Context(word) => {
+                    Cursor { x_step: 0.into(), ..place.context[word] }.load_if_broadcast(b, self.lanes)
+                }
+                Parameter::Element(word) => place.elements[word].load_if_broadcast(b, self.lanes),
+                Parameter::Fold(_) | Parameter::Position => None,
+            })
+        };
         let mut lanes = Lanes {
             cursors: places.iter().map(|place| Cursor::fork(b, &place.elements)).collect(),
-            contexts: places
-                .iter()
-                .map(|place| place.context.iter().map(|cursor| broadcast(b, cursor)).collect())
-                .collect(),
+            hoisted: places.iter().map(|place| hoist(b, place)).collect(),
             folds: vec![identity; places.len() * vectors.len()],
             position: pass.position.iter().map(|&ty| b.lane_numbers(ty, self.lanes)).collect(),
             vectors,
@@ -96,7 +104,7 @@ impl PieceFolder<'_> {
         } else {
             self.lanes
         };
-        let group_cost = lanes.folds.len() * (pass.step.cost() + loads * pass.element_types().len());
+        let group_cost = lanes.folds.len() * (self.step.cost() + loads * pass.element_types().len());
         let unroll = power_of_two_within(LOOP_OPERATIONS / group_cost, LOOP_GROUPS);
         match len {
             Int::Known(len) => {
@@ -132,8 +140,12 @@ impl PieceFolder<'_> {
         lanes
             .cursors
             .iter()
-            .flatten()
+            .flat_map(|cursors| self.of_elements(cursors))
             .for_each(|cursor| cursor.prefetch_into(b, cache, cursor.pointer, ahead, elements));
+    }
+
+    fn of_elements<'c>(&self, cursors: &'c [Cursor]) -> &'c [Cursor] {
+        &cursors[..self.pass.element_types().len()]
     }
 
     fn loop_body(&self, b: &mut Builder, lanes: &mut Lanes, groups: usize) {
@@ -156,6 +168,7 @@ impl PieceFolder<'_> {
     }
 
     /// Steps the folds at `indices` once each, with the vectors of the group that starts at element `group_start`.
+    /// `keep` stores a vector that the step keeps, at a cursor and so many elements to its right.
     fn step(
         &self,
         b: &mut Builder,
@@ -163,17 +176,26 @@ impl PieceFolder<'_> {
         indices: &[usize],
         group_start: usize,
         element: impl Fn(&mut Builder, &Cursor, usize, usize) -> Value,
+        keep: impl Fn(&mut Builder, &Cursor, usize, Value),
     ) -> Vec<Tuple> {
-        b.call_side_by_side(&self.pass.step, self.lanes, indices.len(), |b, copy, parameter| {
+        let hoisted: Vec<_> = indices.iter().map(|index| &lanes.hoisted[index / lanes.vectors.len()]).collect();
+        let mut folds = b.call_hoisted(self.step, self.lanes, &hoisted, |b, copy, parameter| {
             let (index, piece) = (indices[copy], indices[copy] / lanes.vectors.len());
             let start = group_start + self.start_of(lanes, index);
             match self.pass.parameter(parameter) {
                 Parameter::Fold(word) => lanes.folds[index][word],
-                Parameter::Context(word) => lanes.contexts[piece][word],
+                Parameter::Context(_) => unreachable!("it is hoisted"),
                 Parameter::Position => self.position(b, lanes, start),
                 Parameter::Element(word) => element(b, &lanes.cursors[piece][word], word, start),
             }
-        })
+        });
+        for (&index, fold) in indices.iter().zip(&mut folds) {
+            let cursors = &lanes.cursors[index / lanes.vectors.len()];
+            if let (Some(kept), Some(cursor)) = (fold.drain(self.pass.identity.len()..).next(), cursors.last()) {
+                keep(b, cursor, group_start + self.start_of(lanes, index), kept);
+            }
+        }
+        folds
     }
 
     /// Where in a group the elements of the fold at `index` start.
@@ -193,17 +215,27 @@ impl PieceFolder<'_> {
             let present = |index: usize| len.saturating_sub(group_start + self.start_of(lanes, index)).min(self.lanes);
             let counts: Vec<usize> = (0..lanes.folds.len()).map(present).collect();
             let whole: Vec<usize> = (0..counts.len()).filter(|&index| counts[index] == self.lanes).collect();
-            for indices in whole.chunks(side_by_side(&self.pass.step, b.capabilities)) {
-                let stepped = self.step(b, lanes, indices, group_start, |b, cursor, _, start| {
-                    cursor.load(b, start, self.lanes, None)
-                });
+            for indices in whole.chunks(side_by_side(self.step, b.capabilities)) {
+                let stepped = self.step(
+                    b,
+                    lanes,
+                    indices,
+                    group_start,
+                    |b, cursor, _, start| cursor.load(b, start, self.lanes, None),
+                    |b, cursor, start, kept| cursor.store(b, start, kept, None),
+                );
                 indices.iter().zip(stepped).for_each(|(&index, fold)| lanes.folds[index] = fold);
             }
             for (index, &count) in counts.iter().enumerate().filter(|&(_, count)| count % self.lanes != 0) {
                 let tail = b.tail(count.into(), self.lanes);
-                let stepped = self.step(b, lanes, &[index], group_start, |b, cursor, _, start| {
-                    cursor.load(b, start, self.lanes, Some(&tail))
-                });
+                let stepped = self.step(
+                    b,
+                    lanes,
+                    &[index],
+                    group_start,
+                    |b, cursor, _, start| cursor.load(b, start, self.lanes, Some(&tail)),
+                    |b, cursor, start, kept| cursor.store(b, start, kept, Some(&tail)),
+                );
                 lanes.folds[index] = self.in_first_lanes(b, count.into(), &stepped[0], &lanes.folds[index]);
             }
         }
@@ -215,18 +247,34 @@ impl PieceFolder<'_> {
         let (whole, count) =
             (b.int(IntOp::And, len, Int::Known(-(self.lanes as i64))), b.int(IntOp::And, len, self.lanes - 1));
         let tail = b.tail(count, self.lanes);
-        let partial: Tuple =
-            lanes.cursors[0].iter().map(|cursor| cursor.load(b, whole, self.lanes, Some(&tail))).collect();
+        let partial: Tuple = self
+            .of_elements(&lanes.cursors[0])
+            .iter()
+            .map(|cursor| cursor.load(b, whole, self.lanes, Some(&tail)))
+            .collect();
         for (index, fold) in lanes.folds.iter().enumerate() {
             let start = self.start_of(lanes, index);
             b.when(len, Condition::Gt, start, |b| {
                 let elements = b.variables(&partial);
                 b.when(len, Condition::Ge, start + self.lanes, |b| {
-                    let loaded: Tuple =
-                        lanes.cursors[0].iter().map(|cursor| cursor.load(b, start, self.lanes, None)).collect();
+                    let loaded: Tuple = self
+                        .of_elements(&lanes.cursors[0])
+                        .iter()
+                        .map(|cursor| cursor.load(b, start, self.lanes, None))
+                        .collect();
                     b.assign(&elements, &loaded);
                 });
-                let stepped = self.step(b, lanes, &[index], 0, |_, _, word, _| elements[word]);
+                let stepped = self.step(
+                    b,
+                    lanes,
+                    &[index],
+                    0,
+                    |_, _, word, _| elements[word],
+                    |b, cursor, start, kept| {
+                        b.when(len, Condition::Ge, start + self.lanes, |b| cursor.store(b, start, kept, None));
+                        b.when(len, Condition::Lt, start + self.lanes, |b| cursor.store(b, start, kept, Some(&tail)));
+                    },
+                );
                 let remaining = b.int(IntOp::Sub, len, start);
                 let count = b.int(IntOp::Min, remaining, self.lanes);
                 let stepped = self.in_first_lanes(b, count, &stepped[0], fold);

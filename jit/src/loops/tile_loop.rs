@@ -21,13 +21,30 @@ impl TileLoop {
         row_starts: &[Cursor],
         body: impl Fn(&mut Builder, &[Cursor], usize, Option<&Tail>),
     ) {
+        self.build_with_row_values(
+            b,
+            row_starts,
+            |_| (),
+            |b, (), cursors, vectors, tail| body(b, cursors, vectors, tail),
+        );
+    }
+
+    /// The same, where `start_row` writes code that comes before each row, and `body` also gets what that returns.
+    pub fn build_with_row_values<T>(
+        &self,
+        b: &mut Builder,
+        row_starts: &[Cursor],
+        start_row: impl Fn(&mut Builder) -> T,
+        body: impl Fn(&mut Builder, &T, &[Cursor], usize, Option<&Tail>),
+    ) {
         let (rows, columns) = (b.field(Field::Rows), b.field(Field::Columns));
         b.repeat(rows, |b| {
+            let of_row = start_row(b);
             let cursors = Cursor::fork(b, row_starts);
             let left = b.counter(columns);
             let whole_vectors = |b: &mut Builder, vectors: usize, least: usize| {
                 b.count_down(left, least, vectors * self.lanes, |b| {
-                    body(b, &cursors, vectors, None);
+                    body(b, &of_row, &cursors, vectors, None);
                     Cursor::advance(b, &cursors, vectors * self.lanes);
                 });
             };
@@ -39,7 +56,7 @@ impl TileLoop {
             if self.needs_tail && self.lanes > 1 {
                 b.when(left, Condition::Gt, 0, |b| {
                     let tail = b.tail(left.into(), self.lanes);
-                    body(b, &cursors, 1, Some(&tail));
+                    body(b, &of_row, &cursors, 1, Some(&tail));
                 });
             }
             Cursor::next_row(b, row_starts);

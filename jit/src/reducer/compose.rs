@@ -57,6 +57,12 @@ impl Reducer {
         }
     }
 
+    /// The exact reducer whose result is the fold of this one's first pass, which must be a maximum or the like.
+    pub fn first_pass_alone(&self) -> Self {
+        let Pass { identity, step, join, .. } = self.passes[0].clone();
+        Self::folding(identity, step, join, true)
+    }
+
     /// The reducer that applies `map` to each of its elements first.
     pub fn after_map(&self, map: &Function) -> Self {
         if map.is_identity_of_all() {

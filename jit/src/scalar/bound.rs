@@ -145,6 +145,27 @@ impl Bound {
         (early, late)
     }
 
+    /// The same function, but where it computes a result of `known`, it reads that from the source that `place` gives
+    /// for the result's position, if it gives one.
+    pub fn reusing(&self, known: &Self, place: impl Fn(usize) -> Option<Source>) -> Self {
+        Self::new(|tracer| {
+            let (results, computed) = (known.call(tracer, None), self.replay(tracer, |_| None));
+            let values = self.replay(tracer, |id| {
+                let matches =
+                    |(position, result): (usize, &Expr)| result.is_same_as(computed[id]).then(|| place(position))?;
+                let source =
+                    results.iter().enumerate().find_map(matches).filter(|_| computed[id].as_constant().is_none())?;
+                Some(tracer.get(source, computed[id].ty()))
+            });
+            self.function.results().iter().map(|&id| values[id]).collect()
+        })
+    }
+
+    /// The function that has only these of the results.
+    pub fn part(&self, results: std::ops::Range<usize>) -> Self {
+        Self::new(|tracer| self.call(tracer, None)[results].to_vec())
+    }
+
     /// The value of each node, unless `replaced` gives another.
     fn replay<'g>(&self, tracer: Tracer<'g>, replaced: impl Fn(usize) -> Option<Expr<'g>>) -> Vec<Expr<'g>> {
         let mut values: Vec<Expr> = Vec::new();

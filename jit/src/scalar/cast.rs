@@ -65,8 +65,8 @@ impl Expr<'_> {
 
     fn float_to_float(self, to: Type) -> Self {
         let from = self.ty();
-        match (from.format().upper_bits_of, to.format().upper_bits_of) {
-            (Some(wide), _) => {
+        match from.format().upper_bits_of {
+            Some(wide) => {
                 let bits = self.bitcast(from.unsigned()).cast(wide.unsigned());
                 (bits << (wide.bits() - from.bits())).bitcast(wide).cast(to)
             }
@@ -75,17 +75,8 @@ impl Expr<'_> {
                 let dropped = from.fraction_bits() - KEPT_FRACTION_BITS;
                 self.bitcast(Type::U64).round_to_odd(dropped).bitcast(from).cast(to.computed_in()).cast(to)
             }
-            (_, Some(wide)) if wide == from => self.round_to_upper_bits(to),
             _ => self.convert(to),
         }
-    }
-
-    /// Rounds to nearest even by an integer addition. A carry out of the fraction raises the exponent, as it should.
-    fn round_to_upper_bits(self, to: Type) -> Self {
-        let (bits, dropped) = (self.bitcast(self.ty().unsigned()), self.ty().bits() - to.bits());
-        let under_half = bits.pattern((1 << (dropped - 1)) - 1);
-        let rounded = (bits + under_half + ((bits >> dropped) & bits.pattern(1))) >> dropped;
-        self.ne(self).select(bits.pattern(to.canonical_nan()), rounded).cast(to.unsigned()).bitcast(to)
     }
 
     fn integer_to_float(self, to: Type) -> Self {

@@ -79,6 +79,11 @@ impl<'g> Expr<'g> {
         self.constant(Scalar::from_bits(self.ty, bits))
     }
 
+    /// Whether both are one node of their graph.
+    pub fn is_same_as(self, other: Self) -> bool {
+        self.id == other.id
+    }
+
     pub fn as_constant(self) -> Option<Scalar> {
         match self.graph.nodes.borrow()[self.id] {
             Node::Constant(value) => Some(value),

@@ -130,7 +130,9 @@ impl Function {
     /// The number of instructions that it takes on a CPU, roughly.
     pub fn cost(&self) -> usize {
         let cost = |node: &Node| match *node {
-            Node::Apply { operation: Operation::Convert { from }, ty, .. } if from.is_float8() || ty.is_float8() => {
+            Node::Apply { operation: Operation::Convert { from }, ty, .. }
+                if from.is_float8() || ty.is_float8() || ty == Type::BF16 =>
+            {
                 Self::narrow_conversion(from, ty).cost()
             }
             Node::Apply { operation, .. } => usize::from(operation != Operation::Bitcast),

@@ -9,6 +9,7 @@ impl Function {
     pub fn narrow_conversion(from: Type, to: Type) -> Self {
         Self::new(&[from], |_, v| {
             vec![match from {
+                F32 if to.format().upper_bits_of == Some(F32) => round_to_upper_bits(v[0], to),
                 F32 => round_to_narrow(v[0], to),
                 F16 => widen_f16(v[0]),
                 _ => widen_through_f16(v[0]),
@@ -43,6 +44,14 @@ fn widen_through_f16(x: Expr<'_>) -> Expr<'_> {
     let flipped_for_nan = (moved + moved.pattern(1 << shift)) & moved.pattern(F16.sign_bit() >> 1);
     let scaled = (moved ^ flipped_for_nan).bitcast(F16).cast(F32);
     scaled * scaled.pattern(power_of_two(F16.bias() - ty.bias()))
+}
+
+/// Rounds to nearest even by an integer addition. A carry out of the fraction raises the exponent, as it should.
+fn round_to_upper_bits(x: Expr<'_>, to: Type) -> Expr<'_> {
+    let (bits, dropped) = (x.bitcast(U32), F32.bits() - to.bits());
+    let under_half = bits.pattern((1 << (dropped - 1)) - 1);
+    let rounded = (bits + under_half + ((bits >> dropped) & bits.pattern(1))) >> dropped;
+    x.ne(x).select(bits.pattern(to.canonical_nan()), rounded).cast(to.unsigned()).bitcast(to)
 }
 
 fn round_to_narrow(x: Expr<'_>, to: Type) -> Expr<'_> {

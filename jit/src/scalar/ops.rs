@@ -84,8 +84,9 @@ pub enum Operation {
     /// `if mask { a } else { b }`, with the operands in that order.
     Select,
     /// Between integers of different sizes, `I32` to `F32` or `F64`, `I64` and `U64` to `F64`, and both ways between
-    /// `F32` and the other floats, except where a shift or an integer addition does the work.
-    /// [`Expr::cast`](super::Expr::cast) builds all other casts from these. An 8-bit result has only the canonical NaN.
+    /// `F32` and the other floats, except where a shift does the work.
+    /// [`Expr::cast`](super::Expr::cast) builds all other casts from these. A bf16 or 8-bit result has only the
+    /// canonical NaN.
     Convert {
         from: Type,
     },

@@ -169,8 +169,9 @@ impl Builder {
         let narrows = !to.is_float() && to.size() < a.ty.size();
         let has_narrow_float = a.ty.is_narrow_float() || to.is_narrow_float();
         let optional = narrows || has_narrow_float || matches!(a.ty, Type::I64 | Type::U64);
-        // No CPU target converts 8-bit floats.
-        let is_native = !a.ty.is_float8() && !to.is_float8() && (!optional || self.has(Op::Convert(a.ty), to));
+        // No CPU target converts 8-bit floats, or rounds to bf16 without flushing subnormals.
+        let may_be_native = !a.ty.is_float8() && !to.is_float8() && to != Type::BF16;
+        let is_native = may_be_native && (!optional || self.has(Op::Convert(a.ty), to));
         if is_native {
             self.vector(Op::Convert(a.ty), to, a.lanes, &[a.reg])
         } else if narrows {

@@ -27,6 +27,7 @@ pub use inst::{Cache, Class, Condition, Inst, IntOp, Label, Op, Program, Reg};
 pub use interpret::{Memory, interpret};
 pub use memory::{Address, Tail};
 pub use shuffle::{Pick, Shuffle, placed};
+pub(crate) use vectorize::Hoisted;
 
 use crate::scalar::Type;
 

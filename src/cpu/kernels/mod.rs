@@ -7,9 +7,10 @@ mod tier;
 use foldsmith_balancer::{Access, PADDING, Phase, Plan, Problem, SymbolicSize, Work};
 use foldsmith_jit::loops::{self, Map, Operand, Role};
 use foldsmith_jit::reducer::{BlockInfo, Decided};
-use foldsmith_jit::scalar::{Function, Type};
+use foldsmith_jit::scalar::{Function, Source, Type};
 use foldsmith_jit::vector::Capabilities;
 
+use super::keep::Kept;
 use super::{KernelId, KernelList, Scales};
 use crate::program::{Program, Stage};
 use operands::{Delivery, OperandKernels};
@@ -20,6 +21,9 @@ use tier::TierWriter;
 pub(super) struct Context<'a> {
     pub program: &'a Program,
     pub stage: &'a Stage,
+    pub kept: Option<&'a Kept>,
+    /// Not empty for a [`DirectStage`](super::direct::DirectStage).
+    pub further: &'a [(Source, Access)],
     pub capabilities: Capabilities,
     /// Whether the stage prefetches the next tile of rows, which the first stage is about to read.
     pub prefetches_next_tile: bool,
@@ -74,6 +78,8 @@ pub(super) struct TierKernels {
     pub copy: Option<KernelId>,
     /// Whether the elements are computed by a map, and not just copied if they are packed.
     pub is_mapped: bool,
+    /// The sources of the streams that follow a fold's usual arguments.
+    pub further: Vec<Source>,
     pub decided: Option<Decided>,
     pub block_info: Vec<BlockInfo>,
     pub is_exact: bool,
@@ -99,6 +105,10 @@ pub(super) struct PassKernels {
     pub streams: usize,
     pub position: Option<Type>,
     pub is_sampled: bool,
+    /// For `Along`: the operand in which the pass keeps a value of each element.
+    pub keeps: Option<usize>,
+    /// For `Along`: a word of the pass's context, the block value that gets it, and the kernel that copies it there.
+    pub keeps_context: Option<(usize, usize, KernelId)>,
     /// For a retry.
     pub scales: Option<Scales>,
     /// Whether the pass is the one that brings the elements from memory.

@@ -101,8 +101,15 @@ mod tests {
         let input = space.input(0, DType::F32, &shape, None).unwrap().1;
         let output = space.output(1, DType::F32, (Extent::PerRow { keepdims: false }, None), None).unwrap().1;
         let stages = vec![Stage::plain(Op::Sum.reducer(DType::F32, DType::F32), 0..1, 1..2)];
-        let program =
-            Program { space, operands: vec![input, output], stages, uniforms: Vec::new(), order: Order::Logical };
+        let program = Program {
+            space,
+            operands: vec![input, output],
+            stages,
+            window: None,
+            gathers: Vec::new(),
+            uniforms: Vec::new(),
+            order: Order::Logical,
+        };
         let capabilities = Capabilities { prefetching, ..Isa::Avx512.capabilities() };
         let (_, list) = CpuPlan::new(&program, 1, capabilities);
         let mut instructions = list.kernels.iter().flat_map(|kernel| kernel.build(capabilities).insts);

@@ -4,7 +4,7 @@ use foldsmith_balancer::tuning::*;
 use foldsmith_balancer::{Access, LANES, PADDING, SymbolicSize, Tier, Walk};
 use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role, Subtree, Transpose};
 use foldsmith_jit::reducer::{Pass, Reducer};
-use foldsmith_jit::scalar::{Bound, Function, Type};
+use foldsmith_jit::scalar::{Bound, Function, Source, Type};
 use foldsmith_jit::vector::Capabilities;
 
 use super::operands::{Delivery, OperandKernels};
@@ -30,6 +30,11 @@ pub(super) struct TierWriter<'a> {
 impl TierWriter<'_> {
     fn has_one_block(&self) -> bool {
         self.longest <= self.tier.block
+    }
+
+    /// Only the tier that reads the operands has further streams.
+    fn further(&self) -> impl Iterator<Item = &(Source, Access)> {
+        self.operands.context.further.iter().filter(|_| !self.tier.over_states)
     }
 
     /// `finishes` tells whether `emit` gives results or states, if there is to be an `emit`.
@@ -59,15 +64,11 @@ impl TierWriter<'_> {
             }),
             transposed_store: None,
             is_mapped: self.map.is_some(),
-            copy: tier.band.map(|_| {
-                let [input, output] =
-                    [Role::Input, Role::Output].map(|role| vec![Operand::exact(role, words, Access::CONTIGUOUS)]);
-                let function = Function::identity(&reducer.state_types());
-                list.add("copy", loops::Kernel::Map(Map { function, inputs: input, outputs: output, most_lanes: 1 }))
-            }),
+            copy: tier.band.map(|_| list.add("copy", exact_copy(&reducer.state_types()))),
             reads_far_rows: self.reads_far_rows(),
             stages_in_l2: self.stages_in_l2(),
             ahead: self.ahead(),
+            further: self.further().map(|&(source, _)| source).collect(),
             decided: reducer.decided,
             block_info: reducer.block_info.clone(),
             is_exact: reducer.exact,
@@ -98,12 +99,14 @@ impl TierWriter<'_> {
         let (tier, exact) = (self.tier, self.reducer.exact);
         let is_narrow = tier.walk == Walk::Narrow;
         let most_lanes = if tier.walk == Walk::Along { PADDING } else { tier.memory.vector_lanes };
-        let rows_join_up = tier.known_len.is_some_and(|len| len.is_multiple_of(tier.block));
+        let further: Vec<Access> = self.further().map(|&(_, access)| access).collect();
+        let rows_join_up = further.is_empty() && tier.known_len.is_some_and(|len| len.is_multiple_of(tier.block));
         let is_first_look =
             self.reducer.passes.iter().find(|pass| pass.is_full()).is_some_and(|first| std::ptr::eq(first, pass));
         let streams = match tier.walk {
             Walk::Along if tier.input == Access::CONTIGUOUS && is_first_look => {
-                let for_memory = if self.is_beyond_l2() && (self.has_long_rows(pass) || rows_join_up) { 2 } else { 1 };
+                let is_long_stream = further.is_empty() && (self.has_long_rows(pass) || rows_join_up);
+                let for_memory = if self.is_beyond_l2() && is_long_stream { 2 } else { 1 };
                 let blocks = if rows_join_up { usize::MAX } else { self.longest / tier.block };
                 self.streams_for_latency(pass).min(1 << blocks.max(1).ilog2()).max(for_memory)
             }
@@ -119,10 +122,15 @@ impl TierWriter<'_> {
             }
             _ => 1,
         };
+        let is_last_look =
+            self.reducer.passes.iter().rfind(|pass| pass.is_full()).is_some_and(|last| std::ptr::eq(last, pass));
+        let kept = self.operands.context.kept.filter(|_| is_last_look);
         let fold = if tier.walk == Walk::Along {
             loops::Kernel::Along(Along {
                 pass: pass.clone(),
+                keeping_step: kept.map(|kept| kept.joined_to(pass)),
                 access: tier.input,
+                further,
                 block: tier.block,
                 exact,
                 known_len: tier.known_len.filter(|&len| len <= KNOWN_ROW),
@@ -138,6 +146,7 @@ impl TierWriter<'_> {
             loops::Kernel::Chain(Chain {
                 pass: pass.clone(),
                 access: tier.input,
+                further,
                 positions_vary: is_narrow,
                 prefetches: self.may_prefetch(),
                 vectors: self.vectors_side_by_side(pass),
@@ -157,6 +166,10 @@ impl TierWriter<'_> {
             streams,
             position: pass.position,
             is_sampled: pass.is_sampled,
+            keeps: kept.map(|kept| kept.operand),
+            keeps_context: kept
+                .and_then(|kept| kept.context)
+                .map(|(word, operand)| (word, operand, list.add("copy", exact_copy(&pass.context[word..=word])))),
             scales: Scales::of(pass),
             is_first_look,
             prefetches_all: self.prefetches_all(),
@@ -217,6 +230,13 @@ impl TierWriter<'_> {
         };
         Delivery { to_state, inputs, most_lanes: tier.memory.vector_lanes }
     }
+}
+
+/// Copies tuples, and touches nothing past the last.
+fn exact_copy(types: &[Type]) -> loops::Kernel {
+    let [inputs, outputs] =
+        [Role::Input, Role::Output].map(|role| vec![Operand::exact(role, types.len(), Access::CONTIGUOUS)]);
+    loops::Kernel::Map(Map { function: Function::identity(types), inputs, outputs, most_lanes: PADDING })
 }
 
 /// One level of the tree over the blocks of rows. `Input` and `Context` are the even and the odd states. A column whose

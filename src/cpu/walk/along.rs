@@ -121,7 +121,22 @@ impl Tier<'_> {
     fn fold_rows(&self, chunk: &Chunk, number: usize, mut rows: RowBatch, first: usize, arguments: &mut Arguments) {
         let (pass, block, element_bytes) = (&self.kernels.passes[number], self.plan.block, self.kernels.element_bytes);
         // Rows of whole blocks that follow each other have the pieces of one long row, which streams better.
-        if rows.len & (block - 1) == 0 && rows.elements.y_step == rows.len as i64 * rows.elements.x_step {
+        let mut rows_join_up = self.kernels.further.is_empty()
+            && rows.len & (block - 1) == 0
+            && rows.elements.y_step == rows.len as i64 * rows.elements.x_step;
+        if let Some(operand) = pass.keeps {
+            let kept = self.rows_of(chunk, operand).skip(chunk.start as i64);
+            rows_join_up &= kept.y_step == rows.len as i64;
+            arguments.stream(Role::Kept, kept);
+        }
+        if let Some((word, operand, copy)) = pass.keeps_context {
+            let (context, blocks) = (self.context(number), rows.len.div_ceil(block));
+            let words = Stream { base: context.base + word as i64 * context.pitch, ..context };
+            arguments.tile(rows.count, blocks).stream(Role::Input, words.stepping(1, blocks as i64));
+            arguments.stream(Role::Output, self.rows_of(chunk, operand).skip((chunk.start / block) as i64));
+            self.task.call(copy, arguments);
+        }
+        if rows_join_up {
             rows = RowBatch { count: 1, len: rows.count * rows.len, ..rows };
         }
         let rounds = rows.len >> (block * pass.streams).ilog2();
@@ -142,7 +157,15 @@ impl Tier<'_> {
         arguments.tile(rows.count, rows.len).field(Field::Count, rounds as i64).field(Field::Ahead, ahead);
         arguments.stream(Role::Input, rows.elements).stream(Role::Context, context).stream(Role::Output, folds);
         arguments.stream(Role::Extra, self.task.buffer(self.plan.memory.staging));
-        self.task.call(pass.fold, arguments);
+        let further = self.further(chunk).map(|stream| stream.stepping(stream.source_step, stream.x_step));
+        self.task.call_with_further(pass.fold, arguments, further);
+    }
+
+    /// An operand that has each row's values side by side, from the start of the chunk's first row.
+    #[inline]
+    fn rows_of(&self, chunk: &Chunk, operand: usize) -> Stream {
+        let stream = self.task.operand_in(chunk.tile, operand);
+        stream.stepping(1, stream.x_step)
     }
 
     #[inline]

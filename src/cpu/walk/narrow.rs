@@ -124,7 +124,7 @@ impl Tier<'_> {
                 if width > 0 {
                     arguments.stream(Role::Context, context).stream(Role::Extra, positions);
                     let lane = Lane { first: 0, step: LANES, count, in_any_order: false };
-                    self.chain(pass.fold, elements, lane, streams, (lanes, 0), arguments);
+                    self.chain(pass.fold, (elements, &[]), lane, streams, (lanes, 0), arguments);
                 }
             }
         }

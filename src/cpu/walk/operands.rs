@@ -5,6 +5,7 @@ use foldsmith_jit::loops::{Arguments, Role, Stream, argument_words};
 
 use super::tiles::Tile;
 use super::{Callee, Task};
+use crate::cpu::KernelId;
 use crate::cpu::kernels::Emit;
 use crate::program::{Operand, limits};
 
@@ -45,21 +46,33 @@ impl Task<'_> {
             Role::Uniforms,
             Stream { base: self.run.call.uniforms, pitch: size_of::<u64>() as i64, ..Stream::default() },
         );
-        if emit.operands.is_empty() {
-            return self.call(emit.kernel, arguments);
-        }
-        let mut words = WideArguments::new();
-        words.try_extend_from_slice(arguments.words()).expect("there is room");
-        for &number in &emit.operands {
-            words
-                .try_extend_from_slice(&self.operand_in(tile, number).words())
-                .expect("there is room for every operand");
-        }
-        self.call_with(emit.kernel, &words);
+        self.call_with_further(
+            emit.kernel,
+            arguments,
+            emit.operands.iter().map(|&number| self.operand_in(tile, number)),
+        );
     }
 
     #[inline]
-    fn operand_in(&self, tile: &Tile, number: usize) -> Stream {
+    pub(super) fn call_with_further(
+        &self,
+        kernel: KernelId,
+        arguments: &Arguments,
+        further: impl ExactSizeIterator<Item = Stream>,
+    ) {
+        if further.len() == 0 {
+            return self.call(kernel, arguments);
+        }
+        let mut words = WideArguments::new();
+        words.try_extend_from_slice(arguments.words()).expect("there is room");
+        for stream in further {
+            words.try_extend_from_slice(&stream.words()).expect("there is room for every operand");
+        }
+        self.call_with(kernel, &words);
+    }
+
+    #[inline]
+    pub(super) fn operand_in(&self, tile: &Tile, number: usize) -> Stream {
         let call = self.run.call;
         let (mut stream, strides) = (call.start_of(number), &call.operands[number].strides);
         for (id, dim) in self.run.schedule.dims.iter().enumerate() {

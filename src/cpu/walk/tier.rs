@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldsmith_balancer::{self as balancer, Dim, Walk};
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
+use foldsmith_jit::scalar::Source;
 
 use super::along::RowBatch;
 use super::block_info::{Blocks, all_decided};
@@ -37,6 +38,8 @@ pub(super) struct Chunk<'a> {
     pub tile: &'a Tile,
     /// Its `source_step` leads along the run.
     pub elements: Stream,
+    /// The position of its first element in the run.
+    pub start: usize,
     pub len: usize,
     /// The index of the first element of the tile's first point, and the step from each element to the next.
     pub first_index: i64,
@@ -139,7 +142,26 @@ impl Tier<'_> {
     pub fn chunk<'t>(&self, tile: &'t Tile, range: Range<usize>, elements: Stream, level: usize) -> Chunk<'t> {
         let index_step = self.innermost().index as i64;
         let first_index = tile.origin.index + range.start as i64 * index_step;
-        Chunk { tile, elements, len: range.len(), first_index, index_step, level }
+        Chunk { tile, elements, start: range.start, len: range.len(), first_index, index_step, level }
+    }
+
+    /// The streams of the words of the chunk's elements that come after the leader's, laid out like [`Chunk::elements`].
+    #[inline]
+    pub fn further(&self, chunk: &Chunk) -> impl ExactSizeIterator<Item = Stream> {
+        let call = self.task.run.call;
+        self.kernels.further.iter().map(move |&source| match source {
+            Source::Operand(number) => {
+                let source_step = self.innermost().step_through(&call.operands[number].strides).at(call.shape) as i64;
+                Stream {
+                    source_step,
+                    ..self.task.operand_in(chunk.tile, number).skip(chunk.start as i64 * source_step)
+                }
+            }
+            Source::Uniform(number) | Source::UserScalar(number) => {
+                Stream { base: call.uniforms + (number * size_of::<u64>()) as i64, ..Stream::default() }
+            }
+            Source::StateWord(_) => unreachable!("a map has no state"),
+        })
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! Wide columns. Each lane of a block is a sweep over the tile, and lanes are taken in the order in which they join.
 
-use foldsmith_balancer::tuning::{NARROW_ROW_BYTES, SHORT_SWEEP_BYTES, STREAMS};
+use arrayvec::ArrayVec;
+use foldsmith_balancer::tuning::{DIRECT_SOURCES, NARROW_ROW_BYTES, SHORT_SWEEP_BYTES, STREAMS};
 use foldsmith_balancer::{LANES, share};
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 
@@ -47,6 +48,7 @@ impl Tier<'_> {
         let bytes = self.kernels.element_bytes;
         let lanes = if self.kernels.is_exact { 1 } else { LANES / pass.streams };
         let len = looked_at(chunk.len, pass.is_sampled);
+        let further: ArrayVec<Stream, DIRECT_SOURCES> = self.further(chunk).collect();
         for_each_lane(lanes.min(len), 0, 1, (0, 0), &mut |first, (height, joins)| {
             let lane = Lane {
                 first,
@@ -63,7 +65,7 @@ impl Tier<'_> {
             let aims_at_next = lanes > 1 && (self.kernels.stages_in_l2 || chunk.tile.columns() * bytes < short);
             arguments.field(Field::Ahead, if aims_at_next { to_next } else { self.kernels.ahead as i64 });
             let top = Stream { base: folds.base + (height * self.plan.memory.stack_step) as i64, ..folds };
-            self.chain(pass.fold, chunk.elements, lane, STREAMS, (top, joins), arguments);
+            self.chain(pass.fold, (chunk.elements, &further), lane, STREAMS, (top, joins), arguments);
         });
     }
 
@@ -72,7 +74,7 @@ impl Tier<'_> {
     pub fn chain(
         &self,
         kernel: KernelId,
-        elements: Stream,
+        (elements, further): (Stream, &[Stream]),
         lane: Lane,
         streams: usize,
         (top, joins): (Stream, usize),
@@ -88,11 +90,14 @@ impl Tier<'_> {
             let position = (lane.first + lane.step * if lane.in_any_order { call } else { part.start }) as i64;
             let joins = if call + 1 == calls { joins as i64 } else { 0 };
             let sources =
-                Stream { source_step: step * elements.source_step, ..elements.skip(position * elements.source_step) };
+                |all: &Stream| Stream { source_step: step * all.source_step, ..all.skip(position * all.source_step) };
             arguments.field(Field::Count, part.len() as i64).field(Field::Position, position);
-            arguments.field(Field::Resume, call as i64).field(Field::Joins, joins).stream(Role::Input, sources);
-            self.task
-                .call(kernel, arguments.stream(Role::Output, Stream { base: top.base - joins * stack_step, ..top }));
+            arguments
+                .field(Field::Resume, call as i64)
+                .field(Field::Joins, joins)
+                .stream(Role::Input, sources(&elements));
+            arguments.stream(Role::Output, Stream { base: top.base - joins * stack_step, ..top });
+            self.task.call_with_further(kernel, arguments, further.iter().map(sources));
         }
     }
 }

@@ -59,7 +59,7 @@ fn in_common_type<'g>(
         // To users an index is an i64, but it is usually stored in 32 bits. Comparing it in 32 bits fits more lanes in
         // a vector.
         _ if is_comparison && operands.iter().all(|operand| operand.value.ty() == Type::I32) => DType::I32,
-        (Div | Sqrt | Exp | ExpOfNegative | Expm1 | Log | Log1p | Sin | Cos | Tanh | Erf | Pow, dtype)
+        (Div | Sqrt | Exp | ExpBelow | Expm1 | Log | Log1p | Sin | Cos | Tanh | Erf | Pow, dtype)
             if !dtype.is_float() =>
         {
             DType::F64
@@ -98,8 +98,10 @@ fn in_common_type<'g>(
         Fma => a * b + values[2],
         Sqrt => a.sqrt(),
         Exp => elementary::exp(a),
-        ExpOfNegative => {
-            let (fraction, power_of_two) = math::exp_factors(a);
+        // A row of one block needs no rescaling.
+        ExpBelow if a.is_same_as(b) => a.number(1.0),
+        ExpBelow => {
+            let (fraction, power_of_two) = math::exp_factors(a - b);
             fraction * power_of_two
         }
         Expm1 => elementary::expm1(a),

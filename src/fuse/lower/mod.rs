@@ -5,16 +5,19 @@
 
 mod exponents;
 mod functions;
+mod gather;
 mod identity;
 mod interval;
 mod overflow;
 mod reductions;
 mod size;
 mod types;
+mod window;
 
 use std::cell::RefCell;
 
 use foldsmith_jit::scalar::{self, Bound, Scalar, Source, Tracer, Type};
+pub(super) use gather::DirectLoad;
 pub(crate) use interval::Interval;
 use overflow::Bounds;
 pub(crate) use overflow::OverflowChecks;
@@ -22,11 +25,13 @@ pub(super) use reductions::StageReductions;
 use rustc_hash::FxHashMap;
 pub(super) use size::distinct;
 use types::Typed;
+pub(super) use window::SharedWindow;
 
 use super::describe::{OutputDescription, OutputKind};
 use super::expr::{Kind, Reduction};
 use super::{Expr, limits};
 use crate::error::{ensure, error};
+use crate::program::Gather;
 use crate::{DType, Error, Op};
 
 /// The outputs to lower, and the types of the inputs and scalars that their expressions can refer to.
@@ -37,6 +42,10 @@ pub(super) struct Description<'a> {
     pub outputs: &'a [OutputDescription],
     /// The most elements that a row can have, or 0 if only a call knows that.
     pub row_len: usize,
+    /// Whether a row is one run, which may have several blocks.
+    pub has_blocks: bool,
+    pub window: Option<SharedWindow<'a>>,
+    pub direct_loads: &'a [DirectLoad<'a>],
 }
 
 /// The typed functions of a [`Description`]. In all of them, `Source::StateWord(n)` is the `n`th result of all
@@ -48,6 +57,10 @@ pub(super) struct LoweredFunctions {
     pub results: Bound,
     /// Computes the values of all outputs that are writes.
     pub writes: Bound,
+    /// If the program has a window: the function that yields its ends, and the writes outside it.
+    pub window: Option<[Bound; 2]>,
+    /// One for each direct load.
+    pub gathers: Vec<Gather>,
     /// The type of each output.
     pub dtypes: Vec<DType>,
     /// A reducer that has no result for an empty row, if there is one.
@@ -59,6 +72,10 @@ impl LoweredFunctions {
     /// Checks that no result reads an operand in `varying` outside a reduction. Those operands differ along a row. The
     /// first `inputs` operands are inputs, and the others are indices.
     pub fn check_results_use_none_of(&self, varying: &[usize], inputs: usize) -> Result<(), Error> {
+        let of_blocks = self.reductions.iter().filter_map(|stage| stage.of_blocks.as_ref());
+        let mut block_words = of_blocks.flat_map(|blocks| blocks.results.clone()).map(Source::StateWord);
+        let uses_blocks = block_words.any(|word| self.results.sources.contains(&word));
+        ensure!(!uses_blocks, Shape, "a result uses a softmax's probabilities outside a reduction; write them instead");
         let Some(operand) = self.results.operands().find(|operand| varying.contains(operand)) else { return Ok(()) };
         let what = if operand < inputs { format!("input {operand}") } else { "an index".to_owned() };
         Err(error!(Shape, "a result uses {what} outside a reduction, but that differs along the reduced axes"))
@@ -80,6 +97,8 @@ struct Scope<'a> {
 enum ExprPosition<'a> {
     /// In a map or an output.
     Program,
+    /// In a write, at the points that are outside the program's window.
+    OutsideWindow,
     /// In the init, step or join of a user's reducer, whose parameters have these types.
     Reducer(&'a [DType]),
 }
@@ -96,6 +115,7 @@ pub(super) fn lower(
     let (mut by_stage, mut needs_elements) = (Vec::<Vec<&Expr>>::new(), None);
     for expr in parts {
         match &expr.0.kind {
+            Kind::Reduction(_) if description.direct_loads.iter().any(|load| load.expr == expr) => {}
             Kind::Reduction(reduction) => {
                 let (stages, limit) = (expr.0.stages, limits::STAGES);
                 ensure!(stages <= limit, Argument, "reductions are nested {stages} deep, and the limit is {limit}");
@@ -109,37 +129,42 @@ pub(super) fn lower(
             _ => {}
         }
     }
-    let reductions = by_stage.iter().map(|together| scope.reduce(together)).collect::<Result<_, _>>()?;
+    let ends = description.window.map(|window| scope.window_ends(window)).transpose()?.flatten();
+    scope.description.window = description.window.filter(|_| ends.is_some());
+    let gathers = description.direct_loads.iter().map(|&load| scope.gather(load)).collect::<Result<_, _>>()?;
+    by_stage.retain(|together| !together.is_empty());
+    let reductions = by_stage.iter().map(|together| scope.reduce_stage(together)).collect::<Result<_, _>>()?;
 
     let mut dtypes = vec![DType::Bool; outputs.len()];
-    let [results, writes] = [false, true].map(|writes| {
-        scope.trace(if writes { "the writes" } else { "the results" }, ExprPosition::Program, |lowering| {
-            let mut stored = Vec::new();
-            for (number, output) in
-                outputs.iter().enumerate().filter(|(_, output)| (output.kind == OutputKind::Write) == writes)
-            {
-                let values: Vec<Typed> =
-                    output.words.iter().map(|word| lowering.value(word)).collect::<Result<_, _>>()?;
-                dtypes[number] = values.first().ok_or_else(|| error!(Argument, "output {number} has no values"))?.dtype;
-                for value in values {
-                    ensure!(
-                        value.dtype == dtypes[number],
-                        Type,
-                        "output {number} mixes {} and {}",
-                        dtypes[number],
-                        value.dtype
-                    );
-                    stored.push(value.output());
-                }
-            }
-            Ok(stored)
-        })
-    });
+    let results = scope.outputs(false, ExprPosition::Program, &mut dtypes)?;
+    let writes = scope.outputs(true, ExprPosition::Program, &mut dtypes)?;
+    let with_outside =
+        |ends| scope.outputs(true, ExprPosition::OutsideWindow, &mut dtypes).map(|writes| [ends, writes]);
+    let window = ends.map(with_outside).transpose()?;
     let overflow_checks = scope.overflow_checks.into_inner();
-    Ok(LoweredFunctions { reductions, results: results?, writes: writes?, dtypes, needs_elements, overflow_checks })
+    Ok(LoweredFunctions { reductions, results, writes, window, gathers, dtypes, needs_elements, overflow_checks })
 }
 
 impl Scope<'_> {
+    /// The function that yields all writes, or else all results. It records their types in `dtypes`.
+    fn outputs(&self, writes: bool, position: ExprPosition<'_>, dtypes: &mut [DType]) -> Result<Bound, Error> {
+        let is_wanted = |(_, output): &(usize, &OutputDescription)| (output.kind == OutputKind::Write) == writes;
+        self.trace(if writes { "the writes" } else { "the results" }, position, |lowering| {
+            let mut stored = Vec::new();
+            for (number, output) in self.description.outputs.iter().enumerate().filter(is_wanted) {
+                let values: Vec<Typed> =
+                    output.words.iter().map(|word| lowering.value(word)).collect::<Result<_, _>>()?;
+                let dtype = values.first().ok_or_else(|| error!(Argument, "output {number} has no values"))?.dtype;
+                for value in values {
+                    ensure!(value.dtype == dtype, Type, "output {number} mixes {dtype} and {}", value.dtype);
+                    stored.push(value.output());
+                }
+                dtypes[number] = dtype;
+            }
+            Ok(stored)
+        })
+    }
+
     /// Builds a function from the values that `body` lowers, and checks its size. `what` names the function in errors.
     fn trace(
         &self,
@@ -194,8 +219,7 @@ impl<'g> Lowering<'_, 'g> {
             }
             (&Kind::Integer(value), _) => Typed::integer(graph, value),
             (&Kind::Truth(holds), _) => {
-                let value = Typed::new(graph.constant(Scalar::from_bits(Type::Bool, holds.into())), DType::Bool);
-                value.weakened().within(Bounds::Known(Interval::only(holds.into())))
+                self.truth(holds).weakened().within(Bounds::Known(Interval::only(holds.into())))
             }
             (&Kind::Apply(function), _) => functions::apply(function, operands, &mut overflow_checks.borrow_mut())?,
             (&Kind::Cast(dtype), _) => operands[0].cast(dtype),
@@ -223,6 +247,14 @@ impl<'g> Lowering<'_, 'g> {
             (Kind::Count, _) => scalar(description.scalars.len(), DType::I64),
             (Kind::Index(axis), _) => {
                 Typed::new(self.tracer.get(Source::Operand(coordinates[axis].0), coordinates[axis].1), DType::I64)
+            }
+            (&Kind::InWindow { has_start }, _) => self.in_window(has_start, operands, expr)?,
+            (Kind::IsSkipped, position) => self.truth(position == ExprPosition::OutsideWindow),
+            (Kind::Word(_), _)
+                if let Some(load) = description.direct_loads.iter().find(|load| *load.expr == expr.0.operands[0]) =>
+            {
+                let dtype = description.inputs[load.input];
+                from(Source::Operand(load.operand), dtype).cast(dtype.widened())
             }
             (&Kind::Word(word), _) => {
                 let (first, dtypes) = &reduced[&expr.0.operands[0]];

@@ -36,18 +36,35 @@ pub(in crate::fuse) struct StageReductions {
     pub finish_parameters: Vec<(FinishParameter, f64)>,
     /// The `StateWord` numbers by which later functions refer to the reducers' results.
     pub results: Range<usize>,
+    /// The reductions of single blocks that go with these. They follow in a stage of their own.
+    pub of_blocks: Option<Box<Self>>,
 }
 
 impl Scope<'_> {
     /// Lowers the reductions of one stage, and records their results in `self.reduced` for later expressions to use.
-    pub(super) fn reduce(&mut self, reductions: &[&Expr]) -> Result<StageReductions, Error> {
+    pub(super) fn reduce_stage(&mut self, reductions: &[&Expr]) -> Result<StageReductions, Error> {
+        let (of_blocks, of_rows): (Vec<&Expr>, Vec<&Expr>) =
+            reductions.iter().partition(|reduction| matches!(reduction.0.kind, Kind::Reduction(Reduction::BlockMax)));
+        let stage = self.reduce(&of_rows)?;
+        if self.description.has_blocks && !of_blocks.is_empty() {
+            return Ok(StageReductions { of_blocks: Some(Box::new(self.reduce(&of_blocks)?)), ..stage });
+        }
+        for maximum in of_blocks {
+            let of_row = Expr::new(Kind::Reduction(Reduction::MaxAndExponentials), maximum.0.operands.clone());
+            self.reduced.insert(maximum.clone(), self.reduced[&of_row].clone());
+        }
+        Ok(stage)
+    }
+
+    fn reduce(&mut self, reductions: &[&Expr]) -> Result<StageReductions, Error> {
         let (mut factors, mut finish_parameters, mut result_types) = (Vec::new(), Vec::new(), Vec::new());
         let map = self.trace("the maps", ExprPosition::Program, |lowering| {
             let (mut words, mut known, mut state_words) = (Vec::new(), Vec::new(), 0);
             for reduction in reductions {
                 let Kind::Reduction(kind) = &reduction.0.kind else { unreachable!("only reductions are listed") };
-                let element: Vec<Typed> =
-                    reduction.0.operands.iter().map(|word| lowering.value(word)).collect::<Result<_, _>>()?;
+                let operands =
+                    if let Reduction::At = kind { &reduction.0.operands[..1] } else { &reduction.0.operands };
+                let element: Vec<Typed> = operands.iter().map(|word| lowering.value(word)).collect::<Result<_, _>>()?;
                 let TypedReducer { reducer, element: dtypes, results, correction } = match kind {
                     &Reduction::Builtin { op, correction_bits, dtype } => {
                         builtin(op, element[0].dtype, dtype, f64::from_bits(correction_bits), self.description.row_len)?
@@ -56,6 +73,10 @@ impl Scope<'_> {
                         let reducer = logsumexp::logsumexp(types);
                         Reducer { finish: Function::identity(&reducer.state_types()), ..reducer }
                     }),
+                    Reduction::At => builtin(Op::Max, element[0].dtype, None, 0.0, 0)?,
+                    Reduction::BlockMax => {
+                        in_accumulator(element[0].dtype, |types| logsumexp::logsumexp(types).first_pass_alone())
+                    }
                     Reduction::ScaledSquares => in_accumulator(element[0].dtype, norm::scaled_squares),
                     Reduction::ScaledMoments => {
                         in_accumulator(element[0].dtype, |types| variance::variance(types, Spread::Scaled, true))
@@ -83,14 +104,14 @@ impl Scope<'_> {
             }
             Ok(words)
         })?;
-        let first: usize = self.reduced.values().map(|(_, results)| results.len()).sum();
+        let first: usize = self.reduced.values().map(|(first, results)| first + results.len()).fold(0, usize::max);
         let mut next = first;
         for (&reduction, results) in reductions.iter().zip(result_types) {
             let count = results.len();
             self.reduced.insert(reduction.clone(), (next, results));
             next += count;
         }
-        Ok(StageReductions { map, factors, finish_parameters, results: first..next })
+        Ok(StageReductions { map, factors, finish_parameters, results: first..next, of_blocks: None })
     }
 
     /// Gives a user's reducer its types, checks it, and builds the JIT's reducer from it.

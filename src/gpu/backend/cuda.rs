@@ -27,7 +27,8 @@ impl Backend for Cuda {
     }
 
     fn source(&self, kernel: &Kernel) -> Option<(&'static str, String)> {
-        Some(("ptx", ptx::print(kernel, ptx::Architecture::Sm75)))
+        let oldest = if kernel.cluster > 0 { ptx::Architecture::Sm90 } else { ptx::Architecture::Sm75 };
+        Some(("ptx", ptx::print(kernel, oldest)))
     }
 
     #[cfg(not(feature = "cuda"))]
@@ -38,6 +39,11 @@ impl Backend for Cuda {
     #[cfg(feature = "cuda")]
     fn check(&self) -> Result<(), Error> {
         Driver::get().map(drop).map_err(refusal)
+    }
+
+    #[cfg(feature = "cuda")]
+    fn most_in_cluster(&self) -> usize {
+        Driver::get().map_or(1, |driver| driver.most_in_cluster)
     }
 
     #[cfg(feature = "cuda")]

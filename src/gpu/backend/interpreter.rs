@@ -35,6 +35,11 @@ impl Backend for Interpreter {
         subgroup_size().map(drop)
     }
 
+    /// Small clusters, so that short rows reach the plans both with and without them.
+    fn most_in_cluster(&self) -> usize {
+        3
+    }
+
     unsafe fn run(&self, launches: &[Launch], memories: &[Staged<'_>]) -> Result<Vec<Vec<u8>>, Error> {
         let _mode = DefaultFloatMode::enter();
         interpret::run(launches, memories, subgroup_size()?).map_err(refusal)

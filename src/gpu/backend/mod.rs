@@ -38,6 +38,11 @@ pub(crate) trait Backend: Sync {
     /// Finds out whether it runs here, which may start a driver.
     fn check(&self) -> Result<(), Error>;
 
+    /// The most workgroups in a cluster on this machine, which may start a driver. 1 if there are no clusters.
+    fn most_in_cluster(&self) -> usize {
+        1
+    }
+
     /// Compiles what can be compiled before a call names its device.
     fn prepare(&self, _shaders: &[Arc<Shader>]) -> Result<(), Error> {
         self.check()

@@ -57,7 +57,13 @@ impl GpuList {
         };
         let program = state_program(definition, Space::new(&[PLANNED_LEN], None, &[])?)?;
         let (axes, bounds) = program.space.for_planning();
-        let device = Device { most_threads: LIST_WORKGROUP, processors: capabilities.processors, alignment };
+        let device = Device {
+            most_in_cluster: 1,
+            rows_lie_alike: true,
+            most_threads: LIST_WORKGROUP,
+            processors: capabilities.processors,
+            alignment,
+        };
         let planned = Grid::new(&program.problem(&program.stages, &axes, &bounds, false), device).launches[0].layout;
         let layout = Layout { blocks: LIST_WORKGROUP / planned.team, ..planned };
 

@@ -104,6 +104,8 @@ fn state_program(definition: &CheckedSegmentReduce, space: Space) -> Result<Prog
     let (_, output) = space.output(1, DType::U64, form, None)?;
     let reducer = Reducer { finish: widen, finish_parameters: Vec::new(), ..reducer.clone() };
     Ok(Program {
+        window: None,
+        gathers: Vec::new(),
         space,
         operands: vec![input, output],
         stages: vec![Stage::plain(reducer, 0..1, 1..2)],

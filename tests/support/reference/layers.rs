@@ -3,7 +3,7 @@
 use std::f64::consts::LN_2;
 
 use super::logsumexp::{LogSumExp, State, exp_factors, horner, split};
-use super::real::{Real, power_of_two};
+use super::real::{Real, maximum, power_of_two};
 use super::scale::{Guard, Squares, SumOfSquares};
 use super::variance::Variance;
 use super::{Op, reduce_floats, reduce_runs};
@@ -15,6 +15,7 @@ pub struct Softmax<A> {
     pub scale: Option<A>,
     pub bias: Option<Vec<A>>,
     pub mask: Option<Vec<bool>>,
+    pub start: i64,
     pub length: Option<i64>,
     pub zeros_if_masked: bool,
 }
@@ -22,25 +23,36 @@ pub struct Softmax<A> {
 impl<A: Real> Softmax<A> {
     /// The probabilities, and their logarithms.
     pub fn apply(&self, runs: &[usize], x: &[A]) -> [Vec<A>; 2] {
+        let start = self.start.clamp(0, x.len() as i64) as usize;
         let logit = |(index, &x): (usize, &A)| {
             let z = self.scale.map_or(x, |scale| x * scale);
             let z = self.bias.as_ref().map_or(z, |bias| z + bias[index]);
             let is_kept = self.mask.as_ref().is_none_or(|mask| mask[index])
-                && self.length.is_none_or(|length| (index as i64) < length);
+                && index >= start
+                && self.length.is_none_or(|length| ((index - start) as i64) < length);
             if is_kept { z } else { A::of(f64::NEG_INFINITY) }
         };
-        let z: Vec<A> = x.iter().enumerate().map(logit).collect();
+        let mut z: Vec<A> = x.iter().enumerate().map(logit).collect();
+        // The row begins at its start. Masked elements at its end change nothing.
+        z.rotate_left(start);
         let State { m, s } = reduce_runs(&LogSumExp, runs, &z);
-        let (m, s) = match m.to_f64() {
+        let (shift, s) = match m.to_f64() {
             f64::NEG_INFINITY if self.zeros_if_masked => (A::of(0.0), A::of(1.0)),
             maximum if maximum.is_finite() => (m, s),
             _ => (m, A::of(f64::NAN)),
         };
-        let probability = |&z: &A| {
-            let (p, power_of_two) = exp_factors(z - m);
-            (p * power_of_two) * (A::of(1.0) / s)
+        let exp = |d: A| {
+            let (p, power_of_two) = exp_factors(d);
+            p * power_of_two
         };
-        [z.iter().map(probability).collect(), z.iter().map(|&z| (z - m) - log(s)).collect()]
+        let mut probabilities = Vec::new();
+        for block in z.chunks(if runs.len() == 1 { 512 } else { z.len().max(1) }) {
+            let own = block.iter().copied().reduce(maximum).unwrap();
+            probabilities.extend(block.iter().map(|&z| exp(z - own) * (exp(own - m) * (A::of(1.0) / s))));
+        }
+        let mut outputs = [probabilities, z.iter().map(|&z| (z - shift) - log(s)).collect()];
+        outputs.iter_mut().for_each(|output| output.rotate_right(start));
+        outputs
     }
 }
 

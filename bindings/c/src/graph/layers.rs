@@ -2,7 +2,7 @@
 
 use foldsmith::{Expr, Norm, Softmax};
 
-use super::{ExprId, Graph, build};
+use super::{ExprId, FOLDSMITH_NONE, Graph, build};
 use crate::arguments::numbered;
 use crate::status::{Result, ensure};
 
@@ -25,11 +25,27 @@ type Normalise = fn(Expr, Expr) -> Norm;
 /// that is `FOLDSMITH_NONE`. `flags` is 0, or some `FOLDSMITH_SOFTMAX_*` joined with `|`.
 #[unsafe(no_mangle)]
 pub extern "C" fn foldsmith_expr_softmax(graph: Option<&Graph>, logits: ExprId, keeps: ExprId, flags: u32) -> ExprId {
+    foldsmith_expr_softmax_window(graph, logits, keeps, FOLDSMITH_NONE, FOLDSMITH_NONE, flags)
+}
+
+/// The same over the `lengths` elements of each row from `starts` on, which get the bits that they would have without
+/// the others. Those are not read. Both are an integer for each row, or `FOLDSMITH_NONE`.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_softmax_window(
+    graph: Option<&Graph>,
+    logits: ExprId,
+    keeps: ExprId,
+    starts: ExprId,
+    lengths: ExprId,
+    flags: u32,
+) -> ExprId {
     build(graph, |graph| {
         let unknown = flags & !(FOLDSMITH_SOFTMAX_LOG | FOLDSMITH_SOFTMAX_ZEROS_IF_MASKED);
         ensure!(unknown == 0, FOLDSMITH_ERROR_ARGUMENT, "softmax has no flags {unknown:#x}");
         let softmax = Softmax::new(graph.get(logits)?).zeros_if_masked(flags & FOLDSMITH_SOFTMAX_ZEROS_IF_MASKED != 0);
         let softmax = graph.optional(keeps)?.into_iter().fold(softmax, Softmax::mask);
+        let softmax = graph.optional(starts)?.into_iter().fold(softmax, Softmax::starts);
+        let softmax = graph.optional(lengths)?.into_iter().fold(softmax, Softmax::lengths);
         Ok(if flags & FOLDSMITH_SOFTMAX_LOG != 0 { softmax.logarithms() } else { softmax.probabilities() })
     })
 }

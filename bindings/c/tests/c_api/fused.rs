@@ -116,6 +116,14 @@ fn softmax_has_the_bits_of_rust() {
             let value = foldsmith_expr_softmax(graph, logits, keeps, flags);
             ok(write(graph, foldsmith_expr_cast(graph, value, FOLDSMITH_BF16), outputs[0]));
         });
+        let softmax = Softmax::new(Expr::input(0)).starts(Expr::input(1)).lengths(2).zeros_if_masked(flags & 2 != 0);
+        let value = if flags & 1 != 0 { softmax.logarithms() } else { softmax.probabilities() };
+        let rust = described(&inputs).write(value);
+        assert_same(&mut inputs, rust, |graph, ids, outputs| {
+            let value =
+                foldsmith_expr_softmax_window(graph, ids[0], NONE, ids[1], foldsmith_expr_integer(graph, 2), flags);
+            ok(write(graph, value, outputs[0]));
+        });
     }
 }
 

@@ -11,7 +11,9 @@ use smallvec::smallvec;
 use super::call::{Call, Output, Outputs, Settings};
 use super::number::Number;
 use crate::arguments;
-use crate::view::{PerAxis, View};
+use crate::library::{Access, Library};
+use crate::once::intern;
+use crate::view::{Device, PerAxis, View};
 
 type Object<'a, 'py> = &'a Bound<'py, PyAny>;
 
@@ -36,27 +38,29 @@ macro_rules! softmax_function {
     ($(#[$doc:meta])* $name:ident, logarithms: $logarithms:literal) => {
         $(#[$doc])*
         ///
-        /// scale: multiplies x first.
+        /// scale: multiplies x first. It is a number, or an array that broadcasts to x.
         /// mask: broadcasts to x. One of bools keeps the elements where it is true; one of floats is added.
         /// lengths: an int, or integers that broadcast to x's shape without `axis`. Each row keeps that many elements.
+        /// starts: likewise. Each row begins at that index, and has the bits that it would have without the rest.
         /// zeros_if_masked: a row with nothing left has probabilities of 0, in place of NaN.
         /// out: the array to write to and return, which may be x.
         /// order, threads, target: as for `reduce`.
         #[pyfunction]
         #[pyo3(
             signature = (
-                x, axis=Axes::last(), *, scale=None, mask=None, lengths=None, zeros_if_masked=false, out=None,
+                x, axis=Axes::last(), *, scale=None, mask=None, lengths=None, starts=None, zeros_if_masked=false, out=None,
                 order="logical", threads=None, target=None
             ),
-            text_signature = "(x, axis=-1, *, scale=None, mask=None, lengths=None, zeros_if_masked=False, out=None, \
-                              order='logical', threads=None, target=None)"
+            text_signature = "(x, axis=-1, *, scale=None, mask=None, lengths=None, starts=None, zeros_if_masked=False, \
+                              out=None, order='logical', threads=None, target=None)"
         )]
         pub fn $name<'py>(
             x: Object<'_, 'py>,
             axis: Axes,
-            #[pyo3(from_py_with = arguments::scale)] scale: Option<f64>,
+            scale: Option<Object<'_, 'py>>,
             mask: Option<Object<'_, 'py>>,
             lengths: Option<Object<'_, 'py>>,
+            starts: Option<Object<'_, 'py>>,
             zeros_if_masked: bool,
             out: Option<Object<'_, 'py>>,
             order: &str,
@@ -64,7 +68,7 @@ macro_rules! softmax_function {
             target: Option<&str>,
         ) -> PyResult<Bound<'py, PyAny>> {
             let settings = Settings::new(axis.0, order, threads, target)?;
-            run_softmax($logarithms, x, scale, mask, lengths, zeros_if_masked, out, &settings)
+            run_softmax($logarithms, x, [scale, mask, lengths, starts], zeros_if_masked, out, &settings)
         }
     };
 }
@@ -77,69 +81,106 @@ softmax_function! {
     log_softmax, logarithms: true
 }
 
+/// Where a call has an argument that may be a number or an array.
+#[derive(Clone, Copy)]
+enum Given {
+    Scalar(usize),
+    Input(usize),
+}
+
+impl Given {
+    fn number(call: &mut Call<'_>, number: Number) -> Self {
+        call.scalars.push(number);
+        Self::Scalar(call.scalars.len() - 1)
+    }
+
+    fn last_array(call: &Call<'_>) -> Self {
+        Self::Input(call.arrays.len() - 1)
+    }
+
+    fn expr(self) -> Expr {
+        match self {
+            Self::Scalar(position) => Expr::scalar(position),
+            Self::Input(position) => Expr::input(position),
+        }
+    }
+}
+
 fn run_softmax<'py>(
     logarithms: bool,
     x: Object<'_, 'py>,
-    scale: Option<f64>,
-    mask: Option<Object<'_, 'py>>,
-    lengths: Option<Object<'_, 'py>>,
+    [scale, mask, lengths, starts]: [Option<Object<'_, 'py>>; 4],
     zeros_if_masked: bool,
     out: Option<Object<'_, 'py>>,
     settings: &Settings,
 ) -> PyResult<Bound<'py, PyAny>> {
     let mut call = Call::default();
     let is_float8 = read_floats(&mut call, x)?.scalar().is_float8();
-    call.scalars.extend(scale.map(Number::Float));
     let mask = mask.map(|mask| read_beside_x(&mut call, "mask", mask)).transpose()?;
     let (keeps, adds) = (mask == Some(DType::Bool), mask.is_some_and(DType::is_float));
     if let Some(dtype) = mask.filter(|_| !keeps && !adds) {
         return Err(PyTypeError::new_err(format!("mask must hold bools to keep by, or floats to add; got {dtype}")));
     }
-    let arrays_before = call.arrays.len();
-    lengths.map(|lengths| read_lengths(&mut call, lengths, settings)).transpose()?;
-    let has_lengths = call.arrays.len() > arrays_before;
-    let has_one_length = lengths.is_some() && !has_lengths;
+    let scale = scale.map(|scale| read_scale(&mut call, scale)).transpose()?;
+    let lengths = lengths.map(|lengths| read_positions(&mut call, "lengths", lengths, settings)).transpose()?;
+    let starts = starts.map(|starts| read_positions(&mut call, "starts", starts, settings)).transpose()?;
     call.write_to(out)?;
 
     static VARIANTS: Variants = Variants::new();
-    let options = [logarithms, scale.is_some(), keeps, adds, has_lengths, has_one_length, zeros_if_masked, is_float8];
+    let given = [scale, lengths, starts].map(|given| [given.is_some(), matches!(given, Some(Given::Input(_)))]);
+    let options = [logarithms, keeps, adds, zeros_if_masked, is_float8].into_iter().chain(given.into_iter().flatten());
     let outputs = VARIANTS.get(options, || {
         let x = Expr::input(0);
         let mut softmax = Softmax::new(&x).zeros_if_masked(zeros_if_masked);
-        if scale.is_some() {
-            softmax = softmax.scale(Expr::scalar(0));
-        }
         if mask.is_some() {
             softmax = if keeps { softmax.mask(Expr::input(1)) } else { softmax.bias(Expr::input(1)) };
         }
-        if has_lengths {
-            softmax = softmax.lengths(Expr::input(arrays_before));
-        } else if has_one_length {
-            softmax = softmax.lengths(Expr::scalar(scale.is_some().into()));
-        }
+        // An array of scales is rounded to the type that x is computed in, as a number is.
+        let softmax = scale.iter().fold(softmax, |softmax, scale| softmax.scale(scale.expr().cast_like(&-&x)));
+        let softmax = lengths.map(Given::expr).into_iter().fold(softmax, Softmax::lengths);
+        let softmax = starts.map(Given::expr).into_iter().fold(softmax, Softmax::starts);
         let y = if logarithms { softmax.logarithms() } else { softmax.probabilities() };
         vec![Output::Write(as_output(y, &x, is_float8))]
     });
     call.run(settings, outputs)
 }
 
-fn read_lengths<'py>(call: &mut Call<'py>, lengths: Object<'_, 'py>, settings: &Settings) -> PyResult<()> {
-    let dtype = if let Some(number) = Number::of(lengths)? {
-        call.scalars.push(number);
-        number.dtype()
+/// One number on the host may scale an `x` on any device, so only other arrays are read as arrays.
+fn read_scale<'py>(call: &mut Call<'py>, scale: Object<'_, 'py>) -> PyResult<Given> {
+    let is_array = Number::of(scale)?.is_none() && scale.hasattr(intern!(scale.py(), "__dlpack__"))?;
+    let is_one_on_host = || {
+        let view = Library::of(scale).borrow(scale, Access::Read)?.view;
+        PyResult::Ok(view.device == Device::Cpu && view.shape.iter().all(|&len| len == 1))
+    };
+    if is_array && !is_one_on_host()? {
+        return read_beside_x(call, "scale", scale).map(|_| Given::last_array(call));
+    }
+    let number = if is_array { scale.call_method0(intern!(scale.py(), "item"))? } else { scale.clone() };
+    Ok(Given::number(call, Number::Float(arguments::scale(&number)?)))
+}
+
+/// An int, or an integer for each row.
+fn read_positions<'py>(
+    call: &mut Call<'py>,
+    name: &str,
+    positions: Object<'_, 'py>,
+    settings: &Settings,
+) -> PyResult<Given> {
+    let (dtype, given) = if let Some(number) = Number::of(positions)? {
+        (number.dtype(), Given::number(call, number))
     } else {
         let shape = call.arrays[0].view.shape.clone();
         let kept = (0..shape.len()).filter(|&axis| !settings.reduces(axis, shape.len()));
         let rows: PerAxis<usize> = kept.map(|axis| shape[axis]).collect();
-        let view = call.read(lengths)?;
-        check_broadcasts("lengths", view, "that of the rows", &rows)?;
+        let view = call.read(positions)?;
+        check_broadcasts(name, view, "that of the rows", &rows)?;
         settings.insert_reduced_axes(view, shape.len());
-        view.span.dtype
+        (view.span.dtype, Given::last_array(call))
     };
     if dtype.is_float() || dtype == DType::Bool {
-        return Err(PyTypeError::new_err(format!("lengths must be integers; got {dtype}")));
+        return Err(PyTypeError::new_err(format!("{name} must be integers; got {dtype}")));
     }
-    Ok(())
+    Ok(given)
 }
 
 /// `x / sqrt(mean(x * x) + eps) * weight + bias` over `axis`, in x's type.
@@ -268,15 +309,14 @@ fn check_broadcasts(name: &str, view: &View, whose: &str, shape: &[usize]) -> Py
 struct Variants([OnceLock<Outputs>; 1 << Self::OPTIONS]);
 
 impl Variants {
-    const OPTIONS: usize = 8;
+    const OPTIONS: usize = 11;
 
     const fn new() -> Self {
         Self([const { OnceLock::new() }; _])
     }
 
-    fn get<const N: usize>(&self, options: [bool; N], build: impl FnOnce() -> Vec<Output>) -> &Outputs {
-        const { assert!(N <= Self::OPTIONS) };
-        self.0[options.iter().fold(0, |bits, &option| 2 * bits + usize::from(option))].get_or_init(|| {
+    fn get(&self, options: impl IntoIterator<Item = bool>, build: impl FnOnce() -> Vec<Output>) -> &Outputs {
+        self.0[options.into_iter().fold(0, |bits, option| 2 * bits + usize::from(option))].get_or_init(|| {
             let each = build();
             Outputs { is_tuple: each.len() > 1, each }
         })
