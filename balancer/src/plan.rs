@@ -187,6 +187,7 @@ impl Phase {
                 },
                 run: run.clone(),
                 traits,
+                reads_several_arrays: !over_states && work == Work::Reduce && problem.operands.mapped.len() > 1,
                 vector_bytes: machine.vector_bytes,
             };
             let mut tier = Tier::choose(&choice, over_states, !inner.is_empty(), tiers.last());

@@ -45,6 +45,8 @@ pub(crate) struct Choice<'a> {
     pub contiguous_output: Option<usize>,
     pub run: Range<usize>,
     pub traits: Traits,
+    /// Whether each element is loaded from several arrays, which a narrow walk cannot do.
+    pub reads_several_arrays: bool,
     pub vector_bytes: usize,
 }
 
@@ -185,7 +187,7 @@ impl Choice<'_> {
             self.roomiest(Some(x)).map(|y| self.dims[y]).filter(|y| y.distance() < self.nearest(self.run.clone()));
         let rows_inside = inside.filter(|_| !adjacent).map_or(1, |y| y.len as usize);
         let is_narrow = if len >= 2 * NARROW_RUN {
-            let most = if adjacent { NARROW_ROW_BYTES } else { NARROW_SPACED_ROW_BYTES };
+            let most = if adjacent && !self.reads_several_arrays { NARROW_ROW_BYTES } else { NARROW_SPACED_ROW_BYTES };
             columns * rows_inside * traits.element.word_bytes <= most
         } else {
             // The wide walk of an exact reducer is one sweep, and not one for each lane.

@@ -37,8 +37,9 @@ pub fn print(kernel: &Kernel, architecture: Architecture) -> String {
         0 => String::new(),
         size => format!(".explicitcluster\n.reqnctapercluster {size}, 1, 1\n"),
     };
+    let resident = kernel.least_resident.map_or(String::new(), |least| format!(".minnctapersm {least}\n"));
     let text = format!(
-        ".version {version}\n.target sm_{}\n.address_size 64\n\n.visible .entry {ENTRY}({arguments})\n.maxntid {}, 1, 1\n{cluster}{{\n",
+        ".version {version}\n.target sm_{}\n.address_size 64\n\n.visible .entry {ENTRY}({arguments})\n.maxntid {}, 1, 1\n{cluster}{resident}{{\n",
         architecture as u8, kernel.threads
     );
     let mut printer = Printer { kernel, architecture, text, labels: 0, has_gathered: false };

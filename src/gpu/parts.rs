@@ -4,7 +4,7 @@
 //! its own, and leaves its row values in scratch. Block values never leave the registers: each launch that needs some
 //! runs their stage itself.
 
-use foldsmith_balancer::grid::{Device, Grid};
+use foldsmith_balancer::grid::{Arrangement, Device, Grid, Layout};
 use foldsmith_balancer::{Problem, SymbolicSize, Tuple, Work};
 
 use crate::program::{Program, Stage, StageKind};
@@ -30,7 +30,10 @@ pub(super) fn plan_parts(program: &Program, device: Device) -> Vec<Part> {
         let of_blocks = program.stages.iter().filter(|own| own.outputs.iter().any(|output| needed.contains(output)));
         let stages: Vec<Stage> = of_blocks.chain([stage]).cloned().collect();
         let follows_blocks = stages.len() > 1 || program.window.is_some();
-        if follows_blocks && matches!(stage.kind, StageKind::PerPoint) {
+        // Down columns, a thread then loads its row values once for all its points, and not again for each.
+        let Layout { arrangement, columns, nested, .. } = grid.launches[0].layout;
+        let is_down_columns = arrangement == Arrangement::Columns && columns > 1 && nested.is_none();
+        if (follows_blocks || is_down_columns) && matches!(stage.kind, StageKind::PerPoint) {
             return Part { stages, leader, grid: Grid::without_merging(&whole, whole_device) };
         }
         let (mut own, device, leader) = problem(program, &stages[stages.len() - 1..], device);

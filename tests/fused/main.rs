@@ -16,6 +16,7 @@ mod draw;
 mod forms;
 #[path = "../tensor/layouts.rs"]
 mod layouts;
+mod operands;
 mod positions;
 mod program;
 mod softmax;

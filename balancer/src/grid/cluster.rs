@@ -4,9 +4,17 @@
 //! takes a chunk of the row, as it would without a cluster, so the order is the same.
 
 use super::layout::Choice;
-use super::tuning::{CLUSTER_WORKGROUP, FULL_WORKGROUP};
+use super::tuning::{CLUSTER_WORKGROUP, FULL_WORKGROUP, HELD_ELEMENTS};
 use super::{Arrangement, Layout, Leaf};
 use crate::Work;
+
+impl Layout {
+    /// How many workgroups should fit on a multiprocessor, if a thread holds so much that a compiler might leave room for
+    /// fewer. While one waits for its cluster, another then has work. Lighter threads are 1.2 times slower if this is said.
+    pub fn least_resident(&self) -> Option<usize> {
+        (self.cluster > 1 && self.thread_elements() >= HELD_ELEMENTS).then(|| FULL_WORKGROUP / self.threads())
+    }
+}
 
 impl Choice<'_> {
     /// `None` if there is no need for a cluster, or none can hold a row. `alone` is the layout without one.

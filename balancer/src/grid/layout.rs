@@ -104,7 +104,7 @@ impl Layout {
         self.band.is_some_and(|band| band.is_staggered)
     }
 
-    fn thread_elements(&self) -> usize {
+    pub(super) fn thread_elements(&self) -> usize {
         self.counts[1].div_ceil(self.team) * self.columns
     }
 

@@ -90,7 +90,7 @@ impl Grid {
         grid
     }
 
-    /// One launch over the blocks of a problem with one run, whose workgroups leave no state.
+    /// One launch over the blocks of the innermost run, whose workgroups leave no state.
     pub fn without_merging(problem: &Problem, device: Device) -> Self {
         let first = Self::as_given(problem, Device { most_in_cluster: 1, ..device }).launches.remove(0);
         Self { launches: vec![LaunchPlan { sink: None, ..first }], scratch_bytes: 0 }

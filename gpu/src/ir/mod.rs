@@ -167,6 +167,8 @@ pub struct Kernel {
     pub threads: usize,
     /// How many consecutive workgroups run as one cluster, or 0 if the kernel needs no clusters.
     pub cluster: usize,
+    /// Asks the compiler to use so few registers that this many workgroups fit on a multiprocessor.
+    pub least_resident: Option<usize>,
     /// The 32-bit words of workgroup memory.
     pub shared_words: usize,
     /// The first arguments of a launch.

@@ -63,6 +63,11 @@ impl<'b> Value<'b> {
         self.known.is_some_and(|known| known.bits >= least as u64)
     }
 
+    /// Whether this unsigned integer is a multiple of `factor` in every launch.
+    pub(crate) fn is_surely_multiple_of(self, factor: usize) -> bool {
+        self.known.is_some_and(|known| known.bits.is_multiple_of(factor as u64))
+    }
+
     /// Whether this mask holds, if that is the same in every launch.
     pub fn as_truth(self) -> Option<bool> {
         self.known.map(|known| known.bits != 0)

@@ -91,7 +91,8 @@ fn lens<'b>(dims: &[Dim<Value<'b>>]) -> Tuple<'b> {
 
 impl Fold {
     pub(super) fn build(&self, subgroups: Subgroups) -> Kernel {
-        Builder::build(self.layout.threads(), subgroups, |b| self.emit(b))
+        let kernel = Builder::build(self.layout.threads(), subgroups, |b| self.emit(b));
+        Kernel { least_resident: self.layout.least_resident(), ..kernel }
     }
 
     fn row_threads<'b>(&self, b: &'b Builder) -> RowThreads<'b> {

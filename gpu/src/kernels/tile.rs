@@ -57,6 +57,12 @@ impl<'b> Points<'b> {
         Self { layout, count: self.count.number(len), ..alone }
     }
 
+    /// Whether the block surely ends within the run's innermost dimension, as it starts.
+    fn block_is_in_one_row(&self) -> bool {
+        let is_whole_blocks = |len: &Value<'b>| len.is_surely_multiple_of(self.layout.block);
+        self.run_lens.last().is_some_and(is_whole_blocks) && !self.layout.is_staggered()
+    }
+
     /// The most that `lead` can be.
     pub fn longest_lead(&self) -> usize {
         if self.layout.is_staggered() { self.layout.block - 1 } else { 0 }
@@ -143,7 +149,8 @@ impl<'b> Tile<'b> {
             |steps: &[Option<isize>]| steps.last().copied().flatten().and_then(|step| usize::try_from(step).ok());
         let (along, across) = (forward(&known.run), forward(&known.kept));
         let along = along.filter(|&step| step == 0 || points.reach.is_none_or(|reach| reach.rotation.is_none()));
-        let is_linear = known.run.len() == 1 || known.run.iter().all(|&step| step == Some(0));
+        let is_linear =
+            known.run.len() == 1 || points.block_is_in_one_row() || known.run.iter().all(|&step| step == Some(0));
         let (mut groups, mut places, mut numbers) = (Vec::new(), FxHashMap::default(), FxHashMap::default());
         let (depth, inwards) = (points.layout.nested.unwrap_or(1), forward(&[known.nested]));
         let parts = points.layout.columns * depth;
@@ -198,6 +205,10 @@ impl<'b> Tile<'b> {
                 base + unwrapped.lt(len).select(unwrapped, unwrapped - len) * only
             }
             [only] => base + place * only + only * group.moved[0],
+            [.., step] if self.points.block_is_in_one_row() => {
+                let block_start = moved(base, &coordinates(run_lens, *start), &track.run);
+                block_start + first.resize(start.ty()) * step + step * group.moved[0]
+            }
             _ if run_lens[run_lens.len() - 1].is_surely_from(self.points.layout.block) => {
                 self.in_two_rows(base, self.points.position(group.moved[0]))
             }

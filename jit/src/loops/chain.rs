@@ -116,10 +116,11 @@ impl Points<'_> {
             source.iter().for_each(|cursor| cursor.prefetch(b, cursor.pointer, ahead, self.vectors * self.lanes));
         }
         let together = side_by_side(&self.pass.step, b.capabilities);
-        let hoisted = b.hoist_function(&self.pass.step, self.lanes, |b, parameter| match self.pass.parameter(parameter) {
-            Parameter::Element(word) => source[word].load_if_broadcast(b, self.lanes),
-            _ => None,
-        });
+        let hoisted =
+            b.hoist_function(&self.pass.step, self.lanes, |b, parameter| match self.pass.parameter(parameter) {
+                Parameter::Element(word) => source[word].load_if_broadcast(b, self.lanes),
+                _ => None,
+            });
         let some = |first: usize| {
             let copies = together.min(self.vectors - first);
             b.call_hoisted(&self.pass.step, self.lanes, &vec![&hoisted; copies], |b, copy, parameter| {
