@@ -43,7 +43,8 @@ impl Program {
         let mut bounds = self.case.problem.input.shape.clone();
         for _ in 0..2 {
             let axis = rng.choice(0..bounds.len())?;
-            bounds[axis] += pick(rng, &[1, 2, 30, 600]);
+            // With a bound of 1, an input that is meant to broadcast would follow the call.
+            bounds[axis] = (bounds[axis] + pick(rng, &[1, 2, 30, 600])).max(2);
         }
         may_grow.then_some(bounds)
     }

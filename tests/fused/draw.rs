@@ -188,7 +188,8 @@ impl Draw<'_> {
             let joined_as = if dtype == DType::U64 { dtype } else { joined_as };
             let (own, source) = (Term::Variable(word, dtype), word % element.len());
             let taken = Term::Variable(words + source, element[source].dtype()).cast(dtype);
-            init.push(Term::Constant(start, dtype));
+            // A format without infinities holds its lowest number in place of one.
+            init.push(Term::Constant(Value::from_bits(dtype, start.to_bits(dtype)), dtype));
             join.push(own.clone().cast(joined_as).binary(operator, Term::Variable(words + word, dtype)).cast(dtype));
             step.push(own.binary(operator, taken).cast(dtype));
             as_state.push(element[source].clone().cast(dtype));

@@ -1,7 +1,5 @@
 //! Softmax over rows of several blocks, with starts and lengths, in drawn layouts, against the reference.
 
-use std::collections::HashSet;
-
 use fastrand::Rng;
 use foldsmith::DType::{self, BF16, F32, I32, I64, U16};
 use foldsmith::{Expr, Fuse, Input, Op, Output, Softmax, Target};
@@ -253,7 +251,7 @@ fn a_growing_row_needs_eight_gpu_kernels() {
         let export = |&len: &usize| {
             plain(dtype, [rows, len], |softmax| softmax.probabilities()).target(Target::Cuda).export().unwrap()
         };
-        let sources: HashSet<String> =
+        let sources: std::collections::HashSet<String> =
             lens.iter().flat_map(|len| export(len).launches).map(|launch| launch.source).collect();
         assert!(sources.len() <= 8, "{rows} rows of {dtype} need {}", sources.len());
     }

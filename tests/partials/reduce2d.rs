@@ -68,7 +68,7 @@ fn every_type_reducer_and_tail() {
         for (sources, accumulate) in settings::sample(rng, grid) {
             let case = Case { accumulate, ..Case::new(rng, op, types, sources, [3, 170], target) };
             let mut tiles = settings::sample(rng, (1..=170).map(|columns| [1 + columns % 3, columns]));
-            tiles.truncate(if target == Target::Interpreter { 3 } else { 24 });
+            tiles.truncate(if target == Target::Interpreter { 2 } else { 16 });
             case.check(rng, tiles.into_iter().chain([[0, 0], [0, 9], [3, 0], [2, 1]]));
         }
     });

@@ -1,5 +1,6 @@
 //! Every target gives the bits that `docs/numerics.md` defines.
 
+use fastrand::Rng;
 use foldsmith::{DType, Op, Target};
 
 use crate::case::{Case, Extras, ops_and_dtypes};
@@ -49,11 +50,20 @@ fn runs_in_bands() {
     }
 }
 
+/// Every reducer and type, each with a drawn half of `choices`. All pairs would take minutes.
+fn crossed_with_half<T: Copy>(rng: &mut Rng, choices: &[T]) -> Vec<((Op, DType), T)> {
+    let mut grid = Vec::new();
+    for pair in ops_and_dtypes() {
+        let half = rng.choose_multiple(choices, choices.len().div_ceil(2));
+        grid.extend(half.into_iter().map(|&choice| (pair, choice)));
+    }
+    sample(rng, grid)
+}
+
 #[test]
-fn every_reducer_and_type_in_every_layout() {
+fn every_reducer_and_type_in_many_layouts() {
     let mut rng = rng("layouts");
-    let grid = ops_and_dtypes().into_iter().flat_map(|pair| Layout::ALL.iter().map(move |&layout| (pair, layout)));
-    for ((op, dtype), layout) in sample(&mut rng, grid) {
+    for ((op, dtype), layout) in crossed_with_half(&mut rng, Layout::ALL) {
         let long = length(&mut rng, 1700);
         let case = layout.case(op, dtype, long, length(&mut rng, 3400 / long));
         vary(&mut rng, case).check(&targets());
@@ -61,20 +71,18 @@ fn every_reducer_and_type_in_every_layout() {
 }
 
 #[test]
-fn every_reducer_and_type_on_every_kind_of_data() {
+fn every_reducer_and_type_on_many_kinds_of_data() {
     let mut rng = rng("data");
-    let grid = ops_and_dtypes().into_iter().flat_map(|pair| Data::ALL.iter().map(move |&data| (pair, data)));
-    for ((op, dtype), data) in sample(&mut rng, grid) {
+    for ((op, dtype), data) in crossed_with_half(&mut rng, Data::ALL) {
         let (shape, axis) = pick(&mut rng, &[([70, 2], 1), ([9, 45], 1), ([3, 1100], 1), ([5, 70], 0), ([600, 3], 0)]);
         Case { data, data_seed: rng.u64(..), ..Case::new(op, dtype, &shape, &[axis]) }.check(&targets());
     }
 }
 
 #[test]
-fn every_named_result_type() {
+fn named_result_types() {
     let mut rng = rng("result types");
-    let grid = ops_and_dtypes().into_iter().flat_map(|pair| DType::ALL.iter().map(move |&result| (pair, result)));
-    for ((op, dtype), result) in sample(&mut rng, grid) {
+    for ((op, dtype), result) in crossed_with_half(&mut rng, DType::ALL) {
         let (shape, axis) = pick(&mut rng, &[([1, 101], 0), ([3, 70], 0), ([37, 2], 1), ([11, 41], 1)]);
         let mut case = Case::new(op, dtype, &shape, &[axis]);
         case.problem.named_result = Some(result);

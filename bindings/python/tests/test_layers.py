@@ -50,7 +50,9 @@ def test_a_padded_row_has_the_bits_of_the_row_alone(name, dtype):
     assert torch.equal(ours(x, starts=600)[..., 600:], ours(x[..., 600:]))
 
 
-@pytest.mark.parametrize("scales", [torch.tensor([0.1, 2, -3, 0.7], dtype=torch.float64), np.float32([0.1, 2, -3, 0.7])])
+@pytest.mark.parametrize(
+    "scales", [torch.tensor([0.1, 2, -3, 0.7], dtype=torch.float64), np.float32([0.1, 2, -3, 0.7])]
+)
 def test_an_array_of_scales_gives_the_bits_of_each_number(scales):
     found = foldsmith.softmax(X, scale=scales[:, None])
     for row, scale in enumerate(scales.tolist()):
