@@ -23,7 +23,8 @@ _per_tile = foldsmith.fuse(quantise, axis=(1, 3))
 
 def per_block(x: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
     """Activations usually take blocks of 1 x 128, and weights 128 x 128. The blocks must divide the matrix."""
-    codes, scales = _per_tile(x.reshape(x.shape[0] // height, height, x.shape[1] // width, width))
+    rows, columns = x.shape
+    codes, scales = _per_tile(x.reshape(rows // height, height, columns // width, width))
     return codes.reshape(x.shape), scales
 
 
