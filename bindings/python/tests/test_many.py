@@ -115,6 +115,9 @@ def test_pytorchs_arguments():
     assert caught[0].filename == __file__
     with pytest.raises(TypeError, match="holds every"):
         ft.get_total_norm(one.grad, dtype=torch.float16)
+    for other in (None, np.ones(2, "float32")):
+        with pytest.raises(TypeError, match="only Tensors"):
+            ft.get_total_norm([one.grad, other])
     with pytest.raises(TypeError, match="int64"):
         ft.get_total_norm([one.grad, torch.ones(2, dtype=torch.int64)])
 

@@ -1,5 +1,6 @@
 """`group_norm` and `batch_norm`, against PyTorch in float64."""
 
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional
@@ -116,8 +117,19 @@ def test_an_empty_batch_leaves_the_running_statistics():
         (lambda x, c: ft.batch_norm(x, c.requires_grad_(), c), ValueError, "no gradient for running_mean"),
         (lambda x, c: ft.batch_norm(x[:1], c, c, training=True), ValueError, "more than one value"),
         (lambda x, c: ft.batch_norm(x, c, c, training=True, momentum=None), TypeError, "momentum must be"),
+        (lambda x, c: ft.batch_norm(x, c, c, eps=c), TypeError, "eps must be a number"),
+        (lambda x, c: ft.batch_norm(x, c.long(), c, training=True), TypeError, "must be floats"),
+        (lambda x, c: ft.batch_norm(x, c, c, [1, 2, 3, 4]), TypeError, "weight must be a Tensor"),
+        (lambda x, c: ft.group_norm(x, 2.0), TypeError, "num_groups must be an int"),
     ],
 )
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call(torch.ones(2, 4), torch.ones(4))
+
+
+def test_running_statistics_may_be_parameters_if_nothing_is_recorded():
+    mean, variance = (torch.nn.Parameter(torch.zeros(4)) for _ in range(2))
+    with torch.no_grad():
+        ft.batch_norm(torch.ones(2, 4), mean, variance, training=True, momentum=np.float32(0.5))
+    assert mean.tolist() == [0.5] * 4

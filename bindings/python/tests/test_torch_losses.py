@@ -109,6 +109,7 @@ def test_a_target_out_of_range_is_an_error(bad):
     [
         (lambda x, t: ft.cross_entropy(x, x), TypeError, "class indices"),
         (lambda x, t: ft.cross_entropy(x, [0, 1]), TypeError, "must be Tensors"),
+        (lambda x, t: ft.cross_entropy(x, t, np.ones(3)), TypeError, "weight must be a Tensor"),
         (lambda x, t: ft.cross_entropy(x.long(), t), TypeError, "works in"),
         (lambda x, t: ft.cross_entropy(x, t[:1]), ValueError, "target has shape"),
         (lambda x, t: ft.cross_entropy(x[0, 0], t[0]), ValueError, "target has shape"),
@@ -127,6 +128,11 @@ def test_a_target_out_of_range_is_an_error(bad):
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call(torch.ones(2, 3), torch.tensor([0, 1]))
+
+
+def test_ignore_index_may_be_an_integer_of_numpy():
+    x, target, _ = problem((4, 9))
+    assert ft.cross_entropy(x, target, ignore_index=np.int64(-100)) == ft.cross_entropy(x, target)
 
 
 def test_autocast_gives_the_type_of_pytorch():

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from numbers import Integral, Real
 from typing import Any
 
 import torch
-from torch import Tensor, get_num_threads
+from torch import Tensor, get_num_threads, is_grad_enabled
 
 from foldsmith import _native
 from foldsmith.torch._dims import Dims
@@ -23,6 +24,8 @@ def group_norm(
 ) -> Tensor:
     """As `torch.nn.functional.group_norm`."""
     _check_channels(input, weight=weight, bias=bias)
+    if not isinstance(num_groups, (int, torch.SymInt, Integral)):
+        raise TypeError(f"num_groups must be an int; got {type(num_groups).__name__}")
     if num_groups <= 0 or input.shape[1] % num_groups:
         raise ValueError(f"num_groups must be a divisor of the {input.shape[1]} channels; got {num_groups}")
     input = as_result_type("group_norm", input, None)
@@ -45,12 +48,16 @@ def batch_norm(
     running = [each for each in (running_mean, running_var) if each is not None]
     if len(running) == 1 or not (running or training):
         raise ValueError("running_mean and running_var must both be given; in training, both may be None")
-    if any(each.requires_grad for each in running):
+    if not all(each.is_floating_point() for each in running):
+        raise TypeError(f"running_mean and running_var must be floats; got {running[0].dtype} and {running[1].dtype}")
+    if is_grad_enabled() and any(each.requires_grad for each in running):
         raise ValueError("batch_norm has no gradient for running_mean and running_var, so they must not require one")
     if training and input.numel() == input.shape[1] != 0:
         raise ValueError(f"training needs more than one value for each channel; input has shape {list(input.shape)}")
-    if not isinstance(momentum, (int, float)):
-        raise TypeError(f"momentum must be a number; got {type(momentum).__name__}")
+    # The kernel would take a tensor here too, and broadcast it.
+    for name, number in (("momentum", momentum), ("eps", eps)):
+        if not isinstance(number, (float, int, torch.SymFloat, Real)):
+            raise TypeError(f"{name} must be a number; got {type(number).__name__}")
     input = as_result_type("batch_norm", input, None)
     run = _BATCH_NORM_ROUTES[route(input, weight, bias, *running)]
     outputs: tuple[Tensor, ...] = run(input, weight, bias, running_mean, running_var, training, momentum, eps)
@@ -66,6 +73,8 @@ def _check_channels(input: Tensor, **per_channel: Tensor | None) -> None:
     if input.ndim < 2:
         raise ValueError(f"input must have a batch and channels as its first dimensions; got {list(input.shape)}")
     for name, tensor in per_channel.items():
+        if tensor is not None and not isinstance(tensor, Tensor):
+            raise TypeError(f"{name} must be a Tensor; got {type(tensor).__name__}")
         if tensor is not None and tensor.shape != (input.shape[1],):
             raise ValueError(f"{name} has shape {list(tensor.shape)}, but input has {input.shape[1]} channels")
 

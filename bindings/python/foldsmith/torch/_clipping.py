@@ -40,6 +40,9 @@ class _TensorList:
     """Tensors of floats, cut into runs of neighbours that are on one device."""
 
     def __init__(self, tensors: list[Tensor]) -> None:
+        for kind in set(map(type, tensors)):
+            if not issubclass(kind, Tensor):
+                raise TypeError(f"tensors must hold only Tensors; got {kind.__name__}")
         found = {tensor.dtype for tensor in tensors}
         if refused := found.difference(FLOATS):
             raise TypeError(f"a norm works in float16, bfloat16, float32 or float64; got {refused.pop()}")

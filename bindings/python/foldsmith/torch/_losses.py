@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -37,7 +38,9 @@ def cross_entropy(
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1; got {label_smoothing}")
     if not isinstance(ignore_index, int):
-        raise TypeError(f"ignore_index must be an int; got {type(ignore_index).__name__}")
+        if not isinstance(ignore_index, Integral):
+            raise TypeError(f"ignore_index must be an int; got {type(ignore_index).__name__}")
+        ignore_index = int(ignore_index)
     arguments = (input, target, weight, ignore_index, label_smoothing, reduction, float_result("cross_entropy", input))
     shortest = route(input, target, weight)
     loss: Tensor = (_run(False, *arguments) if shortest == DIRECT else _ROUTES[shortest](*arguments))[0]
@@ -47,6 +50,8 @@ def cross_entropy(
 def _check_tensors(input: Tensor, target: Tensor, weight: Tensor | None) -> None:
     if not isinstance(input, Tensor) or not isinstance(target, Tensor):
         raise TypeError(f"input and target must be Tensors; got {type(input).__name__} and {type(target).__name__}")
+    if weight is not None and not isinstance(weight, Tensor):
+        raise TypeError(f"weight must be a Tensor; got {type(weight).__name__}")
     if target.dtype not in _TARGET_TYPES:
         raise TypeError(f"target must hold class indices, which are integers; got {target.dtype}")
     shape, dim = tuple(input.shape), _class_dim(input)
