@@ -103,6 +103,14 @@ def test_clipping_has_the_bits_of_the_manuals_formula(foreach):
         assert torch.equal(parameter.grad, (g.double() * coefficient.to(g.dtype).double()).to(g.dtype))
 
 
+@pytest.mark.parametrize("norm", [1e5, 4e6, 4e7])
+def test_a_coefficient_too_small_for_f16_still_scales_f16_gradients(norm):
+    wide, half = (torch.nn.Parameter(torch.zeros(1, dtype=dtype)) for dtype in (torch.float32, torch.float16))
+    wide.grad, half.grad = torch.tensor([norm]), torch.tensor([1e4], dtype=torch.float16)
+    total = ft.clip_grad_norm_([wide, half], 1)
+    assert half.grad.item() == pytest.approx(1e4 / total.item(), rel=1e-3)
+
+
 def test_pytorchs_arguments():
     one, idle = torch.nn.Parameter(torch.zeros(2)), torch.nn.Parameter(torch.zeros(2))
     one.grad = torch.tensor([3.0, -4.0])

@@ -26,6 +26,7 @@ _Arguments = ParamSpec("_Arguments")
 _BUILT_IN_NORMS = {1: "l1", 2: "l2", math.inf: "absmax"}
 # PyTorch adds this to the norm before it divides by it.
 _EPSILON = 1e-6
+_LEAST_NORMAL_F16 = torch.finfo(torch.float16).smallest_normal
 
 
 class _Norm(NamedTuple):
@@ -34,6 +35,21 @@ class _Norm(NamedTuple):
     op: str
     term: Callable[[Expr], Expr] | None = None
     root: Callable[[Expr], Expr] | None = None
+
+
+class _Factor(NamedTuple):
+    """One multiplication of the gradients of a type, by this part of the coefficient."""
+
+    dtype: torch.dtype
+    part: Callable[[Expr], Expr] | None = None
+
+
+def _within_f16(coefficient: Expr) -> Expr:
+    return expr.where(abs(coefficient) < _LEAST_NORMAL_F16, _LEAST_NORMAL_F16, coefficient)
+
+
+def _beyond_f16(coefficient: Expr) -> Expr:
+    return expr.where(abs(coefficient) < _LEAST_NORMAL_F16, coefficient / _LEAST_NORMAL_F16, 1)
 
 
 class _TensorList:
@@ -58,9 +74,18 @@ class _TensorList:
         ]
         return parts[0] if len(parts) == 1 else torch.cat([part.to(parts[0].device) for part in parts])
 
+    def factors(self) -> tuple[_Factor, ...]:
+        """Each tensor is multiplied by numbers of its own type, with which every device rounds alike."""
+        if self.promoted is torch.float16 or torch.float16 not in self.dtypes:
+            return tuple(map(_Factor, self.dtypes))
+        # The norm of the wider tensors can be so large that the whole coefficient would underflow an f16.
+        wider = (_Factor(dtype) for dtype in self.dtypes if dtype is not torch.float16)
+        return *wider, _Factor(torch.float16, _beyond_f16), _Factor(torch.float16, _within_f16)
+
     def scale_(self, coefficients: Iterable[Tensor], foreach: bool) -> None:
-        """Multiplies each tensor by the coefficient of its own type, with which every device rounds alike."""
-        for dtype, coefficient in zip(self.dtypes, coefficients, strict=True):
+        """Multiplies each tensor by the coefficients that have its type."""
+        for coefficient in coefficients:
+            dtype = coefficient.dtype
             for device, run in self.runs:
                 alike = run if len(self.dtypes) == 1 else [tensor for tensor in run if tensor.dtype is dtype]
                 factor = coefficient.to(device)
@@ -127,7 +152,7 @@ def clip_grad_norm_(
         return torch.tensor(0.0)
     given = _TensorList(gradients)
     norms = given.norms(order, computing_type(given.promoted))
-    results: tuple[Tensor, ...] = _total_kernel(order, given.promoted, given.dtypes)(norms, float(max_norm))
+    results: tuple[Tensor, ...] = _total_kernel(order, given.promoted, given.factors())(norms, float(max_norm))
     total, *coefficients = results
     if error_if_nonfinite:
         _check_finite(total, order)
@@ -147,15 +172,15 @@ def _norm(order: float, dtype: torch.dtype) -> _Norm:
 
 
 @functools.lru_cache(maxsize=64)
-def _total_kernel(order: float, dtype: torch.dtype, gradient_dtypes: tuple[torch.dtype, ...]) -> Compiled:
-    """From the tensors' norms and `max_norm`: the total as `dtype`, and the coefficient as each of `gradient_dtypes`."""
+def _total_kernel(order: float, dtype: torch.dtype, factors: tuple[_Factor, ...]) -> Compiled:
+    """From the tensors' norms and `max_norm`: the total as `dtype`, and the value of each of `factors`."""
     op, term, root = _norm(order, computing_type(dtype))
 
     def total_and_coefficients(norms: Expr, max_norm: Expr) -> tuple[Expr, ...]:
         reduced = (term(norms) if term else norms).reduce(op)
         total = root(reduced) if root else reduced
         coefficient = expr.minimum(max_norm / (total + _EPSILON), 1)
-        return total.astype(dtype), *(coefficient.astype(own) for own in gradient_dtypes)
+        return total.astype(dtype), *((part(coefficient) if part else coefficient).astype(own) for own, part in factors)
 
     return fuse(total_and_coefficients, threads=1)
 
