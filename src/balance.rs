@@ -130,4 +130,8 @@ impl Assignment {
     pub fn reduction(&self) -> Range<usize> {
         self.0.reduction.clone()
     }
+
+    pub(crate) fn with_reduction(&self, reduction: Range<usize>) -> Self {
+        Self(search::Assignment { reduction, ..self.0.clone() })
+    }
 }

@@ -1,7 +1,10 @@
 //! Plans who computes which partial results, where they go, and the code that merges them.
 
+use foldsmith_balancer::Workload;
+
 use super::{GroupRun, Reduce2d, Reducer2d, Tiling};
 use crate::error::{ensure, error};
+use crate::pool::MAX_THREADS;
 use crate::{Balance, Balancer, DType, Element, Error, Op, Target};
 
 /// Describes a reduction that your own threads compute in parts, such as a split-K matrix product. foldsmith assigns
@@ -36,6 +39,7 @@ pub struct GroupReduce {
     merge: Reduce2d,
     balancer: Balancer,
     tiling: Option<Tiling>,
+    splits: Option<usize>,
 }
 
 impl GroupReduce {
@@ -43,7 +47,12 @@ impl GroupReduce {
     ///
     /// A group's first thread computes straight into the destination, and the merge adds the others' results to that.
     pub fn new(op: Op, dtype: DType, jobs: usize, job_size: usize, reduction: usize) -> Self {
-        Self { merge: Reduce2d::new(op, dtype), balancer: Balancer::new(jobs, job_size, reduction), tiling: None }
+        Self {
+            merge: Reduce2d::new(op, dtype),
+            balancer: Balancer::new(jobs, job_size, reduction),
+            tiling: None,
+            splits: None,
+        }
     }
 
     /// Describes one job for each tile of a matrix. Each element of the matrix reduces `reduction` terms.
@@ -82,6 +91,37 @@ impl GroupReduce {
         Self { balancer: self.balancer.threads(threads), ..self }
     }
 
+    /// Cuts the terms into this many even *splits*, from 1 to 65,536, whatever the number of threads. Each split has a
+    /// partial result of its own, so the results have the same bits on any thread count. Threads then call
+    /// [`GroupRun::compute_splits`]. There are never more splits than terms.
+    ///
+    /// ```
+    /// use foldsmith::{DType, GroupReduce, Op};
+    ///
+    /// let terms: Vec<f32> = (1..=1000).map(|term| 1.0 / term as f32).collect();
+    /// let [alone, shared] = [1, 3].map(|threads| {
+    ///     let reducer = GroupReduce::new(Op::Sum, DType::F32, 1, 1, terms.len()).splits(8).threads(threads).compile()?;
+    ///     let (mut sum, mut scratch) = ([0f32], vec![0f32; reducer.scratch_len()]);
+    ///     let run = reducer.start(&mut sum, &mut scratch)?;
+    ///     for thread in 0..threads {
+    ///         run.compute_splits(thread, |work, partial| partial[0] = terms[work.reduction()].iter().sum())?;
+    ///     }
+    ///     (0..threads).try_for_each(|thread| run.merge(thread))?;
+    ///     run.finish().map(|()| sum)
+    /// });
+    /// assert_eq!(alone?, shared?);
+    /// # Ok::<(), foldsmith::Error>(())
+    /// ```
+    pub fn splits(self, splits: usize) -> Self {
+        Self { splits: Some(splits), ..self }
+    }
+
+    /// Sets the destination's type, like [`Reduce2d::output_dtype`]: `F32` is allowed for narrower floats, whose partial
+    /// results are then merged without a further rounding. Start such a run with [`GroupReducer::start_widening`].
+    pub fn output_dtype(self, output_dtype: DType) -> Self {
+        Self { merge: self.merge.output_dtype(output_dtype), ..self }
+    }
+
     /// Limits [`GroupReducer::scratch_len`] to this many elements. By default there is no limit.
     pub fn scratch_limit(self, elements: usize) -> Self {
         Self { balancer: self.balancer.scratch_limit(elements), ..self }
@@ -100,31 +140,52 @@ impl GroupReduce {
     /// Balances the jobs and generates the code of the merge.
     ///
     /// # Errors
-    /// If [`Balancer::balance`] or [`Reduce2d::compile`] would fail, or if the scratch limit is too small for one
-    /// buffer for each tile.
+    /// If [`Balancer::balance`] or [`Reduce2d::compile`] would fail, or if the scratch limit is too small for the
+    /// buffers that tiles, splits or a wider destination need.
     pub fn compile(&self) -> Result<GroupReducer, Error> {
         if let Some(gpu) = Target::demanded(self.merge.target)?.filter(|target| target.is_gpu()) {
             return Err(error!(Target, "a group reducer merges on the caller's threads, and cannot use target {gpu}"));
         }
         let workload = self.balancer.0;
         let (results, limit) = (workload.jobs.saturating_mul(workload.job_size), workload.scratch_limit);
-        // The balancer books nothing for the first thread of a group.
-        let for_first = if self.tiling.is_some() { results } else { 0 };
-        ensure!(
-            for_first <= limit,
-            Argument,
-            "the tiles need {for_first} elements of scratch, but the limit is {limit}"
-        );
-        let balance = self.balancer.clone().scratch_limit(limit - for_first).balance()?;
-
-        let (merge, threads) = (self.merge.clone(), balance.threads_per_group());
-        let merge = match self.tiling {
-            Some(tiling) => merge.sources(threads, results).row_steps(tiling.tile_columns, tiling.row_step),
-            // Groups of one never merge, but their description is checked all the same.
-            None => merge.sources((threads - 1).max(1), results).accumulate(true),
+        let splits = self.splits.map(|splits| {
+            ensure!(
+                (1..=MAX_THREADS).contains(&splits),
+                Argument,
+                "splits must be from 1 to {MAX_THREADS}, not {splits}"
+            );
+            Ok(splits.min(workload.reduction.max(1)))
+        });
+        let splits = splits.transpose()?;
+        // The first partial result goes straight into the destination, if that has its layout and its type.
+        let in_destination = usize::from(self.tiling.is_none() && self.merge.dtype == self.merge.output_dtype);
+        let least = (splits.unwrap_or(1) - in_destination).saturating_mul(results);
+        let what = if splits.is_some() {
+            "splits"
+        } else if self.tiling.is_some() {
+            "tiles"
+        } else {
+            "first partial results"
         };
-        let scratch_len = balance.scratch_len() + for_first;
-        Ok(GroupReducer { merge: merge.compile()?, balance, tiling: self.tiling, scratch_len })
+        ensure!(
+            least <= limit && least < usize::MAX,
+            Argument,
+            "the {what} need {least} elements of scratch, but the limit is {limit}"
+        );
+        let balance = match splits {
+            Some(splits) => {
+                Balancer(Workload { reduction: splits, scratch_limit: usize::MAX, ..workload }).balance()?
+            }
+            None => self.balancer.clone().scratch_limit(limit - least).balance()?,
+        };
+
+        let layers = splits.unwrap_or(balance.threads_per_group()) - in_destination;
+        // Without layers nothing merges, but the description is checked all the same.
+        let merge = self.merge.clone().sources(layers.max(1), results).accumulate(in_destination == 1);
+        let merge =
+            self.tiling.into_iter().fold(merge, |merge, tiling| merge.row_steps(tiling.tile_columns, tiling.row_step));
+        let splits = splits.map(|splits| [splits, workload.reduction]);
+        Ok(GroupReducer { merge: merge.compile()?, balance, tiling: self.tiling, splits, layers })
     }
 }
 
@@ -134,7 +195,10 @@ pub struct GroupReducer {
     pub(super) merge: Reducer2d,
     pub(super) balance: Balance,
     pub(super) tiling: Option<Tiling>,
-    scratch_len: usize,
+    /// The number of splits, if it is fixed, and the number of terms.
+    pub(super) splits: Option<[usize; 2]>,
+    /// The partial results that each result has in the scratch.
+    pub(super) layers: usize,
 }
 
 impl GroupReducer {
@@ -147,13 +211,26 @@ impl GroupReducer {
         destination: &'a mut [T],
         scratch: &'a mut [T],
     ) -> Result<GroupRun<'a, T>, Error> {
-        GroupRun::new(self, destination, scratch)
+        GroupRun::new(self, destination.into(), scratch)
     }
 
-    /// The number of elements of scratch that a run needs. With tiles this is more than [`Balance::scratch_len`],
-    /// because each group's first thread needs buffers too.
+    /// Like [`start`](Self::start), for a reducer whose [destination](GroupReduce::output_dtype) is wider than its
+    /// partial results.
+    ///
+    /// # Errors
+    /// As for `start`.
+    pub fn start_widening<'a, T: Element>(
+        &'a self,
+        destination: &'a mut [f32],
+        scratch: &'a mut [T],
+    ) -> Result<GroupRun<'a, T>, Error> {
+        GroupRun::new(self, destination.into(), scratch)
+    }
+
+    /// The number of elements of scratch that a run needs. With tiles, splits or a wider destination, this may be more
+    /// than [`Balance::scratch_len`].
     pub fn scratch_len(&self) -> usize {
-        self.scratch_len
+        self.layers * self.results()
     }
 
     /// The number of elements that the destination must have, from its first result to its last.
@@ -161,7 +238,7 @@ impl GroupReducer {
         self.tiling.map_or(self.results(), |tiling| tiling.span())
     }
 
-    /// The assignment of jobs and terms to threads.
+    /// The assignment of jobs and terms to threads. If the splits are fixed, it counts those as its terms.
     pub fn balance(&self) -> &Balance {
         &self.balance
     }
@@ -175,8 +252,7 @@ impl GroupReducer {
         self.balance.0.workload.job_size
     }
 
-    /// The number of results of all jobs together. The scratch has one layer of this size for each rank that needs a
-    /// buffer.
+    /// The number of results of all jobs together. Each layer of the scratch has this size.
     pub(super) fn results(&self) -> usize {
         self.balance.0.workload.jobs * self.job_size()
     }

@@ -8,7 +8,7 @@ use foldsmith_balancer::share;
 
 use super::progress::Progress;
 use super::sweeps::Tile;
-use super::{CACHE_LINE, GroupReducer, Tiling};
+use super::{CACHE_LINE, GroupReducer, Reduce2d, Tiling};
 use crate::error::ensure;
 use crate::{Assignment, Element, Error, Output};
 
@@ -30,15 +30,11 @@ pub struct GroupRun<'a, T> {
 }
 
 impl<'a, T: Element> GroupRun<'a, T> {
-    pub(super) fn new(
-        reducer: &'a GroupReducer,
-        destination: &'a mut [T],
-        scratch: &'a mut [T],
-    ) -> Result<Self, Error> {
-        let dtype = reducer.merge.problem.dtype;
+    pub(super) fn new(reducer: &'a GroupReducer, destination: Output<'a>, scratch: &'a mut [T]) -> Result<Self, Error> {
+        let Reduce2d { dtype, output_dtype, .. } = reducer.merge.problem;
         Ok(Self {
             reducer,
-            destination: Output::from(destination).0.first(reducer.output_len(), dtype, "destination")?.address,
+            destination: destination.0.first(reducer.output_len(), output_dtype, "destination")?.address,
             scratch: Output::from(scratch).0.first(reducer.scratch_len(), dtype, "scratch")?.address,
             progress: Progress::new(reducer.balance.busy_threads()),
             buffers: PhantomData,
@@ -51,19 +47,41 @@ impl<'a, T: Element> GroupRun<'a, T> {
     /// edge uses the top left of its buffer, and the rest is ignored.
     ///
     /// # Errors
-    /// If there is no such thread, or `compute` has already been called for it.
+    /// If there is no such thread, `compute` has already been called for it, or the reducer has fixed splits.
     pub fn compute(&self, thread: usize, work: impl FnOnce(&Assignment, &mut [T])) -> Result<(), Error> {
+        let has_splits = self.reducer.splits.is_some();
+        ensure!(!has_splits, Argument, "with fixed splits a thread may have several, so call compute_splits");
+        let mut work = Some(work);
+        self.compute_splits(thread, |assignment, buffer| {
+            work.take().expect("a thread has one split")(assignment, buffer)
+        })
+    }
+
+    /// Like [`compute`](Self::compute), but calls `work` for each of the thread's [splits](crate::GroupReduce::splits),
+    /// with the terms and the buffer of that split.
+    ///
+    /// # Errors
+    /// If there is no such thread, or it has already computed.
+    pub fn compute_splits(&self, thread: usize, mut work: impl FnMut(&Assignment, &mut [T])) -> Result<(), Error> {
         let Some(assignment) = self.assignment(thread)? else { return Ok(()) };
-        let results = self.results_of(&assignment);
-        let layer = match assignment.rank().checked_sub(self.reducer.tiling.is_none().into()) {
-            Some(layer) => Self::skip(self.scratch, layer * self.reducer.results()),
-            None => self.destination,
+        let (results, in_destination) = (self.results_of(&assignment), self.reducer.merge.problem.accumulate);
+        let mut compute = |split: usize, assignment: &Assignment| {
+            let layer = match split.checked_sub(in_destination.into()) {
+                Some(layer) => Self::skip(self.scratch, layer * self.reducer.results()),
+                None => self.destination,
+            };
+            let start = ptr::with_exposed_provenance_mut(Self::skip(layer, results.start));
+            // SAFETY: this lies in a slice of `T` that the run has borrowed. Threads differ in their layers or their jobs,
+            // each gets here in one call, and the group cannot merge before `work` has returned, which ends its borrow.
+            work(assignment, unsafe { slice::from_raw_parts_mut(start, results.len()) });
         };
-        let start = ptr::with_exposed_provenance_mut(Self::skip(layer, results.start));
-        self.progress.compute(thread, || {
-            // SAFETY: this lies in a slice that the run has borrowed. Threads differ in their layer or their jobs, each
-            // gets here once, and the group cannot merge before `work` has returned, which ends its borrow.
-            work(&assignment, unsafe { slice::from_raw_parts_mut(start, results.len()) });
+        self.progress.compute(thread, || match self.reducer.splits {
+            None => compute(assignment.rank(), &assignment),
+            Some([splits, terms]) => {
+                assignment
+                    .reduction()
+                    .for_each(|split| compute(split, &assignment.with_reduction(share(terms, splits, split))));
+            }
         })
     }
 
@@ -76,7 +94,7 @@ impl<'a, T: Element> GroupRun<'a, T> {
         self.assignment(thread)?.map_or(Ok(()), |assignment| self.progress.wait(thread, self.group_of(&assignment)))
     }
 
-    /// Merges the thread's share of its group's results into the destination, in the order of ranks. It never blocks.
+    /// Merges the thread's share of its group's results into the destination, in the order of their terms. It never blocks.
     ///
     /// # Errors
     /// If there is no such thread, it has merged already, a thread of its group has not finished computing, or the
@@ -87,7 +105,7 @@ impl<'a, T: Element> GroupRun<'a, T> {
         self.progress.claim_merge(thread, self.group_of(&assignment))?;
         let merge = |in_scratch: usize, in_destination: usize, rows: usize, columns: usize| {
             let (source, destination) =
-                (Self::skip(self.scratch, in_scratch), Self::skip(self.destination, in_destination));
+                (Self::skip(self.scratch, in_scratch), self.destination + in_destination * self.output_size());
             // SAFETY: the group has finished with its buffers, so from now on its scratch is only read. Shares lie in
             // the group's part of the destination and do not overlap, and this one has just been claimed.
             let merged = unsafe { self.reducer.merge.run_checked(Tile { source, destination, rows, columns }) };
@@ -102,7 +120,7 @@ impl<'a, T: Element> GroupRun<'a, T> {
                 merge(spot.in_buffers, spot.in_matrix, rows, columns);
                 share.start += rows * columns;
             }
-        } else if self.group_size() > 1 {
+        } else if self.reducer.layers > 0 {
             let share = self.share_of_results(&assignment);
             merge(share.start, share.start, 1, share.len());
         }
@@ -144,7 +162,7 @@ impl<'a, T: Element> GroupRun<'a, T> {
 
     /// An even share of the cache lines that the group's results touch.
     fn share_of_results(&self, assignment: &Assignment) -> Range<usize> {
-        let (results, line) = (self.results_of(assignment), CACHE_LINE / size_of::<T>());
+        let (results, line) = (self.results_of(assignment), CACHE_LINE / self.output_size());
         let lead = self.place_in_line(results.start);
         let lines = share((lead + results.len()).div_ceil(line), self.group_size(), assignment.rank());
         let cut = |lines: usize| results.start + (lines * line).saturating_sub(lead).min(results.len());
@@ -168,7 +186,11 @@ impl<'a, T: Element> GroupRun<'a, T> {
 
     /// The elements that come before this one of the destination in its cache line.
     fn place_in_line(&self, element: usize) -> usize {
-        Self::skip(self.destination, element) % CACHE_LINE / size_of::<T>()
+        (self.destination + element * self.output_size()) % CACHE_LINE / self.output_size()
+    }
+
+    fn output_size(&self) -> usize {
+        self.reducer.merge.problem.output_dtype.size()
     }
 
     fn skip(address: usize, elements: usize) -> usize {

@@ -166,3 +166,66 @@ fn all_threads_merge_even_shares_that_start_at_cache_lines() {
         }
     }
 }
+
+/// Runs every thread of a reducer with fixed splits. A split's partial result is `make` of its first term and its place.
+fn run_splits<T: Element>(reducer: &GroupReducer, threads: usize, destination: &mut [f32], make: fn(f32) -> T) {
+    let (mut scratch, job_size) = (vec![make(f32::NAN); reducer.scratch_len()], destination.len() / 3);
+    let run = reducer.start_widening(destination, &mut scratch).unwrap();
+    in_parallel(threads, |thread| {
+        let fill = |work: &Assignment, buffer: &mut [T]| {
+            let first = work.jobs().start * job_size;
+            (first..)
+                .zip(buffer)
+                .for_each(|(index, value)| *value = make(1.0 / partial(index, work.reduction().start) as f32));
+        };
+        run.compute_splits(thread, fill).unwrap();
+        run.wait(thread).unwrap();
+        run.merge(thread).unwrap();
+    });
+    run.finish().unwrap();
+}
+
+#[test]
+fn fixed_splits_give_the_same_bits_on_any_thread_count() {
+    let job_size = 37;
+    // Each case has the number of terms, of splits, and the first term of each split.
+    let cases: [(usize, usize, &[usize]); 4] =
+        [(22, 5, &[0, 5, 10, 14, 18]), (3, 8, &[0, 1, 2]), (9, 1, &[0]), (0, 4, &[0])];
+    for ((terms, splits, firsts), threads) in
+        cases.into_iter().flat_map(|case| [1, 2, 3, 7, 20].map(|threads| (case, threads)))
+    {
+        let tiling = Tiling::new([3, job_size], [1, job_size]).unwrap();
+        for (dtype, is_tiled) in [(DType::F32, false), (DType::BF16, false), (DType::F32, true), (DType::BF16, true)] {
+            let reduce = match is_tiled {
+                true => GroupReduce::tiled(Op::Sum, dtype, tiling, terms),
+                false => GroupReduce::new(Op::Sum, dtype, 3, job_size, terms),
+            };
+            let reducer = reduce.splits(splits).output_dtype(DType::F32).threads(threads).compile().unwrap();
+            let mut sums = vec![f32::NAN; 3 * job_size];
+            match dtype {
+                DType::F32 => run_splits(&reducer, threads, &mut sums, |value| value),
+                _ => run_splits(&reducer, threads, &mut sums, bf16::from_f32),
+            }
+            let stored = |value: f32| if dtype == DType::F32 { value } else { bf16::from_f32(value).to_f32() };
+            let expected = |index: usize| firsts.iter().map(|&first| stored(1.0 / partial(index, first) as f32)).sum();
+            assert_eq!(sums, (0..3 * job_size).map(expected).collect::<Vec<f32>>(), "{splits} of {terms} on {threads}");
+        }
+    }
+}
+
+#[test]
+fn splits_and_wider_destinations_refuse_their_misuse() {
+    let reduce = || GroupReduce::new(Op::Sum, DType::F16, 2, 10, 100).threads(2);
+    let message = |reduce: GroupReduce| reduce.compile().unwrap_err().to_string();
+    assert!(message(reduce().splits(0)).contains("splits must be from 1"));
+    assert!(message(reduce().splits(4).scratch_limit(59)).contains("the splits need 60 elements"));
+    assert!(message(reduce().output_dtype(DType::F64)).contains("cannot be combined"));
+
+    let (mut narrow, mut wide, mut scratch) = ([f16::ZERO; 20], [0f32; 20], [f16::ZERO; 100]);
+    let widening = reduce().output_dtype(DType::F32).compile().unwrap();
+    assert!(widening.start(&mut narrow, &mut scratch).is_err());
+    let split = reduce().splits(4).compile().unwrap();
+    assert!(split.start_widening(&mut wide, &mut scratch).is_err());
+    let error = split.start(&mut narrow, &mut scratch).unwrap().compute(0, |_, _| unreachable!()).unwrap_err();
+    assert!(error.to_string().contains("compute_splits"));
+}
