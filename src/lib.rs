@@ -13,7 +13,8 @@
 //! ```
 //!
 //! [`Fuse`] computes expressions before and after reductions in the same pass over memory; [`Softmax`], [`Norm`],
-//! [`CrossEntropy`], [`NormGradient`] and [`ReductionGradient`] build such expressions. [`SegmentReduce`] and [`Spmv`]
+//! [`CrossEntropy`], [`NormGradient`] and [`ReductionGradient`] build such expressions. Matrix products are fused
+//! reductions too ([`Fuse::matmul`]), and [`Attention`] is made of those. [`SegmentReduce`] and [`Spmv`]
 //! reduce rows of unequal length, and [`ReduceMany`] each tensor of a list. A [`Shard`] reduces one part of an array
 //! that is spread over machines or arrives as a stream.
 //!
@@ -30,6 +31,7 @@ compile_error!("foldsmith needs a little-endian host with 64-bit addresses");
 
 #[cfg(feature = "ndarray")]
 mod arrays;
+mod attention;
 mod balance;
 mod buffer;
 mod cache;
@@ -64,6 +66,7 @@ mod tensor;
 
 #[cfg(feature = "ndarray")]
 pub use arrays::ArrayReduce;
+pub use attention::Attention;
 pub use balance::{Assignment, Balance, Balancer};
 pub use buffer::{Input, Output};
 pub use cache::{CacheStats, cache_stats, set_cache_capacity};
@@ -102,7 +105,7 @@ mod manual {
             mod $page {}
         )*};
     }
-    pages!(rust fusion segments many gpu wgpu partials ranges embedding shards);
+    pages!(rust fusion products segments many gpu wgpu partials ranges embedding shards);
 
     #[doc = include_str!("../README.md")]
     mod readme {}

@@ -138,3 +138,19 @@ fn lists_of_tensors() {
         sources.iter().for_each(|source| assemble(source.split_once('\n').unwrap().1, "sm_90"));
     }
 }
+
+#[test]
+fn contractions() {
+    let [a, b] = &[0, 1].map(Expr::input);
+    let values = [a.dot(b), (a + b).reduce(Op::ArgMax)];
+    let shapes = [[4, 4096, 4096], [200, 300, 9001], [4096, 4096, 4096]];
+    for (number, [m, n, k]) in shapes.into_iter().flat_map(|shape| [shape; 2]).enumerate() {
+        let dtype = [DType::F32, DType::BF16, DType::F64][number % 3];
+        let fuse = Fuse::new()
+            .input(dtype, &[m, k])
+            .input(dtype, &[k, n])
+            .strides(&[[n as isize, 1], [1, k as isize]][number % 2]);
+        let export = fuse.matmul().result(&values[number / 3 % 2]).target(Target::Cuda).export().unwrap();
+        export.launches.iter().for_each(|launch| assemble(&launch.source, "sm_75"));
+    }
+}

@@ -47,6 +47,13 @@ impl<T> Dim<T> {
 }
 
 impl Dim<SymbolicSize> {
+    /// Changes `strides` so that the loop has this step through them.
+    pub(crate) fn set_step(&self, strides: &mut [SymbolicSize], step: SymbolicSize) {
+        if let Some(Direction { axis, is_reversed }) = self.direction {
+            strides[usize::from(axis)] = if is_reversed { step.negated() } else { step };
+        }
+    }
+
     /// A run of one element.
     pub(crate) const SINGLE: Self = Self { input: SymbolicSize::ONE, ..Self::in_place(SymbolicSize::ONE) };
 

@@ -120,6 +120,29 @@ forms! {
         /// Rows are written after all have been reduced.
         WriteInSecondPass,
     }
+    /// The forms of a [contraction](crate::contraction) on a CPU.
+    OF_TILES_ON_CPUS {
+        /// Vectors lie along `k`.
+        TilesAlongK,
+        /// Vectors lie along `n`, whose side is read where it lies.
+        TilesAlongN,
+        /// Vectors lie along `n`, whose side is packed.
+        PackedTiles,
+    }
+    /// The forms of a contraction on a GPU.
+    OF_TILES_ON_GPUS {
+        /// Both sides pass through workgroup memory.
+        StagedTiles,
+        /// Each thread loads its own operands.
+        UnstagedTiles,
+        /// A first launch transposes a side into scratch.
+        TransposedSides,
+    }
+    /// The forms of a contraction on both.
+    OF_TILES {
+        /// `k` is split into subtrees, whose states are merged afterwards.
+        SplitTiles,
+    }
 }
 
 /// The forms whose condition holds.

@@ -6,14 +6,16 @@
 //! to the call's lengths without allocating, and [`Workload::balance`] shares it among threads. If a program has
 //! several stages, [`RowTiles`] first cuts it into tiles of rows, and each stage is planned as one `Problem`.
 //!
-//! [`grid`] plans the same problem for a GPU, and [`segments`] cuts up rows of unequal length for either. The glossary
-//! in `docs/architecture.md` defines the terms.
+//! [`grid`] plans the same problem for a GPU, and [`segments`] cuts up rows of unequal length for either.
+//! [`contraction`] has the plans of both for problems that reuse their operands. The glossary in
+//! `docs/architecture.md` defines the terms.
 
 #![forbid(unsafe_code)]
 
 mod balance;
 mod band;
 mod boxes;
+pub mod contraction;
 mod describe;
 mod dims;
 mod form;

@@ -46,7 +46,7 @@ pub fn print(kernel: &Kernel, architecture: Architecture) -> String {
     emit!(printer, ".reg .pred %p<{count}>, %nan; .reg .b16 %half; .reg .b32 %r<{count}>, %word");
     emit!(printer, ".reg .b64 %d<{count}>, %base<{}>, %address", kernel.buffers.len());
     if kernel.shared_words > 0 {
-        emit!(printer, ".shared .align 4 .b32 shared[{}]", kernel.shared_words);
+        emit!(printer, ".shared .align 16 .b32 shared[{}]", kernel.shared_words);
     }
     for number in 0..kernel.buffers.len() {
         emit!(printer, "ld.param.b64 %base{number}, [buffer{number}]; cvta.to.global.u64 %base{number}, %base{number}");
@@ -147,13 +147,13 @@ impl Printer<'_> {
                 };
                 emit!(self, "{guard}{name}.{form} {address}, {words}");
             }
-            Inst::LoadShared { dst, index, offset } => {
-                let address = self.shared_address(*index, *offset);
-                emit!(self, "ld.shared.b32 %r{dst}, {address}");
+            Inst::LoadShared { words, index, offset } => {
+                let (address, (vector, words)) = (self.shared_address(*index, *offset), self.vector(words));
+                emit!(self, "ld.shared.{vector}b32 {words}, {address}");
             }
-            Inst::StoreShared { word, index, offset } => {
-                let address = self.shared_address(*index, *offset);
-                emit!(self, "st.shared.b32 {address}, %r{word}");
+            Inst::StoreShared { words, index, offset } => {
+                let (address, (vector, words)) = (self.shared_address(*index, *offset), self.vector(words));
+                emit!(self, "st.shared.{vector}b32 {address}, {words}");
             }
             Inst::Barrier => emit!(self, "bar.sync 0"),
             Inst::ClusterGather { words, received } => self.gather_from_cluster(words, received),
@@ -221,12 +221,18 @@ impl Printer<'_> {
         let multiply = if self.kernel.registers[index] == Type::U32 { "mad.wide.u32" } else { "mad.lo.u64" };
         let index = self.name(index);
         emit!(self, "{multiply} %address, {index}, {unit}, %base{buffer}");
-        let (form, words) = match words.len() {
-            1 => (format!("u{}", 8 * bytes), self.list(words)),
-            count => (format!("v{count}.u32"), format!("{{{}}}", self.list(words))),
-        };
+        let (vector, words) = self.vector(words);
+        let form = format!("{vector}u{}", 8 * bytes.min(4));
         let guard = guard.map(|guard| format!("@%p{guard} ")).unwrap_or_default();
         (guard, form, format!("[%address+{}]", offset as usize * unit), words)
+    }
+
+    /// The prefix of an access to these registers, and the registers as its operand.
+    fn vector(&self, words: &[Reg]) -> (String, String) {
+        match words.len() {
+            1 => (String::new(), self.list(words)),
+            count => (format!("v{count}."), format!("{{{}}}", self.list(words))),
+        }
     }
 
     fn shared_address(&mut self, index: Reg, offset: u32) -> String {

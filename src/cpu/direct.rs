@@ -38,10 +38,7 @@ impl DirectStage {
         let others: Vec<Source> = map.sources.iter().copied().filter(|&other| other != source).collect();
         let reducer = reducer.after_map(&with_parameters(map, &[&[source], &others[..]].concat()));
 
-        let is_as_large = |&number: &usize| {
-            let mut strides = program.operands[number].strides.iter().zip(&leader.strides);
-            strides.all(|(&own, &led)| own != SymbolicSize::ZERO || led == SymbolicSize::ZERO)
-        };
+        let is_as_large = |&number: &usize| program.operands[number].is_as_large_as(leader);
         let element = Tuple { words: map.operands().filter(is_as_large).count(), word_bytes: leader.ty.size() };
         let traits = Traits { element, ..reducer.traits() };
         let problem = Problem {

@@ -1,9 +1,11 @@
 //! Runs a [`Program`] on a CPU.
 //!
 //! Each stage is planned on its own, and gets a few small kernels ([`kernels`]). A [`walk`] strings those together. A
-//! program of several stages takes its rows a [tile](tiled) at a time, so that later stages find them in cache.
+//! program of several stages takes its rows a [tile](tiled) at a time, so that later stages find them in cache. A
+//! [`contraction`] has loops of its own.
 
 mod blocks;
+mod contraction;
 mod direct;
 mod keep;
 mod kernels;
@@ -20,6 +22,7 @@ use std::slice;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
+use contraction::PlannedContraction;
 use foldsmith_balancer::Machine;
 use foldsmith_balancer::tuning::RECORDED_POINTS;
 use foldsmith_jit::vector::Capabilities;
@@ -35,7 +38,7 @@ use crate::buffer::Buffer;
 use crate::error::Error;
 use crate::explanation::Listing;
 use crate::pool::Pool;
-use crate::program::{Operand, Program, Stage, Storage, limits};
+use crate::program::{Contraction, Operand, Program, Stage, Storage, limits};
 use crate::scratch::ALIGNMENT;
 use crate::target::{Target, check_this_thread};
 
@@ -65,6 +68,7 @@ pub(crate) struct CpuPlan {
 enum Body {
     OneStage(Box<PlannedStage>),
     Tiled(Box<TiledStages>),
+    Contraction(Box<PlannedContraction>),
 }
 
 /// A plan with its machine code.
@@ -98,8 +102,12 @@ impl CpuPlan {
             };
             PlannedStage::new(context, problem, threads, list)
         };
+        let contraction = Contraction::of(&mut program);
         let body = match &program.stages[..] {
             _ if program.space.bounds.contains(&0) => None,
+            _ if let Some(contraction) = &contraction => Some(Body::Contraction(
+                PlannedContraction::new(&program, contraction, threads, capabilities, &mut list).into(),
+            )),
             [only] if program.window.is_none() && program.gathers.is_empty() => {
                 Some(Body::OneStage(plan_alone(&program, only.clone(), &mut list).into()))
             }
@@ -112,6 +120,7 @@ impl CpuPlan {
         let of_body = body.iter().map(|body| match body {
             Body::OneStage(stage) => stage.plan.scratch_bytes(),
             Body::Tiled(stages) => stages.scratch_bytes(),
+            Body::Contraction(tiles) => tiles.plan.scratch_bytes(),
         });
         let most = of_body.chain(for_empty_rows.iter().map(|stage| stage.plan.scratch_bytes())).fold(0, usize::max);
         let scratch_bytes = if body.is_none() && most == 0 { 0 } else { most + ALIGNMENT };
@@ -130,6 +139,7 @@ impl CpuPlan {
             None => 1,
             Some(Body::OneStage(stage)) => stage.plan.threads,
             Some(Body::Tiled(stages)) => stages.threads(),
+            Some(Body::Contraction(tiles)) => tiles.plan.threads,
         }
     }
 
@@ -139,6 +149,7 @@ impl CpuPlan {
             None => "no loops".to_owned(),
             Some(Body::OneStage(stage)) => stage.plan.summary(shape),
             Some(Body::Tiled(stages)) => stages.summary(shape),
+            Some(Body::Contraction(tiles)) => tiles.plan.summary(shape),
         }
     }
 
@@ -148,6 +159,7 @@ impl CpuPlan {
             None => Listing::without_loops(),
             Some(Body::OneStage(stage)) => stage.listing(&program.space.bounds, machine),
             Some(Body::Tiled(stages)) => stages.listing(&program.space.bounds, machine),
+            Some(Body::Contraction(tiles)) => tiles.listing(&program.space.bounds),
         }
     }
 
@@ -177,6 +189,10 @@ impl CpuPlan {
             Some(Body::OneStage(stage)) => whole(stage),
             // SAFETY: passed on.
             Some(Body::Tiled(stages)) => unsafe { stages.run(&self.operands, shape, at, callee, pool) },
+            // SAFETY: passed on.
+            Some(Body::Contraction(tiles)) => unsafe {
+                tiles.run(&self.stage_call(shape, &self.operand_addresses(at), at, callee), pool)
+            },
             None => {
                 let has_rows = shape.iter().enumerate().all(|(axis, &len)| len > 0 || self.reduced >> axis & 1 == 1);
                 self.for_empty_rows.iter().filter(|_| has_rows).try_for_each(whole)
@@ -219,6 +235,10 @@ impl CpuCode {
             false => Shortcut::None,
         };
         Ok(Self { plan, module, shortcut })
+    }
+
+    pub fn suits_this_thread(&self) -> bool {
+        Callee::Module(&self.module).suits_this_thread()
     }
 
     /// The thread must be in the default floating-point mode.

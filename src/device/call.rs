@@ -14,11 +14,10 @@ use crate::buffer::{Buffer, Buffers, Region, fit_apart};
 use crate::dtype::scalar_of;
 use crate::error::{ensure, error};
 use crate::executable::Executable;
-use crate::gpu::{GpuCode, alignment_of, check_aligned, summary, unaligned_scratch_bytes};
+use crate::gpu::{check_aligned, summary, unaligned_scratch_bytes};
 use crate::inspect::{RunTimer, Subject};
 use crate::partials::Tile;
 use crate::partials::gpu::TileCode;
-use crate::program::{Signature, UniformValues};
 use crate::ranges::gpu::RangeCode;
 use crate::segments::CheckedSegmentReduce;
 use crate::segments::gpu::{self as segments, SegmentCode};
@@ -45,7 +44,7 @@ pub struct GpuCall<'a, M> {
 
 #[derive(Clone, Copy)]
 enum Work<'a> {
-    Program(&'a Signature, &'a GpuCode),
+    Program(&'a Executable),
     Segments(&'a CheckedSegmentReduce, &'a SegmentCode, &'a DeviceSegments),
     Analysis(&'a DeviceSegments),
     Many { kernel: &'a ManyKernel, code: &'a GpuList, places: Option<&'a [usize]> },
@@ -85,7 +84,9 @@ pub(super) struct Report<'a> {
 impl Report<'_> {
     pub fn send(self, launches: &[Launch]) {
         let problem = || match self.work {
-            Work::Program(signature, _) => signature.describe(self.shape.unwrap_or(&signature.space.bounds)),
+            Work::Program(Executable { signature, .. }) => {
+                signature.describe(self.shape.unwrap_or(&signature.space.bounds))
+            }
             Work::Segments(definition, ..) => definition.problem(),
             Work::Analysis(_) => "analysis of offsets".to_owned(),
             Work::Many { kernel, .. } => kernel.parts().0.problem(),
@@ -188,7 +189,7 @@ impl<'a, M> GpuCall<'a, M> {
     }
 
     fn of_program(executable: &'a Executable) -> Self {
-        Self::new(executable.target, executable.gpu_code().map(|code| Work::Program(&executable.signature, code)))
+        Self::new(executable.target, executable.target.is_gpu().then_some(Work::Program(executable)))
     }
 
     /// Adds the next input.
@@ -238,14 +239,13 @@ impl<'a, M> GpuCall<'a, M> {
         let mut buffers: Buffers =
             self.inputs.iter().chain(&self.outputs).map(|memory| place(memory).bytes()).collect::<Result<_, _>>()?;
         let (buffers, launches, [room, scratch_bytes]) = match work {
-            Work::Program(signature, code) => {
+            Work::Program(executable @ Executable { signature, .. }) => {
                 give_types(&mut buffers, signature.arrays.iter().map(|array| array.dtype));
                 let shape = signature.check(self.shape, given, &mut buffers)?;
                 check_aligned(&buffers)?;
-                let (_mode, mut uniforms) = (DefaultFloatMode::enter(), UniformValues::new());
-                signature.compute_uniforms(&self.scalars, shape, &mut uniforms)?;
-                let launches = code.launches(shape, alignment_of(&buffers, signature.inputs), &uniforms)?;
-                (buffers, launches, [code.scratch_bytes(), code.aligned_scratch_bytes])
+                let _mode = DefaultFloatMode::enter();
+                let launches = executable.launches(shape, &buffers, &self.scalars)?;
+                (buffers, launches, [executable.scratch_bytes(), executable.aligned_scratch_bytes()])
             }
             Work::Segments(definition, code, rows) => {
                 let (buffers, launches) = code.checked_launches(definition, rows, given, &buffers, &self.scalars)?;

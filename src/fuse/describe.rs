@@ -36,6 +36,8 @@ pub struct Fuse {
     pub(super) scalars: SmallVec<[DType; 4]>,
     pub(super) outputs: SmallVec<[OutputDescription; 2]>,
     pub(super) axes: Option<PerAxis<isize>>,
+    /// Whether the inputs have the shapes of a matrix product, and do not simply broadcast.
+    pub(super) is_matmul: bool,
     pub(super) dynamic: PerAxis<isize>,
     pub(super) keepdims: bool,
     pub(super) order: Order,
@@ -99,6 +101,7 @@ impl Fuse {
             scalars,
             outputs,
             axes: None,
+            is_matmul: false,
             dynamic: PerAxis::new(),
             keepdims: false,
             order,
@@ -187,6 +190,28 @@ impl Fuse {
     pub fn axes(mut self, axes: &[isize]) -> Self {
         self.axes = Some(PerAxis::from_slice(axes));
         self
+    }
+
+    /// Gives the first two inputs the shapes of NumPy's `matmul`, in place of [`axes`](Self::axes): `[..., M, K]` and
+    /// `[..., K, N]`, where the leading axes broadcast and either input may be a vector `[K]`. Further inputs, such as a
+    /// bias, broadcast to the shape of the product, which is that of the results.
+    ///
+    /// The broadcast shape, to which [`dynamic`](Self::dynamic) and indices refer, is the product's shape and then `K`.
+    ///
+    /// ```
+    /// use foldsmith::{DType, Expr, Fuse};
+    ///
+    /// let [a, b, bias] = [0, 1, 2].map(Expr::input);
+    /// let fuse = Fuse::new().input(DType::F32, &[1, 2]).input(DType::F32, &[2, 3]).input(DType::F32, &[3]);
+    /// let kernel = fuse.matmul().result((a.dot(b) + bias).max(0)).compile()?;
+    /// let mut y = [0f32; 3];
+    /// kernel.call().input(&[1f32, 2.]).input(&[1f32, 2., 3., 4., 5., 6.]).input(&[0f32, 1., -20.]).output(&mut y).run()?;
+    /// assert_eq!(y, [9., 13., 0.]);
+    /// # Ok::<(), foldsmith::Error>(())
+    /// ```
+    #[inline]
+    pub fn matmul(self) -> Self {
+        Self { is_matmul: true, ..self }
     }
 
     /// Makes these axes of the broadcast shape dynamic: their lengths become upper bounds, and each call gives its

@@ -77,6 +77,8 @@ pub(super) enum Reduction {
         correction_bits: u64,
         dtype: Option<DType>,
     },
+    /// The sum of the products of the two operands, each added with one rounding.
+    Dot,
     /// Two results: the maximum `m`, and the sum of `exp(x - m)`.
     MaxAndExponentials,
     /// The maximum of the current element's block, as `MaxAndExponentials` of the same element finds it on its way.
@@ -317,6 +319,14 @@ impl Expr {
     /// [`Reduce::output_dtype`](crate::Reduce::output_dtype).
     pub fn reduce_as(&self, op: Op, dtype: DType) -> Self {
         self.reduce_one(op, Some(dtype))
+    }
+
+    /// Each row's sum of `self * other`, with the step `fma(self, other, sum)`. It is an f64 if the two meet in f64, and an
+    /// f32 for other floats. Integers and bools give an exact sum that wraps at 64 bits, as [`Op::Sum`] does.
+    ///
+    /// With [`Fuse::matmul`](crate::Fuse::matmul), the dot of the first two inputs is their matrix product.
+    pub fn dot(&self, other: impl Into<Self>) -> Self {
+        Self::words(Reduction::Dot, vec![self.clone(), other.into()], 1).remove(0)
     }
 
     fn reduce_one(&self, op: Op, dtype: Option<DType>) -> Self {

@@ -8,7 +8,7 @@ use super::{Fuse, FusedCall};
 use crate::executable::{Executable, Lowered};
 use crate::{DType, Error, Target};
 
-/// A [`Fuse`] that is ready to run, from any number of threads at once. Cloning one is cheap.
+/// A [`Fuse`] or an [`Attention`](crate::Attention) that is ready to run, from any number of threads at once. Cloning one is cheap.
 #[derive(Clone)]
 pub struct FusedKernel(pub(crate) Arc<Executable>, pub(super) Option<Arc<RangeCheck>>);
 
@@ -17,6 +17,11 @@ impl FusedKernel {
         let executable = Lowered::compile(|| fuse.lower())?;
         let check = RangeCheck::of(fuse, executable.target)?;
         Ok(Self(Arc::new(executable), check.map(Arc::new)))
+    }
+
+    /// A kernel that has no positions to check.
+    pub(crate) fn of(executable: Arc<Executable>) -> Self {
+        Self(executable, None)
     }
 
     /// Starts a call on host memory.

@@ -24,6 +24,7 @@ mod program;
 mod ragged;
 mod reducer;
 mod reduction_gradient;
+mod shapes;
 mod softmax;
 mod stages;
 mod window;

@@ -1,6 +1,6 @@
 //! Validates a [`Fuse`], and lowers it to a program and its signature.
 
-use foldsmith_balancer::{BLOCK, MAX_RANK};
+use foldsmith_balancer::BLOCK;
 use rustc_hash::FxHashMap;
 
 use super::describe::OutputKind;
@@ -9,12 +9,11 @@ use super::lower::{Description, Interval, LoweredFunctions, SharedWindow, lower}
 use super::stages::{Staged, cut_into_stages};
 use super::window::shared_window;
 use super::{Fuse, infer};
-use crate::error::{ensure, error};
+use crate::error::error;
 use crate::executable::Lowered;
 use crate::pool::checked_threads;
 use crate::program::{
-    Array, Extent, Operand, Program, ScalarCheck, Signature, Space, Stage, StageKind, Storage, Uniforms, Window,
-    axis_set, limits,
+    Array, Extent, Operand, Program, ScalarCheck, Signature, Stage, StageKind, Storage, Uniforms, Window, axis_set,
 };
 use crate::{DType, Error, Order};
 
@@ -22,15 +21,17 @@ impl Fuse {
     /// The operands are numbered in this order: the inputs, the ends of a window, the gathers, the indices that the expressions use,
     /// the outputs, and the values that pass between stages.
     pub(crate) fn lower(&self) -> Result<Lowered, Error> {
-        let space = self.space()?;
+        let (space, axes_of_inputs) = self.space()?;
         let inputs = self.inputs.iter().enumerate().map(|(number, input)| {
-            let described = space.input(number, input.dtype, &input.shape, input.strides.as_deref());
+            let described =
+                space.input_along(number, input.dtype, &input.shape, &axes_of_inputs[number], input.strides.as_deref());
             described.map_err(|cause| error!(Shape, "input {number}: {cause}"))
         });
         let (mut arrays, mut operands): (Vec<Array>, Vec<Operand>) = inputs.collect::<Result<_, _>>()?;
         let inputs = arrays.len();
         // The operands that differ along the reduced axes.
-        let mut varying: Vec<usize> = (0..inputs).filter(|&input| !space.is_per_row(&arrays[input].shape)).collect();
+        let mut varying: Vec<usize> =
+            (0..inputs).filter(|&input| !space.is_per_row(&arrays[input].shape, &axes_of_inputs[input])).collect();
 
         let (dtypes, mut by_axis): (Vec<DType>, _) =
             (arrays.iter().map(|array| array.dtype).collect(), FxHashMap::default());
@@ -119,6 +120,7 @@ impl Fuse {
                 operands,
                 stages,
                 window,
+                tile_window: None,
                 gathers,
                 uniforms: uniforms.types(),
                 order,
@@ -127,25 +129,5 @@ impl Fuse {
             threads: checked_threads(self.threads)?,
             target: self.target,
         })
-    }
-
-    /// Broadcasts the inputs' shapes, and marks the axes that are reduced or dynamic.
-    fn space(&self) -> Result<Space, Error> {
-        limits::check_count("inputs", self.inputs.len(), 1..=limits::INPUTS)?;
-        limits::check_count("scalars", self.scalars.len(), 0..=limits::SCALARS)?;
-        ensure!(!self.has_stray_strides, Argument, "strides were given before their input or output");
-        let rank = self.inputs.iter().map(|input| input.shape.len()).fold(0, usize::max);
-        ensure!(rank <= MAX_RANK, Shape, "the rank is {rank}, and the limit is {MAX_RANK}");
-
-        let mut shape = vec![1; rank];
-        for (number, own) in self.inputs.iter().map(|input| &input.shape).enumerate() {
-            let broadcasts = |(&common, &len): (&usize, &usize)| len == common || len == 1 || common == 1;
-            let fits = shape.iter().rev().zip(own.iter().rev()).all(broadcasts);
-            ensure!(fits, Shape, "input {number} has shape {own:?}, which does not broadcast with {shape:?}");
-            for (common, &len) in shape.iter_mut().rev().zip(own.iter().rev()).filter(|&(_, &len)| len != 1) {
-                *common = len;
-            }
-        }
-        Space::new(&shape, self.axes.as_deref(), &self.dynamic)
     }
 }

@@ -1,6 +1,5 @@
 //! Stands in for the GPU targets in a build without them.
 
-use crate::buffer::Buffer;
 use crate::error::{Error, error};
 use crate::explanation::Listing;
 use crate::program::{Program, Signature};
@@ -31,10 +30,6 @@ impl GpuCode {
     }
 
     pub fn summary(&self) -> String {
-        match *self {}
-    }
-
-    pub unsafe fn run_on_host(&self, _: &[usize], _: &[Buffer], _: usize, _: &[u64]) -> Result<(), Error> {
         match *self {}
     }
 }

@@ -1,22 +1,25 @@
 //! Plans and compiles a program as a list of GPU launches.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use foldsmith_balancer::Form;
+use foldsmith_balancer::contraction::TileDevice;
 use foldsmith_balancer::grid::tuning::VECTOR_BYTES;
 use foldsmith_balancer::grid::{Device, SCRATCH_ALIGNMENT};
-use foldsmith_gpu::{Launch, Staged};
+use foldsmith_gpu::{Launch, Shader};
 use foldsmith_targets::DefaultFloatMode;
 use once_cell::race::OnceBox;
 
 use super::backend::Capabilities;
+use super::contraction::{TileKernel, Tiles};
 use super::launch::{PlannedLaunch, Resources};
 use super::parts::{Part, plan_parts};
 use super::{backend, index_type, listing_of, unaligned_scratch_bytes};
 use crate::buffer::Buffer;
 use crate::error::Error;
 use crate::explanation::Listing;
-use crate::program::{Array, Program, Signature, StageKind, Storage};
+use crate::program::{Array, Contraction, Program, Signature, StageKind, Storage};
 use crate::target::Target;
 
 /// The number of alignments that kernels are specialised on: the powers of two from one byte to a vector.
@@ -32,6 +35,8 @@ pub(crate) struct GpuCode {
     arrays: Vec<Array>,
     target: Target,
     most_in_cluster: usize,
+    /// Set if the program is a contraction. It then has no parts.
+    tiles: Option<Tiles>,
     /// The scratch that any variant needs, if it starts at an aligned address.
     pub aligned_scratch_bytes: usize,
     /// For each alignment of the inputs, and of the outputs.
@@ -40,8 +45,16 @@ pub(crate) struct GpuCode {
 
 struct Variant {
     planned: Vec<PlannedLaunch>,
+    tile_kernels: Vec<TileKernel>,
     /// The launches at the bounds, and the uniforms that they were made with. Most calls need just these.
     usual: OnceBox<(Vec<u64>, Vec<Launch>)>,
+}
+
+impl Variant {
+    fn shaders(&self) -> Vec<Arc<Shader>> {
+        let of_tiles = self.tile_kernels.iter().map(|kernel| &kernel.shader);
+        self.planned.iter().map(|launch| &launch.shader).chain(of_tiles).cloned().collect()
+    }
 }
 
 impl GpuCode {
@@ -51,8 +64,7 @@ impl GpuCode {
     pub fn compile(program: &Program, signature: &Signature, target: Target) -> Result<Self, Error> {
         backend(target).check()?;
         let code = Self::plan(program, signature, target).with_clusters();
-        let shaders: Vec<_> = code.variant(Self::ALIGNED)?.planned.iter().map(|launch| launch.shader.clone()).collect();
-        backend(target).prepare(&shaders).map(|()| code)
+        backend(target).prepare(&code.variant(Self::ALIGNED)?.shaders()).map(|()| code)
     }
 
     /// The same for any device of the target, and without compiling.
@@ -67,8 +79,13 @@ impl GpuCode {
                 *reducer = in_one_pass;
             }
         }
+        let Capabilities { processors, shared_words, .. } = backend(target).capabilities();
+        let tiles = Contraction::of(&mut program)
+            .map(|found| Tiles::new(&mut program, found, TileDevice { processors, shared_words }));
+        let of_tiles = tiles.as_ref().map_or(0, Tiles::scratch_bytes);
         let mut code = Self {
             program,
+            tiles,
             arrays: signature.arrays.clone(),
             target,
             most_in_cluster: 1,
@@ -79,7 +96,7 @@ impl GpuCode {
             code.row_value_bytes(&parts) + parts.iter().map(|part| part.grid.scratch_bytes).fold(0, usize::max)
         };
         code.aligned_scratch_bytes =
-            (0..ALIGNMENTS).map(|power| bytes(code.parts([1 << power, 1]))).fold(0, usize::max);
+            (0..ALIGNMENTS).map(|power| bytes(code.parts([1 << power, 1]))).fold(of_tiles, usize::max);
         code
     }
 
@@ -101,7 +118,8 @@ impl GpuCode {
                 Listing { plan: grid.describe(shape), reasons: grid.reasons(), forms, ..Listing::default() },
             )
         };
-        let mut listing = Listing::of_stages(parts.iter().map(listing));
+        let mut listing =
+            code.tiles.as_ref().map_or_else(|| Listing::of_stages(parts.iter().map(listing)), Tiles::listing);
         if program.stages.len() > 1 {
             let stages = crate::inspect::joined(program.stages.iter().map(|stage| stage.kind.name()), ", ");
             let (reason, form) = match parts.len() {
@@ -114,15 +132,14 @@ impl GpuCode {
             listing.reasons.insert(0, format!("{reason}."));
             listing.forms.push(form);
         }
-        let shaders: Vec<_> = code.variant(Self::ALIGNED)?.planned.iter().map(|launch| launch.shader.clone()).collect();
-        let Listing { ir, code, .. } = listing_of(target, &shaders);
+        let Listing { ir, code, .. } = listing_of(target, &code.variant(Self::ALIGNED)?.shaders());
         Ok(Listing { ir, code, ..listing })
     }
 
     /// For a log: the launches at the bounds, on aligned buffers.
     pub fn summary(&self) -> String {
-        let planned = self.variant(Self::ALIGNED).map_or(&[][..], |variant| &variant.planned);
-        super::summary(&self.fit(planned, &self.program.space.bounds, &[]))
+        let launches = self.variant(Self::ALIGNED).map(|variant| self.fit(variant, &self.program.space.bounds, &[]));
+        super::summary(&launches.unwrap_or_default())
     }
 
     /// At any alignment.
@@ -137,12 +154,12 @@ impl GpuCode {
         alignment: Alignment,
         uniforms: &[u64],
     ) -> Result<Cow<'_, [Launch]>, Error> {
-        let Variant { planned, usual } = self.variant(alignment)?;
+        let variant = self.variant(alignment)?;
         if *shape != *self.program.space.bounds {
-            return Ok(Cow::Owned(self.fit(planned, shape, uniforms)));
+            return Ok(Cow::Owned(self.fit(variant, shape, uniforms)));
         }
         let (usual_uniforms, usual) =
-            usual.get_or_init(|| Box::new((uniforms.to_vec(), self.fit(planned, shape, uniforms))));
+            variant.usual.get_or_init(|| Box::new((uniforms.to_vec(), self.fit(variant, shape, uniforms))));
         let mut launches = Cow::Borrowed(&usual[..]);
         if uniforms != usual_uniforms {
             for Launch { parameters, .. } in launches.to_mut() {
@@ -153,40 +170,11 @@ impl GpuCode {
         Ok(launches)
     }
 
-    /// Runs on copies of host memory.
-    ///
-    /// # Safety
-    /// The buffers must be host memory that the signature has accepted for `shape`. The first `inputs` are only read.
-    #[inline(never)]
-    pub unsafe fn run_on_host(
-        &self,
-        shape: &[usize],
-        buffers: &[Buffer],
-        inputs: usize,
-        uniforms: &[u64],
-    ) -> Result<(), Error> {
-        let is_mimicked = backend(self.target).capabilities().mimics_host_alignment;
-        let alignment = if is_mimicked { alignment_of(buffers, inputs) } else { Self::ALIGNED };
-        let (launches, (read, written)) = (self.launches(shape, alignment, uniforms)?, buffers.split_at(inputs));
-        // SAFETY: the caller's promise.
-        let mut memories: Vec<Staged> =
-            read.iter().map(|(_, input)| Staged::Input(unsafe { input.as_slice() })).collect();
-        memories.extend(written.iter().map(|(_, output)| Staged::Output(output.bytes)));
-        memories.push(Staged::Scratch(self.aligned_scratch_bytes));
-        // SAFETY: the memories are those that the launches were fitted to.
-        let results = unsafe { backend(self.target).run(&launches, &memories) }?;
-        for (((_, output), array), bytes) in written.iter().zip(&self.arrays[inputs..]).zip(results) {
-            // SAFETY: the caller's promise.
-            unsafe { output.scatter(&array.dims_at(shape).collect::<Vec<_>>(), &bytes) };
-        }
-        Ok(())
-    }
-
     fn parts(&self, [alignment, _]: Alignment) -> Vec<Part> {
         let Capabilities { most_threads, processors, .. } = backend(self.target).capabilities();
         let device =
             Device { most_threads, processors, alignment, most_in_cluster: self.most_in_cluster, rows_lie_alike: true };
-        plan_parts(&self.program, device)
+        if self.tiles.is_some() { Vec::new() } else { plan_parts(&self.program, device) }
     }
 
     fn row_value_offsets(&self) -> Vec<usize> {
@@ -227,12 +215,17 @@ impl GpuCode {
                         .collect::<Result<Vec<_>, _>>()?,
                 );
             }
-            Ok(Box::new(Variant { planned, usual: OnceBox::new() }))
+            let tile_kernels =
+                self.tiles.as_ref().map(|tiles| tiles.kernels(program, &self.arrays, alignment)).transpose()?;
+            Ok(Box::new(Variant { planned, tile_kernels: tile_kernels.unwrap_or_default(), usual: OnceBox::new() }))
         })
     }
 
-    fn fit(&self, planned: &[PlannedLaunch], shape: &[usize], uniforms: &[u64]) -> Vec<Launch> {
-        let launches = planned.iter().map(|launch| launch.fit(&self.program, &self.arrays, shape, uniforms));
+    fn fit(&self, variant: &Variant, shape: &[usize], uniforms: &[u64]) -> Vec<Launch> {
+        if let Some(tiles) = &self.tiles {
+            return tiles.fit(&variant.tile_kernels, &self.program, &self.arrays, shape, uniforms);
+        }
+        let launches = variant.planned.iter().map(|launch| launch.fit(&self.program, &self.arrays, shape, uniforms));
         launches.filter(|launch| launch.workgroups > 0).collect()
     }
 }

@@ -2,6 +2,8 @@
 
 mod backend;
 mod code;
+mod contraction;
+mod host;
 mod launch;
 mod listing;
 mod parts;
@@ -16,6 +18,7 @@ use foldsmith_gpu::kernels::KernelSpec;
 use foldsmith_gpu::{Failure, Launch, Shader};
 use foldsmith_jit::scalar::Type;
 use foldsmith_targets::DefaultFloatMode;
+pub(crate) use host::{as_copied, run_on_host};
 pub(crate) use listing::listing_of;
 
 use crate::buffer::{Buffer, Region};

@@ -5,7 +5,7 @@
 //! runs their stage itself.
 
 use foldsmith_balancer::grid::{Arrangement, Device, Grid, Layout};
-use foldsmith_balancer::{Problem, SymbolicSize, Tuple, Work};
+use foldsmith_balancer::{Problem, Tuple, Work};
 
 use crate::program::{Program, Stage, StageKind};
 
@@ -65,13 +65,10 @@ fn problem(program: &Program, stages: &[Stage], device: Device) -> (Problem, Dev
 
     // The planner sizes a thread's work by the bytes of an element. So count, as one element, the values of all
     // arrays that are not broadcast against the leader: each of them takes registers.
-    let is_streamed = |strides: &[SymbolicSize]| {
-        strides.iter().zip(&leader.strides).all(|(&own, &led)| own != SymbolicSize::ZERO || led == SymbolicSize::ZERO)
-    };
     let touched = if first.reduction().is_some() { first.touched_at_each_point() } else { first.touched().collect() };
     let streamed = touched.into_iter().map(|number| &program.operands[number]);
     let bytes: usize = streamed
-        .filter(|operand| operand.is_buffer() && is_streamed(&operand.strides))
+        .filter(|operand| operand.is_buffer() && operand.is_as_large_as(leader))
         .map(|operand| operand.ty.size())
         .sum();
     // Two passes hold the elements and what is made of them, and a write needs room besides.

@@ -3,6 +3,7 @@
 //! A plain reduction is the program with one input and one stage. A softmax has a stage that reduces each row, and one
 //! that writes each element. The *row* of a result is the set of points that are reduced into it.
 
+mod contraction;
 mod signature;
 mod space;
 mod uniforms;
@@ -10,6 +11,7 @@ mod uniforms;
 use std::cmp::Reverse;
 use std::ops::Range;
 
+pub(crate) use contraction::{Contraction, TileWindow};
 use foldsmith_balancer::{Axis, MAX_RANK, Operands, Problem, Strides, SymbolicSize, Traits, Work};
 use foldsmith_jit::reducer::Reducer;
 use foldsmith_jit::scalar::{Bound, Expr, Source, Type};
@@ -81,7 +83,7 @@ pub(crate) enum Storage {
     RowValue,
     /// Likewise, one value for each block of each row. A stage with such outputs takes each block as if it were a row.
     BlockValue,
-    /// Likewise, one value for each point. Only a CPU adds these to a program.
+    /// Likewise, one value for each point. Only a target adds these to a program.
     PointValue,
 }
 
@@ -133,6 +135,8 @@ pub(crate) struct Program {
     pub operands: Vec<Operand>,
     pub stages: Vec<Stage>,
     pub window: Option<Window>,
+    /// Only a program that is a [`Contraction`] may have this.
+    pub tile_window: Option<TileWindow>,
     pub gathers: Vec<Gather>,
     /// The types of the values that are the same for a whole call.
     pub uniforms: Vec<Type>,
@@ -151,6 +155,14 @@ impl Operand {
     /// Whether the values are in memory, and can differ from point to point.
     pub fn is_array(&self) -> bool {
         matches!(self.storage, Storage::Buffer(_) | Storage::PointValue)
+    }
+
+    /// Whether it moves along every axis that `other` does, so that it is not broadcast against that.
+    pub fn is_as_large_as(&self, other: &Self) -> bool {
+        self.strides
+            .iter()
+            .zip(&other.strides)
+            .all(|(&own, &its)| own != SymbolicSize::ZERO || its == SymbolicSize::ZERO)
     }
 }
 

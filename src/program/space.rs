@@ -104,11 +104,11 @@ impl Space {
         shape.iter().enumerate().filter(|&(axis, _)| !self.is_reduced(axis)).map(|(_, len)| len).product()
     }
 
-    /// Whether an input of `shape` has one element along every reduced axis, in every call.
-    pub fn is_per_row(&self, shape: &[usize]) -> bool {
+    /// Whether an input of `shape` along these `axes` has one element along every reduced axis, in every call.
+    pub fn is_per_row(&self, shape: &[usize], axes: &[usize]) -> bool {
         let is_single =
             |(axis, &len): (usize, &usize)| len == 1 && (self.bounds[axis] != 1 || self.len(axis) == SymbolicSize::ONE);
-        (self.bounds.len() - shape.len()..).zip(shape).filter(|&(axis, _)| self.is_reduced(axis)).all(is_single)
+        axes.iter().copied().zip(shape).filter(|&(axis, _)| self.is_reduced(axis)).all(is_single)
     }
 
     /// Checks the shape of a call.
@@ -133,11 +133,23 @@ impl Space {
         shape: &[usize],
         strides: Option<&[isize]>,
     ) -> Result<(Array, Operand), Error> {
-        let (rank, first) = (shape.len(), self.bounds.len() - shape.len());
-        let given = strides.map_or(rank, <[_]>::len);
+        let axes: PerAxis<usize> = (self.bounds.len() - shape.len()..self.bounds.len()).collect();
+        self.input_along(buffer, dtype, shape, &axes, strides)
+    }
+
+    /// The same for an input whose own axes lie along these `axes` of the space.
+    pub fn input_along(
+        &self,
+        buffer: usize,
+        dtype: DType,
+        shape: &[usize],
+        axes: &[usize],
+        strides: Option<&[isize]>,
+    ) -> Result<(Array, Operand), Error> {
+        let (rank, given) = (shape.len(), strides.map_or(shape.len(), <[_]>::len));
         ensure!(given == rank, Shape, "there are {given} strides for a shape of rank {rank}");
-        let along = |(axis, &len): (usize, &usize)| (len == self.bounds[axis]).then_some(axis);
-        let axes: Vec<Option<usize>> = (first..).zip(shape).map(along).collect();
+        let along = |(&axis, &len): (&usize, &usize)| (len == self.bounds[axis]).then_some(axis);
+        let axes: Vec<Option<usize>> = axes.iter().zip(shape).map(along).collect();
         self.array(buffer, dtype, "input", &axes, None, strides)
     }
 

@@ -58,6 +58,7 @@ impl CheckedReduce {
         let (operands, inputs): (Vec<Operand>, _) = (typed.enumerate().map(operand).collect(), read.len());
         Program {
             window: None,
+            tile_window: None,
             gathers: Vec::new(),
             space: self.space.clone(),
             uniforms: reducer.finish.parameters()[reducer.identity.len()..].to_vec(),

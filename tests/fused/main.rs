@@ -11,6 +11,7 @@ mod random;
 mod support;
 
 mod array;
+mod attention;
 mod check;
 mod draw;
 mod forms;
@@ -18,6 +19,7 @@ mod forms;
 mod layouts;
 mod operands;
 mod positions;
+mod products;
 mod program;
 mod softmax;
 

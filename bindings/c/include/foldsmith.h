@@ -69,6 +69,30 @@ typedef struct foldsmith_shard_state foldsmith_shard_state;
 // `FOLDSMITH_OK`, or the broad cause of a failure: a `FOLDSMITH_ERROR_*`, of which later releases may have more.
 typedef int32_t foldsmith_status;
 
+// An element type: the bytes of DLPack's `DLDataType`, which are `code | bits << 8 | lanes << 16`.
+typedef uint32_t foldsmith_dtype;
+
+// DLPack's `DLTensor`, byte for byte; `FOLDSMITH_DL` converts a pointer to one. Compiling reads only its *layout*,
+// which is all but `data` and `byte_offset`. No pointer to a tensor or into one is kept.
+typedef struct foldsmith_tensor {
+    // Plus `byte_offset`, the element whose indices are all 0. It may be NULL if there are no elements.
+    void *data;
+    // A `FOLDSMITH_DEVICE_*`.
+    int32_t device_type;
+    // The ordinal of a CUDA device.
+    int32_t device_id;
+    // From 0 to 16.
+    int32_t ndim;
+    // The elements' type.
+    foldsmith_dtype dtype;
+    // The length of each axis.
+    const int64_t *shape;
+    // In elements, and maybe negative or zero. NULL is row-major.
+    const int64_t *strides;
+    // See `data`.
+    uint64_t byte_offset;
+} foldsmith_tensor;
+
 // A `FOLDSMITH_OPTION_*`.
 typedef int32_t foldsmith_option_key;
 
@@ -104,30 +128,6 @@ typedef struct foldsmith_assignment {
 
 // A `FOLDSMITH_CACHE_*`.
 typedef int32_t foldsmith_cache_key;
-
-// An element type: the bytes of DLPack's `DLDataType`, which are `code | bits << 8 | lanes << 16`.
-typedef uint32_t foldsmith_dtype;
-
-// DLPack's `DLTensor`, byte for byte; `FOLDSMITH_DL` converts a pointer to one. Compiling reads only its *layout*,
-// which is all but `data` and `byte_offset`. No pointer to a tensor or into one is kept.
-typedef struct foldsmith_tensor {
-    // Plus `byte_offset`, the element whose indices are all 0. It may be NULL if there are no elements.
-    void *data;
-    // A `FOLDSMITH_DEVICE_*`.
-    int32_t device_type;
-    // The ordinal of a CUDA device.
-    int32_t device_id;
-    // From 0 to 16.
-    int32_t ndim;
-    // The elements' type.
-    foldsmith_dtype dtype;
-    // The length of each axis.
-    const int64_t *shape;
-    // In elements, and maybe negative or zero. NULL is row-major.
-    const int64_t *strides;
-    // See `data`.
-    uint64_t byte_offset;
-} foldsmith_tensor;
 
 // A piece of work. It takes whatever is left and never waits for another, so any schedule gives the same result.
 typedef void (*foldsmith_task)(void *state, size_t index);
@@ -580,6 +580,9 @@ typedef int32_t foldsmith_function;
 // The rows of the whole array that a shard is part of. Unless some shard gives it, a missing last shard goes unnoticed.
 #define FOLDSMITH_OPTION_TOTAL_ROWS 11
 
+// Attention's query `i` sees only the keys up to `i` plus this offset. By default it sees them all.
+#define FOLDSMITH_OPTION_CAUSAL_OFFSET 12
+
 // Success.
 #define FOLDSMITH_OK 0
 
@@ -637,6 +640,34 @@ extern "C" {
 
 // The library's version, such as "0.1.0".
 const char *foldsmith_version(void);
+
+// Compiles `softmax(scale * query * key^T) * value`, for floats of one type. The shapes are {batch, heads, queries, D},
+// {batch, key_heads, keys, D} and {batch, key_heads, keys, E}, and the output's is {batch, heads, queries, E}.
+//
+// `mask` may be NULL. It broadcasts to {batch, heads, queries, keys}: bools keep the keys where they are true, and floats
+// are added to the scores. A call's inputs are these tensors in this order, and then the scale, an f64 scalar.
+//
+// Options: THREADS, TARGET, CURRENT_CONTEXT, CAUSAL_OFFSET.
+foldsmith_status foldsmith_compile_attention(const struct foldsmith_tensor *query,
+                                             const struct foldsmith_tensor *key,
+                                             const struct foldsmith_tensor *value,
+                                             const struct foldsmith_tensor *mask,
+                                             const struct foldsmith_tensor *output,
+                                             const struct foldsmith_option *options,
+                                             struct foldsmith_kernel **kernel);
+
+// Compiles the backward pass of `foldsmith_compile_attention`. A call also takes that `output`, and the gradient
+// `upstream` with respect to it, before the scale. Its outputs are the three `gradients`: those of the query, the key
+// and the value.
+foldsmith_status foldsmith_compile_attention_gradients(const struct foldsmith_tensor *query,
+                                                       const struct foldsmith_tensor *key,
+                                                       const struct foldsmith_tensor *value,
+                                                       const struct foldsmith_tensor *mask,
+                                                       const struct foldsmith_tensor *output,
+                                                       const struct foldsmith_tensor *upstream,
+                                                       const struct foldsmith_tensor *gradients,
+                                                       const struct foldsmith_option *options,
+                                                       struct foldsmith_kernel **kernel);
 
 // Shares `jobs` jobs among threads. Each yields `job_size` results from `terms` terms apiece.
 //
@@ -752,6 +783,15 @@ foldsmith_status foldsmith_compile_fused(const struct foldsmith_graph *graph,
                                          size_t axis_count,
                                          const struct foldsmith_option *options,
                                          struct foldsmith_kernel **kernel);
+
+// Compiles a graph whose first two inputs have the shapes of NumPy's `matmul`: {..., M, K} and {..., K, N}. Their
+// `foldsmith_expr_dot` is the matrix product, and further inputs broadcast to its shape. Dynamic axes and indices count
+// the product's axes and then K.
+//
+// Options: as for `foldsmith_compile_fused`.
+foldsmith_status foldsmith_compile_matmul(const struct foldsmith_graph *graph,
+                                          const struct foldsmith_option *options,
+                                          struct foldsmith_kernel **kernel);
 
 // Reduces `element` with a reducer of your own, and sets the `words` of `state`, 1 to 256, to its last state.
 //
@@ -895,6 +935,9 @@ foldsmith_expr foldsmith_expr_reduce(const struct foldsmith_graph *graph,
                                      foldsmith_op op,
                                      foldsmith_expr x,
                                      foldsmith_dtype dtype);
+
+// Each row's sum of `a * b`, with the step `fma(a, b, sum)`. Floats give an f32, or an f64 if either is one.
+foldsmith_expr foldsmith_expr_dot(const struct foldsmith_graph *graph, foldsmith_expr a, foldsmith_expr b);
 
 // The value of `x` at `position`, an integer for each row. If one is out of range, a call on host memory fails with
 // `FOLDSMITH_ERROR_ARGUMENT` and writes nothing. A call on CUDA memory gives that row NaN, cast to the type of `x`.

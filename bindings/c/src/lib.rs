@@ -7,6 +7,7 @@
 #![expect(clippy::missing_safety_doc, reason = "all functions share one contract, which the header states once")]
 
 mod arguments;
+mod attention;
 mod balance;
 mod cache;
 mod crew;
@@ -30,6 +31,7 @@ mod status;
 mod target;
 mod tensor;
 
+pub use attention::*;
 pub use balance::*;
 pub use cache::*;
 pub use crew::*;

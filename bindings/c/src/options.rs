@@ -45,8 +45,10 @@ pub const FOLDSMITH_OPTION_BASE: OptionKey = 9;
 pub const FOLDSMITH_OPTION_SCRATCH_LIMIT: OptionKey = 10;
 /// The rows of the whole array that a shard is part of. Unless some shard gives it, a missing last shard goes unnoticed.
 pub const FOLDSMITH_OPTION_TOTAL_ROWS: OptionKey = 11;
+/// Attention's query `i` sees only the keys up to `i` plus this offset. By default it sees them all.
+pub const FOLDSMITH_OPTION_CAUSAL_OFFSET: OptionKey = 12;
 
-const NAMES: [&str; 12] = [
+const NAMES: [&str; 13] = [
     "END",
     "THREADS",
     "TARGET",
@@ -59,6 +61,7 @@ const NAMES: [&str; 12] = [
     "BASE",
     "SCRATCH_LIMIT",
     "TOTAL_ROWS",
+    "CAUSAL_OFFSET",
 ];
 
 /// A list that has been checked, by key.

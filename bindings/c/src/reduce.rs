@@ -66,7 +66,7 @@ fn compile(op: OpCode, input: View, outputs: Vec<View>, axes: &[isize], options:
         .iter()
         .try_for_each(|other| other.check_strides(output.strides.as_ref()).map_err(|why| why.of("output 1")))?;
 
-    let space = Space::new([&input], axes, &dynamic);
+    let space = Space::new(&input.shape, axes, &dynamic);
     let outputs = vec![space.result(output.clone(), keepdims); outputs.len()];
     let kernel = Kernel::new(AnyKernel::Reduce(code), [vec![space.array(input)], outputs], device, options)?;
     Ok(Kernel { description: Some(Description::Reduce(Box::new(reduce))), ..kernel })

@@ -151,7 +151,8 @@ impl<'a> Call<'a> {
                 run_on_host!(self, call, pool, |_, _| unreachable!("a tensor reduction has no scalars"))
             }
             (AnyKernel::Fused(kernel, _), Device::Host) => {
-                run_on_host!(self, kernel.call().shape(&self.shape), pool, fused_scalar)
+                let call = if self.shape.is_empty() { kernel.call() } else { kernel.call().shape(&self.shape) };
+                run_on_host!(self, call, pool, fused_scalar)
             }
             (AnyKernel::Segments(kernel, rows), _) => {
                 run_on_host!(self, kernel.call(rows), pool, segment_scalar)
@@ -167,6 +168,7 @@ impl<'a> Call<'a> {
                 Ok(reducer.run(sources, destination, rows, columns)?)
             }
             (AnyKernel::Reduce(kernel), _) => self.launch(kernel.gpu_call().shape(&self.shape), &[]),
+            (AnyKernel::Fused(kernel, _), _) if self.shape.is_empty() => self.launch(kernel.gpu_call(), &[]),
             (AnyKernel::Fused(kernel, _), _) => self.launch(kernel.gpu_call().shape(&self.shape), &[]),
             (AnyKernel::DeviceSegments(kernel, rows, tables), _) => self.launch(kernel.gpu_call(rows), tables),
         }

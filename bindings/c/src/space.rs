@@ -11,21 +11,21 @@ pub(crate) struct Space {
 }
 
 impl Space {
-    pub fn new<'a>(inputs: impl IntoIterator<Item = &'a View> + Clone, reduced: &[isize], dynamic: &[isize]) -> Self {
-        let rank = inputs.clone().into_iter().map(|input| input.shape.len()).fold(0, usize::max);
-        let mut bounds: PerAxis<usize> = (0..rank).map(|_| 1).collect();
-        for input in inputs {
-            let paired = bounds.iter_mut().rev().zip(input.shape.iter().rev());
-            paired.filter(|&(_, &len)| len != 1).for_each(|(bound, &len)| *bound = len);
-        }
+    pub fn new(bounds: &[usize], reduced: &[isize], dynamic: &[isize]) -> Self {
+        let (rank, bounds) = (bounds.len(), bounds.iter().copied().collect());
         let [reduced, dynamic] =
             [reduced, dynamic].map(|axes| axes.iter().map(|axis| axis.rem_euclid(rank as isize) as usize).collect());
         Self { bounds, reduced, dynamic }
     }
 
-    /// An input, or an output with a value for each element.
+    /// A tensor of the whole shape.
     pub fn array(&self, view: View) -> Layout {
-        let axes = (self.bounds.len() - view.shape.len()..self.bounds.len()).enumerate();
+        self.along(view, 0..self.bounds.len())
+    }
+
+    /// A tensor whose axes are these `axes` of the shape.
+    pub fn along(&self, view: View, axes: impl IntoIterator<Item = usize>) -> Layout {
+        let axes = axes.into_iter().enumerate();
         let follows =
             |&(own, axis): &(usize, usize)| self.dynamic.contains(&axis) && view.shape[own] == self.bounds[axis];
         Layout { dynamic: axes.filter(follows).collect(), ..view.into() }

@@ -121,15 +121,20 @@ impl<'a> Workgroup<'a> {
                     }
                 }
             }
-            Inst::LoadShared { dst, index, offset } => {
+            Inst::LoadShared { words, index, offset } | Inst::StoreShared { words, index, offset } => {
+                let writes = matches!(inst, Inst::StoreShared { .. });
                 for &thread in active {
-                    let word = *self.touch_shared(*index, *offset, thread, false)?;
-                    self.set(*dst, thread, word);
-                }
-            }
-            Inst::StoreShared { word, index, offset } => {
-                for &thread in active {
-                    *self.touch_shared(*index, *offset, thread, true)? = self.get(*word, thread);
+                    let first = self.get(*index, thread) as usize + *offset as usize;
+                    if !first.is_multiple_of(words.len()) {
+                        return Err(format!("an access to word {first} of workgroup memory is misaligned"));
+                    }
+                    for (place, &word) in (first..).zip(words) {
+                        let own = self.get(word, thread);
+                        match self.touch_shared(place, thread, writes)? {
+                            held if writes => *held = own,
+                            &mut held => self.set(word, thread, held),
+                        }
+                    }
                 }
             }
             Inst::Barrier if active.len() < self.kernel.threads => return Err("a barrier is divergent".to_owned()),
@@ -221,8 +226,7 @@ impl<'a> Workgroup<'a> {
         self.device.touch(self.launch.buffers[access.buffer], start, access.bytes, user).map(Some)
     }
 
-    fn touch_shared(&mut self, index: Reg, offset: u32, thread: usize, writes: bool) -> Result<&mut u64, Fault> {
-        let place = self.get(index, thread) as usize + offset as usize;
+    fn touch_shared(&mut self, place: usize, thread: usize, writes: bool) -> Result<&mut u64, Fault> {
         let (word, history) = self
             .own
             .shared

@@ -129,6 +129,11 @@ impl Builder {
         Variable(self.fresh(Op::Copy, initial.ty, &[initial]))
     }
 
+    /// A variable for each of `initial`.
+    pub fn variables<'b>(&'b self, initial: &[Value<'b>]) -> Vec<Variable<'b>> {
+        initial.iter().map(|&value| self.variable(value)).collect()
+    }
+
     /// Runs `then` in the threads where `condition` holds.
     pub fn when(&self, condition: Value<'_>, then: impl FnOnce()) {
         self.branch(condition, then, || {});
@@ -158,7 +163,7 @@ impl Builder {
             Some(true) => then(),
             Some(false) => otherwise(),
             None => {
-                let variables: Vec<_> = like.iter().map(|&value| self.variable(value)).collect();
+                let variables = self.variables(like);
                 self.branch(
                     condition,
                     || Variable::set_all(&variables, &then()),
@@ -175,6 +180,11 @@ impl Builder {
         let head = self.block(|| holds = condition().reg);
         let body = self.block(body);
         self.push(Inst::While { head, condition: holds, body });
+    }
+
+    /// Runs `body` once, and again until the mask that it returns holds.
+    pub fn repeat_until<'b>(&'b self, body: impl FnOnce() -> Value<'b>) {
+        self.repeat_while(|| !body(), || {});
     }
 
     fn block(&self, write: impl FnOnce()) -> Vec<Inst> {

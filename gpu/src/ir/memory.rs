@@ -118,15 +118,33 @@ impl Builder {
 
     /// The word of workgroup memory at `index + offset`.
     pub fn load_shared(&self, index: Value<'_>, offset: usize) -> Value<'_> {
-        let dst = self.register(U32);
-        self.push(Inst::LoadShared { dst: dst.reg, index: index.reg, offset: offset as u32 });
-        dst
+        self.load_shared_words(index, offset, 1)[0]
     }
 
     /// Changes that word.
     pub fn store_shared(&self, index: Value<'_>, offset: usize, word: Value<'_>) {
-        assert_eq!(word.ty, U32, "workgroup memory holds words");
-        self.push(Inst::StoreShared { word: word.reg, index: index.reg, offset: offset as u32 });
+        self.store_shared_words(index, offset, &[word]);
+    }
+
+    /// The same for 1, 2 or 4 words, whose place is a multiple of their number.
+    pub(crate) fn load_shared_words(&self, index: Value<'_>, offset: usize, count: usize) -> Tuple<'_> {
+        let words: Tuple = (0..count).map(|_| self.register(U32)).collect();
+        self.push(Inst::LoadShared {
+            words: words.iter().map(|word| word.reg).collect(),
+            index: index.reg,
+            offset: offset as u32,
+        });
+        words
+    }
+
+    /// Changes those words.
+    pub(crate) fn store_shared_words(&self, index: Value<'_>, offset: usize, words: &[Value<'_>]) {
+        assert!(words.iter().all(|word| word.ty == U32), "workgroup memory holds words");
+        self.push(Inst::StoreShared {
+            words: words.iter().map(|word| word.reg).collect(),
+            index: index.reg,
+            offset: offset as u32,
+        });
     }
 
     /// See [`Inst::Issue`].

@@ -104,14 +104,14 @@ pub enum Inst {
         words: ArrayVec<Reg, 4>,
         access: Access,
     },
-    /// Reads the `U32` of workgroup memory at `index + offset`.
+    /// Reads 1, 2 or 4 `U32`s of workgroup memory from `index + offset` on, which is a multiple of their number.
     LoadShared {
-        dst: Reg,
+        words: ArrayVec<Reg, 4>,
         index: Reg,
         offset: u32,
     },
     StoreShared {
-        word: Reg,
+        words: ArrayVec<Reg, 4>,
         index: Reg,
         offset: u32,
     },

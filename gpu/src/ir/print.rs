@@ -33,8 +33,12 @@ impl Kernel {
                 }
                 Inst::Load { words, access } => writeln!(f, "{} = load {access}", list(words))?,
                 Inst::Store { words, access } => writeln!(f, "store {} to {access}", list(words))?,
-                Inst::LoadShared { dst, index, offset } => writeln!(f, "r{dst} = shared[r{index} + {offset}]")?,
-                Inst::StoreShared { word, index, offset } => writeln!(f, "shared[r{index} + {offset}] = r{word}")?,
+                Inst::LoadShared { words, index, offset } => {
+                    writeln!(f, "{} = shared[r{index} + {offset}]", list(words))?
+                }
+                Inst::StoreShared { words, index, offset } => {
+                    writeln!(f, "shared[r{index} + {offset}] = {}", list(words))?
+                }
                 Inst::ClusterGather { words, received } => {
                     writeln!(f, "{} = gather {} from a cluster of {}", list(received), list(words), self.cluster)?
                 }

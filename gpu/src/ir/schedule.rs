@@ -28,8 +28,10 @@ pub(super) fn shorten_lives(kernel: &mut Kernel) {
         }
         for_each_read(&inst, &mut |reg| read[reg] = read[reg].max(Some(place)));
         match &inst {
-            Inst::Set { dst, .. } | Inst::LoadShared { dst, .. } => written[*dst] = place,
-            Inst::Load { words, .. } => words.iter().for_each(|&word| written[word] = place),
+            Inst::Set { dst, .. } => written[*dst] = place,
+            Inst::Load { words, .. } | Inst::LoadShared { words, .. } => {
+                words.iter().for_each(|&word| written[word] = place)
+            }
             Inst::ClusterGather { received, .. } => received.iter().for_each(|&word| written[word] = place),
             _ => {}
         }

@@ -11,20 +11,23 @@ pub(super) fn remove_unused(kernel: &mut Kernel) {
 
 fn is_needed(inst: &Inst, is_read: &[bool]) -> bool {
     match inst {
-        Inst::Set { dst, .. } | Inst::LoadShared { dst, .. } => is_read[*dst],
-        Inst::Load { words, .. } => words.iter().any(|&word| is_read[word]),
+        Inst::Set { dst, .. } => is_read[*dst],
+        Inst::Load { words, .. } | Inst::LoadShared { words, .. } => words.iter().any(|&word| is_read[word]),
         _ => true,
     }
 }
 
 /// Visits the registers that a statement reads itself, and returns the blocks within it.
-fn own_reads(inst: &Inst, visit: impl FnMut(Reg)) -> [&[Inst]; 2] {
+fn own_reads(inst: &Inst, mut visit: impl FnMut(Reg)) -> [&[Inst]; 2] {
     let (regs, access, blocks): (&[Reg], _, [&[Inst]; 2]) = match inst {
         Inst::Set { args, .. } => (args, None, [&[], &[]]),
         Inst::Load { access, .. } => (&[], Some(access), [&[], &[]]),
         Inst::Store { words, access } => (words, Some(access), [&[], &[]]),
         Inst::LoadShared { index, .. } => (&[*index], None, [&[], &[]]),
-        Inst::StoreShared { word, index, .. } => (&[*word, *index], None, [&[], &[]]),
+        Inst::StoreShared { words, index, .. } => {
+            visit(*index);
+            (words, None, [&[], &[]])
+        }
         Inst::ClusterGather { words, .. } => (words, None, [&[], &[]]),
         Inst::Barrier | Inst::Issue => (&[], None, [&[], &[]]),
         Inst::If { condition, then: first, otherwise: second }

@@ -1,9 +1,11 @@
 //! The kernels that plans ask for, each written once in the subgroup IR for all reducers and devices.
 //!
-//! [`Fold`] runs every program over a tensor. `ragged` has the kernels for rows of unequal length, `many` those for
+//! [`Fold`] runs every program over a tensor but the contractions, which are for [`Contract`].
+//! `ragged` has the kernels for rows of unequal length, `many` those for
 //! lists of tensors, `ranges` copies ranges, and `in_order` serves the 2D reducer and the accumulator.
 
 mod block;
+mod contraction;
 mod fold;
 mod in_order;
 mod many;
@@ -16,6 +18,7 @@ mod states;
 mod tile;
 mod window;
 
+pub use contraction::{Contract, ContractPart, TileNumbers};
 pub use fold::{Fold, FoldStage};
 pub use in_order::Combine;
 pub use many::{ListEntry, ListFold, ListStage};
@@ -34,6 +37,7 @@ use crate::ir::{Kernel, Subgroups};
 #[allow(missing_docs)]
 pub enum KernelSpec {
     Fold(Box<Fold>),
+    Contract(Box<Contract>),
     Ragged(Box<RaggedFold>),
     List(Box<ListFold>),
     Analyse(Analyse),
@@ -47,6 +51,7 @@ impl KernelSpec {
     pub fn build(&self, subgroups: Subgroups) -> Kernel {
         match self {
             Self::Fold(fold) => fold.build(subgroups),
+            Self::Contract(contract) => contract.build(subgroups),
             Self::Ragged(fold) => fold.build(subgroups),
             Self::List(fold) => fold.build(subgroups),
             Self::Analyse(analyse) => analyse.build(subgroups),

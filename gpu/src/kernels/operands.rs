@@ -48,7 +48,7 @@ pub enum Role {
 /// A kernel's arguments for its operands and uniforms.
 pub(super) struct Arguments<'a, 'b> {
     operands: Vec<Option<Opened<'a, 'b>>>,
-    uniforms: Tuple<'b>,
+    pub uniforms: Tuple<'b>,
 }
 
 /// An operand, its buffer if it has one, and its steps.
@@ -74,7 +74,7 @@ impl<'a, 'b> Arguments<'a, 'b> {
         }
     }
 
-    fn operand(&self, number: usize) -> &Opened<'a, 'b> {
+    pub fn operand(&self, number: usize) -> &Opened<'a, 'b> {
         self.operands[number].as_ref().expect("the launch uses the operand")
     }
 }

@@ -162,8 +162,16 @@ impl Printer<'_> {
             Inst::Set { dst, op, args } => self.set(*dst, *op, args),
             Inst::Load { words, access } => self.load(words, access),
             Inst::Store { words, access } => self.store(words, access),
-            Inst::LoadShared { dst, index, offset } => emit!(self, "let r{dst} = exchange[r{index} + {offset}u];"),
-            Inst::StoreShared { word, index, offset } => emit!(self, "exchange[r{index} + {offset}u] = r{word};"),
+            Inst::LoadShared { words, index, offset } => {
+                (*offset..)
+                    .zip(words)
+                    .for_each(|(offset, word)| emit!(self, "let r{word} = exchange[r{index} + {offset}u];"));
+            }
+            Inst::StoreShared { words, index, offset } => {
+                (*offset..)
+                    .zip(words)
+                    .for_each(|(offset, word)| emit!(self, "exchange[r{index} + {offset}u] = r{word};"));
+            }
             Inst::Barrier => emit!(self, "workgroupBarrier();"),
             Inst::ClusterGather { .. } => unreachable!("no plan for WGSL has clusters"),
             Inst::Issue => {}

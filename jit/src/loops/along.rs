@@ -164,7 +164,10 @@ pub(super) fn fold_in_batches(
         let pieces = b.mul(batch, pieces_per_row);
         let pieces_left = b.counter(pieces);
         b.count_down(pieces_left, 1, lanes, |b| {
-            let folds = fold_staged(b, &pass.join, &staged, lanes, 0, 1);
+            let load = |b: &mut Builder, piece: usize| {
+                staged.iter().map(|cursor| cursor.load(b, piece * lanes, lanes, None)).collect()
+            };
+            let folds = fold_staged(b, &pass.join, &load, lanes, 0, 1);
             output.iter().zip(folds).for_each(|(cursor, word)| cursor.store(b, 0, word, None));
             Cursor::advance(b, &output, lanes);
             Cursor::advance(b, &staged, lanes * lanes);
@@ -172,10 +175,17 @@ pub(super) fn fold_in_batches(
     });
 }
 
-/// Folds the staged vectors `first`, `first + step`, ... by halves, down to `step` lanes each, in one vector.
-fn fold_staged(b: &mut Builder, join: &Function, staged: &[Cursor], lanes: usize, first: usize, step: usize) -> Tuple {
+/// Folds the vectors `first`, `first + step`, ... that `staged` gives by halves, down to `step` lanes each, in one vector.
+pub(super) fn fold_staged(
+    b: &mut Builder,
+    join: &Function,
+    staged: &dyn Fn(&mut Builder, usize) -> Tuple,
+    lanes: usize,
+    first: usize,
+    step: usize,
+) -> Tuple {
     if step == lanes {
-        return staged.iter().map(|cursor| cursor.load(b, first * lanes, lanes, None)).collect();
+        return staged(b, first);
     }
     let [even, odd] = [first, first + step].map(|first| fold_staged(b, join, staged, lanes, first, 2 * step));
     let (lower, upper): (Vec<_>, Vec<_>) =

@@ -11,13 +11,15 @@ pub enum Field {
     Rows,
     /// How often the innermost loop runs.
     Count,
-    /// How many bytes ahead of its loads a kernel prefetches.
+    /// The length of the longest row, if they differ.
+    Longest,
+    /// How far ahead of its loads a kernel prefetches.
     Ahead,
     /// How many levels of the stack are joined.
     Joins,
     /// Not 0 to go on from a stored fold.
     Resume,
-    /// The bytes between levels of the stack.
+    /// The distance between levels of the stack.
     StackStep,
     /// The position in its block of the first source.
     Position,

@@ -6,6 +6,7 @@
 mod along;
 mod arguments;
 mod chain;
+mod contraction;
 mod cursor;
 mod map;
 mod piece;
@@ -16,6 +17,7 @@ mod transpose;
 pub use along::Along;
 pub use arguments::{Arguments, Field, Role, Stream, argument_words, base_words};
 pub use chain::{Chain, Subtree};
+pub use contraction::{RegisterTile, TileAlongK, TileAlongN};
 pub use map::{Map, Operand};
 pub use ragged::{Gather, OVERREAD, RaggedAcross, RaggedAlong};
 pub use transpose::Transpose;
@@ -33,6 +35,8 @@ pub enum Kernel {
     Chain(Chain),
     Map(Map),
     Transpose(Transpose),
+    TileAlongK(TileAlongK),
+    TileAlongN(TileAlongN),
     Gather(Gather),
     RaggedAlong(RaggedAlong),
     RaggedAcross(RaggedAcross),
@@ -47,6 +51,8 @@ impl Kernel {
             Self::Chain(chain) => chain.build(&mut builder),
             Self::Map(map) => map.build(&mut builder),
             Self::Transpose(transpose) => transpose.build(&mut builder),
+            Self::TileAlongK(tile) => tile.build(&mut builder),
+            Self::TileAlongN(tile) => tile.build(&mut builder),
             Self::Gather(gather) => gather.build(&mut builder),
             Self::RaggedAlong(along) => along.build(&mut builder),
             Self::RaggedAcross(across) => across.build(&mut builder),

@@ -23,6 +23,14 @@ pub fn sum(types: ReducerTypes, term: Summand) -> Reducer {
     }
 }
 
+/// The sum of the products of an element's two words. Both have the type `ty`: `F32`, `F64`, or an integer of 64 bits.
+pub fn dot(ty: Type) -> Reducer {
+    let mut reducer = sum(ReducerTypes { input: ty, output: ty }, Summand::Value);
+    reducer.passes[0].step =
+        Function::new(&[ty; 3], |_, v| vec![if ty.is_float() { v[1].fma(v[2], v[0]) } else { v[0] + v[1] * v[2] }]);
+    reducer
+}
+
 /// The sum, divided by the number of elements.
 pub fn mean(types: ReducerTypes) -> Reducer {
     let accumulator = types.accumulator();

@@ -13,7 +13,7 @@ use foldsmith_jit::vector::Capabilities;
 use super::keep::Kept;
 use super::{KernelId, KernelList, Scales};
 use crate::program::{Program, Stage};
-use operands::{Delivery, OperandKernels};
+pub(super) use operands::{Delivery, OperandKernels};
 use tier::TierWriter;
 
 /// What all kernels of one stage of a program are written for.
@@ -188,7 +188,7 @@ fn reducing(
 }
 
 /// The kernel for a function of padded tuples with these numbers of words.
-fn in_scratch(
+pub(super) fn in_scratch(
     list: &mut KernelList,
     name: &'static str,
     function: &Function,

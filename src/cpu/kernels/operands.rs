@@ -10,7 +10,7 @@ use crate::cpu::KernelList;
 use crate::program::Storage;
 
 /// How a tile's states, or its elements, are had when the time comes to store something for them.
-pub(super) struct Delivery {
+pub(in crate::cpu) struct Delivery {
     /// Makes a state from the words of `inputs`.
     pub to_state: Function,
     pub inputs: Vec<Operand>,
@@ -33,7 +33,7 @@ impl Delivery {
 
 /// Writes the kernels of a stage for tiles whose columns lie along the loop `x`, and whose rows along `y`.
 #[derive(Clone, Copy)]
-pub(super) struct OperandKernels<'a> {
+pub(in crate::cpu) struct OperandKernels<'a> {
     pub context: Context<'a>,
     pub x: Option<Dim<SymbolicSize>>,
     pub y: Option<Dim<SymbolicSize>>,

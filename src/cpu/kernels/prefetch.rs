@@ -106,6 +106,7 @@ mod tests {
             operands: vec![input, output],
             stages,
             window: None,
+            tile_window: None,
             gathers: Vec::new(),
             uniforms: Vec::new(),
             order: Order::Logical,

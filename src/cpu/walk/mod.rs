@@ -46,6 +46,17 @@ impl Callee<'_> {
         }
     }
 
+    /// # Safety
+    /// The arguments must be what the kernel needs, and the memory that they name must be the caller's to use.
+    #[inline]
+    pub unsafe fn call(self, kernel: KernelId, words: &[i64]) {
+        match self {
+            // SAFETY: passed on.
+            Self::Module(module) => unsafe { module.call(kernel, words) },
+            Self::Recorder(recorder) => recorder.call(kernel, words),
+        }
+    }
+
     /// Asked before work that cannot be replayed. Returns whether to skip that work, as a recorder does.
     #[inline]
     pub fn gives_up(self) -> bool {
@@ -129,16 +140,8 @@ impl PhaseRun<'_> {
 impl Task<'_> {
     #[inline]
     fn call(&self, kernel: KernelId, arguments: &Arguments) {
-        self.call_with(kernel, arguments.words());
-    }
-
-    #[inline]
-    fn call_with(&self, kernel: KernelId, words: &[i64]) {
-        match self.run.call.callee {
-            // SAFETY: see the type. Tasks write disjoint results and their own buffers, within what the plan booked.
-            Callee::Module(module) => unsafe { module.call(kernel, words) },
-            Callee::Recorder(recorder) => recorder.call(kernel, words),
-        }
+        // SAFETY: see the type. Tasks write disjoint results and their own buffers, within what the plan booked.
+        unsafe { self.run.call.callee.call(kernel, arguments.words()) }
     }
 
     #[inline]
@@ -212,6 +215,6 @@ impl Task<'_> {
 }
 
 /// For each level of the tree over `count` items: the distance between partners, and the number of pairs.
-fn pairings(count: usize) -> impl Iterator<Item = (i64, usize)> {
+pub(super) fn pairings(count: usize) -> impl Iterator<Item = (i64, usize)> {
     (0..count.next_power_of_two().ilog2()).map(move |level| (1 << level, (count + (1 << level) - 1) >> (level + 1)))
 }

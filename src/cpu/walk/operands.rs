@@ -35,6 +35,38 @@ impl StageCall<'_> {
         let pitch = (word_stride * ty.size() as isize) as i64;
         Stream { base: self.addresses[number] + (1 - words as i64) * pitch.min(0), pitch, ..Stream::default() }
     }
+
+    /// The stream of the uniforms.
+    #[inline]
+    pub fn uniform_stream(&self) -> Stream {
+        Stream { base: self.uniforms, pitch: size_of::<u64>() as i64, ..Stream::default() }
+    }
+}
+
+impl Callee<'_> {
+    /// Calls a kernel whose `further` streams follow its usual arguments.
+    ///
+    /// # Safety
+    /// As for [`call`](Self::call).
+    #[inline]
+    pub unsafe fn call_with_further(
+        self,
+        kernel: KernelId,
+        arguments: &Arguments,
+        further: impl ExactSizeIterator<Item = Stream>,
+    ) {
+        if further.len() == 0 {
+            // SAFETY: passed on.
+            return unsafe { self.call(kernel, arguments.words()) };
+        }
+        let mut words = WideArguments::new();
+        words.try_extend_from_slice(arguments.words()).expect("there is room");
+        for stream in further {
+            words.try_extend_from_slice(&stream.words()).expect("there is room for every operand");
+        }
+        // SAFETY: passed on.
+        unsafe { self.call(kernel, &words) }
+    }
 }
 
 impl Task<'_> {
@@ -42,10 +74,7 @@ impl Task<'_> {
     #[inline]
     pub(super) fn emit(&self, emit: &Emit, output: Stream, tile: &Tile, arguments: &mut Arguments) {
         arguments.stream(Role::Output, output);
-        arguments.stream(
-            Role::Uniforms,
-            Stream { base: self.run.call.uniforms, pitch: size_of::<u64>() as i64, ..Stream::default() },
-        );
+        arguments.stream(Role::Uniforms, self.run.call.uniform_stream());
         self.call_with_further(
             emit.kernel,
             arguments,
@@ -60,15 +89,8 @@ impl Task<'_> {
         arguments: &Arguments,
         further: impl ExactSizeIterator<Item = Stream>,
     ) {
-        if further.len() == 0 {
-            return self.call(kernel, arguments);
-        }
-        let mut words = WideArguments::new();
-        words.try_extend_from_slice(arguments.words()).expect("there is room");
-        for stream in further {
-            words.try_extend_from_slice(&stream.words()).expect("there is room for every operand");
-        }
-        self.call_with(kernel, &words);
+        // SAFETY: as for `call`.
+        unsafe { self.run.call.callee.call_with_further(kernel, arguments, further) }
     }
 
     #[inline]

@@ -4,12 +4,12 @@
 use std::ops::Range;
 
 use foldsmith_jit::reducer::variance::{self, Spread};
-use foldsmith_jit::reducer::{Factor, FinishParameter, Reducer, ReducerTypes, logsumexp, norm};
+use foldsmith_jit::reducer::{Factor, FinishParameter, Reducer, ReducerTypes, logsumexp, norm, sum};
 use foldsmith_jit::scalar::{Bound, Function, Source, Type};
 
 use super::identity::{check_init_does_not_absorb, check_init_is_not_counted};
 use super::size::check_parts;
-use super::types::Typed;
+use super::types::{Typed, common};
 use super::{ExprPosition, Lowering, Scope};
 use crate::error::ensure;
 use crate::fuse::expr::{Kind, Reduction};
@@ -68,6 +68,16 @@ impl Scope<'_> {
                 let TypedReducer { reducer, element: dtypes, results, correction } = match kind {
                     &Reduction::Builtin { op, correction_bits, dtype } => {
                         builtin(op, element[0].dtype, dtype, f64::from_bits(correction_bits), self.description.row_len)?
+                    }
+                    Reduction::Dot => {
+                        let dtype = Op::Sum.output_dtype(common(&element)?, None)?;
+                        element.iter().try_for_each(|&value| self.require_fit(value, dtype))?;
+                        TypedReducer {
+                            reducer: sum::dot(dtype.scalar()),
+                            element: vec![dtype; 2],
+                            results: vec![dtype],
+                            correction: 0.0,
+                        }
                     }
                     Reduction::MaxAndExponentials => in_accumulator(element[0].dtype, |types| {
                         let reducer = logsumexp::logsumexp(types);

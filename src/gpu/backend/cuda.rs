@@ -19,6 +19,7 @@ impl Backend for Cuda {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             most_threads: 1024,
+            shared_words: 12 * 1024,
             processors: PROCESSORS,
             subgroups: ptx::SUBGROUPS,
             has_one_address_space: true,

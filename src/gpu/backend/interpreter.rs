@@ -18,6 +18,7 @@ impl Backend for Interpreter {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             most_threads: 1024,
+            shared_words: 12 * 1024,
             // Small problems then get the layouts that only large ones do elsewhere.
             processors: 1,
             subgroups: ptx::SUBGROUPS,

@@ -19,6 +19,8 @@ use crate::target::Target;
 pub(crate) struct Capabilities {
     /// The most threads in a workgroup.
     pub most_threads: usize,
+    /// The 32-bit words of workgroup memory that a kernel may have.
+    pub shared_words: usize,
     /// The multiprocessors that plans try to fill.
     pub processors: usize,
     /// What its portable kernels know of subgroups.

@@ -20,6 +20,7 @@ impl Backend for WebGpu {
         Capabilities {
             // WebGPU promises no more.
             most_threads: 256,
+            shared_words: 4 * 1024,
             processors: PROCESSORS,
             subgroups: Subgroups::OfAnySize,
             has_one_address_space: false,

@@ -105,6 +105,7 @@ fn state_program(definition: &CheckedSegmentReduce, space: Space) -> Result<Prog
     let reducer = Reducer { finish: widen, finish_parameters: Vec::new(), ..reducer.clone() };
     Ok(Program {
         window: None,
+        tile_window: None,
         gathers: Vec::new(),
         space,
         operands: vec![input, output],

@@ -10,6 +10,7 @@ mod logsumexp;
 mod norm;
 mod order;
 pub mod own;
+pub mod products;
 mod real;
 mod scale;
 mod skip_nan;

@@ -61,24 +61,40 @@ pub unsafe extern "C" fn foldsmith_compile_fused(
     options: *const Setting,
     kernel: Option<&mut *mut Kernel>,
 ) -> Status {
-    create(kernel, "kernel", || {
-        let own = [FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_DYNAMIC_AXES, FOLDSMITH_OPTION_MEMORY_ORDER];
-        // SAFETY: the rule for pointers.
-        let (axes, options) = unsafe { (axis_list(axes, axis_count)?, Options::of_kernel(options, &own)?) };
-        compile(&*required(graph, "graph")?.finished()?, &axes, &options)
-    })
+    // SAFETY: the rule for pointers.
+    create(kernel, "kernel", || unsafe { compile(graph, Some(&axis_list(axes, axis_count)?), options) })
 }
 
-fn compile(graph: &Contents, axes: &[isize], options: &Options) -> Result<Kernel> {
-    let arrays = || graph.inputs.iter().filter(|input| !input.is_scalar).map(|input| &input.view);
+/// Compiles a graph whose first two inputs have the shapes of NumPy's `matmul`: {..., M, K} and {..., K, N}. Their
+/// `foldsmith_expr_dot` is the matrix product, and further inputs broadcast to its shape. Dynamic axes and indices count
+/// the product's axes and then K.
+///
+/// Options: as for `foldsmith_compile_fused`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn foldsmith_compile_matmul(
+    graph: Option<&Graph>,
+    options: *const Setting,
+    kernel: Option<&mut *mut Kernel>,
+) -> Status {
+    // SAFETY: the rule for pointers.
+    create(kernel, "kernel", || unsafe { compile(graph, None, options) })
+}
+
+/// Without `axes`, the graph is a matrix product.
+///
+/// # Safety
+/// The rule for pointers.
+unsafe fn compile(graph: Option<&Graph>, axes: Option<&[isize]>, options: *const Setting) -> Result<Kernel> {
+    let own = [FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_DYNAMIC_AXES, FOLDSMITH_OPTION_MEMORY_ORDER];
+    // SAFETY: passed on.
+    let options = &unsafe { Options::of_kernel(options, &own) }?;
+    let graph = required(graph, "graph")?.finished()?;
+    let arrays = graph.inputs.iter().filter(|input| !input.is_scalar).map(|input| &input.view);
     let outputs: Vec<View> = graph.outputs.iter().map(|output| output.view.clone()).collect();
-    let (device, rank) =
-        (common_device(arrays().chain(&outputs))?, arrays().map(|view| view.shape.len()).fold(0, usize::max));
-    let keeps_axes = |output: &Output| output.view.shape.len() == rank + usize::from(output.words.len() > 1);
-    let keepdims = graph.outputs.iter().find(|output| !output.is_written).is_some_and(keeps_axes);
+    let device = common_device(arrays.chain(&outputs))?;
 
     let dynamic = options.dynamic_axes()?;
-    let mut fuse = Fuse::new().axes(axes).dynamic(&dynamic).keepdims(keepdims);
+    let mut fuse = axes.map_or(Fuse::new().matmul(), |axes| Fuse::new().axes(axes)).dynamic(&dynamic);
     fuse = fuse.order(options.order()?).threads(options.threads()?);
     for Layout { view, is_scalar, .. } in &graph.inputs {
         fuse = if *is_scalar { fuse.scalar(real(view.dtype)?) } else { fuse.input(real(view.dtype)?, &view.shape) };
@@ -92,12 +108,18 @@ fn compile(graph: &Contents, axes: &[isize], options: &Options) -> Result<Kernel
         };
         fuse = view.strides.iter().fold(fuse, |fuse, strides| fuse.output_strides(strides));
     }
-    fuse = options.targeted(device, fuse, Fuse::target)?;
+    let (shape, input_axes) = fuse.broadcast_axes()?;
+    let keeps_axes = |output: &Output| output.view.shape.len() == shape.len() + usize::from(output.words.len() > 1);
+    let keepdims = graph.outputs.iter().find(|output| !output.is_written).is_some_and(keeps_axes);
+    fuse = options.targeted(device, fuse.keepdims(keepdims), Fuse::target)?;
     let code = fuse.compile()?;
     check_outputs(&outputs, (0..code.output_count()).map(|at| (code.output_dtype(at), code.output_shape(at))))?;
 
-    let space = Space::new(arrays(), axes, &dynamic);
-    let input = |input: &Layout| if input.is_scalar { input.clone() } else { space.array(input.view.clone()) };
+    let (space, mut input_axes) = (Space::new(&shape, axes.unwrap_or(&[-1]), &dynamic), input_axes.into_iter());
+    let input = |input: &Layout| match input.is_scalar {
+        true => input.clone(),
+        false => space.along(input.view.clone(), input_axes.next().expect("each array has its axes")),
+    };
     let output = |Output { view, is_written, .. }: &Output| match is_written {
         true => space.array(view.clone()),
         false => space.result(view.clone(), keepdims),

@@ -99,6 +99,12 @@ pub extern "C" fn foldsmith_expr_reduce(graph: Option<&Graph>, op: OpCode, x: Ex
     })
 }
 
+/// Each row's sum of `a * b`, with the step `fma(a, b, sum)`. Floats give an f32, or an f64 if either is one.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_dot(graph: Option<&Graph>, a: ExprId, b: ExprId) -> ExprId {
+    build(graph, |graph| Ok(graph.get(a)?.dot(graph.get(b)?)))
+}
+
 /// The value of `x` at `position`, an integer for each row. If one is out of range, a call on host memory fails with
 /// `FOLDSMITH_ERROR_ARGUMENT` and writes nothing. A call on CUDA memory gives that row NaN, cast to the type of `x`.
 #[unsafe(no_mangle)]

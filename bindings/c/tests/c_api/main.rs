@@ -7,6 +7,7 @@ mod errors;
 mod fused;
 mod many;
 mod partials;
+mod products;
 mod reduce;
 mod segments;
 mod shards;

@@ -1,9 +1,14 @@
 //! A program that has been compiled for a target: what every tensor kernel is, whichever front described it.
 
+mod sequence;
+
+#[cfg(feature = "gpu")]
+use std::borrow::Cow;
 use std::fmt;
 
 use foldsmith_jit::scalar::Scalar;
 use foldsmith_targets::DefaultFloatMode;
+pub(crate) use sequence::{Memory, Sequence, Step, TEMPORARY_ALIGNMENT};
 
 use crate::buffer::Buffer;
 use crate::cpu::{self, Addresses, CpuCode};
@@ -37,6 +42,8 @@ pub(crate) struct Executable {
 enum TargetCode {
     Cpu(Box<CpuCode>),
     Gpu(Box<GpuCode>),
+    /// Other programs, all for the same kind of target.
+    Sequence(Box<Sequence>),
 }
 
 /// What a call on host memory may bring besides its buffers and scalars.
@@ -103,29 +110,81 @@ impl TargetCode {
         let plan = match self {
             Self::Cpu(code) => code.plan.summary(shape),
             Self::Gpu(code) => code.summary(),
+            Self::Sequence(sequence) => sequence.summary(),
         };
         Subject { problem: signature.describe(shape), target: target.name(), plan }
     }
 }
 
 impl Executable {
+    /// The steps must stay within the arrays of `signature`, and take its scalars.
+    pub fn of_sequence(signature: Signature, target: Target, sequence: Sequence) -> Self {
+        Self { signature, target, code: TargetCode::Sequence(Box::new(sequence)), usual_uniforms: None }
+    }
+
     /// The bytes of scratch that a call needs, for any shape within the bounds and at any alignment.
     #[inline]
     pub fn scratch_bytes(&self) -> usize {
         match &self.code {
             TargetCode::Cpu(code) => code.plan.scratch_bytes(),
             TargetCode::Gpu(code) => code.scratch_bytes(),
+            TargetCode::Sequence(sequence) => sequence.scratch_bytes(),
         }
     }
 
     /// The most threads of the CPU that a call uses.
     pub fn threads(&self) -> usize {
-        if let TargetCode::Cpu(code) = &self.code { code.plan.threads() } else { 1 }
+        match &self.code {
+            TargetCode::Cpu(code) => code.plan.threads(),
+            TargetCode::Gpu(_) => 1,
+            TargetCode::Sequence(sequence) => sequence.threads(),
+        }
     }
 
+    fn suits_this_thread(&self) -> bool {
+        if let TargetCode::Cpu(code) = &self.code { code.suits_this_thread() } else { true }
+    }
+
+    /// The scratch that a GPU's launches need, if it starts at an aligned address.
     #[cfg(feature = "gpu")]
-    pub fn gpu_code(&self) -> Option<&GpuCode> {
-        if let TargetCode::Gpu(code) = &self.code { Some(code) } else { None }
+    pub fn aligned_scratch_bytes(&self) -> usize {
+        match &self.code {
+            TargetCode::Cpu(_) => unreachable!("the target is a GPU"),
+            TargetCode::Gpu(code) => code.aligned_scratch_bytes,
+            TargetCode::Sequence(sequence) => sequence.aligned_scratch_bytes(),
+        }
+    }
+
+    /// A GPU's launches for a call whose shape and buffers the signature has accepted. Of the buffers, only their
+    /// alignment counts. The thread must be in the default floating-point mode.
+    #[cfg(feature = "gpu")]
+    pub fn launches(
+        &self,
+        shape: &[usize],
+        buffers: &[Buffer],
+        scalars: &[Scalar],
+    ) -> Result<Cow<'_, [foldsmith_gpu::Launch]>, Error> {
+        let mut uniforms = UniformValues::new();
+        self.signature.compute_uniforms(scalars, shape, &mut uniforms)?;
+        match &self.code {
+            TargetCode::Cpu(_) => unreachable!("the target is a GPU"),
+            TargetCode::Gpu(code) => code.launches(shape, gpu::alignment_of(buffers, self.signature.inputs), &uniforms),
+            TargetCode::Sequence(sequence) => sequence.launches(buffers, scalars).map(Cow::Owned),
+        }
+    }
+
+    /// Runs a GPU's launches on copies of host memory.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run), and the signature must have accepted the call.
+    #[cfg(feature = "gpu")]
+    #[inline(never)]
+    unsafe fn run_on_copies(&self, shape: &[usize], buffers: &[Buffer], scalars: &[Scalar]) -> Result<(), Error> {
+        let launches = self.launches(shape, &gpu::as_copied(self.target, buffers), scalars)?;
+        // SAFETY: passed on.
+        unsafe {
+            gpu::run_on_host(self.target, &launches, (&self.signature, shape), buffers, self.aligned_scratch_bytes())
+        }
     }
 
     /// Formats it as a public type called `name`.
@@ -156,14 +215,22 @@ impl Executable {
         };
         let timer = RunTimer::start();
         match &self.code {
-            // SAFETY: the buffers were checked, and the caller vouches for them.
-            TargetCode::Gpu(code) => unsafe { code.run_on_host(shape, buffers, signature.inputs, uniforms) },
             TargetCode::Cpu(code) => {
                 let scratch = Scratch::new(scratch, code.plan.scratch_bytes(), buffers)?;
                 let uniforms = uniforms.as_ptr().expose_provenance() as i64;
-                // SAFETY: as above, and so was the scratch.
+                // SAFETY: the buffers and the scratch were checked, and the caller vouches for them.
                 unsafe { code.run(shape, Addresses { buffers, uniforms, scratch: scratch.address as i64 }, pool) }
             }
+            TargetCode::Sequence(sequence) if !self.target.is_gpu() => {
+                let scratch = Scratch::new(scratch, sequence.scratch_bytes(), buffers)?;
+                // SAFETY: as above.
+                unsafe { sequence.run(buffers, scalars, scratch.address, pool) }
+            }
+            #[cfg(feature = "gpu")]
+            // SAFETY: as above.
+            _ => unsafe { self.run_on_copies(shape, buffers, scalars) },
+            #[cfg(not(feature = "gpu"))]
+            _ => Err(self.target.left_out()),
         }?;
         timer.report("run", || self.code.subject(signature, self.target, shape));
         Ok(())
