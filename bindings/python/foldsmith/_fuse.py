@@ -19,6 +19,7 @@ def fuse(
     function: _Function,
     axis: _Axes = None,
     *,
+    matmul: bool = False,
     keepdims: bool = False,
     dtype: object = None,
     order: _Order = "logical",
@@ -30,6 +31,7 @@ def fuse(
     function: None = None,
     axis: _Axes = None,
     *,
+    matmul: bool = False,
     keepdims: bool = False,
     dtype: object = None,
     order: _Order = "logical",
@@ -40,6 +42,7 @@ def fuse(
     function: _Function | None = None,
     axis: _Axes = None,
     *,
+    matmul: bool = False,
     keepdims: bool = False,
     dtype: object = None,
     order: _Order = "logical",
@@ -50,10 +53,12 @@ def fuse(
 
     In the function, `e.reduce("mean")` reduces any expression along `axis`. It may return values for each element,
     values for each row, or a tuple of both. It is traced once for each combination of its arguments' types.
+
+    With `matmul`, the first two arrays have the shapes of a matrix product, whose inner axis is the one reduced.
     """
     if function is None:
         options = {"keepdims": keepdims, "dtype": dtype, "order": order, "threads": threads, "target": target}
-        return functools.partial(fuse, axis=axis, **options)
+        return functools.partial(fuse, axis=axis, matmul=matmul, **options)
     if not callable(function):
         raise TypeError(f"fuse takes a function, and the axis after it or by name; got {type(function).__name__}")
-    return compile_function(TracedFunction(function, dtype), axis, keepdims, order, threads, target)
+    return compile_function(TracedFunction(function, dtype), axis, matmul, keepdims, order, threads, target)

@@ -12,12 +12,15 @@ __all__ = [
     "Node",
     "ShardState",
     "__version__",
+    "attention",
+    "attention_gradients",
     "cache_stats",
     "compile",
     "compile_function",
     "describe",
     "layer_norm",
     "log_softmax",
+    "matmul",
     "multiply",
     "op_name",
     "reduce",
@@ -104,7 +107,7 @@ def compile(
     target: str | None = None,
 ) -> Compiled: ...
 def compile_function(
-    traced: object, axis: _Axes, keepdims: bool, order: str, threads: int | None, target: str | None
+    traced: object, axis: _Axes, is_matmul: bool, keepdims: bool, order: str, threads: int | None, target: str | None
 ) -> Compiled: ...
 def softmax(
     x: _Array,
@@ -161,6 +164,41 @@ def layer_norm(
     order: Literal["logical", "memory"] = "logical",
     threads: int | None = None,
     target: str | None = None,
+) -> Any: ...
+def matmul(
+    a: _Array,
+    b: _Array,
+    *items: _Array | float,
+    bias: _Array | None = None,
+    after: _Traced | None = None,
+    dtype: object = None,
+    out: _Out = None,
+    threads: int | None = None,
+    target: str | None = None,
+) -> Any: ...
+def attention(
+    query: _Array,
+    key: _Array,
+    value: _Array,
+    *,
+    mask: _Array | None = None,
+    causal: bool = False,
+    offset: int | None = None,
+    scale: float | None = None,
+    out: _SupportsDLPack | None = None,
+    threads: int | None = None,
+    target: str | None = None,
+) -> Any: ...
+def attention_gradients(
+    query: _Array,
+    key: _Array,
+    value: _Array,
+    mask: _Array | None,
+    output: _Array,
+    upstream: _Array,
+    offset: int | None,
+    scale: float | None,
+    threads: int,
 ) -> Any: ...
 def token_logprobs(
     logits: _Array,

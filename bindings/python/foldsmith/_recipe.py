@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from foldsmith._native import Node, op_name
 from foldsmith._reducer import Reducer, check_functions
-from foldsmith._traced import Expr, node_of
+from foldsmith._traced import Expr, apply, is_dot, node_of
 
 HALF_TYPES = ("f16", "bf16")
 NARROW_FLOAT_TYPES = (*HALF_TYPES, "f8e4m3fn", "f8e5m2")
@@ -45,6 +45,28 @@ class TracedFunction:
 
 
 @dataclass(frozen=True)
+class TracedProduct:
+    """A `matmul` with a function `after` it. Its items are the two factors, any bias, and then those of `after`."""
+
+    after: Callable[..., object]
+    has_bias: bool
+    dtype: str | None
+    # The type of the outputs that have neither a `dtype` nor a destination.
+    usual_dtype: str | None
+
+    def trace(self, nodes: list[Node], first_dtype: str | None, destinations: list[str | None]) -> Outputs:
+        check_functions(after=self.after)
+
+        def function(a: Expr, b: Expr, *items: Expr) -> object:
+            product = apply("dot", a, b)
+            return self.after(product + items[0], *items[1:]) if self.has_bias else self.after(product, *items)
+
+        dtype = self.dtype or (None if destinations else self.usual_dtype)
+        outputs, _, is_tuple = TracedFunction(function, dtype).trace(nodes, first_dtype, destinations)
+        return outputs, False, is_tuple
+
+
+@dataclass(frozen=True)
 class Recipe:
     """The arguments of `reduce`, which spell one such function."""
 
@@ -71,7 +93,7 @@ class Recipe:
 
     @property
     def finds_positions(self) -> bool:
-        return any(isinstance(op, str) and op_name(op) in POSITION_OPS for op in self._ops)
+        return any(isinstance(op, str) and not is_dot(op) and op_name(op) in POSITION_OPS for op in self._ops)
 
     def trace(self, nodes: list[Node], first_dtype: str | None, destinations: list[str | None]) -> Outputs:
         function = TracedFunction(lambda *items: self._apply(list(items), first_dtype, destinations), self.dtype)
@@ -96,6 +118,10 @@ class Recipe:
         for op, element in zip(self._ops, self._elements(items), strict=True):
             if isinstance(op, Reducer):
                 result = op._over(element)
+            elif is_dot(op):
+                if not isinstance(element, tuple) or len(element) != 2:
+                    raise TypeError("dot reduces two values; give two items, or a map that returns two")
+                result = apply("dot", *element)
             elif isinstance(element, (tuple, list)):
                 raise TypeError(f"{op} reduces one value, but map returns {len(element)}; give a list of as many ops")
             else:
@@ -109,7 +135,7 @@ class Recipe:
         """What each op reduces."""
         if self.map is None:
             whole = tuple(items) if len(items) > 1 else items[0]
-            elements: list[object] = [whole if isinstance(op, Reducer) else items[0] for op in self._ops]
+            elements: list[object] = [whole if isinstance(op, Reducer) or is_dot(op) else items[0] for op in self._ops]
             if self.after is None and self.write is None and not any(element is whole for element in elements):
                 raise TypeError(f"there are {len(items)} items, but no map to combine them")
             return elements

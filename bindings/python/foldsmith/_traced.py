@@ -38,6 +38,11 @@ def apply(function: str, *operands: object) -> Expr:
     return Expr(node)
 
 
+def is_dot(op: object) -> bool:
+    """It is the one built-in reducer of two values, and so is no op of a plain reduction."""
+    return isinstance(op, str) and op.strip().lower() == "dot"
+
+
 def _what_exists() -> str:
     from foldsmith import expr  # It imports this module.
 
@@ -104,8 +109,8 @@ class Expr:
     def reduce(self, op: str | Reducer, *others: Value, dtype: object = None, correction: float = 0) -> Any:
         """The reduction of this value along the axes of `foldsmith.fuse`. `mean_var` and `mean_std` give a pair.
 
-        A `Reducer` may take several values as its element: this one and the `others`. For a built-in op, `dtype` names
-        the result's type, and a variance divides by `n - correction`.
+        `dot` and a `Reducer` take several values as their element: this one and the `others`. For a built-in op, `dtype`
+        names the result's type, and a variance divides by `n - correction`.
         """
         from foldsmith._reducer import Reducer  # It imports this module.
 
@@ -115,6 +120,11 @@ class Expr:
             return op._over((self, *others) if others else self)
         if not isinstance(op, str):
             raise TypeError(f"op must be a str or a foldsmith.Reducer; got {op!r}")
+        if is_dot(op):
+            if len(others) != 1 or correction != 0:
+                raise TypeError('dot reduces two values, as in a.reduce("dot", b), and has no correction')
+            dot = apply("dot", self, *others)
+            return dot if dtype is None else dot.astype(dtype)
         if others:
             raise TypeError(f"{op} reduces one value; its axes are an argument of foldsmith.fuse")
         results = tuple(map(Expr, self._node.reduce(op, dtype, correction)))

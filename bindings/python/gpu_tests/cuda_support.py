@@ -28,6 +28,19 @@ def assert_as_on_cpu(x, *arguments, **keywords):
     assert_same_bits(found, reduce(x.cpu(), *arguments, **keywords))
 
 
+def outcomes(function, leaves, others, device):
+    """The output, the gradients of the leaves, and the other tensors, which the function may change."""
+    leaves = [each.detach().to(device).requires_grad_() for each in leaves]
+    others = [each.to(device, copy=True) for each in others]
+    output = function(*leaves, *others)
+    grad = torch.randn(output.shape, generator=torch.Generator().manual_seed(1)).to(output)
+    return output.detach(), *torch.autograd.grad(output, leaves, grad), *others
+
+
+def assert_gradients_as_on_cpu(function, leaves, others):
+    assert_same_bits(*(outcomes(function, leaves, others, device) for device in ("cuda", "cpu")))
+
+
 def stall():
     """Keeps PyTorch's current stream busy for about a tenth of a second."""
     torch.cuda._sleep(200_000_000)

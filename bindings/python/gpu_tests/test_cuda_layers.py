@@ -6,7 +6,7 @@ import sys
 import cupy
 import pytest
 import torch
-from cuda_support import assert_same_bits
+from cuda_support import assert_gradients_as_on_cpu, assert_same_bits, outcomes
 from norm_modules import AddsOne
 
 import foldsmith
@@ -16,19 +16,6 @@ import foldsmith.torch as ft
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::UserWarning:torch"
 )
-
-
-def outcomes(function, leaves, others, device):
-    """The output, the gradients of the leaves, and the other tensors, which the function may change."""
-    leaves = [each.detach().to(device).requires_grad_() for each in leaves]
-    others = [each.to(device, copy=True) for each in others]
-    output = function(*leaves, *others)
-    grad = torch.randn(output.shape, generator=torch.Generator().manual_seed(1)).to(output)
-    return output.detach(), *torch.autograd.grad(output, leaves, grad), *others
-
-
-def assert_as_on_cpu(function, leaves, others):
-    assert_same_bits(*(outcomes(function, leaves, others, device) for device in ("cuda", "cpu")))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -43,7 +30,7 @@ def test_cross_entropy_has_the_bits_of_the_cpu(shape, dtype):
         lambda x, target, weight: ft.cross_entropy(x, target, weight, reduction="none"),
         lambda x, target, weight: ft.cross_entropy(x, target, weight, reduction="sum", label_smoothing=0.1),
     ]:
-        assert_as_on_cpu(function, [x], [target, weight])
+        assert_gradients_as_on_cpu(function, [x], [target, weight])
         assert_same_bits(function(x.cuda(), target.cuda(), weight.cuda()), function(x, target, weight))
 
 
@@ -124,13 +111,13 @@ def test_the_channel_norms_have_the_bits_of_the_cpu(shape, layout, dtype):
         lambda x, w, b, *running: ft.batch_norm(x, *running, w, b, training=True),
         lambda x, w, b, *running: ft.batch_norm(x, *running, w, b),
     ]:
-        assert_as_on_cpu(function, leaves, running)
+        assert_gradients_as_on_cpu(function, leaves, running)
         assert function(*(each.cuda() for each in leaves + running)).is_contiguous(memory_format=layout)
 
 
 def test_a_norm_that_adds_one_to_its_weight_has_the_bits_of_the_cpu():
     module, x = AddsOne(1500), torch.randn(7, 1500)
     assert ft.swap_norms(module) == [""]
-    assert_as_on_cpu(
+    assert_gradients_as_on_cpu(
         lambda x, weight: torch.func.functional_call(module, {"weight": weight}, x), [x, module.weight], []
     )

@@ -37,6 +37,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(fused::layers::rms_norm, module)?)?;
     module.add_function(wrap_pyfunction!(fused::layers::layer_norm, module)?)?;
     module.add_function(wrap_pyfunction!(fused::logprobs::token_logprobs, module)?)?;
+    module.add_function(wrap_pyfunction!(fused::matmul::matmul, module)?)?;
+    module.add_function(wrap_pyfunction!(fused::attention::attention, module)?)?;
+    module.add_function(wrap_pyfunction!(fused::attention::attention_gradients, module)?)?;
     module.add_function(wrap_pyfunction!(segments::describe, module)?)?;
     module.add_function(wrap_pyfunction!(segments::many::reduce_list, module)?)?;
     module.add_function(wrap_pyfunction!(segments::product::multiply, module)?)?;

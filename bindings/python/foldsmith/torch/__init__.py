@@ -1,9 +1,11 @@
-"""PyTorch's reductions, softmax, norms and loss as custom operators, with PyTorch's signatures and types."""
+"""PyTorch's reductions, softmax, norms, loss, products and attention as custom operators, with PyTorch's signatures and types."""
 
+from foldsmith.torch._attention import scaled_dot_product_attention
 from foldsmith.torch._channel_norms import batch_norm, group_norm
 from foldsmith.torch._clipping import clip_grad_norm_, get_total_norm
 from foldsmith.torch._layers import layer_norm, log_softmax, rms_norm, softmax
 from foldsmith.torch._losses import cross_entropy
+from foldsmith.torch._products import linear, matmul
 from foldsmith.torch._reductions import (
     all,
     amax,
@@ -40,8 +42,10 @@ __all__ = [
     "get_total_norm",
     "group_norm",
     "layer_norm",
+    "linear",
     "log_softmax",
     "logsumexp",
+    "matmul",
     "max",
     "mean",
     "min",
@@ -49,6 +53,7 @@ __all__ = [
     "nansum",
     "prod",
     "rms_norm",
+    "scaled_dot_product_attention",
     "softmax",
     "std",
     "std_mean",

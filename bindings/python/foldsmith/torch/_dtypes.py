@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -47,6 +49,29 @@ def float_result(name: str, input: Tensor, dtype: torch.dtype | None = None) -> 
     if dtype not in FLOATS:
         raise TypeError(f"{name} works in float16, bfloat16, float32 or float64; got {dtype}")
     return dtype
+
+
+def of_one_float_type(name: str, **tensors: Tensor | None) -> Any:
+    """The operands of a product, in the type that autocast chooses for products. An absent one stays None."""
+    dtype = None
+    for own, tensor in tensors.items():
+        if tensor is None:
+            continue
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"{own} must be a Tensor; got {type(tensor).__name__}")
+        if torch._C._is_any_autocast_enabled():
+            tensor = tensors[own] = _autocast(tensor)
+        dtype = dtype or tensor.dtype
+        if tensor.dtype is not dtype or dtype not in FLOATS:
+            found = ", ".join(f"{own} is {each.dtype}" for own, each in tensors.items() if isinstance(each, Tensor))
+            raise TypeError(f"{name} works in one of float16, bfloat16, float32 and float64; {found}")
+    return tensors.values()
+
+
+def _autocast(tensor: Tensor) -> Tensor:
+    device = "cuda" if tensor.is_cuda else "cpu"
+    is_cast = tensor.dtype in (torch.float32, *HALVES) and torch.is_autocast_enabled(device)
+    return tensor.to(torch.get_autocast_dtype(device)) if is_cast else tensor
 
 
 def converted(input: Tensor, dtype: torch.dtype) -> Tensor:

@@ -41,6 +41,8 @@ pub struct Outputs {
 /// What a call takes besides its arrays and expressions.
 pub struct Settings {
     pub axes: Option<PerAxis<isize>>,
+    /// Whether the arrays have the shapes of a matrix product.
+    pub is_matmul: bool,
     pub keepdims: bool,
     pub accumulate: bool,
     pub order: Order,
@@ -57,6 +59,7 @@ impl Settings {
     ) -> PyResult<Self> {
         Ok(Self {
             axes,
+            is_matmul: false,
             keepdims: false,
             accumulate: false,
             order: arguments::name(order)?,
@@ -133,17 +136,34 @@ impl<'py> Call<'py> {
     /// Compiles `outputs` for this call's arrays, runs the kernel, and returns the results. The call must have an
     /// array.
     pub fn run(&self, settings: &Settings, outputs: &Outputs) -> PyResult<Bound<'py, PyAny>> {
+        let (mut kernel, mut addends) = (self.compile(settings, outputs, &[], &[])?, Vec::new());
+        self.check_destinations(&kernel, settings.accumulate)?;
+        if settings.accumulate {
+            addends = self.addends(settings, outputs)?;
+        }
+        if settings.accumulate || self.destinations.iter().flatten().any(|array| !array.view.is_row_major()) {
+            kernel = self.compile(settings, outputs, &self.destinations, &addends)?;
+        }
+        let work = match settings.is_matmul {
+            true => kernel.output_len(0).saturating_mul(self.arrays[0].view.shape.last().copied().unwrap_or(1)),
+            false => self.element_count(),
+        };
+        self.run_kernel(&kernel, &addends, work, outputs.is_tuple)
+    }
+
+    /// Runs a kernel on the call's arrays and `further` inputs, and returns the results. The destinations must have been
+    /// checked. `work` is about the number of points that the kernel visits.
+    pub fn run_kernel(
+        &self,
+        kernel: &FusedKernel,
+        further: &[View],
+        work: usize,
+        is_tuple: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let first = &self.arrays[0];
         let (py, library) = (first.object.py(), first.library);
-        let mut kernel = self.compile(settings, outputs, &[], &[])?;
-        let mut inputs: Few<Span> = self.arrays.iter().map(|array| array.view.span).collect();
-        self.check_destinations(&kernel, settings)?;
-        if settings.accumulate || self.destinations.iter().flatten().any(|array| !array.view.is_row_major()) {
-            let addends = if settings.accumulate { self.addends(settings, outputs)? } else { Vec::new() };
-            kernel = self.compile(settings, outputs, &self.destinations, &addends)?;
-            inputs.extend(addends.iter().map(|addend| addend.span));
-        }
-
+        let inputs: Few<Span> =
+            self.arrays.iter().map(|array| &array.view).chain(further).map(|view| view.span).collect();
         let (mut results, mut spans) = (Few::new(), Few::new());
         for position in 0..kernel.output_count() {
             let (dtype, shape) = (kernel.output_dtype(position), kernel.output_shape(position));
@@ -155,7 +175,7 @@ impl<'py> Call<'py> {
             spans.push(span);
         }
         // SAFETY: `self` and `results` hold the arrays. All are on one device, and the outputs are writable.
-        unsafe { self.launch(&kernel, &inputs, &spans)? };
+        unsafe { self.launch(kernel, &inputs, &spans, work)? };
 
         for (position, result) in results.iter_mut().enumerate() {
             *result = match (self.destination(position), library) {
@@ -164,7 +184,7 @@ impl<'py> Call<'py> {
                 (None, _) => library.present(result, &first.object)?,
             };
         }
-        if outputs.is_tuple { Ok(PyTuple::new(py, results)?.into_any()) } else { Ok(results.swap_remove(0)) }
+        if is_tuple { Ok(PyTuple::new(py, results)?.into_any()) } else { Ok(results.swap_remove(0)) }
     }
 
     fn destination(&self, position: usize) -> Option<&Array<'py>> {
@@ -207,6 +227,9 @@ impl<'py> Call<'py> {
         if let Some(axes) = &settings.axes {
             fuse = fuse.axes(axes);
         }
+        if settings.is_matmul {
+            fuse = fuse.matmul();
+        }
         if let Some(threads) = settings.threads {
             fuse = fuse.threads(threads);
         }
@@ -217,12 +240,12 @@ impl<'py> Call<'py> {
         fuse.compile_via(&|compile| py.detach(compile)).map_err(exception)
     }
 
-    fn check_destinations(&self, kernel: &FusedKernel, settings: &Settings) -> PyResult<()> {
+    pub fn check_destinations(&self, kernel: &FusedKernel, accumulates: bool) -> PyResult<()> {
         arguments::check_destination_count(self.destinations.len(), kernel.output_count())?;
         for position in 0..self.destinations.len() {
             let Some(Array { view, .. }) = self.destination(position) else { continue };
             // A sum is rounded to the destination's type once, after the addition.
-            let is_rounded = settings.accumulate && view.span.dtype.is_float();
+            let is_rounded = accumulates && view.span.dtype.is_float();
             let dtype = if is_rounded { view.span.dtype } else { kernel.output_dtype(position) };
             arguments::check_destination(view, kernel.output_shape(position), dtype)?;
         }
@@ -262,7 +285,7 @@ impl<'py> Call<'py> {
 
     /// # Safety
     /// The spans must be on the first array's device and outlive the call, and `outputs` be writable.
-    unsafe fn launch(&self, kernel: &FusedKernel, inputs: &[Span], outputs: &[Span]) -> PyResult<()> {
+    unsafe fn launch(&self, kernel: &FusedKernel, inputs: &[Span], outputs: &[Span], points: usize) -> PyResult<()> {
         let (first, scalars) = (&self.arrays[0], &self.scalars[..]);
         if let Device::Cuda(device) = first.view.device {
             let call = scalars.iter().fold(kernel.gpu_call(), |call, &scalar| with_scalar!(call, scalar));
@@ -281,7 +304,7 @@ impl<'py> Call<'py> {
             }
             scalars.iter().fold(call, |call, &scalar| with_scalar!(call, scalar)).run()
         };
-        let is_brief = self.element_count() < ELEMENTS_WORTH_RELEASING_THE_GIL && !kernel.target().is_gpu();
+        let is_brief = points < ELEMENTS_WORTH_RELEASING_THE_GIL && !kernel.target().is_gpu();
         if is_brief { work() } else { first.object.py().detach(work) }.map_err(exception)
     }
 }

@@ -18,7 +18,7 @@ use crate::once::{PyOnce, intern};
 /// A reduction that is traced once for each combination of types. Call it with the items, and perhaps `out`.
 #[pyclass(frozen, module = "foldsmith")]
 pub struct Compiled {
-    /// A `Recipe` or a `TracedFunction` of `foldsmith._recipe`.
+    /// An object with the method `trace`, from `foldsmith._recipe`.
     recipe: Py<PyAny>,
     settings: Settings,
     /// No Python code runs under this lock.
@@ -71,7 +71,7 @@ pub fn compile(
     let dtype = dtype.map(arguments::dtype).transpose()?.map(arguments::dtype_name);
     let class = RECIPE.import(op.py(), "foldsmith._recipe", "Recipe")?;
     let recipe = class.call1((op, map, after, write, accumulate, dtype, correction))?.unbind();
-    Ok(Compiled { recipe, settings, traces: Mutex::default() })
+    Ok(Compiled::new(recipe, settings))
 }
 
 /// The native part of `foldsmith.fuse`.
@@ -79,14 +79,18 @@ pub fn compile(
 pub fn compile_function(
     traced: Py<PyAny>,
     axis: Option<&Bound<'_, PyAny>>,
+    is_matmul: bool,
     keepdims: bool,
     order: &str,
     threads: Option<isize>,
     target: Option<&str>,
 ) -> PyResult<Compiled> {
-    let settings =
-        Settings { keepdims, ..Settings::new(axis.map(arguments::axes).transpose()?, order, threads, target)? };
-    Ok(Compiled { recipe: traced, settings, traces: Mutex::default() })
+    let settings = Settings {
+        is_matmul,
+        keepdims,
+        ..Settings::new(axis.map(arguments::axes).transpose()?, order, threads, target)?
+    };
+    Ok(Compiled::new(traced, settings))
 }
 
 #[pymethods]
@@ -122,6 +126,10 @@ impl Compiled {
 }
 
 impl Compiled {
+    pub fn new(recipe: Py<PyAny>, settings: Settings) -> Self {
+        Self { recipe, settings, traces: Mutex::default() }
+    }
+
     pub fn outputs_of_one_array(
         &self,
         py: Python<'_>,

@@ -67,6 +67,7 @@ impl Node {
             ("greater", [a, b]) => a.gt(b),
             ("greater_equal", [a, b]) => a.ge(b),
             ("cast_like", [a, b]) => a.cast_like(b),
+            ("dot", [a, b]) => a.dot(b),
             ("fma", [a, b, c]) => a.fma(b, c),
             ("where", [a, b, c]) => a.select(b, c),
             _ => return None,
