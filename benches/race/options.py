@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PLAIN_TABLE = ROOT / "cli" / "workloads.csv"
 FUSED_TABLE = ROOT / "benches" / "fused_workloads.csv"
 STEP_TABLE = ROOT / "benches" / "step_workloads.csv"
+PRODUCT_TABLE = ROOT / "benches" / "product_workloads.csv"
 
 
 def common_parser(description: str | None, peers: Collection[str], shape_column: str) -> argparse.ArgumentParser:
@@ -36,6 +37,9 @@ def common_parser(description: str | None, peers: Collection[str], shape_column:
     )
     tables.add_argument(
         "--steps", action="store_const", const=STEP_TABLE, dest="workloads", help="race the steps of a model alone"
+    )
+    tables.add_argument(
+        "--products", action="store_const", const=PRODUCT_TABLE, dest="workloads", help="race products and attention"
     )
     tables.add_argument(
         "--workloads",

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from workloads import Workload
+from workloads import ATTENTION_STEPS, PRODUCT_STEPS, Workload
 
 TENSOR_TYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 
@@ -19,7 +19,8 @@ TENSOR_TYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 @dataclass(frozen=True)
 class StepProblem:
     workload: Workload
-    # The values, and then the step's weight and bias, or its tokens, lengths or starts. Or a model's gradients.
+    # The values, and then the step's weight and bias, or its tokens, lengths or starts. Or a model's gradients,
+    # or the operands of a product or of attention.
     inputs: list[Tensor]
     # The gradient that arrives at the step's result, if there is a backward pass.
     upstream: Tensor | None
@@ -58,6 +59,10 @@ def make_step_problem(workload: Workload, device: str, threads: int | None = Non
 
     if op == "total_norm":
         return StepProblem(workload, [normal(size) for size in _decoder_parameters(*shape)], None, threads)
+    if op in (*PRODUCT_STEPS, *ATTENTION_STEPS, "l1_distances"):
+        *operands, result = _contraction_shapes(op, shape)
+        inputs = [normal(size) for size in operands]
+        return StepProblem(workload, inputs, normal(result) if workload.has_backward else None, threads)
     inputs = [normal(shape)]
     if op == "causal_softmax":
         inputs.append(torch.arange(1, shape[-2] + 1, device=device))
@@ -78,6 +83,20 @@ def make_step_problem(workload: Workload, device: str, threads: int | None = Non
     else:
         upstream = normal(shape[:-1] if op == "logsumexp" else shape)
     return StepProblem(workload, inputs, upstream, threads)
+
+
+def _contraction_shapes(op: str, shape: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """Those of the operands as they lie in memory, and then the result's."""
+    if op in ATTENTION_STEPS:
+        batch, heads, key_heads, queries, keys, width = shape
+        query, key = (batch, heads, queries, width), (batch, key_heads, keys, width)
+        return [query, key, key, query]
+    m, n, k = shape
+    return [
+        (k, m) if op == "weight_gradient" else (m, k),
+        (n, k) if op in ("linear", "l1_distances") else (k, n),
+        (m, n),
+    ]
 
 
 def _decoder_parameters(layers: int, width: int, key_width: int, mlp_width: int, words: int) -> list[tuple[int, ...]]:

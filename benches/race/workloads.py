@@ -24,15 +24,23 @@ FUSED_OPS = ("squared_error", "masked_mean", "min_max_sum", *LAYER_OPS)
 # A built-in reducer against the same one written as a foldsmith.Reducer.
 OWN_OPS = ("own_sum", "own_sumsq", "own_max")
 # A model's steps, with the rank that each needs, if any. The shape of total_norm describes a decoder: its layers,
-# width, keys' width, MLP's width and vocabulary.
+# width, keys' width, MLP's width and vocabulary. A product's is M x N x K, and that of attention is batch x heads x key
+# heads x queries x keys x width.
+PRODUCT_STEPS = ("linear", "matmul", "weight_gradient")
+ATTENTION_STEPS = ("attention", "causal_attention")
 STEP_RANKS = {
     **dict.fromkeys(("softmax", "log_softmax", "logsumexp", "rms_norm", "layer_norm")),
     **dict.fromkeys(("cross_entropy", "token_logprobs", "rms_norm_int8", "rms_norm_fp8"), 2),
     **dict.fromkeys(("causal_softmax", "padded_softmax"), 4),
     **dict.fromkeys(("group_norm", "group_norm_nhwc", "batch_norm", "batch_norm_nhwc"), 4),
     "total_norm": 5,
+    **dict.fromkeys((*PRODUCT_STEPS, "l1_distances"), 3),
+    **dict.fromkeys(ATTENTION_STEPS, 6),
 }
-FORWARD_STEPS = ("causal_softmax", "padded_softmax", "token_logprobs", "rms_norm_int8", "rms_norm_fp8", "total_norm")
+FORWARD_STEPS = (
+    *("causal_softmax", "padded_softmax", "token_logprobs", "rms_norm_int8", "rms_norm_fp8", "total_norm"),
+    "l1_distances",
+)
 STEP_TYPES = ("f32", "bf16")
 # In place of a shape: the row is not raced on this device.
 NO_SHAPE = "-"
@@ -210,6 +218,8 @@ def _parse_step(row: dict[str, str], shape_column: str) -> Workload:
         raise ValueError(f"{op} takes a shape of {STEP_RANKS[op]} lengths")
     if op.startswith("group_norm") and shape[1] % GROUPS:
         raise ValueError(f"{op} takes a multiple of {GROUPS} channels")
+    if op in ATTENTION_STEPS and shape[1] % shape[2]:
+        raise ValueError(f"{op} takes a number of key heads that divides the heads")
     layer, axes = op.removesuffix("_nhwc"), (len(shape) - 1,)
     return Workload(row["name"], layer, dtype, shape, axes, "steps", has_backward=passes == "both", is_nhwc=layer != op)
 

@@ -22,6 +22,9 @@ def spellings(problem: StepProblem) -> Spellings:
         found["foldsmith"] = problem.bind(function)
     if traced := {"rms_norm_int8": _int8_norm, "rms_norm_fp8": _fp8_norm}.get(op):
         found["fuse"] = problem.bind(foldsmith.fuse(traced, -1, threads=problem.threads))
+    if op == "l1_distances":
+        distances = foldsmith.fuse(lambda a, b: abs(a - b).reduce("sum"), matmul=True, threads=problem.threads)
+        found["fuse"] = problem.bind(lambda a, b: distances(a, b.mT))
     return plain_spellings(found)
 
 
@@ -36,6 +39,11 @@ def _operators(width: tuple[int, ...]) -> dict[str, Formula]:
         "group_norm": lambda x, weight, bias: ft.group_norm(x, GROUPS, weight, bias, EPSILON),
         "batch_norm": lambda x, weight, bias: ft.batch_norm(x, None, None, weight, bias, True, eps=EPSILON),
         "total_norm": lambda *gradients: ft.get_total_norm(gradients),
+        "linear": ft.linear,
+        "matmul": ft.matmul,
+        "weight_gradient": lambda grad, x: ft.matmul(grad.mT, x),
+        "attention": lambda *inputs: ft.scaled_dot_product_attention(*inputs, enable_gqa=True),
+        "causal_attention": lambda *inputs: ft.scaled_dot_product_attention(*inputs, is_causal=True, enable_gqa=True),
     }
 
 
@@ -49,6 +57,9 @@ def _functions(threads: int | None) -> dict[str, Formula]:
         "token_logprobs": lambda x, tokens: foldsmith.token_logprobs(x, tokens, wait=False, threads=threads),
         "rms_norm": lambda x, weight: foldsmith.rms_norm(x, weight, EPSILON, threads=threads),
         "layer_norm": lambda x, weight, bias: foldsmith.layer_norm(x, weight, bias, EPSILON, threads=threads),
+        "linear": lambda x, weight: foldsmith.matmul(x, weight.mT, threads=threads),
+        "matmul": lambda a, b: foldsmith.matmul(a, b, threads=threads),
+        "attention": lambda *inputs: foldsmith.attention(*inputs, threads=threads),
     }
 
 

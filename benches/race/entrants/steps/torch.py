@@ -45,8 +45,24 @@ def formulas(workload: Workload) -> dict[str, Formula]:
             "_foreach_norm": lambda *gradients: torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients))),
             "get_total_norm": lambda *gradients: torch.nn.utils.get_total_norm(gradients),
         },
+        "linear": {"linear": lambda x, weight: functional.linear(x, weight)},
+        "matmul": {"matmul": lambda a, b: a @ b},
+        "weight_gradient": {"matmul": lambda grad, x: grad.mT @ x},
+        "l1_distances": {"cdist": lambda a, b: torch.cdist(a, b, p=1)},
+        "attention": _attention_formulas(is_causal=False),
+        "causal_attention": _attention_formulas(is_causal=True),
     }
     return table[workload.op]
+
+
+def _attention_formulas(is_causal: bool) -> dict[str, Formula]:
+    """On a GPU, grouped heads in f32 get PyTorch's slowest kernel, so that it can pay to repeat the keys."""
+    attend = partial(functional.scaled_dot_product_attention, is_causal=is_causal)
+
+    def repeated(query: Tensor, *others: Tensor) -> Tensor:
+        return attend(query, *(each.repeat_interleave(query.shape[1] // each.shape[1], 1) for each in others))
+
+    return {"grouped heads": lambda *inputs: attend(*inputs, enable_gqa=True), "repeated keys": repeated}
 
 
 def _masked_softmax(x: Tensor, keep: Tensor) -> Tensor:
