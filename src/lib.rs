@@ -63,6 +63,7 @@ mod stderr;
 mod sync;
 mod target;
 mod tensor;
+mod topk;
 
 #[cfg(feature = "ndarray")]
 pub use arrays::ArrayReduce;
@@ -95,6 +96,7 @@ pub use segments::{ManyCall, ManyKernel, ReduceMany, SegmentCall, SegmentKernel,
 pub use shards::{Shard, ShardState};
 pub use target::Target;
 pub use tensor::{Call, Kernel, Reduce};
+pub use topk::TopK;
 
 /// Makes the manual's examples run as tests. Those for a GPU are functions, which are only compiled.
 #[cfg(all(doctest, feature = "cuda", feature = "wgpu", feature = "ndarray"))]

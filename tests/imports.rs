@@ -14,7 +14,7 @@ const FLOORS: &[&[&str]] = &[
     &["cpu", "gpu"],
     &["executable"],
     &["tensor", "fuse", "partials"],
-    &["arrays", "attention", "ranges", "segments", "shards"],
+    &["arrays", "attention", "ranges", "segments", "shards", "topk"],
     &["device"],
 ];
 

@@ -13,8 +13,11 @@ use case::{Case, ops_and_dtypes};
 use foldsmith::{
     CrossEntropy, DType, Expr, Fuse, NormGradient, Op, ReduceMany, ReductionGradient, SegmentReduce, Segments, Target,
 };
+use foldsmith_balancer::selection::SortedTile;
 use foldsmith_gpu::ir::Kernel;
-use foldsmith_gpu::kernels::{Analyse, Combine, KernelSpec, MoveRanges, RaggedFold, RaggedVariant, Stage};
+use foldsmith_gpu::kernels::{
+    Analyse, Combine, Grouping, KernelSpec, MoveRanges, RaggedFold, RaggedVariant, Select, SelectPart, Stage,
+};
 use foldsmith_gpu::ptx::{self, Architecture};
 use foldsmith_jit::in_order::InOrder;
 use foldsmith_jit::ragged::Ragged;
@@ -152,5 +155,23 @@ fn contractions() {
             .strides(&[[n as isize, 1], [1, k as isize]][number % 2]);
         let export = fuse.matmul().result(&values[number / 3 % 2]).target(Target::Cuda).export().unwrap();
         export.launches.iter().for_each(|launch| assemble(&launch.source, "sm_75"));
+    }
+}
+
+#[test]
+fn selections_and_groupings() {
+    let parts = [
+        (Type::BF16, SelectPart::Whole, 8),
+        (Type::F32, SelectPart::Groups, 50),
+        (Type::F64, SelectPart::WithinGroups(16), 1024),
+    ];
+    let selections = parts.map(|(ty, part, k)| {
+        let tile = SortedTile::for_selection(32 * k, k, 4096);
+        KernelSpec::Select(Select { ty, end: End::Max, tile, takes_turns: k > 128, part, loops: 2, index: Type::U64 })
+    });
+    let groupings =
+        [Grouping::Tiles(Type::I64, SortedTile::for_sorting(9000, 4096)), Grouping::Merge, Grouping::Offsets];
+    for spec in selections.into_iter().chain(groupings.map(KernelSpec::Grouping)) {
+        assemble(&ptx::print(&spec.build(ptx::SUBGROUPS), Architecture::Sm75), "sm_75");
     }
 }

@@ -26,6 +26,7 @@ mod problem;
 mod row_tiles;
 mod schedule;
 pub mod segments;
+pub mod selection;
 mod symbolic;
 mod tier;
 pub mod tuning;

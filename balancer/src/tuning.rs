@@ -253,6 +253,10 @@ pub const FEATURE_TILE: usize = 1024;
 pub const THREAD_ENTRIES: usize = 8 * KIB;
 /// The least of them, in all, that pay for waking one. Level.
 pub const WAKING_ENTRIES: usize = 64 * KIB;
+/// The least candidates of a top-k for each thread. Not varied.
+pub const THREAD_CANDIDATES: usize = 4 * KIB;
+/// The least of them, in all, that pay for waking one. Not varied.
+pub const WAKING_CANDIDATES: usize = 32 * KIB;
 /// The least input of a list of tensors for each thread, and the least in a subtree that a thread takes. Not varied.
 pub const LIST_THREAD_BYTES: usize = 128 * KIB;
 /// The least input of a list that pays for waking a thread. Not varied.

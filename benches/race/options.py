@@ -17,6 +17,7 @@ PLAIN_TABLE = ROOT / "cli" / "workloads.csv"
 FUSED_TABLE = ROOT / "benches" / "fused_workloads.csv"
 STEP_TABLE = ROOT / "benches" / "step_workloads.csv"
 PRODUCT_TABLE = ROOT / "benches" / "product_workloads.csv"
+INDEX_TABLE = ROOT / "benches" / "index_workloads.csv"
 
 
 def common_parser(description: str | None, peers: Collection[str], shape_column: str) -> argparse.ArgumentParser:
@@ -40,6 +41,9 @@ def common_parser(description: str | None, peers: Collection[str], shape_column:
     )
     tables.add_argument(
         "--products", action="store_const", const=PRODUCT_TABLE, dest="workloads", help="race products and attention"
+    )
+    tables.add_argument(
+        "--indexing", action="store_const", const=INDEX_TABLE, dest="workloads", help="race top-k and sums by index"
     )
     tables.add_argument(
         "--workloads",

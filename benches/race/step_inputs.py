@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from workloads import ATTENTION_STEPS, PRODUCT_STEPS, Workload
+from workloads import ATTENTION_STEPS, PRODUCT_STEPS, SCATTER_STEPS, Workload
 
 TENSOR_TYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 
@@ -63,6 +63,24 @@ def make_step_problem(workload: Workload, device: str, threads: int | None = Non
         *operands, result = _contraction_shapes(op, shape)
         inputs = [normal(size) for size in operands]
         return StepProblem(workload, inputs, normal(result) if workload.has_backward else None, threads)
+    if op.endswith("topk"):
+        x = normal(shape[:2])
+        return StepProblem(
+            workload, [{"ascending_topk": x.sort().values, "equal_topk": x * 0 + 1}.get(op, x)], None, threads
+        )
+    if op in SCATTER_STEPS:
+        entries, results, features = shape
+        index = integers(results, [entries])
+        if "skewed" in op:
+            # As with the words of a text, result i gets a share of about 1 / i.
+            index = (
+                ((results + 1) ** torch.rand(entries, generator=random, device=device) - 1)
+                .long()
+                .clamp_(max=results - 1)
+            )
+        return StepProblem(
+            workload, [normal((entries, features) if features > 1 else (entries,)), index], None, threads
+        )
     inputs = [normal(shape)]
     if op == "causal_softmax":
         inputs.append(torch.arange(1, shape[-2] + 1, device=device))

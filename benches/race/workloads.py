@@ -25,8 +25,9 @@ FUSED_OPS = ("squared_error", "masked_mean", "min_max_sum", *LAYER_OPS)
 OWN_OPS = ("own_sum", "own_sumsq", "own_max")
 # A model's steps, with the rank that each needs, if any. The shape of total_norm describes a decoder: its layers,
 # width, keys' width, MLP's width and vocabulary. A product's is M x N x K, and that of attention is batch x heads x key
-# heads x queries x keys x width.
+# heads x queries x keys x width. That of topk is rows x length x k, and a scatter's is entries x results x features.
 PRODUCT_STEPS = ("linear", "matmul", "weight_gradient")
+SCATTER_STEPS = ("scatter", "skewed_scatter", "ordered_scatter", "ordered_skewed_scatter")
 ATTENTION_STEPS = ("attention", "causal_attention")
 STEP_RANKS = {
     **dict.fromkeys(("softmax", "log_softmax", "logsumexp", "rms_norm", "layer_norm")),
@@ -34,12 +35,12 @@ STEP_RANKS = {
     **dict.fromkeys(("causal_softmax", "padded_softmax"), 4),
     **dict.fromkeys(("group_norm", "group_norm_nhwc", "batch_norm", "batch_norm_nhwc"), 4),
     "total_norm": 5,
-    **dict.fromkeys((*PRODUCT_STEPS, "l1_distances"), 3),
+    **dict.fromkeys((*PRODUCT_STEPS, *SCATTER_STEPS, "l1_distances", "topk", "ascending_topk", "equal_topk"), 3),
     **dict.fromkeys(ATTENTION_STEPS, 6),
 }
 FORWARD_STEPS = (
     *("causal_softmax", "padded_softmax", "token_logprobs", "rms_norm_int8", "rms_norm_fp8", "total_norm"),
-    "l1_distances",
+    *("l1_distances", "topk", "ascending_topk", "equal_topk", *SCATTER_STEPS),
 )
 STEP_TYPES = ("f32", "bf16")
 # In place of a shape: the row is not raced on this device.

@@ -9,10 +9,12 @@ const SMALL_CORRECTION: f64 = (1 << 24) as f64;
 /// Each *entry* of a row has a value of each input, from which the map makes the reducer's element.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Ragged {
-    /// The type of the inputs.
+    /// The type of the inputs, but for the weights.
     pub input: Type,
     /// The words of a value of an input or an output, side by side: 2 for complex numbers.
     pub words: usize,
+    /// How many of the last inputs are *weights*: one number for each entry, which all its features share.
+    pub weights: usize,
     /// `(words of each input) -> element`
     pub map: Function,
     /// It ranks no blocks.
@@ -24,8 +26,10 @@ pub struct Ragged {
     pub after: Bound,
     /// How many numbers a call has.
     pub numbers: usize,
-    /// The narrowest type in which a position in a row is given, if one is. An empty row then has no result.
+    /// The narrowest type in which a position in a row is given, if one is.
     pub position: Option<Type>,
+    /// What each output has for an empty row, in place of what the reducer gives.
+    pub fill: Option<Vec<Scalar>>,
 }
 
 impl Ragged {
@@ -55,12 +59,33 @@ impl Ragged {
             result.into_iter().map(|word| word.result(ty)).collect()
         });
         let reducer = Reducer::folding(zeros, add.clone(), add, false);
-        Self { input: ty, words, map, reducer, corrections: Vec::new(), after, numbers: 2 * words, position: None }
+        let (corrections, position, fill) = Default::default();
+        Self { input: ty, words, weights: 0, map, reducer, corrections, after, numbers: 2 * words, position, fill }
     }
 
     /// The number of inputs.
     pub fn inputs(&self) -> usize {
         self.map.parameters().len() / self.words
+    }
+
+    /// The type of each input.
+    pub fn input_types(&self) -> impl Iterator<Item = Type> {
+        self.map.parameters().iter().copied().step_by(self.words)
+    }
+
+    /// The input that the entries' indices choose from. Any other has a value for each entry.
+    pub fn source_input(&self) -> usize {
+        self.inputs() - self.weights - 1
+    }
+
+    /// For each input, the lookup that finds an entry's value: that of the entries' positions, or of their sources.
+    pub fn lookups<T: Copy>(&self, [positions, sources]: [T; 2]) -> impl Iterator<Item = T> {
+        (0..self.inputs()).map(move |input| if input == self.source_input() { sources } else { positions })
+    }
+
+    /// Whether an empty row has no result.
+    pub fn needs_entries(&self) -> bool {
+        self.position.is_some() && self.fill.is_none()
     }
 
     /// The type of each output.
@@ -113,7 +138,13 @@ impl Ragged {
                 Source::Operand(word) => given[word],
                 Source::Uniform(number) => given[self.accumulated() + number],
             };
-            self.after.function.call(graph, &self.after.sources.iter().map(argument).collect::<Vec<_>>())
+            let mut outputs =
+                self.after.function.call(graph, &self.after.sources.iter().map(argument).collect::<Vec<_>>());
+            for (output, fill) in outputs.iter_mut().zip(self.fill.iter().flatten()) {
+                let bits = output.bitcast(fill.ty.unsigned());
+                *output = len.eq(len.pattern(0)).select(bits.pattern(fill.bits), bits).bitcast(fill.ty);
+            }
+            outputs
         })
     }
 }

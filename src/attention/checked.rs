@@ -8,7 +8,7 @@ use super::view::{COLUMN, ROW, View};
 use crate::error::{ensure, error};
 use crate::executable::{Executable, Memory};
 use crate::pool::checked_threads;
-use crate::program::{Array, Extent, Signature, Space, Uniforms};
+use crate::program::{Array, Extent, Signature, Space};
 use crate::{DType, Error, FusedKernel, Target};
 
 pub(super) struct CheckedAttention {
@@ -176,16 +176,8 @@ impl CheckedAttention {
             Some([output, upstream]) => self.backward_pass(&mut steps, output, upstream),
         }?;
         let (sequence, target) = steps.finish();
-        let signature = Signature {
-            // The arrays count an empty axis as a variable, and take its length from this shape.
-            space: Space::new(&[0; 4], None, &[])?,
-            inputs: self.arrays.len() - self.outputs.len(),
-            arrays: self.arrays,
-            uniforms: Uniforms { scalars: vec![DType::F64], ..Uniforms::default() },
-            in_place: Vec::new(),
-            needs_elements: None,
-            plain: None,
-        };
+        let inputs = self.arrays.len() - self.outputs.len();
+        let signature = Signature::of_arrays(self.arrays, inputs, &[DType::F64]);
         target.check().map(|()| FusedKernel::of(Arc::new(Executable::of_sequence(signature, target, sequence))))
     }
 }

@@ -88,7 +88,7 @@ impl Report<'_> {
                 signature.describe(self.shape.unwrap_or(&signature.space.bounds))
             }
             Work::Segments(definition, ..) => definition.problem(),
-            Work::Analysis(_) => "analysis of offsets".to_owned(),
+            Work::Analysis(_) => "analysis of segments".to_owned(),
             Work::Many { kernel, .. } => kernel.parts().0.problem(),
             Work::Tile { code, rows, columns } => format!("{}, {rows}x{columns}", code.problem.problem()),
             Work::Ranges(..) => "ranges".to_owned(),
@@ -144,8 +144,8 @@ impl ManyKernel {
 }
 
 impl DeviceSegments {
-    /// Starts the analysis of [`unanalysed`](Self::unanalysed) offsets on their own device. Its input is the offsets.
-    /// Its outputs are a table, at a multiple of 16 bytes, and a summary, of the [sizes](Self::analysis_bytes) that they
+    /// Starts the analysis of [`unanalysed`](Self::unanalysed) offsets, or of a [`grouping`](Self::grouping), on their
+    /// own device. Its input is the offsets or the index. Its outputs are a table, at a multiple of 16 bytes, and a summary, of the [sizes](Self::analysis_bytes) that they
     /// need. [`with_analysis`](Self::with_analysis) then takes the summary.
     pub fn analyse<M>(&self, target: Target) -> GpuCall<'_, M> {
         GpuCall::new(target, Some(Work::Analysis(self)))
@@ -260,8 +260,8 @@ impl<'a, M> GpuCall<'a, M> {
                 (buffers, launches.into(), [unaligned_scratch_bytes(bytes), bytes])
             }
             Work::Analysis(rows) => {
-                let (buffers, launches) = rows.analysis_launches(given, &buffers)?;
-                (buffers, launches.into(), [0; 2])
+                let (buffers, launches) = rows.analysis_launches(given, &buffers, target)?;
+                (buffers, launches.into(), [rows.analysis_scratch_bytes(), rows.sorting_bytes()])
             }
             Work::Tile { code: code @ TileCode { problem, .. }, rows, columns } => {
                 problem.check_rows_are_apart(rows, columns)?;

@@ -6,15 +6,17 @@ mod sequence;
 use std::borrow::Cow;
 use std::fmt;
 
+use foldsmith_balancer::selection::Selection;
+use foldsmith_jit::reducer::extreme::End;
 use foldsmith_jit::scalar::Scalar;
 use foldsmith_targets::DefaultFloatMode;
 pub(crate) use sequence::{Memory, Sequence, Step, TEMPORARY_ALIGNMENT};
 
 use crate::buffer::Buffer;
-use crate::cpu::{self, Addresses, CpuCode};
+use crate::cpu::{self, Addresses, CpuCode, CpuSelector};
 use crate::error::Error;
 use crate::explanation::Explanation;
-use crate::gpu::{self, GpuCode};
+use crate::gpu::{self, GpuCode, GpuSelector};
 use crate::inspect::{RunTimer, Subject};
 use crate::pool::Pool;
 use crate::program::{Program, Signature, UniformValues};
@@ -42,6 +44,8 @@ pub(crate) struct Executable {
 enum TargetCode {
     Cpu(Box<CpuCode>),
     Gpu(Box<GpuCode>),
+    CpuSelection(Box<CpuSelector>),
+    GpuSelection(Box<GpuSelector>),
     /// Other programs, all for the same kind of target.
     Sequence(Box<Sequence>),
 }
@@ -110,6 +114,7 @@ impl TargetCode {
         let plan = match self {
             Self::Cpu(code) => code.plan.summary(shape),
             Self::Gpu(code) => code.summary(),
+            Self::CpuSelection(_) | Self::GpuSelection(_) => "the best elements of each row".to_owned(),
             Self::Sequence(sequence) => sequence.summary(),
         };
         Subject { problem: signature.describe(shape), target: target.name(), plan }
@@ -122,12 +127,36 @@ impl Executable {
         Self { signature, target, code: TargetCode::Sequence(Box::new(sequence)), usual_uniforms: None }
     }
 
+    /// The arrays of `signature` are the input, the extremes of any groups, the values and the indices.
+    pub fn of_selection(
+        selection: &Selection,
+        end: End,
+        signature: Signature,
+        threads: usize,
+        target: Option<Target>,
+    ) -> Result<Self, Error> {
+        let (_mode, ty) = (DefaultFloatMode::enter(), signature.arrays[0].dtype.scalar());
+        let compile = |target: Target| {
+            let code = match target.is_gpu() {
+                true => TargetCode::GpuSelection(Box::new(GpuSelector::compile(selection, end, &signature, target)?)),
+                false => TargetCode::CpuSelection(Box::new(CpuSelector::compile(selection, end, ty, threads, target)?)),
+            };
+            Ok((target, code))
+        };
+        let describe =
+            |(target, code): &(Target, TargetCode)| code.subject(&signature, *target, &signature.space.bounds);
+        let (target, code) = Target::compile_with(target, compile, describe)?;
+        Ok(Self { signature, target, code, usual_uniforms: Some(Box::default()) })
+    }
+
     /// The bytes of scratch that a call needs, for any shape within the bounds and at any alignment.
     #[inline]
     pub fn scratch_bytes(&self) -> usize {
         match &self.code {
             TargetCode::Cpu(code) => code.plan.scratch_bytes(),
             TargetCode::Gpu(code) => code.scratch_bytes(),
+            TargetCode::CpuSelection(code) => code.scratch_bytes(),
+            TargetCode::GpuSelection(code) => code.scratch_bytes(),
             TargetCode::Sequence(sequence) => sequence.scratch_bytes(),
         }
     }
@@ -136,7 +165,8 @@ impl Executable {
     pub fn threads(&self) -> usize {
         match &self.code {
             TargetCode::Cpu(code) => code.plan.threads(),
-            TargetCode::Gpu(_) => 1,
+            TargetCode::CpuSelection(code) => code.threads,
+            TargetCode::Gpu(_) | TargetCode::GpuSelection(_) => 1,
             TargetCode::Sequence(sequence) => sequence.threads(),
         }
     }
@@ -149,8 +179,9 @@ impl Executable {
     #[cfg(feature = "gpu")]
     pub fn aligned_scratch_bytes(&self) -> usize {
         match &self.code {
-            TargetCode::Cpu(_) => unreachable!("the target is a GPU"),
+            TargetCode::Cpu(_) | TargetCode::CpuSelection(_) => unreachable!("the target is a GPU"),
             TargetCode::Gpu(code) => code.aligned_scratch_bytes,
+            TargetCode::GpuSelection(code) => code.aligned_scratch_bytes,
             TargetCode::Sequence(sequence) => sequence.aligned_scratch_bytes(),
         }
     }
@@ -167,8 +198,9 @@ impl Executable {
         let mut uniforms = UniformValues::new();
         self.signature.compute_uniforms(scalars, shape, &mut uniforms)?;
         match &self.code {
-            TargetCode::Cpu(_) => unreachable!("the target is a GPU"),
+            TargetCode::Cpu(_) | TargetCode::CpuSelection(_) => unreachable!("the target is a GPU"),
             TargetCode::Gpu(code) => code.launches(shape, gpu::alignment_of(buffers, self.signature.inputs), &uniforms),
+            TargetCode::GpuSelection(code) => Ok(Cow::Borrowed(&code.launches)),
             TargetCode::Sequence(sequence) => sequence.launches(buffers, scalars).map(Cow::Owned),
         }
     }
@@ -220,6 +252,11 @@ impl Executable {
                 let uniforms = uniforms.as_ptr().expose_provenance() as i64;
                 // SAFETY: the buffers and the scratch were checked, and the caller vouches for them.
                 unsafe { code.run(shape, Addresses { buffers, uniforms, scratch: scratch.address as i64 }, pool) }
+            }
+            TargetCode::CpuSelection(code) => {
+                let scratch = Scratch::new(scratch, code.scratch_bytes(), buffers)?;
+                // SAFETY: as above.
+                unsafe { code.run(buffers, scratch.address, pool) }
             }
             TargetCode::Sequence(sequence) if !self.target.is_gpu() => {
                 let scratch = Scratch::new(scratch, sequence.scratch_bytes(), buffers)?;

@@ -2,7 +2,7 @@
 
 use foldsmith_jit::ragged::Ragged;
 use foldsmith_jit::reducer::Reducer;
-use foldsmith_jit::scalar::{Function, Scalar, Source};
+use foldsmith_jit::scalar::{Function, Scalar, Type};
 
 use super::Expr;
 use super::describe::{OutputDescription, OutputKind};
@@ -11,17 +11,17 @@ use super::lower::{Description, LoweredFunctions, OverflowChecks, StageReduction
 use crate::error::{ensure, error};
 use crate::{DType, Error};
 
-/// Lowers `results`, which are expressions over one input of type `dtype`. Returns the reduction, the type of each
+/// Lowers `results`, which are expressions over `inputs`: the values, and any weights. Returns the reduction, the type of each
 /// result, and the overflow checks that a call must run on the rows' lengths.
-pub(crate) fn ragged(dtype: DType, results: &[Expr]) -> Result<(Ragged, Vec<DType>, OverflowChecks), Error> {
+pub(crate) fn ragged(inputs: &[DType], results: &[Expr]) -> Result<(Ragged, Vec<DType>, OverflowChecks), Error> {
     let output =
         |result: &Expr| OutputDescription { kind: OutputKind::Result, words: [result.clone()].into(), strides: None };
     let outputs: Vec<OutputDescription> = results.iter().map(output).collect();
-    let misuse = || error!(Argument, "what is reduced in segments must depend on input 0, and on no index or count");
+    let misuse = || error!(Argument, "what is reduced in segments must depend on an input, and on no index or count");
     // `row_len` is 0 because only a call knows the rows' lengths. The call checks that their indices fit the result
     // type.
     let description = Description {
-        inputs: &[dtype],
+        inputs,
         scalars: &[],
         outputs: &outputs,
         row_len: 0,
@@ -30,17 +30,20 @@ pub(crate) fn ragged(dtype: DType, results: &[Expr]) -> Result<(Ragged, Vec<DTyp
         direct_loads: &[],
     };
     let functions = lower(description, |_| Err(misuse()))?;
-    functions.check_results_use_none_of(&[0], 1)?;
+    functions.check_results_use_none_of(&(0..inputs.len()).collect::<Vec<_>>(), inputs.len())?;
     let LoweredFunctions { reductions, results: after, dtypes, overflow_checks, .. } = functions;
     ensure!(reductions.len() <= 1, Argument, "in segments, a reduction cannot be used within another");
     let Some(StageReductions { map, factors, finish_parameters, .. }) = reductions.first() else {
         return Err(error!(Argument, "the results have no reduction"));
     };
-    if map.sources != [Source::Operand(0)] {
+    if map.sources.is_empty() || map.operands().count() < map.sources.len() {
         return Err(misuse());
     }
-    let reducer = Reducer::product(factors, &map.function.result_types());
-    let reducer = reducer.with_one_pass().unwrap_or(reducer).after_map(&map.function);
+    let types: Vec<Type> = inputs.iter().map(|dtype| dtype.scalar()).collect();
+    let map =
+        Function::new(&types, |graph, v| map.function.call(graph, &map.operands().map(|at| v[at]).collect::<Vec<_>>()));
+    let reducer = Reducer::product(factors, &map.result_types());
+    let reducer = reducer.with_one_pass().unwrap_or(reducer).after_map(&map);
     let position = |expr: &Expr| match expr.0.kind {
         Kind::Reduction(Reduction::Builtin { op, dtype, .. }) if op.gives_an_index() => {
             Some(dtype.unwrap_or(DType::I64).scalar())
@@ -48,13 +51,15 @@ pub(crate) fn ragged(dtype: DType, results: &[Expr]) -> Result<(Ragged, Vec<DTyp
         _ => None,
     };
     let ragged = Ragged {
-        input: dtype.scalar(),
+        input: types[0],
         words: 1,
-        map: Function::identity(&[dtype.scalar()]),
+        weights: types.len() - 1,
+        map: Function::identity(&types),
         reducer,
         corrections: finish_parameters.iter().map(|&(_, correction)| correction.to_bits()).collect(),
         after,
         numbers: 0,
+        fill: None,
         position: distinct(results.iter())
             .into_iter()
             .filter_map(position)

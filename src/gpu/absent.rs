@@ -1,11 +1,16 @@
 //! Stands in for the GPU targets in a build without them.
 
+use foldsmith_balancer::selection::Selection;
+use foldsmith_jit::reducer::extreme::End;
+
 use crate::error::{Error, error};
 use crate::explanation::Listing;
 use crate::program::{Program, Signature};
 use crate::target::Target;
 
 pub(crate) enum GpuCode {}
+
+pub(crate) enum GpuSelector {}
 
 pub(crate) fn check(target: Target) -> Result<(), Error> {
     Err(target.left_out())
@@ -30,6 +35,16 @@ impl GpuCode {
     }
 
     pub fn summary(&self) -> String {
+        match *self {}
+    }
+}
+
+impl GpuSelector {
+    pub fn compile(_: &Selection, _: End, _: &Signature, target: Target) -> Result<Self, Error> {
+        Err(target.left_out())
+    }
+
+    pub fn scratch_bytes(&self) -> usize {
         match *self {}
     }
 }

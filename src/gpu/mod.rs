@@ -8,6 +8,7 @@ mod launch;
 mod listing;
 mod parts;
 mod scatter;
+mod select;
 
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use foldsmith_jit::scalar::Type;
 use foldsmith_targets::DefaultFloatMode;
 pub(crate) use host::{as_copied, run_on_host};
 pub(crate) use listing::listing_of;
+pub(crate) use select::GpuSelector;
 
 use crate::buffer::{Buffer, Region};
 use crate::cache::{Cache, Holds};

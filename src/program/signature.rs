@@ -1,5 +1,6 @@
 //! What a call must bring, and the checks that let generated code trust it.
 
+use foldsmith_balancer::MAX_RANK;
 use foldsmith_jit::scalar::Scalar;
 
 use super::{Array, Space, UniformValues, Uniforms};
@@ -24,6 +25,14 @@ pub(crate) struct Signature {
 }
 
 impl Signature {
+    /// For arrays of fixed shapes that share no space of points, and of which none may be another.
+    pub fn of_arrays(arrays: Vec<Array>, inputs: usize, scalars: &[DType]) -> Self {
+        // The arrays count an empty axis as a variable, and take its length from this shape.
+        let space = Space::new(&[0; MAX_RANK], None, &[]).expect("it has no points");
+        let uniforms = Uniforms { scalars: scalars.to_vec(), ..Uniforms::default() };
+        Self { space, arrays, inputs, uniforms, in_place: Vec::new(), needs_elements: None, plain: None }
+    }
+
     pub fn outputs(&self) -> &[Array] {
         &self.arrays[self.inputs..]
     }

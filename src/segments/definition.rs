@@ -1,7 +1,8 @@
 //! Validates the description of a segmented reduction, and checks calls against it.
 
+use arrayvec::ArrayVec;
 use foldsmith_jit::ragged::Ragged;
-use foldsmith_jit::scalar::{Scalar, Type};
+use foldsmith_jit::scalar::{Function, Scalar, Type};
 use smallvec::SmallVec;
 
 use super::describe::{Description, Work};
@@ -15,6 +16,9 @@ use crate::op::check_holds_indices;
 use crate::pool::checked_threads;
 use crate::{DType, Error, Expr, Target, fuse};
 
+/// The 32-bit words of an entry's value and weights. A GPU keeps a block of entries in workgroup memory.
+const ENTRY_WORDS: usize = 4;
+
 /// A validated segmented reduction or sparse product, lowered to the scalar language.
 pub(crate) struct CheckedSegmentReduce {
     /// The name of the code in logs, dumps and profiles.
@@ -22,6 +26,7 @@ pub(crate) struct CheckedSegmentReduce {
     /// What the kernel computes. A sparse product has a second variant, which adds `beta * y`.
     pub variants: Vec<Ragged>,
     pub dtype: DType,
+    weights: SmallVec<[DType; 3]>,
     pub outputs: Vec<DType>,
     pub features: usize,
     pub threads: usize,
@@ -35,13 +40,21 @@ impl CheckedSegmentReduce {
     pub(super) fn new(description: &Description) -> Result<Self, Error> {
         let &Description { dtype, output_dtype, features, correction_bits, .. } = description;
         ensure!(features <= LIMIT, Shape, "there are {features} features, and the limit is {LIMIT}");
+        let (weights, inputs) = (description.weights.clone(), [&[dtype], &description.weights[..]].concat());
+        let (bytes, limit) = (inputs.iter().map(|dtype| dtype.size().max(4)).sum::<usize>(), 4 * ENTRY_WORDS);
+        ensure!(bytes <= limit, Argument, "a value and its weights take {bytes} bytes, and the limit is {limit}");
         let of_results = |results: &[Expr]| {
-            fuse::ragged(dtype, results).map(|(only, outputs, checks)| (vec![only], outputs, checks))
+            let (ragged, outputs, checks) = fuse::ragged(&inputs, results)?;
+            let fill = description.fill.map(|fill| outputs.iter().map(|&dtype| converted(fill, dtype)).collect());
+            Ok::<_, Error>((vec![Ragged { fill: fill.transpose()?, ..ragged }], outputs, checks))
         };
         let (variants, outputs, overflow_checks) = match &description.work {
             &Work::Builtin(op) => {
-                let (output, correction) = (op.output_dtype(dtype, output_dtype)?, correction_bits.unwrap_or(0));
-                of_results(&Expr::input(0).results(op, f64::from_bits(correction), Some(output)))?
+                // Weights may make floats of integers, and the result's type then follows from the product's.
+                let follows_values = weights.is_empty() || dtype.is_float();
+                let output = if follows_values { Some(op.output_dtype(dtype, output_dtype)?) } else { output_dtype };
+                let element = (1..inputs.len()).fold(Expr::input(0), |value, weight| value * Expr::input(weight));
+                of_results(&element.results(op, f64::from_bits(correction_bits.unwrap_or(0)), output))?
             }
             Work::Fused(results) => {
                 let is_plain = output_dtype.is_none() && correction_bits.is_none();
@@ -61,7 +74,7 @@ impl CheckedSegmentReduce {
             Work::Product => format!("spmv_{}{dtype}", if description.complex { "complex_" } else { "" }),
         };
         let threads = checked_threads(description.threads)?;
-        Ok(Self { label, variants, dtype, outputs, features, threads, overflow_checks })
+        Ok(Self { label, variants, dtype, weights, outputs, features, threads, overflow_checks })
     }
 
     /// For a log.
@@ -77,10 +90,9 @@ impl CheckedSegmentReduce {
         self.variants.len() > 1
     }
 
-    /// Selects the lookups that apply to this kernel's inputs: both for a product, and only that of the sources
-    /// otherwise.
-    pub fn own<'a, T>(&self, lookups: &'a [T; 2]) -> &'a [T] {
-        &lookups[usize::from(!self.is_product())..]
+    /// The lookup of each input.
+    pub fn own<T: Copy>(&self, lookups: [T; 2]) -> ArrayVec<T, ENTRY_WORDS> {
+        self.variants[0].lookups(lookups).collect()
     }
 
     /// Checks a call's scalars. Returns the variant to run, which is 1 if `beta` is not 0, and the scalars' bits.
@@ -114,7 +126,10 @@ impl CheckedSegmentReduce {
         self.overflow_checks.run(|_| Interval { low: 0, high: longest_row as i128 })?;
         let Some(ty) = self.variants[0].position.filter(|_| self.features > 0) else { return Ok(()) };
         check_holds_indices(ty, longest_row)?;
-        empty_row().map_or(Ok(()), |row| Err(error!(Shape, "row {row} is empty, so it has no argmin or argmax")))
+        let empty_row = self.variants[0].needs_entries().then(empty_row).flatten();
+        empty_row.map_or(Ok(()), |row| {
+            Err(error!(Shape, "row {row} is empty, so it has no argmin or argmax without a fill"))
+        })
     }
 
     /// The name, type and length that each buffer must have: the inputs, and then the outputs.
@@ -126,6 +141,7 @@ impl CheckedSegmentReduce {
             false => (&[("input", sources)][..], "output"),
         };
         let inputs = inputs.iter().map(|&(name, len)| (name, self.dtype, len));
+        let inputs = inputs.chain(self.weights.iter().map(|&dtype| ("array of weights", dtype, extents.values)));
         inputs.chain(self.outputs.iter().map(|&dtype| (name, dtype, len(extents.rows)))).collect()
     }
 
@@ -133,7 +149,7 @@ impl CheckedSegmentReduce {
     pub fn check_rows_are_within(&self, segments: &Segments, values: Region) -> Result<(), Error> {
         let size = self.dtype.size() * self.features * self.variants[0].words;
         match values.bytes.checked_div(size) {
-            Some(len) if values.dtype == self.dtype && self.own(&segments.lookups())[0].is_none() => {
+            Some(len) if values.dtype == self.dtype && self.own(segments.lookups())[0].is_none() => {
                 segments.check_entries_are_within(len, "values")
             }
             _ => Ok(()),
@@ -144,4 +160,18 @@ impl CheckedSegmentReduce {
     pub(super) fn usual_lookups(&self) -> [Option<Type>; 2] {
         [None, self.is_product().then_some(Type::U32)]
     }
+}
+
+/// A fill in the type of an output.
+fn converted(fill: Scalar, dtype: DType) -> Result<Scalar, Error> {
+    let own = Function::new(&[fill.ty], |_, v| vec![v[0].result(dtype.scalar())]).evaluate(&[fill])[0];
+    let (shown, is_exact) = match (fill.ty.is_float(), dtype.is_float()) {
+        (_, true) => return Ok(own),
+        (true, false) => {
+            (fill.float().to_string(), fill.float().fract() == 0.0 && fill.float() as i128 == own.integer())
+        }
+        (false, false) => (fill.integer().to_string(), fill.integer() == own.integer()),
+    };
+    ensure!(is_exact, Type, "the fill is {shown}, which a result of type {dtype} cannot hold");
+    Ok(own)
 }

@@ -1,9 +1,13 @@
 //! The [`SegmentReduce`] and [`Spmv`] builders, which say what is computed for each row.
 
+use foldsmith_jit::scalar::Scalar;
+use smallvec::SmallVec;
+
 use super::kernel::{self, SegmentKernel};
 use super::structure::Segments;
 use crate::cache::{Cache, Holds, OnMiss};
-use crate::{DType, Error, Explanation, Expr, Op, Target};
+use crate::dtype::scalar_of;
+use crate::{DType, Element, Error, Explanation, Expr, Op, Target};
 
 static KERNELS: Cache<Description, SegmentKernel> = Cache::new(Holds::Problems);
 
@@ -54,6 +58,8 @@ pub(crate) struct Description {
     pub(super) output_dtype: Option<DType>,
     pub(super) correction_bits: Option<u64>,
     pub(super) features: usize,
+    pub(super) weights: SmallVec<[DType; 3]>,
+    pub(super) fill: Option<Scalar>,
     pub(super) complex: bool,
     pub(super) conjugate: bool,
     pub(super) threads: Option<usize>,
@@ -70,7 +76,20 @@ pub(super) enum Work {
 impl Description {
     fn new(work: Work, dtype: DType) -> Self {
         let (output_dtype, correction_bits, complex, conjugate, threads, target) = Default::default();
-        Self { work, dtype, output_dtype, correction_bits, features: 1, complex, conjugate, threads, target }
+        let (weights, fill) = Default::default();
+        Self {
+            work,
+            dtype,
+            output_dtype,
+            correction_bits,
+            features: 1,
+            weights,
+            fill,
+            complex,
+            conjugate,
+            threads,
+            target,
+        }
     }
 }
 
@@ -85,8 +104,8 @@ impl SegmentReduce {
     /// [`Fuse::result`](crate::Fuse::result), so they may have maps, several reductions and your own
     /// [`Reducer`](crate::Reducer)s.
     ///
-    /// `Expr::input(0)` is the current value. `Expr::count()` is the row's length, and may only be used outside
-    /// reductions. Scalars, `Expr::index` and reductions that use other reductions are not supported.
+    /// `Expr::input(0)` is the current value, and later inputs are its [weights](Self::weights). `Expr::count()` is the
+    /// row's length, and may only be used outside reductions. Scalars, `Expr::index` and reductions that use other reductions are not supported.
     pub fn fused(dtype: DType, results: impl IntoIterator<Item: Into<Expr>>) -> Self {
         Self(Description::new(Work::Fused(results.into_iter().map(Into::into).collect()), dtype))
     }
@@ -95,6 +114,19 @@ impl SegmentReduce {
     /// The default is 1.
     pub fn features(self, features: usize) -> Self {
         Self(Description { features, ..self.0 })
+    }
+
+    /// Adds an input of this type, with one number for each entry, which all its features share. A built-in reducer takes
+    /// each value times its weights. The types of the values and the weights may have 16 bytes together, where each counts
+    /// at least 4.
+    pub fn weights(mut self, dtype: DType) -> Self {
+        self.0.weights.push(dtype);
+        self
+    }
+
+    /// Gives every output this value for an empty row. A float output rounds it, and any other must hold it exactly.
+    pub fn fill(self, value: impl Element) -> Self {
+        Self(Description { fill: Some(scalar_of(value)), ..self.0 })
     }
 
     /// Sets the type of a built-in reducer's results, like [`Reduce::output_dtype`](crate::Reduce::output_dtype).

@@ -30,6 +30,11 @@ pub(crate) fn entry_type(dtype: DType, what: &str) -> Result<Type, Error> {
     is_allowed.then(|| dtype.scalar()).ok_or_else(|| error!(Type, "{what} must be i32, u32, i64 or u64, not {dtype}"))
 }
 
+/// A value as its user wrote it.
+pub(super) fn shown(value: i64, dtype: DType) -> i128 {
+    if dtype == DType::U64 { (value as u64).into() } else { value.into() }
+}
+
 pub(super) fn no_memory(what: &str) -> Error {
     error!(Memory, "no memory for {what}")
 }

@@ -6,6 +6,7 @@ mod definition;
 mod describe;
 #[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
 pub(crate) mod gpu;
+mod grouping;
 mod indices;
 mod kernel;
 pub(crate) mod many;

@@ -9,7 +9,7 @@ use foldsmith_jit::scalar::Type;
 use once_cell::race::OnceBox;
 
 use super::LIMIT;
-use super::indices::{Indices, no_memory, with_integers};
+use super::indices::{Indices, no_memory, shown, with_integers};
 use crate::error::{ensure, error};
 use crate::{DType, Error, Input};
 
@@ -48,6 +48,8 @@ struct Gather {
     /// For a transpose, whose entries are not in the order of the values: the position of each entry's value, and the
     /// number of values.
     positions: Option<(Indices, usize)>,
+    /// For a grouping, whose indices are also its entries' positions.
+    is_grouping: bool,
 }
 
 /// The counts that determine the sizes of a call's buffers.
@@ -62,11 +64,6 @@ pub(crate) struct Extents {
 pub(crate) fn check_base(base: usize) -> Result<(), Error> {
     ensure!(base <= 1, Argument, "the base must be 0 or 1, not {base}");
     Ok(())
-}
-
-/// A value as its user wrote it.
-fn shown(value: i64, dtype: DType) -> i128 {
-    if dtype == DType::U64 { (value as u64).into() } else { value.into() }
 }
 
 impl Segments {
@@ -116,7 +113,13 @@ impl Segments {
             }
             indices
         });
-        Ok(Self { gather: Some(Arc::new(Gather { sources, indices, positions: None })), ..self })
+        Ok(Self { gather: Some(Arc::new(Gather { sources, indices, positions: None, is_grouping: false })), ..self })
+    }
+
+    /// The same rows, whose entries are at these positions of a kernel's inputs.
+    pub(super) fn in_order(self, indices: Indices) -> Self {
+        let gather = Gather { sources: self.entries(), indices, positions: None, is_grouping: true };
+        Self { gather: Some(Arc::new(gather)), ..self }
     }
 
     /// Returns the transposed pattern, so that a [`Spmv`](crate::Spmv) with the same, unmoved values multiplies by the
@@ -138,18 +141,19 @@ impl Segments {
         entries.clone().for_each(|entry| offsets[old.indices.get(entry) + 2] += 1);
         (2..offsets.len()).for_each(|row| offsets[row] += offsets[row - 1]);
 
+        let [old_positions, _] = self.lookups();
         let zeros = |limit| Indices::new(limit, entries.len(), iter::empty());
         let (mut indices, mut positions, mut row) = (zeros(self.len())?, zeros(values)?, 0);
         self.analysis().for_each_row(|entries| {
             for entry in entries {
                 let next = &mut offsets[old.indices.get(entry) + 1];
                 indices.set(*next as usize, row);
-                positions.set(*next as usize, old.positions.as_ref().map_or(entry, |(own, _)| own.get(entry)));
+                positions.set(*next as usize, old_positions.map_or(entry, |own| own.get(entry)));
                 *next += 1;
             }
             row += 1;
         });
-        let gather = Gather { sources: self.len(), indices, positions: Some((positions, values)) };
+        let gather = Gather { sources: self.len(), indices, positions: Some((positions, values)), is_grouping: false };
         Ok(Self { gather: Some(Arc::new(gather)), ..Self::new(&offsets[..=old.sources])? })
     }
 
@@ -200,11 +204,12 @@ impl Segments {
         Extents { rows: self.len(), values, sources: self.sources() }
     }
 
-    /// The two index arrays that a kernel may look an entry up in: the position of its value in a matrix, and its
-    /// source.
+    /// The two index arrays that a kernel may look an entry up in: the position of its weights or of its value in a
+    /// matrix, and its source.
     pub(crate) fn lookups(&self) -> [Option<&Indices>; 2] {
         let Some(gather) = &self.gather else { return [None; 2] };
-        [gather.positions.as_ref().map(|(positions, _)| positions), Some(&gather.indices)]
+        let positions = gather.positions.as_ref().map(|(positions, _)| positions);
+        [positions.or(gather.is_grouping.then_some(&gather.indices)), Some(&gather.indices)]
     }
 
     pub(crate) fn lookup_types(&self) -> [Option<Type>; 2] {

@@ -22,6 +22,7 @@ mod positions;
 mod products;
 mod program;
 mod softmax;
+mod topk;
 
 use foldsmith::{DType, Expr, Fuse, Norm, Op, Softmax, Target};
 use layouts::{Layout, banded_case};

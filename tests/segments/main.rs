@@ -9,3 +9,4 @@ mod many;
 mod products;
 mod reductions;
 mod rows;
+mod scatter;

@@ -80,3 +80,25 @@ fn every_kind_of_block_and_no_analysis() {
         assert_eq!(unanalysed(80)[1], 3u32.to_le_bytes());
     }
 }
+
+#[test]
+fn a_grouping_within_a_call_and_one_that_is_kept() {
+    let (rows, entries) = (300, 9000);
+    let index: Vec<i32> = (0..entries).map(|entry| if entry % 3 == 0 { 5 } else { entry * entry % 299 }).collect();
+    let (values, mut expected) = (values(2 * index.len()), vec![0f32; 2 * rows]);
+    let compile = |target| SegmentReduce::new(Op::Sum, DType::F32).features(2).target(target).compile().unwrap();
+    compile(Target::available()[0]).run(&Segments::grouping(&index, rows).unwrap(), &values, &mut expected).unwrap();
+
+    let (gpu, kernel, groups) =
+        (&*USUAL, compile(Target::Wgpu), DeviceSegments::grouping(DType::I32, rows, index.len()));
+    let [index, values, expected]: [&[u8]; 3] =
+        [bytemuck::cast_slice(&index), bytemuck::cast_slice(&values), bytemuck::cast_slice(&expected)];
+    assert!(run(gpu, &kernel, &groups, &[index, values], &[expected.len(), 4]) == [expected, &[0xff; 4]]);
+
+    let ([table, summary], given) =
+        (groups.analysis_bytes().unwrap().map(|size| gpu.untouched(size)), gpu.upload(index));
+    let call = groups.analyse(Target::Wgpu).input(given.slice(..)).output(table.slice(..)).output(summary.slice(..));
+    gpu.submit(|encoder| call.encode(&gpu.handle, encoder)).unwrap();
+    let kept = groups.with_analysis(&gpu.download(&summary)).unwrap();
+    assert!(run(gpu, &kernel, &kept, &[&gpu.download(&table), values], &[expected.len()]) == [expected]);
+}

@@ -583,6 +583,12 @@ typedef int32_t foldsmith_function;
 // Attention's query `i` sees only the keys up to `i` plus this offset. By default it sees them all.
 #define FOLDSMITH_OPTION_CAUSAL_OFFSET 12
 
+// Flag: a top-k finds the smallest elements, which rank as for ARGMIN.
+#define FOLDSMITH_OPTION_SMALLEST 13
+
+// The result of an empty row of segments: a whole number. By default it is that of an empty axis.
+#define FOLDSMITH_OPTION_FILL 14
+
 // Success.
 #define FOLDSMITH_OK 0
 
@@ -1046,6 +1052,16 @@ foldsmith_status foldsmith_segments_new(const struct foldsmith_tensor *offsets,
                                         const struct foldsmith_option *options,
                                         struct foldsmith_segments **segments);
 
+// Groups entries by key: row `i` of `rows` has the entries whose `index` is `i`, in their own order. A kernel's values and
+// weights stay in the order of the index, which is a contiguous vector of 32 or 64-bit integers.
+//
+// A host tensor is checked and grouped now. Of a CUDA tensor only the layout is kept. It is then the first input of each
+// call, which groups it on the device. That call's last output is a u32 of rank 0, which gets the position of the first
+// index that is out of range, or UINT32_MAX. Such entries are left out.
+foldsmith_status foldsmith_segments_grouping(const struct foldsmith_tensor *index,
+                                             size_t rows,
+                                             struct foldsmith_segments **segments);
+
 // The pattern that multiplies by the transpose, with the same values. It sorts all entries, so keep it.
 foldsmith_status foldsmith_segments_transposed(const struct foldsmith_segments *segments,
                                                struct foldsmith_segments **transposed);
@@ -1066,7 +1082,7 @@ void foldsmith_segments_free(struct foldsmith_segments *segments);
 // Compiles a reduction of each row. The first axis of `values` has the entries, or the sources if there are indices,
 // and that of each output has the rows. Any further axes are features, reduced one by one. All are contiguous.
 //
-// Options: THREADS, TARGET, CURRENT_CONTEXT, CORRECTION.
+// Options: THREADS, TARGET, CURRENT_CONTEXT, CORRECTION, FILL.
 foldsmith_status foldsmith_compile_segment_reduce(foldsmith_op op,
                                                   const struct foldsmith_segments *segments,
                                                   const struct foldsmith_tensor *values,
@@ -1075,9 +1091,10 @@ foldsmith_status foldsmith_compile_segment_reduce(foldsmith_op op,
                                                   const struct foldsmith_option *options,
                                                   struct foldsmith_kernel **kernel);
 
-// The same for a graph, whose one input is the values and whose outputs are single results.
+// The same for a graph, whose outputs are single results. Its first input is the values. Any others are weights:
+// contiguous vectors with a number for each entry.
 //
-// Options: THREADS, TARGET, CURRENT_CONTEXT.
+// Options: THREADS, TARGET, CURRENT_CONTEXT, FILL.
 foldsmith_status foldsmith_compile_segment_fused(const struct foldsmith_graph *graph,
                                                  const struct foldsmith_segments *segments,
                                                  const struct foldsmith_option *options,
@@ -1144,6 +1161,21 @@ void foldsmith_shard_free(struct foldsmith_shard_state *state);
 
 // The message of this thread's last failure, in UTF-8, or "". It is valid until the thread's next failure or its end.
 const char *foldsmith_last_error(void);
+
+// Compiles the search for the `k` largest elements along an axis, from the largest down. They rank as for ARGMAX: NaNs
+// come first, and of equal elements the one with the lower index. `k` may be up to 1024.
+//
+// A call's outputs are the `values` and their i64 `indices`. Both are contiguous, and have the input's shape with `k` in
+// place of the axis.
+//
+// Options: THREADS, TARGET, CURRENT_CONTEXT, SMALLEST.
+foldsmith_status foldsmith_compile_topk(const struct foldsmith_tensor *input,
+                                        size_t k,
+                                        int64_t axis,
+                                        const struct foldsmith_tensor *values,
+                                        const struct foldsmith_tensor *indices,
+                                        const struct foldsmith_option *options,
+                                        struct foldsmith_kernel **kernel);
 
 #ifdef __cplusplus
 } // extern "C"

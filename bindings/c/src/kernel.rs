@@ -32,7 +32,7 @@ pub(crate) enum Description {
 
 pub(crate) enum AnyKernel {
     Reduce(foldsmith::Kernel),
-    /// With the inputs' broadcast shape, at the bounds. Attention has none.
+    /// With the inputs' broadcast shape, at the bounds. Attention and top-k have none.
     Fused(FusedKernel, PerAxis<usize>),
     Tile(Reducer2d),
     Segments(SegmentKernel, foldsmith::Segments),

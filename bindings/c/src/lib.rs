@@ -30,6 +30,7 @@ mod space;
 mod status;
 mod target;
 mod tensor;
+mod topk;
 
 pub use attention::*;
 pub use balance::*;
@@ -52,6 +53,7 @@ pub use shards::*;
 pub use status::*;
 pub use target::*;
 pub use tensor::*;
+pub use topk::*;
 
 /// The library's version, such as "0.1.0".
 #[unsafe(no_mangle)]

@@ -47,8 +47,12 @@ pub const FOLDSMITH_OPTION_SCRATCH_LIMIT: OptionKey = 10;
 pub const FOLDSMITH_OPTION_TOTAL_ROWS: OptionKey = 11;
 /// Attention's query `i` sees only the keys up to `i` plus this offset. By default it sees them all.
 pub const FOLDSMITH_OPTION_CAUSAL_OFFSET: OptionKey = 12;
+/// Flag: a top-k finds the smallest elements, which rank as for ARGMIN.
+pub const FOLDSMITH_OPTION_SMALLEST: OptionKey = 13;
+/// The result of an empty row of segments: a whole number. By default it is that of an empty axis.
+pub const FOLDSMITH_OPTION_FILL: OptionKey = 14;
 
-const NAMES: [&str; 13] = [
+const NAMES: [&str; 15] = [
     "END",
     "THREADS",
     "TARGET",
@@ -62,6 +66,8 @@ const NAMES: [&str; 13] = [
     "SCRATCH_LIMIT",
     "TOTAL_ROWS",
     "CAUSAL_OFFSET",
+    "SMALLEST",
+    "FILL",
 ];
 
 /// A list that has been checked, by key.

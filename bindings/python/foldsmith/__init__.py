@@ -21,8 +21,10 @@ from foldsmith._native import (
     softmax,
     targets,
     token_logprobs,
+    topk,
 )
 from foldsmith._reducer import Reducer
+from foldsmith._scatter import Grouping, scatter_reduce
 from foldsmith._segment_reduce import segment_reduce
 from foldsmith._segments import Segments
 from foldsmith._stream import reduce_stream
@@ -32,6 +34,7 @@ __all__ = [
     "Compiled",
     "Csr",
     "Expr",
+    "Grouping",
     "Reducer",
     "Segments",
     "ShardState",
@@ -48,10 +51,12 @@ __all__ = [
     "reduce_many",
     "reduce_stream",
     "rms_norm",
+    "scatter_reduce",
     "segment_reduce",
     "set_cache_capacity",
     "shard",
     "softmax",
     "targets",
     "token_logprobs",
+    "topk",
 ]

@@ -1,4 +1,4 @@
-"""The analysis of offsets on the GPU that holds them."""
+"""The analysis of offsets, or of an index, on the GPU that holds them."""
 
 from __future__ import annotations
 
@@ -17,21 +17,29 @@ class DeviceAnalysis(NamedTuple):
 
 
 def analyse_on_device(offsets: Integers, entries: int, library: Library, *, is_shared: bool) -> DeviceAnalysis | None:
-    """Waits for the stream. It gives None if a row is bad, about which the host's analysis can say more.
+    """As `analysed`, for offsets on any device."""
+    if offsets.device is None or offsets.length == 0:
+        return None
+    return analysed(
+        DeviceRows.unanalysed(offsets.device, offsets.data, entries, None), offsets, library, is_shared=is_shared
+    )
 
+
+def analysed(rows: DeviceRows, given: Integers, library: Library, *, is_shared: bool) -> DeviceAnalysis | None:
+    """Waits for the stream. It gives None if something is bad, about which the host's analysis can say more.
+
+    given: the offsets or the index that the rows hold.
     library: that of the values. An allocator orders the reuse of memory only on its own library's streams.
     is_shared: whether other streams may use the result.
     """
-    if offsets.device is None or offsets.length == 0:
-        return None
-    device = offsets.device
-    rows = DeviceRows.unanalysed(device, offsets.data, entries, None)
+    device = given.device
+    assert device is not None
     table_bytes, summary_bytes = rows.analysis_bytes()
     table = library.words(table_bytes // WORD_BYTES, device, is_shared)
     summary = library.words(summary_bytes // WORD_BYTES, device, False)
-    if (source := library_of(offsets.data)) is not library:
-        # Waits for the other library's stream, which may still be writing the offsets.
-        source.to_list(offsets.data[-1:])
+    if (source := library_of(given.data)) is not library:
+        # Waits for the other library's stream, which may still be writing the integers.
+        source.to_list(given.data[-1:])
     rows.analyse(table, summary)
-    analysed = rows.with_analysis(table, library.to_list(summary))
-    return None if analysed is None else DeviceAnalysis(analysed, table, library, device)
+    found = rows.with_analysis(table, library.to_list(summary))
+    return None if found is None else DeviceAnalysis(found, table, library, device)

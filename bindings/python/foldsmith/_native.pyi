@@ -32,6 +32,7 @@ __all__ = [
     "softmax",
     "targets",
     "token_logprobs",
+    "topk",
 ]
 
 # Among them are the CUDA arrays of PyTorch and CuPy.
@@ -200,6 +201,16 @@ def attention_gradients(
     scale: float | None,
     threads: int,
 ) -> Any: ...
+def topk(
+    x: _Array,
+    k: int,
+    axis: int = -1,
+    *,
+    largest: bool = True,
+    out: _Out = None,
+    threads: int | None = None,
+    target: str | None = None,
+) -> tuple[Any, Any]: ...
 def token_logprobs(
     logits: _Array,
     tokens: _Array,
@@ -254,6 +265,8 @@ class DlpackArray:
 @final
 class Analysis:
     def __new__(cls, offsets: _SupportsDLPack | list[int]) -> Analysis: ...
+    @staticmethod
+    def grouping(index: _SupportsDLPack | list[int], rows: int) -> Analysis: ...
     def gathering(self, indices: _SupportsDLPack | list[int], sources: int) -> Analysis: ...
     def transposed(self) -> Analysis: ...
     @property
@@ -271,6 +284,8 @@ class DeviceRows:
     def unanalysed(
         device: int, offsets: _SupportsDLPack, entries: int, status: _SupportsDLPack | None
     ) -> DeviceRows: ...
+    @staticmethod
+    def grouping(device: int, index: _SupportsDLPack, rows: int, status: _SupportsDLPack | None) -> DeviceRows: ...
     def gathering(self, indices: _SupportsDLPack, sources: int) -> DeviceRows: ...
     def analysis_bytes(self) -> list[int]: ...
     def analyse(self, table: _SupportsDLPack, summary: _SupportsDLPack) -> None: ...
@@ -299,6 +314,8 @@ def reduce_segments(
     rows: Analysis | DeviceRows,
     values: _SupportsDLPack,
     op: object,
+    weights: list[_SupportsDLPack],
+    fill: float | None,
     dtype: object,
     out: _Out,
     correction: float,

@@ -38,6 +38,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(fused::layers::layer_norm, module)?)?;
     module.add_function(wrap_pyfunction!(fused::logprobs::token_logprobs, module)?)?;
     module.add_function(wrap_pyfunction!(fused::matmul::matmul, module)?)?;
+    module.add_function(wrap_pyfunction!(fused::topk::topk, module)?)?;
     module.add_function(wrap_pyfunction!(fused::attention::attention, module)?)?;
     module.add_function(wrap_pyfunction!(fused::attention::attention_gradients, module)?)?;
     module.add_function(wrap_pyfunction!(segments::describe, module)?)?;

@@ -103,7 +103,7 @@ def test_what_attention_lacks_is_refused():
     (grad,) = torch.autograd.grad(ft.scaled_dot_product_attention(*inputs).sum(), inputs[0], create_graph=True)
     with pytest.raises(NotImplementedError, match="no second derivative"):
         grad.sum().backward()
-    with pytest.raises(TypeError, match="float32.*float64|float64.*float32"):
+    with pytest.raises(TypeError, match=r"input is torch.float32, other is torch.float64"):
         ft.matmul(inputs[0], inputs[1].double().T)
 
 

@@ -2,11 +2,13 @@
 
 mod coalesce;
 mod shuffle;
+mod sort;
 mod spread;
 mod tree;
 
 pub use coalesce::Request;
 pub use shuffle::Lanes;
+pub(crate) use sort::Sorter;
 pub(crate) use spread::{Item, Spread};
 pub(crate) use tree::exchanged_words;
 pub use tree::{Form, Pairing, Team};

@@ -1,8 +1,8 @@
 //! The kernels that plans ask for, each written once in the subgroup IR for all reducers and devices.
 //!
-//! [`Fold`] runs every program over a tensor but the contractions, which are for [`Contract`].
-//! `ragged` has the kernels for rows of unequal length, `many` those for
-//! lists of tensors, `ranges` copies ranges, and `in_order` serves the 2D reducer and the accumulator.
+//! [`Fold`] runs every program over a tensor but the contractions, which are for [`Contract`]. [`Select`] finishes a top-k.
+//! `ragged` has the kernels for rows of unequal length, `many` those for lists of tensors, `ranges` copies ranges, and
+//! `in_order` serves the 2D reducer and the accumulator.
 
 mod block;
 mod contraction;
@@ -14,6 +14,7 @@ mod passes;
 mod ragged;
 mod ranges;
 mod row;
+mod select;
 mod states;
 mod tile;
 mod window;
@@ -24,9 +25,11 @@ pub use in_order::Combine;
 pub use many::{ListEntry, ListFold, ListStage};
 pub use operands::{Operand, Role, Store};
 pub use ragged::{
-    Analyse, BLOCK_BYTES, ENTRIES_PER_SLOT, RaggedFold, RaggedSizes, RaggedVariant, Stage, Summary, block_table,
+    Analyse, BLOCK_BYTES, ENTRIES_PER_SLOT, Grouping, MERGED_RUNS, RaggedFold, RaggedSizes, RaggedVariant, Stage,
+    Summary, block_table,
 };
 pub use ranges::{MoveRanges, RangeBatch};
+pub use select::{Select, SelectPart, SelectSizes};
 pub use states::bind_columns;
 pub use window::Window;
 
@@ -41,6 +44,8 @@ pub enum KernelSpec {
     Ragged(Box<RaggedFold>),
     List(Box<ListFold>),
     Analyse(Analyse),
+    Grouping(Grouping),
+    Select(Select),
     SetWords,
     Combine(Combine),
     Ranges(MoveRanges),
@@ -55,6 +60,8 @@ impl KernelSpec {
             Self::Ragged(fold) => fold.build(subgroups),
             Self::List(fold) => fold.build(subgroups),
             Self::Analyse(analyse) => analyse.build(subgroups),
+            Self::Grouping(grouping) => grouping.build(subgroups),
+            Self::Select(select) => select.build(subgroups),
             Self::SetWords => ragged::set_words(subgroups),
             Self::Combine(combine) => combine.build(subgroups),
             Self::Ranges(ranges) => ranges.build(subgroups),

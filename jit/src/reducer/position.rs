@@ -35,6 +35,11 @@ pub fn arg_extreme(types: ReducerTypes, end: End) -> Reducer {
     }
 }
 
+/// `element ->` a signed integer of its size, which is higher for an element that [`arg_extreme`] prefers.
+pub fn rank(input: Type, end: End) -> Function {
+    Function::new(&[input], |_, v| vec![describe(v[0], end)[0]])
+}
+
 /// What the second pass needs in order to find `extreme`: a rank, which is higher for a better extreme, and the bits to
 /// look for. For floats a mask and a cap follow. They map both zeros, or all NaNs, to those bits, so that any of them matches.
 fn describe<'g>(extreme: Expr<'g>, end: End) -> Vec<Expr<'g>> {

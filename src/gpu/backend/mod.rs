@@ -7,6 +7,7 @@ mod webgpu;
 use std::path::Path;
 use std::sync::Arc;
 
+use foldsmith_balancer::selection::THREAD_KEYS;
 use foldsmith_gpu::ir::{Kernel, Subgroups};
 use foldsmith_gpu::{Launch, Shader, Staged};
 
@@ -29,6 +30,13 @@ pub(crate) struct Capabilities {
     pub has_one_address_space: bool,
     /// Whether a call on host memory takes the kernels for the alignment of that memory. Copies are always aligned.
     pub mimics_host_alignment: bool,
+}
+
+impl Capabilities {
+    /// The most keys of this many words that a workgroup can sort.
+    pub fn sorted_keys(self, words: usize) -> usize {
+        (self.shared_words / words).min(self.most_threads * THREAD_KEYS)
+    }
 }
 
 pub(crate) trait Backend: Sync {

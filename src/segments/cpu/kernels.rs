@@ -18,7 +18,7 @@ pub(super) fn output_role(number: usize) -> Role {
 }
 
 pub(super) struct Kernels {
-    /// Makes a block's elements, unless those are the input as it lies.
+    /// Makes a block's elements, unless those are the input as it lies. With features, it only collects the weights.
     pub gather: Option<KernelId>,
     pub passes: Vec<PassKernels>,
     /// From the last pass's folds of whole rows to the outputs.
@@ -66,9 +66,13 @@ impl Kernels {
             [&own.fold_types()[..], &own.context, &[Type::U16; 2], rest].concat()
         };
 
-        let gather = (features == 1 && lookups.iter().any(Option::is_some)).then(|| {
-            let (map, words, indices) = (ragged.map.clone(), ragged.words, lookups.to_vec());
-            list.add("gather", Kernel::Gather(Gather { map, words, indices }))
+        let gathered = match (features, ragged.weights) {
+            (1, 0) => lookups.iter().any(Option::is_some).then(|| (ragged.map.clone(), lookups)),
+            (1, _) => Some((ragged.map.clone(), lookups)),
+            (_, weights) => (weights > 0).then(|| (Function::identity(&ragged.map.parameters()[1..]), &lookups[1..])),
+        };
+        let gather = gathered.map(|(map, indices)| {
+            list.add("gather", Kernel::Gather(Gather { map, words: ragged.words, indices: indices.to_vec() }))
         });
         let passes = reducer.passes.iter().enumerate().map(|(number, pass)| {
             let folds = if features == 1 {

@@ -52,9 +52,10 @@ impl Memory {
         let tuple_bytes = (points + OVERREAD) * Type::U64.size();
         let fold_words = reducer.passes.iter().map(|pass| pass.identity.len()).fold(0, usize::max);
         let context_words = reducer.passes.iter().map(|pass| pass.close.results().len()).fold(0, usize::max);
+        let widest_input = ragged.input_types().map(Type::size).fold(1, usize::max);
         let room = ThreadScratch {
             slots,
-            elements: columns(ragged.words, (BLOCK_ENTRIES + OVERREAD) * ragged.input.size()),
+            elements: columns(ragged.map.results().len(), (BLOCK_ENTRIES + OVERREAD) * widest_input),
             waiting: columns(fold_words, RaggedAcross::LANE_BYTES),
             folds: columns(fold_words, tuple_bytes),
             contexts: [(); 2].map(|()| columns(context_words, tuple_bytes)),

@@ -34,7 +34,7 @@ impl CpuCode {
         target: Target,
     ) -> Result<Self, Error> {
         let (kernels, list) =
-            Kernels::new(&definition.variants[variant], definition.own(&lookups), definition.features);
+            Kernels::new(&definition.variants[variant], &definition.own(lookups), definition.features);
         Ok(Self { kernels, module: list.compile(target, &definition.label)?, target })
     }
 
@@ -44,7 +44,7 @@ impl CpuCode {
 
     pub fn explain(definition: &CheckedSegmentReduce, segments: &Segments, target: Target) -> Result<Listing, Error> {
         let (lookups, memory) = (segments.lookup_types(), Memory::new(definition, segments));
-        let (_, list) = Kernels::new(&definition.variants[0], definition.own(&lookups), definition.features);
+        let (_, list) = Kernels::new(&definition.variants[0], &definition.own(lookups), definition.features);
         let plan = format!("{}threads: {}\nscratch: {} bytes", segments.explain(), memory.threads, memory.bytes());
         let vectors = if definition.features == 1 { "along each row" } else { "across the features" };
         let reasons = vec![format!("Vectors lie {vectors}."), "Threads share the blocks by their entries.".to_owned()];
@@ -66,14 +66,14 @@ impl CpuCode {
         pool: Option<&dyn Pool>,
     ) -> Result<(), Error> {
         check_this_thread(&self.module)?;
-        let (analysis, threads, lookups) = (segments.analysis(), memory.threads, segments.lookups());
+        let (analysis, threads, lookups) = (segments.analysis(), memory.threads, definition.own(segments.lookups()));
         let tiles = definition.features.div_ceil(FEATURE_TILE);
         let shares = if threads > 1 { (threads * MOST_SLICES).div_ceil(tiles) } else { 1 };
         let walk = |seat: usize, tile: usize| Walk {
             code: self,
             ragged: &definition.variants[0],
             starts: &analysis.starts,
-            lookups: definition.own(&lookups),
+            lookups: &lookups,
             buffers,
             numbers,
             room: memory.of_seat(seat),

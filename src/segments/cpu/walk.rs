@@ -83,8 +83,10 @@ impl Walk<'_> {
 
     /// A caller's buffer, from the tile's first feature of a value on.
     fn buffer(&self, number: usize, value: usize) -> Stream {
-        let (Region { dtype, address, .. }, step) = (self.buffers[number], (self.features * self.ragged.words) as i64);
-        let (base, pitch, offset) = (address as i64, dtype.size() as i64, value as i64 * step + self.tile.start as i64);
+        let is_weight = (self.lookups.len() - self.ragged.weights..self.lookups.len()).contains(&number);
+        let (features, first) = if is_weight { (1, 0) } else { (self.features, self.tile.start) };
+        let (Region { dtype, address, .. }, step) = (self.buffers[number], (features * self.ragged.words) as i64);
+        let (base, pitch, offset) = (address as i64, dtype.size() as i64, value as i64 * step + first as i64);
         Stream { base, pitch, offset, x_step: self.ragged.words as i64, y_step: step, source_step: step }
     }
 
@@ -104,11 +106,14 @@ impl Walk<'_> {
     fn elements(&self, block: &Block, arguments: &mut Wide) -> [Stream; 2] {
         let made = [self.room.elements, Stream::default()];
         if let Some(gather) = self.code.kernels.gather {
-            for (stream, role) in (0..self.lookups.len()).flat_map(|number| self.input(number, block.first)).zip(0..) {
+            let gathered = usize::from(self.features > 1)..self.lookups.len();
+            for (stream, role) in gathered.flat_map(|number| self.input(number, block.first)).zip(0..) {
                 arguments.stream(Role::Further(role), stream);
             }
             self.call(gather, arguments.tile(1, block.count).stream(Role::Output, made[0]));
-            return made;
+            if self.features == 1 {
+                return made;
+            }
         }
         let (Region { address, bytes, .. }, size) = (self.buffers[0], self.ragged.input.size());
         if self.features > 1 || (block.first + block.count + OVERREAD) * size <= bytes {
@@ -163,6 +168,7 @@ impl Walk<'_> {
             let context = self.per_point(self.room.contexts[number % 2]);
             arguments.stream(Role::Context, context).tile(rows.count, self.tile.len());
             arguments.stream(Role::Input, elements.stepping(1, 0)).stream(Role::Further(0), indices);
+            arguments.stream(Role::Further(1), self.room.elements);
             arguments.stream(Role::Uniforms, starts).stream(Role::Extra, self.room.waiting).stream(Role::Output, folds);
             let points = [1, rows.count * self.tile.len()];
             // SAFETY: closing the pass before has written a context for each point, in this thread's scratch.

@@ -1,7 +1,8 @@
-//! Segments as launches. A call's memories are the tables or the offsets, any indices of the caller's, the inputs, the
+//! Segments as launches. A call's memories are the tables, the offsets or the index, any indices of the caller's, the inputs, the
 //! outputs, any status word, and the scratch.
 
 mod analysis;
+mod grouping;
 mod rows;
 #[cfg(test)]
 mod tests;
@@ -12,12 +13,13 @@ use std::{array, iter, mem};
 use foldsmith_balancer::LANES;
 use foldsmith_balancer::grid::SCRATCH_ALIGNMENT;
 use foldsmith_balancer::grid::tuning::{PROCESSORS, SPLIT_WORKGROUPS, VECTOR_BYTES};
-use foldsmith_balancer::segments::{BLOCK_ROWS, LEVELS, Regions, THREADS, slice_width};
+use foldsmith_balancer::segments::{BLOCK_ENTRIES, BLOCK_ROWS, LEVELS, Regions, THREADS, slice_width};
 use foldsmith_gpu::kernels::{
     ENTRIES_PER_SLOT, KernelSpec, RaggedFold, RaggedSizes, RaggedVariant, Stage, bind_columns,
 };
 use foldsmith_gpu::{Binding, Launch, Shader, Staged};
 use foldsmith_jit::scalar::Scalar;
+use grouping::{Index, Places};
 use once_cell::race::OnceBox;
 pub use rows::DeviceSegments;
 use rows::RowSource;
@@ -57,7 +59,9 @@ fn slot_columns(definition: &CheckedSegmentReduce, segments: &DeviceSegments) ->
         RowSource::Analysed(segments) => segments.analysis().slots,
         &RowSource::Offsets { entries, .. } => entries / ENTRIES_PER_SLOT,
         RowSource::Table { summary, .. } if summary.blocks[1] == 0 => 0,
-        &RowSource::Table { rows, entries, .. } => Regions::new(rows, entries).slots[LEVELS],
+        &(RowSource::Table { rows, entries, .. } | RowSource::Index(Index { rows, entries, .. })) => {
+            Regions::new(rows, entries).slots[LEVELS]
+        }
     };
     let state = &definition.variants[0].reducer.identity;
     let widest = state.iter().map(|word| word.ty.size()).fold(1, usize::max);
@@ -68,7 +72,12 @@ fn slot_columns(definition: &CheckedSegmentReduce, segments: &DeviceSegments) ->
 /// At any alignment, and from an aligned start.
 pub(crate) fn scratch_bytes(definition: &CheckedSegmentReduce, segments: &DeviceSegments) -> [usize; 2] {
     let (pitch, words) = slot_columns(definition, segments);
-    [unaligned_scratch_bytes(pitch * words), pitch * words]
+    let mut bytes = pitch * words;
+    if segments.sorting_bytes() > 0 {
+        let Places { sorting, .. } = segments.places_in_scratch(Binding { memory: 0, offset: 0, bytes: 0 }, 0, bytes);
+        bytes = sorting.offset + sorting.bytes;
+    }
+    [unaligned_scratch_bytes(bytes), bytes]
 }
 
 /// A call's buffers, but for the scratch.
@@ -133,7 +142,8 @@ impl SegmentCode {
         places: &[(u64, Region)],
         scalars: &[Scalar],
     ) -> Result<(Buffers, Vec<Launch>), Error> {
-        let reports = matches!(segments.rows, RowSource::Offsets { .. }) && given[1] > definition.outputs.len();
+        let is_unchecked = matches!(segments.rows, RowSource::Offsets { .. } | RowSource::Index(_));
+        let reports = is_unchecked && given[1] > definition.outputs.len();
         let (wanted, outputs) =
             (wanted_buffers(definition, segments, reports)?, definition.outputs.len() + usize::from(reports));
         let first_input = wanted.len() - outputs - definition.variants[0].inputs();
@@ -145,6 +155,12 @@ impl SegmentCode {
                 definition.check_has_results(rows)?;
             }
             RowSource::Offsets { entries, .. } => definition.check_positions(entries, || None)?,
+            RowSource::Index(Index { entries, .. }) => {
+                let advice =
+                    "argmin and argmax need a fill unless the groups have been analysed, since any may be empty";
+                ensure!(!definition.variants[0].needs_entries(), Argument, "{advice}");
+                definition.check_positions(entries, || None)?
+            }
             RowSource::Table { entries, summary, .. } => {
                 definition.check_positions(summary.longest.unwrap_or(entries), || summary.empty_row)?
             }
@@ -186,15 +202,18 @@ impl SegmentCode {
         let whole = |memory: usize| Binding { memory, offset: 0, bytes: wanted[memory].2 * wanted[memory].1.size() };
         let lookups = segments.lookups();
         let of_rows = if let RowSource::Analysed(_) = segments.rows { 2 } else { 1 };
-        let first_input = of_rows + lookups.iter().flatten().count();
+        let first_input = of_rows + if segments.is_grouping() { 0 } else { lookups.iter().flatten().count() };
         let outputs = first_input + ragged.inputs()..first_input + ragged.inputs() + definition.outputs.len();
-        let indices = [lookups[0].map(|_| of_rows), lookups[1].map(|_| first_input - 1)];
-        let entries = definition
-            .own(&indices)
-            .iter()
-            .zip(first_input..)
-            .flat_map(|(&indices, values)| indices.into_iter().chain([values]));
-        let (pitch, words) = slot_columns(definition, segments);
+        let (status, (pitch, words)) =
+            ((outputs.end < wanted.len()).then(|| whole(outputs.end)), slot_columns(definition, segments));
+        let places = Places { status, ..segments.places_in_scratch(whole(0), wanted.len(), pitch * words) };
+        let table = if let RowSource::Index(_) = segments.rows { places.table } else { segments.table_at(0, 0) };
+        let indices = match segments.is_grouping() {
+            true => [Some(table.order); 2],
+            false => [lookups[0].map(|_| whole(of_rows)), lookups[1].map(|_| whole(first_input - 1))],
+        };
+        let inputs = definition.own(indices).into_iter().zip(first_input..);
+        let entries = inputs.flat_map(|(indices, values)| indices.into_iter().chain([whole(values)]));
         let first_slots = Binding { memory: wanted.len(), offset: 0, bytes: pitch };
         let (slots, slot_pitch) = bind_columns(&ragged.reducer.state_types(), first_slots);
         let index =
@@ -219,13 +238,17 @@ impl SegmentCode {
             })
         };
         let tiles = features.div_ceil(across(definition));
-        let mut launches = Vec::new();
+        let mut launches = match segments.rows {
+            RowSource::Index(index) => index.launches(segments.base, places, self.target)?,
+            _ => Vec::new(),
+        };
         // The table's regions are the blocks that read entries and each level of merges, each with its start and length.
-        let mut of_table = |[table, starts]: [Binding; 2], regions: &[[usize; 2]]| {
+        // About `used` of the first are in use.
+        let mut of_table = |[table, starts]: [Binding; 2], regions: &[[usize; 2]], used: usize| {
             let groups = regions[0][1].saturating_mul(tiles);
             let most_splits = if features > 1 { extents.rows.min(BLOCK_ROWS).div_ceil(THREADS / LANES) } else { 1 };
-            let splits = (SPLIT_WORKGROUPS * PROCESSORS / groups.max(1)).min(most_splits).max(1);
-            let own = [table, starts].into_iter().chain(entries.clone().map(whole)).collect();
+            let splits = (SPLIT_WORKGROUPS * PROCESSORS / used.saturating_mul(tiles).max(1)).min(most_splits).max(1);
+            let own = [table, starts].into_iter().chain(entries.clone()).collect();
             launches.push(launch(Stage::Blocks, own, groups * splits, RaggedSizes { splits, ..Default::default() })?);
             for &[first_block, blocks] in &regions[1..] {
                 let sizes = RaggedSizes { first_block, ..Default::default() };
@@ -237,15 +260,20 @@ impl SegmentCode {
             RowSource::Analysed(rows) => {
                 let lens = iter::once(&rows.analysis().blocks).chain(&rows.analysis().merges).map(Vec::len);
                 let regions = lens.scan(0, |end, len| Some([mem::replace(end, *end + len), len]));
-                of_table([0, 1].map(whole), &regions.collect::<SmallVec<[_; 4]>>())?;
+                of_table([0, 1].map(whole), &regions.collect::<SmallVec<[_; 4]>>(), rows.analysis().blocks.len())?;
             }
-            &RowSource::Table { rows, entries, summary } => {
+            &RowSource::Table { rows, entries, summary, .. } => {
                 let starts = Regions::new(rows, entries).blocks;
                 let regions: [_; LEVELS + 1] = array::from_fn(|region| [starts[region], summary.blocks[region]]);
-                of_table(analysis::table_parts(rows, entries), &regions)?;
+                of_table([table.blocks, table.starts], &regions, summary.blocks[0])?;
+            }
+            &RowSource::Index(Index { rows, entries, .. }) => {
+                let starts = Regions::new(rows, entries).blocks;
+                let regions: [_; LEVELS + 1] =
+                    array::from_fn(|region| [starts[region], starts[region + 1] - starts[region]]);
+                of_table([table.blocks, table.starts], &regions, (rows / BLOCK_ROWS).max(entries / BLOCK_ENTRIES) + 1)?;
             }
             &RowSource::Offsets { dtype, rows, entries: count } => {
-                let status = (outputs.end < wanted.len()).then(|| whole(outputs.end));
                 launches.extend(status.map(reset));
                 let width = slice_width(rows, count).min(LANES / across(definition));
                 let own = [whole(0), status.unwrap_or(Binding { bytes: 0, ..whole(outputs.start) })];
@@ -253,7 +281,7 @@ impl SegmentCode {
                 let sizes =
                     RaggedSizes { rows, entries: count, reports: status.is_some().into(), ..Default::default() };
                 let stage = Stage::Slices { offsets: dtype.scalar(), width };
-                launches.push(launch(stage, own.into_iter().chain(entries.map(whole)).collect(), workgroups, sizes)?);
+                launches.push(launch(stage, own.into_iter().chain(entries).collect(), workgroups, sizes)?);
             }
         }
         launches.retain(|launch| launch.workgroups > 0);

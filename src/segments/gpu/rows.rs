@@ -4,9 +4,10 @@ use foldsmith_gpu::kernels::Summary;
 use foldsmith_jit::scalar::Type;
 use smallvec::SmallVec;
 
-use super::analysis::table_parts;
+use super::grouping::Index;
 use crate::buffer::Wanted;
 use crate::error::ensure;
+use crate::segments::grouping::check_grouping;
 use crate::segments::{Extents, LIMIT, check_base, entry_type};
 use crate::{DType, Error, Segments};
 
@@ -29,11 +30,14 @@ pub(super) enum RowSource {
         rows: usize,
         entries: usize,
     },
+    /// Each call groups the entries, and analyses the groups.
+    Index(Index),
     /// Analysed on the device.
     Table {
         rows: usize,
         entries: usize,
         summary: Summary,
+        is_grouping: bool,
     },
 }
 
@@ -56,6 +60,17 @@ impl DeviceSegments {
         Self { rows: RowSource::Offsets { dtype, rows, entries }, indices: None, base: 0 }
     }
 
+    /// As [`Segments::grouping`], for an index on the device. The call's first input is an index of type `dtype` for each
+    /// of `entries`. The call groups them in its scratch, and waits for nothing. To keep the groups for several calls,
+    /// [`analyse`](Self::analyse) them.
+    ///
+    /// An entry whose index is out of range is left out. To detect that, pass one more output, a single u32. It receives
+    /// the position of the first such entry, or `u32::MAX` if there is none. The host cannot know whether a row is empty,
+    /// so `argmin` and `argmax` need a [fill](crate::SegmentReduce::fill).
+    pub fn grouping(dtype: DType, rows: usize, entries: usize) -> Self {
+        Self { rows: RowSource::Index(Index { dtype, rows, entries }), indices: None, base: 0 }
+    }
+
     /// Declares that the call's next input holds an index of type `dtype` for each entry, as in
     /// [`Segments::gathering`]. An index that is out of range is not followed, and leaves its row's result unspecified.
     pub fn gathering(self, dtype: DType, sources: usize) -> Self {
@@ -67,16 +82,24 @@ impl DeviceSegments {
         Self { base, ..self }
     }
 
+    /// Whether the device has grouped the entries, or will. Their order is then a part of its table.
+    pub(super) fn is_grouping(&self) -> bool {
+        matches!(self.rows, RowSource::Index(_) | RowSource::Table { is_grouping: true, .. })
+    }
+
     /// The indices in tables count from 0.
     pub(super) fn base_in_kernels(&self) -> usize {
-        if matches!(self.rows, RowSource::Analysed(_)) && self.indices.is_none() { 0 } else { self.base }
+        let has_tables = self.is_grouping() || matches!(self.rows, RowSource::Analysed(_));
+        if has_tables && self.indices.is_none() { 0 } else { self.base }
     }
 
     pub(super) fn extents(&self) -> Extents {
         let own = match &self.rows {
             RowSource::Analysed(segments) => segments.extents(),
-            &(RowSource::Offsets { rows, entries, .. } | RowSource::Table { rows, entries, .. }) => {
-                Extents { rows, values: entries, sources: None }
+            &(RowSource::Offsets { rows, entries, .. }
+            | RowSource::Table { rows, entries, .. }
+            | RowSource::Index(Index { rows, entries, .. })) => {
+                Extents { rows, values: entries, sources: self.is_grouping().then_some(entries) }
             }
         };
         Extents { sources: self.indices.map(|(_, sources)| sources).or(own.sources), ..own }
@@ -85,6 +108,7 @@ impl DeviceSegments {
     pub(super) fn lookups(&self) -> [Option<Type>; 2] {
         match (&self.rows, self.indices) {
             (RowSource::Analysed(segments), None) => segments.lookup_types(),
+            _ if self.is_grouping() => [Some(Type::U32); 2],
             (_, indices) => [None, indices.map(|(dtype, _)| dtype.scalar())],
         }
     }
@@ -95,6 +119,7 @@ impl DeviceSegments {
         let Extents { rows, values, sources } = self.extents();
         let largest = rows.max(values).max(sources.unwrap_or(0));
         ensure!(largest <= LIMIT, Shape, "there are {largest} rows, entries or sources, and the limit is {LIMIT}");
+        ensure!(!self.is_grouping() || self.indices.is_none(), Argument, "a grouping takes no further indices");
         let mut buffers = SmallVec::new();
         match &self.rows {
             RowSource::Analysed(segments) => {
@@ -105,8 +130,10 @@ impl DeviceSegments {
                 );
                 buffers.extend(segments.tables().into_iter().map(|table| ("table", DType::U8, table.len())));
             }
-            RowSource::Table { .. } => {
-                buffers.push(("table", DType::U8, table_parts(rows, values).iter().map(|part| part.bytes).sum()))
+            RowSource::Table { .. } => buffers.push(("table", DType::U8, self.table_at(0, 0).end())),
+            &RowSource::Index(Index { dtype, .. }) => {
+                check_grouping(values, rows)?;
+                buffers.push(entry_type(dtype, "the index").map(|_| ("index", dtype, values))?)
             }
             &RowSource::Offsets { dtype, .. } => {
                 buffers.push(entry_type(dtype, "offsets").map(|_| ("array of offsets", dtype, rows + 1))?)

@@ -10,7 +10,8 @@ const SOURCES: usize = 50;
 
 /// The first output's bytes and, if the rows are not analysed, the status word.
 fn interpreted(kernel: &SegmentKernel, rows: &DeviceSegments, inputs: &[&[u8]], size: usize) -> (Vec<u8>, Option<u32>) {
-    let ((definition, code), reports) = (kernel.parts(), matches!(rows.rows, RowSource::Offsets { .. }));
+    let ((definition, code), reports) =
+        (kernel.parts(), matches!(rows.rows, RowSource::Offsets { .. } | RowSource::Index(_)));
     let outputs = wanted_buffers(definition, rows, reports).unwrap().into_iter().skip(inputs.len());
     let mut memories: Vec<Staged> = inputs.iter().map(|bytes| Staged::Input(bytes)).collect();
     memories.extend(outputs.map(|(_, dtype, len)| Staged::Output(len * dtype.size())));
@@ -26,7 +27,9 @@ fn interpreted(kernel: &SegmentKernel, rows: &DeviceSegments, inputs: &[&[u8]], 
 fn analysed_there(rows: &DeviceSegments, offsets: &[u8], size: usize) -> Result<(DeviceSegments, Vec<u8>), Error> {
     let [table, summary] = rows.analysis_bytes()?.map(Staged::Output);
     let memories = [Staged::Input(offsets), table, summary];
-    let mut results = interpret::run(&rows.analysis_launches([1, 2], &places(&memories))?.1, &memories, size).unwrap();
+    let (_, launches) = rows.analysis_launches([1, 2], &places(&memories), Target::GpuInterpreter)?;
+    let memories = [&memories[..], &[Staged::Scratch(rows.sorting_bytes())]].concat();
+    let mut results = interpret::run(&launches, &memories, size).unwrap();
     Ok((rows.clone().with_analysis(&results[1])?, results.remove(0)))
 }
 
@@ -161,4 +164,46 @@ fn the_first_bad_row_is_reported_and_no_access_strays() {
         let inputs = [Input::from(&offsets), columns.into(), (&values).into()].map(Input::bytes);
         SUBGROUP_SIZES.iter().for_each(|&size| assert_eq!(interpreted(&kernel, &rows, &inputs, size).1, Some(row)));
     }
+}
+
+#[test]
+fn a_grouping_on_the_device_has_the_hosts_bits() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    // The last has two levels of merges, and a row of several blocks.
+    for (entries, rows, features, size) in [(0, 3, 1, 32), (700, 1200, 3, 1), (4100, 9, 2, 64), (17_000, 40, 1, 32)] {
+        let index: Vec<i64> = (0..entries).map(|_| (rng.f64().powi(3) * rows as f64) as i64).collect();
+        let (values, weights, mut expected) =
+            (random_values(entries * features), random_values(entries), vec![0f32; rows * features]);
+        let described = SegmentReduce::new(Op::Mean, DType::F32).weights(DType::F32).features(features).fill(7);
+        let (groups, on_cpu) = (Segments::grouping(&index, rows).unwrap(), described.compile().unwrap());
+        on_cpu.call(&groups).input(&values).input(&weights).output(&mut expected).run().unwrap();
+
+        let kernel = described.target(Target::GpuInterpreter).compile().unwrap();
+        let [index, values, weights, expected] =
+            [Input::from(&index), (&values).into(), (&weights).into(), (&expected).into()].map(Input::bytes);
+        let groups = DeviceSegments::grouping(DType::I64, rows, entries);
+        assert!(
+            interpreted(&kernel, &groups, &[index, values, weights], size) == (expected.to_vec(), Some(u32::MAX)),
+            "{entries}"
+        );
+        if entries < 5000 {
+            let (kept, table) = analysed_there(&groups, index, size).unwrap();
+            assert!(interpreted(&kernel, &kept, &[&table, values, weights], size).0 == expected, "{entries}");
+        }
+    }
+}
+
+#[test]
+fn a_grouping_leaves_out_bad_indices_and_reports_the_first() {
+    let (index, values) = ([3i64, 1, 1 << 32 | 1, 0, 3, 4], [1f32, 2., 4., 8., 16., 32.]);
+    let [index, values] = [Input::from(&index), (&values).into()].map(Input::bytes);
+    let groups = DeviceSegments::grouping(DType::I64, 3, 6).base(1);
+    let compile = |op| SegmentReduce::new(op, DType::F32).target(Target::GpuInterpreter).compile().unwrap();
+    let expected = Input::from(&[2f32, 0., 17.]).bytes().to_vec();
+    assert_eq!(interpreted(&compile(Op::Sum), &groups, &[index, values], 32), (expected, Some(2)));
+    assert_eq!(analysed_there(&groups, index, 32).unwrap_err().to_string(), "entry 2 has an index that is not in 1..4");
+    let argmax = compile(Op::ArgMax);
+    let (definition, code) = argmax.parts();
+    let refusal = code.unwrap().checked_launches(definition, &groups, [2, 1], &[], &[]).err().unwrap();
+    assert!(refusal.to_string().contains("need a fill"), "{refusal}");
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import foldsmith
@@ -11,7 +12,7 @@ from foldsmith import expr
 from contestant import Spellings, plain_spellings
 from entrants.torch import Formula
 from step_inputs import StepProblem
-from workloads import EPSILON, GROUPS, LARGEST_FP8, LARGEST_INT8
+from workloads import EPSILON, GROUPS, LARGEST_FP8, LARGEST_INT8, SCATTER_STEPS
 
 
 def spellings(problem: StepProblem) -> Spellings:
@@ -25,6 +26,16 @@ def spellings(problem: StepProblem) -> Spellings:
     if op == "l1_distances":
         distances = foldsmith.fuse(lambda a, b: abs(a - b).reduce("sum"), matmul=True, threads=problem.threads)
         found["fuse"] = problem.bind(lambda a, b: distances(a, b.mT))
+    if op.endswith("topk"):
+        k = problem.workload.shape[2]
+        found["foldsmith"] = problem.bind(lambda x: foldsmith.topk(x, k, threads=problem.threads)[0])
+    if op in SCATTER_STEPS:
+        # No peer waits for the GPU to check the index.
+        status = problem.inputs[1].new_empty(1).int() if problem.tensor().is_cuda else None
+        scatter = partial(
+            foldsmith.scatter_reduce, size=problem.workload.shape[1], status=status, threads=problem.threads
+        )
+        found["foldsmith"] = problem.bind(lambda values, index: scatter(values, index, "sum"))
     return plain_spellings(found)
 
 

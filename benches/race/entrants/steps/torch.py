@@ -11,7 +11,7 @@ from torch.nn import functional
 from contestant import Spellings, plain_spellings
 from entrants.torch import Formula
 from step_inputs import StepProblem
-from workloads import EPSILON, GROUPS, LARGEST_FP8, LARGEST_INT8, Workload
+from workloads import EPSILON, GROUPS, LARGEST_FP8, LARGEST_INT8, SCATTER_STEPS, Workload
 
 
 def spellings(problem: StepProblem) -> Spellings:
@@ -21,6 +21,11 @@ def spellings(problem: StepProblem) -> Spellings:
 def formulas(workload: Workload) -> dict[str, Formula]:
     """The step's forward pass as functions of its tensors. The first is the one that suits torch.compile."""
     width = workload.shape[-1:]
+    if workload.op.endswith("topk"):
+        # The indices of ties differ among contestants, so only the values are checked.
+        return {"topk": lambda x: x.topk(width[0]).values}
+    if workload.op in SCATTER_STEPS:
+        return {"index_add_": partial(_index_add, workload.shape[1], workload.op.startswith("ordered"))}
 
     def keys(x: Tensor) -> Tensor:
         return torch.arange(width[0], device=x.device)
@@ -63,6 +68,17 @@ def _attention_formulas(is_causal: bool) -> dict[str, Formula]:
         return attend(query, *(each.repeat_interleave(query.shape[1] // each.shape[1], 1) for each in others))
 
     return {"grouped heads": lambda *inputs: attend(*inputs, enable_gqa=True), "repeated keys": repeated}
+
+
+def _index_add(size: int, is_deterministic: bool, values: Tensor, index: Tensor) -> Tensor:
+    sums = values.new_zeros(size, *values.shape[1:])
+    if not is_deterministic:
+        return sums.index_add_(0, index, values)
+    torch.use_deterministic_algorithms(True)
+    try:
+        return sums.index_add_(0, index, values)
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def _masked_softmax(x: Tensor, keep: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 use foldsmith::Fuse;
 
-use super::{Contents, ExprId, Graph, MAX_WORDS, Output, edit};
+use super::{ExprId, Graph, MAX_WORDS, Output, edit};
 use crate::arguments::{MAX_TENSORS, axis_list, create, list, required};
 use crate::dtype::real;
 use crate::kernel::{AnyKernel, Description, Kernel};

@@ -10,7 +10,8 @@ use crate::kernel::{AnyKernel, Kernel};
 use crate::layout::{Layout, check_dtype, check_outputs, common_device, output_views};
 use crate::op::{OpCode, op_of};
 use crate::options::{
-    FOLDSMITH_OPTION_CONJUGATE, FOLDSMITH_OPTION_CORRECTION, FOLDSMITH_OPTION_THREADS, Options, Setting,
+    FOLDSMITH_OPTION_CONJUGATE, FOLDSMITH_OPTION_CORRECTION, FOLDSMITH_OPTION_FILL, FOLDSMITH_OPTION_THREADS, Options,
+    Setting,
 };
 use crate::status::{Result, Status, ensure, failure};
 use crate::tensor::{Device, Tensor, View};
@@ -18,7 +19,7 @@ use crate::tensor::{Device, Tensor, View};
 /// Compiles a reduction of each row. The first axis of `values` has the entries, or the sources if there are indices,
 /// and that of each output has the rows. Any further axes are features, reduced one by one. All are contiguous.
 ///
-/// Options: THREADS, TARGET, CURRENT_CONTEXT, CORRECTION.
+/// Options: THREADS, TARGET, CURRENT_CONTEXT, CORRECTION, FILL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn foldsmith_compile_segment_reduce(
     op: OpCode,
@@ -30,7 +31,7 @@ pub unsafe extern "C" fn foldsmith_compile_segment_reduce(
     kernel: Option<&mut *mut Kernel>,
 ) -> Status {
     create(kernel, "kernel", || {
-        let own = [FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_CORRECTION];
+        let own = [FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_CORRECTION, FOLDSMITH_OPTION_FILL];
         // SAFETY: the rule for pointers.
         let (values, outputs, options) = unsafe {
             (View::of(values, "values")?, output_views(outputs, output_count)?, Options::of_kernel(options, &own)?)
@@ -38,13 +39,14 @@ pub unsafe extern "C" fn foldsmith_compile_segment_reduce(
         let reduce = SegmentReduce::new(op_of(op)?, real(values.dtype)?)
             .output_dtype(real(outputs[0].dtype)?)
             .correction(options.correction()?);
-        reduction(reduce, required(segments, "segments")?, values, outputs, &options)
+        reduction(reduce, required(segments, "segments")?, vec![values], outputs, &options)
     })
 }
 
-/// The same for a graph, whose one input is the values and whose outputs are single results.
+/// The same for a graph, whose outputs are single results. Its first input is the values. Any others are weights:
+/// contiguous vectors with a number for each entry.
 ///
-/// Options: THREADS, TARGET, CURRENT_CONTEXT.
+/// Options: THREADS, TARGET, CURRENT_CONTEXT, FILL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn foldsmith_compile_segment_fused(
     graph: Option<&Graph>,
@@ -54,16 +56,16 @@ pub unsafe extern "C" fn foldsmith_compile_segment_fused(
 ) -> Status {
     create(kernel, "kernel", || {
         // SAFETY: the rule for pointers.
-        let options = unsafe { Options::of_kernel(options, &[FOLDSMITH_OPTION_THREADS]) }?;
+        let options = unsafe { Options::of_kernel(options, &[FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_FILL]) }?;
         let (segments, graph) = (required(segments, "segments")?, required(graph, "graph")?.finished()?);
-        let [Layout { view: values, is_scalar: false, .. }] = &graph.inputs[..] else {
-            return Err(failure!(FOLDSMITH_ERROR_ARGUMENT, "a graph over segments has one input, and no scalars"));
-        };
+        let are_arrays = !graph.inputs.is_empty() && graph.inputs.iter().all(|input| !input.is_scalar);
+        ensure!(are_arrays, FOLDSMITH_ERROR_ARGUMENT, "a graph over segments has an input, and no scalars");
+        let inputs: Vec<View> = graph.inputs.iter().map(|input| input.view.clone()).collect();
         let are_results = graph.outputs.iter().all(|output| !output.is_written && output.words.len() == 1);
         ensure!(are_results, FOLDSMITH_ERROR_ARGUMENT, "each output of a graph over segments is a single result");
-        let reduce = SegmentReduce::fused(real(values.dtype)?, graph.outputs.iter().map(|output| &output.words[0]));
+        let reduce = SegmentReduce::fused(real(inputs[0].dtype)?, graph.outputs.iter().map(|output| &output.words[0]));
         let outputs = graph.outputs.iter().map(|output| output.view.clone()).collect();
-        reduction(reduce, segments, values.clone(), outputs, &options)
+        reduction(reduce, segments, inputs, outputs, &options)
     })
 }
 
@@ -89,13 +91,20 @@ pub unsafe extern "C" fn foldsmith_compile_spmv(
 }
 
 fn reduction(
-    reduce: SegmentReduce,
+    mut reduce: SegmentReduce,
     segments: &Segments,
-    values: View,
+    inputs: Vec<View>,
     outputs: Vec<View>,
     options: &Options,
 ) -> Result<Kernel> {
-    let device = common_device(outputs.iter().chain([&values]))?;
+    let (device, values) = (common_device(outputs.iter().chain(&inputs))?, &inputs[0]);
+    for weights in &inputs[1..] {
+        let rank = weights.shape.len();
+        ensure!(rank == 1, FOLDSMITH_ERROR_SHAPE, "weights: the rank is {rank}, and must be 1");
+        weights.check_strides(None).map_err(|why| why.of("weights"))?;
+        reduce = reduce.weights(real(weights.dtype)?);
+    }
+    reduce = options.number::<i64>(FOLDSMITH_OPTION_FILL)?.into_iter().fold(reduce, SegmentReduce::fill);
     let (&len, features) =
         values.shape.split_first().ok_or_else(|| failure!(FOLDSMITH_ERROR_SHAPE, "values: the rank is 0"))?;
     let with_features = |len: usize| [&[len], features].concat();
@@ -108,7 +117,7 @@ fn reduction(
     let code = options.targeted(device, reduce, SegmentReduce::target)?.compile()?;
     let shape = with_features(segments.rows());
     check_outputs(&outputs, (0..code.output_count()).map(|at| (code.output_dtype(at), &shape[..])))?;
-    bind(code, segments, [vec![values.into()], outputs.into_iter().map(Layout::from).collect()], device, options)
+    bind(code, segments, [inputs, outputs].map(|views| views.into_iter().map(Layout::from).collect()), device, options)
 }
 
 fn product(pattern: &Segments, vectors: [View; 3], options: &Options) -> Result<Kernel> {
@@ -142,6 +151,13 @@ fn bind(
             let (tables, bytes) = table_places(rows);
             inputs.insert(0, View::row_major(FOLDSMITH_U8, device, &[bytes]).into());
             AnyKernel::DeviceSegments(code, DeviceSegments::analysed(rows), tables)
+        }
+        (SegmentLayout::Index(index, rows), _) => {
+            common_device([&**index, &inputs[0].view])?;
+            inputs.insert(0, View::clone(index).into());
+            outputs.push(View::row_major(FOLDSMITH_U32, device, &[]).into());
+            let described = DeviceSegments::grouping(real(index.dtype)?, *rows, index.shape[0]);
+            AnyKernel::DeviceSegments(code, described, Vec::new())
         }
         (SegmentLayout::OnDevice(rows), _) => {
             common_device([&rows.offsets, &inputs[0].view])?;

@@ -25,6 +25,8 @@ enum SegmentLayout {
     Analysed(foldsmith::Segments),
     /// Only the layouts: the offsets and the indices come with each call.
     OnDevice(Box<DeviceRows>),
+    /// The layout of an index on a device, by which each call groups its entries, and the number of rows.
+    Index(Box<View>, usize),
 }
 
 struct DeviceRows {
@@ -34,20 +36,17 @@ struct DeviceRows {
     base: usize,
 }
 
+fn check_integers(view: &View, name: &str) -> Result {
+    ensure!(view.shape.len() == 1, FOLDSMITH_ERROR_SHAPE, "{name}: the rank is {}, and must be 1", view.shape.len());
+    let is_index = matches!(real(view.dtype)?, DType::I32 | DType::U32 | DType::I64 | DType::U64);
+    ensure!(is_index, FOLDSMITH_ERROR_TYPE, "{name} must be i32, u32, i64 or u64");
+    view.check_strides(None).map_err(|failure| failure.of(name))
+}
+
 impl Segments {
     fn new(offsets: View, indices: Option<(View, usize)>, base: usize) -> Result<Self> {
         let views = || [&offsets].into_iter().chain(indices.iter().map(|(view, _)| view));
-        for (view, name) in views().zip(["offsets", "indices"]) {
-            ensure!(
-                view.shape.len() == 1,
-                FOLDSMITH_ERROR_SHAPE,
-                "{name}: the rank is {}, and must be 1",
-                view.shape.len()
-            );
-            let is_index = matches!(real(view.dtype)?, DType::I32 | DType::U32 | DType::I64 | DType::U64);
-            ensure!(is_index, FOLDSMITH_ERROR_TYPE, "{name} must be i32, u32, i64 or u64");
-            view.check_strides(None).map_err(|failure| failure.of(name))?;
-        }
+        views().zip(["offsets", "indices"]).try_for_each(|(view, name)| check_integers(view, name))?;
         ensure!(offsets.shape[0] > 0, FOLDSMITH_ERROR_SHAPE, "n rows need n + 1 offsets, and there are none");
         if common_device(views())? != Device::Host {
             return Ok(Self(SegmentLayout::OnDevice(Box::new(DeviceRows { offsets, indices, base }))));
@@ -65,7 +64,7 @@ impl Segments {
     fn analysed(&self) -> Result<&foldsmith::Segments> {
         match &self.0 {
             SegmentLayout::Analysed(rows) => Ok(rows),
-            SegmentLayout::OnDevice(_) => {
+            SegmentLayout::OnDevice(_) | SegmentLayout::Index(..) => {
                 Err(failure!(FOLDSMITH_ERROR_ARGUMENT, "the segments must be made from host tensors"))
             }
         }
@@ -75,6 +74,7 @@ impl Segments {
         match &self.0 {
             SegmentLayout::Analysed(rows) => rows.len(),
             SegmentLayout::OnDevice(rows) => rows.offsets.shape[0] - 1,
+            SegmentLayout::Index(_, rows) => *rows,
         }
     }
 
@@ -82,6 +82,7 @@ impl Segments {
         match &self.0 {
             SegmentLayout::Analysed(rows) => rows.sources(),
             SegmentLayout::OnDevice(rows) => rows.indices.as_ref().map(|&(_, sources)| sources),
+            SegmentLayout::Index(index, _) => Some(index.shape[0]),
         }
     }
 }
@@ -141,6 +142,33 @@ pub unsafe extern "C" fn foldsmith_segments_new(
             (View::of(offsets, "offsets")?, indices, Options::read(options, &[FOLDSMITH_OPTION_BASE])?)
         };
         Segments::new(offsets, indices.map(|view| (view, sources)), options.flag(FOLDSMITH_OPTION_BASE)?.into())
+    })
+}
+
+/// Groups entries by key: row `i` of `rows` has the entries whose `index` is `i`, in their own order. A kernel's values and
+/// weights stay in the order of the index, which is a contiguous vector of 32 or 64-bit integers.
+///
+/// A host tensor is checked and grouped now. Of a CUDA tensor only the layout is kept. It is then the first input of each
+/// call, which groups it on the device. That call's last output is a u32 of rank 0, which gets the position of the first
+/// index that is out of range, or UINT32_MAX. Such entries are left out.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn foldsmith_segments_grouping(
+    index: Option<&Tensor>,
+    rows: usize,
+    segments: Option<&mut *mut Segments>,
+) -> Status {
+    create(segments, "segments", || {
+        // SAFETY: the rule for pointers.
+        let index = unsafe { View::of(index, "index") }?;
+        check_integers(&index, "index")?;
+        if index.device != Device::Host {
+            // This checks the limits.
+            DeviceSegments::grouping(real(index.dtype)?, rows, index.shape[0]).analysis_bytes()?;
+            return Ok(Segments(SegmentLayout::Index(Box::new(index), rows)));
+        }
+        let memory = index.memory().map_err(|failure| failure.of("index"))?;
+        // SAFETY: it is the caller's tensor, on the host, and is not used after this returns.
+        Ok(Segments(SegmentLayout::Analysed(foldsmith::Segments::grouping(unsafe { memory.input() }, rows)?)))
     })
 }
 

@@ -5,6 +5,7 @@ mod support;
 
 mod errors;
 mod fused;
+mod indexing;
 mod many;
 mod partials;
 mod products;

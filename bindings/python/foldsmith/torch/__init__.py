@@ -3,6 +3,7 @@
 from foldsmith.torch._attention import scaled_dot_product_attention
 from foldsmith.torch._channel_norms import batch_norm, group_norm
 from foldsmith.torch._clipping import clip_grad_norm_, get_total_norm
+from foldsmith.torch._indexing import embedding, index_add, topk
 from foldsmith.torch._layers import layer_norm, log_softmax, rms_norm, softmax
 from foldsmith.torch._losses import cross_entropy
 from foldsmith.torch._products import linear, matmul
@@ -39,8 +40,10 @@ __all__ = [
     "batch_norm",
     "clip_grad_norm_",
     "cross_entropy",
+    "embedding",
     "get_total_norm",
     "group_norm",
+    "index_add",
     "layer_norm",
     "linear",
     "log_softmax",
@@ -59,6 +62,7 @@ __all__ = [
     "std_mean",
     "sum",
     "swap_norms",
+    "topk",
     "unswap_norms",
     "var",
     "var_mean",

@@ -7,7 +7,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::call::{Call, Output, Outputs, Settings};
 use super::node::{Node, expressions};
@@ -130,13 +130,13 @@ impl Compiled {
         Self { recipe, settings, traces: Mutex::default() }
     }
 
-    pub fn outputs_of_one_array(
+    pub fn outputs_of_arrays(
         &self,
         py: Python<'_>,
-        dtype: DType,
+        dtypes: impl Iterator<Item = DType>,
         destinations: impl Iterator<Item = Option<DType>>,
     ) -> PyResult<Arc<Outputs>> {
-        self.outputs(py, TraceKey { items: smallvec![Item::Array(dtype)], destinations: destinations.collect() })
+        self.outputs(py, TraceKey { items: dtypes.map(Item::Array).collect(), destinations: destinations.collect() })
     }
 
     /// Whether argmin or argmax is among the ops.

@@ -9,3 +9,4 @@ pub mod logprobs;
 pub mod matmul;
 pub mod node;
 pub mod number;
+pub mod topk;

@@ -17,15 +17,18 @@ pub enum Number {
     Single(f32),
 }
 
-/// Adds a number to a call on the host or on a device, which share no trait.
+/// Adds a number to a call on the host or on a device, which share no trait. It may name another method.
 macro_rules! with_scalar {
     ($call:expr, $number:expr) => {
+        with_scalar!($call, $number, scalar)
+    };
+    ($call:expr, $number:expr, $method:ident) => {
         match $number {
-            Number::Bool(value) => $call.scalar(value),
-            Number::Signed(value) => $call.scalar(value),
-            Number::Unsigned(value) => $call.scalar(value),
-            Number::Float(value) => $call.scalar(value),
-            Number::Single(value) => $call.scalar(value),
+            Number::Bool(value) => $call.$method(value),
+            Number::Signed(value) => $call.$method(value),
+            Number::Unsigned(value) => $call.$method(value),
+            Number::Float(value) => $call.$method(value),
+            Number::Single(value) => $call.$method(value),
         }
     };
 }

@@ -21,6 +21,11 @@ impl Analysis {
         analyse(offsets, "offsets", |offsets| Segments::new(offsets))
     }
 
+    #[staticmethod]
+    fn grouping(index: &Bound<'_, PyAny>, rows: usize) -> PyResult<Self> {
+        analyse(index, "index", |index| Segments::grouping(index, rows))
+    }
+
     fn gathering(&self, indices: &Bound<'_, PyAny>, sources: usize) -> PyResult<Self> {
         analyse(indices, "indices", |indices| self.0.clone().gathering(indices, sources))
     }

@@ -1,4 +1,4 @@
-//! Segments whose tables, or whose plain offsets, are in CUDA memory.
+//! Segments whose tables, or whose plain offsets or index, are in CUDA memory.
 
 use std::sync::Arc;
 
@@ -58,12 +58,22 @@ impl DeviceRows {
         let Span { dtype, bytes, .. } = offsets.span;
         let empty = || PyValueError::new_err("offsets is empty; n segments have n + 1 offsets");
         let rows = (bytes / dtype.size()).checked_sub(1).ok_or_else(empty)?;
-        let status = status.map(|status| hold(status, Access::Write, device, "status")).transpose()?;
-        if status.iter().any(|status| !matches!(status.span, Span { dtype: DType::I32 | DType::U32, bytes: 4, .. })) {
-            return Err(PyTypeError::new_err("status must be an array of one int32 or uint32"));
-        }
+        let status = status.map(|status| hold_status(status, device)).transpose()?;
         let segments = DeviceSegments::unanalysed(dtype, rows, entries);
         Ok(Self { segments, rows, device, inputs: vec![offsets], status })
+    }
+
+    #[staticmethod]
+    fn grouping(
+        device: usize,
+        index: &Bound<'_, PyAny>,
+        rows: usize,
+        status: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Self> {
+        let index = hold(index, Access::Read, device, "index")?;
+        let segments = DeviceSegments::grouping(index.span.dtype, rows, index.span.bytes / index.span.dtype.size());
+        let status = status.map(|status| hold_status(status, device)).transpose()?;
+        Ok(Self { segments, rows, device, inputs: vec![index], status })
     }
 
     fn gathering(&self, indices: &Bound<'_, PyAny>, sources: usize) -> PyResult<Self> {
@@ -85,10 +95,18 @@ impl DeviceRows {
         check_device(&first, Device::Cuda(self.device), "the table")?;
         let (call, outputs) = (self.segments.analyse(Target::Cuda), [first.view.span, summary.span]);
         // SAFETY: all three arrays are held, and on the device.
-        unsafe { cuda::launch(call, 0, &first, [&[self.inputs[0].span], &outputs], self.device) }
+        unsafe {
+            cuda::launch(
+                call,
+                self.segments.analysis_scratch_bytes(),
+                &first,
+                [&[self.inputs[0].span], &outputs],
+                self.device,
+            )
+        }
     }
 
-    /// `None` if a row is bad.
+    /// `None` if a row or an index is bad.
     fn with_analysis(&self, table: &Bound<'_, PyAny>, summary: Vec<i32>) -> PyResult<Option<Self>> {
         let summary: Vec<u8> = summary.into_iter().flat_map(i32::to_ne_bytes).collect();
         let inputs = vec![hold(table, Access::Read, self.device, "the table")?];
@@ -102,4 +120,12 @@ fn hold(object: &Bound<'_, PyAny>, access: Access, device: usize, name: &str) ->
     check_device(&array, Device::Cuda(device), name)?;
     let Array { object, view, .. } = array;
     Ok(Held { span: view.span, _owner: object.unbind().into() })
+}
+
+fn hold_status(object: &Bound<'_, PyAny>, device: usize) -> PyResult<Held> {
+    let status = hold(object, Access::Write, device, "status")?;
+    match status.span {
+        Span { dtype: DType::I32 | DType::U32, bytes: 4, .. } => Ok(status),
+        _ => Err(PyTypeError::new_err("status must be an array of one int32 or uint32")),
+    }
 }

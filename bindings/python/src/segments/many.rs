@@ -61,8 +61,11 @@ pub fn reduce_list<'py>(
             let problem = ReduceMany::new(arguments::name(name.to_str()?)?, group.dtype).correction(correction);
             return [compile(dtype.into_iter().fold(problem, ReduceMany::output_dtype))].into_iter().collect();
         }
-        let outputs =
-            traced.insert(op.cast::<Compiled>()?.get().outputs_of_one_array(py, group.dtype, [].into_iter())?);
+        let outputs = traced.insert(op.cast::<Compiled>()?.get().outputs_of_arrays(
+            py,
+            [group.dtype].into_iter(),
+            [].into_iter(),
+        )?);
         let results: Vec<_> = outputs.each.iter().flat_map(Output::expressions).cloned().collect();
         results.chunks(MOST_OUTPUTS).map(|some| compile(ReduceMany::fused(group.dtype, some.to_vec()))).collect()
     };

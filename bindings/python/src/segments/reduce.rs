@@ -1,4 +1,4 @@
-//! The native half of `foldsmith.segment_reduce`.
+//! The native half of `foldsmith.segment_reduce` and `scatter_reduce`.
 
 use foldsmith::{DType, SegmentKernel, SegmentReduce};
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -11,6 +11,7 @@ use crate::arguments;
 use crate::error::exception;
 use crate::fused::call::{Call, Few, Output, Outputs};
 use crate::fused::compiled::Compiled;
+use crate::fused::number::{Number, with_scalar};
 use crate::library::Array;
 use crate::view::{PerAxis, Span};
 
@@ -24,6 +25,8 @@ pub fn reduce_segments<'py>(
     rows: &Bound<'py, PyAny>,
     values: &Bound<'py, PyAny>,
     op: &Bound<'py, PyAny>,
+    weights: Vec<Bound<'py, PyAny>>,
+    fill: Option<&Bound<'py, PyAny>>,
     dtype: Option<&Bound<'py, PyAny>>,
     out: Option<&Bound<'py, PyAny>>,
     #[pyo3(from_py_with = arguments::correction)] correction: f64,
@@ -31,17 +34,23 @@ pub fn reduce_segments<'py>(
     target: Option<&str>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, rows, mut call) = (values.py(), AnalysedRows::of(rows)?, Call::default());
-    call.read(values)?;
+    [values].into_iter().chain(&weights).try_for_each(|array| call.read(array).map(drop))?;
     call.write_to(out)?;
     let (values, destinations) = (&call.arrays[0], &call.destinations[..]);
     check_device(values, rows.device(), "values")?;
     check_dense(values, "values")?;
+    call.arrays[1..].iter().try_for_each(|weights| check_dense(weights, "weights"))?;
+    let inputs: Few<Span> = call.arrays.iter().map(|array| array.view.span).collect();
+    let not_a_number = || PyTypeError::new_err("fill must be a number");
+    let fill = fill.map(|fill| Number::of(fill)?.ok_or_else(not_a_number)).transpose()?;
     let shape: PerAxis<usize> = [rows.count()].into_iter().chain(values.view.shape.iter().skip(1).copied()).collect();
     let (input, features) = (values.view.span.dtype, shape[1..].iter().product());
 
     let threads = threads.map(arguments::threads).transpose()?;
     let target = arguments::target_for(rows.device(), target.map(arguments::name).transpose()?)?;
     let compile = |problem: SegmentReduce| {
+        let problem = inputs[1..].iter().fold(problem, |problem, weights| problem.weights(weights.dtype));
+        let problem = fill.into_iter().fold(problem, |problem, fill| with_scalar!(problem, fill, fill));
         let problem = threads.into_iter().fold(problem.features(features), SegmentReduce::threads);
         let problem = target.into_iter().fold(problem, SegmentReduce::target);
         problem.compile_via(&|compile| py.detach(compile)).map_err(exception)
@@ -52,7 +61,8 @@ pub fn reduce_segments<'py>(
         let dtype = dtype.map(arguments::dtype).transpose()?.or(wanted.flatten().next());
         ([compile(dtype.into_iter().fold(problem, SegmentReduce::output_dtype))?].into_iter().collect(), None)
     } else {
-        let traced = op.cast::<Compiled>()?.get().outputs_of_one_array(py, input, wanted)?;
+        let traced =
+            op.cast::<Compiled>()?.get().outputs_of_arrays(py, inputs.iter().map(|span| span.dtype), wanted)?;
         if out.is_some() && traced.each.iter().any(|output| matches!(output, Output::ResultArray(_))) {
             return Err(PyTypeError::new_err("out cannot take a list result here; return a tuple instead"));
         }
@@ -66,9 +76,9 @@ pub fn reduce_segments<'py>(
     check_destinations(destinations, &dtypes, &shape)?;
     // A kernel only checks its own pass, and by then the earlier passes would have written to `out`.
     if kernels.len() > 1 && out.is_some() {
-        check_apart(rows, values, destinations)?;
+        check_apart(rows, &inputs, destinations)?;
         if op.cast::<Compiled>()?.get().finds_positions(py)? {
-            kernels[1..].iter().try_for_each(|kernel| rehearse(kernel, rows, values, &shape))?;
+            kernels[1..].iter().try_for_each(|kernel| rehearse(kernel, rows, (values, &inputs), &shape))?;
         }
     }
     let destination = |position: usize| destinations.get(position)?.as_ref();
@@ -83,7 +93,7 @@ pub fn reduce_segments<'py>(
     }
     for (kernel, outputs) in kernels.iter().zip(spans.chunks(MOST_OUTPUTS)) {
         // SAFETY: `call` and `results` hold the arrays. All are on the rows' device, and the outputs are writable.
-        unsafe { rows.run(kernel, values, [&[values.view.span], outputs], &[])? };
+        unsafe { rows.run(kernel, values, [&inputs, outputs], &[])? };
     }
     for (position, result) in results.iter_mut().enumerate() {
         *result =
@@ -102,8 +112,8 @@ fn check_destinations(destinations: &[Option<Array<'_>>], dtypes: &[DType], shap
     Ok(())
 }
 
-fn check_apart(rows: AnalysedRows<'_>, values: &Array<'_>, destinations: &[Option<Array<'_>>]) -> PyResult<()> {
-    let mut taken = vec![values.view.span];
+fn check_apart(rows: AnalysedRows<'_>, inputs: &[Span], destinations: &[Option<Array<'_>>]) -> PyResult<()> {
+    let mut taken = inputs.to_vec();
     if let AnalysedRows::Device(rows) = rows {
         taken.extend(rows.inputs.iter().chain(&rows.status).map(|held| held.span));
     }
@@ -119,11 +129,16 @@ fn check_apart(rows: AnalysedRows<'_>, values: &Array<'_>, destinations: &[Optio
 
 /// Runs a pass into spare arrays, because only running it shows whether it refuses a row, such as an empty one for
 /// argmin.
-fn rehearse(kernel: &SegmentKernel, rows: AnalysedRows<'_>, values: &Array<'_>, shape: &[usize]) -> PyResult<()> {
+fn rehearse(
+    kernel: &SegmentKernel,
+    rows: AnalysedRows<'_>,
+    (values, inputs): (&Array<'_>, &[Span]),
+    shape: &[usize],
+) -> PyResult<()> {
     let spare = |index| values.library.allocate(values.object.py(), rows.device(), kernel.output_dtype(index), shape);
     let (_arrays, spans): (Vec<_>, Vec<_>) = (0..kernel.output_count()).map(spare).collect::<PyResult<_>>()?;
-    // SAFETY: `values` is on the rows' device, as are the new arrays. Their library reuses them in its stream's order.
-    unsafe { rows.run(kernel, values, [&[values.view.span], &spans], &[]) }
+    // SAFETY: the inputs are on the rows' device, as are the new arrays. Their library reuses them in its stream's order.
+    unsafe { rows.run(kernel, values, [inputs, &spans], &[]) }
 }
 
 pub(super) fn grouped<'py>(

@@ -36,18 +36,22 @@ pub struct Summary {
     pub empty_row: Option<usize>,
     /// The longest row's length, if that is below 2^32 - 1.
     pub longest: Option<usize>,
+    /// After a [grouping](super::Grouping): the first entry whose index is out of range.
+    pub bad_entry: Option<usize>,
 }
 
 impl Summary {
     /// The words of each of its two parts.
     pub const PART_WORDS: usize = LEVELS + 1;
+    /// The word that has `bad_entry`, which is the last.
+    pub(super) const BAD_ENTRY_WORD: usize = 2 * Self::PART_WORDS - 1;
 
     /// From the words that the kernel left.
     pub fn new(words: [u32; 2 * Self::PART_WORDS]) -> Self {
-        let [counts @ .., bad_row, empty_row, not_longest, _] = words;
-        let [bad_row, empty_row, longest] =
-            [bad_row, empty_row, !not_longest].map(|word| Some(word as usize).filter(|&word| word != NONE));
-        Self { blocks: counts.map(|count| count.wrapping_add(1) as usize), bad_row, empty_row, longest }
+        let [counts @ .., bad_row, empty_row, not_longest, bad_entry] = words;
+        let [bad_row, empty_row, longest, bad_entry] =
+            [bad_row, empty_row, !not_longest, bad_entry].map(|word| Some(word as usize).filter(|&word| word != NONE));
+        Self { blocks: counts.map(|count| count.wrapping_add(1) as usize), bad_row, empty_row, longest, bad_entry }
     }
 }
 

@@ -16,14 +16,12 @@ impl<'b> Writer<'_, 'b> {
         let b = self.b;
         let (number, split) = self.group.div_rem(self.sizes.splits.resize(Type::U32));
         let block = Block::load(b, table, self.as_index(number));
-        b.branch(
-            block.is(Kind::Stream),
-            || match self.fold.across {
-                1 => self.stream_scalars(block, starts, entries),
-                _ => self.stream_features(block, starts, entries, split),
-            },
-            || b.when(split.eq(0), || self.part_of_a_row(block, entries)),
-        );
+        let stream = || match self.fold.across {
+            1 => self.stream_scalars(block, starts, entries),
+            _ => self.stream_features(block, starts, entries, split),
+        };
+        let part_of_a_row = || b.when(split.eq(0), || self.part_of_a_row(block, entries));
+        b.when(block.is_used(), || b.branch(block.is(Kind::Stream), stream, part_of_a_row));
     }
 
     /// Each 32 threads take one block of the order, straight from device memory.
@@ -43,8 +41,12 @@ impl<'b> Writer<'_, 'b> {
     }
 
     pub(super) fn merge(&self, table: Array<'b>) {
+        let block = Block::load(self.b, table, self.sizes.first_block + self.as_index(self.group));
+        self.b.when(block.is_used(), || self.merge_slots(block));
+    }
+
+    fn merge_slots(&self, block: Block<'b>) {
         let (b, each) = (self.b, FAN_IN / THREADS);
-        let block = Block::load(b, table, self.sizes.first_block + self.as_index(self.group));
         let state = |further: usize| {
             let slot = b.thread() * each + further;
             let exists = slot.lt(block.count);

@@ -13,8 +13,8 @@ pub(super) struct Entries<'b>(Vec<(Option<Array<'b>>, Array<'b>)>);
 
 impl<'b> Entries<'b> {
     pub fn open(b: &'b Builder, fold: &RaggedFold) -> Self {
-        let lookups = &fold.variant.lookups[2 - fold.ragged.inputs()..];
-        Self(lookups.iter().map(|lookup| (lookup.map(|ty| b.input(ty)), b.input(fold.ragged.input))).collect())
+        let inputs = fold.ragged.lookups(fold.variant.lookups).zip(fold.ragged.input_types());
+        Self(inputs.map(|(lookup, ty)| (lookup.map(|ty| b.input(ty)), b.input(ty))).collect())
     }
 
     /// Loads the `wanted` entries, counted from `first`, and maps them to elements. Also returns whether any has an
@@ -26,33 +26,35 @@ impl<'b> Entries<'b> {
         wanted: &[Wanted<'b>],
     ) -> (Vec<Tuple<'b>>, Value<'b>) {
         let (b, ragged, words) = (writer.b, &writer.fold.ragged, writer.fold.ragged.words);
-        let value = |values: Array<'b>, row: Value<'b>, further: usize, guard: Value<'b>| {
+        let value = |input: usize, row: Value<'b>, further: usize, guard: Value<'b>| {
+            let values = self.0[input].1;
+            if input > ragged.source_input() {
+                return values.load(row, further, 1, guard);
+            }
             let (row, further) = if writer.fold.across > 1 { (row + further, 0) } else { (row, further) };
             values.load(writer.place(row) * words, further * words, words, guard & writer.has_feature)
         };
-        let direct = |&(indices, values): &(Option<Array<'b>>, Array<'b>)| -> Vec<Packet<'b>> {
-            let load = |&(further, exists): &Wanted<'b>| match indices {
+        let direct = |input: usize| -> Vec<Packet<'b>> {
+            let load = |&(further, exists): &Wanted<'b>| match self.0[input].0 {
                 Some(indices) => indices.load(first, further, 1, exists),
-                None => value(values, first, further, exists),
+                None => value(input, first, further, exists),
             };
             wanted.iter().map(load).collect()
         };
-        let mut loaded: Vec<Vec<Packet>> = self.0.iter().map(direct).collect();
+        let mut loaded: Vec<Vec<Packet>> = (0..self.0.len()).map(direct).collect();
         b.issue_loads();
 
         let mut is_bad = b.truth(false);
-        for (number, (&(_, values), packets)) in
-            self.0.iter().zip(&mut loaded).enumerate().filter(|(_, (input, _))| input.0.is_some())
-        {
+        for (input, packets) in loaded.iter_mut().enumerate().filter(|&(input, _)| self.0[input].0.is_some()) {
             for (packet, &(_, exists)) in packets.iter_mut().zip(wanted) {
                 // Only the sources' indices can be the caller's own.
-                let (row, is_within) = if number + 1 == self.0.len() {
+                let (row, is_within) = if input == ragged.source_input() {
                     rebased(packet.get(0), writer.sizes.base, writer.sizes.sources)
                 } else {
                     (writer.as_index(packet.get(0)), b.truth(true))
                 };
                 is_bad = is_bad | (exists & !is_within);
-                *packet = value(values, row, 0, exists & is_within);
+                *packet = value(input, row, 0, exists & is_within);
             }
         }
         if self.0.iter().any(|(indices, _)| indices.is_some()) {

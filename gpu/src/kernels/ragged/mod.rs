@@ -3,6 +3,7 @@
 mod analysis;
 mod blocks;
 mod entries;
+mod grouping;
 mod piece;
 mod slices;
 mod stream;
@@ -15,6 +16,7 @@ use foldsmith_balancer::grid::tuning::SHUFFLED_STATE_BYTES;
 use foldsmith_balancer::segments::THREADS;
 use foldsmith_jit::ragged::Ragged;
 use foldsmith_jit::scalar::Type;
+pub use grouping::{Grouping, MERGED_RUNS};
 pub use slices::ENTRIES_PER_SLOT;
 pub use table::{BLOCK_BYTES, block_table};
 
@@ -41,7 +43,7 @@ pub struct RaggedFold {
 pub struct RaggedVariant {
     /// What a workgroup does.
     pub stage: Stage,
-    /// The types of the two index arrays, if present: the positions of a matrix's values, and the indices of the
+    /// The types of the two index arrays, if present: the positions of a matrix's values or of weights, and the indices of the
     /// sources.
     pub lookups: [Option<Type>; 2],
     /// `U32` or `U64`, in which every buffer is indexed.

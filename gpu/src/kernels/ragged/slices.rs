@@ -25,7 +25,7 @@ impl<'b> Writer<'_, 'b> {
         });
         let is_sound = exists & start_is_within & end_is_within & start.le(end);
         let len = is_sound.select(end - start, 0);
-        let is_bad = b.variable(!is_sound | (b.truth(self.fold.ragged.position.is_some()) & len.eq(0)));
+        let is_bad = b.variable(!is_sound | (b.truth(self.fold.ragged.needs_entries()) & len.eq(0)));
 
         let [done, depth] = [(); 2].map(|()| b.variable(len.number(0)));
         let state: Vec<Variable> = self.identity().into_iter().map(|word| b.variable(word)).collect();

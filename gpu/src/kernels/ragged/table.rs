@@ -64,6 +64,11 @@ impl<'b> Block<'b> {
         }
     }
 
+    /// A launch that does not know the number of blocks takes all that a table has room for. The unused ones are zeros.
+    pub fn is_used(self) -> Value<'b> {
+        !(self.count | self.rows).eq(0)
+    }
+
     pub fn is(self, kind: Kind) -> Value<'b> {
         self.kind.eq(kind as usize)
     }

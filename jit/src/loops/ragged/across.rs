@@ -9,13 +9,13 @@ use crate::loops::tile_loop::TileLoop;
 use crate::loops::{Role, Tuple, power_of_two_within};
 use crate::reducer::Pass;
 use crate::scalar::Type;
-use crate::vector::{Address, Builder, Condition, Int, IntOp, MAX_VECTOR_BYTES, Reg, Tail};
+use crate::vector::{Address, Builder, Condition, Int, IntOp, MAX_VECTOR_BYTES, Tail};
 
 /// Folds `Columns` features of each row into the padded `Output`, with a tuple of `Context` for each. An entry is a
 /// source of `Input`. The lanes' folds wait in `Extra`, which needs [`LANE_BYTES`](Self::LANE_BYTES) for each word.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RaggedAcross {
-    /// What to fold. Its element is one word.
+    /// What to fold. Its element is a feature, and then the weights that `Further(1)` has for each entry.
     pub pass: Pass,
     /// The type of the indices in `Further(0)`, if each entry has one that names its source.
     pub index: Option<Type>,
@@ -29,6 +29,7 @@ const MOST_VECTORS: usize = 8;
 struct Strip<'a> {
     input: Cursor,
     indices: Option<Cursor>,
+    weights: &'a [Cursor],
     lanes: usize,
     vectors: usize,
     tail: Option<&'a Tail>,
@@ -44,16 +45,17 @@ impl RaggedAcross {
         let room = b.capabilities.vector_registers / 2 / (words + pass.context.len() + pass.step.cost() / 4);
         let unroll = power_of_two_within(room.min(self.most_lanes / lanes), MOST_VECTORS);
         let indices = self.index.map(|ty| Cursor::open(b, Role::Further(0), &[ty], Access::CONTIGUOUS)[0]);
+        let weights = &Cursor::open(b, Role::Further(1), &pass.element_types()[1..], Access::CONTIGUOUS);
         let waiting = Cursor::open(b, Role::Extra, &pass.fold_types(), Access::CONTIGUOUS);
         let identity: Tuple = pass.identity.iter().map(|&value| b.constant(value, lanes)).collect();
         let mut cursors = vec![open_starts(b)];
-        cursors.extend(Cursor::open(b, Role::Input, pass.element_types(), Access::CONTIGUOUS));
+        cursors.extend(Cursor::open(b, Role::Input, &pass.element_types()[..1], Access::CONTIGUOUS));
         cursors.extend(Cursor::open(b, Role::Output, &pass.fold_types(), Access::CONTIGUOUS));
         cursors.extend(Cursor::open(b, Role::Context, &pass.context, Access::CONTIGUOUS));
 
         TileLoop { lanes, unroll, needs_tail: true }.build(b, &cursors, |b, cursors, vectors, tail| {
             let (starts, (output, context)) = (cursors[0].pointer, cursors[2..].split_at(words));
-            let strip = Strip { input: cursors[1], indices, lanes, vectors, tail };
+            let strip = Strip { input: cursors[1], indices, weights, lanes, vectors, tail };
             let (start, len) = (row_start(b, starts), row_len(b, starts));
             let len = looked_at(b, pass, len);
             let used = b.int(IntOp::Min, len, LANES);
@@ -75,13 +77,15 @@ impl RaggedAcross {
             let rest = b.int(IntOp::Sub, len, lane);
             let (left, position) = (b.counter(rest), b.counter(lane));
             b.count_down(left, 1, LANES, |b| {
-                let source = strip.source(b, start, position);
+                let entry = b.add(start, position);
+                let (source, weights) = (strip.source(b, entry), strip.weights(b, entry));
                 let here: Tuple = pass.position.iter().map(|&ty| b.splat(position.into(), ty, strip.lanes)).collect();
                 for (vector, fold) in folds.iter().enumerate() {
                     let Cursor { x_step, ty, .. } = strip.input;
                     let at = strip.input.beside(b, source, vector * strip.lanes);
                     let element = b.load(at, x_step, ty, strip.lanes, strip.tail);
-                    let stepped = b.call(&pass.step, &[fold, &contexts[vector], &here, &[element][..]].concat());
+                    let stepped =
+                        b.call(&pass.step, &[fold, &contexts[vector], &here, &[element][..], &weights].concat());
                     b.assign(fold, &stepped);
                 }
                 b.advance(position, LANES);
@@ -123,9 +127,17 @@ impl Strip<'_> {
         self.vectors * self.lanes
     }
 
-    /// Where the features of the entry at `start + position` are. Those of a later entry are prefetched.
-    fn source(&self, b: &mut Builder, start: Int, position: Reg) -> Address {
-        let entry = b.add(start, position);
+    /// Each of an entry's weights, in every lane.
+    fn weights(&self, b: &mut Builder, entry: Int) -> Tuple {
+        let load = |column: &Cursor| {
+            let at = b.index(column.pointer, entry, column.ty.size());
+            b.load(at.into(), 0.into(), column.ty, self.lanes, None)
+        };
+        self.weights.iter().map(load).collect()
+    }
+
+    /// Where the features of an entry are. Those of a later entry are prefetched.
+    fn source(&self, b: &mut Builder, entry: Int) -> Address {
         let Some(indices) = self.indices else {
             let bytes = b.mul(entry, self.input.source_step);
             return b.offset(self.input.pointer, bytes);

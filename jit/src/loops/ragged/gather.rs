@@ -23,10 +23,10 @@ pub struct Gather {
 
 impl Gather {
     pub(in crate::loops) fn build(&self, b: &mut Builder) {
-        let (ty, words) = (self.map.parameters()[0], self.words);
-        let lanes = b.lanes_of(self.map.widest()).min(16);
+        let (words, lanes) = (self.words, b.lanes_of(self.map.widest()).min(16));
+        let types: Vec<Type> = self.map.parameters().iter().copied().step_by(words).collect();
         let (mut bases, mut cursors) = (Vec::new(), Vec::new());
-        for (number, index) in self.indices.iter().enumerate() {
+        for (number, (index, &ty)) in self.indices.iter().zip(&types).enumerate() {
             let [values, indices] = [0, 1].map(|part| Role::Further(2 * number as u8 + part));
             let values = Cursor::open(b, values, &[ty], Access::Step(words as isize))[0];
             bases.push(index.map(|_| values.pointer));
@@ -46,7 +46,7 @@ impl Gather {
                 }
                 for first in (0..vectors * lanes).step_by(lanes) {
                     let mut values = Tuple::new();
-                    for (cursor, base) in inputs.iter().zip(&bases) {
+                    for ((cursor, base), &ty) in inputs.iter().zip(&bases).zip(&types) {
                         let at = cursor.beside(b, cursor.pointer, first);
                         if let Some(base) = *base {
                             values.extend(b.load_indexed(base, at, cursor.ty, ty, words, lanes));
