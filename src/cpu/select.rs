@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
-use std::{ptr, slice};
+use std::{array, ptr, slice};
 
 use foldsmith_balancer::selection::Selection;
 use foldsmith_balancer::tuning::{MOST_SLICES, THREAD_CANDIDATES, WAKING_CANDIDATES};
@@ -23,6 +23,10 @@ use crate::target::{Target, check_this_thread};
 
 /// The ranks that are held against the threshold together.
 const COMPARED_TOGETHER: usize = 8;
+/// Up to this many keys are sorted by counting the lesser ones, which takes no branch.
+const COUNTED: usize = 20;
+/// The columns whose maxima stay in registers.
+const FEW_COLUMNS: usize = 16;
 
 /// Its buffers are the input, the extremes of any groups, the values and the indices.
 pub(crate) struct CpuSelector {
@@ -65,32 +69,59 @@ macro_rules! rank_with_key {
 rank_with_key!(i32, i64);
 rank_with_key!(i64, i128);
 
-/// Returns the keys of the `k` highest `ranks`, in no order. `keys` and `spare` must be as long as `ranks`.
-fn best<'k, R: Rank>(ranks: &[R], k: usize, spare: &mut [R], keys: &'k mut [R::Key]) -> &'k mut [R::Key] {
-    // Deal the ranks into `2 k` columns. The `k`th highest of their maxima is then a threshold that few ranks reach.
+/// Puts the `k` least `keys` first, in order. They must all differ.
+fn sort_least<K: Copy + Ord>(keys: &mut [K], k: usize) {
+    if keys.len() > COUNTED {
+        keys.select_nth_unstable(k - 1);
+        return keys[..k].sort_unstable();
+    }
+    let mut sorted = [keys[0]; COUNTED];
+    keys.iter().for_each(|&key| sorted[keys.iter().filter(|&&other| other < key).count()] = key);
+    keys[..k].copy_from_slice(&sorted[..k]);
+}
+
+/// A threshold that at least `k` of the `ranks` reach, and few more: the `k`th highest maximum of `2 k` columns.
+fn threshold<R: Rank>(ranks: &[R], k: usize, spare: &mut [R]) -> R {
+    if 2 * k <= FEW_COLUMNS && ranks.len() >= FEW_COLUMNS {
+        let rows = ranks.as_chunks::<FEW_COLUMNS>().0;
+        let maxima = rows.iter().fold(rows[0], |most, row| array::from_fn(|column| most[column].max(row[column])));
+        let higher = maxima.iter().fold([0; FEW_COLUMNS], |counts: [u32; _], &other| {
+            array::from_fn(|column| counts[column] + u32::from(other > maxima[column]))
+        });
+        let highest = maxima.into_iter().fold(maxima[0], R::max);
+        let eligible =
+            maxima.into_iter().zip(higher).map(|(rank, higher)| if higher < k as u32 { rank } else { highest });
+        return eligible.fold(highest, R::min);
+    }
     let maxima = &mut spare[..(2 * k).next_multiple_of(COMPARED_TOGETHER).min(ranks.len())];
     maxima.copy_from_slice(&ranks[..maxima.len()]);
     for row in ranks.chunks(maxima.len()).skip(1) {
         maxima.iter_mut().zip(row).for_each(|(most, &rank)| *most = rank.max(*most));
     }
-    let threshold = *maxima.select_nth_unstable_by_key(k - 1, |&rank| Reverse(rank)).1;
+    *maxima.select_nth_unstable_by_key(k - 1, |&rank| Reverse(rank)).1
+}
 
-    let mut count = 0;
-    for (number, some) in ranks.chunks(COMPARED_TOGETHER).enumerate() {
-        // Once there are `k`, a later rank that only equals the threshold loses to all of them.
-        let takes_ties = count < k;
-        let passes = |rank: R| (rank > threshold) | (takes_ties & (rank == threshold));
-        if some.iter().fold(false, |any, &rank| any | passes(rank)) {
-            for (position, &rank) in (number * COMPARED_TOGETHER..).zip(some) {
-                keys[count] = rank.key(position);
-                count += usize::from(passes(rank));
+/// Returns the keys of the `k` highest `ranks`, in order. `keys` and `spare` must be as long as `ranks`.
+fn best<'k, R: Rank>(ranks: &[R], k: usize, spare: &mut [R], keys: &'k mut [R::Key]) -> &'k [R::Key] {
+    let (threshold, mut count) = (threshold(ranks, k, spare), 0);
+    // Whether a chunk has a candidate cannot be predicted, so each gets a bit, and only the set bits are visited.
+    for (batch, ranks) in ranks.chunks(u64::BITS as usize * COMPARED_TOGETHER).enumerate() {
+        let (whole, rest) = ranks.as_chunks::<COMPARED_TOGETHER>();
+        let reaches = |chunk: &[R]| u64::from(chunk.iter().fold(false, |any, &rank| any | (rank >= threshold)));
+        let mut reaching = whole.iter().rev().fold(reaches(rest), |later, chunk| later << 1 | reaches(chunk));
+        while reaching != 0 {
+            let first = reaching.trailing_zeros() as usize * COMPARED_TOGETHER;
+            // Once there are `k`, a later rank that only equals the threshold loses to all of them.
+            let takes_ties = count < k;
+            for (position, &rank) in (first..).zip(ranks[first..].iter().take(COMPARED_TOGETHER)) {
+                keys[count] = rank.key(batch * u64::BITS as usize * COMPARED_TOGETHER + position);
+                count += usize::from((rank > threshold) | (takes_ties & (rank == threshold)));
             }
+            reaching &= reaching - 1;
         }
     }
-    if count > k {
-        keys[..count].select_nth_unstable(k - 1);
-    }
-    &mut keys[..k]
+    sort_least(&mut keys[..count], k);
+    &keys[..k]
 }
 
 impl CpuSelector {
@@ -181,7 +212,6 @@ impl CpuSelector {
                 }
                 let candidates = self.selection.candidates();
                 let found = best(list::<R>(ranks, candidates), *k, list(spare, candidates), keys);
-                found.sort_unstable();
                 for (place, position) in found.iter().map(|&key| R::position(key)).enumerate() {
                     let index = group
                         .map_or(position, |group| chosen[position >> group.ilog2()] * group + (position & (group - 1)));

@@ -14,6 +14,7 @@ __all__ = [
     "__version__",
     "attention",
     "attention_gradients",
+    "borrow_torch_threads",
     "cache_stats",
     "compile",
     "compile_function",
@@ -291,6 +292,7 @@ class DeviceRows:
     def analyse(self, table: _SupportsDLPack, summary: _SupportsDLPack) -> None: ...
     def with_analysis(self, table: _SupportsDLPack, summary: list[int]) -> DeviceRows | None: ...
 
+def borrow_torch_threads(parallel_for: int, count_threads: int) -> None: ...
 def describe(array: _Array) -> tuple[str, tuple[int, ...], int | None, bool]: ...
 def multiply(
     rows: Analysis | DeviceRows,

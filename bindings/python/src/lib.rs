@@ -45,6 +45,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(segments::many::reduce_list, module)?)?;
     module.add_function(wrap_pyfunction!(segments::product::multiply, module)?)?;
     module.add_function(wrap_pyfunction!(segments::reduce::reduce_segments, module)?)?;
+    module.add_function(wrap_pyfunction!(library::torch_threads::borrow_torch_threads, module)?)?;
     module.add_function(wrap_pyfunction!(cache::cache_stats, module)?)?;
     module.add_function(wrap_pyfunction!(cache::set_cache_capacity, module)?)?;
     module.add_function(wrap_pyfunction!(shards::shard, module)?)?;

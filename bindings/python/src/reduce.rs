@@ -10,7 +10,7 @@ use crate::cuda;
 use crate::error::exception;
 use crate::fused::compiled::compile;
 use crate::library::{Access, Array, Library, numpy};
-use crate::view::{Device, Span, View};
+use crate::view::{Device, Span};
 
 /// Work on fewer elements ends within microseconds, while winning the GIL back from a busy thread takes milliseconds.
 pub const ELEMENTS_WORTH_RELEASING_THE_GIL: usize = 1 << 16;
@@ -177,7 +177,7 @@ unsafe fn run(kernel: &Kernel, input: &Array<'_>, outputs: &[Span]) -> PyResult<
     // SAFETY: passed on. `input` holds its array.
     unsafe {
         match input.view.device {
-            Device::Cpu => run_on_cpu_memory(input.object.py(), kernel, &input.view, outputs),
+            Device::Cpu => run_on_cpu_memory(kernel, input, outputs),
             Device::Cuda(device) => {
                 let (call, spans) = (kernel.gpu_call(), [&[input.view.span], outputs]);
                 cuda::launch(call, kernel.scratch_bytes(), input, spans, device)
@@ -188,11 +188,13 @@ unsafe fn run(kernel: &Kernel, input: &Array<'_>, outputs: &[Span]) -> PyResult<
 
 /// # Safety
 /// The arrays must be in CPU memory and outlive the call, and those behind `outputs` be writable.
-unsafe fn run_on_cpu_memory(py: Python<'_>, kernel: &Kernel, input: &View, outputs: &[Span]) -> PyResult<()> {
+unsafe fn run_on_cpu_memory(kernel: &Kernel, array: &Array<'_>, outputs: &[Span]) -> PyResult<()> {
+    let (py, input, pool) = (array.object.py(), &array.view, array.library.pool());
     let work = || {
         // SAFETY: the caller's promise.
         unsafe {
             let call = kernel.call().input(input.span.input()).output(outputs[0].output());
+            let call = pool.into_iter().fold(call, |call, pool| call.pool(pool));
             match outputs.get(1) {
                 None => call.run(),
                 Some(second) => call.output(second.output()).run(),

@@ -1,8 +1,11 @@
-"""PyTorch's reductions, softmax, norms, loss, products and attention as custom operators, with PyTorch's signatures and types."""
+"""PyTorch's functions with foldsmith's bits, and a mode that gives those bits to unchanged models."""
 
 from foldsmith.torch._attention import scaled_dot_product_attention
 from foldsmith.torch._channel_norms import batch_norm, group_norm
 from foldsmith.torch._clipping import clip_grad_norm_, get_total_norm
+from foldsmith.torch import _threads
+from foldsmith.torch._difference import Difference, Setting, first_difference
+from foldsmith.torch._mode import NotReproducibleError, reproducible
 from foldsmith.torch._indexing import embedding, index_add, topk
 from foldsmith.torch._layers import layer_norm, log_softmax, rms_norm, softmax
 from foldsmith.torch._losses import cross_entropy
@@ -31,6 +34,11 @@ from foldsmith.torch._reductions import (
 from foldsmith.torch._swap import _load_swapped, swap_norms, unswap_norms  # noqa: F401
 
 __all__ = [
+    "Difference",
+    "NotReproducibleError",
+    "Setting",
+    "first_difference",
+    "reproducible",
     "all",
     "amax",
     "amin",
@@ -68,3 +76,5 @@ __all__ = [
     "var_mean",
     "vector_norm",
 ]
+
+_threads.lend_threads()

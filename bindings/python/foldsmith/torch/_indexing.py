@@ -138,10 +138,14 @@ def _save_selection(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _select_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    sums = _sum_by_index(grad, ctx.saved_tensors[0], ctx.size, grad.dtype)
-    if ctx.padding is not None:
-        sums[ctx.padding].zero_()
-    return sums, None, None
+    return embedding_gradient(grad, ctx.saved_tensors[0], ctx.size, ctx.padding), None, None
+
+
+def embedding_gradient(grad: Tensor, index: Tensor, rows: int, padding: int | None) -> Tensor:
+    sums = _sum_by_index(grad, index, rows, grad.dtype)
+    if padding is not None:
+        sums[padding].zero_()
+    return sums
 
 
 _TOPK_ROUTES = define(

@@ -292,8 +292,9 @@ impl<'py> Call<'py> {
             // SAFETY: the caller's promise.
             return unsafe { cuda::launch(call, kernel.scratch_bytes(), first, [inputs, outputs], device) };
         }
+        let pool = first.library.pool();
         let work = || {
-            let mut call = kernel.call();
+            let mut call = pool.into_iter().fold(kernel.call(), |call, pool| call.pool(pool));
             for span in inputs {
                 // SAFETY: the caller's promise.
                 call = call.input(unsafe { span.input() });

@@ -7,6 +7,7 @@ pub mod numpy;
 mod torch;
 mod torch_observers;
 mod torch_shortcuts;
+pub mod torch_threads;
 
 use dlpark::python::ImportedDlpack;
 use foldsmith::DType;
@@ -64,6 +65,11 @@ pub enum Library {
 }
 
 impl Library {
+    /// The threads on which the library would run a call itself, if it lends any.
+    pub fn pool(self) -> Option<&'static dyn foldsmith::Pool> {
+        if let Self::Torch(_) = self { torch_threads::pool() } else { None }
+    }
+
     pub fn of(object: &Bound<'_, PyAny>) -> Self {
         if numpy::is_array(object) {
             Self::NumPy

@@ -152,9 +152,11 @@ impl Group {
             // SAFETY: passed on.
             return unsafe { cuda::launch(call, scratch_bytes, first, [&self.spans, outputs], device) };
         }
+        let pool = first.library.pool();
         // SAFETY: passed on.
         let work = || unsafe {
-            let call = self.spans.iter().fold(kernel.call(), |call, span| call.input(span.input()));
+            let call = pool.into_iter().fold(kernel.call(), |call, pool| call.pool(pool));
+            let call = self.spans.iter().fold(call, |call, span| call.input(span.input()));
             outputs.iter().fold(call, |call, span| call.output(span.output())).places(&self.places).run()
         };
         let is_brief = lens.sum::<usize>() < ELEMENTS_WORTH_RELEASING_THE_GIL && !kernel.target().is_gpu();

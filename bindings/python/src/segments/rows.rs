@@ -54,10 +54,11 @@ impl<'a> AnalysedRows<'a> {
     ) -> PyResult<()> {
         match self {
             Self::Host(segments) => {
+                let pool = first.library.pool();
                 let build_call = || {
+                    let call = pool.into_iter().fold(kernel.call(segments), |call, pool| call.pool(pool));
                     // SAFETY: the caller's promise.
-                    let call =
-                        inputs.iter().fold(kernel.call(segments), |call, span| call.input(unsafe { span.input() }));
+                    let call = inputs.iter().fold(call, |call, span| call.input(unsafe { span.input() }));
                     // SAFETY: the caller's promise.
                     let call = outputs.iter().fold(call, |call, span| call.output(unsafe { span.output() }));
                     scalars.iter().fold(call, |call, &scalar| with_scalar!(call, scalar))
