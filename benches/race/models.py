@@ -9,10 +9,9 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
+import foldsmith.torch
 import torch
 import transformers
-
-import foldsmith.torch
 
 # The layers, width, MLP's width, heads, key heads and vocabulary. The larger model has only a few of its layers.
 MODELS = {"135m": (30, 576, 1536, 9, 3, 49152), "8b-layers": (4, 4096, 14336, 32, 8, 1024)}
@@ -31,7 +30,11 @@ def build(name: str, dtype: str, device: str) -> Any:
 def tasks(model: Any) -> dict[str, Callable[[], object]]:
     tokens = torch.randint(model.config.vocab_size, (1, PROMPT_TOKENS), device=model.device)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5)
-    prefill = torch.no_grad()(lambda: model(tokens, logits_to_keep=1))
+
+    @torch.no_grad()
+    def prefill() -> Any:
+        return model(tokens, logits_to_keep=1)
+
     cache = prefill().past_key_values
 
     @torch.no_grad()
@@ -69,8 +72,8 @@ def main() -> None:
     own = tasks(build(options.model, options.dtype, options.device))
     times: dict[str, tuple[list[float], list[float]]] = {name: ([], []) for name in own}
     for _ in range(1 + options.rounds):
-        for side, mode in enumerate([nullcontext(), foldsmith.torch.reproducible()]):
-            with mode:
+        for side in (0, 1):
+            with foldsmith.torch.reproducible() if side else nullcontext():
                 for name, task in own.items():
                     times[name][side].append(seconds(task, options.device))
     print("| Task | PyTorch ms | Reproducible ms | Ratio |\n|---|---:|---:|---:|")

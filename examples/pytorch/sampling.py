@@ -16,7 +16,8 @@ def sample(logits: Tensor, generator: torch.Generator, temperature: float, top_k
     # PyTorch's cumulative sum differs between devices. A product with a triangle of ones does not.
     before = foldsmith.matmul(probabilities, probabilities.new_ones(top_k, top_k).triu(1))
     draws = torch.rand(len(logits), 1, generator=generator).to(logits.device)
-    return tokens.gather(1, _choose(probabilities, before, draws, top_p)[:, None])[:, 0]
+    chosen: Tensor = tokens.gather(1, _choose(probabilities, before, draws, top_p)[:, None])
+    return chosen[:, 0]
 
 
 def _chosen_place(

@@ -224,7 +224,7 @@ fn random_contractions_have_the_bits_of_the_order() {
 #[test]
 fn products_reach_every_form() {
     let (mut rng, mut reached) = (rng("product forms"), BTreeSet::new());
-    let shapes = [[1, 3, 70, 600], [1, 34, 20, 600], [1, 10, 3, 9000], [1, 2, 2, 70_000]];
+    let shapes = [[1, 3, 70, 600], [1, 34, 36, 600], [1, 40, 3, 9000], [1, 2, 2, 70_000]];
     let transposes =
         targets().iter().any(|target| target.is_gpu()) && runs_huge("a product whose sides a GPU transposes");
     for shape @ [batch, m, n, k] in shapes.into_iter().chain(transposes.then_some([2, 900, 900, 140])) {

@@ -5,7 +5,7 @@ from torch.nn import functional as f
 
 aten = torch.ops.aten
 OF_POSITIVES = "sqrt rsqrt log log1p log2 log10 reciprocal"
-UNARY = "exp exp2 expm1 sin cos tan tanh erf sigmoid relu sum nansum mean prod argmax argmin max min var std"
+UNARY = "exp exp2 expm1 sin cos tan tanh erf sigmoid relu sum nansum mean argmax argmin max min var std"
 
 
 def labels(x):
@@ -15,7 +15,7 @@ def labels(x):
 # Each takes two tensors of shape (6, 40).
 COMPUTED = {
     **{name: lambda x, y, name=name: getattr(torch, name)(x.abs() + 0.5) for name in OF_POSITIVES.split()},
-    **{name: lambda x, y, name=name: getattr(torch, name)(x / 4 + 0.9 * (name == "prod")) for name in UNARY.split()},
+    **{name: lambda x, y, name=name: getattr(torch, name)(x / 2) for name in UNARY.split()},
     **{
         name: lambda x, y, name=name: getattr(f, name)(x)
         for name in ("silu", "gelu", "softplus", "leaky_relu", "hardtanh")
@@ -28,7 +28,8 @@ COMPUTED = {
     "numbers": lambda x, y: (2 - x) / 3 + 0.1 * y.add(x, alpha=0.3).sub(y, alpha=1.7) * torch.tensor(1.1),
     "powers": lambda x, y: x**2 + x**3 + 1.5**y + (y * y + 1) ** 0.7 + (y * y + 1) ** -0.5,
     "integers": lambda x, y: (
-        x * (torch.arange(40, device=x.device) / 7 + 0.5).to(x) + torch.arange(0.1, 4.05, 0.1, device=x.device).to(x)
+        x * (torch.arange(40, device=x.device) / 7 + 0.5).to(x)
+        + torch.arange(0.1, 4.05, 0.1, device=x.device, dtype=x.dtype)
     ),
     "optimiser": lambda x, y: (
         x.clone().mul_(0.9).addcmul_(y, y, value=0.1).addcdiv_(y, y * y + 1, value=-2).lerp_(y, 0.3)
@@ -38,6 +39,7 @@ COMPUTED = {
     "spreads": lambda x, y: sum(
         [*torch.var_mean(x, 0), *torch.std_mean(y, 0, correction=0), x.max(0).values, x.norm(dim=0)]
     ),
+    "prod": lambda x, y: x[:, :3].prod(1),
     "topk": lambda x, y: x.topk(3).values,
     "products": lambda x, y: f.linear(x, y, y[:, 0]) + (x[None] @ y.T[None])[0] + x @ y[0] + x[0] @ y[1],
     "added_products": lambda x, y: (
@@ -68,7 +70,22 @@ def exact_results(x):
     yield from (getattr(torch, name)(x) for name in names.split())
     yield from (
         getattr(torch, name)(x, y)
-        for name in "eq ne lt le gt ge copysign block_diag add sub mul logical_and logical_or logical_xor".split()
+        for name in [
+            "eq",
+            "ne",
+            "lt",
+            "le",
+            "gt",
+            "ge",
+            "copysign",
+            "block_diag",
+            "add",
+            "sub",
+            "mul",
+            "logical_and",
+            "logical_or",
+            "logical_xor",
+        ]
     )
     yield from (
         torch.cat([x, y]),

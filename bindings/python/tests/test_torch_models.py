@@ -39,6 +39,7 @@ def test_logits_are_the_same_alone_padded_and_through_the_cache(family, dtype, f
             cache = model(text[:, :510], use_cache=True).past_key_values
             for start, end in [(510, 511), (511, 512), (512, 513), (513, 530)]:
                 assert torch.equal(model(text[:, start:end], past_key_values=cache).logits, alone[:, start:end])
+            assert model.generate(text[:, :9], do_sample=False, max_new_tokens=2)[0, 9] == alone[0, 8].argmax()
     torch.testing.assert_close(
         alone, stock, rtol=0, atol=stock.abs().max() * (3e-6 if dtype == torch.float32 else 3e-2)
     )

@@ -54,7 +54,7 @@ def _operators(width: tuple[int, ...]) -> dict[str, Formula]:
         "matmul": ft.matmul,
         "weight_gradient": lambda grad, x: ft.matmul(grad.mT, x),
         "attention": lambda *inputs: ft.scaled_dot_product_attention(*inputs, enable_gqa=True),
-        "causal_attention": lambda *inputs: ft.scaled_dot_product_attention(*inputs, is_causal=True, enable_gqa=True),
+        "causal_attention": partial(ft.scaled_dot_product_attention, is_causal=True, enable_gqa=True),
     }
 
 

@@ -62,7 +62,7 @@ def formulas(workload: Workload) -> dict[str, Formula]:
 
 def _attention_formulas(is_causal: bool) -> dict[str, Formula]:
     """On a GPU, grouped heads in f32 get PyTorch's slowest kernel, so that it can pay to repeat the keys."""
-    attend = partial(functional.scaled_dot_product_attention, is_causal=is_causal)
+    attend: Formula = partial(functional.scaled_dot_product_attention, is_causal=is_causal)
 
     def repeated(query: Tensor, *others: Tensor) -> Tensor:
         return attend(query, *(each.repeat_interleave(query.shape[1] // each.shape[1], 1) for each in others))

@@ -1,14 +1,14 @@
 """PyTorch's functions with foldsmith's bits, and a mode that gives those bits to unchanged models."""
 
+from foldsmith.torch import _threads
 from foldsmith.torch._attention import scaled_dot_product_attention
 from foldsmith.torch._channel_norms import batch_norm, group_norm
 from foldsmith.torch._clipping import clip_grad_norm_, get_total_norm
-from foldsmith.torch import _threads
 from foldsmith.torch._difference import Difference, Setting, first_difference
-from foldsmith.torch._mode import NotReproducibleError, reproducible
 from foldsmith.torch._indexing import embedding, index_add, topk
 from foldsmith.torch._layers import layer_norm, log_softmax, rms_norm, softmax
 from foldsmith.torch._losses import cross_entropy
+from foldsmith.torch._mode import NotReproducibleError, reproducible
 from foldsmith.torch._products import linear, matmul
 from foldsmith.torch._reductions import (
     all,
@@ -37,8 +37,6 @@ __all__ = [
     "Difference",
     "NotReproducibleError",
     "Setting",
-    "first_difference",
-    "reproducible",
     "all",
     "amax",
     "amin",
@@ -49,6 +47,7 @@ __all__ = [
     "clip_grad_norm_",
     "cross_entropy",
     "embedding",
+    "first_difference",
     "get_total_norm",
     "group_norm",
     "index_add",
@@ -63,6 +62,7 @@ __all__ = [
     "nanmean",
     "nansum",
     "prod",
+    "reproducible",
     "rms_norm",
     "scaled_dot_product_attention",
     "softmax",

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import torch
 from torch import Tensor, get_num_threads, is_grad_enabled
 
 from foldsmith import _native
+from foldsmith.torch._dims import broadcast_shapes
 from foldsmith.torch._dispatch import DIRECT, DISPATCHED, check_one_device, define, define_gradient, route
 from foldsmith.torch._dtypes import of_one_float_type
 
@@ -34,12 +34,13 @@ def scaled_dot_product_attention(
             raise ValueError("attention has no gradient for attn_mask, so it must not require one")
     shape, key_shape = query.shape, key.shape
     are_alike = len(shape) == len(key_shape) == 4 and key_shape[:2] == value.shape[:-2] and shape[0] == key_shape[0]
+    output: Tensor
     if are_alike and (enable_gqa or shape[1] == key_shape[1]):
-        output: Tensor = _ROUTES[route(query, key, value, attn_mask)](query, key, value, attn_mask, is_causal, scale)
+        output = _ROUTES[route(query, key, value, attn_mask)](query, key, value, attn_mask, is_causal, scale)
         return output
     leading, tensors = _with_four_dimensions(query, key, value, attn_mask, enable_gqa)
     output = _ROUTES[route(*tensors)](*tensors, is_causal, scale)
-    return output.view(*leading, *output.shape[2:])
+    return output.view((*leading, *output.shape[2:]))
 
 
 def _with_four_dimensions(
@@ -50,7 +51,7 @@ def _with_four_dimensions(
     if min(map(len, shapes)) < 2 + has_groups:
         raise ValueError(f"query, key and value need {2 + has_groups} dimensions or more; got {shapes}")
     try:
-        leading = torch.broadcast_shapes(*(shape[: -3 if has_groups else -2] for shape in shapes))
+        leading = broadcast_shapes(*(shape[: -3 if has_groups else -2] for shape in shapes))
     except RuntimeError:
         raise ValueError(f"query, key and value do not broadcast; got {shapes}. Is enable_gqa missing?") from None
 
@@ -59,7 +60,7 @@ def _with_four_dimensions(
 
     heads = [(shape[-3],) if has_groups else () for shape in shapes]
     tensors: list[Tensor | None] = list(map(flattened, (query, key, value), heads))
-    tensors.append(None if mask is None else flattened(torch.atleast_2d(mask), heads[0]))
+    tensors.append(None if mask is None else flattened(mask[(None,) * (2 - mask.ndim)], heads[0]))
     return (*leading, *heads[0]), tensors
 
 

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+import torch
 from torch import Tensor
 
 Dim: TypeAlias = int | Sequence[int] | None
 Dims: TypeAlias = Sequence[int]
+
+# PyTorch gives it no types.
+broadcast_shapes: Callable[..., torch.Size] = torch.broadcast_shapes
 
 
 def checked_dims(input: Tensor, dim: Dim, *, empty_is_all: bool = True) -> Dims:

@@ -18,7 +18,8 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     """As `torch.topk`, but ties go to the lowest index, NaNs come first at either end, and the results are always sorted."""
     dims = checked_dims(input, dim)
     if not dims:
-        return torch.return_types.topk([each.squeeze(0) for each in topk(input[None], k, 0, largest)])
+        values, indices = topk(input[None], k, 0, largest)
+        return torch.return_types.topk((values.squeeze(0), indices.squeeze(0)))
     return torch.return_types.topk(_TOPK_ROUTES[route(input)](input, k, dims[0], largest))
 
 

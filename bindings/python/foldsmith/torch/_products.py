@@ -15,7 +15,7 @@ from foldsmith.torch._dtypes import of_one_float_type
 
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """As `torch.matmul`, for floats."""
-    return _product(*of_one_float_type("matmul", input=input, other=other), None)
+    return _product(*of_one_float_type("matmul", input=input, other=other))
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -56,7 +56,7 @@ class reproducible:
         """The operators that `allow` has let through, and how often."""
         return dict(self._passed)
 
-    def __enter__(self) -> reproducible:
+    def __enter__(self) -> reproducible:  # noqa: PYI034 (Python 3.10 has no Self)
         return self.enable()
 
     def __exit__(self, *exception: object) -> None:

@@ -9,16 +9,17 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 from torch._C import _dispatch_has_kernel_for_dispatch_key as has_kernel
+from torch._C import _set_grad_enabled
 
 from foldsmith.torch._dtypes import FLOATS
 from foldsmith.torch._mode import formulas
 from foldsmith.torch._mode.exact import EXACT, TRANSPARENT
+from foldsmith.torch._mode.pointwise import Pointwise
 from foldsmith.torch._mode.table import ELEMENTWISE, EXACT_CALLS, OF_FLOATS, WITH_GRADIENTS
 
 Function = Callable[..., Any]
@@ -78,7 +79,8 @@ def _kernels(admit: Callable[[str], None]) -> Iterator[tuple[str, str, Function]
 
 
 def _kernel_of(full_name: str, key: str) -> Any:
-    return torch.library.get_kernel(full_name, torch._C._parse_dispatch_key(key))
+    # Not every key is a member of Python's enumeration.
+    return torch.library.get_kernel(full_name, torch._C._parse_dispatch_key(key) or key)
 
 
 def _with_gradients(operator: Any, entry: Function) -> Function:
@@ -100,14 +102,8 @@ class _Override:
         self._name, self._schema, self._original, self._admit = name, schema, original, admit
         self._entry = (ELEMENTWISE.get(name) or OF_FLOATS.get(name)) if is_dense else None
         self._is_exact = EXACT_CALLS.get(name) if is_dense else None
-
-    @cached_property
-    def _out_names(self) -> list[str]:
-        return [argument.name for argument in self._schema.arguments if argument.is_out]
-
-    @cached_property
-    def _is_in_place(self) -> bool:
-        return bool(self._schema.name.endswith("_"))
+        self._out_names = [argument.name for argument in schema.arguments if argument.is_out] if self._entry else []
+        self._has_outs = bool(self._out_names) or schema.name.endswith("_")
 
     def __call__(self, keys: Any, *arguments: Any, **keywords: Any) -> Any:
         if self._is_exact and self._is_exact(*arguments, **keywords):
@@ -140,24 +136,30 @@ class _Override:
         return self._original.call_boxed(keys, *numbers, **keywords)
 
     def _run_entry(self, entry: Function, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        outs = [arguments[0]] if self._is_in_place else [keywords[name] for name in self._out_names]
         # Autograd has seen the call already, and foldsmith's functions refuse tensors whose gradients they would lose.
-        was_recording = torch.is_grad_enabled()
-        torch._C._set_grad_enabled(False)
+        was_recording = is_grad_enabled()
+        _set_grad_enabled(False)
         try:
-            result = entry(
-                *arguments, **{name: value for name, value in keywords.items() if name not in self._out_names}
-            )
-            if not outs or result is NotImplemented:
-                return result
-            for out, part in zip(outs, result if len(outs) > 1 else [result], strict=True):
-                self._store(part, out)
-            return tuple(outs) if len(outs) > 1 else outs[0]
+            return self._run_into_outs(entry, arguments, keywords) if self._has_outs else entry(*arguments, **keywords)
         finally:
-            torch._C._set_grad_enabled(was_recording)
+            _set_grad_enabled(was_recording)
+
+    def _run_into_outs(self, entry: Function, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if self._out_names:
+            outs = [keywords[name] for name in self._out_names]
+            keywords = {name: value for name, value in keywords.items() if name not in self._out_names}
+        elif isinstance(entry, Pointwise) and entry.in_place(*arguments, **keywords) is not NotImplemented:
+            return arguments[0]
+        else:
+            outs = [arguments[0]]
+        if (result := entry(*arguments, **keywords)) is NotImplemented:
+            return result
+        for out, part in zip(outs, result if len(outs) > 1 else [result], strict=True):
+            self._store(part, out)
+        return tuple(outs) if len(outs) > 1 else outs[0]
 
     def _store(self, result: Tensor, out: Tensor) -> None:
-        if not torch.can_cast(result.dtype, out.dtype) or (self._is_in_place and out.shape != result.shape):
+        if not torch.can_cast(result.dtype, out.dtype) or (not self._out_names and out.shape != result.shape):
             found, wanted = (f"{each.dtype} of shape {list(each.shape)}" for each in (result, out))
             raise RuntimeError(f"{self._name} gives {found}, which cannot be stored in {wanted}")
         (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)

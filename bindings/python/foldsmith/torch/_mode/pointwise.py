@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, get_num_threads
 
 from foldsmith._fuse import fuse
 from foldsmith._traced import Expr
+from foldsmith.torch._dims import broadcast_shapes
 from foldsmith.torch._dtypes import FLOATS, computing_type
 
 
@@ -25,44 +26,63 @@ class Pointwise:
         self._formula, self._makes_floats = formula, makes_floats
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        items = [*arguments, *keywords.values()]
-        dtype = self._result_type(arguments)
-        if dtype not in FLOATS or any(isinstance(item, complex) for item in items):
-            return NotImplemented
+        first = arguments[0]
+        if self._is_usual(arguments):
+            return _kernel(self._formula, first.dtype, tuple(keywords), get_num_threads())(
+                *arguments, *keywords.values()
+            )
+        items, dtype = [*arguments, *keywords.values()], self._result_type(arguments)
         tensors = [item for item in items if isinstance(item, Tensor)]
-        if not tensors:
+        if dtype not in FLOATS or not tensors or any(isinstance(item, complex) for item in items):
             return NotImplemented
         if any(tensor.is_cuda for tensor in tensors):
             # PyTorch lets a number come as a tensor in CPU memory.
             items = [
-                item.item() if isinstance(item, Tensor) and item.is_cpu and not item.ndim else item for item in items
+                each.item() if isinstance(each, Tensor) and each.is_cpu and not each.ndim else each for each in items
             ]
-        out = None
-        if not tensors[0].is_contiguous() and tensors[0].shape == torch.broadcast_shapes(
-            *(each.shape for each in tensors)
-        ):
+        out, first = None, tensors[0]
+        if not first.is_contiguous() and first.shape == broadcast_shapes(*(each.shape for each in tensors)):
             # Code may rely on getting the layout back, as for `view` after a second transpose.
-            out = torch.empty_like(tensors[0], dtype=dtype)
-        return _kernel(self._formula, dtype, tuple(keywords), torch.get_num_threads())(*items, out=out)
+            out = torch.empty_like(first, dtype=dtype)
+        return _kernel(self._formula, dtype, tuple(keywords), get_num_threads())(*items, out=out)
+
+    def in_place(self, *arguments: Any, **keywords: Any) -> Any:
+        """Writes over the first argument, or gives NotImplemented if the call is not the usual kind."""
+        first = arguments[0]
+        if not self._is_usual(arguments) or any(
+            each.shape != first.shape for each in arguments[1:] if isinstance(each, Tensor)
+        ):
+            return NotImplemented
+        kernel = _kernel(self._formula, first.dtype, tuple(keywords), get_num_threads())
+        return kernel(*arguments, *keywords.values(), out=first)
+
+    @staticmethod
+    def _is_usual(operands: tuple[Any, ...]) -> bool:
+        """Whether contiguous floats meet only real numbers, and tensors of their type that have dimensions."""
+        first = operands[0]
+        if not (isinstance(first, Tensor) and first.dtype in FLOATS and first.is_contiguous()):
+            return False
+        for each in operands[1:]:
+            if not (
+                type(each) in (float, int)
+                or (isinstance(each, Tensor) and each.dtype is first.dtype and each.ndim and first.ndim)
+            ):
+                return False
+        return True
 
     def _result_type(self, operands: tuple[Any, ...]) -> torch.dtype | None:
         """Floats with dimensions decide, or else those without, or else Python's."""
-        found: list[torch.dtype | None] = [None, None]
-        for operand in operands:
-            if isinstance(operand, Tensor) and (operand.is_floating_point() or operand.is_complex()):
-                if operand.dtype not in FLOATS:
-                    return None
-                known = found[not operand.ndim]
-                found[not operand.ndim] = (
-                    operand.dtype if known in (None, operand.dtype) else _promoted(known, operand.dtype)
-                )
-        if dtype := found[0] or found[1]:
-            return dtype
-        is_float = self._makes_floats or any(isinstance(operand, float) for operand in operands)
+        floats = [
+            each for each in operands if isinstance(each, Tensor) and (each.is_floating_point() or each.is_complex())
+        ]
+        if any(each.dtype not in FLOATS for each in floats):
+            return None
+        if floats:
+            return reduce(
+                torch.promote_types, [each.dtype for each in floats if each.ndim] or [each.dtype for each in floats]
+            )
+        is_float = self._makes_floats or any(isinstance(each, float) for each in operands)
         return torch.get_default_dtype() if is_float else None
-
-
-_promoted: Callable[..., torch.dtype] = cache(torch.promote_types)
 
 
 @cache

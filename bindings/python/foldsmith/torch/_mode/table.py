@@ -20,6 +20,8 @@ from foldsmith.torch._mode.pointwise import Pointwise
 
 Function = Callable[..., Any]
 
+_LARGEST_K = 1024
+
 # These turn integers into floats.
 _FUNCTIONS: dict[str, Function] = {
     **{
@@ -65,7 +67,7 @@ ELEMENTWISE: dict[str, Function] = {
     "gelu": lambda x, approximate="none": formulas.GELU[approximate](x),
     "gelu_backward": lambda g, x, approximate="none": formulas.GELU_BACKWARD[approximate](g, x),
     # Even for integers, PyTorch's devices choose differently among ties.
-    "topk": _indexing.topk,
+    "topk": lambda x, k, *options: _indexing.topk(x, k, *options) if k <= _LARGEST_K else NotImplemented,
 }
 
 _REDUCTIONS = "sum nansum mean prod amax amin argmax argmin max min var std var_mean std_mean logsumexp"
@@ -117,6 +119,7 @@ def _are_alike(x: object, y: object, *others: object, **keywords: object) -> boo
 # The calls of these operators for which PyTorch's own kernels are exact.
 EXACT_CALLS: dict[str, Callable[..., bool]] = {
     **dict.fromkeys(("add", "sub", "mul"), _are_alike),
+    **dict.fromkeys(("abs", "sgn"), lambda x, out=None: not x.is_complex()),
     "round": lambda x, decimals=0, out=None: not decimals,
     "scatter": lambda *arguments, reduce=None, out=None: reduce is None,
     "_index_put_impl": lambda x, indices, values, accumulate=False, unsafe=False, out=None: not accumulate,
