@@ -37,7 +37,9 @@ impl KernelList {
     }
 
     /// Generates the code, or finds it in the cache. `label` names new code in dumps and profiles.
-    pub fn compile(self, target: Target, label: impl Display) -> Result<Arc<Module>, Error> {
+    pub fn compile(mut self, target: Target, label: impl Display) -> Result<Arc<Module>, Error> {
+        // The cache keeps the list as its key.
+        self.kernels.shrink_to_fit();
         let (runnable, key) = (target.runnable()?, (target, self));
         if let Some(module) = MODULES.get(&key) {
             return Ok(module);

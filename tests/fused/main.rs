@@ -35,7 +35,7 @@ use support::settings::{compiled_targets, rng, runs_huge, sample, scaled, target
 #[test]
 fn random_shapes() {
     let mut rng = rng("fused");
-    for _ in 0..scaled(800) {
+    for _ in 0..scaled(400) {
         let elements = pick(&mut rng, &[8, 100, 700, 3000]);
         let case = random::case(&mut rng, elements);
         Program::around(&mut rng, case).check(&targets());

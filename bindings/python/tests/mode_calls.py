@@ -131,6 +131,7 @@ def exact_results(x):
         x.clone().copy_(y.double() / 2),
         f.pixel_shuffle(x.view(4, 6, 10), 2),
     )
+    yield from (*x.frexp(), *mask.int().sort())
     edges = torch.tensor([-1, 0.1, 2], device=x.device, dtype=x.dtype)
     yield from (
         torch.bucketize(x, edges),

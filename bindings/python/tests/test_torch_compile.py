@@ -22,6 +22,7 @@ def leaf(*shape, dtype=torch.float32):
 
 X, HALF, ROW = leaf(4, 3).detach().t().requires_grad_(), leaf(3, 4, dtype=torch.bfloat16), leaf(4)
 IMAGES = leaf(2, 3, 5, 4).detach().permute(0, 3, 1, 2).requires_grad_()
+HEADS = leaf(1, 4, 5, 8), leaf(1, 2, 3, 8), leaf(1, 2, 3, 8)
 ARGUMENTS = {
     **{name: (X, [1], at % 2 == 0, torch.float32) for at, name in enumerate(FLOAT_REDUCTIONS)},
     **{name: (X, [0], False, torch.int64) for name in ("argmax", "argmin")},
@@ -37,6 +38,12 @@ ARGUMENTS = {
     "group_norm": (IMAGES, 2, ROW, None, 1e-5),
     "batch_norm": (IMAGES, None, ROW, torch.zeros(4), torch.ones(4), True, 0.1, 1e-5),
     "cross_entropy": (X, torch.tensor([3, -100, 0]), ROW.detach(), -100, 0.1, "mean", torch.float32),
+    "matmul": (X, leaf(4, 5), leaf(5)),
+    "attention": (*HEADS, torch.tensor([True, False, True]), True, None),
+    "_attention_gradients": (*(each.detach() for each in HEADS), None, *[HEADS[0].detach()] * 2, False, 0.5),
+    "topk": (X, 2, 1, False),
+    "sum_by_index": (HALF, torch.tensor([4, 0, 4]), 5, torch.float32, True),
+    "select_rows": (X, torch.tensor([2, 0, 2]), 0),
     "_pick": (X, 0, torch.tensor([[0, 2, 1, 1]])),
     "_gradient": ("std", [X.detach(), ROW.detach()], [True, True, False, False], [1.0], [0], torch.float16, None, None),
 }

@@ -108,6 +108,42 @@ def test_types_and_mistakes_are_pytorchs():
     torch.testing.assert_close(found, list(results()))
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_edges_at_which_programs_rely_on_pytorchs_results():
+    def results():
+        for dtype in (torch.float32, torch.float64):
+            yield torch.tensor([2.0**n for n in range(-40, 40)], dtype=dtype).log2()
+            yield torch.tensor([10.0**n for n in range(11)], dtype=dtype).log10()
+            yield torch.arange(-40, 40, dtype=dtype).exp2()
+        large, x = torch.full((2, 64), 40.0).half(), torch.tensor([1, torch.nan, torch.inf, -torch.inf, 0])
+        yield torch.addmm(torch.zeros(2, 2).half(), large, large.T, beta=0, alpha=0.125)
+        yield torch.sum(large * 1000, 0, out=torch.empty(64))
+        yield from (*x.topk(4, largest=False), *x.topk(2), x.scatter_add(0, torch.tensor([], dtype=torch.int64), x))
+        yield x[0].scatter_add(0, torch.tensor([0, 0]), torch.ones(2))
+        yield functional.nll_loss(large.float(), torch.tensor([1, 2], dtype=torch.uint8))
+
+    with ft.reproducible():
+        found = list(results())
+        x, index = torch.ones(3, 4), torch.zeros(3, 4, dtype=torch.int64)
+        for mistake in [
+            lambda: functional.nll_loss(x, index[0, :1]),
+            lambda: x.scatter_add(5, index, x),
+            lambda: x.scatter_add(0, index, x[:1]),
+            lambda: x.dot(x.T),
+            lambda: x[None].bmm(x.T.expand(3, 4, 3)),
+            lambda: x.double().addmm(x, torch.ones(4, 4)),
+            lambda: torch.func.jvp(torch.exp, (x,), (x,)),
+        ]:
+            with pytest.raises((RuntimeError, ValueError, IndexError), match=r"^(?!.*INTERNAL)"):
+                mistake()
+        assert torch.autograd.gradgradcheck(
+            lambda x: functional.layer_norm(x, [4]),
+            [inputs(torch.float64)[0][:2, :4]],
+            [x[:2].double().requires_grad_()],
+        )
+    torch.testing.assert_close(found, list(results()), rtol=0, atol=0, equal_nan=True)
+
+
 def test_other_operators_are_errors_unless_they_are_let_through():
     x, sparse = torch.ones(1, 2, 5), torch.eye(2).to_sparse()
     with ft.reproducible():
@@ -170,6 +206,7 @@ def test_first_difference_names_the_operator_and_its_module():
     assert (by_batch.operator, by_batch.module, by_batch.compared) == ("mul", "1.0", 80)
     assert str(by_threads).startswith("mul in 1.0: 240 of 240 values differ")
     assert torch.get_num_threads() == threads
+    assert ft.first_difference(lambda x: x[:, 0], ft.Setting(batch=1), ft.Setting(batch=2), x) is None
 
 
 def test_kernels_run_on_pytorchs_threads():

@@ -11,8 +11,6 @@ pub enum Field {
     Rows,
     /// How often the innermost loop runs.
     Count,
-    /// The length of the longest row, if they differ.
-    Longest,
     /// How far ahead of its loads a kernel prefetches.
     Ahead,
     /// How many levels of the stack are joined.
@@ -27,6 +25,11 @@ pub enum Field {
     PositionStep,
 }
 const FIELDS: usize = Field::PositionStep as usize + 1;
+
+impl Field {
+    /// The length of the longest row, if they differ. It shares its word with `Resume`, which no tile of a contraction has.
+    pub const LONGEST: Self = Self::Resume;
+}
 
 /// Which of a kernel's arrays a [`Stream`] describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

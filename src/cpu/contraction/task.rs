@@ -217,7 +217,7 @@ impl<'a> Task<'a> {
                 let Range { start, end } = block.elements;
                 lens.extend(rows.clone().map(|row| (self.window(row).end.clamp(start, end) - start) as i64));
                 let [shortest, longest] = [i64::min, i64::max].map(|pick| lens.iter().copied().fold(lens[0], pick));
-                arguments.field(Field::Count, shortest).field(Field::Longest, longest);
+                arguments.field(Field::Count, shortest).field(Field::LONGEST, longest);
                 arguments.stream(Role::Uniforms, words_at(&lens));
             }
             arguments.stream(Role::Input, block.packed_rows.skip(before * PANEL_PITCH as i64));

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 # The module, the operator, and how many of its calls in that module came before.
 Place = tuple[str, str, int]
+_RETURNED: Place = ("", "the returned value", 0)
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ def _run(
             returned = own(*arguments, **keywords)
     finally:
         torch.set_num_threads(threads)
-    visit(("", "the returned value", 0), _tensors(returned))
+    visit(_RETURNED, _tensors(returned))
 
 
 def _tensors(value: Any) -> list[Tensor]:
@@ -139,10 +141,16 @@ class _Watcher(TorchFunctionMode):
 
 def _differences(place: Place, one: Tensor, other: Tensor) -> Iterator[Difference]:
     if one.ndim != other.ndim or one.dtype != other.dtype:
+        # On the way there, a `squeeze` may well leave another rank for another batch.
+        if place == _RETURNED:
+            yield Difference(place[1], place[0], one.numel(), one.numel(), math.nan)
         return
     shared = tuple(slice(min(lengths)) for lengths in zip(one.shape, other.shape, strict=True))
     one, other = one[shared].flatten(), other.detach()[shared].cpu().flatten()
-    bits = [each.contiguous().view(torch.uint8).view(-1, one.itemsize) for each in (one, other)]
+    bits = [
+        each.clone(memory_format=torch.contiguous_format).view(torch.uint8).view(-1, one.itemsize)
+        for each in (one, other)
+    ]
     differs = (bits[0] != bits[1]).any(1) & ~(one.isnan() & other.isnan())
     if differs.any():
         largest = max(abs(a - b) for a, b in zip(one[differs].tolist(), other[differs].tolist(), strict=True))

@@ -20,7 +20,7 @@ pub struct TileAlongN {
     pub tile: RegisterTile,
     /// Whether the side of `n` has room for whole vectors past its last column.
     pub is_padded: bool,
-    /// Whether rows go on past `Count` to lengths of their own, of at most `Longest`. `Uniforms` has those, as `I64`s.
+    /// Whether rows go on past `Count` to lengths of their own, of at most `LONGEST`. `Uniforms` has those, as `I64`s.
     pub is_ragged: bool,
 }
 
@@ -119,7 +119,7 @@ impl TileAlongN {
         let common = turn.steps_within(b, Field::Count);
         b.repeat(common, |b| step(b, None));
         if self.is_ragged {
-            let (all, done) = (turn.steps_within(b, Field::Longest), b.mul(common, LANES));
+            let (all, done) = (turn.steps_within(b, Field::LONGEST), b.mul(common, LANES));
             let (further, first) = (b.int(IntOp::Sub, all, common), b.add(done, turn.lane));
             let position = b.counter(first);
             b.repeat(further, |b| {

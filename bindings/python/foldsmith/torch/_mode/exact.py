@@ -13,7 +13,7 @@ EXACT = frozenset(
     select_scatter slice_scatter diagonal_scatter select_backward slice_backward diagonal_backward masked_scatter_backward
     eq ne lt le gt ge equal isnan isinf isneginf isposinf signbit bucketize searchsorted nonzero count_nonzero
     any all logical_and logical_or logical_xor logical_not
-    neg sign copysign floor ceil trunc nan_to_num threshold_backward hardtanh_backward
+    neg sign copysign floor ceil trunc frexp nan_to_num threshold_backward hardtanh_backward
     """.split()  # noqa: SIM905
 )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -14,15 +15,24 @@ from foldsmith import _native, expr
 from foldsmith._fuse import fuse
 from foldsmith._traced import Expr
 from foldsmith.torch import _attention, _indexing, _losses, _reductions
+from foldsmith.torch._dims import checked_dims
 from foldsmith.torch._mode.pointwise import Pointwise
 
 Function = Callable[..., Any]
 REDUCTIONS = ("none", "mean", "sum")
+_LARGEST_K = 1024
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
 def sigmoid(x: Expr) -> Expr:
     return 1 / (1 + expr.exp(-x))
+
+
+def logarithm(x: Expr, base: int) -> Expr:
+    """A power of the base gives a whole number, which programs rely on when they round the result down."""
+    quotient = expr.log(x.astype("float64")) / math.log(base)
+    whole = expr.round(quotient)
+    return expr.where(abs(quotient - whole) <= 2 * sys.float_info.epsilon * abs(whole), whole, quotient)
 
 
 def _gelu_tanh(x: Expr) -> Expr:
@@ -84,20 +94,44 @@ def fill_range(out: Tensor, start: float, end: float, step: float = 1) -> Tensor
     return out
 
 
-def product(a: Tensor, b: Tensor, *items: Any, after: Function | None = None) -> Any:
-    if a.dtype != b.dtype:
-        raise RuntimeError(f"the factors of a product must have one dtype; got {a.dtype} and {b.dtype}")
+def product(ranks: tuple[int, int], a: Tensor, b: Tensor, *items: Any, after: Function | None = None) -> Any:
+    """`ranks` are those that the operator takes."""
+    if (a.ndim, b.ndim) != ranks or a.dtype is not b.dtype or (a.ndim == 3 and len(a) != len(b)):
+        found = " and ".join(f"{each.dtype} of shape {list(each.shape)}" for each in (a, b))
+        raise RuntimeError(f"this product takes one dtype, one batch and the ranks {ranks}; got {found}")
     return _native.matmul(a, b, *items, after=after, threads=torch.get_num_threads())
 
 
-def added_product(addend: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Any:
-    return product(a, b, addend, alpha, beta, after=_add_rounded(a.dtype))
+def added_product(
+    ranks: tuple[int, int], addend: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1
+) -> Any:
+    if addend.dtype is not a.dtype:
+        raise RuntimeError(f"a product of {a.dtype} cannot be added to {addend.dtype}")
+    return product(ranks, a, b, addend, alpha, beta, after=_addition(a.dtype))
 
 
 @cache
-def _add_rounded(dtype: torch.dtype) -> Function:
-    """The product is rounded first, since `linear` takes two operators for some layouts, and must not get other bits."""
-    return lambda dot, addend, alpha, beta: alpha * dot.astype(dtype) + expr.where(beta == 0, -0.0, beta * addend)
+def _addition(dtype: torch.dtype) -> Function:
+    def add(dot: Expr, addend: Expr, alpha: Expr, beta: Expr) -> Expr:
+        # For some layouts `linear` takes two operators, and so rounds twice. It must get the same bits from this one.
+        scaled = expr.where(alpha == 1, dot.astype(dtype), expr.where(alpha == 0, 0, alpha * dot))
+        return scaled + expr.where(beta == 0, -0.0, beta * addend)
+
+    return add
+
+
+def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    if k > _LARGEST_K:
+        return NotImplemented
+    if largest or not x.is_floating_point():
+        return _indexing.topk(x, k, dim, largest)
+    # PyTorch takes NaN for the largest value here too.
+    indices = _indexing.topk(x.double().nan_to_num(math.inf, None, -math.inf), k, dim, largest).indices
+    return x.gather(dim, indices), indices
+
+
+def sort(x: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Any:
+    return NotImplemented if x.is_floating_point() else x.sort(stable=True, dim=dim, descending=descending)
 
 
 def softmax(function: Function) -> Function:
@@ -140,7 +174,11 @@ def cross_entropy(
 def nll_loss(
     x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = 1, ignored: int = -100
 ) -> Tensor:
-    dim, is_kept = min(1, x.ndim - 1), target != ignored
+    dim = min(1, x.ndim - 1)
+    if target.shape != x.shape[:dim] + x.shape[dim + 1 :] or (weight is not None and weight.shape != (x.shape[dim],)):
+        raise ValueError(f"the target or the weight does not suit an input of shape {list(x.shape)}")
+    target = target.long() if target.dtype == torch.uint8 else target
+    is_kept = target != ignored
     classes = target.where(is_kept, 0)
     weights = is_kept.to(x.dtype) if weight is None else weight[classes].where(is_kept, 0)
     losses = (-x.gather(dim, classes.unsqueeze(dim)).squeeze(dim) * weights).where(is_kept, 0)
@@ -164,11 +202,24 @@ def embedding_backward(grad: Tensor, tokens: Tensor, rows: int, padding: int, sc
 
 
 def scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    if not index.numel():
+        return x.clone()
+    if not (x.ndim and index.ndim and source.ndim):
+        return scatter_add(
+            x.view(x.shape or 1), dim, index.view(index.shape or 1), source.view(source.shape or 1)
+        ).view(x.shape)
+    (dim,) = checked_dims(x, dim)
+    if not x.ndim == index.ndim == source.ndim or any(
+        length > source.shape[own] or (own != dim and length > x.shape[own]) for own, length in enumerate(index.shape)
+    ):
+        raise RuntimeError(
+            f"an index of shape {list(index.shape)} does not fit {list(x.shape)} and {list(source.shape)}"
+        )
     places = torch.zeros((), dtype=torch.int64, device=x.device)
     for own, length in enumerate(x.shape):
         steps = torch.arange(length, device=x.device)
         # Selecting checks each index against its own dimension.
-        is_indexed, further = own == dim % x.ndim, [1] * (x.ndim - own - 1)
+        is_indexed, further = own == dim, [1] * (x.ndim - own - 1)
         steps = (
             steps.index_select(0, index.flatten()).view(index.shape)
             if is_indexed

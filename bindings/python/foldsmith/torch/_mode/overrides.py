@@ -15,18 +15,22 @@ import torch
 from torch import Tensor, is_grad_enabled
 from torch._C import _dispatch_has_kernel_for_dispatch_key as has_kernel
 from torch._C import _set_grad_enabled
+from torch.autograd import forward_ad
 
 from foldsmith.torch._dtypes import FLOATS
 from foldsmith.torch._mode import formulas
 from foldsmith.torch._mode.exact import EXACT, TRANSPARENT
 from foldsmith.torch._mode.pointwise import Pointwise
-from foldsmith.torch._mode.table import ELEMENTWISE, EXACT_CALLS, OF_FLOATS, WITH_GRADIENTS
+from foldsmith.torch._mode.table import ELEMENTWISE, EXACT_CALLS, OF_FLOATS, TYPED_BY_OUT, WITH_GRADIENTS
 
 Function = Callable[..., Any]
 
 _DENSE_KEYS = ("CPU", "CUDA")
 _GENERIC_KEYS = ("CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
-_OTHER_KEYS = (*(kind + key for kind in ("Sparse", "SparseCsr", "NestedTensor") for key in _DENSE_KEYS), "MkldnnCPU")
+_OTHER_KEYS = (
+    *(kind + key for kind in ("Sparse", "SparseCsr", "NestedTensor", "Quantized") for key in _DENSE_KEYS),
+    "MkldnnCPU",
+)
 _HARMLESS_NAMESPACES = ("foldsmith", "profiler", "prims")
 
 
@@ -69,7 +73,8 @@ def _kernels(admit: Callable[[str], None]) -> Iterator[tuple[str, str, Function]
             # The generic kernel, which a CPU has, calls the plain operator for each tensor.
             yield full_name, "CUDA", _kernel_of(full_name, "CPU").call_boxed
         else:
-            is_generic = any(has_kernel(full_name, key) for key in _GENERIC_KEYS)
+            # FBGEMM's operators are declared as mere compositions of others, but compute by themselves.
+            is_generic = any(has_kernel(full_name, key) for key in _GENERIC_KEYS) or base.startswith("fbgemm_")
             keys = [key for key in _DENSE_KEYS if is_generic or has_kernel(full_name, key)]
             keys += [key for key in _OTHER_KEYS if has_kernel(full_name, key)]
             schema = torch._C._get_schema(*full_name.partition(".")[::2])
@@ -136,6 +141,8 @@ class _Override:
         return self._original.call_boxed(keys, *numbers, **keywords)
 
     def _run_entry(self, entry: Function, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if forward_ad._current_level >= 0:
+            raise NotImplementedError("reproducible has no forward-mode derivatives; use reverse mode")
         # Autograd has seen the call already, and foldsmith's functions refuse tensors whose gradients they would lose.
         was_recording = is_grad_enabled()
         _set_grad_enabled(False)
@@ -148,6 +155,8 @@ class _Override:
         if self._out_names:
             outs = [keywords[name] for name in self._out_names]
             keywords = {name: value for name, value in keywords.items() if name not in self._out_names}
+            if self._name in TYPED_BY_OUT:
+                keywords.setdefault("dtype", outs[0].dtype)
         elif isinstance(entry, Pointwise) and entry.in_place(*arguments, **keywords) is not NotImplemented:
             return arguments[0]
         else:
@@ -189,6 +198,6 @@ def _has_floats(values: Any) -> bool:
     return any(
         _has_floats(value)
         if isinstance(value, (list, tuple))
-        else isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
+        else isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex() or value.is_quantized)
         for value in values
     )

@@ -6,8 +6,8 @@ give NotImplemented for a call that it has no answer to.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,8 +20,6 @@ from foldsmith.torch._mode.pointwise import Pointwise
 
 Function = Callable[..., Any]
 
-_LARGEST_K = 1024
-
 # These turn integers into floats.
 _FUNCTIONS: dict[str, Function] = {
     **{
@@ -30,8 +28,8 @@ _FUNCTIONS: dict[str, Function] = {
     },
     "reciprocal": lambda x: 1 / x,
     "exp2": lambda x: 2.0**x,
-    "log2": lambda x: expr.log(x) / math.log(2),
-    "log10": lambda x: expr.log(x) / math.log(10),
+    "log2": lambda x: formulas.logarithm(x, 2),
+    "log10": lambda x: formulas.logarithm(x, 10),
     "tan": lambda x: expr.sin(x) / expr.cos(x),
     "sigmoid": sigmoid,
 }
@@ -67,17 +65,21 @@ ELEMENTWISE: dict[str, Function] = {
     "gelu": lambda x, approximate="none": formulas.GELU[approximate](x),
     "gelu_backward": lambda g, x, approximate="none": formulas.GELU_BACKWARD[approximate](g, x),
     # Even for integers, PyTorch's devices choose differently among ties.
-    "topk": lambda x, k, *options: _indexing.topk(x, k, *options) if k <= _LARGEST_K else NotImplemented,
+    "topk": formulas.topk,
+    "sort": formulas.sort,
 }
 
 _REDUCTIONS = "sum nansum mean prod amax amin argmax argmin max min var std var_mean std_mean logsumexp"
+# With the ranks of their factors.
+_PRODUCTS = {"dot": (1, 1), "mv": (2, 1), "mm": (2, 2), "bmm": (3, 3)}
+_ADDED_PRODUCTS = {"addmv": (2, 1), "addmm": (2, 2), "baddbmm": (3, 3)}
 
 # These get only calls whose first tensor holds floats, or which ask for floats. PyTorch's own gradients go with them.
 OF_FLOATS: dict[str, Function] = {
     **{name: getattr(_reductions, name) for name in _REDUCTIONS.split()},
     "linalg_vector_norm": formulas.vector_norm,
-    **dict.fromkeys(("mm", "bmm", "mv", "dot"), formulas.product),
-    **dict.fromkeys(("addmm", "baddbmm", "addmv"), formulas.added_product),
+    **{name: partial(formulas.product, ranks) for name, ranks in _PRODUCTS.items()},
+    **{name: partial(formulas.added_product, ranks) for name, ranks in _ADDED_PRODUCTS.items()},
     "_softmax": formulas.softmax(_layers.softmax),
     "_log_softmax": formulas.softmax(_layers.log_softmax),
     "_softmax_backward_data": formulas.softmax_backward(lambda g, y: y * (g - g.reduce("dot", y))),
@@ -120,7 +122,11 @@ def _are_alike(x: object, y: object, *others: object, **keywords: object) -> boo
 EXACT_CALLS: dict[str, Callable[..., bool]] = {
     **dict.fromkeys(("add", "sub", "mul"), _are_alike),
     **dict.fromkeys(("abs", "sgn"), lambda x, out=None: not x.is_complex()),
+    "sort": lambda x, *arguments, stable=None, **keywords: bool(stable) and not x.is_floating_point(),
     "round": lambda x, decimals=0, out=None: not decimals,
     "scatter": lambda *arguments, reduce=None, out=None: reduce is None,
     "_index_put_impl": lambda x, indices, values, accumulate=False, unsafe=False, out=None: not accumulate,
 }
+
+# Without a `dtype`, these compute in that of `out`.
+TYPED_BY_OUT = ("sum", "nansum", "mean", "prod")
