@@ -103,7 +103,7 @@ impl TopK {
         let outputs = [row_major(dtype, &shape)?, row_major(DType::I64, &shape)?];
         let signature = |inputs: &[Array]| Signature::of_arrays([inputs, &outputs].concat(), inputs.len(), &[]);
 
-        let (target, whole) = (Target::demanded_or_best(self.target)?, signature(&[input.clone()]));
+        let (target, whole) = (Target::demanded_or_best(self.target)?, signature(std::slice::from_ref(&input)));
         if shape.contains(&0) {
             let nothing = Sequence::new(Vec::new(), Vec::new(), 1, [0; 2]);
             return target.check().map(|()| Executable::of_sequence(whole, target, nothing));

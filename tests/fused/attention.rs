@@ -208,7 +208,7 @@ impl Case {
         };
 
         let output = expected(&inputs, None);
-        self.run(rng, attention.clone(), &inputs, &[output_shape.clone()], &output, targets);
+        self.run(rng, attention.clone(), &inputs, std::slice::from_ref(&output_shape), &output, targets);
         if self.has_gradients {
             let output = Filled::new(rng, self.dtype, &output_shape, |_, index| output[0][index]);
             let upstream = Filled::new(rng, self.dtype, &output_shape, |rng, _| rng.f64() - 0.5);

@@ -36,7 +36,7 @@ pub(super) struct Stages<'a, 'b> {
 enum Source<'a, 'b> {
     /// The lines of each side that the thread loads in each step, and whether they lie along `k`.
     Operands([(Vec<Line<'a, 'b>>, bool); 2]),
-    Shared(SharedStages<'a, 'b>),
+    Shared(Box<SharedStages<'a, 'b>>),
 }
 
 /// Two halves of workgroup memory. The next stage is loaded while one is read, and is then stored in the other.
@@ -80,7 +80,7 @@ impl<'a, 'b> Stages<'a, 'b> {
     /// Prepares to read the elements from `first` to `end`.
     pub fn start(job: &'a Job<'a, 'b>, first: Value<'b>, end: Value<'b>) -> Self {
         let source = if job.spec.layout.is_staged {
-            Source::Shared(SharedStages::new(job))
+            Source::Shared(Box::new(SharedStages::new(job)))
         } else {
             Source::Operands([0, 1].map(|side| Self::own_lines(job, side)))
         };
@@ -129,7 +129,7 @@ impl<'a, 'b> Stages<'a, 'b> {
     fn first_element(&self, at: Position<'b>) -> Value<'b> {
         let layout = &self.job.spec.layout;
         // Lanes take turns in the order of their reversed bits, which makes folding by halves a binary counter.
-        let bit = |bit: u8| ((at.turn >> bit) & 1) * (LANES / 2 >> bit);
+        let bit = |bit: u8| ((at.turn >> bit) & 1) * ((LANES / 2) >> bit);
         let lane = (0..layout.turns().ilog2() as u8).map(bit).fold(at.turn.number(0), |lane, bit| lane + bit);
         at.block + at.step * LANES + lane.resize(at.block.ty())
     }
@@ -267,7 +267,7 @@ impl<'a, 'b> Stages<'a, 'b> {
         let mut folds = folds.to_vec();
         let (rows, columns) = (of_m.len(), of_n.len());
         // Going to and fro, each step shares a register with the one before, which spares conflicts between their banks.
-        let place = |column: usize, along: usize| (if column % 2 == 0 { along } else { rows - 1 - along }, column);
+        let place = |column: usize, along: usize| (if column.is_multiple_of(2) { along } else { rows - 1 - along }, column);
         for (row, column) in (0..columns).flat_map(|column| (0..rows).map(move |along| place(column, along))) {
             let end = ends.get(row).map_or(self.end, |&own| own.min(self.end));
             for (lane, (of_m, of_n)) in of_m[row].iter().zip(&of_n[column]).enumerate() {

@@ -21,7 +21,14 @@ from foldsmith.torch._dtypes import FLOATS
 from foldsmith.torch._mode import formulas
 from foldsmith.torch._mode.exact import EXACT, TRANSPARENT
 from foldsmith.torch._mode.pointwise import Pointwise
-from foldsmith.torch._mode.table import ELEMENTWISE, EXACT_CALLS, OF_FLOATS, TYPED_BY_OUT, WITH_GRADIENTS
+from foldsmith.torch._mode.table import (
+    ELEMENTWISE,
+    EXACT_CALLS,
+    EXTREMES_OF_ALL,
+    OF_FLOATS,
+    TYPED_BY_OUT,
+    WITH_GRADIENTS,
+)
 
 Function = Callable[..., Any]
 
@@ -66,6 +73,8 @@ def _kernels(admit: Callable[[str], None]) -> Iterator[tuple[str, str, Function]
         base = name.removesuffix("_") if namespace == "aten" else f"{namespace}::{name}"
         if base in EXACT or base in TRANSPARENT or namespace in _HARMLESS_NAMESPACES:
             continue
+        if full_name in EXTREMES_OF_ALL:
+            yield from ((full_name, f"Autograd{key}", _without_keys(EXTREMES_OF_ALL[full_name])) for key in _DENSE_KEYS)
         if base in WITH_GRADIENTS:
             kernel = _with_gradients(getattr(torch.ops.aten, base).default, WITH_GRADIENTS[base])
             yield from ((full_name, layer + key, kernel) for key in _DENSE_KEYS for layer in ("", "Autograd"))
@@ -86,6 +95,10 @@ def _kernels(admit: Callable[[str], None]) -> Iterator[tuple[str, str, Function]
 def _kernel_of(full_name: str, key: str) -> Any:
     # Not every key is a member of Python's enumeration.
     return torch.library.get_kernel(full_name, torch._C._parse_dispatch_key(key) or key)
+
+
+def _without_keys(entry: Function) -> Function:
+    return lambda keys, *arguments: entry(*arguments)
 
 
 def _with_gradients(operator: Any, entry: Function) -> Function:

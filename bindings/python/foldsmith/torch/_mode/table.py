@@ -105,6 +105,12 @@ WITH_GRADIENTS: dict[str, Function] = {
     "nll_loss_nd": formulas.nll_loss,
 }
 
+# The same for these overloads without a dimension, whose gradient in PyTorch has other signs of zero on a GPU.
+EXTREMES_OF_ALL: dict[str, Function] = {
+    "aten::max": lambda x: _reductions.max(x) if x.is_floating_point() else x.amax(),
+    "aten::min": lambda x: _reductions.min(x) if x.is_floating_point() else x.amin(),
+}
+
 
 def _are_alike(x: object, y: object, *others: object, **keywords: object) -> bool:
     """A sum or product of two tensors of one type is a single rounding."""
