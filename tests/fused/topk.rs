@@ -94,7 +94,8 @@ impl Case {
 
     fn check(&self, targets: &[Target]) {
         let (Array { dtype, view }, bytes) = (&self.input, self.bytes());
-        let (expected, edge) = (self.expected(&bytes), if self.seed.is_multiple_of(4) { Edge::Start } else { Edge::End });
+        let (expected, edge) =
+            (self.expected(&bytes), if self.seed.is_multiple_of(4) { Edge::Start } else { Edge::End });
         let shape = [&view.shape[..self.axis], &[self.k], &view.shape[self.axis + 1..]].concat();
         let outputs = [*dtype, DType::I64].map(|dtype| Array { dtype, view: row_major(&shape) });
         let top = TopK::new(*dtype, &view.shape, self.k).strides(&view.strides).axis(self.axis as isize);

@@ -9,7 +9,9 @@ __all__ = [
     "DeviceRows",
     "DlpackArray",
     "Formula",
+    "Kernel",
     "Node",
+    "Operator",
     "ShardState",
     "__version__",
     "attention",
@@ -20,17 +22,22 @@ __all__ = [
     "compile_function",
     "describe",
     "layer_norm",
+    "layer_norm_kernel",
     "log_softmax",
     "matmul",
+    "matmul_kernel",
     "multiply",
     "op_name",
     "reduce",
     "reduce_list",
     "reduce_segments",
+    "reduction_kernel",
     "rms_norm",
+    "rms_norm_kernel",
     "set_cache_capacity",
     "shard",
     "softmax",
+    "softmax_kernel",
     "targets",
     "token_logprobs",
     "topk",
@@ -224,6 +231,20 @@ def token_logprobs(
 ) -> Any: ...
 
 @final
+class Kernel:
+    def __new__(cls, function: Callable[..., Any]) -> Kernel: ...
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any: ...
+
+@final
+class Operator:
+    def __new__(cls, kernel: Kernel, overload: Callable[..., Any]) -> Operator: ...
+    @property
+    def kernel(self) -> Kernel: ...
+    def record_with(self, recorder: Callable[..., Any]) -> None: ...
+    def __call__(self, *arguments: Any) -> Any: ...
+    def autograd_kernel(self, general: Callable[..., Any], keys: object, *arguments: Any) -> Any: ...
+
+@final
 class Formula:
     def __new__(
         cls, name: str, axis: _Axes, per_row: Sequence[int], dtypes: Sequence[object], threads: int
@@ -292,6 +313,13 @@ class DeviceRows:
     def analyse(self, table: _SupportsDLPack, summary: _SupportsDLPack) -> None: ...
     def with_analysis(self, table: _SupportsDLPack, summary: list[int]) -> DeviceRows | None: ...
 
+def reduction_kernel(op: str, input: _Array, dims: Sequence[int], keepdim: bool, dtype: object) -> Any: ...
+def softmax_kernel(logarithms: bool, input: _Array, dims: Sequence[int]) -> Any: ...
+def rms_norm_kernel(input: _Array, dims: Sequence[int], weight: _Array | None, eps: float) -> Any: ...
+def layer_norm_kernel(
+    input: _Array, dims: Sequence[int], weight: _Array | None, bias: _Array | None, eps: float
+) -> Any: ...
+def matmul_kernel(input: _Array, other: _Array, bias: _Array | None) -> Any: ...
 def borrow_torch_threads(parallel_for: int, count_threads: int) -> None: ...
 def describe(array: _Array) -> tuple[str, tuple[int, ...], int | None, bool]: ...
 def multiply(

@@ -121,6 +121,8 @@ def test_edges_at_which_programs_rely_on_pytorchs_results():
         yield from (*x.topk(4, largest=False), *x.topk(2), x.scatter_add(0, torch.tensor([], dtype=torch.int64), x))
         yield x[0].scatter_add(0, torch.tensor([0, 0]), torch.ones(2))
         yield functional.nll_loss(large.float(), torch.tensor([1, 2], dtype=torch.uint8))
+        yield from torch.func.jvp(lambda x: (x.exp() * 3).sum(), (torch.zeros(4),), (torch.arange(4.0),))
+        yield torch.func.grad(lambda x: (x**2).mean())(torch.arange(4.0))
 
     with ft.reproducible():
         found = list(results())
@@ -130,9 +132,9 @@ def test_edges_at_which_programs_rely_on_pytorchs_results():
             lambda: x.scatter_add(5, index, x),
             lambda: x.scatter_add(0, index, x[:1]),
             lambda: x.dot(x.T),
+            lambda: torch.func.jvp(lambda x: functional.layer_norm(x, [4]), (x,), (x,)),
             lambda: x[None].bmm(x.T.expand(3, 4, 3)),
             lambda: x.double().addmm(x, torch.ones(4, 4)),
-            lambda: torch.func.jvp(torch.exp, (x,), (x,)),
         ]:
             with pytest.raises((RuntimeError, ValueError, IndexError), match=r"^(?!.*INTERNAL)"):
                 mistake()
@@ -142,6 +144,18 @@ def test_edges_at_which_programs_rely_on_pytorchs_results():
             [x[:2].double().requires_grad_()],
         )
     torch.testing.assert_close(found, list(results()), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "overwrite", [lambda y: y.mul_(2), lambda y: torch.exp(y, out=y), lambda y: torch._foreach_add_([y], 1)]
+)
+def test_autograd_notices_that_a_saved_tensor_was_overwritten(overwrite):
+    with ft.reproducible():
+        y = torch.ones(3, requires_grad=True).exp()
+        with torch.no_grad():
+            overwrite(y)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            y.sum().backward()
 
 
 def test_other_operators_are_errors_unless_they_are_let_through():

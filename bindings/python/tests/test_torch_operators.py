@@ -1,5 +1,6 @@
 """`foldsmith.torch` against PyTorch's own functions."""
 
+import contextlib
 import functools
 import math
 import warnings
@@ -9,6 +10,7 @@ import torch
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import foldsmith
 import foldsmith.torch as ft
@@ -225,6 +227,31 @@ def test_every_way_in_gives_the_bits_of_foldsmith():
         assert all(torch.equal(each, plain) for each in found)
         assert type(found[-2]) is Subclass
         assert function(x.to("meta")).shape == plain.shape
+
+
+def test_an_operator_of_the_dispatcher_records_its_gradient_and_is_seen_by_modes():
+    seen = []
+
+    class Watcher(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments, keywords):
+            seen.append(function.name())
+            return function(*arguments, **keywords)
+
+    x = random(3, 1000).requires_grad_()
+    for context in (contextlib.nullcontext(), Watcher()):
+        with context:
+            y = torch.ops.foldsmith.sum(x, [1], False, x.dtype)
+        assert torch.equal(torch.autograd.grad(y, x, torch.ones(3))[0], torch.ones_like(x))
+    with torch.inference_mode():
+        assert torch.equal(torch.ops.foldsmith.sum(x.clone(), [1], False, x.dtype), y)
+    assert seen == ["foldsmith::sum"]
+
+
+def test_the_plain_functions_check_their_tensors_again_after_a_kernel_has_failed():
+    with pytest.raises(IndexError):
+        ft.amax(torch.ones(0), 0)
+    with pytest.raises(ValueError, match="requires grad"):
+        foldsmith.reduce(torch.ones(3, requires_grad=True), "sum")
 
 
 def test_a_gradient_of_zeros_without_memory():

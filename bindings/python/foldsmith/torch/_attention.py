@@ -8,7 +8,7 @@ from torch import Tensor, get_num_threads, is_grad_enabled
 
 from foldsmith import _native
 from foldsmith.torch._dims import broadcast_shapes
-from foldsmith.torch._dispatch import DIRECT, DISPATCHED, check_one_device, define, define_gradient, route
+from foldsmith.torch._dispatch import check_one_device, define, define_gradient
 from foldsmith.torch._dtypes import of_one_float_type
 
 
@@ -36,10 +36,10 @@ def scaled_dot_product_attention(
     are_alike = len(shape) == len(key_shape) == 4 and key_shape[:2] == value.shape[:-2] and shape[0] == key_shape[0]
     output: Tensor
     if are_alike and (enable_gqa or shape[1] == key_shape[1]):
-        output = _ROUTES[route(query, key, value, attn_mask)](query, key, value, attn_mask, is_causal, scale)
+        output = _attention(query, key, value, attn_mask, is_causal, scale)
         return output
     leading, tensors = _with_four_dimensions(query, key, value, attn_mask, enable_gqa)
-    output = _ROUTES[route(*tensors)](*tensors, is_causal, scale)
+    output = _attention(*tensors, is_causal, scale)
     return output.view((*leading, *output.shape[2:]))
 
 
@@ -92,22 +92,20 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    tensors = (*ctx.saved_tensors, grad)
-    run = _GRADIENT_ROUTES[DIRECT if route(*tensors) == DIRECT else DISPATCHED]
-    return *run(*tensors, ctx.causal, ctx.scale), None, None, None
+    return *_attention_gradients(*ctx.saved_tensors, grad, ctx.causal, ctx.scale), None, None, None
 
 
 def _refuse_second_derivative(ctx: Any, *grads: Tensor) -> None:
     raise NotImplementedError("attention has no second derivative; compose it from matmul and softmax for that")
 
 
-_ROUTES = define(
+_attention = define(
     "attention",
     "(Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal, float? scale) -> Tensor",
     _kernel,
     _fake,
 )
-_GRADIENT_ROUTES = define(
+_attention_gradients = define(
     "_attention_gradients",
     "(Tensor query, Tensor key, Tensor value, Tensor? mask, Tensor output, Tensor grad, bool causal, float? scale) "
     "-> (Tensor, Tensor, Tensor)",

@@ -10,7 +10,7 @@ from torch import Tensor, get_num_threads, is_grad_enabled
 
 from foldsmith import _native
 from foldsmith.torch._dims import Dims
-from foldsmith.torch._dispatch import check_one_device, define, define_gradient, route
+from foldsmith.torch._dispatch import check_one_device, define, define_gradient
 from foldsmith.torch._dtypes import computing_type
 from foldsmith.torch._formulas import formula
 from foldsmith.torch._layer_gradients import NormPass, norm_gradients, save_norm
@@ -29,7 +29,7 @@ def group_norm(
     if num_groups <= 0 or input.shape[1] % num_groups:
         raise ValueError(f"num_groups must be a divisor of the {input.shape[1]} channels; got {num_groups}")
     input = as_result_type("group_norm", input, None)
-    output: Tensor = _GROUP_NORM_ROUTES[route(input, weight, bias)](input, num_groups, weight, bias, eps)[0]
+    output: Tensor = _group_norm(input, num_groups, weight, bias, eps)[0]
     return output
 
 
@@ -59,8 +59,7 @@ def batch_norm(
         if not isinstance(number, (float, int, torch.SymFloat, Real)):
             raise TypeError(f"{name} must be a number; got {type(number).__name__}")
     input = as_result_type("batch_norm", input, None)
-    run = _BATCH_NORM_ROUTES[route(input, weight, bias, *running)]
-    outputs: tuple[Tensor, ...] = run(input, weight, bias, running_mean, running_var, training, momentum, eps)
+    outputs: tuple[Tensor, ...] = _batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps)
     # An operator that changed its arguments could not have a gradient.
     if training and running and input.numel():
         torch._foreach_copy_(running, outputs[3:])
@@ -95,7 +94,7 @@ def _parameter_in_groups(parameter: Tensor | None, groups: int, rank: int) -> Te
     return None if parameter is None else parameter.view(groups, parameter.shape[0] // groups, *[1] * (rank - 2))
 
 
-def _group_norm(input: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
+def _group_norm_kernel(input: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
     output, rank = _new_output(input), input.ndim
     _, mean, rstd = _native.layer_norm(
         _in_groups(input, groups),
@@ -137,7 +136,7 @@ def _all_but_channels(input: Tensor) -> Dims:
     return (0, *range(2, input.ndim))
 
 
-def _batch_norm(
+def _batch_norm_kernel(
     input: Tensor,
     weight: Tensor | None,
     bias: Tensor | None,
@@ -188,17 +187,17 @@ def _batch_norm_backward(ctx: Any, grad: Tensor | None, *unused: Tensor | None) 
     return *norm_gradients(ctx, norm, grad, ctx.needs_input_grad[:3]), *[None] * 5
 
 
-_GROUP_NORM_ROUTES = define(
+_group_norm = define(
     "group_norm",
     "(Tensor input, int groups, Tensor? weight, Tensor? bias, float eps) -> (Tensor output, Tensor mean, Tensor rstd)",
-    _group_norm,
+    _group_norm_kernel,
     _fake_group_norm,
 )
-_BATCH_NORM_ROUTES = define(
+_batch_norm = define(
     "batch_norm",
     "(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, "
     "float momentum, float eps) -> (Tensor output, Tensor mean, Tensor rstd, Tensor next_mean, Tensor next_var)",
-    _batch_norm,
+    _batch_norm_kernel,
     _fake_batch_norm,
 )
 define_gradient("group_norm", _save_group_norm, _group_norm_backward)

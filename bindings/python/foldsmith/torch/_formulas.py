@@ -11,7 +11,7 @@ from torch import Tensor, get_num_threads
 
 from foldsmith._native import Formula
 from foldsmith.torch._dims import Dims, reduced_shape
-from foldsmith.torch._dispatch import DIRECT, DISPATCHED, define, route
+from foldsmith.torch._dispatch import define
 
 OutputType: TypeAlias = torch.dtype | None
 """The type of an output, or None if it is not wanted."""
@@ -54,30 +54,21 @@ def gradients(
 
     The output of `dtype` has the shape and the layout of the first operand. The other two have a value for each row.
     """
-    dtypes = (dtype, first_row_type, second_row_type)
-    if route(*operands) == DIRECT:
-        return _run(name, operands, numbers, dims, dtypes)
     # In a list that may hold None, the dispatcher would not resolve negated views and zeros without memory.
     given, are_given = [each for each in operands if each is not None], [each is not None for each in operands]
-    outputs: Sequence[Tensor] = _ROUTES[DISPATCHED](name, given, are_given, numbers, dims, *dtypes)
+    outputs: Sequence[Tensor] = _gradient(name, given, are_given, numbers, dims, dtype, first_row_type, second_row_type)
     return outputs
-
-
-def _run(
-    name: str, operands: Sequence[Any], numbers: Sequence[float], dims: Dims, dtypes: Sequence[OutputType]
-) -> Sequence[Tensor]:
-    kernel, x = formula(name, dims, *dtypes), operands[0]
-    if dtypes[0] is None or x.is_contiguous():
-        return kernel(*operands, *numbers)
-    out = [torch.empty_like(x, dtype=dtypes[0]), *(None for dtype in dtypes[1:] if dtype is not None)]
-    return kernel(*operands, *numbers, out=out)
 
 
 def _kernel(
     name: str, given: list[Tensor], are_given: list[bool], numbers: list[float], dims: Dims, *dtypes: OutputType
 ) -> Sequence[Tensor]:
-    remaining = iter(given)
-    return _run(name, [next(remaining) if is_given else None for is_given in are_given], numbers, dims, dtypes)
+    kernel, x, remaining = formula(name, dims, *dtypes), given[0], iter(given[1:])
+    others = [next(remaining) if is_given else None for is_given in are_given[1:]]
+    if dtypes[0] is None or x.is_contiguous():
+        return kernel(x, *others, *numbers)
+    out = [torch.empty_like(x, dtype=dtypes[0]), *(None for dtype in dtypes[1:] if dtype is not None)]
+    return kernel(x, *others, *numbers, out=out)
 
 
 def _fake(
@@ -88,7 +79,7 @@ def _fake(
     return per_row if dtypes[0] is None else [torch.empty_like(x, dtype=dtypes[0]), *per_row]
 
 
-_ROUTES = define(
+_gradient = define(
     "_gradient",
     "(str formula, Tensor[] given, bool[] are_given, Scalar[] numbers, int[] dims, ScalarType? dtype, "
     "ScalarType? first_row_type, ScalarType? second_row_type) -> Tensor[]",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor, get_num_threads
 from foldsmith import _native
 from foldsmith._scatter import scatter_reduce
 from foldsmith.torch._dims import checked_dims
-from foldsmith.torch._dispatch import check_one_device, define, define_gradient, route
+from foldsmith.torch._dispatch import check_one_device, define, define_gradient
 from foldsmith.torch._dtypes import computing_type
 
 
@@ -20,7 +21,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     if not dims:
         values, indices = topk(input[None], k, 0, largest)
         return torch.return_types.topk((values.squeeze(0), indices.squeeze(0)))
-    return torch.return_types.topk(_TOPK_ROUTES[route(input)](input, k, dims[0], largest))
+    return torch.return_types.topk(_topk(input, k, dims[0], largest))
 
 
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
@@ -38,7 +39,7 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
         )
     dtype = computing_type(input.dtype)
     terms = source if alpha == 1 else source.to(dtype) * alpha
-    sums = _sum_by_index(terms.movedim(dims[0], 0), index.reshape(-1), input.shape[dims[0]], dtype, is_addend=True)
+    sums = _sum_by_index(terms.movedim(dims[0], 0), index.reshape(-1), input.shape[dims[0]], dtype, True)
     return (input + sums.movedim(0, dims[0])).to(input.dtype)
 
 
@@ -66,16 +67,6 @@ def embedding(
 def _check_index(index: Tensor, name: str) -> None:
     if not isinstance(index, Tensor) or index.dtype not in (torch.int32, torch.int64):
         raise TypeError(f"{name} must be a Tensor of int32 or int64; got {getattr(index, 'dtype', type(index))}")
-
-
-def _sum_by_index(values: Tensor, index: Tensor, size: int, dtype: torch.dtype, is_addend: bool = False) -> Tensor:
-    sums: Tensor = _SUM_ROUTES[route(values, index)](values, index, size, dtype, is_addend)
-    return sums
-
-
-def _select_rows(table: Tensor, index: Tensor, padding: int | None = None) -> Tensor:
-    rows: Tensor = _SELECT_ROUTES[route(table, index)](table, index, padding)
-    return rows
 
 
 def _topk_kernel(input: Tensor, k: int, dim: int, largest: bool) -> Any:
@@ -126,7 +117,7 @@ def _save_sum(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _sum_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return _select_rows(grad, ctx.saved_tensors[0]).to(ctx.dtype), None, None, None, None
+    return _select_rows(grad, ctx.saved_tensors[0], None).to(ctx.dtype), None, None, None, None
 
 
 def _select_kernel(table: Tensor, index: Tensor, padding: int | None) -> Tensor:
@@ -143,22 +134,20 @@ def _select_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
 
 
 def embedding_gradient(grad: Tensor, index: Tensor, rows: int, padding: int | None) -> Tensor:
-    sums = _sum_by_index(grad, index, rows, grad.dtype)
+    sums = _sum_by_index(grad, index, rows, grad.dtype, False)
     if padding is not None:
         sums[padding].zero_()
     return sums
 
 
-_TOPK_ROUTES = define(
-    "topk", "(Tensor input, SymInt k, int dim, bool largest) -> (Tensor, Tensor)", _topk_kernel, _fake_topk
-)
-_SUM_ROUTES = define(
+_topk = define("topk", "(Tensor input, SymInt k, int dim, bool largest) -> (Tensor, Tensor)", _topk_kernel, _fake_topk)
+_sum_by_index: Callable[[Tensor, Tensor, int, torch.dtype, bool], Tensor] = define(
     "sum_by_index",
     "(Tensor values, Tensor index, SymInt size, ScalarType dtype, bool is_addend) -> Tensor",
     _sum_kernel,
     _fake_sum,
 )
-_SELECT_ROUTES = define(
+_select_rows: Callable[[Tensor, Tensor, int | None], Tensor] = define(
     "select_rows", "(Tensor table, Tensor index, SymInt? padding) -> Tensor", _select_kernel, _select_kernel
 )
 define_gradient("topk", _save_topk, _topk_backward)

@@ -35,7 +35,7 @@ def rms_norm(
     dims = normalized_dims(input, normalized_shape, weight, None)
     if eps is None:
         eps = _DOUBLE_EPS if input.dtype == torch.float64 else _SINGLE_EPS
-    return _operators.rms_norm(as_result_type("rms_norm", input, None), dims, weight, eps)
+    return _operators.rms_norm(as_result_type("rms_norm", input, None), dims, weight, eps)[0]
 
 
 def layer_norm(
@@ -47,7 +47,7 @@ def layer_norm(
 ) -> Tensor:
     """As `torch.nn.functional.layer_norm`."""
     dims = normalized_dims(input, normalized_shape, weight, bias)
-    return _operators.layer_norm(as_result_type("layer_norm", input, None), dims, weight, bias, eps)
+    return _operators.layer_norm(as_result_type("layer_norm", input, None), dims, weight, bias, eps)[0]
 
 
 def _softmax_dims(input: Tensor, dim: int | None) -> Dims:

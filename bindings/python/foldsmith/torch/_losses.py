@@ -12,7 +12,7 @@ from torch.nn._reduction import legacy_get_string
 
 from foldsmith.torch import _layer_steps
 from foldsmith.torch._dims import Dims
-from foldsmith.torch._dispatch import DIRECT, check_one_device, define, define_gradient, route
+from foldsmith.torch._dispatch import check_one_device, define, define_gradient
 from foldsmith.torch._dtypes import computing_type, float_result
 from foldsmith.torch._formulas import OutputType, formula, gradients
 
@@ -41,9 +41,8 @@ def cross_entropy(
         if not isinstance(ignore_index, Integral):
             raise TypeError(f"ignore_index must be an int; got {type(ignore_index).__name__}")
         ignore_index = int(ignore_index)
-    arguments = (input, target, weight, ignore_index, label_smoothing, reduction, float_result("cross_entropy", input))
-    shortest = route(input, target, weight)
-    loss: Tensor = (_run(False, *arguments) if shortest == DIRECT else _ROUTES[shortest](*arguments))[0]
+    dtype = float_result("cross_entropy", input)
+    loss: Tensor = _cross_entropy(input, target, weight, ignore_index, label_smoothing, reduction, dtype)[0]
     return loss
 
 
@@ -78,8 +77,7 @@ def _class_type(input: Tensor) -> torch.dtype:
     return torch.int32 if input.shape[_class_dim(input)] < 2**31 else torch.int64
 
 
-def _run(
-    is_for_gradient: bool,
+def _kernel(
     input: Tensor,
     target: Tensor,
     weight: Tensor | None,
@@ -88,15 +86,14 @@ def _run(
     reduction: str,
     dtype: torch.dtype,
 ) -> tuple[Tensor, ...]:
-    """Returns the loss. For a gradient it adds each row's weight, statistics and class, and the factor of a mean."""
+    """Returns the loss, and for its gradient each row's weight, statistics and class, and the factor of a mean."""
     dim, wide, is_mean = _class_dim(input), computing_type(dtype), reduction == "mean"
     target_weight = None
     if weight is not None and input.shape[dim]:
         # The kernel would search each row for this, which is work for each element. It still refuses a bad target.
         target_weight = weight.take(target.long().clamp(0, input.shape[dim] - 1))
     loss_type, flag_type = dtype if reduction == "none" else wide, torch.bool if input.is_cuda else None
-    saved_type, class_type = (wide, _class_type(input)) if is_for_gradient else (None, None)
-    dtypes = (loss_type, wide if is_mean else saved_type, flag_type, saved_type, saved_type, class_type)
+    dtypes = (loss_type, wide, flag_type, wide, wide, _class_type(input))
     class_weights = _along_classes(weight, input) if smoothing else None
     operands = (input, target, ignore_index, target_weight, class_weights, smoothing or None)
     try:
@@ -108,15 +105,13 @@ def _run(
 
     mean_factor = None
     if reduction != "none":
-        total_types = (dtype, saved_type if is_mean else None, flag_type)
+        total_types = (dtype, wide if is_mean else None, flag_type)
         per_row = (loss, row_weights if is_mean else None, are_valid)
         loss, mean_factor, are_valid = _outputs("total_loss", None, total_types, per_row)
     if are_valid is not None:
         # Raising here would wait for the stream. PyTorch's own function asserts on the device too.
         all_valid = are_valid if are_valid.numel() == 1 else are_valid.all()
         torch._assert_async(all_valid, "foldsmith.torch.cross_entropy: a target is out of range")
-    if not is_for_gradient:
-        return (loss,)
     return loss, row_weights, *saved, loss.new_empty(0) if mean_factor is None else mean_factor
 
 
@@ -175,11 +170,11 @@ def _backward(ctx: Any, grad: Tensor | None, *unused: Tensor | None) -> tuple[Te
     return x_grad, *[None] * 6
 
 
-_ROUTES = define(
+_cross_entropy = define(
     "cross_entropy",
     "(Tensor input, Tensor target, Tensor? weight, int ignore_index, float label_smoothing, str reduction, "
     "ScalarType dtype) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
-    lambda *arguments: _run(True, *arguments),
+    _kernel,
     _fake,
 )
 define_gradient("cross_entropy", _save, _backward)

@@ -17,7 +17,7 @@ from foldsmith import _native, expr
 from foldsmith._reducer import Reducer
 from foldsmith.torch import _operators
 from foldsmith.torch._dims import Dims, reduced_shape
-from foldsmith.torch._dispatch import Function, define, route
+from foldsmith.torch._dispatch import Function, define
 from foldsmith.torch._scaling import exponent_of, times_power_of_two
 
 # A running product of mantissas is scaled up by this many bits whenever it has lost as many.
@@ -54,7 +54,7 @@ def _sum_of_others(x: Tensor, dims: Dims) -> Tensor:
 def _product_of_mantissas(mantissas: Tensor, dims: Dims) -> tuple[Tensor, Tensor]:
     """The product as a float and an exponent, since that of a long row would underflow."""
     constants = mantissas.detach()
-    product, exponent = _ROUTES[route(constants)](constants, dims)
+    product, exponent = _mantissa_prod(constants, dims)
     # This factor is 1, and gives the product its derivatives.
     return product * _operators.prod(mantissas / constants, dims, True, product.dtype), exponent
 
@@ -81,4 +81,4 @@ def _fake(mantissas: Tensor, dims: Dims) -> tuple[Tensor, Tensor]:
     return mantissas.new_empty(shape), mantissas.new_empty(shape, dtype=torch.int64)
 
 
-_ROUTES = define("_mantissa_prod", "(Tensor mantissas, int[] dims) -> (Tensor, Tensor)", _kernel, _fake)
+_mantissa_prod = define("_mantissa_prod", "(Tensor mantissas, int[] dims) -> (Tensor, Tensor)", _kernel, _fake)

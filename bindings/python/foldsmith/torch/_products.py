@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import torch
-from torch import Tensor, get_num_threads
+from torch import Tensor
 
 from foldsmith import _native
 from foldsmith.torch import _reductions
-from foldsmith.torch._dispatch import check_one_device, define, define_gradient, route
+from foldsmith.torch._dispatch import check_one_device, define, define_gradient
 from foldsmith.torch._dtypes import of_one_float_type
 
 
@@ -27,12 +27,8 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
-    product: Tensor = _ROUTES[route(a, b, bias)](a, b, bias)
+    product: Tensor = _matmul(a, b, bias)
     return product
-
-
-def _kernel(a: Tensor, b: Tensor, bias: Tensor | None) -> Any:
-    return _native.matmul(a, b, bias=bias, threads=get_num_threads())
 
 
 def _fake(a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
@@ -70,5 +66,5 @@ def summed_to(grad: Tensor, shape: torch.Size) -> Tensor:
     return _reductions.sum(grad, dims, dtype=grad.dtype).reshape(shape) if dims else grad
 
 
-_ROUTES = define("matmul", "(Tensor input, Tensor other, Tensor? bias) -> Tensor", _kernel, _fake)
+_matmul = define("matmul", "(Tensor input, Tensor other, Tensor? bias) -> Tensor", _native.matmul_kernel, _fake)
 define_gradient("matmul", _save, _backward)

@@ -9,9 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from foldsmith.torch import _layers, _operators
-from foldsmith.torch._dispatch import Function, is_jit_tracing
+from foldsmith.torch._dispatch import Function
 from foldsmith.torch._dtypes import FLOATS
 from foldsmith.torch._recognition import Coverage
+
+# Recent versions have no TorchScript tracer.
+_is_jit_tracing = getattr(torch._C, "_is_tracing", lambda: False)
 
 
 def can_take(x: object) -> bool:
@@ -19,7 +22,7 @@ def can_take(x: object) -> bool:
     if not isinstance(x, Tensor) or x.dtype not in FLOATS or x.is_nested or x.layout != torch.strided:
         return False
     # The last question is slow, so it is asked only during a trace.
-    is_for_onnx = (torch.compiler.is_exporting() or is_jit_tracing()) and torch.onnx.is_in_onnx_export()
+    is_for_onnx = (torch.compiler.is_exporting() or _is_jit_tracing()) and torch.onnx.is_in_onnx_export()
     return (x.is_cpu or x.is_cuda) and not is_for_onnx
 
 
@@ -38,8 +41,8 @@ def traced_rms_norm(coverage: Coverage) -> Function:
 
     def without_autocast(x: Tensor, normalized_shape: Sequence[int], weight: Tensor, eps: float) -> Tensor:
         if offset:
-            return _operators.offset_rms_norm(x, (-1,), weight, offset, eps)
-        return _operators.rms_norm(x, (-1,), weight, eps)
+            return _operators.offset_rms_norm(x, (-1,), weight, offset, eps)[0]
+        return _operators.rms_norm(x, (-1,), weight, eps)[0]
 
     def run(module: Any, x: Tensor) -> Tensor | None:
         weight = module.weight

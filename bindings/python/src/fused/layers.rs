@@ -106,7 +106,7 @@ impl Given {
     }
 }
 
-fn run_softmax<'py>(
+pub fn run_softmax<'py>(
     logarithms: bool,
     x: Object<'_, 'py>,
     [scale, mask, lengths, starts]: [Option<Object<'_, 'py>>; 4],
@@ -245,7 +245,7 @@ pub fn layer_norm<'py>(
     run_norm(true, x, [weight, bias, residual], eps, return_stats, out, &settings)
 }
 
-fn run_norm<'py>(
+pub fn run_norm<'py>(
     is_centred: bool,
     x: Object<'_, 'py>,
     operands: [Option<Object<'_, 'py>>; 3],

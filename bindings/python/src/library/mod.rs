@@ -5,7 +5,7 @@ mod cupy;
 mod dlpack;
 pub mod numpy;
 mod torch;
-mod torch_observers;
+pub mod torch_observers;
 mod torch_shortcuts;
 pub mod torch_threads;
 

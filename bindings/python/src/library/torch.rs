@@ -7,7 +7,7 @@ use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError}
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use super::torch_observers::Observers;
+use super::torch_observers::{Observers, are_tensors_vetted};
 use super::torch_shortcuts::{Empty, Shortcuts};
 use super::{dlpack, imported};
 use crate::error::{unsupported_device, unsupported_dtype};
@@ -58,8 +58,10 @@ impl Torch {
     }
 
     pub fn view(&self, tensor: &Bound<'_, PyAny>) -> PyResult<(View, Option<ImportedDlpack>)> {
-        self.check_is_unobserved(tensor)?;
-        self.check_meaning_is_in_memory(tensor)?;
+        if !are_tensors_vetted() {
+            self.check_is_unobserved(tensor)?;
+            self.check_meaning_is_in_memory(tensor)?;
+        }
         let viewed = match &self.exchange {
             Some(Exchange(api)) => api
                 .with_tensor_view_no_sync(tensor.as_borrowed(), |raw, _stream| {
@@ -212,6 +214,9 @@ impl Torch {
     /// Lets autograd notice that a tensor which it saved has been overwritten.
     pub fn mark_changed(&self, tensor: &Bound<'_, PyAny>) -> PyResult<()> {
         static INCREMENT_VERSION: PyOnce<Py<PyAny>> = PyOnce::new();
+        if are_tensors_vetted() {
+            return Ok(());
+        }
         INCREMENT_VERSION.import(tensor.py(), "torch.autograd.graph", "increment_version")?.call1((tensor,)).map(drop)
     }
 }

@@ -1,10 +1,33 @@
 //! Refuses a tensor while autograd or a tracer follows it. They see only PyTorch's operators, so they would take a
 //! result of foldsmith for a constant.
 
+use std::cell::Cell;
+
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::once::intern;
+
+thread_local! {
+    static ARE_VETTED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is within a [`Kernel`](crate::operators::Kernel).
+pub fn are_tensors_vetted() -> bool {
+    ARE_VETTED.get()
+}
+
+pub fn with_vetted_tensors<T>(work: impl FnOnce() -> T) -> T {
+    /// Restores the flag after a panic too.
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            ARE_VETTED.set(self.0);
+        }
+    }
+    let _restore = Restore(ARE_VETTED.replace(true));
+    work()
+}
 
 /// The functions are looked up once, and are the private ones where a public one takes several times as long.
 pub struct Observers {
@@ -38,7 +61,7 @@ impl Observers {
         } else if tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()? && holds(&self.is_grad_enabled)? {
             "the tensor requires grad, which this function does not record; foldsmith.torch has reductions, softmax \
              and the norms with gradients; if none are wanted, call this under torch.no_grad()"
-        } else if self.has_tangent(tensor)? {
+        } else if has_tangent(self.forward_ad.bind(py), tensor)? {
             "the tensor has a forward-mode tangent, which this function would drop; use reverse mode, with the \
              operators of foldsmith.torch"
         } else {
@@ -46,13 +69,11 @@ impl Observers {
         };
         Err(PyValueError::new_err(refusal))
     }
+}
 
-    fn has_tangent(&self, tensor: &Bound<'_, PyAny>) -> PyResult<bool> {
-        let py = tensor.py();
-        let forward_ad = self.forward_ad.bind(py);
-        Ok(forward_ad.getattr(intern!(py, "_current_level"))?.extract::<i64>()? >= 0
-            && !forward_ad.call_method1("unpack_dual", (tensor,))?.getattr("tangent")?.is_none())
-    }
+pub fn has_tangent(forward_ad: &Bound<'_, PyAny>, tensor: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(forward_ad.getattr(intern!(tensor.py(), "_current_level"))?.extract::<i64>()? >= 0
+        && !forward_ad.call_method1("unpack_dual", (tensor,))?.getattr("tangent")?.is_none())
 }
 
 /// Other modes, such as a default device or a counter of operations, lose nothing by missing a call.

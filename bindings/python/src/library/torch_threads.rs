@@ -36,12 +36,17 @@ pub fn borrow_torch_threads(parallel_for: usize, count_threads: usize) {
     THREADS.get_or_init(|| TorchThreads { parallel_for, count_threads, process: process::id() });
 }
 
+/// `torch.get_num_threads()`, once they have been borrowed.
+pub fn count() -> Option<isize> {
+    let mut count = 0;
+    // SAFETY: it only writes to `count`.
+    unsafe { (THREADS.get()?.count_threads)(&raw mut count) };
+    Some(count as isize)
+}
+
 /// `None` if PyTorch has no threads to lend.
 pub(super) fn pool() -> Option<&'static dyn Pool> {
-    let (threads, mut count) = (THREADS.get()?, 0);
-    // SAFETY: it only writes to `count`.
-    unsafe { (threads.count_threads)(&raw mut count) };
-    (count > 1).then_some(threads)
+    (count()? > 1).then_some(THREADS.get()?)
 }
 
 impl Pool for TorchThreads {

@@ -267,7 +267,8 @@ impl<'a, 'b> Stages<'a, 'b> {
         let mut folds = folds.to_vec();
         let (rows, columns) = (of_m.len(), of_n.len());
         // Going to and fro, each step shares a register with the one before, which spares conflicts between their banks.
-        let place = |column: usize, along: usize| (if column.is_multiple_of(2) { along } else { rows - 1 - along }, column);
+        let place =
+            |column: usize, along: usize| (if column.is_multiple_of(2) { along } else { rows - 1 - along }, column);
         for (row, column) in (0..columns).flat_map(|column| (0..rows).map(move |along| place(column, along))) {
             let end = ends.get(row).map_or(self.end, |&own| own.min(self.end));
             for (lane, (of_m, of_n)) in of_m[row].iter().zip(&of_n[column]).enumerate() {

@@ -9,14 +9,14 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, is_grad_enabled
+from torch import Tensor
 from torch._C import _dispatch_has_kernel_for_dispatch_key as has_kernel
-from torch._C import _set_grad_enabled
-from torch.autograd import forward_ad
 
+from foldsmith._native import Kernel
 from foldsmith.torch._dtypes import FLOATS
 from foldsmith.torch._mode import formulas
 from foldsmith.torch._mode.exact import EXACT, TRANSPARENT
@@ -24,6 +24,7 @@ from foldsmith.torch._mode.pointwise import Pointwise
 from foldsmith.torch._mode.table import (
     ELEMENTWISE,
     EXACT_CALLS,
+    EXACT_FOR_EACH,
     EXTREMES_OF_ALL,
     OF_FLOATS,
     TYPED_BY_OUT,
@@ -79,8 +80,7 @@ def _kernels(admit: Callable[[str], None]) -> Iterator[tuple[str, str, Function]
             kernel = _with_gradients(getattr(torch.ops.aten, base).default, WITH_GRADIENTS[base])
             yield from ((full_name, layer + key, kernel) for key in _DENSE_KEYS for layer in ("", "Autograd"))
         elif base.startswith("_foreach_") and any(has_kernel(full_name, key) for key in _GENERIC_KEYS):
-            # The generic kernel, which a CPU has, calls the plain operator for each tensor.
-            yield full_name, "CUDA", _kernel_of(full_name, "CPU").call_boxed
+            yield full_name, "CUDA", _for_each(full_name)
         else:
             # FBGEMM's operators are declared as mere compositions of others, but compute by themselves.
             is_generic = any(has_kernel(full_name, key) for key in _GENERIC_KEYS) or base.startswith("fbgemm_")
@@ -95,6 +95,19 @@ def _kernels(admit: Callable[[str], None]) -> Iterator[tuple[str, str, Function]
 def _kernel_of(full_name: str, key: str) -> Any:
     # Not every key is a member of Python's enumeration.
     return torch.library.get_kernel(full_name, torch._C._parse_dispatch_key(key) or key)
+
+
+def _for_each(full_name: str) -> Function:
+    """The generic kernel, which a CPU has, calls the plain operator for each tensor."""
+    generic, batched = (_kernel_of(full_name, key).call_boxed for key in _DENSE_KEYS)
+    name, _, overload = full_name.removeprefix("aten::").partition(".")
+    if overload not in EXACT_FOR_EACH.get(name.removesuffix("_"), ()):
+        return generic  # type: ignore[no-any-return]
+
+    def kernel(keys: Any, tensors: list[Tensor], *others: Any) -> Any:
+        return (batched if all(each.dtype in FLOATS for each in tensors) else generic)(keys, tensors, *others)
+
+    return kernel
 
 
 def _without_keys(entry: Function) -> Function:
@@ -118,22 +131,25 @@ class _Override:
 
     def __init__(self, name: str, schema: Any, is_dense: bool, original: Any, admit: Callable[[str], None]) -> None:
         self._name, self._schema, self._original, self._admit = name, schema, original, admit
-        self._entry = (ELEMENTWISE.get(name) or OF_FLOATS.get(name)) if is_dense else None
         self._is_exact = EXACT_CALLS.get(name) if is_dense else None
-        self._out_names = [argument.name for argument in schema.arguments if argument.is_out] if self._entry else []
-        self._has_outs = bool(self._out_names) or schema.name.endswith("_")
+        self._takes_any_type = name in ELEMENTWISE
+        self._entry: Function | None = None
+        if entry := is_dense and (ELEMENTWISE.get(name) or OF_FLOATS.get(name)):
+            self._out_names = [argument.name for argument in schema.arguments if argument.is_out]
+            has_outs = self._out_names or schema.name.endswith("_")
+            self._entry = Kernel(partial(self._run_into_outs, entry) if has_outs else entry)
 
     def __call__(self, keys: Any, *arguments: Any, **keywords: Any) -> Any:
         if self._is_exact and self._is_exact(*arguments, **keywords):
             return self._original.call_boxed(keys, *arguments, **keywords)
         if _THREAD.is_passing:
             return self._run_original(keys, arguments, keywords)
-        if self._name == "arange":
-            return self._arange(keys, arguments, keywords)
-        if self._entry and (self._name in ELEMENTWISE or keywords.get("dtype", arguments[0].dtype) in FLOATS):
-            result = self._run_entry(self._entry, arguments, keywords)
+        if self._entry and (self._takes_any_type or keywords.get("dtype", arguments[0].dtype) in FLOATS):
+            result = self._entry(*arguments, **keywords)
             if result is not NotImplemented:
                 return result
+        if self._name == "arange":
+            return self._arange(keys, arguments, keywords)
 
         has_floats = _has_floats([*arguments, *keywords.values()])
         if has_floats:
@@ -153,18 +169,7 @@ class _Override:
             return formulas.fill_range(keywords["out"], *numbers)
         return self._original.call_boxed(keys, *numbers, **keywords)
 
-    def _run_entry(self, entry: Function, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        if forward_ad._current_level >= 0:
-            raise NotImplementedError("reproducible has no forward-mode derivatives; use reverse mode")
-        # Autograd has seen the call already, and foldsmith's functions refuse tensors whose gradients they would lose.
-        was_recording = is_grad_enabled()
-        _set_grad_enabled(False)
-        try:
-            return self._run_into_outs(entry, arguments, keywords) if self._has_outs else entry(*arguments, **keywords)
-        finally:
-            _set_grad_enabled(was_recording)
-
-    def _run_into_outs(self, entry: Function, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def _run_into_outs(self, entry: Function, *arguments: Any, **keywords: Any) -> Any:
         if self._out_names:
             outs = [keywords[name] for name in self._out_names]
             keywords = {name: value for name, value in keywords.items() if name not in self._out_names}

@@ -134,5 +134,8 @@ EXACT_CALLS: dict[str, Callable[..., bool]] = {
     "_index_put_impl": lambda x, indices, values, accumulate=False, unsafe=False, out=None: not accumulate,
 }
 
+# These overloads take many tensors in one launch on a GPU, and round as the table does.
+EXACT_FOR_EACH = {"_foreach_mul": ("Scalar", "Tensor"), "_foreach_add": ("Scalar",), "_foreach_sqrt": ("",)}
+
 # Without a `dtype`, these compute in that of `out`.
 TYPED_BY_OUT = ("sum", "nansum", "mean", "prod")
