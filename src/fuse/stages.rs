@@ -153,7 +153,9 @@ impl JointFunction {
 
     fn add(&mut self, function: &Bound) -> Range<usize> {
         let start = self.len();
-        self.0 = Bound::new(|tracer| [&self.0, function].map(|part| part.call(tracer, None)).concat());
+        if !function.function.results().is_empty() {
+            self.0 = Bound::new(|tracer| [&self.0, function].map(|part| part.call(tracer, None)).concat());
+        }
         start..self.len()
     }
 

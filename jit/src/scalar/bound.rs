@@ -61,11 +61,7 @@ impl Bound {
             Source::Operand(number) => (1, number),
             Source::UserScalar(number) | Source::Uniform(number) => (2, number),
         });
-        let function =
-            Function::new(&used.iter().map(|&position| types[position]).collect::<Vec<_>>(), |graph, given| {
-                let parameter = |position| given[used.iter().position(|&own| own == position).expect("it is used")];
-                traced.fold(parameter, |value| graph.constant(value), |op, ty, operands| graph.apply(op, ty, operands))
-            });
+        let function = traced.with_parameters(&used);
         Self { function, sources: used.iter().map(|&position| sources[position].0).collect() }
     }
 
@@ -168,14 +164,16 @@ impl Bound {
 
     /// The value of each node, unless `replaced` gives another.
     fn replay<'g>(&self, tracer: Tracer<'g>, replaced: impl Fn(usize) -> Option<Expr<'g>>) -> Vec<Expr<'g>> {
-        let mut values: Vec<Expr> = Vec::new();
+        let mut values: Vec<Expr> = Vec::with_capacity(self.function.nodes().len());
         for (id, node) in self.function.nodes().iter().enumerate() {
             values.push(replaced(id).unwrap_or_else(|| match node {
                 Node::Parameter { position, ty } => tracer.get(self.sources[*position], *ty),
                 Node::Constant(value) => tracer.graph.constant(*value),
-                Node::Apply { operation, ty, operands } => {
-                    tracer.graph.apply(*operation, *ty, &operands.iter().map(|&id| values[id]).collect::<Vec<_>>())
-                }
+                Node::Apply { operation, ty, operands } => tracer.graph.apply(
+                    *operation,
+                    *ty,
+                    &operands.iter().map(|&id| values[id]).collect::<ArrayVec<_, 3>>(),
+                ),
             }));
         }
         values

@@ -4,15 +4,23 @@ use std::cell::RefCell;
 use std::ops;
 
 use arrayvec::ArrayVec;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Binary, Compare, Node, NodeId, Operation, Scalar, Shift, Type, Unary};
 
 /// The nodes of a [`Function`](super::Function) being built. Equal subexpressions share a node.
-#[derive(Default)]
 pub struct Graph {
     pub(super) nodes: RefCell<Vec<Node>>,
     known: RefCell<FxHashMap<Node, NodeId>>,
+}
+
+impl Default for Graph {
+    fn default() -> Self {
+        // This has room for an exponential or two. Growing to that size took an eighth of the time to plan a softmax.
+        const USUAL_NODES: usize = 100;
+        let known = FxHashMap::with_capacity_and_hasher(USUAL_NODES, FxBuildHasher);
+        Self { nodes: RefCell::new(Vec::with_capacity(USUAL_NODES)), known: RefCell::new(known) }
+    }
 }
 
 impl Graph {

@@ -55,10 +55,30 @@ impl Function {
 
     /// The function made of those nodes of a graph that `results` depend on.
     pub(super) fn of(graph: &Graph, parameters: &[Type], results: &[Expr<'_>]) -> Self {
-        let traced = graph.nodes.borrow();
+        Self::in_order_of_use(&graph.nodes.borrow(), parameters, results.iter().map(|result| result.id).collect())
+    }
+
+    /// The same function with only the parameters at `positions`, in that order. It must use no others.
+    pub(super) fn with_parameters(&self, positions: &[usize]) -> Self {
+        let types: Vec<Type> = positions.iter().map(|&position| self.parameters[position]).collect();
+        let moved = |id: NodeId| match self.nodes[id] {
+            Node::Parameter { position, .. } => positions.iter().position(|&own| own == position).expect("it is kept"),
+            _ => positions.len() + id,
+        };
+        let parameters = types.iter().enumerate().map(|(position, &ty)| Node::Parameter { position, ty });
+        let mut nodes: Vec<Node> = parameters.chain(self.nodes.iter().cloned()).collect();
+        for node in &mut nodes {
+            if let Node::Apply { operands, .. } = node {
+                operands.iter_mut().for_each(|operand| *operand = moved(*operand));
+            }
+        }
+        Self::in_order_of_use(&nodes, &types, self.results.iter().map(|&id| moved(id)).collect())
+    }
+
+    fn in_order_of_use(traced: &[Node], parameters: &[Type], results: Vec<NodeId>) -> Self {
         let mut placed = vec![None; traced.len()];
         let mut nodes = Vec::with_capacity(traced.len());
-        let mut pending: Vec<NodeId> = results.iter().rev().map(|result| result.id).collect();
+        let mut pending: Vec<NodeId> = results.iter().rev().copied().collect();
         while let Some(&id) = pending.last() {
             // Parameters and constants come last, so that they hold no register while the other operands are computed.
             let missing = traced[id].operands().iter().filter(|&&operand| placed[operand].is_none());
@@ -77,7 +97,7 @@ impl Function {
                 nodes.push(node);
             }
         }
-        let results = results.iter().map(|result| placed[result.id].expect("every result is placed")).collect();
+        let results = results.into_iter().map(|id| placed[id].expect("every result is placed")).collect();
         Self { parameters: parameters.to_vec(), nodes, results }
     }
 
