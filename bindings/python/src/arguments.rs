@@ -17,6 +17,9 @@ pub fn axes(axis: &Bound<'_, PyAny>) -> PyResult<PerAxis<isize>> {
     if axis.is_instance_of::<PyInt>() {
         return Ok(smallvec![one_axis(axis)?]);
     }
+    if let Ok(tuple) = axis.cast_exact::<PyTuple>() {
+        return tuple.iter_borrowed().map(|item| one_axis(&item)).collect();
+    }
     match axis.try_iter() {
         Ok(items) if !axis.is_instance_of::<PyString>() => items.map(|item| one_axis(&item?)).collect(),
         _ => Ok(smallvec![one_axis(axis)?]),

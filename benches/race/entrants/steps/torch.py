@@ -64,7 +64,7 @@ def _attention_formulas(is_causal: bool) -> dict[str, Formula]:
     """On a GPU, grouped heads in f32 get PyTorch's slowest kernel, so that it can pay to repeat the keys."""
     attend: Formula = partial(functional.scaled_dot_product_attention, is_causal=is_causal)
 
-    def repeated(query: Tensor, *others: Tensor) -> Tensor:
+    def repeated(query: Tensor, *others: Tensor) -> object:
         return attend(query, *(each.repeat_interleave(query.shape[1] // each.shape[1], 1) for each in others))
 
     return {"grouped heads": lambda *inputs: attend(*inputs, enable_gqa=True), "repeated keys": repeated}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, get_num_threads, is_grad_enabled
@@ -34,10 +35,8 @@ def scaled_dot_product_attention(
             raise ValueError("attention has no gradient for attn_mask, so it must not require one")
     shape, key_shape = query.shape, key.shape
     are_alike = len(shape) == len(key_shape) == 4 and key_shape[:2] == value.shape[:-2] and shape[0] == key_shape[0]
-    output: Tensor
     if are_alike and (enable_gqa or shape[1] == key_shape[1]):
-        output = _attention(query, key, value, attn_mask, is_causal, scale)
-        return output
+        return _attention(query, key, value, attn_mask, is_causal, scale)
     leading, tensors = _with_four_dimensions(query, key, value, attn_mask, enable_gqa)
     output = _attention(*tensors, is_causal, scale)
     return output.view((*leading, *output.shape[2:]))
@@ -99,7 +98,7 @@ def _refuse_second_derivative(ctx: Any, *grads: Tensor) -> None:
     raise NotImplementedError("attention has no second derivative; compose it from matmul and softmax for that")
 
 
-_attention = define(
+_attention: Callable[..., Tensor] = define(
     "attention",
     "(Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal, float? scale) -> Tensor",
     _kernel,
