@@ -5,7 +5,7 @@ use foldsmith::{Attention, DType, ErrorKind, FusedCall, Input, Output, Target};
 
 use crate::array::{Array, Placed};
 use crate::case::UNTOUCHED;
-use crate::products::quick_targets;
+use crate::products::{promises_dots, quick_targets};
 use crate::support::data::pick;
 use crate::support::guarded::Edge;
 use crate::support::reference::products::{Mask, Query, add_to_gradient};
@@ -230,7 +230,7 @@ impl Case {
         let outputs: Vec<Array> = shapes.iter().map(|shape| Array::of_shape(rng, self.dtype, shape)).collect();
         let arrays = inputs.iter().map(|input| &input.array).chain(&outputs).enumerate();
         let attention = arrays.fold(attention, |own, (position, array)| own.strides(position, &array.view.strides));
-        for &target in targets {
+        for &target in targets.iter().filter(|&&target| promises_dots(target, self.dtype)) {
             with_context(&(target, self, &attention), || {
                 let (kernel, edge) =
                     (attention.clone().target(target).compile().unwrap(), pick(rng, &[Edge::Start, Edge::End]));

@@ -13,7 +13,7 @@ use crate::support::data::{Data, pick};
 use crate::support::guarded::Edge;
 use crate::support::reference::products::dot;
 use crate::support::reference::{self, Problem, Real, Value, View, row_major};
-use crate::support::settings::{compiled_targets, rng, runs_huge, scaled, targets, with_context};
+use crate::support::settings::{compiled_targets, rng, runs_huge, say, scaled, targets, with_context};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
@@ -183,7 +183,7 @@ impl Product {
             self.expected::<f32>(&bytes)
         };
         let (output, mut forms) = (Array { dtype: self.output_dtype(), view: self.output.clone() }, Vec::new());
-        for &target in targets {
+        for &target in targets.iter().filter(|&&target| promises_dots(target, self.inputs[0].dtype)) {
             with_context(&(target, self), || {
                 let (fuse, mut inputs) =
                     (self.describe(target), bytes.each_ref().map(|bytes| Placed::new(self.edge, bytes)));
@@ -203,6 +203,15 @@ impl Product {
         }
         forms
     }
+}
+
+/// A wgpu driver may round an f64 `fma` twice, as `docs/wgpu.md` says.
+pub fn promises_dots(target: Target, dtype: DType) -> bool {
+    let is_open = (target, dtype) == (Target::Wgpu, DType::F64);
+    if is_open {
+        say("dropped: a case of f64 on wgpu");
+    }
+    !is_open
 }
 
 /// All targets but the CPU's interpreter, which runs the same plans as the others, only too slowly for large cases.
