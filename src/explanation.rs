@@ -5,7 +5,7 @@ use foldsmith_balancer::Form;
 use crate::target::Target;
 
 /// The result of [`Reduce::explain`](crate::Reduce::explain), [`Fuse::explain`](crate::Fuse::explain),
-/// [`SegmentReduce::explain`](crate::SegmentReduce::explain) or [`Spmv::explain`](crate::Spmv::explain).
+/// [`TopK::explain`](crate::TopK::explain), [`SegmentReduce::explain`](crate::SegmentReduce::explain) or [`Spmv::explain`](crate::Spmv::explain).
 /// Its texts are for people, and change from release to release.
 #[derive(Clone, Debug)]
 pub struct Explanation {
@@ -20,6 +20,22 @@ pub(crate) struct Listing {
     pub forms: Vec<Form>,
     pub ir: String,
     pub code: Option<String>,
+    pub arithmetic: Option<Arithmetic>,
+}
+
+/// The vector instructions that one call on a CPU cannot do without: those for each element, and those for each result.
+/// Loads, stores, tails and the joins of partial results are left out, so the counts give a least time.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Arithmetic {
+    /// The width of a vector.
+    pub vector_bytes: usize,
+    /// All of them.
+    pub operations: f64,
+    /// Those that multiply, with or without an addition.
+    pub multiplications: f64,
+    /// Those that divide or take a square root.
+    pub divisions: f64,
 }
 
 impl Listing {
@@ -40,6 +56,18 @@ impl Listing {
         }
         Self { plan: plans.join("\n"), ..all }
     }
+
+    /// Joins two whole listings, with their kernels. The arithmetic is that of the first.
+    pub fn followed_by(self, [own_job, next_job]: [&str; 2], next: Self) -> Self {
+        let join = |own: &str, next: &str| format!("to {own_job}:\n{own}\nto {next_job}:\n{next}");
+        Self {
+            plan: join(&self.plan, &next.plan),
+            reasons: [self.reasons, next.reasons].concat(),
+            ir: join(&self.ir, &next.ir),
+            code: self.code.zip(next.code).map(|(own, next)| join(&own, &next)),
+            ..self
+        }
+    }
 }
 
 impl Explanation {
@@ -56,6 +84,11 @@ impl Explanation {
     /// Why the plan is as it is, a sentence for each decision.
     pub fn reasons(&self) -> &[String] {
         &self.listing.reasons
+    }
+
+    /// `None` on a GPU, for segments and SpMV, and for a top-k of short rows.
+    pub fn arithmetic(&self) -> Option<Arithmetic> {
+        self.listing.arithmetic
     }
 
     /// The planner's choices, for the tests that must reach each of them. Not a stable API.

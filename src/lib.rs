@@ -79,7 +79,7 @@ pub use device::webgpu;
 pub use device::{Argument, Export, ExportCall, ExportedLaunch, GpuCall};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind};
-pub use explanation::Explanation;
+pub use explanation::{Arithmetic, Explanation};
 pub use float8::{f8e4m3fn, f8e5m2};
 pub use fuse::{
     CrossEntropy, Expr, Fuse, FusedCall, FusedKernel, Norm, NormGradient, Reducer, ReductionGradient, Softmax,

@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use foldsmith_balancer::selection::{MOST_SELECTED, Selection};
 use foldsmith_jit::reducer::extreme::End;
+use foldsmith_targets::DefaultFloatMode;
 use smallvec::{SmallVec, smallvec};
 
 use crate::cache::{Cache, Holds, OnMiss};
+use crate::cpu::CpuSelector;
 use crate::error::ensure;
 use crate::executable::{Executable, Memory, Sequence, Step, TEMPORARY_ALIGNMENT};
+use crate::explanation::{Explanation, Listing};
+use crate::gpu::GpuSelector;
 use crate::pool::checked_threads;
 use crate::program::{Array, Extent, Signature, Space, axis_set};
 use crate::{DType, Error, FusedKernel, Op, Reduce, Target};
@@ -41,6 +45,13 @@ pub struct TopK {
     end: End,
     threads: Option<usize>,
     target: Option<Target>,
+}
+
+struct TopKPlan {
+    selection: Selection,
+    /// Of the selection, whose inputs are the call's and the extremes of any groups.
+    signature: Signature,
+    threads: usize,
 }
 
 impl TopK {
@@ -91,8 +102,36 @@ impl TopK {
         KERNELS.get_or_compile(self, on_miss, |top| top.executable().map(|code| FusedKernel::of(Arc::new(code))))
     }
 
-    fn executable(&self) -> Result<Executable, Error> {
-        let (&Self { dtype, k, end, .. }, threads) = (self, checked_threads(self.threads)?);
+    /// Shows what [`compile`](Self::compile) would do, like [`Reduce::explain`].
+    ///
+    /// # Errors
+    /// If the description is inconsistent or past a limit.
+    pub fn explain(&self) -> Result<Explanation, Error> {
+        let (_mode, (target, _, plan)) = (DefaultFloatMode::enter(), self.plan()?);
+        let Some(TopKPlan { selection, signature, threads }) = plan else {
+            let reasons = vec!["There are no results.".to_owned()];
+            return Ok(Explanation { target, listing: Listing { reasons, ..Listing::without_loops() } });
+        };
+        let mut listing = match target.is_gpu() {
+            true => GpuSelector::explain(&selection, self.end, &signature, target),
+            false => CpuSelector::explain(&selection, self.end, self.dtype.scalar(), threads, target),
+        }?;
+        let (rows, candidates) = (selection.rows(), selection.candidates());
+        listing.plan = format!("{} of {candidates} candidates in each of {rows} row(s), {}", self.k, listing.plan);
+        let Some(group) = selection.group else {
+            listing.reasons.push("Rows are too short for groups to pay, so all elements are candidates.".to_owned());
+            return Ok(Explanation { target, listing });
+        };
+        listing
+            .reasons
+            .push(format!("Only the {} best groups of {group} elements, and a row's tail, can hold a result.", self.k));
+        let extremes = self.extremes(&selection, group, threads).explain()?.listing;
+        Ok(Explanation { target, listing: extremes.followed_by(["find each group's extreme", "select"], listing) })
+    }
+
+    /// The target, the signature of a call, and the plan if there are any results.
+    fn plan(&self) -> Result<(Target, Signature, Option<TopKPlan>), Error> {
+        let (&Self { dtype, k, .. }, threads) = (self, checked_threads(self.threads)?);
         let input = Space::new(&self.shape, Some(&[]), &[])?.input(0, dtype, &self.shape, self.strides.as_deref())?.0;
         let axis = axis_set(&[self.axis], self.shape.len(), "axis")?.ilog2() as usize;
         let len = self.shape[axis];
@@ -105,33 +144,43 @@ impl TopK {
 
         let (target, whole) = (Target::demanded_or_best(self.target)?, signature(std::slice::from_ref(&input)));
         if shape.contains(&0) {
-            let nothing = Sequence::new(Vec::new(), Vec::new(), 1, [0; 2]);
-            return target.check().map(|()| Executable::of_sequence(whole, target, nothing));
+            return Ok((target, whole, None));
         }
         let selection = Selection::new(&self.shape, &input.strides, axis, k, target.is_gpu());
-        let select = |signature| Executable::of_selection(&selection, end, signature, threads, self.target);
-        let Some(group) = selection.group else { return select(whole) };
-
-        let extremes = row_major(dtype, &[selection.rows(), selection.groups()])?;
-        let scratch_bytes = (extremes.span * dtype.size()).next_multiple_of(TEMPORARY_ALIGNMENT);
-        let places =
-            [Memory::Buffer(0), Memory::Shared, Memory::Buffer(1), Memory::Buffer(2)].map(|memory| (memory, 0));
-        let last = Step { executable: Arc::new(select(signature(&[input, extremes]))?), places: places[..].into() };
-        let (target, steps) = (last.executable.target, vec![self.find_extremes(&selection, group, threads)?, last]);
-        Ok(Executable::of_sequence(whole, target, Sequence::new(steps, Vec::new(), 1, [scratch_bytes, 0])))
+        let extremes =
+            selection.group.map(|_| row_major(dtype, &[selection.rows(), selection.groups()])).transpose()?;
+        let signature = signature(&[input].into_iter().chain(extremes).collect::<Vec<_>>());
+        Ok((target, whole, Some(TopKPlan { selection, signature, threads })))
     }
 
-    /// The step that stores the extreme of each whole group in the scratch.
-    fn find_extremes(&self, selection: &Selection, group: usize, threads: usize) -> Result<Step, Error> {
+    fn executable(&self) -> Result<Executable, Error> {
+        let (target, whole, plan) = self.plan()?;
+        let Some(TopKPlan { selection, signature, threads }) = plan else {
+            let nothing = Sequence::new(Vec::new(), Vec::new(), 1, [0; 2]);
+            return target.check().map(|()| Executable::of_sequence(whole, target, nothing));
+        };
+        let select = Executable::of_selection(&selection, self.end, signature, threads, self.target)?;
+        let Some(group) = selection.group else { return Ok(select) };
+
+        // If the row runs backwards, its tail has the lowest addresses.
+        let skipped = selection.along.len % group * selection.along.input.min(0).unsigned_abs() * self.dtype.size();
+        let executable = self.extremes(&selection, group, threads).compile()?.0;
+        let first = Step { executable, places: smallvec![(Memory::Buffer(0), skipped), (Memory::Shared, 0)] };
+        let scratch_bytes = (select.signature.arrays[1].span * self.dtype.size()).next_multiple_of(TEMPORARY_ALIGNMENT);
+        let places =
+            [Memory::Buffer(0), Memory::Shared, Memory::Buffer(1), Memory::Buffer(2)].map(|memory| (memory, 0));
+        let (target, last) = (select.target, Step { executable: Arc::new(select), places: places[..].into() });
+        Ok(Executable::of_sequence(whole, target, Sequence::new(vec![first, last], Vec::new(), 1, [scratch_bytes, 0])))
+    }
+
+    /// The reduction that finds the extreme of each whole group.
+    fn extremes(&self, selection: &Selection, group: usize, threads: usize) -> Reduce {
         let (along, rows) = (selection.along, selection.loops.iter().map(|own| (own.len, own.input)));
         let groups = [(selection.groups(), along.input * group as isize), (group, along.input)];
         let (shape, strides): (Vec<usize>, Vec<isize>) = rows.chain(groups).unzip();
         let op = if self.end == End::Max { Op::Max } else { Op::Min };
         let reduce = Reduce::new(op, self.dtype, &shape).strides(&strides).axes(&[-1]).threads(threads);
-        let executable = self.target.into_iter().fold(reduce, Reduce::target).compile()?.0;
-        // If the row runs backwards, its tail has the lowest addresses.
-        let skipped = along.len % group * along.input.min(0).unsigned_abs() * self.dtype.size();
-        Ok(Step { executable, places: smallvec![(Memory::Buffer(0), skipped), (Memory::Shared, 0)] })
+        self.target.into_iter().fold(reduce, Reduce::target)
     }
 }
 

@@ -4,6 +4,7 @@
 //! program of several stages takes its rows a [tile](tiled) at a time, so that later stages find them in cache. A
 //! [`contraction`] has loops of its own.
 
+mod arithmetic;
 mod blocks;
 mod contraction;
 mod direct;
@@ -311,5 +312,5 @@ pub(crate) fn explain(program: &Program, threads: usize, target: Target) -> Resu
     let (of_plan, of_kernels) =
         (plan.listing(program, Machine { threads, vector_bytes: isa.capabilities().vector_bytes }), list.listing(isa));
     let code = of_kernels.code.filter(|_| !of_kernels.ir.is_empty());
-    Ok(Listing { ir: of_kernels.ir, code, ..of_plan })
+    Ok(Listing { ir: of_kernels.ir, code, arithmetic: Some(arithmetic::count(program, isa)), ..of_plan })
 }

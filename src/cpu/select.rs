@@ -17,6 +17,7 @@ use foldsmith_targets::Module;
 use super::{KernelId, KernelList};
 use crate::buffer::{Buffer, Region};
 use crate::error::Error;
+use crate::explanation::Listing;
 use crate::pool::{Pool, run_parts};
 use crate::scratch::ALIGNMENT;
 use crate::target::{Target, check_this_thread};
@@ -126,6 +127,23 @@ fn best<'k, R: Rank>(ranks: &[R], k: usize, spare: &mut [R], keys: &'k mut [R::K
 
 impl CpuSelector {
     pub fn compile(selection: &Selection, end: End, ty: Type, threads: usize, target: Target) -> Result<Self, Error> {
+        let (list, [rank_elements, rank_extremes, store]) = Self::kernels(selection, end, ty);
+        let (module, threads) = (list.compile(target, format_args!("topk_{ty}"))?, Self::threads(selection, threads));
+        Ok(Self { selection: selection.clone(), module, rank_elements, rank_extremes, store, threads })
+    }
+
+    pub fn explain(
+        selection: &Selection,
+        end: End,
+        ty: Type,
+        threads: usize,
+        target: Target,
+    ) -> Result<Listing, Error> {
+        let plan = format!("on {} thread(s), which choose among the ranks in Rust", Self::threads(selection, threads));
+        Ok(Listing { plan, ..Self::kernels(selection, end, ty).0.listing(target.isa()?) })
+    }
+
+    fn kernels(selection: &Selection, end: End, ty: Type) -> (KernelList, [KernelId; 3]) {
         let mut list = KernelList::default();
         let mut map = |name, function: &Function, input, output| {
             let (function, inputs, outputs) = (function.clone(), vec![input], vec![output]);
@@ -141,11 +159,12 @@ impl CpuSelector {
         let as_result = Function::new(&[ty], |_, v| vec![v[0].result(ty)]);
         let output = Operand::exact(Role::Output, 1, stepping(selection.along.output as isize));
         let store = map("store", &as_result, Operand::scratch(Role::Input, 1), output);
-        let module = list.compile(target, format_args!("topk_{ty}"))?;
+        (list, [rank_elements, rank_extremes, store])
+    }
 
+    fn threads(selection: &Selection, most: usize) -> usize {
         let work = selection.rows().saturating_mul(selection.groups() + selection.candidates());
-        let threads = (work / THREAD_CANDIDATES).clamp(1, threads.min(selection.rows()));
-        Ok(Self { selection: selection.clone(), module, rank_elements, rank_extremes, store, threads })
+        (work / THREAD_CANDIDATES).clamp(1, most.min(selection.rows()))
     }
 
     /// The length of each list in a thread's scratch, with room for the kernels' last vectors.
@@ -186,7 +205,9 @@ impl CpuSelector {
         let [ranks, spare, chosen] =
             [0, 1, 2].map(|list| scratch + len * (size_of::<i128>() + list * size_of::<i64>()));
         let (size, arguments) = (input.dtype.size(), &mut Arguments::default());
-        let at = |region: Region, element: usize| region.address + element * region.dtype.size();
+        // The empty tail of a row that runs backwards starts below the buffer.
+        let at =
+            |region: Region, element: usize| region.address.wrapping_add(element.wrapping_mul(region.dtype.size()));
         // SAFETY: each list is a part of this thread's scratch, in which any bits are a valid item.
         let (keys, chosen) = unsafe { (list::<R::Key>(scratch, len), list::<usize>(chosen, *k + 1)) };
 

@@ -68,6 +68,11 @@ impl FusedKernel {
     pub fn target(&self) -> Target {
         self.0.target
     }
+
+    /// The most threads of the CPU that a call uses.
+    pub fn threads(&self) -> usize {
+        self.0.threads()
+    }
 }
 
 impl fmt::Debug for FusedKernel {

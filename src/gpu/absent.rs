@@ -40,6 +40,10 @@ impl GpuCode {
 }
 
 impl GpuSelector {
+    pub fn explain(_: &Selection, _: End, _: &Signature, target: Target) -> Result<Listing, Error> {
+        Err(cannot_explain(target))
+    }
+
     pub fn compile(_: &Selection, _: End, _: &Signature, target: Target) -> Result<Self, Error> {
         Err(target.left_out())
     }

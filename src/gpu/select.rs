@@ -1,12 +1,15 @@
 //! The launches that pick the best elements of each row.
 
+use std::sync::Arc;
+
 use foldsmith_balancer::selection::{RowLoop, Selection, SortedTile};
 use foldsmith_gpu::kernels::{KernelSpec, Select, SelectPart, SelectSizes};
-use foldsmith_gpu::{Binding, Launch};
+use foldsmith_gpu::{Binding, Launch, Shader};
 use foldsmith_jit::reducer::extreme::End;
 
-use super::{backend, check_workgroups, index_type, shader, unaligned_scratch_bytes};
+use super::{backend, check_workgroups, index_type, listing_of, shader, unaligned_scratch_bytes};
 use crate::error::Error;
+use crate::explanation::Listing;
 use crate::program::Signature;
 use crate::target::Target;
 
@@ -18,6 +21,20 @@ pub(crate) struct GpuSelector {
 
 impl GpuSelector {
     pub fn compile(selection: &Selection, end: End, signature: &Signature, target: Target) -> Result<Self, Error> {
+        let selector = Self::plan(selection, end, signature, target)?;
+        backend(target).prepare(&selector.shaders()).map(|()| selector)
+    }
+
+    pub fn explain(selection: &Selection, end: End, signature: &Signature, target: Target) -> Result<Listing, Error> {
+        let selector = Self::plan(selection, end, signature, target)?;
+        Ok(Listing { plan: super::summary(&selector.launches), ..listing_of(target, &selector.shaders()) })
+    }
+
+    fn shaders(&self) -> Vec<Arc<Shader>> {
+        self.launches.iter().map(|launch| launch.shader.clone()).collect()
+    }
+
+    fn plan(selection: &Selection, end: End, signature: &Signature, target: Target) -> Result<Self, Error> {
         let (Selection { k, along, .. }, rows, arrays) = (selection, selection.rows(), &signature.arrays);
         let (ty, index) = (arrays[0].dtype.scalar(), arrays.iter().map(|array| array.span).fold(along.len, usize::max));
         let most_keys = backend(target).capabilities().sorted_keys(Select::key_words(ty));
@@ -62,7 +79,6 @@ impl GpuSelector {
                 ]
             }
         };
-        backend(target).prepare(&launches.iter().map(|launch| launch.shader.clone()).collect::<Vec<_>>())?;
         Ok(Self { launches, aligned_scratch_bytes: chosen.bytes })
     }
 

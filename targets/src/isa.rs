@@ -1,6 +1,6 @@
 //! The instruction sets: what each can do, how to emit it, and whether this host has it.
 
-use foldsmith_jit::vector::{Capabilities, Prefetching, Program};
+use foldsmith_jit::vector::{Capabilities, Inst, Prefetching, Program};
 
 use crate::{MachineCode, VectorLength, aarch64, cranelift, x64};
 
@@ -60,6 +60,11 @@ impl Isa {
             Self::Cranelift => cranelift::CAPABILITIES,
             Self::Interpreter => INTERPRETER,
         }
+    }
+
+    /// How many machine instructions an arithmetic instruction of the IR becomes.
+    pub fn instructions_for(self, inst: &Inst) -> usize {
+        if matches!(self, Self::Avx512) { x64::avx512::instructions_for(inst) } else { 1 }
     }
 
     /// Emits machine code for programs that were built with this set's capabilities. It returns `None` for the

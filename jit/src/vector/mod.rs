@@ -13,6 +13,7 @@
 
 mod builder;
 mod control;
+mod count;
 mod expand;
 mod inst;
 mod interpret;
@@ -23,6 +24,7 @@ mod tidy;
 mod vectorize;
 
 pub use builder::{Builder, Int, Value};
+pub use count::weigh_step;
 pub use inst::{Cache, Class, Condition, Inst, IntOp, Label, Op, Program, Reg};
 pub use interpret::{Memory, interpret};
 pub use memory::{Address, Tail};

@@ -17,6 +17,10 @@ fn is_float_max(inst: &Inst) -> bool {
     inst.op == Op::Binary(Binary::Max) && inst.ty.is_float()
 }
 
+pub(crate) fn instructions_for(inst: &Inst) -> usize {
+    if is_float_max(inst) { 3 } else { 1 }
+}
+
 pub(super) fn bytes_read_from_memory(inst: &Inst, position: usize) -> Option<usize> {
     let whole = Width::holding(inst.bytes()).bytes();
     match inst.op {

@@ -15,6 +15,7 @@ use super::mnemonic::One;
 use super::operands::Operands;
 use super::{Extension, INTEGER_REGISTERS};
 use crate::allocate::RegisterFile;
+pub(crate) use arithmetic::instructions_for;
 use encode::Width;
 use shuffle::ShuffleSteps;
 
