@@ -1,7 +1,7 @@
 //! `foldsmith explain`.
 
 use anyhow::Result;
-use foldsmith::Explanation;
+use foldsmith::{Arithmetic, Explanation};
 use serde::Serialize;
 
 use crate::options::Placement;
@@ -22,13 +22,14 @@ struct Explained<'a> {
     target: &'static str,
     plan: &'a str,
     reasons: &'a [String],
+    vector_operations: Option<f64>,
     ir: &'a str,
     disassembly: Option<&'a str>,
 }
 
 pub fn run(arguments: &Arguments, report: &mut Report) -> Result<()> {
-    let problem = arguments.problem.clone().sized_for(arguments.placement.target()?);
-    let explanation = arguments.placement.apply(problem.to_reduce()).explain()?;
+    let problem = arguments.problem.clone().sized_for(arguments.placement.target.chosen()?);
+    let explanation = problem.describe(arguments.placement)?.explain()?;
     show(problem.to_string(), &explanation, report)
 }
 
@@ -38,6 +39,7 @@ pub fn show(problem: String, explanation: &Explanation, report: &mut Report) -> 
         target: explanation.target().name(),
         plan: explanation.plan(),
         reasons: explanation.reasons(),
+        vector_operations: explanation.arithmetic().map(|arithmetic| arithmetic.operations),
         ir: explanation.ir(),
         disassembly: explanation.disassembly(),
     };
@@ -49,8 +51,18 @@ pub fn show(problem: String, explanation: &Explanation, report: &mut Report) -> 
     let no_code =
         if explained.ir.is_empty() { "An empty problem needs no code." } else { "This target has no machine code." };
     let code = explained.disassembly.unwrap_or(no_code);
-    for (title, text) in [("Plan", explained.plan), ("Why", &reasons), ("IR", explained.ir), ("Disassembly", code)] {
+    let arithmetic = explanation.arithmetic().map(in_words);
+    let sections = [("Plan", explained.plan), ("Why", &reasons)].into_iter();
+    let sections = sections.chain(arithmetic.as_deref().map(|text| ("Arithmetic", text)));
+    for (title, text) in sections.chain([("IR", explained.ir), ("Disassembly", code)]) {
         report.line(format_args!("\n# {title}\n{}", text.trim_end()))?;
     }
     Ok(())
+}
+
+fn in_words(Arithmetic { vector_bytes, operations, multiplications, divisions, .. }: Arithmetic) -> String {
+    format!(
+        "At least {operations:.0} operations on vectors of {vector_bytes} bytes, of which {multiplications:.0} multiply and \
+         {divisions:.0} divide or take a root.\n`foldsmith bench` tells whether those take longer than memory does."
+    )
 }

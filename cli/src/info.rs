@@ -1,11 +1,14 @@
 //! `foldsmith info`.
 
+use std::fs;
+
 use anyhow::Result;
 use foldsmith::Target;
 use serde::Serialize;
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
 use crate::print::{self, Report};
+use crate::problem::numbers;
 
 #[derive(Serialize)]
 pub struct Machine {
@@ -15,8 +18,29 @@ pub struct Machine {
     os: &'static str,
     threads: usize,
     memory_bytes: Option<u64>,
+    pub caches: Vec<Cache>,
     targets: Vec<&'static str>,
     explain_only_targets: Vec<&'static str>,
+}
+
+/// A cache for data. Several cores may share it.
+#[derive(Serialize)]
+pub struct Cache {
+    pub level: u32,
+    pub bytes: u64,
+}
+
+impl Cache {
+    /// As Linux lists them. Elsewhere there are none.
+    fn of_first_core() -> Vec<Self> {
+        let cache = |index: usize| {
+            let read =
+                |name| fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/{name}")).ok();
+            let (level, bytes) = (read("level")?.trim().parse().ok()?, numbers::length(read("size")?.trim()).ok()?);
+            Some((read("type")?, Self { level, bytes: bytes as u64 }))
+        };
+        (0..).map_while(cache).filter(|(kind, _)| kind.trim() != "Instruction").map(|(_, cache)| cache).collect()
+    }
 }
 
 impl Machine {
@@ -35,6 +59,7 @@ impl Machine {
             os: std::env::consts::OS,
             threads: foldsmith::default_threads(),
             memory_bytes: system.as_ref().map(System::total_memory),
+            caches: Cache::of_first_core(),
             targets: Target::available().iter().map(|target| target.name()).collect(),
             explain_only_targets: elsewhere.map(|target| target.name()).collect(),
         }
@@ -68,6 +93,13 @@ pub fn run(report: &mut Report) -> Result<()> {
         ("cpu", format!("{} ({}, {})", machine.cpu, machine.arch, machine.os)),
         ("threads", machine.threads.to_string()),
         ("memory", machine.memory_bytes.map(print::bytes).unwrap_or_default()),
+        (
+            "caches",
+            print::join(
+                machine.caches.iter().map(|cache| format!("L{} {}", cache.level, print::bytes(cache.bytes))),
+                ", ",
+            ),
+        ),
         ("targets", machine.targets.join(", ")),
         ("explain only", machine.explain_only_targets.join(", ")),
     ];

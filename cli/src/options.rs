@@ -2,44 +2,53 @@
 
 use std::num::NonZeroUsize;
 
-use foldsmith::{DType, Op, Reduce, Spmv, Target};
+use foldsmith::{DType, Fuse, Op, Reduce, Spmv, Target, TopK};
 
-#[derive(clap::Args)]
-pub struct Placement {
+#[derive(clap::Args, Clone, Copy, Default)]
+pub struct TargetFlag {
     /// An instruction set or a GPU target, as `foldsmith info` names it [default: the CPU's best]
     #[arg(long, value_name = "T")]
     target: Option<Target>,
+}
+
+impl TargetFlag {
+    /// The target that is asked for, by the flag or by the environment, or else the best.
+    pub fn chosen(self) -> Result<Target, foldsmith::Error> {
+        self.target.map_or_else(|| Ok(Reduce::new(Op::Sum, DType::F32, &[0]).explain()?.target()), Ok)
+    }
+}
+
+#[derive(clap::Args, Clone, Copy, Default)]
+pub struct Placement {
+    #[command(flatten)]
+    pub target: TargetFlag,
     /// The most threads to use; it never changes a result [default: all cores]
     #[arg(long, value_name = "N", value_parser = thread_count, allow_negative_numbers = true)]
-    threads: Option<NonZeroUsize>,
+    pub threads: Option<NonZeroUsize>,
 }
 
 impl Placement {
-    /// The target that is asked for, by the flag or by the environment, or else the best.
-    pub fn target(&self) -> Result<Target, foldsmith::Error> {
-        self.target.map_or_else(|| Ok(Reduce::new(Op::Sum, DType::F32, &[0]).explain()?.target()), Ok)
-    }
-
-    pub fn apply(&self, mut reduce: Reduce) -> Reduce {
-        if let Some(target) = self.target {
-            reduce = reduce.target(target);
-        }
-        if let Some(threads) = self.threads {
-            reduce = reduce.threads(threads.get());
-        }
-        reduce
-    }
-
-    pub fn apply_to_spmv(&self, mut spmv: Spmv) -> Spmv {
-        if let Some(target) = self.target {
-            spmv = spmv.target(target);
-        }
-        if let Some(threads) = self.threads {
-            spmv = spmv.threads(threads.get());
-        }
-        spmv
+    pub fn apply<B: Builder>(self, builder: B) -> B {
+        let builder = self.target.target.into_iter().fold(builder, B::TARGET);
+        self.threads.map(NonZeroUsize::get).into_iter().fold(builder, B::THREADS)
     }
 }
+
+/// The methods that all of the library's builders have.
+pub trait Builder: Sized {
+    const TARGET: fn(Self, Target) -> Self;
+    const THREADS: fn(Self, usize) -> Self;
+}
+
+macro_rules! builders {
+    ($($builder:ty),*) => {$(
+        impl Builder for $builder {
+            const TARGET: fn(Self, Target) -> Self = Self::target;
+            const THREADS: fn(Self, usize) -> Self = Self::threads;
+        }
+    )*};
+}
+builders!(Reduce, Fuse, TopK, Spmv);
 
 fn thread_count(text: &str) -> Result<NonZeroUsize, &'static str> {
     text.trim().parse().map_err(|_| "expected a whole number, at least 1")

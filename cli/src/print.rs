@@ -104,11 +104,6 @@ pub fn bytes(count: u64) -> String {
     format!("{:.*} {unit}", usize::from(power > 0), count as f64 / (1u64 << (10 * power)) as f64)
 }
 
-/// For `#[serde(serialize_with)]`.
-pub fn as_text<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(value)
-}
-
 /// Writes an iterator as a JSON array, so that its items are never held together.
 pub fn streamed(items: impl Iterator<Item: Serialize>) -> impl Serialize {
     struct Streamed<I>(RefCell<I>);

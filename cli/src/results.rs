@@ -13,12 +13,9 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn bytes_for(kernel: &Kernel) -> usize {
-        kernel.output_len().saturating_mul(kernel.output_dtype().size() * kernel.output_count())
-    }
-
     pub fn new(kernel: Kernel) -> Result<Self> {
-        Ok(Self { data: zeroed(Self::bytes_for(&kernel)).context("the result")?, kernel })
+        let bytes = kernel.output_len().saturating_mul(kernel.output_dtype().size() * kernel.output_count());
+        Ok(Self { data: zeroed(bytes).context("the result")?, kernel })
     }
 
     pub fn compute(&mut self, dtype: DType, input: &[u8]) -> Result<(), foldsmith::Error> {
@@ -34,10 +31,6 @@ impl Results {
 
     pub fn all(&self) -> &[u8] {
         &self.data
-    }
-
-    pub fn all_mut(&mut self) -> &mut [u8] {
-        &mut self.data
     }
 
     pub fn each(&self) -> impl Iterator<Item = &[u8]> {

@@ -67,9 +67,9 @@ impl Cuda {
                 // SAFETY: these are the kernel's parameters. It reads only the buffer, and writes only the sink.
                 unsafe { launch.arg(buffer).arg(&vectors).arg(&self.sink).launch(config) }?;
             }
-            Work::Reduce { kernel, input, outputs, scratch } => {
+            Work::Call { kernel, inputs, outputs, scratch } => {
                 let memory = |buffer: &CudaSlice<u8>| Memory::new(buffer.device_ptr(&self.stream).0, buffer.len());
-                let mut call = kernel.gpu_call().input(memory(input));
+                let mut call = inputs.iter().fold(kernel.gpu_call(), |call, input| call.input(memory(input)));
                 for output in outputs {
                     call = call.output(memory(output));
                 }

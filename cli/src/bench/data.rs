@@ -4,18 +4,16 @@ use foldsmith::{DType, Op};
 use rayon::prelude::*;
 
 use crate::element;
-use crate::problem::Problem;
 
 const ELEMENTS_PER_TASK: usize = 1 << 20;
 
 /// `line_len` is the number of elements behind each result.
-pub fn fill(problem: &Problem, line_len: usize, data: &mut [u8]) {
-    let parts = data.par_chunks_mut(ELEMENTS_PER_TASK * problem.dtype.size()).enumerate();
-    parts.for_each(|(number, part)| fill_from(number * ELEMENTS_PER_TASK, problem, line_len, part));
+pub fn fill(op: Op, dtype: DType, line_len: usize, data: &mut [u8]) {
+    let parts = data.par_chunks_mut(ELEMENTS_PER_TASK * dtype.size()).enumerate();
+    parts.for_each(|(number, part)| fill_from(number * ELEMENTS_PER_TASK, op, dtype, line_len, part));
 }
 
-fn fill_from(first: usize, problem: &Problem, line_len: usize, data: &mut [u8]) {
-    let Problem { op, dtype, .. } = *problem;
+fn fill_from(first: usize, op: Op, dtype: DType, line_len: usize, data: &mut [u8]) {
     // Integers stay small, so that their sums are exact in f64. Unsigned types clamp what is negative to 0.
     let scale = if dtype.is_float() || dtype == DType::Bool { 1.0 } else { 40.0 };
     // About half of the lines get an element that stands out.

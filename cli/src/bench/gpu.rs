@@ -4,11 +4,12 @@
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
-use foldsmith::{Kernel, Target};
+use foldsmith::Target;
 
-use super::{TIME_PER_PROBLEM, Times};
+use super::buffers::Buffers;
+use super::times::{Samples, TIME_PER_PROBLEM, Times};
 use crate::print;
-use crate::results::Results;
+use crate::problem::Compiled;
 
 const FEWEST_SAMPLES: usize = 5;
 pub const MOST_SAMPLES: usize = 100;
@@ -47,9 +48,9 @@ pub trait Device {
 pub enum Work<'a, Buffer> {
     /// Loads a buffer as fast as the device can, and does nothing with it.
     Read(&'a Buffer),
-    Reduce {
-        kernel: &'a Kernel,
-        input: &'a Buffer,
+    Call {
+        kernel: &'a Compiled,
+        inputs: &'a [Buffer],
         outputs: &'a [Buffer],
         scratch: Option<&'a Buffer>,
     },
@@ -59,8 +60,8 @@ pub enum Work<'a, Buffer> {
 pub trait Gpu {
     fn name(&self) -> &str;
     fn ensure_room(&self, bytes: usize) -> Result<()>;
-    /// The median samples. It leaves the kernel's results in `results`.
-    fn time(&self, input: &[u8], results: &mut Results) -> Result<Times>;
+    /// The median samples. It leaves the kernel's results in `buffers`.
+    fn time(&self, kernel: &Compiled, buffers: &mut Buffers) -> Result<Times>;
 }
 
 struct Stopwatch<D: Device> {
@@ -86,29 +87,26 @@ impl<D: Device> Gpu for Stopwatch<D> {
         Ok(())
     }
 
-    fn time(&self, input: &[u8], results: &mut Results) -> Result<Times> {
-        let (Self { device, evicting }, kernel) = (self, &results.kernel);
-        let output_bytes = results.all().len() / kernel.output_count();
-        let input = device.upload(input)?;
-        let outputs: Vec<_> = results.each().map(|_| device.allocate(output_bytes)).collect::<Result<_>>()?;
+    fn time(&self, kernel: &Compiled, buffers: &mut Buffers) -> Result<Times> {
+        let Self { device, evicting } = self;
+        let inputs: Vec<_> = buffers.inputs.iter().map(|input| device.upload(&input.data)).collect::<Result<_>>()?;
+        let outputs: Vec<_> =
+            buffers.outputs.iter().map(|output| device.allocate(output.data.len())).collect::<Result<_>>()?;
         let scratch = (kernel.scratch_bytes() > 0).then(|| device.allocate(kernel.scratch_bytes())).transpose()?;
-        let reduce = Work::Reduce { kernel, input: &input, outputs: &outputs, scratch: scratch.as_ref() };
+        let call = Work::Call { kernel, inputs: &inputs, outputs: &outputs, scratch: scratch.as_ref() };
 
         // The first call may still have to compile or load the kernel.
-        let start = device.time(evicting, &reduce, 1).map(|_| Instant::now())?;
-        let mut calls = device.time(evicting, &reduce, 1)?;
+        let start = device.time(evicting, &call, 1).map(|_| Instant::now())?;
+        let mut calls = device.time(evicting, &call, 1)?;
         let affordable = TIME_PER_PROBLEM.div_duration_f64(start.elapsed()) as usize;
         let samples = affordable.clamp(FEWEST_SAMPLES, MOST_SAMPLES);
-        calls.extend(device.time(evicting, &reduce, samples)?);
-        let reads = device.time(evicting, &Work::Read(&input), samples)?;
-        for (output, data) in outputs.iter().zip(results.all_mut().chunks_mut(output_bytes)) {
-            device.download(output, data)?;
+        calls.extend(device.time(evicting, &call, samples)?);
+        let largest = buffers.largest_input();
+        let reads = Samples(device.time(evicting, &Work::Read(&inputs[largest]), samples)?);
+        for (output, on_host) in outputs.iter().zip(&mut buffers.outputs) {
+            device.download(output, &mut on_host.data)?;
         }
-        Ok(Times { kernel_seconds: median(calls), read_seconds: median(reads) })
+        let (calls, read_bytes) = (Samples(calls), buffers.inputs[largest].data.len());
+        Ok(Times { seconds: calls.median(), noise: calls.noise(), read_rate: read_bytes as f64 / reads.median() })
     }
-}
-
-fn median(mut samples: Vec<f64>) -> f64 {
-    samples.sort_by(f64::total_cmp);
-    samples[samples.len() / 2]
 }

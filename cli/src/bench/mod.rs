@@ -1,166 +1,144 @@
 //! `foldsmith bench`.
 
+mod arithmetic_limit;
+mod baseline;
+mod buffers;
+mod chart;
 mod check;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod data;
 mod gpu;
+mod measurement;
 mod read_limit;
+mod sweep;
+mod times;
 #[cfg(feature = "wgpu")]
 mod wgpu;
 
-use std::time::{Duration, Instant};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use foldsmith::Kernel;
+use foldsmith::Target;
 use serde::Serialize;
 
+use self::baseline::Baseline;
 use self::gpu::Gpu;
+use self::measurement::Measurement;
+use self::sweep::{Bench, Sweep};
+use crate::file::{self, replace::replace};
 use crate::info::Machine;
-use crate::memory;
-use crate::options::Placement;
+use crate::options::{Placement, TargetFlag};
 use crate::print::{self, Report};
-use crate::problem::{self, Problem};
-use crate::results::Results;
-
-/// The kernel and the plain read take turns for this long, so that both meet the same disturbances.
-const TIME_PER_PROBLEM: Duration = Duration::from_millis(500);
+use crate::problem::{self, Problem, Series, numbers};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    #[arg(value_name = "PROBLEM", help = format!("{} [default: every workload]", problem::SYNTAX))]
-    problems: Vec<Problem>,
+    #[arg(
+        value_name = "PROBLEM",
+        help = format!("{} A length such as 1K..64M sweeps the size, by doubling [default: every workload]", problem::SYNTAX)
+    )]
+    series: Vec<Series>,
     #[command(flatten)]
-    placement: Placement,
+    target: TargetFlag,
+    /// The most threads to use, or several counts to sweep, such as 1,2,6 or 1..16 [default: all cores]
+    #[arg(long, value_name = "N", value_parser = thread_counts, allow_negative_numbers = true)]
+    threads: Option<ThreadCounts>,
+    /// Compare with a run that was saved from --json
+    #[arg(long, value_name = "FILE")]
+    compare: Option<PathBuf>,
+    /// Draw a sweep's speed
+    #[arg(long, value_name = "OUT.svg")]
+    chart: Option<PathBuf>,
 }
 
-/// What one call of the kernel takes, and one plain read of its input.
-struct Times {
-    kernel_seconds: f64,
-    read_seconds: f64,
-}
+/// In rising order.
+#[derive(Clone)]
+struct ThreadCounts(Vec<NonZeroUsize>);
 
-#[derive(Serialize)]
-struct Measurement<'a> {
-    workload: Option<&'static str>,
-    #[serde(serialize_with = "print::as_text")]
-    problem: &'a Problem,
-    target: &'static str,
-    /// `None` on a GPU.
-    threads: Option<usize>,
-    input_bytes: usize,
-    compile_seconds: f64,
-    seconds: f64,
-    gb_per_second: f64,
-    read_limit_gb_per_second: f64,
-    share_of_limit: f64,
-    correct: bool,
+fn thread_counts(text: &str) -> Result<ThreadCounts, &'static str> {
+    let counts = numbers::counts(text).ok().filter(|counts| !counts.is_empty());
+    let counts = counts.and_then(|counts| counts.into_iter().map(NonZeroUsize::new).collect::<Option<Vec<_>>>());
+    let mut counts = counts.ok_or("expected a whole number, at least 1, or a list or range of those")?;
+    counts.sort_unstable();
+    counts.dedup();
+    Ok(ThreadCounts(counts))
 }
 
 pub fn run(arguments: &Arguments, report: &mut Report) -> Result<()> {
-    let problems = if arguments.problems.is_empty() { Problem::workloads()? } else { arguments.problems.clone() };
-    let target = arguments.placement.target()?;
-    let problems: Vec<_> = problems.into_iter().map(|problem| problem.sized_for(target)).collect();
-    let machine = Machine::detect();
+    let (target, machine) = (arguments.target.chosen()?, Machine::detect());
+    let series = arguments.series_for(target)?;
     // Opened first, as the driver finishes compiling a kernel only when there is a device to compile for.
     let gpu = gpu::open(target)?;
     let gpu = gpu.as_deref();
+    let placements = arguments.placements(gpu.is_some());
+    let is_by_size = series.iter().any(|series| series.problems.len() > 1);
+    arguments.check_chart(is_by_size || placements.len() > 1)?;
+    let read = |path: &PathBuf| Baseline::read(path).with_context(|| path.display().to_string());
+    let baseline = arguments.compare.as_ref().map(read).transpose()?;
     if cfg!(debug_assertions) {
-        print::note("warning: in a debug build, compile times and the read limit mean little; use --release");
+        print::note("warning: in a debug build, compile times and the bounds mean little; use --release");
     }
-    // A mistake in the last problem should not cost the time of the others.
-    let prepare = |problem: &Problem| prepare(problem, &arguments.placement, gpu).with_context(|| problem.to_string());
-    let kernels = problems.iter().map(prepare).collect::<Result<Vec<_>>>()?;
 
-    let mut measurements = Vec::new();
-    for (problem, (kernel, compile_time)) in problems.iter().zip(kernels) {
-        let name = problem.workload.map_or_else(|| problem.to_string(), String::from);
-        print::note(format_args!("[{}/{}] {name}", measurements.len() + 1, problems.len()));
-        measurements.push(measure(problem, kernel, compile_time, gpu).context(name)?);
+    // A mistake in the last problem should not cost the time of the others.
+    let bench = Bench::new(gpu, baseline.as_ref());
+    let sweeps: Vec<Sweep> = series.iter().map(|series| bench.prepare(series, &placements)).collect::<Result<_>>()?;
+    let is_comparable = baseline.is_none() || sweeps.iter().any(Sweep::has_saved_times);
+    ensure!(is_comparable, "the saved run has none of these problems on these threads");
+    let mut measured = Vec::new();
+    for (Series { name, .. }, sweep) in series.iter().zip(sweeps) {
+        print::note(format_args!("[{}/{}] {name}", measured.len() + 1, series.len()));
+        measured.push((name.as_str(), bench.measure(&sweep).with_context(|| name.clone())?));
     }
+
+    let results: Vec<&Measurement> = measured.iter().flat_map(|(_, measurements)| measurements).collect();
+    let processor = gpu.map_or(machine.cpu.as_str(), Gpu::name);
     if report.json {
         #[derive(Serialize)]
         struct Whole<'a> {
             machine: &'a Machine,
             gpu: Option<&'a str>,
-            results: &'a [Measurement<'a>],
+            results: &'a [&'a Measurement],
         }
-        report.object(&Whole { machine: &machine, gpu: gpu.map(Gpu::name), results: &measurements })?;
+        report.object(&Whole { machine: &machine, gpu: gpu.map(Gpu::name), results: &results })?;
     } else {
-        tabulate(report, gpu.map_or(&machine.cpu, Gpu::name), &measurements)?;
+        measurement::tabulate(report, processor, &results)?;
     }
-    let wrong = measurements.iter().filter(|measurement| !measurement.correct).count();
-    ensure!(wrong == 0, "{wrong} of {} results are wrong", measurements.len());
+    if let Some(path) = &arguments.chart {
+        let svg = chart::draw(processor, &measured, is_by_size, if gpu.is_none() { &machine.caches } else { &[] })?;
+        replace(path, |out| Ok(out.write_all(svg.as_bytes())?)).with_context(|| path.display().to_string())?;
+    }
+    let wrong = results.iter().filter(|measurement| !measurement.correct).count();
+    ensure!(wrong == 0, "{wrong} of {} results are wrong", results.len());
     Ok(())
 }
 
-fn prepare(problem: &Problem, placement: &Placement, gpu: Option<&dyn Gpu>) -> Result<(Kernel, Duration)> {
-    let start = Instant::now();
-    let kernel = placement.apply(problem.to_reduce()).compile()?;
-    let compile_time = start.elapsed();
-    let input_bytes = memory::byte_count(problem.dtype, &problem.shape)?;
-    ensure!(input_bytes > 0, "an empty input leaves nothing to time");
-    let bytes = input_bytes.saturating_add(Results::bytes_for(&kernel));
-    memory::ensure_room(bytes)?;
-    gpu.map_or(Ok(()), |gpu| gpu.ensure_room(bytes.saturating_add(kernel.scratch_bytes())))?;
-    Ok((kernel, compile_time))
-}
-
-fn measure<'a>(
-    problem: &'a Problem,
-    kernel: Kernel,
-    compile_time: Duration,
-    gpu: Option<&dyn Gpu>,
-) -> Result<Measurement<'a>> {
-    let (target, threads) = (kernel.target().name(), gpu.is_none().then(|| kernel.threads()));
-    let mut input = memory::zeroed(memory::byte_count(problem.dtype, &problem.shape)?)?;
-    let line_len = input.len() / problem.dtype.size() / kernel.output_len();
-    data::fill(problem, line_len, &mut input);
-    let mut results = Results::new(kernel)?;
-
-    let Times { kernel_seconds, read_seconds } = match gpu {
-        Some(gpu) => gpu.time(&input, &mut results)?,
-        None => cpu::time(problem.dtype, &input, &mut results)?,
-    };
-
-    let verdict = check::compare(problem, &input, &results);
-    if let Err(difference) = &verdict {
-        print::note(format_args!("{problem} is wrong: {difference}"));
+impl Arguments {
+    fn series_for(&self, target: Target) -> Result<Vec<Series>> {
+        let workloads = if self.series.is_empty() { Problem::workloads()? } else { Vec::new() };
+        let sized = |Series { name, problems }| Series {
+            name,
+            problems: problems.into_iter().map(|problem| problem.sized_for(target)).collect(),
+        };
+        Ok(workloads.into_iter().map(Series::from).chain(self.series.iter().cloned()).map(sized).collect())
     }
-    let gigabytes = input.len() as f64 / 1e9;
-    Ok(Measurement {
-        workload: problem.workload,
-        problem,
-        target,
-        threads,
-        input_bytes: input.len(),
-        compile_seconds: compile_time.as_secs_f64(),
-        seconds: kernel_seconds,
-        gb_per_second: gigabytes / kernel_seconds,
-        read_limit_gb_per_second: gigabytes / read_seconds,
-        share_of_limit: read_seconds / kernel_seconds,
-        correct: verdict.is_ok(),
-    })
-}
 
-fn tabulate(report: &mut Report, processor: &str, measurements: &[Measurement]) -> Result<()> {
-    let header = ["workload", "problem", "threads", "compile us", "run us", "GB/s", "limit GB/s", "of limit", "check"];
-    let rows = measurements.iter().map(|m| {
-        vec![
-            m.workload.unwrap_or("-").into(),
-            m.problem.to_string(),
-            m.threads.map_or("-".into(), |threads| threads.to_string()),
-            format!("{:.0}", m.compile_seconds * 1e6),
-            format!("{:.2}", m.seconds * 1e6),
-            format!("{:.1}", m.gb_per_second),
-            format!("{:.1}", m.read_limit_gb_per_second),
-            format!("{:.0}%", m.share_of_limit * 100.0),
-            if m.correct { "ok" } else { "WRONG" }.into(),
-        ]
-    });
-    report.table([header.map(String::from).into()].into_iter().chain(rows), &[2, 3, 4, 5, 6, 7])?;
-    let mean_log = measurements.iter().map(|m| m.share_of_limit.ln()).sum::<f64>() / measurements.len() as f64;
-    let (target, share) = (measurements[0].target, mean_log.exp() * 100.0);
-    Ok(report.line(format_args!("\n{target} on {processor}: {share:.0}% of the read limit in geometric mean"))?)
+    /// A GPU uses no threads of the CPU.
+    fn placements(&self, is_on_gpu: bool) -> Vec<Placement> {
+        let with_threads = |threads| Placement { target: self.target, threads };
+        match self.threads.as_ref().filter(|_| !is_on_gpu) {
+            Some(ThreadCounts(counts)) => counts.iter().copied().map(Some).map(with_threads).collect(),
+            None => vec![with_threads(None)],
+        }
+    }
+
+    fn check_chart(&self, is_sweep: bool) -> Result<()> {
+        let Some(chart) = &self.chart else { return Ok(()) };
+        ensure!(is_sweep, "--chart needs a sweep: a length such as 1K..64M or, on a CPU, several --threads");
+        let is_saved_run = self.compare.as_ref().is_some_and(|saved| file::is_same(saved, chart));
+        ensure!(!is_saved_run, "the chart would replace the saved run");
+        Ok(())
+    }
 }

@@ -175,15 +175,18 @@ impl Device for Wgpu {
 
     fn time(&self, evicting: &Buffer, work: &Work<'_, Buffer>, samples: usize) -> Result<Vec<f64>> {
         let mut encoder = self.device.create_command_encoder(&Default::default());
-        let (Work::Read(input) | Work::Reduce { input, .. }) = *work;
+        let input = match *work {
+            Work::Read(buffer) => buffer,
+            Work::Call { inputs, .. } => &inputs[0],
+        };
         let is_software = self.device.adapter_info().device_type == wgpu::DeviceType::Cpu;
         self.read(&mut encoder, evicting, input, if is_software { 0 } else { WARMING_READS * (samples - 1) }, None)?;
         for sample in 0..samples as u32 {
             self.read(&mut encoder, evicting, input, 1, Some(2 * sample))?;
             match *work {
                 Work::Read(_) => self.read(&mut encoder, input, evicting, 1, None)?,
-                Work::Reduce { kernel, outputs, scratch, .. } => {
-                    let mut call = kernel.gpu_call().input(input.slice(..));
+                Work::Call { kernel, inputs, outputs, scratch } => {
+                    let mut call = inputs.iter().fold(kernel.gpu_call(), |call, input| call.input(input.slice(..)));
                     for output in outputs {
                         call = call.output(output.slice(..));
                     }

@@ -74,7 +74,7 @@ pub fn run(arguments: &Arguments, report: &mut Report) -> Result<()> {
         segments = segments.transposed()?;
     }
     let spmv = Spmv::new(DType::F64).complex(complex).conjugate(complex && arguments.op == MatrixOp::H);
-    let spmv = arguments.placement.apply_to_spmv(spmv);
+    let spmv = arguments.placement.apply(spmv);
     if arguments.explain {
         let (dtype, shape) = (values.type_name(), print::shape(&[y_len, x_len]));
         let problem = format!("spmv of {dtype} {shape} with {} entries", matrix.entries);

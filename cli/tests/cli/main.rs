@@ -1,6 +1,7 @@
 //! The command as users run it, on files written here byte by byte, and on those of `../files`.
 
 mod bad_files;
+mod bench;
 #[cfg(target_os = "linux")]
 mod cgroup;
 mod gpu;

@@ -1,48 +1,9 @@
-//! `bench`, `explain` and `info`.
+//! `explain` and `info`.
 
 use foldsmith::Target;
 use serde_json::json;
 
 use crate::support::Folder;
-
-#[test]
-fn bench_measures_workloads_and_own_problems() {
-    let report = Folder::new().json("bench total_cached Mean_Var:BF16:6x7x8:0,-1 --threads 1");
-    let [workload, own] = &report["results"].as_array().unwrap()[..] else { panic!("{report}") };
-    assert_eq!((&workload["workload"], &workload["input_bytes"]), (&json!("total_cached"), &json!(262144)));
-    assert_eq!((&own["workload"], &own["problem"]), (&json!(null), &json!("mean_var:bf16:6x7x8:0,-1")));
-    for result in [workload, own] {
-        assert_eq!((&result["correct"], &result["threads"]), (&json!(true), &json!(1)));
-        let figure = |name: &str| result[name].as_f64().unwrap();
-        let assert_close = |a: f64, b: f64| assert!((a / b - 1.0).abs() < 1e-9, "{result}");
-        assert_close(figure("gb_per_second") * 1e9 * figure("seconds"), figure("input_bytes"));
-        assert_close(figure("share_of_limit") * figure("read_limit_gb_per_second"), figure("gb_per_second"));
-    }
-}
-
-#[test]
-fn bench_prints_a_table_and_its_progress_apart() {
-    let run = Folder::new().run("bench sum:i32:1000x1000");
-    let row = run.stdout.lines().nth(1).unwrap();
-    assert!(row.contains("sum:i32:1000x1000") && row.ends_with("ok"), "{}", run.stdout);
-    assert!(run.stderr.contains("[1/1] sum:i32:1000x1000"), "{}", run.stderr);
-}
-
-#[test]
-fn bench_refuses_before_it_times_anything() {
-    let folder = Folder::new();
-    for (problem, cause) in [
-        ("sum:f32:10000000x10000000", "needs 363.8 TiB of memory"),
-        ("sum:f32:4294967296x4294967296", "overflow"),
-        ("sum:f32:0x3", "nothing to time"),
-        ("sum:f32:8:1", "axis 1"),
-        ("layer_norm", "layernorm"),
-    ] {
-        let arguments = format!("bench total_cached {problem}");
-        folder.assert_refused(&arguments, cause);
-        assert!(!folder.run(&arguments).stderr.contains("[1/2]"));
-    }
-}
 
 #[test]
 fn explain_works_for_every_target_and_needs_no_memory() {
@@ -60,6 +21,42 @@ fn explain_works_for_every_target_and_needs_no_memory() {
         }
     }
     assert!(folder.text("explain bias_grad --target avx2").contains("vaddps"));
+}
+
+#[test]
+fn explain_knows_layers_products_and_top_k() {
+    let folder = Folder::new();
+    for (problem, plan) in [
+        ("layer_norm:bf16:8x16x32x32:1:layout=channels_last", "stage"),
+        ("linear:f32:64x1Kx1K", "tile"),
+        ("topk:f32:64x128K:k=50", "each group's extreme"),
+        ("topk:f32:64x256:k=8", "8 of 256 candidates in each of 64 row(s)"),
+    ] {
+        for target in ["neon", "cuda"] {
+            let report = folder.json(&format!("explain {problem} --target {target}"));
+            assert!(report["plan"].as_str().unwrap().contains(plan), "{}", report["plan"]);
+            assert!(!report["reasons"][0].is_null() && !report["disassembly"].as_str().unwrap().is_empty());
+        }
+    }
+}
+
+#[test]
+fn explain_counts_the_operations_that_each_vector_needs() {
+    let folder = Folder::new();
+    let for_each_vector = |problem: &str, target: &str, lanes: f64| {
+        let report = folder.json(&format!("explain {problem} --target {target}"));
+        (report["vector_operations"].as_f64().unwrap() * lanes / f64::from(1 << 20)).round()
+    };
+    for (target, lanes, of_max) in [("avx512", 16., 3.), ("avx2", 8., 4.), ("neon", 4., 1.)] {
+        let problems = ["sum:f32:1M", "sumsq:f16:1M", "max:f32:1M", "matmul:bf16:64x256x64"];
+        assert_eq!(problems.map(|problem| for_each_vector(problem, target, lanes)), [1., 2., of_max, 1.], "{target}");
+        let [logsumexp, softmax] =
+            ["logsumexp:f32:1M", "softmax:f32:1M"].map(|problem| for_each_vector(problem, target, lanes));
+        assert!(logsumexp > 10. && softmax < 1.5 * logsumexp, "a softmax computes one exponential: {softmax}");
+    }
+    assert!(
+        folder.text("explain sum:f32:1M --target avx2").contains("At least 131072 operations on vectors of 32 bytes")
+    );
 }
 
 #[test]
