@@ -6,12 +6,17 @@
 use std::hint;
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize};
 pub(crate) use std::sync::{Condvar, Mutex, RwLock};
-pub(crate) use std::thread::{Thread, park, yield_now};
-use std::time::Instant;
+pub(crate) use std::thread::{Thread, park};
+use std::time::{Duration, Instant};
 
 use foldsmith_balancer::tuning::POOL_SPIN;
 
 const SPINS_PER_CLOCK_READING: usize = 64;
+
+/// Sleeps as briefly as the system can.
+pub(crate) fn nap() {
+    std::thread::sleep(Duration::from_nanos(1));
+}
 
 /// Returns whether `condition` came to hold within `POOL_SPIN`.
 pub(crate) fn spin_until(condition: impl Fn() -> bool) -> bool {

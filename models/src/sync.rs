@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{self, SeqCst};
 
 pub use loom::sync::atomic::AtomicPtr;
 pub use loom::sync::{Condvar, Mutex, RwLock};
-pub use loom::thread::{Thread, yield_now};
+pub use loom::thread::{Thread, yield_now as nap};
 
 /// A spin may give up at any time, so one try covers what more would.
 pub fn spin_until(condition: impl Fn() -> bool) -> bool {

@@ -42,6 +42,19 @@ impl Cpus {
     }
 }
 
+#[inline]
+pub(super) fn current_cpu() -> Option<usize> {
+    // SAFETY: it takes no arguments, and only reads.
+    usize::try_from(unsafe { libc::sched_getcpu() }).ok()
+}
+
+/// Linux moves a thread at once if its affinity rules its CPU out, and does not move it back when that is undone.
+pub(super) fn leave_cpu(cpu: usize) {
+    let Some(allowed) = affinity_of(0) else { return };
+    bind_this_thread(&allowed.iter().copied().filter(|&other| other != cpu).collect());
+    bind_this_thread(&allowed);
+}
+
 /// If the system refuses, the thread stays where it is.
 fn bind_this_thread(cpus: &CpuNumbers) {
     // SAFETY: zeros are the empty set, and the size that is passed is the set's.

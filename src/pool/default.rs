@@ -2,7 +2,8 @@
 
 use std::thread;
 
-use super::affinity::Cpus;
+use super::affinity::{Cpus, current_cpu, leave_cpu};
+use super::workers::System;
 use super::{Workers, pin};
 use crate::process::PerProcess;
 
@@ -20,7 +21,11 @@ impl DefaultPool {
         POOL.get_or_make(|| {
             let cpus = Cpus::of_this_process();
             let threads = cpus.usable();
-            Self { threads, workers: Workers::new(threads, spawn_worker), cpus }
+            Self {
+                threads,
+                workers: Workers::new(threads, System { spawn: spawn_worker, current_cpu, leave_cpu }),
+                cpus,
+            }
         })
     }
 }

@@ -13,3 +13,9 @@ impl Cpus {
 
     pub fn adopt(&self) {}
 }
+
+pub(super) fn current_cpu() -> Option<usize> {
+    None
+}
+
+pub(super) fn leave_cpu(_: usize) {}

@@ -1,11 +1,16 @@
-//! No input is known to make a kernel's task panic, so that cannot be tested from outside.
+//! What cannot be brought about from outside: a task that panics, and a worker that wakes on the caller's CPU.
 
+use std::cell::Cell;
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+use super::workers::System;
 use super::{Crew, Pool, Workers, run_parts};
 use crate::{Error, ErrorKind};
+
+const OF_UNKNOWN_CPUS: System =
+    System { spawn: |work| Some(thread::spawn(work).thread().clone()), current_cpu: || None, leave_cpu: drop };
 
 /// Runs two parts on two threads at once, of which the caller's or the other one panics.
 fn run_with_a_panic(pool: &dyn Pool, is_on_caller: bool) -> Result<(), Error> {
@@ -49,8 +54,19 @@ fn a_panic_on_our_own_workers_is_an_error() {
         }
     }
     // The process's own pool may be busy with another test, and then gives no second thread.
-    let workers = Workers::new(2, |work| Some(thread::spawn(work).thread().clone()));
-    assert_survives_panics(&Own(Box::leak(Box::new(workers))));
+    assert_survives_panics(&Own(Box::leak(Box::new(Workers::new(2, OF_UNKNOWN_CPUS)))));
+}
+
+#[test]
+fn a_worker_leaves_the_callers_cpu_before_it_works() {
+    thread_local!(static CPU: Cell<usize> = const { Cell::new(5) });
+    let system = System { current_cpu: || Some(CPU.get()), leave_cpu: |cpu| CPU.set(cpu + 1), ..OF_UNKNOWN_CPUS };
+    let (workers, both, cpus) = (Box::leak(Box::new(Workers::new(2, system))), Barrier::new(2), AtomicUsize::new(0));
+    workers.run(2, true, &|| {
+        cpus.fetch_or(1 << CPU.get(), Ordering::Relaxed);
+        both.wait();
+    });
+    assert_eq!(cpus.into_inner(), 1 << 5 | 1 << 6);
 }
 
 #[test]

@@ -13,12 +13,20 @@ use crate::sync::{self, AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Thread, s
 
 type Task<'a> = &'a (dyn Fn() + Sync);
 
-/// Starts a thread, unless the system has none to give.
-type Spawn = fn(Box<dyn FnOnce() + Send>) -> Option<Thread>;
+/// What the pool needs of the operating system.
+#[derive(Clone, Copy)]
+pub(crate) struct System {
+    /// Starts a thread, unless the system has none to give.
+    pub spawn: fn(Box<dyn FnOnce() + Send>) -> Option<Thread>,
+    /// The CPU that the calling thread is on, if the system tells.
+    pub current_cpu: fn() -> Option<usize>,
+    /// Moves the calling thread off this CPU, without binding it to another.
+    pub leave_cpu: fn(usize),
+}
 
 pub(crate) struct Workers {
     workers: Box<[Worker]>,
-    spawn: Spawn,
+    system: System,
     started: Instant,
     caller: Line<CallerSide>,
     offer: Line<Offer>,
@@ -42,6 +50,8 @@ struct Offer {
     seats: AtomicUsize,
     /// Points at a `Task` on the caller's stack, which stays there until all who took a seat have finished.
     task: AtomicPtr<()>,
+    /// Where the last caller ran, if the system tells.
+    caller_cpu: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -52,11 +62,11 @@ struct Worker {
 }
 
 impl Workers {
-    pub fn new(threads: usize, spawn: Spawn) -> Self {
+    pub fn new(threads: usize, system: System) -> Self {
         let workers = (1..threads).map(|_| Worker::default()).collect();
         Self {
             workers,
-            spawn,
+            system,
             started: Instant::now(),
             caller: Line::default(),
             offer: Line::default(),
@@ -73,6 +83,7 @@ impl Workers {
             return task();
         }
         self.offer.0.task.store(ptr::from_ref(&task).cast_mut().cast(), Relaxed);
+        (self.system.current_cpu)().into_iter().for_each(|cpu| self.offer.0.caller_cpu.store(cpu, Relaxed));
         self.offer.0.seats.store(helpers.len(), SeqCst);
         let _job = Job { pool: self, seats: helpers.len() };
 
@@ -92,21 +103,37 @@ impl Workers {
 
     fn wake(&'static self, worker: &'static Worker) {
         worker.is_awake.store(true, Relaxed);
-        worker.thread.get_or_init(|| (self.spawn)(Box::new(|| self.work(worker)))).iter().for_each(Thread::unpark);
+        worker
+            .thread
+            .get_or_init(|| (self.system.spawn)(Box::new(|| self.work(worker))))
+            .iter()
+            .for_each(Thread::unpark);
+    }
+
+    /// While a host's threads spin on all other CPUs, the system wakes a worker on the caller's. There it would gain nothing, and
+    /// then keep the caller waiting while it spins.
+    fn has_left_callers_cpu(&self) -> bool {
+        let Some(cpu) = self.callers_cpu_if_shared() else { return true };
+        (self.system.leave_cpu)(cpu);
+        self.callers_cpu_if_shared().is_none()
+    }
+
+    fn callers_cpu_if_shared(&self) -> Option<usize> {
+        (self.system.current_cpu)().filter(|&cpu| cpu == self.offer.0.caller_cpu.load(Relaxed))
     }
 
     fn work(&self, worker: &Worker) {
         let offer = &self.offer.0;
         let take_seat = || offer.seats.fetch_update(Acquire, Relaxed, |seats| seats.checked_sub(1)).is_ok();
         loop {
-            while spin_until(take_seat) {
+            while self.has_left_callers_cpu() && spin_until(take_seat) {
                 // SAFETY: see `Offer::task`. Taking the seat made the pointer visible, and `Job::drop` waits for us.
                 let task = unsafe { *offer.task.load(Relaxed).cast::<Task<'_>>() };
                 task();
                 self.finished.0.fetch_add(1, Release);
             }
             worker.is_awake.store(false, SeqCst);
-            if offer.seats.load(SeqCst) == 0 {
+            if offer.seats.load(SeqCst) == 0 || self.callers_cpu_if_shared().is_some() {
                 sync::park();
             }
             worker.is_awake.store(true, Relaxed);
@@ -125,7 +152,8 @@ impl Drop for Job<'_> {
         let taken = self.seats - self.pool.offer.0.seats.swap(0, Relaxed);
         let all_finished = || self.pool.finished.0.load(Acquire) == taken;
         while !spin_until(all_finished) {
-            sync::yield_now();
+            // A worker that has lost its CPU in the middle of a part can have this one only once it is idle.
+            sync::nap();
         }
         self.pool.finished.0.store(0, Relaxed);
         self.pool.caller.0.is_busy.store(false, Release);

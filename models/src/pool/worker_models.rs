@@ -1,13 +1,14 @@
 //! The default pool.
 
 use super::job::{Job, Twist};
-use super::workers::Workers;
+use super::workers::{System, Workers};
 use crate::rig::{check, on_threads};
 use crate::sync::{spawn_worker, with_workers};
 use crate::{Error, ErrorKind};
 
 fn check_pool(preemptions: usize, threads: usize, model: fn(&'static Workers)) {
-    check(preemptions, move || with_workers(|| model(Box::leak(Box::new(Workers::new(threads, spawn_worker))))));
+    let system = System { spawn: spawn_worker, current_cpu: || None, leave_cpu: drop };
+    check(preemptions, move || with_workers(|| model(Box::leak(Box::new(Workers::new(threads, system))))));
 }
 
 fn run(workers: &'static Workers, job: &Job, input: usize, twist: Twist) -> Result<(), Error> {
