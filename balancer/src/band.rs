@@ -6,7 +6,7 @@
 //! columns at a time. The states of its blocks are kept until their neighbours in the order are known too.
 
 use crate::memory::{Ledger, PADDING};
-use crate::tuning::{BAND_BYTES, TRANSPOSED_SIDE};
+use crate::tuning::{ALIASING_ROW_BYTES, BAND_BYTES, STREAMS, TRANSPOSED_SIDE};
 use crate::{BLOCK, Columns, Dim, SymbolicSize, Tier, Walk};
 
 /// How a tier takes its run in bands.
@@ -43,7 +43,11 @@ impl Band {
             symbolic_dims[dim + 1..tier.run.end].iter().map(|dim| dim.len.known()).product::<Option<isize>>()?;
         let (len, feed) = (dims[dim].len as usize, bytes / tier.traits.element.bytes());
         let step = dims[dim].distance().checked_mul(tier.traits.element.word_bytes)?;
-        if (columns as usize) < BLOCK || feed / columns as usize >= len.min(BAND_BYTES / step) {
+        let (columns, wanted_rows) = (columns as usize, len.min(BAND_BYTES / step));
+        // A chunk's rows lie side by side in the feed, and only a band's are padded.
+        let shares_sets =
+            (columns * tier.traits.element.word_bytes).is_multiple_of(ALIASING_ROW_BYTES) && len > STREAMS;
+        if columns < BLOCK || (feed / columns >= wanted_rows && !shares_sets) {
             return None;
         }
 

@@ -44,7 +44,7 @@ pub use row_tiles::{RowTiles, TileSchedule, Windows};
 pub use schedule::Schedule;
 pub use symbolic::SymbolicSize;
 pub use tier::{Access, Tier, Tile};
-pub use walk::Walk;
+pub use walk::{Walk, transposes_run};
 
 /// The number of elements in a block of the order that `docs/numerics.md` defines.
 pub const BLOCK: usize = 512;

@@ -45,6 +45,8 @@ pub const FEED_BYTES: usize = 256 * KIB;
 /// The piece of memory that each column of a band takes. Bands are 1.3 to 9 times faster than chunks that take less. Half
 /// or twice as much: up to 1.5 times slower (Ice Lake).
 pub const BAND_BYTES: usize = 128;
+/// Rows that are a multiple of this apart fall in a few sets of L1. A transposing copy into them is up to 6 times slower (Zen 5).
+pub const ALIASING_ROW_BYTES: usize = KIB;
 /// A thread's buffers for all tiers together. Half: up to 1.9 times slower (Xeon).
 pub const THREAD_SCRATCH_BYTES: usize = 600 * KIB;
 
@@ -65,7 +67,12 @@ pub const FEW_POINTS: usize = 4;
 /// The longest run that is unrolled completely. 8: up to 2.6 times slower. 32: up to 1.5 times faster in cache (Xeon),
 /// but more streams than `STREAMS` allows.
 pub const DIRECT_RUN: usize = 16;
-/// The most operations that this may take. Half: up to 2.2 times slower (Xeon).
+/// The sources of an unrolled run that one load brings for a result, if they are adjacent and the results are not.
+pub const ADJACENT_SOURCES: usize = 4;
+/// Cycles to put one such element into its vector. Rows of 4 to 12 are then 1.6 to 2.5 times faster than when gathered. With
+/// less, rows of 16 would leave the walk along them, which is up to 2.3 times faster for those (Zen 5).
+pub const TRANSPOSING_CYCLES: f64 = 0.38;
+/// The most operations that unrolling may take. Half: up to 2.2 times slower (Xeon).
 pub const DIRECT_OPERATIONS: usize = 160;
 /// The shortest run that is walked as a narrow matrix; up to twice this, only with a few columns. Half: up to 3.4 times
 /// slower. Twice: up to 1.5 (Xeon).

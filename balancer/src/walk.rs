@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use crate::memory::CACHE_LINE;
 use crate::tuning::{
-    BRIEF_CALL_ELEMENTS, DIRECT_OPERATIONS, DIRECT_RUN, FEW_POINTS, GATHER_CYCLES, NARROW_ROW_BYTES, NARROW_RUN,
-    NARROW_SPACED_ROW_BYTES, OPERATIONS_PER_CYCLE, ROW_CYCLES, SCATTERED_LINE_CYCLES, SHUFFLED_ELEMENTS,
+    ADJACENT_SOURCES, BRIEF_CALL_ELEMENTS, DIRECT_OPERATIONS, DIRECT_RUN, FEW_POINTS, GATHER_CYCLES, NARROW_ROW_BYTES,
+    NARROW_RUN, NARROW_SPACED_ROW_BYTES, OPERATIONS_PER_CYCLE, ROW_CYCLES, SCATTERED_LINE_CYCLES, SHUFFLED_ELEMENTS,
+    TRANSPOSING_CYCLES,
 };
 use crate::{BLOCK, Dim, LANES, SymbolicSize, Traits};
 
@@ -22,6 +23,14 @@ pub enum Walk {
     Wide,
     /// Vectors lie across results and lanes: a block of `C` columns is a matrix of 16 rows and `32 C` columns.
     Narrow,
+}
+
+/// Whether a direct walk over `run`, whose results lie `x_step` apart in the input, loads several of each result's elements at
+/// once and transposes them.
+pub fn transposes_run(run: &Dim<SymbolicSize>, x_step: SymbolicSize, words: usize) -> bool {
+    let is_long_enough = run.len.known().is_some_and(|len| len as usize >= ADJACENT_SOURCES);
+    let are_apart = x_step.known().is_none_or(|step| step.unsigned_abs() >= ADJACENT_SOURCES);
+    run.input == SymbolicSize::ONE && is_long_enough && are_apart && words == 1
 }
 
 /// A way to walk a run.
@@ -58,7 +67,7 @@ impl Choice<'_> {
         candidates.extend(self.free.iter().map(|&x| {
             let (adjacent, columns) = (adjacent(&self.symbolic_dims[x]), self.dims[x].len as usize);
             let row = if adjacent && self.len() >= NARROW_RUN { columns * LANES } else { columns };
-            self.across(x, self.load(&self.dims[x], row), adjacent)
+            self.across(x, self.load(&self.dims[x], row), adjacent, self.may_transpose(x))
         }));
         candidates.sort_by(|a, b| a.cycles.total_cmp(&b.cycles));
         candidates
@@ -74,7 +83,7 @@ impl Choice<'_> {
                 if self.dims[x].distance() < self.nearest(self.run.clone())
                     || (self.len() <= FEW_POINTS && self.dims[x].len as usize > FEW_POINTS) =>
             {
-                self.across(x, contiguous, true)
+                self.across(x, contiguous, true, false)
             }
             _ => self.along(contiguous),
         }
@@ -173,7 +182,16 @@ impl Choice<'_> {
         Candidate { walk: Walk::Along, x, cycles }
     }
 
-    fn across(&self, x: usize, load: f64, adjacent: bool) -> Candidate {
+    /// Whether a direct walk across `x` [transposes the run](transposes_run), and wastes no cache lines in that.
+    fn may_transpose(&self, x: usize) -> bool {
+        let reads_in_order = self.dims[x].distance() == self.nearest(self.free.iter().copied());
+        let [run, x] = [self.run.start, x].map(|dim| &self.symbolic_dims[dim]);
+        reads_in_order
+            && transposes_run(run, x.input, self.traits.element.words)
+            && self.lanes() >= ADJACENT_SOURCES as f64
+    }
+
+    fn across(&self, x: usize, load: f64, adjacent: bool, may_transpose: bool) -> Candidate {
         let (len, columns) = (self.len(), self.dims[x].len as usize);
         let traits = self.traits;
         let few = self.known_len().is_some()
@@ -202,6 +220,8 @@ impl Choice<'_> {
             Walk::Wide
         };
 
+        let transposing = TRANSPOSING_CYCLES * len.next_multiple_of(ADJACENT_SOURCES) as f64 / len as f64;
+        let load = if walk == Walk::Direct && may_transpose { load.min(transposing) } else { load };
         let (len, columns, passes) = (len as f64, columns as f64, traits.passes as f64);
         let row = if walk == Walk::Narrow && adjacent { columns * LANES as f64 } else { columns };
         let vector = 1.0 / self.lanes() / self.filled(row);

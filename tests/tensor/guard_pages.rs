@@ -131,3 +131,35 @@ fn gaps_between_rows_are_not_read() {
         }
     }
 }
+
+/// A CPU loads several elements of each such row at once, and transposes them. The last load overlaps the one before.
+#[test]
+fn short_rows_of_every_length_with_any_step_between_them() {
+    let (mut rng, mut buffers) = (rng("short rows"), Buffers::new());
+    let pairs = [
+        (Op::Sum, DType::F32),
+        (Op::Var, DType::F16),
+        (Op::ArgMax, DType::F32),
+        (Op::L2, DType::F64),
+        (Op::Max, DType::U8),
+    ];
+    let grid = pairs
+        .into_iter()
+        .flat_map(|pair| (3..=17).flat_map(move |len| [len, len + 3, -len, 4, 70].map(|step| (pair, len, step))));
+    for ((op, dtype), len, step) in sample(&mut rng, grid) {
+        let mut case = Case::new(op, dtype, &[rng.usize(128..192), len as usize], &[1]);
+        case.problem.input.strides[0] = step;
+        buffers.check(&case, &targets());
+    }
+}
+
+/// A CPU keeps the even and the odd lanes of such a row apart, until its last whole group.
+#[test]
+fn rows_of_bf16_around_every_number_of_groups() {
+    let (mut rng, mut buffers) = (rng("pairs"), Buffers::new());
+    let lens = (1..=17).flat_map(|groups| [32 * groups - 1, 32 * groups, 32 * groups + 17]);
+    let grid = lens.flat_map(|len| [Op::Sum, Op::SumSq, Op::Var, Op::LogSumExp].map(|op| (op, len)));
+    for (op, len) in sample(&mut rng, grid) {
+        buffers.check(&Case::new(op, DType::BF16, &[3, len], &[1]), &targets());
+    }
+}

@@ -50,9 +50,15 @@ impl Along {
         let is_slow = pass.join.applies(Operation::Binary(Binary::Mul));
         let vectors = if self.exact { b.capabilities.chains / if is_slow { 1 } else { 2 } } else { LANES / lanes };
         let ahead = self.prefetches.map(|cache| (cache, b.field(Field::Ahead)));
+        let may_take_pairs = self.access == Access::CONTIGUOUS
+            && pass.element_types().len() == 1
+            && pass.position.is_none()
+            && self.keeping_step.is_none();
+        let widened_step = pass.step.taking_widened_bf16().filter(|_| may_take_pairs);
         let folder = PieceFolder {
             pass,
-            step: self.keeping_step.as_ref().unwrap_or(&pass.step),
+            step: widened_step.as_ref().or(self.keeping_step.as_ref()).unwrap_or(&pass.step),
+            widens: widened_step.is_some(),
             lanes,
             vectors,
             len_multiple: self.len_multiple,

@@ -3,13 +3,15 @@
 use std::iter::repeat_n;
 
 use foldsmith_balancer::Access;
-use foldsmith_balancer::tuning::{COLUMN_AHEAD_BYTES, GATHER_AHEAD_BYTES, MAP_OPERATIONS, MAP_VECTORS};
+use foldsmith_balancer::tuning::{
+    ADJACENT_SOURCES, COLUMN_AHEAD_BYTES, GATHER_AHEAD_BYTES, MAP_OPERATIONS, MAP_VECTORS,
+};
 
 use super::cursor::Cursor;
 use super::tile_loop::TileLoop;
 use super::{Field, Role, power_of_two_within};
 use crate::scalar::{Function, Type};
-use crate::vector::{Address, Builder, Cache, Int};
+use crate::vector::{Address, Builder, Cache, Int, Value};
 
 /// How a kernel reads or writes one stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,6 +22,8 @@ pub struct Operand {
     pub words: usize,
     /// The tuples read at each point, a `source_step` apart.
     pub sources: usize,
+    /// Whether those are adjacent single words, and are loaded [`ADJACENT_SOURCES`] at a time and transposed.
+    pub transposes_sources: bool,
     /// How neighbouring columns lie.
     pub access: Access,
     /// Whether a vector may run past the last column. A store there must hit nothing that is still needed.
@@ -46,6 +50,7 @@ impl Operand {
             role,
             words,
             sources: 1,
+            transposes_sources: false,
             access,
             padded: false,
             steps: None,
@@ -61,6 +66,9 @@ impl Operand {
             for cursor in &mut cursors {
                 [cursor.y_step, cursor.source_step] = steps.map(|step| Int::Known(step * cursor.ty.size() as i64));
             }
+        }
+        if self.transposes_sources {
+            cursors[0].source_step = cursors[0].ty.size().into();
         }
         cursors
     }
@@ -140,14 +148,16 @@ impl Map {
                 })
             })
         };
+        debug_assert!(unroll == 1 || self.inputs.iter().all(|input| !input.transposes_sources));
         let tile_loop = TileLoop { lanes, unroll, needs_tail };
         tile_loop.build_with_row_values(b, &cursors, hoist, |b, hoisted, cursors, vectors, tail| {
             for &(column, ahead) in next_tiles.iter().filter(|_| vectors == unroll && tail.is_none()) {
                 cursors[column].prefetch(b, cursors[column].pointer, ahead, vectors * lanes);
             }
             let mut starts: Vec<Option<Address>> = vec![None; parameters.len()];
+            let mut transposed: Vec<Option<Value>> = vec![None; parameters.len()];
             let results = b.call_hoisted(&self.function, lanes, &vec![hoisted; vectors], |b, vector, position| {
-                let (input, column, _) = parameters[position];
+                let (input, column, source) = parameters[position];
                 let cursor = cursors[column];
                 if input.is_coordinate {
                     return cursor.count(b, vector * lanes, self.function.parameters()[position], lanes);
@@ -162,6 +172,19 @@ impl Map {
                 }
                 if position == 0 && tail.is_none() && !input.padded && matches!(input.access, Access::Step(2..)) {
                     cursor.prefetch_into(b, Cache::L1, start, GATHER_AHEAD_BYTES.into(), lanes);
+                }
+                if input.transposes_sources && tail.is_none() && lanes >= ADJACENT_SOURCES {
+                    if transposed[position].is_none() {
+                        // The last few overlap those before them.
+                        let back = source - (source - source % ADJACENT_SOURCES).min(input.sources - ADJACENT_SOURCES);
+                        let at = b.offset(cursor.pointer, distances[position - back]);
+                        let loaded = b.load_transposed(at, cursor.x_step, cursor.ty, [ADJACENT_SOURCES, lanes]);
+                        transposed[position - back..]
+                            .iter_mut()
+                            .zip(loaded)
+                            .for_each(|(place, own)| *place = Some(own));
+                    }
+                    return transposed[position].expect("it has just been loaded");
                 }
                 let at = cursor.beside(b, start, vector * lanes);
                 b.load(at, cursor.x_step, cursor.ty, lanes, tail.filter(|_| !input.padded))

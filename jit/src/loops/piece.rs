@@ -1,10 +1,13 @@
 //! Folds up to a block of consecutive elements into one vector.
 
+use std::mem;
+use std::ops::Range;
+
 use super::cursor::Cursor;
 use super::{Tuple, power_of_two_within, side_by_side};
 use crate::reducer::{Parameter, Pass};
-use crate::scalar::{Binary, Function};
-use crate::vector::{Builder, Cache, Condition, Hoisted, Int, IntOp, Value};
+use crate::scalar::{Binary, Function, Shift, Type};
+use crate::vector::{Builder, Cache, Condition, Hoisted, Int, IntOp, Reg, Value};
 use foldsmith_balancer::tuning::{LOOP_GROUPS, LOOP_OPERATIONS, STRAIGHT_OPERATIONS};
 
 /// Where a piece's elements and context are, and where its vector goes.
@@ -29,6 +32,8 @@ pub(super) struct PieceFolder<'a> {
     pub pass: &'a Pass,
     /// The pass's step, perhaps with a further result to keep.
     pub step: &'a Function,
+    /// Whether the elements are contiguous `BF16`s, which `step` takes as `F32`s.
+    pub widens: bool,
     pub lanes: usize,
     pub vectors: usize,
     pub len_multiple: usize,
@@ -47,6 +52,9 @@ struct Lanes {
     folds: Vec<Tuple>,
     /// The positions of the first vector of the next group, if the pass wants them.
     position: Tuple,
+    /// Whether each two folds have, for now, the even and the odd lanes of their two vectors. A `BF16` is the upper half of an
+    /// `F32`, so one load and two operations then widen both vectors.
+    are_paired: bool,
 }
 
 impl PieceFolder<'_> {
@@ -96,6 +104,7 @@ impl PieceFolder<'_> {
             hoisted: places.iter().map(|place| hoist(b, place)).collect(),
             folds: vec![identity; places.len() * vectors.len()],
             position: pass.position.iter().map(|&ty| b.lane_numbers(ty, self.lanes)).collect(),
+            are_paired: self.pairs_pay(len, vectors.len()),
             vectors,
         };
 
@@ -116,7 +125,10 @@ impl PieceFolder<'_> {
                 }
                 let rest = len as usize - rounds * unroll * group;
                 self.prefetch(b, &lanes, rest);
-                self.take_known(b, &mut lanes, rest);
+                let in_pairs = if lanes.are_paired { rest - rest % group } else { 0 };
+                self.take_known(b, &mut lanes, 0..in_pairs);
+                lanes.unpair(b);
+                self.take_known(b, &mut lanes, in_pairs..rest);
             }
             Int::Reg(len) => {
                 lanes.make_variable(b);
@@ -127,12 +139,24 @@ impl PieceFolder<'_> {
                 if self.len_multiple < unroll * group || unroll == 1 {
                     b.count_down(left, group, group, |b| self.loop_body(b, &mut lanes, 1));
                 }
+                let were_paired = lanes.are_paired;
+                lanes.unpair(b);
                 if self.len_multiple < group {
+                    if were_paired {
+                        lanes.make_variable(b);
+                    }
                     b.when(left, Condition::Gt, 0, |b| self.take_rest(b, &lanes, left.into()));
                 }
             }
         }
         lanes.folds
+    }
+
+    /// Putting the lanes back in order takes a shuffle for each word of each fold, and each group spares an operation.
+    fn pairs_pay(&self, len: Int, vectors: usize) -> bool {
+        let least = 2 * self.pass.identity.len() * self.lanes * self.vectors;
+        let is_short = matches!(len, Int::Known(len) if (len as usize) < least);
+        self.widens && vectors == self.vectors && vectors.is_multiple_of(2) && !is_short
     }
 
     fn prefetch(&self, b: &mut Builder, lanes: &Lanes, elements: usize) {
@@ -152,7 +176,7 @@ impl PieceFolder<'_> {
         let elements = groups * self.lanes * self.vectors;
         let variables = lanes.folds.clone();
         self.prefetch(b, lanes, elements);
-        self.take_known(b, lanes, elements);
+        self.take_known(b, lanes, 0..elements);
         b.assign(&variables.concat(), &lanes.folds.concat());
         lanes.folds = variables;
         if !lanes.position.is_empty() {
@@ -175,7 +199,7 @@ impl PieceFolder<'_> {
         lanes: &Lanes,
         indices: &[usize],
         group_start: usize,
-        element: impl Fn(&mut Builder, &Cursor, usize, usize) -> Value,
+        mut element: impl FnMut(&mut Builder, &Cursor, usize, usize) -> Value,
         keep: impl Fn(&mut Builder, &Cursor, usize, Value),
     ) -> Vec<Tuple> {
         let hoisted: Vec<_> = indices.iter().map(|index| &lanes.hoisted[index / lanes.vectors.len()]).collect();
@@ -186,7 +210,10 @@ impl PieceFolder<'_> {
                 Parameter::Fold(word) => lanes.folds[index][word],
                 Parameter::Context(_) => unreachable!("it is hoisted"),
                 Parameter::Position => self.position(b, lanes, start),
-                Parameter::Element(word) => element(b, &lanes.cursors[piece][word], word, start),
+                Parameter::Element(word) => {
+                    let element = element(b, &lanes.cursors[piece][word], word, start);
+                    if self.widens && element.ty == Type::BF16 { widen(b, element) } else { element }
+                }
             }
         });
         for (&index, fold) in indices.iter().zip(&mut folds) {
@@ -209,9 +236,30 @@ impl PieceFolder<'_> {
         stepped.iter().zip(before).map(|(&stepped, &before)| b.select(mask, stepped, before)).collect()
     }
 
-    /// Takes in the next `len` elements, without a branch.
-    fn take_known(&self, b: &mut Builder, lanes: &mut Lanes, len: usize) {
-        for group_start in (0..len).step_by(self.lanes * self.vectors) {
+    /// The even or the odd elements of the two vectors that `start` is in, widened. `loaded` has the earlier loads of the group.
+    fn load_of_pair(
+        &self,
+        b: &mut Builder,
+        cursor: &Cursor,
+        start: usize,
+        loaded: &mut Vec<((Reg, usize), Value)>,
+    ) -> Value {
+        let place @ (_, first) = (cursor.pointer, start - start % (2 * self.lanes));
+        let both = loaded.iter().find(|(known, _)| *known == place).map(|&(_, both)| both).unwrap_or_else(|| {
+            let at = cursor.beside(b, cursor.pointer, first);
+            loaded.push((place, b.load_whole(at, Type::U32, self.lanes)));
+            loaded[loaded.len() - 1].1
+        });
+        let upper_half = b.pattern(both, 0xffff_0000);
+        if start == first { b.shift(Shift::Left, both, 16) } else { b.binary(Binary::And, both, upper_half) }
+            .bitcast(Type::F32)
+    }
+
+    /// Takes in these of the next elements, without a branch. They start a group, and with paired folds they end one.
+    fn take_known(&self, b: &mut Builder, lanes: &mut Lanes, elements: Range<usize>) {
+        let len = elements.end;
+        for group_start in elements.step_by(self.lanes * self.vectors) {
+            let mut loaded = Vec::new();
             let present = |index: usize| len.saturating_sub(group_start + self.start_of(lanes, index)).min(self.lanes);
             let counts: Vec<usize> = (0..lanes.folds.len()).map(present).collect();
             let whole: Vec<usize> = (0..counts.len()).filter(|&index| counts[index] == self.lanes).collect();
@@ -221,7 +269,10 @@ impl PieceFolder<'_> {
                     lanes,
                     indices,
                     group_start,
-                    |b, cursor, _, start| cursor.load(b, start, self.lanes, None),
+                    |b, cursor, _, start| match lanes.are_paired {
+                        true => self.load_of_pair(b, cursor, start, &mut loaded),
+                        false => cursor.load(b, start, self.lanes, None),
+                    },
                     |b, cursor, start, kept| cursor.store(b, start, kept, None),
                 );
                 indices.iter().zip(stepped).for_each(|(&index, fold)| lanes.folds[index] = fold);
@@ -285,9 +336,22 @@ impl PieceFolder<'_> {
 }
 
 impl Lanes {
+    /// Gives each fold the lanes of its own vector.
+    fn unpair(&mut self, b: &mut Builder) {
+        if mem::take(&mut self.are_paired) {
+            for [even, odd] in self.folds.as_chunks_mut().0 {
+                even.iter_mut().zip(odd).for_each(|(even, odd)| [*even, *odd] = b.interleave(*even, *odd));
+            }
+        }
+    }
+
     fn make_variable(&mut self, b: &mut Builder) {
         self.folds.iter_mut().chain([&mut self.position]).for_each(|tuple| *tuple = b.variables(tuple));
     }
+}
+
+fn widen(b: &mut Builder, element: Value) -> Value {
+    b.call(&Function::new(&[Type::BF16], |_, x| vec![x[0].cast(Type::F32)]), &[element])[0]
 }
 
 /// The items at even places, and those at odd places. Folding by halves joins these two last.

@@ -40,12 +40,7 @@ impl Transpose {
                     }
                     at = b.offset(at, input.x_step);
                 }
-                for group in (0..self.side.ilog2()).map(|power| 1 << power) {
-                    for lower in (0..self.side).filter(|vector| vector & group == 0) {
-                        [vectors[lower], vectors[lower + group]] =
-                            b.transpose(vectors[lower], vectors[lower + group], group);
-                    }
-                }
+                b.transpose_squares(&mut vectors);
                 let mut at = b.offset(destination, down_destination);
                 for vector in vectors {
                     b.store_whole(at, vector);

@@ -1,7 +1,7 @@
 //! The [primitive conversions](super::Operation::Convert) between narrow floats and `F32`, for targets that have no
 //! instruction for them. No step makes a subnormal f32, as those are slow on some cores.
 
-use super::Type::{self, F16, F32, I16, I32, U32};
+use super::Type::{self, BF16, F16, F32, I16, I32, U32};
 use super::{Binary, Expr, Function, Scalar};
 
 impl Function {
@@ -15,6 +15,21 @@ impl Function {
                 _ => widen_through_f16(v[0]),
             }]
         })
+    }
+
+    /// The same function with an `F32` for its last parameter, if that is a `BF16` and is only ever widened.
+    pub fn taking_widened_bf16(&self) -> Option<Self> {
+        let (&BF16, others) = self.parameters().split_last()? else { return None };
+        let with_both = Self::new(&[self.parameters(), &[F32]].concat(), |graph, arguments| {
+            let (widened, given) = (arguments[others.len()].cast(F32), arguments[others.len() + 1]);
+            let apply = |operation, ty, operands: &[_]| {
+                let value = graph.apply(operation, ty, operands);
+                if value.is_same_as(widened) { given } else { value }
+            };
+            self.fold(|position| arguments[position], |value| graph.constant(value), apply)
+        });
+        let kept: Vec<usize> = (0..others.len()).chain([others.len() + 1]).collect();
+        (!with_both.uses(others.len())).then(|| with_both.with_parameters(&kept))
     }
 }
 

@@ -154,6 +154,19 @@ impl Builder {
         }
     }
 
+    /// Loads `count` adjacent elements for each of `lanes` places that are `step` bytes apart, and gives a vector for each
+    /// of the `count`, which is a power of two. That takes one load for each place, where a gather takes `count`.
+    pub fn load_transposed(&mut self, mut at: Address, step: Int, ty: Type, [count, lanes]: [usize; 2]) -> Vec<Value> {
+        let mut pieces = vec![Vec::new(); count];
+        for lane in 0..lanes {
+            pieces[lane % count].push(self.load_whole(at, ty, count));
+            at = self.offset(at, step);
+        }
+        let mut vectors: Vec<Value> = pieces.into_iter().map(|pieces| self.concat_all(pieces)).collect();
+        self.transpose_squares(&mut vectors);
+        vectors
+    }
+
     /// Stores the lanes, or only those of `tail`, `step` bytes apart.
     pub fn store(&mut self, at: Address, step: Int, value: Value, tail: Option<&Tail>) {
         match tail {
@@ -213,19 +226,28 @@ impl Builder {
     fn load_and_pick(&mut self, at: Address, step: i64, ty: Type, lanes: usize) -> Value {
         let (reach, width) = (step * (lanes as i64 - 1), lanes as i64);
         let (lowest, last_start) = (reach.min(0), reach.max(0) + 1 - width);
-        let mut picked: Option<Value> = None;
+        // What has been loaded so far, and the element that it starts with until a shuffle has picked from it.
+        let mut picked: Option<(Value, Option<i64>)> = None;
         let mut covered = lowest;
         for start in (0..step.abs()).map(|vector| (lowest + vector * width).min(last_start)) {
             let at = self.offset(at, Int::Known(start * ty.size() as i64));
             let vector = self.load_whole(at, ty, lanes);
+            let (earlier, earlier_start) = picked.unwrap_or((vector, None));
             let origin = |lane: usize| match lane as i64 * step {
-                element if element < covered => Some((1, lane)),
+                element if element < covered => {
+                    Some((1, earlier_start.map_or(lane, |start| (element - start) as usize)))
+                }
                 element => (element < start + width).then(|| (0, (element - start) as usize)),
             };
-            picked = Some(self.shuffle(vector, picked.unwrap_or(vector), lanes, origin));
+            let waits_for_next = picked.is_none() && step.abs() > 1;
+            picked = Some(if waits_for_next {
+                (vector, Some(start))
+            } else {
+                (self.shuffle(vector, earlier, lanes, origin), None)
+            });
             covered = start + width;
         }
-        picked.expect("the step is not 0")
+        picked.expect("the step is not 0").0
     }
 
     /// Visits the addresses of the first `count` of `lanes`.

@@ -97,6 +97,23 @@ impl Builder {
         self.shuffle(vector, vector, lanes, |lane| Some((0, first + lane)))
     }
 
+    /// Transposes each square that lies across all `vectors`, whose number is a power of two.
+    pub fn transpose_squares(&mut self, vectors: &mut [Value]) {
+        for group in (0..vectors.len().ilog2()).map(|power| 1 << power) {
+            for lower in (0..vectors.len()).filter(|vector| vector & group == 0) {
+                [vectors[lower], vectors[lower + group]] =
+                    self.transpose(vectors[lower], vectors[lower + group], group);
+            }
+        }
+    }
+
+    /// The lanes of `even` and of `odd` in turn: their lower halves, and then their upper ones.
+    pub fn interleave(&mut self, even: Value, odd: Value) -> [Value; 2] {
+        [0, even.lanes].map(|first| {
+            self.shuffle(even, odd, even.lanes, |lane| Some((((first + lane) % 2) as u8, (first + lane) / 2)))
+        })
+    }
+
     /// Transposes 2 x 2 matrices of `group` lanes: the even groups of `a` and `b` in turn, and then their odd groups.
     pub fn transpose(&mut self, a: Value, b: Value, group: usize) -> [Value; 2] {
         [0, group]

@@ -135,6 +135,7 @@ pub(super) fn of_plan(context: Context, plan: &Plan, problem: &Problem, list: &m
             reducer: over_states.as_ref().filter(|_| tier.over_states).unwrap_or(reducer),
             map: (problem.work != Work::Reduce && number == 0).then_some(map),
             longest: phase.dims[tier.run.clone()].iter().map(|dim| dim.len.at(bounds) as usize).product(),
+            run: (!tier.fed && tier.run.len() == 1).then(|| phase.dims[tier.run.start]),
             known_columns: tier.x.map_or(Some(1), |x| phase.dims[x].len.known()).map(|len| len as usize),
             sides: [tier.x, tier.y]
                 .map(|dim| dim.map(|dim| (phase.dims[dim].len.at(bounds) as usize, phase.dims[dim].input))),

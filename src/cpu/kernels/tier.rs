@@ -1,7 +1,7 @@
 //! The kernels of one tier.
 
 use foldsmith_balancer::tuning::*;
-use foldsmith_balancer::{Access, LANES, PADDING, SymbolicSize, Tier, Walk};
+use foldsmith_balancer::{Access, Dim, LANES, PADDING, SymbolicSize, Tier, Walk, transposes_run};
 use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role, Subtree, Transpose};
 use foldsmith_jit::reducer::{Pass, Reducer};
 use foldsmith_jit::scalar::{Bound, Function, Source, Type};
@@ -17,6 +17,8 @@ pub(super) struct TierWriter<'a> {
     pub reducer: &'a Reducer,
     /// The run's length at the bounds.
     pub longest: usize,
+    /// The run's dimension, if it has only one and is read where it lies.
+    pub run: Option<Dim<SymbolicSize>>,
     pub known_columns: Option<usize>,
     /// The length at the bounds, and the step through the input, of `x` and of `y`.
     pub sides: [Option<(usize, SymbolicSize)>; 2],
@@ -221,8 +223,14 @@ impl TierWriter<'_> {
                 let is_wide = self
                     .known_columns
                     .is_none_or(|columns| columns * last.element_types()[0].size() >= STAGED_STEP_BYTES);
-                let sources =
-                    Operand { sources: self.longest, prefetches_ahead: is_wide && self.stages_in_l2(), ..elements };
+                let transposes = |(run, (_, x_step))| transposes_run(&run, x_step, elements.words);
+                let transposes_sources = self.run.zip(self.sides[0]).is_some_and(transposes);
+                let sources = Operand {
+                    sources: self.longest,
+                    transposes_sources,
+                    prefetches_ahead: is_wide && self.stages_in_l2(),
+                    ..elements
+                };
                 (reducer.block(self.longest), vec![sources, block_info])
             }
             _ if self.has_one_block() => (last.close.clone(), scratch_operands(&self.closing_words(last))),
