@@ -24,7 +24,8 @@ pub(crate) struct Listing {
 }
 
 /// The vector instructions that one call on a CPU cannot do without: those for each element, and those for each result.
-/// Loads, stores, tails and the joins of partial results are left out, so the counts give a least time.
+/// Loads, stores, tails and the joins of partial results are left out, so the counts give a least time, unless an input is
+/// broadcast: its elements count at every point, though a kernel may do part of their work only once.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Arithmetic {

@@ -122,6 +122,13 @@ def test_edges_at_which_programs_rely_on_pytorchs_results():
         yield x[0].scatter_add(0, torch.tensor([0, 0]), torch.ones(2))
         yield functional.nll_loss(large.float(), torch.tensor([1, 2], dtype=torch.uint8))
         yield from torch.func.jvp(lambda x: (x.exp() * 3).sum(), (torch.zeros(4),), (torch.arange(4.0),))
+        constant = torch.full((4,), 2.0)
+        for function in (
+            lambda x: torch.add(x, constant, alpha=2),
+            lambda x: x @ constant,
+            lambda x: x.addcdiv(constant, constant, value=2),
+        ):
+            yield from torch.func.jvp(function, (torch.ones(4),), (torch.arange(4.0),))
         yield torch.func.grad(lambda x: (x**2).mean())(torch.arange(4.0))
 
     with ft.reproducible():

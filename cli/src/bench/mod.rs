@@ -18,7 +18,7 @@ mod times;
 mod wgpu;
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use foldsmith::Target;
@@ -28,7 +28,7 @@ use self::baseline::Baseline;
 use self::gpu::Gpu;
 use self::measurement::Measurement;
 use self::sweep::{Bench, Sweep};
-use crate::file::{self, replace::replace};
+use crate::file::replace::replace;
 use crate::info::Machine;
 use crate::options::{Placement, TargetFlag};
 use crate::print::{self, Report};
@@ -137,8 +137,11 @@ impl Arguments {
     fn check_chart(&self, is_sweep: bool) -> Result<()> {
         let Some(chart) = &self.chart else { return Ok(()) };
         ensure!(is_sweep, "--chart needs a sweep: a length such as 1K..64M or, on a CPU, several --threads");
-        let is_saved_run = self.compare.as_ref().is_some_and(|saved| file::is_same(saved, chart));
-        ensure!(!is_saved_run, "the chart would replace the saved run");
+        // A slip from --compare to --chart must not replace a saved run.
+        let is_svg = chart.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+        ensure!(is_svg && !chart.is_dir(), "the chart needs the name of a .svg file, not {}", chart.display());
+        let has_folder = path::absolute(chart)?.parent().is_some_and(Path::is_dir);
+        ensure!(has_folder, "the folder of {} does not exist", chart.display());
         Ok(())
     }
 }

@@ -15,8 +15,12 @@ use super::measurement::{Bound, Measurement};
 use super::times::Times;
 use super::{check, cpu};
 use crate::options::Placement;
-use crate::problem::{Compiled, Problem, Series};
+use crate::problem::{Compiled, Kind, Problem, Series};
 use crate::{memory, print};
+
+/// Memory does not limit the work of a product, or of an input whose strides repeat its elements.
+const MOST_ELEMENTS: usize = 1 << 37;
+const MOST_MULTIPLICATIONS: usize = 1 << 45;
 
 /// What all sweeps of a run share.
 pub struct Bench<'a> {
@@ -58,7 +62,11 @@ impl<'a> Bench<'a> {
                 (Buffers::bytes_for(problem, &entries[0].kernel)?, entries[0].kernel.scratch_bytes());
             self.gpu.map_or(Ok(()), |gpu| gpu.ensure_room(bytes.saturating_add(scratch)))?;
             all_bytes = all_bytes.saturating_add(bytes);
-            memory::ensure_room(all_bytes).map(|()| (problem, entries))
+            memory::ensure_room(all_bytes)?;
+            let points = problem.shape.iter().copied().fold(1, usize::saturating_mul);
+            let most = if let Kind::Product { .. } = problem.kind { MOST_MULTIPLICATIONS } else { MOST_ELEMENTS };
+            ensure!(points <= most, "its lengths multiply to more than 2^{}, which would take too long", most.ilog2());
+            Ok((problem, entries))
         };
         let prepared = series.problems.iter().map(|problem| prepare(problem).with_context(|| problem.to_string()));
         prepared.collect::<Result<_>>().map(Sweep)
@@ -68,7 +76,9 @@ impl<'a> Bench<'a> {
         let (description, start) = (problem.describe(placement)?, Instant::now());
         let (kernel, compile_time) = (description.compile()?, start.elapsed());
         let has_machine_code = !kernel.target().is_gpu() && kernel.target() != Target::Interpreter;
-        let arithmetic = if has_machine_code { description.explain()?.arithmetic() } else { None };
+        // A kernel computes some things only once for an element that is broadcast.
+        let is_broadcast = problem.inputs()?[0].strides.contains(&0);
+        let arithmetic = if has_machine_code && !is_broadcast { description.explain()?.arithmetic() } else { None };
         let most_threads = placement.threads.map_or_else(foldsmith::default_threads, NonZeroUsize::get);
         let most_threads = self.gpu.is_none().then_some(most_threads);
         let saved = self.baseline.and_then(|baseline| baseline.find(&problem.to_string(), most_threads));

@@ -102,7 +102,7 @@ impl Array {
         (1 + self.axes().map(|(len, stride)| (len - 1) * stride.unsigned_abs()).sum::<usize>()) * self.dtype.size()
     }
 
-    /// What has to come from memory: the span, without its gaps of a cache line or more.
+    /// What has to come from memory: the span, without its gaps of a cache line or more. Pieces that overlap may count twice.
     pub fn touched_bytes(&self) -> usize {
         let size = self.dtype.size();
         let mut steps: Vec<_> = self.axes().map(|(len, stride)| (stride.unsigned_abs() * size, len)).collect();

@@ -48,7 +48,9 @@ fn bench_refuses_before_it_times_anything() {
         ("--chart c.svg", "needs a sweep"),
         ("--compare missing.json", "missing.json"),
         ("--compare m.npy", "m.npy"),
-        ("--threads 1,2 --compare m.npy --chart m.npy", "replace the saved run"),
+        ("--threads 1,2 --chart m.npy", "a .svg file"),
+        ("--threads 1,2 --chart missing/c.svg", "does not exist"),
+        ("sum:f32:1Gx1K:strides=0,0", "too long"),
     ] {
         let arguments = format!("bench total_cached {problem}");
         folder.assert_refused(&arguments, cause);

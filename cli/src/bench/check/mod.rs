@@ -122,13 +122,13 @@ fn check(results: &Line, index: usize, (expected, magnitude): (f64, f64)) -> Res
         dtype if dtype.is_float() => 1e-5 * magnitude,
         _ => 0.0,
     };
-    let mut overflowed = false;
     if ty.is_narrow_float() {
         let least_subnormal = ty.decode(1);
         tolerance += 0.5f64.powi(1 + i32::from(ty.fraction_bits())) * expected.abs() + least_subnormal;
-        overflowed =
-            found == ty.decode(ty.highest_magnitude()) && expected + tolerance > ty.decode(ty.largest_finite());
     }
+    let overflowed = ty.is_float()
+        && found == ty.decode(ty.highest_magnitude()).copysign(expected)
+        && expected.abs() + tolerance > ty.decode(ty.largest_finite());
     ensure!((found - expected).abs() <= tolerance || overflowed, "result {index} is {found}, and should be {expected}");
     Ok(())
 }

@@ -66,3 +66,15 @@ fn every_other_kind_and_layout_passes_and_fails_once_its_last_result_is_changed(
         }
     }
 }
+
+#[test]
+fn a_repeated_element_may_overflow_in_either_direction() {
+    for (text, dtype) in [("sum:f16:8x128K:1:strides=1,0", DType::F16), ("prod:f32:8x201:1:strides=1,0", DType::F32)] {
+        let change = |input: &mut [u8]| {
+            [(0, 2.0), (1, -2.0)].into_iter().for_each(|(at, x)| element::write(dtype, input, at, x))
+        };
+        let (_, buffers) = solved(text, change);
+        let results = lines(&buffers.outputs[0], |_| true);
+        assert_eq!([0, 1].map(|row| results.get(0).get(row)), [f64::INFINITY, f64::NEG_INFINITY]);
+    }
+}

@@ -145,7 +145,14 @@ class _Override:
         if _THREAD.is_passing:
             return self._run_original(keys, arguments, keywords)
         if self._entry and (self._takes_any_type or keywords.get("dtype", arguments[0].dtype) in FLOATS):
-            result = self._entry(*arguments, **keywords)
+            try:
+                result = self._entry(*arguments, **keywords)
+            except ValueError:
+                # Forward mode gives a constant a tangent without memory. Looking for those first would slow down every call.
+                if not any(map(_lacks_memory, arguments)):
+                    raise
+                real = [torch.zeros_like(each) if _lacks_memory(each) else each for each in arguments]
+                result = self._entry(*real, **keywords)
             if result is not NotImplemented:
                 return result
         if self._name == "arange":
@@ -200,6 +207,10 @@ class _Override:
                     value, next((each for each in arguments if isinstance(each, Tensor)), None)
                 )
         return self._original.call_boxed(keys, *given, **keywords)
+
+
+def _lacks_memory(argument: object) -> bool:
+    return isinstance(argument, Tensor) and argument._is_zerotensor()
 
 
 def _as_tensor(number: complex, partner: Tensor | None) -> Tensor:
