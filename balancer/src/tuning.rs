@@ -45,6 +45,8 @@ pub const FEED_BYTES: usize = 256 * KIB;
 /// The piece of memory that each column of a band takes. Bands are 1.3 to 9 times faster than chunks that take less. Half
 /// or twice as much: up to 1.5 times slower (Ice Lake).
 pub const BAND_BYTES: usize = 128;
+/// Addresses that are this far apart fall in the same set of L1, on most cores.
+pub const L1_WAY_BYTES: usize = 4 * KIB;
 /// Rows that are a multiple of this apart fall in a few sets of L1. A transposing copy into them is up to 6 times slower (Zen 5).
 pub const ALIASING_ROW_BYTES: usize = KIB;
 /// A thread's buffers for all tiers together. Half: up to 1.9 times slower (Xeon).

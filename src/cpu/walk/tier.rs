@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldsmith_balancer::tuning::{L1_WAY_BYTES, STREAMS};
 use foldsmith_balancer::{self as balancer, Dim, Walk};
 use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
 use foldsmith_jit::scalar::Source;
@@ -69,7 +70,7 @@ impl Tier<'_> {
         if let Some(kernels) = &self.kernels.transposed_store {
             return self.store_transposed(kernels, region, origin, sink);
         }
-        let limits = [self.limits.x, self.limits.y];
+        let limits = [self.limits.x, self.most_rows(region)];
         // Holds the context and block info of the last pass, for a sink that also does the closing.
         let mut arguments = Arguments::default();
         for_each_tile(region, [self.plan.x, self.plan.y], limits, origin, &mut |tile| {
@@ -97,6 +98,16 @@ impl Tier<'_> {
                 &mut arguments,
             );
         });
+    }
+
+    /// A transposing pack fills a line of each row in several visits, so the lines of all rows must fit in their sets of L1.
+    #[inline]
+    fn most_rows(&self, region: &[Span]) -> usize {
+        let Some((_, side)) = self.kernels.transpose else { return self.limits.y };
+        let rows = region.iter().find(|span| Some(span.id) == self.plan.y);
+        let pitch = rows.map_or(1, |rows| rows.dim.output.unsigned_abs() * self.kernels.element_bytes);
+        let sets = L1_WAY_BYTES >> (pitch | L1_WAY_BYTES).trailing_zeros();
+        self.limits.y.min((STREAMS * sets).max(side))
     }
 
     /// Leaves the states of `range` at `level` of the stack, and returns how they lie there. A tier that is all in its
