@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use foldsmith::DType;
 
 use super::numbers::{items, length};
-use crate::{memory, print};
+use crate::print;
 
 const CACHE_LINE: usize = 64;
 
@@ -79,7 +79,6 @@ impl Array {
             Some(Layout::ChannelsLast) => [1].into_iter().chain((2..shape.len()).rev()).chain([0]).collect(),
             None => (0..shape.len()).rev().collect(),
         };
-        memory::byte_count(dtype, shape)?;
         let (mut strides, mut step) = (vec![0; shape.len()], 1usize);
         for axis in inner_first {
             strides[axis] = isize::try_from(step).ok().context("the shape overflows the address space")?;
