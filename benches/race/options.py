@@ -8,6 +8,7 @@ from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+import operator_sweep
 import sweep
 from errors import RaceError
 from workloads import Workload, columns, read_workloads
@@ -55,6 +56,9 @@ def common_parser(description: str | None, peers: Collection[str], shape_column:
     tables.add_argument(
         "--sweep", type=int, metavar="SEED", help=f"race {sweep.PROBLEMS} random problems and views, named s0, s1, ..."
     )
+    parser.add_argument(
+        "--operators", action="store_true", help="draw the sweep from the shapes of poolings, norms, routers and losses"
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every contestant's time here")
     parser.add_argument(
         "--chart", type=Path, metavar="FILE", help="also draw the plain table's first race here, as SVG"
@@ -73,7 +77,9 @@ def chosen_workloads(arguments: argparse.Namespace, shape_column: str) -> list[W
     paths = [arguments.workloads] if arguments.workloads else [PLAIN_TABLE, FUSED_TABLE]
     workloads = [workload for path in paths for workload in read_workloads(path, shape_column)]
     if arguments.sweep is not None:
-        workloads = sweep.draw(arguments.sweep)
+        workloads = (operator_sweep if arguments.operators else sweep).draw(arguments.sweep)
+    elif arguments.operators:
+        raise RaceError("--operators needs --sweep and a seed")
     if not arguments.only:
         return workloads
     known = {workload.name.lower(): workload for workload in workloads}
