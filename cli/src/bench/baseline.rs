@@ -6,8 +6,6 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::times::Times;
-
 #[derive(Deserialize)]
 pub struct Baseline {
     results: Vec<Saved>,
@@ -51,8 +49,8 @@ impl Baseline {
 }
 
 impl Saved {
-    pub fn compare(&self, now: &Times) -> Comparison {
-        let (speed_up, noise) = (self.seconds / now.seconds, self.noise + now.noise);
+    pub fn compare(&self, seconds: f64, noise: f64) -> Comparison {
+        let (speed_up, noise) = (self.seconds / seconds, self.noise + noise);
         let change = match speed_up {
             _ if speed_up > 1.0 + noise => "faster",
             _ if 1.0 / speed_up > 1.0 + noise => "slower",
@@ -65,6 +63,6 @@ impl Saved {
 #[test]
 fn a_change_has_to_pass_the_noise_of_both_runs() {
     let saved = Saved { problem: String::new(), most_threads: None, seconds: 1.0, noise: 0.06 };
-    let change = |seconds| saved.compare(&Times { seconds, noise: 0.04, read_rate: 1.0 }).change;
+    let change = |seconds| saved.compare(seconds, 0.04).change;
     assert_eq!([0.9, 0.92, 1.09, 1.11].map(change), ["faster", "within noise", "within noise", "slower"]);
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::buffers::Buffers;
 use super::read_limit::{self, PATTERNS, Pattern};
-use super::times::{Samples, TIME_PER_PROBLEM, Times};
+use super::times::{PlainRead, Samples, TIME_PER_PROBLEM, Times};
 use crate::problem::Compiled;
 
 /// Short calls repeat within one sample, to drown the clock and the start of threads.
@@ -26,7 +26,7 @@ pub fn time(kernels: &[(&Compiled, usize)], buffers: &mut [Buffers]) -> Result<V
     let times = |(Timer { calls, reads, .. }, &(_, position)): (Timer, &(&Compiled, usize))| Times {
         seconds: calls.best(),
         noise: calls.noise(),
-        read_rate: plainly_read(&buffers[position]).len() as f64 / reads.best(),
+        read: PlainRead { bytes: plainly_read(&buffers[position]).len(), seconds: reads.best(), start_seconds: 0.0 },
     };
     Ok(timers.into_iter().zip(kernels).map(times).collect())
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use foldsmith::Target;
 
 use super::buffers::Buffers;
-use super::times::{Samples, TIME_PER_PROBLEM, Times};
+use super::times::{PlainRead, Samples, TIME_PER_PROBLEM, Times};
 use crate::print;
 use crate::problem::Compiled;
 
@@ -106,7 +106,9 @@ impl<D: Device> Gpu for Stopwatch<D> {
         for (output, on_host) in outputs.iter().zip(&mut buffers.outputs) {
             device.download(output, &mut on_host.data)?;
         }
-        let (calls, read_bytes) = (Samples(calls), buffers.inputs[largest].data.len());
-        Ok(Times { seconds: calls.median(), noise: calls.noise(), read_rate: read_bytes as f64 / reads.median() })
+        let start_seconds = Samples(device.time(evicting, &Work::Read(&device.allocate(1)?), samples)?).median();
+        let read = PlainRead { bytes: buffers.inputs[largest].data.len(), seconds: reads.median(), start_seconds };
+        let calls = Samples(calls);
+        Ok(Times { seconds: calls.median(), noise: calls.noise(), read })
     }
 }

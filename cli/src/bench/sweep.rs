@@ -121,10 +121,10 @@ impl<'a> Bench<'a> {
         problem: &Problem,
         entry: &Entry,
         [input_bytes, output_bytes]: [usize; 2],
-        times @ &Times { seconds, noise, read_rate }: &Times,
+        &Times { seconds, noise, read }: &Times,
         correct: bool,
     ) -> Measurement {
-        let memory_seconds = (input_bytes + output_bytes) as f64 / read_rate;
+        let (memory_seconds, read_rate) = (read.seconds_for(input_bytes + output_bytes), read.bytes_per_second());
         let arithmetic_seconds = entry.arithmetic.and_then(|arithmetic| {
             let rates = (*self.rates.get_or_init(|| Rates::measure(arithmetic.vector_bytes)))?;
             Some(rates.seconds(arithmetic) / entry.kernel.threads().min(foldsmith::default_threads()) as f64)
@@ -153,7 +153,7 @@ impl<'a> Bench<'a> {
             bound,
             share_of_bound: least_seconds / seconds,
             correct,
-            compared: entry.saved.map(|saved| saved.compare(times)),
+            compared: entry.saved.map(|saved| saved.compare(seconds, noise)),
         }
     }
 }

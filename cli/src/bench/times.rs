@@ -10,8 +10,26 @@ pub struct Times {
     pub seconds: f64,
     /// See [`Samples::noise`].
     pub noise: f64,
-    /// The bytes that a plain read takes in a second.
-    pub read_rate: f64,
+    pub read: PlainRead,
+}
+
+#[derive(Clone, Copy)]
+pub struct PlainRead {
+    pub bytes: usize,
+    pub seconds: f64,
+    /// The part of that time which does not grow with the bytes: a GPU's launch.
+    pub start_seconds: f64,
+}
+
+impl PlainRead {
+    pub fn bytes_per_second(self) -> f64 {
+        self.bytes as f64 / self.seconds
+    }
+
+    /// What a read of another size would take.
+    pub fn seconds_for(self, bytes: usize) -> f64 {
+        self.start_seconds + (self.seconds - self.start_seconds).max(0.0) * bytes as f64 / self.bytes as f64
+    }
 }
 
 /// Each is the seconds of one call.
@@ -45,4 +63,9 @@ impl Samples {
 fn a_few_disturbed_samples_are_not_noise() {
     let samples = Samples(vec![900., 11., 9., 10., 10., 1., 11., 9., 10.]);
     assert_eq!((samples.best(), samples.median(), samples.noise()), (1., 10., 0.2));
+}
+
+#[test]
+fn a_launch_is_paid_once() {
+    assert_eq!(PlainRead { bytes: 100, seconds: 5.0, start_seconds: 3.0 }.seconds_for(200), 7.0);
 }
