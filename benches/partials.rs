@@ -6,10 +6,12 @@ use std::time::Instant;
 
 use foldsmith::{Accumulate, DType, Op, Reduce2d};
 
-const LENGTHS: [usize; 5] = [64, 1 << 10, 1 << 14, 1 << 18, 1 << 24];
+const LENGTHS: [usize; 6] = [64, 256, 1 << 10, 1 << 14, 1 << 18, 1 << 24];
 const SOURCES: [usize; 5] = [1, 2, 8, 17, 64];
 /// Longer sources are cut to this in all.
 const MOST_ELEMENTS: usize = 1 << 27;
+/// Below this length, the nanoseconds that foldsmith takes more are given too.
+const SHORT: usize = 1 << 10;
 const ROUNDS: usize = 15;
 const SAMPLE_ELEMENTS: usize = 1 << 21;
 
@@ -35,16 +37,17 @@ fn ratio(contestants: [Contestant<'_>; 2], sources: &[f32], len: usize) -> Strin
         destination
     });
     assert!(expected == destination, "the results differ");
-    let mut samples = [Vec::new(), Vec::new()];
+    let (mut samples, calls) = ([Vec::new(), Vec::new()], SAMPLE_ELEMENTS.div_ceil(sources.len()));
     for _ in 0..ROUNDS {
         for (run, samples) in contestants.iter().zip(&mut samples) {
             let started = Instant::now();
-            (0..SAMPLE_ELEMENTS.div_ceil(sources.len())).for_each(|_| run(black_box(sources), &mut destination));
+            (0..calls).for_each(|_| run(black_box(sources), &mut destination));
             samples.push(started.elapsed());
         }
     }
     let [plain, own] = samples.map(|mut samples| *samples.select_nth_unstable(ROUNDS / 2).1);
-    format!("{:.2}x", plain.div_duration_f64(own))
+    let (ratio, more) = (plain.div_duration_f64(own), (own.as_secs_f64() - plain.as_secs_f64()) * 1e9 / calls as f64);
+    if len < SHORT && ratio < 1.0 { format!("{ratio:.2}x ({more:.0} ns)") } else { format!("{ratio:.2}x") }
 }
 
 fn main() {

@@ -43,6 +43,7 @@ macro_rules! element_types {
 
             /// The type in the scalar language, which knows its format. For foldsmith's own fronts.
             #[doc(hidden)]
+            #[inline]
             pub const fn scalar(self) -> Type {
                 match self {
                     $(Self::$variant => Type::$variant,)*
@@ -79,6 +80,7 @@ element_types! {
 
 impl DType {
     /// The bytes of one element.
+    #[inline]
     pub const fn size(self) -> usize {
         self.scalar().size()
     }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use crate::tuning::SHARING_CYCLES;
-use crate::{Access, Machine, Phase, Plan, Schedule, Tier, Walk};
+use crate::{Access, Band, Machine, Phase, Plan, Schedule, Tier, Walk};
 
 impl Plan {
     /// The loops, tiles and threads for a call with `shape`, a line each.
@@ -23,15 +23,20 @@ impl Plan {
                 let mut line = tier.name();
                 for (dim, points) in [(tier.x, tile.x), (tier.y, tile.y)] {
                     if let Some(dim) = dim {
-                        let _ = write!(line, ", {points} of d{dim}");
+                        let parts: Vec<String> = tier.joined.parts_of(dim).map(|part| format!("d{part}")).collect();
+                        let _ = write!(line, ", {points} of {}", parts.join(" and "));
                     }
                 }
                 if tier.walk != Walk::Pack {
                     let _ = write!(line, ", {} of the run at a time", tile.chunk.min(tier.run_len(&schedule.dims)));
                 }
-                if let Some(band) = tier.band {
-                    let _ = write!(line, ", in bands of {} of d{} by {}", band.rows, band.dim, band.window);
-                }
+                let _ = match tier.band {
+                    Some(Band { dim, stagger: Some(stagger), .. }) => {
+                        write!(line, ", in staggered bands of {} of d{dim}, which need no pack", stagger.rows)
+                    }
+                    Some(Band { dim, rows, window, .. }) => write!(line, ", in bands of {rows} of d{dim} by {window}"),
+                    None => Ok(()),
+                };
                 lines.push(line);
             }
             let balance = schedule.balance;

@@ -53,6 +53,8 @@ forms! {
         TransposingPack,
         /// A run that is packed in [bands](crate::Band).
         PackedBands,
+        /// A run whose bands are [folded where they lie](crate::Stagger).
+        BandsInPlace,
         /// Lanes are loaded from places that are not neighbours.
         GatheredLoads,
         /// All lanes are loaded from one place.
@@ -63,6 +65,8 @@ forms! {
         ElectedBlock,
         /// An outer run asks the inner one for a tile of states at a time.
         StatesOnDemand,
+        /// The innermost tier takes several dimensions as one loop. See [`Joined`](crate::Joined).
+        JoinedLoops,
         /// A first phase stores the states of inner runs.
         StoredStates,
         /// Threads take whole results.
@@ -184,6 +188,7 @@ impl Tier {
             over_states,
             input,
             band,
+            ref joined,
             run: _,
             x: _,
             y: _,
@@ -203,10 +208,12 @@ impl Tier {
         };
         those_that_hold([
             (of_input, !fed && !over_states),
+            (Form::JoinedLoops, !joined.dims.is_empty()),
             (of_buffer, fed && !over_states),
             (of_states, over_states),
             (Form::StatesOnDemand, fed && over_states),
-            (Form::PackedBands, band.is_some()),
+            (Form::PackedBands, band.is_some_and(|band| band.stagger.is_none())),
+            (Form::BandsInPlace, band.is_some_and(|band| band.stagger.is_some())),
             (Form::GatheredLoads, !matches!(input, Access::CONTIGUOUS | Access::BROADCAST)),
             (Form::BroadcastLoads, input == Access::BROADCAST),
             (Form::ChunkedRun, run_len > chunk),

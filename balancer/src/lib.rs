@@ -20,6 +20,7 @@ mod describe;
 mod dims;
 mod form;
 pub mod grid;
+mod joined;
 mod memory;
 mod plan;
 mod problem;
@@ -33,10 +34,11 @@ pub mod tuning;
 mod walk;
 
 pub use balance::{Assignment, Balance, Workload, share};
-pub use band::Band;
+pub use band::{Band, Stagger};
 pub use boxes::{Extent, for_each_box};
 pub use dims::{Dim, Direction, MAX_DIMS};
 pub use form::Form;
+pub use joined::Joined;
 pub use memory::{Columns, PADDING, TierMemory};
 pub use plan::{Phase, Plan};
 pub use problem::{Axis, Machine, Operands, Problem, Strides, Traits, Tuple, Work};
@@ -44,7 +46,7 @@ pub use row_tiles::{RowTiles, TileSchedule, Windows};
 pub use schedule::Schedule;
 pub use symbolic::SymbolicSize;
 pub use tier::{Access, Tier, Tile};
-pub use walk::{Walk, transposes_run};
+pub use walk::{Walk, deinterleaves, has_adjacent_sources};
 
 /// The number of elements in a block of the order that `docs/numerics.md` defines.
 pub const BLOCK: usize = 512;

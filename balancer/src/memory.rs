@@ -124,8 +124,7 @@ impl Tier {
         let blocks = self.band.map_or(len.min(tile.chunk), |band| band.window).div_ceil(self.block);
         let working = match self.walk {
             Walk::Along => tile.x * blocks,
-            Walk::Direct if !traits.positional => 0,
-            Walk::Pack => 0,
+            Walk::Direct | Walk::Pack => 0,
             _ => self.row_pitch(tile.x) * tile.y * blocks,
         };
         let lanes = if self.walk == Walk::Narrow { self.lanes_pitch(tile.x) * tile.y * blocks } else { working };

@@ -10,7 +10,7 @@ use crate::tuning::{
     STORED_STATES_BYTES, STORED_STATES_SHARE, THREAD_SCRATCH_BYTES, TRANSPOSED_TILE,
 };
 use crate::walk::Choice;
-use crate::{Band, Columns, Dim, Machine, Problem, SymbolicSize, Tier, Tuple, Work};
+use crate::{Band, Columns, Dim, Joined, Machine, Problem, SymbolicSize, Tier, Tuple, Work};
 
 /// How a CPU runs a problem: its phases, and the layout of its scratch.
 ///
@@ -119,16 +119,19 @@ fn store_inner_states(all: &mut Loops, problem: &Problem, machine: Machine) -> O
     let runs = (fewest..loops.runs.len()).rev().find(|&runs| points(runs) <= room / traits.state.bytes())?;
     let states = points(runs);
 
-    let mut outer = Loops { kept: loops.kept.clone(), runs: loops.runs.drain(..runs).collect() };
-    loops.kept.clear();
+    // The states lie in the order of the input, so that the first phase's loops fuse wherever the input's do.
+    let mut outer = Loops { kept: std::mem::take(&mut loops.kept), runs: loops.runs.drain(..runs).collect() };
+    let mut nests: Vec<&mut [Dim<SymbolicSize>]> = outer.runs.iter_mut().map(Vec::as_mut_slice).collect();
+    nests.extend(outer.kept.chunks_mut(1));
+    nests.sort_by_key(|nest| Reverse(nest[nest.len() - 1].at(bounds).distance()));
     let mut step = SymbolicSize::ONE;
-    for dim in outer.runs.iter_mut().flatten().chain(&mut outer.kept).rev() {
+    for dim in nests.into_iter().flatten().rev() {
         loops.kept.push(Dim { output: step, ..*dim });
         *dim = Dim { input: step, index: SymbolicSize::ZERO, ..*dim };
         step = step.times(dim.len);
     }
     loops.kept.reverse();
-    loops.kept = coalesce(std::mem::take(&mut loops.kept), &operands);
+    loops.kept = coalesce(loops.kept, &operands);
     for run in &mut outer.runs {
         let len = run.iter().fold(SymbolicSize::ONE, |len, dim| len.times(dim.len));
         *run = vec![Dim { len, direction: None, ..run[run.len() - 1] }];
@@ -140,6 +143,7 @@ fn store_inner_states(all: &mut Loops, problem: &Problem, machine: Machine) -> O
     // matter.
     outer.kept.extend(copies);
     outer.kept.sort_by_key(|dim| Reverse(dim.output.at(bounds).unsigned_abs()));
+    outer.kept = coalesce(outer.kept, &problem.operands.per_result.iter().collect::<Vec<_>>());
     *all = loops;
     Some((outer, states))
 }
@@ -177,8 +181,13 @@ impl Phase {
             let inner = &runs[position + 1..];
             let over_states = over_states || inner.iter().any(|run| !run.is_empty());
             let traits = if over_states { traits.over_states() } else { traits };
+            let joined = tiers.last().filter(|_| inner.is_empty()).map_or_else(Joined::default, |consumer| {
+                Joined::find(consumer, &dims, &problem.operands.per_point(), |dim| visible[dim] == largest[dim])
+            });
+            free.retain(|dim| !joined.outer().contains(dim));
+            visible = joined.lengthen(&visible, isize::saturating_mul);
             let choice = Choice {
-                symbolic_dims: &dims,
+                symbolic_dims: &joined.lengthen(&dims, SymbolicSize::times),
                 dims: &visible,
                 free: &free,
                 contiguous_output: match tiers.last() {
@@ -190,13 +199,14 @@ impl Phase {
                 reads_several_arrays: !over_states && work == Work::Reduce && problem.operands.mapped.len() > 1,
                 vector_bytes: machine.vector_bytes,
             };
-            let mut tier = Tier::choose(&choice, over_states, !inner.is_empty(), tiers.last());
+            let mut tier = Tier { joined, ..Tier::choose(&choice, over_states, !inner.is_empty(), tiers.last()) };
             let lens = [tier.x, tier.y].map(|dim| dim.map_or(1, |dim| visible[dim].len as usize));
             let is_copied =
                 !over_states && work == Work::Reduce && largest[run.end.max(1) - 1].input.unsigned_abs() <= 1;
             let feed_bytes = if is_copied { COPIED_FEED_BYTES } else { FEED_BYTES / (runs.len() - 1).max(1) };
+            tier.band =
+                Band::book(&tier, &dims, &largest, work != Work::Reduce, [feed_bytes, machine.vector_bytes], ledger);
             let budgets = [THREAD_SCRATCH_BYTES / runs.len(), feed_bytes];
-            tier.band = Band::book(&tier, &dims, &largest, feed_bytes, ledger);
             let tile = tier.book(&largest, lens, budgets, machine.vector_bytes, ledger);
             if work == Work::Elementwise && tier.transposes(&dims, lens) {
                 let widest = Tuple { words: 1, word_bytes: size_of::<u64>() };

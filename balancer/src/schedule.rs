@@ -5,10 +5,10 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 
 use crate::tuning::{
-    MOST_SLICES, PARTIALS_BYTES, SHARING_CYCLES, SLICE_CYCLES, THREAD_CYCLES, UNITS_PER_THREAD, WAKING_CYCLES,
-    WHOLE_LINES_ALLOWANCE, WHOLE_ROWS_ALLOWANCE, WIDE_ROW_BYTES,
+    MOST_SLICES, PARTIALS_BYTES, SHARING_CYCLES, SLICE_CYCLES, STAGGERING_GAIN, THREAD_CYCLES, UNITS_PER_THREAD,
+    WAKING_CYCLES, WHOLE_LINES_ALLOWANCE, WHOLE_ROWS_ALLOWANCE, WIDE_ROW_BYTES,
 };
-use crate::{Balance, Dim, MAX_DIMS, PADDING, Phase, Tile, Walk, Workload, share};
+use crate::{Balance, Dim, MAX_DIMS, PADDING, Phase, Stagger, Tier, Tile, Walk, Workload, share};
 
 /// A phase fitted to the shape of one call: its tile sizes, and each thread's share of the work.
 ///
@@ -58,8 +58,11 @@ impl Phase {
     pub fn schedule_part(&self, shape: &[usize], most_threads: usize, part: Option<Range<usize>>) -> Schedule {
         let dims: ArrayVec<Dim, MAX_DIMS> = self.dims.iter().map(|dim| dim.at(shape)).collect();
         let len = |dim: Option<usize>| dim.map_or(1, |dim| dims[dim].len as usize);
-        let tiles: ArrayVec<Tile, MAX_DIMS> =
-            self.tiers.iter().map(|tier| tier.tile(&dims, len(tier.x), len(tier.y), tier.memory.room)).collect();
+        let tile = |tier: &Tier| {
+            let points = |dim: usize| tier.joined.parts_of(dim).map(|part| dims[part].len as usize).product();
+            tier.tile(&dims, tier.x.map_or(1, points), tier.y.map_or(1, points), tier.memory.room)
+        };
+        let tiles: ArrayVec<Tile, MAX_DIMS> = self.tiers.iter().map(tile).collect();
         let results: usize = dims[..self.kept].iter().map(|dim| dim.len as usize).product();
         let tier = self.outermost();
         let mut elements: f64 = dims.iter().map(|dim| dim.len as f64).product();
@@ -79,8 +82,15 @@ impl Phase {
         let room = (threads * PARTIALS_BYTES / state.bytes() / partials_step).min(threads * UNITS_PER_THREAD);
         // A unit smaller than a band uses only part of each cache line that it reads. So there are more units than
         // bands only if the threads could not be balanced otherwise.
-        let bands = tier.band.map(|band| run_len / (band.rows * band.columns(tier, &dims)));
-        let room = bands.map_or(room, |bands| room.min(bands.max(threads * UNITS_PER_THREAD / 4)));
+        let room = tier.band.map_or(room, |band| {
+            let (rows, balanced) = (run_len / band.columns(tier, &dims), threads * UNITS_PER_THREAD / 4);
+            // A unit of too few rows is packed, which pays only if it puts many more threads to work.
+            let staggered_units = |stagger: &Stagger| (rows / stagger.least_rows / 4).max(1);
+            room.min(match band.stagger.filter(|stagger| STAGGERING_GAIN * staggered_units(stagger) >= threads) {
+                Some(stagger) => (rows / stagger.rows).max(balanced.min(staggered_units(&stagger))),
+                None => (rows / band.rows).max(balanced),
+            })
+        });
         let mut unit = tier.block * run_len.div_ceil(tier.block).div_ceil(room.max(1)).next_power_of_two();
         let units = run_len.div_ceil(unit);
         let balance = |job_size: usize| {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::memory::{PADDING, TierMemory};
 use crate::tuning::*;
 use crate::walk::{Candidate, Choice};
-use crate::{BLOCK, Band, Dim, LANES, SymbolicSize, Traits, Walk};
+use crate::{BLOCK, Band, Dim, Joined, LANES, SymbolicSize, Traits, Walk};
 
 /// How the lanes of a vector lie in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +41,8 @@ pub struct Tier {
     pub x: Option<usize>,
     /// The tile's second dimension outside the run, which lets one kernel call cover several rows of `x`.
     pub y: Option<usize>,
+    /// The dimensions outside the run that the tier takes as one.
+    pub joined: Joined,
     /// Whether the elements come from the tier before, through a buffer in scratch that is called the *feed*.
     pub fed: bool,
     /// Whether the elements are states.
@@ -101,6 +103,7 @@ impl Tier {
             walk,
             x,
             y: choice.second(walk, x),
+            joined: Joined::default(),
             fed,
             over_states,
             input: lanes_along.filter(|_| !fed).map_or(Access::CONTIGUOUS, |dim| Access::of(symbolic_dims[dim].input)),
@@ -228,11 +231,8 @@ impl Tier {
                 Tile { x, y: y_len.min(rows), chunk: self.block }
             }
             Walk::Direct | Walk::Pack => {
-                let buffered =
-                    if self.traits.positional && self.walk == Walk::Direct { room.working } else { usize::MAX };
-                let x = even_tile(x_limit, buffered.min(fit(fed(usize::MAX), in_block)));
-                let rows = fit(buffered, self.row_pitch(x)).min(fit(fed(usize::MAX), x * in_block));
-                Tile { x, y: y_len.min(rows), chunk: self.block }
+                let x = even_tile(x_limit, fit(fed(usize::MAX), in_block));
+                Tile { x, y: y_len.min(fit(fed(usize::MAX), x * in_block)), chunk: self.block }
             }
         }
     }

@@ -45,9 +45,15 @@ pub const FEED_BYTES: usize = 256 * KIB;
 /// The piece of memory that each column of a band takes. Bands are 1.3 to 9 times faster than chunks that take less. Half
 /// or twice as much: up to 1.5 times slower (Ice Lake).
 pub const BAND_BYTES: usize = 128;
+/// The fewest rows that a staggered band's vectors lie across, unless its columns follow each other without a gap.
+pub const LEAST_STAGGERED_ROWS: usize = 8;
+/// About how many times faster than a packed band such a band is.
+pub const STAGGERING_GAIN: usize = 2;
+/// The records of such a band. A quarter of it is up to 1.3 times slower for tall matrices (Zen 5).
+pub const STAGGERED_RECORDS_BYTES: usize = 192 * KIB;
 /// Addresses that are this far apart fall in the same set of L1, on most cores.
 pub const L1_WAY_BYTES: usize = 4 * KIB;
-/// Rows that are a multiple of this apart fall in a few sets of L1. A transposing copy into them is up to 6 times slower (Zen 5).
+/// Rows that are a multiple of this apart fall in a few sets of L1.
 pub const ALIASING_ROW_BYTES: usize = KIB;
 /// A thread's buffers for all tiers together. Half: up to 1.9 times slower (Xeon).
 pub const THREAD_SCRATCH_BYTES: usize = 600 * KIB;
@@ -58,6 +64,8 @@ pub const THREAD_SCRATCH_BYTES: usize = 600 * KIB;
 pub const GATHER_CYCLES: f64 = 1.0;
 /// Extra cycles for an element whose cache line has to wait for an outer loop to use the rest of it.
 pub const SCATTERED_LINE_CYCLES: f64 = 3.0;
+/// The same if the lines are too many for their sets of L1, and so are fetched again for each element (Zen 5).
+pub const ALIASING_LINE_CYCLES: f64 = 20.0;
 /// Cycles to start a row and fold its last vector. Half or twice: up to 5 times slower (Xeon).
 pub const ROW_CYCLES: f64 = 5.0;
 /// Vector operations that a core does in a cycle. Level (Zen 4).
@@ -74,6 +82,10 @@ pub const ADJACENT_SOURCES: usize = 4;
 /// Cycles to put one such element into its vector. Rows of 4 to 12 are then 1.6 to 2.5 times faster than when gathered. With
 /// less, rows of 16 would leave the walk along them, which is up to 2.3 times faster for those (Zen 5).
 pub const TRANSPOSING_CYCLES: f64 = 0.38;
+/// With this many lanes, such rows are loaded as whole vectors if they have no gaps.
+pub const DEINTERLEAVED_LANES: usize = 16;
+/// That may take this many shuffles for each vector. The other way takes five.
+pub const DEINTERLEAVING_SHUFFLES: usize = 4;
 /// The most operations that unrolling may take. Half: up to 2.2 times slower (Xeon).
 pub const DIRECT_OPERATIONS: usize = 160;
 /// The shortest run that is walked as a narrow matrix; up to twice this, only with a few columns. Half: up to 3.4 times
@@ -93,10 +105,8 @@ pub const PACKED_SEARCH_ROW: usize = 48;
 /// A copy that transposes costs this many plain ones. Level (Zen 4).
 pub const TRANSPOSING_COST: usize = 4;
 /// Along rows of up to this many vectors, a position is tracked in one pass: up to 1.5 times faster than with two. At
-/// twice the length, with `avx2`, it is 1.35 times slower (Xeon).
+/// twice the length, with `avx2`, it is 1.35 times slower (Xeon), and so it is within [`KNOWN_ROW`] (Zen 5).
 pub const TRACKED_VECTORS: usize = 256;
-/// The least elements of such a row. At 64, joining the lanes makes it 1.3 times slower (Xeon).
-pub const TRACKED_ROW: usize = 96;
 
 // Phases
 
@@ -160,8 +170,13 @@ pub const PREFETCHING_COST: usize = 8;
 
 /// The longest row whose length is compiled in. Half: up to 1.4 times slower (Xeon).
 pub const KNOWN_ROW: usize = 128;
+/// A row of known length is scanned for its extreme if it has this many vectors.
+pub const SCANNED_VECTORS: usize = 8;
 /// The largest step between lanes that is compiled in.
 pub const KNOWN_STEP: usize = 16;
+/// A core that needs more chains than this gets several rows side by side: a modelled A64FX is then 3 times faster. A Zen 5
+/// would be up to 1.8 times slower.
+pub const OVERLAPPED_CHAINS: usize = 8;
 /// A loop along a row with this many operations is long enough to hide its own overhead.
 pub const LOOP_OPERATIONS: usize = 64;
 /// The most groups of vectors in one iteration of that. Level (Zen 4).
@@ -180,8 +195,10 @@ pub const STRAIGHT_OPERATIONS: usize = 100;
 pub const WHOLE_ROW_VECTORS: usize = 12;
 /// Vectors side by side across many columns whose elements widen when loaded. For f16, 8 are 1.3 times as fast as 4.
 pub const WIDENING_VECTORS: usize = 8;
-/// The most elements on a side of a square that is transposed in registers. A transposed total gains 1.3 to 1.7 times.
-pub const TRANSPOSED_SIDE: usize = 8;
+/// The most columns of a rectangle that is transposed in registers. Whole vectors are up to 1.6 times faster than 8 (Zen 5).
+pub const TRANSPOSED_COLUMNS: usize = 32;
+/// The most rows of one. Half is level (Zen 5).
+pub const TRANSPOSED_ROWS: usize = 16;
 /// How many columns ahead such a copy prefetches: up to 1.5 times faster than not at all. 64 measures the same (Ice Lake).
 pub const TRANSPOSED_COLUMNS_AHEAD: usize = 32;
 /// The largest problem whose steps are recorded, which saves 60 to 300 ns a call.

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use crate::memory::CACHE_LINE;
 use crate::tuning::{
-    ADJACENT_SOURCES, BRIEF_CALL_ELEMENTS, DIRECT_OPERATIONS, DIRECT_RUN, FEW_POINTS, GATHER_CYCLES, NARROW_ROW_BYTES,
+    ADJACENT_SOURCES, ALIASING_LINE_CYCLES, ALIASING_ROW_BYTES, BRIEF_CALL_ELEMENTS, DEINTERLEAVED_LANES,
+    DEINTERLEAVING_SHUFFLES, DIRECT_OPERATIONS, DIRECT_RUN, FEW_POINTS, GATHER_CYCLES, L1_WAY_BYTES, NARROW_ROW_BYTES,
     NARROW_RUN, NARROW_SPACED_ROW_BYTES, OPERATIONS_PER_CYCLE, ROW_CYCLES, SCATTERED_LINE_CYCLES, SHUFFLED_ELEMENTS,
-    TRANSPOSING_CYCLES,
+    STREAMS, TRANSPOSING_CYCLES,
 };
 use crate::{BLOCK, Dim, LANES, SymbolicSize, Traits};
 
@@ -25,12 +26,23 @@ pub enum Walk {
     Narrow,
 }
 
-/// Whether a direct walk over `run`, whose results lie `x_step` apart in the input, loads several of each result's elements at
-/// once and transposes them.
-pub fn transposes_run(run: &Dim<SymbolicSize>, x_step: SymbolicSize, words: usize) -> bool {
-    let is_long_enough = run.len.known().is_some_and(|len| len as usize >= ADJACENT_SOURCES);
-    let are_apart = x_step.known().is_none_or(|step| step.unsigned_abs() >= ADJACENT_SOURCES);
-    run.input == SymbolicSize::ONE && is_long_enough && are_apart && words == 1
+/// Whether a direct walk over `run`, whose results lie `x_step` apart in the input, can load several of each result's elements
+/// at once.
+pub fn has_adjacent_sources(run: &Dim<SymbolicSize>, x_step: SymbolicSize, words: usize) -> bool {
+    let are_apart = x_step.known().is_none_or(|step| step.unsigned_abs() > 1);
+    run.input == SymbolicSize::ONE && run.len.known().is_some_and(|len| len > 1) && are_apart && words == 1
+}
+
+/// Whether rows of `len` elements without gaps are best loaded as whole vectors of `lanes`, and shuffled apart. The other way
+/// is to load [`ADJACENT_SOURCES`] of them at a time.
+pub fn deinterleaves(len: usize, lanes: usize) -> bool {
+    len < ADJACENT_SOURCES
+        || (lanes >= DEINTERLEAVED_LANES && len < lanes && deinterleaving_shuffles(len) <= DEINTERLEAVING_SHUFFLES)
+}
+
+/// For each vector.
+fn deinterleaving_shuffles(len: usize) -> usize {
+    len.trailing_zeros() as usize + (len >> len.trailing_zeros()) - 1
 }
 
 /// A way to walk a run.
@@ -67,7 +79,7 @@ impl Choice<'_> {
         candidates.extend(self.free.iter().map(|&x| {
             let (adjacent, columns) = (adjacent(&self.symbolic_dims[x]), self.dims[x].len as usize);
             let row = if adjacent && self.len() >= NARROW_RUN { columns * LANES } else { columns };
-            self.across(x, self.load(&self.dims[x], row), adjacent, self.may_transpose(x))
+            self.across(x, self.load(&self.dims[x], row), adjacent, self.transposing_load(x))
         }));
         candidates.sort_by(|a, b| a.cycles.total_cmp(&b.cycles));
         candidates
@@ -83,7 +95,7 @@ impl Choice<'_> {
                 if self.dims[x].distance() < self.nearest(self.run.clone())
                     || (self.len() <= FEW_POINTS && self.dims[x].len as usize > FEW_POINTS) =>
             {
-                self.across(x, contiguous, true, false)
+                self.across(x, contiguous, true, None)
             }
             _ => self.along(contiguous),
         }
@@ -136,8 +148,8 @@ impl Choice<'_> {
     /// Cycles for each element to store results along `x`, beyond those of whole vectors.
     fn store(&self, x: Option<usize>) -> f64 {
         let Some(x) = x.filter(|_| x != self.contiguous_output) else { return 0.0 };
-        let is_far = self.dims[x].output.unsigned_abs().saturating_mul(self.traits.state.word_bytes) >= CACHE_LINE;
-        (if is_far { SCATTERED_LINE_CYCLES } else { 0.0 }) / self.len() as f64
+        let step = self.dims[x].output.unsigned_abs().saturating_mul(self.traits.state.word_bytes);
+        (if step >= CACHE_LINE { scattered_line_cycles(step, self.dims[x].len) } else { 0.0 }) / self.len() as f64
     }
 
     fn lanes(&self) -> f64 {
@@ -147,9 +159,9 @@ impl Choice<'_> {
     /// Cycles for each element to load rows of `row` elements along `dim`.
     fn load(&self, dim: &Dim, row: usize) -> f64 {
         let nearest = self.nearest(self.free.iter().copied().chain(self.run.clone()));
-        let wastes_lines =
-            dim.distance() > nearest && dim.distance().saturating_mul(self.traits.element.word_bytes) > CACHE_LINE;
-        let penalty = if wastes_lines && dim.input != 0 { SCATTERED_LINE_CYCLES } else { 0.0 };
+        let bytes = dim.distance().saturating_mul(self.traits.element.word_bytes);
+        let wastes_lines = dim.distance() > nearest && bytes > CACHE_LINE && dim.input != 0;
+        let penalty = if wastes_lines { scattered_line_cycles(bytes, dim.len) } else { 0.0 };
         let (step, lanes, is_word) = (dim.distance() as f64, self.lanes(), self.traits.element.word_bytes >= 4);
         let cycles = match dim.input {
             0 | 1 => 1.0 / lanes,
@@ -182,16 +194,22 @@ impl Choice<'_> {
         Candidate { walk: Walk::Along, x, cycles }
     }
 
-    /// Whether a direct walk across `x` [transposes the run](transposes_run), and wastes no cache lines in that.
-    fn may_transpose(&self, x: usize) -> bool {
+    /// Cycles for each element, if a direct walk across `x` can load [several at once](has_adjacent_sources) and wastes no
+    /// cache lines in that.
+    fn transposing_load(&self, x: usize) -> Option<f64> {
         let reads_in_order = self.dims[x].distance() == self.nearest(self.free.iter().copied());
-        let [run, x] = [self.run.start, x].map(|dim| &self.symbolic_dims[dim]);
-        reads_in_order
-            && transposes_run(run, x.input, self.traits.element.words)
-            && self.lanes() >= ADJACENT_SOURCES as f64
+        let ([run, x], len) = ([self.run.start, x].map(|dim| &self.symbolic_dims[dim]), self.len());
+        if !reads_in_order || !has_adjacent_sources(run, x.input, self.traits.element.words) {
+            return None;
+        }
+        if x.input == run.len && deinterleaves(len, self.lanes() as usize) {
+            return Some((1 + deinterleaving_shuffles(len)) as f64 / self.lanes());
+        }
+        let loaded = len.next_multiple_of(ADJACENT_SOURCES) as f64 / len as f64;
+        (len.min(self.lanes() as usize) >= ADJACENT_SOURCES).then_some(TRANSPOSING_CYCLES * loaded)
     }
 
-    fn across(&self, x: usize, load: f64, adjacent: bool, may_transpose: bool) -> Candidate {
+    fn across(&self, x: usize, load: f64, adjacent: bool, transposing_load: Option<f64>) -> Candidate {
         let (len, columns) = (self.len(), self.dims[x].len as usize);
         let traits = self.traits;
         let few = self.known_len().is_some()
@@ -220,8 +238,7 @@ impl Choice<'_> {
             Walk::Wide
         };
 
-        let transposing = TRANSPOSING_CYCLES * len.next_multiple_of(ADJACENT_SOURCES) as f64 / len as f64;
-        let load = if walk == Walk::Direct && may_transpose { load.min(transposing) } else { load };
+        let load = transposing_load.filter(|_| walk == Walk::Direct).map_or(load, |cycles| cycles.min(load));
         let (len, columns, passes) = (len as f64, columns as f64, traits.passes as f64);
         let row = if walk == Walk::Narrow && adjacent { columns * LANES as f64 } else { columns };
         let vector = 1.0 / self.lanes() / self.filled(row);
@@ -232,4 +249,11 @@ impl Choice<'_> {
         let cycles = loads + self.arithmetic() / self.filled(row) + 4.0 / (len * columns) + self.store(Some(x));
         Candidate { walk, x: Some(x), cycles }
     }
+}
+
+/// Extra cycles for each of `len` elements that are `bytes` apart, and whose cache lines an outer loop comes back to.
+fn scattered_line_cycles(bytes: usize, len: isize) -> f64 {
+    let share_sets = bytes.is_multiple_of(ALIASING_ROW_BYTES)
+        && len as usize > STREAMS * (L1_WAY_BYTES >> (bytes | L1_WAY_BYTES).trailing_zeros());
+    if share_sets { ALIASING_LINE_CYCLES } else { SCATTERED_LINE_CYCLES }
 }

@@ -102,7 +102,9 @@ class Program:
 def _evaluate(operation: str, operands: list[str], values: dict[str, int | None]) -> int | None:
     if operands == [""]:
         return int(operation)
+    if operation not in OPERATIONS:
+        return None
     known = [value for word in operands if (value := values.get(word) if word[0] == "i" else int(word)) is not None]
     if operation == "min" and known:
         return min(known)
-    return OPERATIONS[operation](*known) if operation in OPERATIONS and len(known) == len(operands) else None
+    return OPERATIONS[operation](*known) if len(known) == len(operands) else None

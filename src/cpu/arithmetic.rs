@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use foldsmith_balancer::BLOCK;
+use foldsmith_jit::loops::ExtremeScan;
 use foldsmith_jit::reducer::{Pass, looked_at};
 use foldsmith_jit::scalar::{Binary, Function, Unary};
 use foldsmith_jit::vector::{Inst, Op, weigh_step};
@@ -69,7 +70,10 @@ impl Counter {
     }
 
     fn add_pass(&mut self, pass: &Pass, step: &Function, times: f64) {
-        let fold = pass.identity.len();
+        let (fold, capabilities) = (pass.identity.len(), self.isa.capabilities());
+        if let Some(scan) = ExtremeScan::of(pass, capabilities).filter(|_| *step == pass.step) {
+            return self.total.operations += scan.operations(capabilities) * times;
+        }
         self.add_steps(step, (fold, fold..fold + pass.context.len()), pass.widest(), times);
     }
 

@@ -3,7 +3,7 @@
 use std::mem;
 use std::ops::Range;
 
-use foldsmith_balancer::tuning::{TRACKED_ROW, TRACKED_VECTORS};
+use foldsmith_balancer::tuning::{KNOWN_ROW, TRACKED_VECTORS};
 use foldsmith_balancer::{Form, Machine, Plan, Problem, Schedule, Walk, Work};
 use foldsmith_jit::loops::Stream;
 use foldsmith_jit::scalar::{Bound, Function, Source};
@@ -143,7 +143,11 @@ fn prefers_one_pass(plan: &Plan, problem: &Problem, vector_bytes: usize) -> bool
     let (phase, element_bytes) = (&plan.phases[0], problem.traits.element.word_bytes);
     let first = phase.tiers.iter().find(|run| run.walk != Walk::Pack).expect("some run is reduced");
     let len = phase.dims[first.run.clone()].iter().map(|dim| dim.len.at(&problem.bounds) as usize).product();
-    // Narrower elements are compared in their own width by several passes, and so have more lanes there.
-    element_bytes >= 4
-        && (first.walk != Walk::Along || (TRACKED_ROW..=TRACKED_VECTORS * vector_bytes / element_bytes).contains(&len))
+    match first.walk {
+        Walk::Direct => true,
+        // Narrower elements are compared in their own width by several passes, and so have more lanes there.
+        _ if element_bytes < 4 => false,
+        Walk::Along => (KNOWN_ROW + 1..=TRACKED_VECTORS * vector_bytes / element_bytes).contains(&len),
+        _ => true,
+    }
 }

@@ -244,7 +244,9 @@ impl Reducer2d {
         let timer = RunTimer::start();
         // SAFETY: passed on.
         unsafe { self.run_checked(tile) }?;
-        let problem = || format!("{}, {}x{}", self.problem.problem(), tile.rows, tile.columns);
+        // A borrowed tile would pass through memory, which costs a short call a fifth of its time.
+        let Tile { rows, columns, .. } = tile;
+        let problem = move || format!("{}, {rows}x{columns}", self.problem.problem());
         timer.report("run", || Subject { problem: problem(), ..self.subject() });
         Ok(())
     }

@@ -25,11 +25,11 @@ pub enum Isa {
 }
 
 /// The interpreter's cost depends more on the number of instructions than on the number of lanes. So it claims wide
-/// vectors and every operation.
+/// vectors and every operation. With the most chains of any target, it also runs the loops that only an A64FX would.
 const INTERPRETER: Capabilities = Capabilities {
     vector_bytes: 64,
     vector_registers: 32,
-    chains: 8,
+    chains: 16,
     cache_line: 64,
     prefetching: Prefetching::Usual,
     mask_registers: true,

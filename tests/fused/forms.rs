@@ -63,8 +63,8 @@ fn is_ruled_out(form: Form, kind: Kind) -> bool {
         // Such a search lies across results only if its rows are too short for this walk.
         Form::NarrowPacked => matches!(kind, PlainExact | PlainIndex),
         Form::PackedBands => matches!(kind, PlainIndex | PlainExact | IndexAmongExact),
-        // A GPU's bands rotate the lanes, which an index would notice.
-        Form::AlignedBands | Form::StaggeredBands => {
+        // These bands rotate the lanes, which an index would notice.
+        Form::AlignedBands | Form::StaggeredBands | Form::BandsInPlace => {
             matches!(kind, PlainIndex | PlainExact | IndexBesideOrdered | IndexAmongExact)
         }
         // Only an argmin or argmax that is alone ranks its blocks.

@@ -1,6 +1,7 @@
 //! Kernels touch nothing outside their buffers. A fault ends the process: `FOLDSMITH_TEST_TRACE=true` finds its case.
 
 use foldsmith::{DType, Op, Target};
+use foldsmith_balancer::Form;
 
 use crate::case::{Case, Extras, UNTOUCHED, ops_and_dtypes};
 use crate::layouts::{Layout, banded_case};
@@ -8,6 +9,8 @@ use crate::random::{self, length, vary};
 use crate::support::data::pick;
 use crate::support::guarded::{Edge, Guarded};
 use crate::support::settings::{compiled_targets, rng, runs_huge, sample, scaled, targets, with_context};
+
+const FLOATS: [DType; 4] = [DType::F16, DType::BF16, DType::F32, DType::F64];
 
 struct Buffers {
     input: Guarded,
@@ -162,4 +165,48 @@ fn rows_of_bf16_around_every_number_of_groups() {
     for (op, len) in sample(&mut rng, grid) {
         buffers.check(&Case::new(op, DType::BF16, &[3, len], &[1]), &targets());
     }
+}
+
+/// A staggered band reads each row on into the next, and there is none after a matrix's last.
+#[test]
+fn staggered_bands_of_every_alignment() {
+    let (mut rng, mut buffers) = (rng("staggered"), Buffers::new());
+    let widths = [512, 576 + 128, 768, 769, 800, 1023, 1024 + 31];
+    let grid = widths.into_iter().flat_map(|width| [2, 3, 8, 17, 70].map(|height| (width, height)));
+    for (width, height) in sample(&mut rng, grid) {
+        let (op, dtype) = (pick(&mut rng, &[Op::Sum, Op::SumSq, Op::Prod, Op::NanMean]), pick(&mut rng, &FLOATS));
+        let (matrices, pitch) = (rng.usize(1..4), height + usize::from(height >= 8 && rng.bool()));
+        let mut case = Case::new(op, dtype, &[2, matrices, height, width], &[1, 2, 3]);
+        case.problem.input.strides =
+            [matrices * pitch * width, pitch * width, 1, pitch].map(|step| step as isize).into();
+        case.threads = pick(&mut rng, &[1, 2, 5]);
+        assert!(case.reduce(Target::Avx512).explain().unwrap().forms().contains(&Form::BandsInPlace), "{case:?}");
+        buffers.check(&case, &compiled_targets());
+    }
+}
+
+#[test]
+fn a_staggered_matrix_of_several_bands() {
+    let mut case = Case::new(Op::Sum, DType::F32, &[scaled(1100).max(8), 768], &[0, 1]);
+    case.problem.input.strides = vec![1, case.problem.input.shape[0] as isize];
+    Buffers::new().check(&case, &compiled_targets());
+}
+
+/// Tiles of the outer run cut the joined loop at any point.
+#[test]
+fn poolings_and_group_norms_take_one_long_loop() {
+    let (mut rng, mut buffers) = (rng("joined"), Buffers::new());
+    let mut left = scaled(30);
+    for _ in 0..1000 {
+        let (op, dtype) = (pick(&mut rng, &[Op::Sum, Op::MeanVar, Op::LogSumExp]), pick(&mut rng, &FLOATS));
+        let (inner, kept, outer) = (rng.usize(2..20), rng.usize(2..12), pick(&mut rng, &[2, 3, 50, 700]));
+        // With this many states, they are not all stored.
+        let shape = [40_000usize.div_ceil(outer * kept), outer, kept, inner];
+        let case = Case { threads: pick(&mut rng, &[1, 1, 3]), ..Case::new(op, dtype, &shape, &[1, 3]) };
+        if left > 0 && case.reduce(Target::Avx2).explain().unwrap().forms().contains(&Form::JoinedLoops) {
+            buffers.check(&case, &compiled_targets());
+            left -= 1;
+        }
+    }
+    assert_eq!(left, 0, "too few cases have joined loops");
 }

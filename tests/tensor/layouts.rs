@@ -125,7 +125,7 @@ pub fn transposed_case(rng: &mut Rng, elements: usize) -> Case {
     let (op, dtype) = repeat_with(|| random::op_and_dtype(rng)).find(orders_matter).unwrap();
     let [batch, outer, inner] = [[1, 1, 2], [1, 1, 3], [1, 2, 37]].map(|lens| pick(rng, &lens));
     let height = length(rng, 70) + 1;
-    let unit = pick(rng, &[1, 1, 32, 512]);
+    let unit = pick(rng, &[1, 1, 32, 64, 512]);
     let width = ((elements / height).max(512) + rng.usize(..600)).div_ceil(inner);
     let width = if inner > 2 { width } else { width.next_multiple_of(unit) };
     let mut case = Case::new(op, dtype, &[batch, outer, height, width, inner], &[1, 2, 3, 4]);

@@ -15,6 +15,7 @@ mod crew;
 mod dynamic;
 mod equal_bits;
 mod errors;
+mod extremes;
 mod float_mode;
 mod guard_pages;
 mod huge;

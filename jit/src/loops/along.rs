@@ -1,11 +1,11 @@
 //! One pass over rows, with vectors lying along them.
 
-use foldsmith_balancer::tuning::LONG_STEP_OPERATIONS;
+use foldsmith_balancer::tuning::{LONG_STEP_OPERATIONS, SCANNED_VECTORS};
 use foldsmith_balancer::{Access, LANES};
 
 use super::cursor::Cursor;
 use super::piece::{PieceCursors, PieceFolder};
-use super::{Field, Role, Tuple, power_of_two_within};
+use super::{ExtremeScan, Field, Role, Tuple, power_of_two_within};
 use crate::reducer::{Pass, SAMPLES};
 use crate::scalar::{Binary, Function, Operation};
 use crate::vector::{Builder, Cache, Condition, Int, IntOp};
@@ -37,6 +37,8 @@ pub struct Along {
     pub len_multiple: usize,
     /// The streams that a long row is read as: a power of two, and 1 for a sampled pass.
     pub streams: usize,
+    /// The rows that are folded side by side, if they are too short for several streams.
+    pub rows_together: usize,
     /// Where each load is prefetched to, `Ahead` bytes earlier.
     pub prefetches: Option<Cache>,
 }
@@ -46,9 +48,18 @@ impl Along {
         let pass = &self.pass;
         let most_lanes = self.known_len.map_or(usize::MAX, usize::next_power_of_two);
         let lanes = b.lanes_of(pass.widest()).min(most_lanes).min(if self.exact { usize::MAX } else { LANES });
-        // A product of integers takes up to 15 cycles, and is 1.7 times faster with all chains.
-        let is_slow = pass.join.applies(Operation::Binary(Binary::Mul));
-        let vectors = if self.exact { b.capabilities.chains / if is_slow { 1 } else { 2 } } else { LANES / lanes };
+        let is_long = self.known_len.is_none_or(|len| len >= SCANNED_VECTORS * lanes);
+        let may_scan = is_long && self.access == Access::CONTIGUOUS && self.keeping_step.is_none();
+        let scan = ExtremeScan::of(pass, b.capabilities).filter(|_| may_scan);
+        let vectors = match self.exact {
+            _ if scan.is_some() => 2,
+            false => LANES / lanes,
+            // A product of integers takes up to 15 cycles, and is 1.7 times faster with all chains.
+            true if pass.join.applies(Operation::Binary(Binary::Mul)) => b.capabilities.chains,
+            // The rows overlap each other, so more chains would only add joins.
+            true if self.known_len.is_some() && pass.join.cost() > pass.step.cost() => 1,
+            true => b.capabilities.chains / 2,
+        };
         let ahead = self.prefetches.map(|cache| (cache, b.field(Field::Ahead)));
         let may_take_pairs = self.access == Access::CONTIGUOUS
             && pass.element_types().len() == 1
@@ -59,6 +70,7 @@ impl Along {
             pass,
             step: widened_step.as_ref().or(self.keeping_step.as_ref()).unwrap_or(&pass.step),
             widens: widened_step.is_some(),
+            scan,
             lanes,
             vectors,
             len_multiple: self.len_multiple,
@@ -77,25 +89,37 @@ impl Along {
         let rounded_up = b.add(len, self.block - 1);
         let pieces_per_row = b.int(IntOp::ShiftRight, rounded_up, self.block.ilog2() as usize);
 
-        fold_in_batches(b, pass, lanes, pieces_per_row, |b, slots| {
-            let place =
-                PieceCursors { elements: Cursor::fork(b, &rows), context: context.clone(), slot: slots.to_vec() };
-            self.fold_row(b, &folder, &place, len);
-            Cursor::next_row(b, &rows);
+        fold_in_batches(b, pass, lanes, pieces_per_row, |b, slots, batch| {
+            let left = b.counter(batch);
+            for together in [self.rows_together].into_iter().chain((self.rows_together > 1).then_some(1)) {
+                b.count_down(left, together, together, |b| {
+                    let own = PieceCursors { elements: rows.clone(), context: context.clone(), slot: slots.to_vec() };
+                    // The last row uses the cursors that go on.
+                    let mut places = Vec::new();
+                    for _ in 1..together {
+                        places.push(own.fork(b));
+                        Cursor::next_row(b, &rows);
+                        own.skip_pieces(b, pieces_per_row, 0, lanes);
+                    }
+                    let elements = if self.known_len.is_some() { rows.clone() } else { Cursor::fork(b, &rows) };
+                    places.push(PieceCursors { elements, ..own });
+                    self.fold_rows(b, &folder, &places, len);
+                    Cursor::next_row(b, &rows);
+                });
+            }
         });
     }
 
-    /// Stages every piece of the row at `place`, and moves `place` past them.
-    fn fold_row(&self, b: &mut Builder, folder: &PieceFolder, place: &PieceCursors, len: Int) {
-        let advance = |b: &mut Builder, place: &PieceCursors, pieces: Int| {
-            let (elements, lanes) = (b.mul(pieces, self.block), b.mul(pieces, folder.lanes));
-            Cursor::advance(b, &place.elements, elements);
-            Cursor::advance(b, &place.context, pieces);
-            Cursor::advance(b, &place.slot, lanes);
+    /// Stages every piece of the row at each of `places`, and moves its context and slot past them. Its elements move too,
+    /// unless the length is known.
+    fn fold_rows(&self, b: &mut Builder, folder: &PieceFolder, places: &[PieceCursors], len: Int) {
+        let piece_len = if self.known_len.is_some() { 0 } else { self.block };
+        let advance = |b: &mut Builder, places: &[PieceCursors], pieces: Int| {
+            places.iter().for_each(|place| place.skip_pieces(b, pieces, piece_len, folder.lanes));
         };
         if self.known_len.is_some() {
-            self.fold_piece(b, folder, place, len);
-            return advance(b, place, 1.into());
+            self.fold_pieces(b, folder, places, len);
+            return advance(b, places, 1.into());
         }
 
         let left = b.counter(len);
@@ -103,12 +127,12 @@ impl Along {
             let rounds = b.field(Field::Count);
             b.when(rounds, Condition::Gt, 0, |b| {
                 // The last stream uses the row's own cursors, which so end up where the rest of the row starts.
-                let mut places = Vec::new();
+                let (row, mut places) = (places, Vec::new());
                 for _ in 1..self.streams {
-                    places.push(place.fork(b));
-                    advance(b, place, rounds);
+                    places.push(row[0].fork(b));
+                    advance(b, row, rounds);
                 }
-                places.push(place.clone());
+                places.push(row[0].clone());
                 b.repeat(rounds, |b| {
                     let chains = folder.vectors * self.pass.identity.len();
                     let together = if self.pass.step.cost() > LONG_STEP_OPERATIONS {
@@ -117,7 +141,7 @@ impl Along {
                         power_of_two_within(b.capabilities.chains / chains, self.streams)
                     };
                     places.chunks(together).for_each(|places| folder.fold(b, places, self.block.into()));
-                    places.iter().for_each(|place| advance(b, place, 1.into()));
+                    advance(b, &places, 1.into());
                 });
                 let done = b.mul(rounds, Int::Known(-((self.streams * self.block) as i64)));
                 b.advance(left, done);
@@ -125,13 +149,13 @@ impl Along {
         }
         b.count_down(left, 1, self.block, |b| {
             let len = b.int(IntOp::Min, left, self.block);
-            self.fold_piece(b, folder, place, len);
-            advance(b, place, 1.into());
+            self.fold_pieces(b, folder, places, len);
+            advance(b, places, 1.into());
         });
     }
 
-    fn fold_piece(&self, b: &mut Builder, folder: &PieceFolder, place: &PieceCursors, len: Int) {
-        let fold = |b: &mut Builder, len: Int| folder.fold(b, std::slice::from_ref(place), len);
+    fn fold_pieces(&self, b: &mut Builder, folder: &PieceFolder, places: &[PieceCursors], len: Int) {
+        let fold = |b: &mut Builder, len: Int| folder.fold(b, places, len);
         if !self.pass.is_sampled {
             return fold(b, len);
         }
@@ -148,14 +172,14 @@ impl Along {
     }
 }
 
-/// For each of `Rows` rows, `stage_row` leaves a vector for each piece at the cursors, and moves them on. Those vectors
-/// are folded into `Output`.
+/// Takes `Rows` rows in batches. `stage_rows` gets the number in a batch, and leaves a vector for each of their pieces at the
+/// cursors. Those vectors are folded into `Output`.
 pub(super) fn fold_in_batches(
     b: &mut Builder,
     pass: &Pass,
     lanes: usize,
     pieces_per_row: Int,
-    stage_row: impl FnOnce(&mut Builder, &[Cursor]),
+    stage_rows: impl FnOnce(&mut Builder, &[Cursor], Int),
 ) {
     let staging = Cursor::open(b, Role::Extra, &pass.fold_types(), Access::CONTIGUOUS);
     let output = Cursor::open(b, Role::Output, &pass.fold_types(), Access::CONTIGUOUS);
@@ -165,7 +189,7 @@ pub(super) fn fold_in_batches(
     b.count_down(rows_left, 1, lanes, |b| {
         let batch = b.int(IntOp::Min, rows_left, lanes);
         let slots = Cursor::fork(b, &staging);
-        b.repeat(batch, |b| stage_row(b, &slots));
+        stage_rows(b, &slots, batch);
         let staged = Cursor::fork(b, &staging);
         let pieces = b.mul(batch, pieces_per_row);
         let pieces_left = b.counter(pieces);

@@ -79,6 +79,12 @@ pub struct Stream {
 pub const STREAM_WORDS: usize = 6;
 
 impl Stream {
+    /// For an operand that [counts](super::Operand::is_coordinate), from `first` on.
+    #[inline]
+    pub fn counting(first: i64) -> Self {
+        Self { offset: first, ..Self::default() }
+    }
+
     /// As a kernel reads it.
     #[inline]
     pub fn words(self) -> [i64; STREAM_WORDS] {

@@ -3,11 +3,11 @@
 use foldsmith_balancer::Access;
 use foldsmith_balancer::tuning::HEAVY_STEP_OPERATIONS;
 
-use super::cursor::Cursor;
+use super::cursor::{Cursor, widened_half};
 use super::tile_loop::TileLoop;
-use super::{Field, Role, Tuple, power_of_two_within, side_by_side};
+use super::{Field, Role, Tuple, pair, power_of_two_within, side_by_side, unpair};
 use crate::reducer::{Parameter, Pass};
-use crate::scalar::Binary;
+use crate::scalar::{Binary, Function};
 use crate::vector::{Builder, Condition, Int, IntOp, Tail};
 
 /// At each of `Rows` by `Columns` points, steps a fold through `Count` sources of `Input`.
@@ -50,6 +50,8 @@ pub struct Subtree {
 /// Some vectors of points, side by side.
 struct Points<'a> {
     pass: &'a Pass,
+    /// The pass's step for widened `BF16`s, if each two vectors have the even and the odd points of both until they are stored.
+    paired_step: Option<&'a Function>,
     lanes: usize,
     vectors: usize,
     tail: Option<&'a Tail>,
@@ -80,23 +82,31 @@ impl Chain {
         let unroll =
             if room >= self.vectors { self.vectors } else { power_of_two_within(room, b.capabilities.chains / 2) };
 
+        // A context would have to be paired too, which costs more than so few steps gain.
+        let may_take_pairs = is_light && pass.step.parameters().len() == pass.identity.len() + 1;
+        let widened_step = pass.step.taking_widened_bf16().filter(|_| may_take_pairs);
+
         TileLoop { lanes, unroll, needs_tail: true }.build(b, &streams.concat(), |b, mut cursors, vectors, tail| {
             let [input, context, positions, output] =
                 streams.each_ref().map(|stream| cursors.split_off(..stream.len()).expect("they were concatenated"));
+            let paired_step = widened_step.as_ref().filter(|_| vectors.is_multiple_of(2));
             let [context, offsets] = [context, positions].map(|cursors| load_tuples(b, cursors, lanes, vectors));
             let ahead = self.prefetches.then(|| b.field(Field::Ahead));
-            let points = Points { pass, lanes, vectors, tail, ahead, context, offsets };
+            let points = Points { pass, paired_step, lanes, vectors, tail, ahead, context, offsets };
 
             let (joins, stack_step) = (b.field(Field::Joins), b.field(Field::StackStep));
             let (level, height) = (Cursor::fork(b, output), b.mul(joins, stack_step));
             level.iter().for_each(|cursor| b.advance(cursor.pointer, height));
-            let folds = match self.subtree {
-                Some(subtree) => {
-                    let folds = points.fold_subtree(b, input, subtree, 0, 1);
-                    variables(b, &folds)
-                }
+            let mut folds = match self.subtree {
+                Some(subtree) => points.fold_subtree(b, input, subtree, 0, 1),
                 None => points.fold_lane(b, input, &level),
             };
+            if paired_step.is_some() {
+                unpair(b, &mut folds);
+            }
+            if paired_step.is_some() || self.subtree.is_some() {
+                folds = variables(b, &folds);
+            }
             b.repeat(joins, |b| points.join_level_below(b, &level, stack_step, &folds));
             for (vector, fold) in folds.iter().enumerate() {
                 output.iter().zip(fold).for_each(|(cursor, &word)| cursor.store(b, vector * lanes, word, None));
@@ -115,21 +125,27 @@ impl Points<'_> {
         if let Some(ahead) = self.ahead {
             source.iter().for_each(|cursor| cursor.prefetch(b, cursor.pointer, ahead, self.vectors * self.lanes));
         }
-        let together = side_by_side(&self.pass.step, b.capabilities);
-        let hoisted =
-            b.hoist_function(&self.pass.step, self.lanes, |b, parameter| match self.pass.parameter(parameter) {
-                Parameter::Element(word) => source[word].load_if_broadcast(b, self.lanes),
-                _ => None,
-            });
+        let step = self.paired_step.unwrap_or(&self.pass.step);
+        let together = side_by_side(step, b.capabilities);
+        let hoisted = b.hoist_function(step, self.lanes, |b, parameter| match self.pass.parameter(parameter) {
+            Parameter::Element(word) => source[word].load_if_broadcast(b, self.lanes),
+            _ => None,
+        });
+        let mut pairs = vec![None; self.vectors / 2];
         let some = |first: usize| {
             let copies = together.min(self.vectors - first);
-            b.call_hoisted(&self.pass.step, self.lanes, &vec![&hoisted; copies], |b, copy, parameter| {
+            b.call_hoisted(step, self.lanes, &vec![&hoisted; copies], |b, copy, parameter| {
                 let vector = first + copy;
                 match self.pass.parameter(parameter) {
                     Parameter::Fold(word) => folds[vector][word],
                     Parameter::Context(word) => self.context[vector][word],
                     Parameter::Position => {
                         self.offsets[vector].iter().fold(position[0], |sum, &offset| b.binary(Binary::Add, sum, offset))
+                    }
+                    Parameter::Element(word) if self.paired_step.is_some() => {
+                        let load = || source[word].load_pairs(b, vector / 2 * 2 * self.lanes, self.lanes);
+                        let both = *pairs[vector / 2].get_or_insert_with(load);
+                        widened_half(b, both, vector % 2 == 1)
                     }
                     Parameter::Element(word) => source[word].load(b, vector * self.lanes, self.lanes, self.tail),
                 }
@@ -144,7 +160,10 @@ impl Points<'_> {
         let folds = variables(b, &identity);
         let resume = b.field(Field::Resume);
         b.when(resume, Condition::Ne, 0, |b| {
-            let stored = load_tuples(b, level, self.lanes, self.vectors);
+            let mut stored = load_tuples(b, level, self.lanes, self.vectors);
+            if self.paired_step.is_some() {
+                pair(b, &mut stored);
+            }
             b.assign(&folds.concat(), &stored.concat());
         });
 

@@ -3,7 +3,7 @@
 use foldsmith_balancer::Access;
 
 use super::Role;
-use crate::scalar::{Binary, Type};
+use crate::scalar::{Binary, Shift, Type};
 use crate::vector::{Address, Builder, Cache, Int, Reg, Tail, Value};
 
 /// A pointer into one column, and the column's steps in bytes.
@@ -82,6 +82,12 @@ impl Cursor {
         b.load(at, self.x_step, self.ty, lanes, tail)
     }
 
+    /// Loads two vectors of `lanes` contiguous `BF16`s at once. [`widened_half`] takes them apart.
+    pub fn load_pairs(&self, b: &mut Builder, columns: usize, lanes: usize) -> Value {
+        let at = self.beside(b, self.pointer, columns);
+        b.load_whole(at, Type::U32, lanes)
+    }
+
     /// For a cursor that counts instead of pointing: its values as `ty`, from `columns` to the right.
     pub fn count(&self, b: &mut Builder, columns: usize, ty: Type, lanes: usize) -> Value {
         let further = b.mul(self.x_step, columns);
@@ -112,4 +118,11 @@ impl Cursor {
             b.prefetch(at, cache);
         }
     }
+}
+
+/// The even or the odd ones among [pairs](Cursor::load_pairs) of `BF16`s, as `F32`s. The former is the upper half of the latter, so
+/// that takes one operation.
+pub(super) fn widened_half(b: &mut Builder, pairs: Value, is_odd: bool) -> Value {
+    let upper_half = b.pattern(pairs, 0xffff_0000);
+    if is_odd { b.binary(Binary::And, pairs, upper_half) } else { b.shift(Shift::Left, pairs, 16) }.bitcast(Type::F32)
 }

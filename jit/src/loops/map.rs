@@ -2,10 +2,10 @@
 
 use std::iter::repeat_n;
 
-use foldsmith_balancer::Access;
 use foldsmith_balancer::tuning::{
     ADJACENT_SOURCES, COLUMN_AHEAD_BYTES, GATHER_AHEAD_BYTES, MAP_OPERATIONS, MAP_VECTORS,
 };
+use foldsmith_balancer::{Access, deinterleaves};
 
 use super::cursor::Cursor;
 use super::tile_loop::TileLoop;
@@ -22,8 +22,9 @@ pub struct Operand {
     pub words: usize,
     /// The tuples read at each point, a `source_step` apart.
     pub sources: usize,
-    /// Whether those are adjacent single words, and are loaded [`ADJACENT_SOURCES`] at a time and transposed.
-    pub transposes_sources: bool,
+    /// Whether those are adjacent single words, while neighbouring columns lie further apart. Several of them then come
+    /// with one load, and are transposed.
+    pub has_adjacent_sources: bool,
     /// How neighbouring columns lie.
     pub access: Access,
     /// Whether a vector may run past the last column. A store there must hit nothing that is still needed.
@@ -50,7 +51,7 @@ impl Operand {
             role,
             words,
             sources: 1,
-            transposes_sources: false,
+            has_adjacent_sources: false,
             access,
             padded: false,
             steps: None,
@@ -67,10 +68,17 @@ impl Operand {
                 [cursor.y_step, cursor.source_step] = steps.map(|step| Int::Known(step * cursor.ty.size() as i64));
             }
         }
-        if self.transposes_sources {
+        if self.has_adjacent_sources {
             cursors[0].source_step = cursors[0].ty.size().into();
         }
         cursors
+    }
+
+    /// Whether the sources of all columns lie side by side, and whole vectors of them are best shuffled apart.
+    fn has_dense_sources(&self, lanes: usize) -> bool {
+        self.has_adjacent_sources
+            && self.access == Access::Step(self.sources as isize)
+            && deinterleaves(self.sources, lanes)
     }
 
     fn needs_tail(&self) -> bool {
@@ -148,7 +156,7 @@ impl Map {
                 })
             })
         };
-        debug_assert!(unroll == 1 || self.inputs.iter().all(|input| !input.transposes_sources));
+        debug_assert!(unroll == 1 || self.inputs.iter().all(|input| !input.has_adjacent_sources));
         let tile_loop = TileLoop { lanes, unroll, needs_tail };
         tile_loop.build_with_row_values(b, &cursors, hoist, |b, hoisted, cursors, vectors, tail| {
             for &(column, ahead) in next_tiles.iter().filter(|_| vectors == unroll && tail.is_none()) {
@@ -173,7 +181,17 @@ impl Map {
                 if position == 0 && tail.is_none() && !input.padded && matches!(input.access, Access::Step(2..)) {
                     cursor.prefetch_into(b, Cache::L1, start, GATHER_AHEAD_BYTES.into(), lanes);
                 }
-                if input.transposes_sources && tail.is_none() && lanes >= ADJACENT_SOURCES {
+                if input.has_dense_sources(lanes) && tail.is_none() {
+                    if transposed[position].is_none() {
+                        let loaded = b.load_interleaved(cursor.pointer.into(), cursor.ty, [input.sources, lanes]);
+                        transposed[position - source..]
+                            .iter_mut()
+                            .zip(loaded)
+                            .for_each(|(place, own)| *place = Some(own));
+                    }
+                    return transposed[position].expect("it has just been loaded");
+                }
+                if input.has_adjacent_sources && input.sources.min(lanes) >= ADJACENT_SOURCES && tail.is_none() {
                     if transposed[position].is_none() {
                         // The last few overlap those before them.
                         let back = source - (source - source % ADJACENT_SOURCES).min(input.sources - ADJACENT_SOURCES);

@@ -8,6 +8,7 @@ mod arguments;
 mod chain;
 mod contraction;
 mod cursor;
+mod extreme;
 mod map;
 mod piece;
 mod ragged;
@@ -18,6 +19,7 @@ pub use along::Along;
 pub use arguments::{Arguments, Field, Role, Stream, argument_words, base_words};
 pub use chain::{Chain, Subtree};
 pub use contraction::{RegisterTile, TileAlongK, TileAlongN};
+pub use extreme::ExtremeScan;
 pub use map::{Map, Operand};
 pub use ragged::{Gather, OVERREAD, RaggedAcross, RaggedAlong};
 pub use transpose::Transpose;
@@ -70,6 +72,22 @@ fn power_of_two_within(value: usize, most: usize) -> usize {
 /// before the next chain got in; a short one needs no help, and interleaving costs registers.
 fn side_by_side(step: &Function, capabilities: Capabilities) -> usize {
     if step.cost() < LONG_STEP_OPERATIONS { 1 } else { power_of_two_within(capabilities.vector_registers / 7, 4) }
+}
+
+/// Turns each two tuples into the even and the odd lanes of both.
+fn pair(b: &mut Builder, tuples: &mut [Tuple]) {
+    for [low, high] in tuples.as_chunks_mut().0 {
+        for (low, high) in low.iter_mut().zip(high) {
+            [*low, *high] = b.deinterleave(&[*low, *high]).try_into().expect("there are as many");
+        }
+    }
+}
+
+/// Undoes [`pair`].
+fn unpair(b: &mut Builder, tuples: &mut [Tuple]) {
+    for [even, odd] in tuples.as_chunks_mut().0 {
+        even.iter_mut().zip(odd).for_each(|(even, odd)| [*even, *odd] = b.interleave(*even, *odd));
+    }
 }
 
 /// A vector for each word.

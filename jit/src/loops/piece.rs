@@ -3,11 +3,11 @@
 use std::mem;
 use std::ops::Range;
 
-use super::cursor::Cursor;
-use super::{Tuple, power_of_two_within, side_by_side};
+use super::cursor::{Cursor, widened_half};
+use super::{ExtremeScan, Tuple, power_of_two_within, side_by_side, unpair};
 use crate::reducer::{Parameter, Pass};
-use crate::scalar::{Binary, Function, Shift, Type};
-use crate::vector::{Builder, Cache, Condition, Hoisted, Int, IntOp, Reg, Value};
+use crate::scalar::{Binary, Function, Type};
+use crate::vector::{Builder, Cache, Condition, Hoisted, Int, IntOp, Reg, Tail, Value};
 use foldsmith_balancer::tuning::{LOOP_GROUPS, LOOP_OPERATIONS, STRAIGHT_OPERATIONS};
 
 /// Where a piece's elements and context are, and where its vector goes.
@@ -25,6 +25,14 @@ impl PieceCursors {
             [&self.elements, &self.context, &self.slot].map(|cursors| Cursor::fork(b, cursors));
         Self { elements, context, slot }
     }
+
+    /// Moves past `pieces` pieces, each of `len` elements and with a vector of `lanes`.
+    pub fn skip_pieces(&self, b: &mut Builder, pieces: Int, len: usize, lanes: usize) {
+        for (cursors, each) in [(&self.elements, len), (&self.context, 1), (&self.slot, lanes)] {
+            let columns = b.mul(pieces, each);
+            Cursor::advance(b, cursors, columns);
+        }
+    }
 }
 
 /// Deals a piece into `vectors` vectors of `lanes`, one *group* of elements at a time.
@@ -34,6 +42,8 @@ pub(super) struct PieceFolder<'a> {
     pub step: &'a Function,
     /// Whether the elements are contiguous `BF16`s, which `step` takes as `F32`s.
     pub widens: bool,
+    /// Takes any piece of at least a group, which is then a pair of vectors.
+    pub scan: Option<ExtremeScan>,
     pub lanes: usize,
     pub vectors: usize,
     pub len_multiple: usize,
@@ -52,22 +62,34 @@ struct Lanes {
     folds: Vec<Tuple>,
     /// The positions of the first vector of the next group, if the pass wants them.
     position: Tuple,
-    /// Whether each two folds have, for now, the even and the odd lanes of their two vectors. A `BF16` is the upper half of an
-    /// `F32`, so one load and two operations then widen both vectors.
+    /// Whether each two folds have, for now, the even and the odd lanes of their two vectors. One load then serves both.
     are_paired: bool,
 }
 
 impl PieceFolder<'_> {
     /// Folds a piece of `len` elements at each of `places`, side by side. No cursor moves.
     pub fn fold(&self, b: &mut Builder, places: &[PieceCursors], len: Int) {
-        let used = if let Int::Known(len) = len {
-            self.vectors.min((len as usize).div_ceil(self.lanes))
-        } else {
-            self.vectors
+        let store = |b: &mut Builder, folds: Vec<Tuple>| {
+            for (place, fold) in places.iter().zip(folds) {
+                place.slot.iter().zip(fold).for_each(|(cursor, word)| cursor.store(b, 0, word, None));
+            }
         };
-        let folds = self.fold_vectors(b, places, len, (0..used).collect());
-        for (place, fold) in places.iter().zip(folds) {
-            place.slot.iter().zip(fold).for_each(|(cursor, word)| cursor.store(b, 0, word, None));
+        let by_steps = |b: &mut Builder| {
+            let filled = if let Int::Known(len) = len { (len as usize).div_ceil(self.lanes) } else { usize::MAX };
+            let folds = self.fold_vectors(b, places, len, (0..self.vectors.min(filled)).collect());
+            store(b, folds);
+        };
+        let Some(scan) = self.scan else { return by_steps(b) };
+        b.when(len, Condition::Ge, scan.pair(), |b| {
+            let cursors: Vec<Cursor> = places.iter().map(|place| place.elements[0]).collect();
+            let identity = b.constant(self.pass.identity[0], self.lanes);
+            let candidates = scan.candidates(b, &cursors, len, self.ahead);
+            let mut step = |fold: Tuple, candidate: Value| b.call(self.step, &[fold[0], candidate]);
+            let folds = candidates.into_iter().map(|own| own.into_iter().fold(vec![identity], &mut step)).collect();
+            store(b, folds);
+        });
+        if self.len_multiple < scan.pair() {
+            b.when(len, Condition::Lt, scan.pair(), by_steps);
         }
     }
 
@@ -100,7 +122,7 @@ impl PieceFolder<'_> {
             })
         };
         let mut lanes = Lanes {
-            cursors: places.iter().map(|place| Cursor::fork(b, &place.elements)).collect(),
+            cursors: places.iter().map(|place| place.elements.clone()).collect(),
             hoisted: places.iter().map(|place| hoist(b, place)).collect(),
             folds: vec![identity; places.len() * vectors.len()],
             position: pass.position.iter().map(|&ty| b.lane_numbers(ty, self.lanes)).collect(),
@@ -120,6 +142,7 @@ impl PieceFolder<'_> {
                 let groups = len as usize / group;
                 let rounds = if groups * group_cost <= STRAIGHT_OPERATIONS { 0 } else { groups / unroll };
                 if rounds > 0 {
+                    lanes.fork_cursors(b);
                     lanes.make_variable(b);
                     b.repeat(rounds, |b| self.loop_body(b, &mut lanes, unroll));
                 }
@@ -131,12 +154,15 @@ impl PieceFolder<'_> {
                 self.take_known(b, &mut lanes, in_pairs..rest);
             }
             Int::Reg(len) => {
+                lanes.fork_cursors(b);
                 lanes.make_variable(b);
                 let left = b.counter(len);
-                if unroll > 1 {
+                // What is too short for a scan is less than a group.
+                let has_groups = self.scan.is_none();
+                if has_groups && unroll > 1 {
                     b.count_down(left, unroll * group, unroll * group, |b| self.loop_body(b, &mut lanes, unroll));
                 }
-                if self.len_multiple < unroll * group || unroll == 1 {
+                if has_groups && (self.len_multiple < unroll * group || unroll == 1) {
                     b.count_down(left, group, group, |b| self.loop_body(b, &mut lanes, 1));
                 }
                 let were_paired = lanes.are_paired;
@@ -230,12 +256,6 @@ impl PieceFolder<'_> {
         lanes.vectors[index % lanes.vectors.len()] * self.lanes
     }
 
-    /// `stepped` in the first `count` lanes, and `before` in the others.
-    fn in_first_lanes(&self, b: &mut Builder, count: Int, stepped: &[Value], before: &[Value]) -> Tuple {
-        let mask = b.first_lanes(count, stepped[0].ty, self.lanes);
-        stepped.iter().zip(before).map(|(&stepped, &before)| b.select(mask, stepped, before)).collect()
-    }
-
     /// The even or the odd elements of the two vectors that `start` is in, widened. `loaded` has the earlier loads of the group.
     fn load_of_pair(
         &self,
@@ -246,13 +266,10 @@ impl PieceFolder<'_> {
     ) -> Value {
         let place @ (_, first) = (cursor.pointer, start - start % (2 * self.lanes));
         let both = loaded.iter().find(|(known, _)| *known == place).map(|&(_, both)| both).unwrap_or_else(|| {
-            let at = cursor.beside(b, cursor.pointer, first);
-            loaded.push((place, b.load_whole(at, Type::U32, self.lanes)));
+            loaded.push((place, cursor.load_pairs(b, first, self.lanes)));
             loaded[loaded.len() - 1].1
         });
-        let upper_half = b.pattern(both, 0xffff_0000);
-        if start == first { b.shift(Shift::Left, both, 16) } else { b.binary(Binary::And, both, upper_half) }
-            .bitcast(Type::F32)
+        widened_half(b, both, start != first)
     }
 
     /// Takes in these of the next elements, without a branch. They start a group, and with paired folds they end one.
@@ -287,49 +304,44 @@ impl PieceFolder<'_> {
                     |b, cursor, _, start| cursor.load(b, start, self.lanes, Some(&tail)),
                     |b, cursor, start, kept| cursor.store(b, start, kept, Some(&tail)),
                 );
-                lanes.folds[index] = self.in_first_lanes(b, count.into(), &stepped[0], &lanes.folds[index]);
+                let mask = b.first_lanes(count.into(), stepped[0][0].ty, self.lanes);
+                lanes.folds[index] = select(b, mask, &stepped[0], &lanes.folds[index]);
             }
         }
     }
 
-    /// Takes in the last `len` elements of one piece: less than a group. Only one vector can be partial, so the long
-    /// code that some targets need to load it appears once.
+    /// Takes in the last `len` elements of each piece: less than a group. Only one vector can be partial, so the long
+    /// code that some targets need to load it appears once for a piece.
     fn take_rest(&self, b: &mut Builder, lanes: &Lanes, len: Int) {
         let (whole, count) =
             (b.int(IntOp::And, len, Int::Known(-(self.lanes as i64))), b.int(IntOp::And, len, self.lanes - 1));
         let tail = b.tail(count, self.lanes);
-        let partial: Tuple = self
-            .of_elements(&lanes.cursors[0])
-            .iter()
-            .map(|cursor| cursor.load(b, whole, self.lanes, Some(&tail)))
-            .collect();
-        for (index, fold) in lanes.folds.iter().enumerate() {
-            let start = self.start_of(lanes, index);
+        let load = |b: &mut Builder, start: Int, tail: Option<&Tail>| -> Tuple {
+            let words = lanes.cursors.iter().flat_map(|cursors| self.of_elements(cursors));
+            words.map(|cursor| cursor.load(b, start, self.lanes, tail)).collect()
+        };
+        let partial = load(b, whole, Some(&tail));
+        for first in 0..lanes.vectors.len() {
+            let start = self.start_of(lanes, first);
             b.when(len, Condition::Gt, start, |b| {
                 let elements = b.variables(&partial);
                 b.when(len, Condition::Ge, start + self.lanes, |b| {
-                    let loaded: Tuple = self
-                        .of_elements(&lanes.cursors[0])
-                        .iter()
-                        .map(|cursor| cursor.load(b, start, self.lanes, None))
-                        .collect();
+                    let loaded = load(b, start.into(), None);
                     b.assign(&elements, &loaded);
                 });
-                let stepped = self.step(
-                    b,
-                    lanes,
-                    &[index],
-                    0,
-                    |_, _, word, _| elements[word],
-                    |b, cursor, start, kept| {
-                        b.when(len, Condition::Ge, start + self.lanes, |b| cursor.store(b, start, kept, None));
-                        b.when(len, Condition::Lt, start + self.lanes, |b| cursor.store(b, start, kept, Some(&tail)));
-                    },
-                );
                 let remaining = b.int(IntOp::Sub, len, start);
                 let count = b.int(IntOp::Min, remaining, self.lanes);
-                let stepped = self.in_first_lanes(b, count, &stepped[0], fold);
-                b.assign(fold, &stepped);
+                let mask = b.first_lanes(count, lanes.folds[first][0].ty, self.lanes);
+                let indices = (first..).step_by(lanes.vectors.len());
+                for (index, elements) in indices.zip(elements.chunks(self.pass.element_types().len())) {
+                    let keep = |b: &mut Builder, cursor: &Cursor, start: usize, kept: Value| {
+                        b.when(len, Condition::Ge, start + self.lanes, |b| cursor.store(b, start, kept, None));
+                        b.when(len, Condition::Lt, start + self.lanes, |b| cursor.store(b, start, kept, Some(&tail)));
+                    };
+                    let stepped = self.step(b, lanes, &[index], 0, |_, _, word, _| elements[word], keep);
+                    let stepped = select(b, mask, &stepped[0], &lanes.folds[index]);
+                    b.assign(&lanes.folds[index], &stepped);
+                }
             });
         }
     }
@@ -339,15 +351,22 @@ impl Lanes {
     /// Gives each fold the lanes of its own vector.
     fn unpair(&mut self, b: &mut Builder) {
         if mem::take(&mut self.are_paired) {
-            for [even, odd] in self.folds.as_chunks_mut().0 {
-                even.iter_mut().zip(odd).for_each(|(even, odd)| [*even, *odd] = b.interleave(*even, *odd));
-            }
+            unpair(b, &mut self.folds);
         }
+    }
+
+    /// Needed before the cursors move.
+    fn fork_cursors(&mut self, b: &mut Builder) {
+        self.cursors.iter_mut().for_each(|cursors| *cursors = Cursor::fork(b, cursors));
     }
 
     fn make_variable(&mut self, b: &mut Builder) {
         self.folds.iter_mut().chain([&mut self.position]).for_each(|tuple| *tuple = b.variables(tuple));
     }
+}
+
+fn select(b: &mut Builder, mask: Value, then: &[Value], otherwise: &[Value]) -> Tuple {
+    then.iter().zip(otherwise).map(|(&then, &otherwise)| b.select(mask, then, otherwise)).collect()
 }
 
 fn widen(b: &mut Builder, element: Value) -> Value {

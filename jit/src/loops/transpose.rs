@@ -1,4 +1,4 @@
-//! A copy between two layouts whose contiguous sides differ, a square of vectors at a time.
+//! A copy between two layouts whose contiguous sides differ, a rectangle of vectors at a time.
 
 use foldsmith_balancer::Access;
 use foldsmith_balancer::tuning::TRANSPOSED_COLUMNS_AHEAD;
@@ -6,16 +6,18 @@ use foldsmith_balancer::tuning::TRANSPOSED_COLUMNS_AHEAD;
 use super::cursor::Cursor;
 use super::{Field, Role};
 use crate::scalar::Type;
-use crate::vector::{Builder, Int, IntOp, Value};
+use crate::vector::{Address, Builder, Int, IntOp};
 
 /// Copies `Rows` by `Columns` elements from an `Input` whose `y_step` is 1 to an `Output` whose `x_step` is 1. Both
-/// numbers are at least `side`. The last square of each side overlaps the one before it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// numbers are at least those of one rectangle. The last rectangle of each side overlaps the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Transpose {
     /// What is copied.
     pub ty: Type,
-    /// A power of two, of elements that fit a vector.
-    pub side: usize,
+    /// The rows of a rectangle, which is what one load takes: a power of two.
+    pub rows: usize,
+    /// Its columns, which is what one store takes: a power of two, from `rows` to a whole vector.
+    pub columns: usize,
     /// Whether later columns are prefetched. Hardware does not follow short pieces that lie far apart.
     pub prefetches: bool,
 }
@@ -25,39 +27,50 @@ impl Transpose {
         let input = Cursor::open(b, Role::Input, &[self.ty], Access::Strided)[0];
         let output = Cursor::open(b, Role::Output, &[self.ty], Access::CONTIGUOUS)[0];
         let size = Int::from(self.ty.size());
-        let ahead = self.prefetches.then(|| b.mul(input.x_step, TRANSPOSED_COLUMNS_AHEAD));
-        self.for_each_square(b, Field::Columns, |b, column| {
+        for_each_piece(b, Field::Columns, self.columns, |b, column| {
             let [source, destination] = [input, output].map(|cursor| cursor.beside(b, cursor.pointer, column));
-            self.for_each_square(b, Field::Rows, |b, row| {
+            if self.prefetches {
+                self.prefetch(b, input, source);
+            }
+            for_each_piece(b, Field::Rows, self.rows, |b, row| {
                 let [down_source, down_destination] = [size, output.y_step].map(|step| b.mul(step, row));
-                let mut at = b.offset(source, down_source);
-                let mut vectors: Vec<Value> = Vec::new();
-                for _ in 0..self.side {
-                    vectors.push(b.load_whole(at, self.ty, self.side));
-                    if let Some(ahead) = ahead {
-                        let later = b.offset(at, ahead);
-                        b.prefetch(later, b.capabilities.prefetching.cache());
-                    }
-                    at = b.offset(at, input.x_step);
-                }
-                b.transpose_squares(&mut vectors);
-                let mut at = b.offset(destination, down_destination);
-                for vector in vectors {
-                    b.store_whole(at, vector);
-                    at = b.offset(at, output.y_step);
+                let (from, mut to) = (b.offset(source, down_source), b.offset(destination, down_destination));
+                for vector in b.load_transposed(from, input.x_step, self.ty, [self.rows, self.columns]) {
+                    b.store_whole(to, vector);
+                    to = b.offset(to, output.y_step);
                 }
             });
         });
     }
 
-    /// Calls `body` with where each square starts along one side.
-    fn for_each_square(&self, b: &mut Builder, side: Field, body: impl FnOnce(&mut Builder, Int)) {
-        let len = b.field(side);
-        let (left, last) = (b.counter(len), b.int(IntOp::Sub, len, self.side));
-        b.count_down(left, 1, self.side, |b| {
-            let done = b.int(IntOp::Sub, len, left);
-            let start = b.int(IntOp::Min, done, last);
-            body(b, start);
+    /// Prefetches all rows of as many columns as a rectangle has, some way to the right of `source`.
+    fn prefetch(&self, b: &mut Builder, input: Cursor, source: Address) {
+        let (later, line) = (input.beside(b, source, TRANSPOSED_COLUMNS_AHEAD), b.capabilities.cache_line);
+        let rows = b.field(Field::Rows);
+        let bytes = b.mul(rows, self.ty.size());
+        // A column that starts within a line ends in a further one.
+        let last = b.int(IntOp::Sub, bytes, 1);
+        let (left, done) = (b.add(last, line), b.counter(0));
+        let left = b.counter(left);
+        b.count_down(left, 1, line, |b| {
+            let offset = b.int(IntOp::Min, done, last);
+            let mut at = b.offset(later, offset);
+            for _ in 0..self.columns {
+                b.prefetch(at, b.capabilities.prefetching.cache());
+                at = b.offset(at, input.x_step);
+            }
+            b.advance(done, line);
         });
     }
+}
+
+/// Calls `body` with where each piece of `len` starts along one side.
+fn for_each_piece(b: &mut Builder, side: Field, len: usize, body: impl FnOnce(&mut Builder, Int)) {
+    let all = b.field(side);
+    let (left, last) = (b.counter(all), b.int(IntOp::Sub, all, len));
+    b.count_down(left, 1, len, |b| {
+        let done = b.int(IntOp::Sub, all, left);
+        let start = b.int(IntOp::Min, done, last);
+        body(b, start);
+    });
 }

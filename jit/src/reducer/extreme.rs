@@ -32,7 +32,7 @@ impl Search {
         Monoid { op: if self.end == End::Max { Binary::Max } else { Binary::Min }, ty }
     }
 
-    pub(super) fn pass(self) -> Pass {
+    pub(crate) fn pass(self) -> Pass {
         self.monoid().over(self.input, |x| self.key(x))
     }
 

@@ -14,6 +14,7 @@ pub mod position;
 pub mod product;
 pub mod range;
 pub mod skip_nan;
+pub mod staggered;
 pub mod sum;
 mod traits;
 pub mod variance;

@@ -117,8 +117,9 @@ fn track(element: Type, end: End) -> Pass {
             vec![holds.select(best, x), holds.select(found, here)]
         }),
         join: pairwise(&[input, position], |a, b| {
-            let holds = holds_against(end, a[0], b[0]) & (a[1].lt(b[1]) | !holds_against(end, b[0], a[0]));
-            vec![holds.select(a[0], b[0]), holds.select(a[1], b[1])]
+            let [a_holds, b_holds] = [holds_against(end, a[0], b[0]), holds_against(end, b[0], a[0])];
+            // On a tie either value will do: both zeros have one rank, and so have all NaNs.
+            vec![a_holds.select(a[0], b[0]), a_holds.select(b_holds.select(a[1].min(b[1]), a[1]), b[1])]
         }),
         close: Function::new(&[&[input, position], &BLOCK_INFO[..]].concat(), |_, v| {
             let &[best, found, first_index, index_step] = v else { unreachable!() };

@@ -6,16 +6,19 @@ use super::{BlockInfo, Reducer, constants, looked_at};
 use crate::scalar::{Expr, Function, Graph, Scalar, Type};
 
 impl Reducer {
-    /// `(elements, block_info) -> state` for a block of exactly `count` elements, in the documented order.
+    /// `elements -> state` for a block of exactly `count` elements, in the documented order. For a reducer that yields
+    /// indices, the first element's index and the step to the next are two further parameters.
     pub fn block(&self, count: usize) -> Function {
         let element_types = self.passes[0].element_types();
-        Function::new(&[element_types.repeat(count), self.fact_types()].concat(), |graph, arguments| {
-            let (elements, given) = arguments.split_at(count * element_types.len());
-            let known = |(fact, &given): (&BlockInfo, _)| match *fact {
+        let indices = if self.block_info.contains(&BlockInfo::FirstIndex) { &[Type::I64; 2][..] } else { &[] };
+        Function::new(&[&element_types.repeat(count), indices].concat(), |graph, arguments| {
+            let (elements, indices) = arguments.split_at(count * element_types.len());
+            let value_of = |fact: &BlockInfo| match *fact {
                 BlockInfo::Count(ty) => graph.constant(Scalar::number(ty, count as f64)),
-                _ => given,
+                BlockInfo::FirstIndex => indices[0],
+                BlockInfo::IndexStep => indices[1],
             };
-            let block_info: Vec<_> = self.block_info.iter().zip(given).map(known).collect();
+            let block_info: Vec<_> = self.block_info.iter().map(value_of).collect();
             self.passes.iter().fold(Vec::new(), |context, pass| {
                 let count = looked_at(count, pass.is_sampled);
                 let lane = |first: usize| {
@@ -47,7 +50,7 @@ impl Reducer {
 }
 
 /// Joins the lanes `first`, `first + step`, ... below `lanes`. The last join is of the even ones with the odd ones.
-fn fold_by_halves<'g>(
+pub(super) fn fold_by_halves<'g>(
     graph: &'g Graph,
     join: &Function,
     lane: &dyn Fn(usize) -> Vec<Expr<'g>>,

@@ -122,6 +122,21 @@ impl Builder {
         reg
     }
 
+    /// The mask of the first `count` lanes, which is made once like a constant.
+    pub(super) fn known_first_lanes(&mut self, class: Class, count: i64, ty: Type) -> Reg {
+        if let Some(&reg) = self.hoisted.get(&(Op::Int(count), ty.size())) {
+            return reg;
+        }
+        let [int, mask] = [Class::Int, class].map(|class| self.fresh(class, Origin::Computed));
+        let (lanes, args) = (self.lanes_of(ty.size()), [int].into_iter().collect());
+        self.prologue.extend([
+            Inst { op: Op::Int(count), ty: Type::I64, lanes: 1, dst: Some(int), args: Default::default() },
+            Inst { op: Op::FirstLanes, ty, lanes, dst: Some(mask), args },
+        ]);
+        self.hoisted.insert((Op::Int(count), ty.size()), mask);
+        mask
+    }
+
     /// A word of the argument block.
     pub fn argument(&mut self, word: usize) -> Int {
         self.define(Class::Int, Op::Argument(word as u32), Type::I64, 1, &[]).reg.into()

@@ -36,6 +36,6 @@ pub fn weigh_step(
 }
 
 fn is_arithmetic(op: Op) -> bool {
-    use Op::{Binary, Compare, Convert, Fma, Select, Shift, Shuffle, Unary};
-    matches!(op, Unary(_) | Binary(_) | Shift(..) | Compare(_) | Fma | Select | Convert(_) | Shuffle(_))
+    use Op::{Binary, Compare, Convert, Fma, Ordered, Select, Shift, Shuffle, Unary};
+    matches!(op, Unary(_) | Binary(_) | Shift(..) | Compare(_) | Ordered | Fma | Select | Convert(_) | Shuffle(_))
 }

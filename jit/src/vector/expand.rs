@@ -125,12 +125,23 @@ impl Builder {
         self.unary(Unary::Not, opposite)
     }
 
+    /// See [`Op::Ordered`].
+    pub fn ordered(&mut self, mask: Value, a: Value, b: Value) -> Value {
+        self.define(self.mask_class(), Op::Ordered, a.ty, a.lanes, &[mask.reg, a.reg, b.reg]).bitcast(mask.ty)
+    }
+
+    /// See [`Op::AnyLane`].
+    pub fn any_lane(&mut self, mask: Value) -> Int {
+        self.define(Class::Int, Op::AnyLane, mask.ty, mask.lanes, &[mask.reg]).reg.into()
+    }
+
     /// The mask of the first `count` lanes, from 0 to `lanes`, for elements like `ty`.
     pub fn first_lanes(&mut self, count: Int, ty: Type, lanes: usize) -> Value {
         let ty = ty.signed();
-        if self.has(Op::FirstLanes, ty) {
-            let count = self.in_register(count);
-            return self.define(self.mask_class(), Op::FirstLanes, ty, lanes, &[count]);
+        match count {
+            _ if !self.has(Op::FirstLanes, ty) => {}
+            Int::Known(count) => return Value { reg: self.known_first_lanes(self.mask_class(), count, ty), ty, lanes },
+            Int::Reg(count) => return self.define(self.mask_class(), Op::FirstLanes, ty, lanes, &[count]),
         }
         // Compared over the whole register, so that no lane beyond `lanes` can make a masked access touch memory.
         let whole = self.lanes_of(ty.size());

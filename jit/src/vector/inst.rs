@@ -164,6 +164,10 @@ pub enum Op {
     Shift(Shift, u8),
     /// `[a, b]`: a mask. The instruction's type is that of the operands.
     Compare(Compare),
+    /// `[mask, a, b]`: the mask, without the lanes in which `a` or `b` is NaN.
+    Ordered,
+    /// `[mask]`, from a comparison of whole vectors: an integer that is 0 only if no lane is set.
+    AnyLane,
     /// `[a, b, c]`: `a * b + c`
     Fma,
     /// `[mask, then, otherwise]`

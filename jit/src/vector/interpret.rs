@@ -3,7 +3,7 @@
 use arrayvec::ArrayVec;
 
 use super::{Inst, MAX_VECTOR_BYTES, Op, Program};
-use crate::scalar::{Operation, Scalar, Type};
+use crate::scalar::{Compare, Operation, Scalar, Type};
 
 /// What a program's addresses refer to.
 pub trait Memory {
@@ -124,6 +124,16 @@ fn compute(
         Op::Binary(op) => each(Operation::Binary(op), ty, ty),
         Op::Shift(direction, amount) => each(Operation::Shift(direction, amount), ty, ty),
         Op::Compare(op) => each(Operation::Compare(op), ty, ty.signed()),
+        Op::Ordered => Register::from_lanes(ty, inst.lanes, |lane| {
+            let is_number = |arg: &&Register| {
+                Operation::Compare(Compare::Eq).evaluate(ty.signed(), &[arg.lane(ty, lane); 2]).bits != 0
+            };
+            if args[1..].iter().all(is_number) { args[0].lane(ty, lane).bits } else { 0 }
+        }),
+        Op::AnyLane => {
+            let is_any_set = (0..inst.lanes).any(|lane| args[0].lane(ty, lane).bits != 0);
+            Register::from_lanes(Type::I64, 1, |_| is_any_set.into())
+        }
         Op::Fma => each(Operation::Fma, ty, ty),
         Op::Select => each(Operation::Select, ty, ty),
         Op::Convert(from) => each(Operation::Convert { from }, from, ty),

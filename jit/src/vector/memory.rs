@@ -167,6 +167,16 @@ impl Builder {
         vectors
     }
 
+    /// Loads `lanes` rows of `count` elements that follow each other without a gap, and gives a vector for each of the `count`.
+    pub fn load_interleaved(&mut self, at: Address, ty: Type, [count, lanes]: [usize; 2]) -> Vec<Value> {
+        let load = |vector: usize| {
+            let at = self.offset(at, vector * lanes * ty.size());
+            self.load_whole(at, ty, lanes)
+        };
+        let vectors: Vec<Value> = (0..count).map(load).collect();
+        self.deinterleave(&vectors)
+    }
+
     /// Stores the lanes, or only those of `tail`, `step` bytes apart.
     pub fn store(&mut self, at: Address, step: Int, value: Value, tail: Option<&Tail>) {
         match tail {

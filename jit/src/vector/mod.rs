@@ -75,6 +75,8 @@ pub struct Capabilities {
     /// - shifts of bytes, and right shifts of `I64`;
     /// - integer comparisons other than `Eq` and signed `Lt`;
     /// - `Convert` to a narrower integer, from `I64` or `U64` to `F64`, and from or to `F16`;
-    /// - `FirstLanes`, `LoadMasked` and `StoreMasked`.
+    /// - `FirstLanes`, `LoadMasked` and `StoreMasked`;
+    /// - `Ordered` and `AnyLane`, which come together and have no expansion. Only a target whose `Min` and `Max` of floats
+    ///   take several instructions gains from them.
     pub native: fn(Op, Type) -> bool,
 }

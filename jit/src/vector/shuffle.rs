@@ -1,5 +1,7 @@
 //! Patterns that rearrange the bytes of two registers.
 
+use std::cmp::Ordering;
+
 use arrayvec::ArrayVec;
 
 use super::{Builder, MAX_VECTOR_BYTES, Op, Value};
@@ -111,6 +113,35 @@ impl Builder {
     pub fn interleave(&mut self, even: Value, odd: Value) -> [Value; 2] {
         [0, even.lanes].map(|first| {
             self.shuffle(even, odd, even.lanes, |lane| Some((((first + lane) % 2) as u8, (first + lane) / 2)))
+        })
+    }
+
+    /// Deals the lanes of `vectors` out in turn to as many vectors. A factor of two in their number costs one shuffle for
+    /// each, and an odd factor `n` costs `n - 1`.
+    pub fn deinterleave(&mut self, vectors: &[Value]) -> Vec<Value> {
+        let count = vectors.len();
+        if count.is_multiple_of(2) {
+            let [even, odd] = [0, 1].map(|first| {
+                let halves: Vec<Value> = vectors.chunks(2).map(|pair| self.pick(pair, first)).collect();
+                self.deinterleave(&halves)
+            });
+            return even.into_iter().zip(odd).flat_map(<[Value; 2]>::from).collect();
+        }
+        (0..count).map(|first| self.pick(vectors, first)).collect()
+    }
+
+    /// Of the lanes of `n` vectors in a row, every `n`th from `first` on.
+    fn pick(&mut self, vectors: &[Value], first: usize) -> Value {
+        let lanes = vectors[0].lanes;
+        (1..vectors.len()).fold(vectors[0], |picked, next| {
+            self.shuffle(picked, vectors[next], lanes, |lane| {
+                let element = first + lane * vectors.len();
+                match (element / lanes).cmp(&next) {
+                    Ordering::Less => Some((0, if next == 1 { element } else { lane })),
+                    Ordering::Equal => Some((1, element % lanes)),
+                    Ordering::Greater => None,
+                }
+            })
         })
     }
 

@@ -38,7 +38,13 @@ impl Packer {
             let most =
                 (capabilities.vector_bytes / ty.size()).min(capabilities.vector_registers.next_power_of_two() / 2);
             let side = most.min(widest_square).min(SQUARE);
-            (list.add("transpose", Kernel::Transpose(Transpose { ty, side, prefetches: false })), side)
+            (
+                list.add(
+                    "transpose",
+                    Kernel::Transpose(Transpose { ty, rows: side, columns: side, prefetches: false }),
+                ),
+                side,
+            )
         };
         let types = side.function.result_types().into_iter().filter(|_| reads_along_k != writes_along_k);
         Self { map, reads_along_k, transposes: types.map(transpose).collect() }

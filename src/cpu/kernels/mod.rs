@@ -2,10 +2,11 @@
 
 mod operands;
 mod prefetch;
+mod staggered;
 mod tier;
 
 use foldsmith_balancer::{Access, PADDING, Phase, Plan, Problem, SymbolicSize, Work};
-use foldsmith_jit::loops::{self, Map, Operand, Role};
+use foldsmith_jit::loops::{self, Map, Operand, Role, Transpose};
 use foldsmith_jit::reducer::{BlockInfo, Decided};
 use foldsmith_jit::scalar::{Function, Source, Type};
 use foldsmith_jit::vector::Capabilities;
@@ -14,6 +15,7 @@ use super::keep::Kept;
 use super::{KernelId, KernelList, Scales};
 use crate::program::{Program, Stage};
 pub(super) use operands::{Delivery, OperandKernels};
+pub(super) use staggered::StaggeredKernels;
 use tier::TierWriter;
 
 /// What all kernels of one stage of a program are written for.
@@ -70,12 +72,13 @@ pub(super) struct TierKernels {
     pub merge_neighbours: Option<KernelId>,
     /// Delivers a tile's results. For `Direct` and `Pack` it is the whole tier. `None` if every call is split.
     pub emit: Option<Emit>,
-    /// For `Pack`: stands in for `emit` on tiles of at least this many rows and columns.
-    pub transpose: Option<(Emit, usize)>,
+    /// For `Pack`: stands in for `emit` on tiles that have room for its rectangle.
+    pub transpose: Option<(Emit, Transpose)>,
     /// For elementwise work: stands in for `emit`.
     pub transposed_store: Option<TransposedStore>,
     /// For a tier with a band: copies states.
     pub copy: Option<KernelId>,
+    pub staggered: Option<StaggeredKernels>,
     /// Whether the elements are computed by a map, and not just copied if they are packed.
     pub is_mapped: bool,
     /// The sources of the streams that follow a fold's usual arguments.
@@ -130,18 +133,21 @@ pub(super) fn of_plan(context: Context, plan: &Plan, problem: &Problem, list: &m
     let input_bytes = moving.map(|(len, _)| len).product::<usize>() * leader.ty.size();
 
     let of_phase = |(number, phase): (usize, &Phase)| {
-        let writers = phase.tiers.iter().map(|tier| TierWriter {
-            tier,
-            reducer: over_states.as_ref().filter(|_| tier.over_states).unwrap_or(reducer),
-            map: (problem.work != Work::Reduce && number == 0).then_some(map),
-            longest: phase.dims[tier.run.clone()].iter().map(|dim| dim.len.at(bounds) as usize).product(),
-            run: (!tier.fed && tier.run.len() == 1).then(|| phase.dims[tier.run.start]),
-            known_columns: tier.x.map_or(Some(1), |x| phase.dims[x].len.known()).map(|len| len as usize),
-            sides: [tier.x, tier.y]
-                .map(|dim| dim.map(|dim| (phase.dims[dim].len.at(bounds) as usize, phase.dims[dim].input))),
-            capabilities,
-            input_bytes: if tier.fed { 0 } else { input_bytes },
-            operands: OperandKernels { context, x: tier.x.map(|x| phase.dims[x]), y: None },
+        let writers = phase.tiers.iter().map(|tier| {
+            let dims = tier.joined.lengthen(&phase.dims, SymbolicSize::times);
+            TierWriter {
+                tier,
+                reducer: over_states.as_ref().filter(|_| tier.over_states).unwrap_or(reducer),
+                map: (problem.work != Work::Reduce && number == 0).then_some(map),
+                longest: dims[tier.run.clone()].iter().map(|dim| dim.len.at(bounds) as usize).product(),
+                run: (!tier.fed && tier.run.len() == 1).then(|| dims[tier.run.start]),
+                known_columns: tier.x.map_or(Some(1), |x| dims[x].len.known()).map(|len| len as usize),
+                sides: [tier.x, tier.y].map(|dim| dim.map(|dim| (dims[dim].len.at(bounds) as usize, dims[dim].input))),
+                first_indices: tier.x.map_or(Access::BROADCAST, |x| Access::of(dims[x].index)),
+                capabilities,
+                input_bytes,
+                operands: OperandKernels { context, x: tier.x.map(|x| dims[x]), y: None },
+            }
         });
         reducing(list, phase, writers.collect(), number + 1 == plan.phases.len(), problem.is_dynamic)
     };

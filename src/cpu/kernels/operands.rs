@@ -74,7 +74,10 @@ impl OperandKernels<'_> {
         let copy = Map { function: Function::identity(&[ty]), inputs: vec![input], outputs, most_lanes: PADDING };
         Some(TransposedStore {
             compute: Emit { kernel: list.add(stage.kind.kernel_name(), compute), operands },
-            transpose: list.add("transpose", loops::Kernel::Transpose(Transpose { ty, side, prefetches: false })),
+            transpose: list.add(
+                "transpose",
+                loops::Kernel::Transpose(Transpose { ty, rows: side, columns: side, prefetches: false }),
+            ),
             side,
             copy: list.add("copy", loops::Kernel::Map(copy)),
         })

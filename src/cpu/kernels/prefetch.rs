@@ -9,7 +9,7 @@ use super::tier::TierWriter;
 
 impl TierWriter<'_> {
     pub(super) fn is_beyond_l2(&self) -> bool {
-        self.input_bytes > NEAR_BYTES
+        !self.tier.fed && self.input_bytes > NEAR_BYTES
     }
 
     /// Whether a row can be read as two streams.
@@ -19,7 +19,7 @@ impl TierWriter<'_> {
 
     /// Whether the input comes mostly from memory.
     fn is_far(&self) -> bool {
-        self.input_bytes > FAR_BYTES
+        !self.tier.fed && self.input_bytes > FAR_BYTES
     }
 
     pub(super) fn reads_far_rows(&self) -> bool {

@@ -1,14 +1,14 @@
 //! The kernels of one tier.
 
 use foldsmith_balancer::tuning::*;
-use foldsmith_balancer::{Access, Dim, LANES, PADDING, SymbolicSize, Tier, Walk, transposes_run};
+use foldsmith_balancer::{Access, Dim, LANES, PADDING, SymbolicSize, Tier, Walk, has_adjacent_sources};
 use foldsmith_jit::loops::{self, Along, Chain, Map, Operand, Role, Subtree, Transpose};
 use foldsmith_jit::reducer::{Pass, Reducer};
 use foldsmith_jit::scalar::{Bound, Function, Source, Type};
 use foldsmith_jit::vector::Capabilities;
 
 use super::operands::{Delivery, OperandKernels};
-use super::{Emit, PassKernels, TierKernels, in_scratch, scratch_operands};
+use super::{Emit, PassKernels, StaggeredKernels, TierKernels, in_scratch, scratch_operands};
 use crate::cpu::{KernelList, Scales};
 
 /// Chooses what one tier's kernels are specialised on.
@@ -22,6 +22,8 @@ pub(super) struct TierWriter<'a> {
     pub known_columns: Option<usize>,
     /// The length at the bounds, and the step through the input, of `x` and of `y`.
     pub sides: [Option<(usize, SymbolicSize)>; 2],
+    /// How the indices of the results' first elements change along `x`.
+    pub first_indices: Access,
     pub input_bytes: usize,
     pub capabilities: Capabilities,
     /// Computes the innermost run's elements, unless they are the input's own.
@@ -61,12 +63,14 @@ impl TierWriter<'_> {
                 _ if finishes => self.operands.finish(list, self.delivery()),
                 _ => self.delivery().store_states(list, tier.output),
             }),
-            transpose: self.transpose().map(|kernel @ Transpose { side, .. }| {
-                (Emit { kernel: list.add("transpose", loops::Kernel::Transpose(kernel)), operands: Vec::new() }, side)
+            transpose: self.transpose().map(|shape| {
+                (Emit { kernel: list.add("transpose", loops::Kernel::Transpose(shape)), operands: Vec::new() }, shape)
             }),
             transposed_store: None,
             is_mapped: self.map.is_some(),
             copy: tier.band.map(|_| list.add("copy", exact_copy(&reducer.state_types()))),
+            staggered: (tier.band.and_then(|band| band.stagger))
+                .map(|stagger| StaggeredKernels::new(list, reducer, stagger.alignment, self.input_bytes > NEAR_BYTES)),
             reads_far_rows: self.reads_far_rows(),
             stages_in_l2: self.stages_in_l2(),
             ahead: self.ahead(),
@@ -84,13 +88,20 @@ impl TierWriter<'_> {
         else {
             return None;
         };
-        let side =
-            1 << (self.capabilities.vector_bytes / ty.size()).min(TRANSPOSED_SIDE).min(columns).min(rows).ilog2();
+        let Capabilities { vector_bytes, vector_registers, .. } = self.capabilities;
+        let columns = 1 << (vector_bytes / ty.size()).min(TRANSPOSED_COLUMNS).min(columns).ilog2();
+        // A rectangle must stay in registers.
+        let rows = 1 << (vector_registers * 2 / 3).min(TRANSPOSED_ROWS).min(columns).min(rows).ilog2();
         let is_plain_pack = self.tier.walk == Walk::Pack && self.map.is_none();
         let crosses = step == SymbolicSize::constant(1)
             && self.tier.output == Access::CONTIGUOUS
             && self.tier.input != Access::BROADCAST;
-        (is_plain_pack && crosses && side > 2).then_some(Transpose { ty, side, prefetches: self.is_beyond_l2() })
+        (is_plain_pack && crosses && rows > 2).then_some(Transpose {
+            ty,
+            rows,
+            columns,
+            prefetches: self.is_beyond_l2(),
+        })
     }
 
     fn closing_words(&self, pass: &Pass) -> [usize; 3] {
@@ -142,6 +153,7 @@ impl TierWriter<'_> {
                     .find(|multiple| tier.known_len.is_some_and(|len| len.is_multiple_of(*multiple)))
                     .unwrap_or(1),
                 streams,
+                rows_together: if streams == 1 && is_first_look { self.rows_for_latency(pass) } else { 1 },
                 prefetches: self.prefetches_rows(pass, is_first_look),
             })
         } else {
@@ -187,6 +199,16 @@ impl TierWriter<'_> {
         if is_starved { 1 << (self.capabilities.chains / chains).ilog2() } else { 1 }
     }
 
+    /// The same for rows of too few blocks, on a core that overlaps too little by itself. Rows that are compiled in have no loop
+    /// to wait in.
+    fn rows_for_latency(&self, pass: &Pass) -> usize {
+        let (rows, together) = (self.sides[0].map_or(1, |(rows, _)| rows), self.streams_for_latency(pass));
+        let has_loop = self.tier.known_len.is_none_or(|len| len > KNOWN_ROW);
+        let is_plain = self.tier.input == Access::CONTIGUOUS && self.further().next().is_none();
+        let pays = self.capabilities.chains > OVERLAPPED_CHAINS && rows >= together && !self.is_beyond_l2();
+        if has_loop && is_plain && pays { together } else { 1 }
+    }
+
     /// A narrow matrix is best read a whole row at a time, which is in the order of memory. Otherwise a step should take
     /// at least two cache lines.
     fn vectors_side_by_side(&self, pass: &Pass) -> usize {
@@ -219,19 +241,21 @@ impl TierWriter<'_> {
                 (Function::identity(last.element_types()), vec![Operand { prefetches_ahead, ..elements }])
             }
             Walk::Direct => {
-                let block_info = Operand::scratch(Role::Extra, reducer.block_info.len());
+                // The index of each result's first element, and the step to its next.
+                let indices = [(Role::Extra, self.first_indices), (Role::Context, Access::BROADCAST)]
+                    .map(|(role, access)| Operand { is_coordinate: true, ..Operand::exact(role, 1, access) });
                 let is_wide = self
                     .known_columns
                     .is_none_or(|columns| columns * last.element_types()[0].size() >= STAGED_STEP_BYTES);
-                let transposes = |(run, (_, x_step))| transposes_run(&run, x_step, elements.words);
-                let transposes_sources = self.run.zip(self.sides[0]).is_some_and(transposes);
+                let are_adjacent = |(run, (_, x_step))| has_adjacent_sources(&run, x_step, elements.words);
                 let sources = Operand {
                     sources: self.longest,
-                    transposes_sources,
+                    has_adjacent_sources: self.run.zip(self.sides[0]).is_some_and(are_adjacent),
                     prefetches_ahead: is_wide && self.stages_in_l2(),
                     ..elements
                 };
-                (reducer.block(self.longest), vec![sources, block_info])
+                let indices = indices.into_iter().filter(|_| tier.is_positional());
+                (reducer.block(self.longest), [sources].into_iter().chain(indices).collect())
             }
             _ if self.has_one_block() => (last.close.clone(), scratch_operands(&self.closing_words(last))),
             _ => (states(), scratch_operands(&[words])),

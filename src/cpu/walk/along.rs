@@ -102,7 +102,7 @@ impl Tier<'_> {
                 _ => mem::replace(&mut spare, source),
             };
             let earlier = source.stepping(2, blocks as i64);
-            let past_last_pair = Stream { offset: (blocks % 2) as i64 - columns as i64, ..Stream::default() };
+            let past_last_pair = Stream::counting((blocks % 2) as i64 - columns as i64);
             self.task.call(
                 self.kernels.merge_neighbours.expect("rows of several blocks have this kernel"),
                 Arguments::default()

@@ -113,11 +113,15 @@ impl Ramp {
     unsafe fn write_as<T>(&self, start: i64, narrow: impl Fn(i64) -> T) {
         let ([outer, inner], words) = (self.sides, ptr::with_exposed_provenance_mut::<T>(start as usize));
         for line in 0..outer.0 as i64 {
-            for point in 0..inner.0 as i64 {
-                let value = narrow(self.first + line * outer.2 + point * inner.2);
-                // SAFETY: this is a point of the tile.
-                unsafe { words.offset((line * outer.1 + point * inner.1) as isize).write(value) };
-            }
+            let write_line = |step: i64, change: i64| {
+                for point in 0..inner.0 as i64 {
+                    let value = narrow(self.first + line * outer.2 + point * change);
+                    // SAFETY: this is a point of the tile.
+                    unsafe { words.offset((line * outer.1 + point * step) as isize).write(value) };
+                }
+            };
+            // The compiler vectorises the common case, if it sees the constants.
+            if (inner.1, inner.2) == (1, 0) { write_line(1, 0) } else { write_line(inner.1, inner.2) }
         }
     }
 }
@@ -146,4 +150,25 @@ pub(super) fn all_decided(states: Stream, [rows, columns]: [usize; 2], Decided {
     };
     let starts = (0..rows as i64).map(|row| states.offset + row * states.y_step);
     starts.flat_map(|start| (0..columns as i64).map(move |column| start + column * states.x_step)).all(is_decided)
+}
+
+/// Copies tuples with words of these `sizes` from one buffer in the task's scratch to another. Each of `places` has a tuple's
+/// position in both.
+pub(super) fn copy_tuples(buffers: [Stream; 2], sizes: &[usize], places: impl Iterator<Item = [usize; 2]> + Clone) {
+    fn copy<T>([from, to]: [*mut u8; 2], places: impl Iterator<Item = [usize; 2]>) {
+        for [source, destination] in places {
+            // SAFETY: as for `fill`.
+            unsafe { to.cast::<T>().add(destination).write(from.cast::<T>().add(source).read()) };
+        }
+    }
+    for (word, &size) in (0..).zip(sizes) {
+        let start = |buffer: Stream| buffer.base + word * buffer.pitch + buffer.offset * size as i64;
+        let columns = buffers.map(|buffer| ptr::with_exposed_provenance_mut(start(buffer) as usize));
+        match size {
+            1 => copy::<u8>(columns, places.clone()),
+            2 => copy::<u16>(columns, places.clone()),
+            4 => copy::<u32>(columns, places.clone()),
+            _ => copy::<u64>(columns, places.clone()),
+        }
+    }
 }

@@ -8,6 +8,7 @@ mod band;
 mod block_info;
 mod narrow;
 mod operands;
+mod staggered;
 mod tier;
 mod tiles;
 mod transposed;

@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldsmith_balancer::tuning::{L1_WAY_BYTES, STREAMS};
 use foldsmith_balancer::{self as balancer, Dim, Walk};
-use foldsmith_jit::loops::{Arguments, Field, Role, Stream};
+use foldsmith_jit::loops::{Arguments, Field, Role, Stream, Transpose};
 use foldsmith_jit::scalar::Source;
 
 use super::along::RowBatch;
 use super::block_info::{Blocks, all_decided};
-use super::tiles::{Origin, POINT, Span, Tile, for_each_region, for_each_tile, row_major};
+use super::tiles::{Origin, POINT, Span, Tile, for_each_region, for_each_tile, input_offset, join_spans, row_major};
 use super::{Callee, Task};
 use crate::cpu::kernels::{Emit, TierKernels};
 use crate::cpu::{KernelId, Scales};
@@ -89,8 +89,8 @@ impl Tier<'_> {
                 _ => self.reduce(tile, range.clone(), 0, &mut arguments),
             };
             arguments.tile(tile.rows(), tile.columns()).stream(Role::Input, states);
-            let transpose =
-                self.kernels.transpose.as_ref().filter(|(_, side)| tile.rows().min(tile.columns()) >= *side);
+            let fits = |shape: &Transpose| tile.rows() >= shape.rows && tile.columns() >= shape.columns;
+            let transpose = self.kernels.transpose.as_ref().filter(|(_, shape)| fits(shape));
             self.task.emit(
                 transpose.map_or(sink.emit, |(emit, _)| emit),
                 tile.in_output(sink.stream),
@@ -103,11 +103,11 @@ impl Tier<'_> {
     /// A transposing pack fills a line of each row in several visits, so the lines of all rows must fit in their sets of L1.
     #[inline]
     fn most_rows(&self, region: &[Span]) -> usize {
-        let Some((_, side)) = self.kernels.transpose else { return self.limits.y };
+        let Some((_, shape)) = self.kernels.transpose else { return self.limits.y };
         let rows = region.iter().find(|span| Some(span.id) == self.plan.y);
         let pitch = rows.map_or(1, |rows| rows.dim.output.unsigned_abs() * self.kernels.element_bytes);
         let sets = L1_WAY_BYTES >> (pitch | L1_WAY_BYTES).trailing_zeros();
-        self.limits.y.min((STREAMS * sets).max(side))
+        self.limits.y.min((STREAMS * sets).max(shape.rows))
     }
 
     /// Leaves the states of `range` at `level` of the stack, and returns how they lie there. A tier that is all in its
@@ -139,7 +139,11 @@ impl Tier<'_> {
             Walk::Narrow => self.narrow(&chunk, arguments),
             Walk::Direct => {
                 if self.plan.is_positional() {
-                    arguments.stream(Role::Extra, self.info_of_one_block(&chunk));
+                    let first_index =
+                        Stream::counting(chunk.first_index).stepping(tile.x.index as i64, tile.y.index as i64);
+                    arguments
+                        .stream(Role::Extra, first_index)
+                        .stream(Role::Context, Stream::counting(chunk.index_step));
                 }
                 arguments.field(Field::Ahead, self.kernels.ahead as i64);
                 chunk.elements
@@ -207,16 +211,12 @@ impl Tier<'_> {
         if !is_copied || self.plan.walk != Walk::Along || row.input != 1 || range.start % width + range.len() > width {
             return None;
         }
-        let (mut rows, mut offset) = (range.start / width, (range.start % width) as i64);
-        for dim in outer.iter().rev() {
-            offset += (rows % dim.len as usize) as i64 * dim.input as i64;
-            rows /= dim.len as usize;
-        }
+        let offset = input_offset(outer, range.start / width) + (range.start % width) as i64;
         Some(Stream { source_step: 1, ..tile.in_input(self.task.run.input).skip(offset) })
     }
 
     /// Has the tier before write the elements of `range` for every point of the tile.
-    fn feed(&self, tile: &Tile, range: Range<usize>) -> Stream {
+    pub fn feed(&self, tile: &Tile, range: Range<usize>) -> Stream {
         let len = range.len() as isize;
         let (step, x_step) = if self.plan.walk == Walk::Along { (1, len) } else { (tile.x.len, 1) };
         let y_step = len * tile.x.len;
@@ -230,6 +230,7 @@ impl Tier<'_> {
             for (id, dim, output) in [(self.plan.y, tile.y, y_step), (self.plan.x, tile.x, x_step)] {
                 region.extend(id.map(|id| Span { id, dim: Dim { output, ..dim } }));
             }
+            join_spans(region, &inner.plan.joined, &self.task.run.schedule.dims);
             inner.produce(region, origin, 0..inner_len, sink);
         });
         Stream { source_step: step as i64, ..buffer.stepping(x_step as i64, y_step as i64) }

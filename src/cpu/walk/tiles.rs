@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
-use foldsmith_balancer::{Dim, MAX_DIMS, for_each_box};
+use foldsmith_balancer::{Dim, Joined, MAX_DIMS, for_each_box};
 use foldsmith_jit::loops::Stream;
 
 /// A loop of one iteration.
@@ -93,6 +93,16 @@ pub(super) fn row_major(dims: &[Dim], mut step: isize, with: impl Fn(Dim, isize)
     dims
 }
 
+/// How far the point at the row-major `position` of `dims` lies from their first, in the input.
+pub(super) fn input_offset(dims: &[Dim], mut position: usize) -> i64 {
+    let mut offset = 0;
+    for dim in dims.iter().rev() {
+        offset += (position % dim.len as usize) as i64 * dim.input as i64;
+        position /= dim.len as usize;
+    }
+    offset
+}
+
 /// Visits boxes that cover the row-major `positions` of `dims`, the first of which is the phase's `first_id`.
 #[inline]
 pub(super) fn for_each_region(
@@ -120,6 +130,23 @@ pub(super) fn for_each_region(
         }
         visit(&mut region, corner);
     });
+}
+
+/// Makes one span of those that are `joined`, from the innermost to the first that has only a part of its dimension.
+#[inline]
+pub(super) fn join_spans(region: &mut Region, joined: &Joined, dims: &[Dim]) {
+    let Some(&first) = joined.dims.first() else { return };
+    let place = |region: &Region, id| region.iter().position(|span| span.id == id).expect("a region has each side");
+    let (mut len, mut whole_len) = (region[place(region, first)].dim.len, dims[first].len);
+    for &id in joined.outer() {
+        if len < whole_len {
+            break;
+        }
+        len *= region.remove(place(region, id)).dim.len;
+        whole_len *= dims[id].len;
+    }
+    let first = place(region, first);
+    region[first].dim.len = len;
 }
 
 /// Visits tiles of at most `limits` points of the dimensions `ids`, for each point of the region's other dimensions.

@@ -8,6 +8,9 @@ pub(super) const SECTION: usize = 16;
 /// Makes `vpshufb` write a zero.
 pub(super) const ZERO_BYTE: u8 = 0x80;
 
+/// The predicate of a float comparison that holds unless an operand is NaN.
+pub(super) const ORDERED: u8 = 0x07;
+
 /// `dst = a op b`, where `b` may be in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[rustfmt::skip]

@@ -1,7 +1,7 @@
 //! Making, combining, resizing and using masks.
 
-use foldsmith_jit::scalar::{Binary, Unary};
-use foldsmith_jit::vector::{Int, MAX_VECTOR_BYTES};
+use foldsmith_jit::scalar::{Binary, Compare, Type, Unary};
+use foldsmith_jit::vector::{Condition, Int, MAX_VECTOR_BYTES, Op};
 
 use crate::operation::{Operation, Shape, check_all};
 use crate::pressure::{Pressure, store};
@@ -23,6 +23,12 @@ fn logic() {
                 operations
                     .push(Operation::new(format!("{op:?}"), &[mask; 2], mask, move |b, x| b.binary(op, x[0], x[1])));
             }
+        }
+        for ty in scanned_types(subject) {
+            let lanes = subject.capabilities.vector_bytes / ty.size();
+            let (mask, vector) = (Shape::mask(ty, lanes), Shape::vector(ty, lanes));
+            let operands = [mask, vector, vector];
+            operations.push(Operation::new("Ordered".into(), &operands, mask, |b, x| b.ordered(x[0], x[1], x[2])));
         }
         operations
     });
@@ -68,4 +74,31 @@ fn first_lanes() {
             assert_eq!(found[..expected.len()], expected);
         }
     });
+}
+
+#[test]
+fn any_lane() {
+    for_each_subject("any lane", |subject, rng| {
+        for ty in scanned_types(subject).map(Type::signed) {
+            let lanes = subject.capabilities.vector_bytes / ty.size();
+            let kernel = subject.compile(ty, Pressure::random(subject, rng), |b| {
+                let wanted = b.argument(1);
+                let (numbers, wanted) = (b.lane_numbers(ty, lanes), b.splat(wanted, ty, lanes));
+                let mask = b.compare(Compare::Eq, numbers, wanted);
+                let (at, is_any_set) = (address(b, 0, 0), b.any_lane(mask));
+                b.when(is_any_set, Condition::Ne, 0, |b| store(b, at, mask));
+            });
+            for wanted in 0..=lanes {
+                let mut found = [0u8; MAX_VECTOR_BYTES];
+                // SAFETY: the kernel stores at most one vector.
+                unsafe { kernel.run(&[pointer(&mut found), wanted as i64]) };
+                assert_eq!(found.contains(&0xff), wanted < lanes, "lane {wanted} of {ty}");
+            }
+        }
+    });
+}
+
+/// The types for which a target has `Ordered` and `AnyLane`.
+fn scanned_types(subject: Subject) -> impl Iterator<Item = Type> {
+    [Type::F32, Type::F64].into_iter().filter(move |&ty| (subject.capabilities.native)(Op::Ordered, ty))
 }

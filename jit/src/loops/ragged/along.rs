@@ -39,7 +39,7 @@ impl RaggedAlong {
         let numbers = numbered(b, identity[0].ty.signed());
         let positions = pass.position.map_or(Vec::new(), |ty| numbered(b, ty));
 
-        fold_in_batches(b, pass, lanes, 1.into(), |b, slots| {
+        let stage_row = |b: &mut Builder, slots: &[Cursor]| {
             let whole_len = row_len(b, starts);
             let len = looked_at(b, pass, whole_len);
             let known: Tuple =
@@ -88,7 +88,8 @@ impl RaggedAlong {
             b.advance(starts, Type::U16.size());
             Cursor::advance(b, &context, 1);
             Cursor::advance(b, slots, lanes);
-        });
+        };
+        fold_in_batches(b, pass, lanes, 1.into(), |b, slots, batch| b.repeat(batch, |b| stage_row(b, slots)));
     }
 }
 

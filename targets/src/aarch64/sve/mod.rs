@@ -86,7 +86,7 @@ pub(crate) fn capabilities(length: VectorLength) -> Capabilities {
 
 fn native(op: Op, ty: Type) -> bool {
     match op {
-        Op::Binary(Binary::Smaller | Binary::Larger) => false,
+        Op::Binary(Binary::Smaller | Binary::Larger) | Op::Ordered => false,
         // Each halving is an instruction.
         Op::Convert(from) => from.size() <= 4 * ty.size(),
         _ => true,

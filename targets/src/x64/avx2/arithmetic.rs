@@ -3,11 +3,11 @@
 use foldsmith_jit::scalar::{Binary, Compare, Type};
 use foldsmith_jit::vector::{Inst, Op};
 
-use super::by_hand::{VCMPPD, VCMPPS, vex};
+use super::by_hand::{VCMPPD, VCMPPS, VMOVMSKPS, vex};
 use super::encode::{self, in_width, with_source};
 use super::{SPARE, VECTOR_BYTES, Width, copy};
 use crate::x64::assembler::{Assembler, Source, x64};
-use crate::x64::mnemonic::{self, ByImmediate, One, Two, by_size};
+use crate::x64::mnemonic::{self, ByImmediate, ORDERED, One, Two, by_size};
 use crate::x64::operands::{Operands, commutes};
 
 fn is_long_multiply(inst: &Inst) -> bool {
@@ -49,6 +49,11 @@ pub(super) fn emit(asm: &mut Assembler, operands: Operands) {
             let greater = by_size(ty, 1, &[Two::Vpcmpgtb, Two::Vpcmpgtw, Two::Vpcmpgtd, Two::Vpcmpgtq]);
             encode::two(asm, greater, width, dst, arg(1), source(0));
         }
+        Op::Ordered => {
+            vex(asm, by_size(ty, 4, &[VCMPPS, VCMPPD]), width, [SPARE, arg(1)], source(2), Some(ORDERED));
+            encode::two(asm, Two::Vandps, width, dst, arg(0), Source::Register(SPARE));
+        }
+        Op::AnyLane => vex(asm, VMOVMSKPS, width, [dst, 0], source(0), None),
         Op::Select if ty.size() >= 4 => in_width!(asm, width, vblendvps V(dst), V(arg(2)), @source(1), V(arg(0))),
         Op::Select => in_width!(asm, width, vpblendvb V(dst), V(arg(2)), @source(1), V(arg(0))),
         Op::Fma => {

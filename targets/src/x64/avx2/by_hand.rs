@@ -1,5 +1,6 @@
-//! The forms that dynasm 5.1 lacks or gets wrong: it has no ymm form for widening loads from bytes or to quadwords, it
-//! swaps the sources of `vcmpps`, `vcmppd` and `vpblendd`, encodes `vfmadd...pd` as `...ps`, and `vpsrlq` as xmm only.
+//! The forms that dynasm 5.1 lacks or gets wrong: it has no ymm form for `vmovmskps` or for widening loads from bytes or
+//! to quadwords, it swaps the sources of `vcmpps`, `vcmppd` and `vpblendd`, encodes `vfmadd...pd` as `...ps`, and `vpsrlq` as
+//! xmm only.
 
 use super::{SPARE, Width, copy};
 use crate::x64::assembler::{Assembler, Source, x64};
@@ -15,6 +16,7 @@ pub(super) struct Opcode {
 
 pub(super) const VCMPPS: Opcode = Opcode { map: 1, has_prefix_66: false, has_w: false, byte: 0xc2 };
 pub(super) const VCMPPD: Opcode = Opcode { has_prefix_66: true, ..VCMPPS };
+pub(super) const VMOVMSKPS: Opcode = Opcode { byte: 0x50, ..VCMPPS };
 pub(super) const VPBLENDD: Opcode = Opcode { map: 3, has_prefix_66: true, has_w: false, byte: 0x02 };
 /// Takes 2 for `dst`, which extends the opcode, and its destination for `a`.
 pub(super) const VPSRLQ: Opcode = Opcode { byte: 0x73, ..VCMPPD };

@@ -33,6 +33,7 @@ fn native(op: Op, ty: Type) -> bool {
     match op {
         Op::Unary(Unary::Abs) | Op::Binary(Binary::Min | Binary::Max) => !ty.is_float() && ty.size() < 8,
         Op::Binary(Binary::Smaller | Binary::Larger) => true,
+        Op::Ordered => matches!(ty, Type::F32 | Type::F64),
         Op::Convert(from) => from == Type::F16 || ty == Type::F16,
         // Masked stores exist too, but are microcoded on AMD cores and slower there than a few plain ones.
         Op::LoadMasked(_) => ty.size() >= 4,

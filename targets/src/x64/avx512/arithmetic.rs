@@ -47,6 +47,10 @@ pub(super) fn emit(asm: &mut Assembler, operands: Operands) {
             forms::shift(mnemonic::shift(direction, ty)).emit(asm, width, dst, operands.source(0), amount)
         }
         Op::Compare(op) => compare(asm, op, width, operands),
+        Op::Ordered => {
+            let compare = by_size(ty, 4, &[VCMPPS, VCMPPD]).at(width).immediate(mnemonic::ORDERED);
+            compare.masked(operands.register(0)).emit(asm, dst, operands.register(1), operands.source(2));
+        }
         Op::Select => {
             let blend = by_size(ty, 1, &[VPBLENDMB, VPBLENDMW, VBLENDMPS, VBLENDMPD]).at(width);
             blend.masked(operands.register(0)).emit(asm, dst, operands.register(2), operands.source(1));

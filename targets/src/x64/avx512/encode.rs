@@ -172,6 +172,7 @@ pub(super) enum OnMasks {
     Load(u8, Source),
     Store(Source, u8),
     FromInteger(u8, u8),
+    ToInteger(u8, u8),
 }
 
 impl OnMasks {
@@ -183,8 +184,9 @@ impl OnMasks {
             Self::Load(dst, source) => (Prefix::NP, 0x90, dst, None, source),
             Self::Store(dst, source) => (Prefix::NP, 0x91, source, None, dst),
             Self::FromInteger(dst, source) => (Prefix::PF2, 0x92, dst, None, Source::Register(source)),
+            Self::ToInteger(dst, source) => (Prefix::PF2, 0x93, dst, None, Source::Register(source)),
         };
-        let high_bits = 0xc0 | (!register_or_base(rm) & 8) << 2 | Map::M0F as u8;
+        let high_bits = (!reg & 8) << 4 | 0x40 | (!register_or_base(rm) & 8) << 2 | Map::M0F as u8;
         // The length bit is set in the forms with two sources.
         let first_source = 0x80 | (!vvvv.unwrap_or(0) & 15) << 3 | u8::from(vvvv.is_some()) << 2 | prefix as u8;
         x64!(asm; .bytes [0xc4, high_bits, first_source, byte]);

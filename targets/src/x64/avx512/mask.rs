@@ -15,6 +15,7 @@ pub(super) fn emit(asm: &mut Assembler, operands: Operands) {
             x64!(asm; mov Rq(TEMPORARY), DWORD -1; bzhi Rq(TEMPORARY), Rq(TEMPORARY), Rq(arg(0)));
             OnMasks::FromInteger(dst(), TEMPORARY)
         }
+        Op::AnyLane => OnMasks::ToInteger(dst(), arg(0)),
         Op::Binary(Binary::And) => OnMasks::And(dst(), arg(0), arg(1)),
         Op::Binary(Binary::Or) => OnMasks::Or(dst(), arg(0), arg(1)),
         Op::Binary(Binary::Xor) => OnMasks::Xor(dst(), arg(0), arg(1)),

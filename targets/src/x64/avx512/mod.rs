@@ -41,6 +41,7 @@ fn native(op: Op, ty: Type) -> bool {
         // For floats that is three instructions, but the expansion takes four to six.
         Op::Binary(Binary::Max) => true,
         Op::Binary(Binary::Smaller | Binary::Larger) | Op::Compare(_) | Op::Convert(_) => true,
+        Op::Ordered => matches!(ty, Type::F32 | Type::F64),
         Op::Shift(..) => ty.size() > 1,
         Op::FirstLanes | Op::LoadMasked(_) | Op::StoreMasked(_) => true,
         _ => false,

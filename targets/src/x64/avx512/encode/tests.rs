@@ -202,6 +202,7 @@ fn instructions_on_masks() {
     for mask in 0..8 {
         for (number, name) in [(0, "rax"), (7, "rdi"), (8, "r8"), (15, "r15")] {
             check(OnMasks::FromInteger(mask, number), format!("kmovq k{mask},{name}"));
+            check(OnMasks::ToInteger(number, mask), format!("kmovq {name},k{mask}"));
         }
         for place in places() {
             let (load, operands) = decode(|asm| OnMasks::Load(mask, place.source(asm)).emit(asm));
