@@ -82,6 +82,7 @@ impl Walk<'_> {
     }
 
     /// A caller's buffer, from the tile's first feature of a value on.
+    #[inline(always)]
     fn buffer(&self, number: usize, value: usize) -> Stream {
         let is_weight = (self.lookups.len() - self.ragged.weights..self.lookups.len()).contains(&number);
         let (features, first) = if is_weight { (1, 0) } else { (self.features, self.tile.start) };
@@ -94,7 +95,9 @@ impl Walk<'_> {
         self.room.slots.skip((first * self.features + self.tile.start) as i64).stepping(1, self.features as i64)
     }
 
-    /// An input and its indices, for the entries from `first` on.
+    /// An input and its indices, for the entries from `first` on. Returned through memory, they could be read back only
+    /// once the last block's results have reached the cache.
+    #[inline(always)]
     fn input(&self, number: usize, first: usize) -> [Stream; 2] {
         match self.lookups[number] {
             Some(indices) => [self.buffer(number, 0), stream_of(indices.bytes()).skip(first as i64)],
@@ -107,8 +110,9 @@ impl Walk<'_> {
         let made = [self.room.elements, Stream::default()];
         if let Some(gather) = self.code.kernels.gather {
             let gathered = usize::from(self.features > 1)..self.lookups.len();
-            for (stream, role) in gathered.flat_map(|number| self.input(number, block.first)).zip(0..) {
-                arguments.stream(Role::Further(role), stream);
+            for (number, role) in gathered.zip((0..).step_by(2)) {
+                let [values, indices] = self.input(number, block.first);
+                arguments.stream(Role::Further(role), values).stream(Role::Further(role + 1), indices);
             }
             self.call(gather, arguments.tile(1, block.count).stream(Role::Output, made[0]));
             if self.features == 1 {
