@@ -7,7 +7,8 @@ from manual import PAGES, ROOT, blocks, run_page
 
 import foldsmith
 
-SIGNATURES = re.findall(r"foldsmith\.(\w+)(\(.*?\))", "".join(blocks("docs/python.md", "signature")), re.DOTALL)
+SIGNATURE_BLOCKS = [block for page in PAGES for block in blocks(page, "signature")]
+SIGNATURES = re.findall(r"foldsmith\.(\w+)(\(.*?\))", "".join(SIGNATURE_BLOCKS), re.DOTALL)
 
 
 @pytest.mark.filterwarnings(
