@@ -103,7 +103,7 @@ impl Explanation {
         &self.listing.ir
     }
 
-    /// Each kernel's machine code, if it has any and the feature `disassembly` is on. For a GPU, its source.
+    /// Each kernel's machine code, if it has any and the feature `disassembly` is on. For a GPU, its PTX, HIP or WGSL.
     pub fn disassembly(&self) -> Option<&str> {
         self.listing.code.as_deref()
     }

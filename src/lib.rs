@@ -21,7 +21,7 @@
 //! # Features
 //! - `cranelift`: [`Target::Cranelift`], for CPUs that no other code generator suits.
 //! - `cuda`, `wgpu`: [`Target::Cuda`] and [`Target::Wgpu`], with the modules `cuda` and `webgpu`.
-//! - `gpu`: GPU kernels as source, and [`Target::GpuInterpreter`], with no driver. `cuda` and `wgpu` imply it.
+//! - `gpu`: GPU kernels as source, which is all that [`Target::Hip`] has, and [`Target::GpuInterpreter`], with no driver. `cuda` and `wgpu` imply it.
 //! - `ndarray`: `ArrayReduce`, for the arrays and views of ndarray 0.17.
 //! - `rayon`: `rayon::ThreadPool` implements [`Pool`].
 //! - `disassembly`: [`Explanation::disassembly`] has the machine code.
@@ -107,7 +107,7 @@ mod manual {
             mod $page {}
         )*};
     }
-    pages!(rust fusion products segments many gpu wgpu partials ranges embedding shards);
+    pages!(rust fusion layers products segments topk gpu export partials embedding shards);
 
     #[doc = include_str!("../README.md")]
     mod readme {}

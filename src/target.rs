@@ -36,7 +36,20 @@ named_enum! {
         Wgpu = "wgpu",
         /// GPU kernels, run slowly on the CPU with every access checked. It needs the Cargo feature `gpu`.
         GpuInterpreter = "gpu-interpreter",
+        /// AMD's GPUs, as HIP source. Its kernels can be exported and explained, but foldsmith does not launch them. It
+        /// needs the Cargo feature `gpu`.
+        Hip = "hip",
     }
+}
+
+/// What code is generated for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// To run on this machine.
+    Run,
+    /// To be exported. Its launches suit any device of a GPU target, and no driver is started.
+    #[cfg(feature = "gpu")]
+    Export,
 }
 
 const OVERRIDE: &str = "FOLDSMITH_TARGET";
@@ -68,12 +81,18 @@ impl Target {
 
     /// Whether this is one of the GPU targets.
     pub fn is_gpu(self) -> bool {
-        matches!(self, Self::Cuda | Self::Wgpu | Self::GpuInterpreter)
+        matches!(self, Self::Cuda | Self::Hip | Self::Wgpu | Self::GpuInterpreter)
     }
 
     /// The error for a GPU target that this build lacks.
     #[cfg(not(all(feature = "cuda", feature = "wgpu")))]
     pub(crate) fn left_out(self) -> Error {
+        if self == Self::Hip {
+            return error!(
+                Target,
+                "foldsmith does not launch hip kernels, and needs the Cargo feature `gpu` to `export` them"
+            );
+        }
         let feature = if self == Self::GpuInterpreter { "gpu" } else { self.name() };
         error!(Target, "foldsmith was built without the Cargo feature `{feature}`, so target {self} does not run here")
     }
@@ -103,7 +122,7 @@ impl Target {
             Self::Neon => Isa::Neon,
             Self::Cranelift => Isa::Cranelift,
             Self::Interpreter => Isa::Interpreter,
-            Self::Cuda | Self::Wgpu | Self::GpuInterpreter => return None,
+            Self::Cuda | Self::Hip | Self::Wgpu | Self::GpuInterpreter => return None,
         })
     }
 

@@ -10,11 +10,12 @@ use smallvec::{SmallVec, smallvec};
 use crate::cache::{Cache, Holds, OnMiss};
 use crate::cpu::CpuSelector;
 use crate::error::ensure;
-use crate::executable::{Executable, Memory, Sequence, Step, TEMPORARY_ALIGNMENT};
+use crate::executable::{Executable, Lowered, Memory, Sequence, Step, TEMPORARY_ALIGNMENT};
 use crate::explanation::{Explanation, Listing};
 use crate::gpu::GpuSelector;
 use crate::pool::checked_threads;
 use crate::program::{Array, Extent, Signature, Space, axis_set};
+use crate::target::Purpose;
 use crate::{DType, Error, FusedKernel, Op, Reduce, Target};
 
 static KERNELS: Cache<TopK, FusedKernel> = Cache::new(Holds::Problems);
@@ -44,7 +45,7 @@ pub struct TopK {
     axis: isize,
     end: End,
     threads: Option<usize>,
-    target: Option<Target>,
+    pub(crate) target: Option<Target>,
 }
 
 struct TopKPlan {
@@ -99,7 +100,9 @@ impl TopK {
     /// As [`Fuse::compile_via`](crate::Fuse::compile_via).
     #[doc(hidden)]
     pub fn compile_via(&self, on_miss: OnMiss<'_, FusedKernel>) -> Result<FusedKernel, Error> {
-        KERNELS.get_or_compile(self, on_miss, |top| top.executable().map(|code| FusedKernel::of(Arc::new(code))))
+        KERNELS.get_or_compile(self, on_miss, |top| {
+            top.executable(Purpose::Run).map(|code| FusedKernel::of(Arc::new(code)))
+        })
     }
 
     /// Shows what [`compile`](Self::compile) would do, like [`Reduce::explain`].
@@ -153,18 +156,18 @@ impl TopK {
         Ok((target, whole, Some(TopKPlan { selection, signature, threads })))
     }
 
-    fn executable(&self) -> Result<Executable, Error> {
+    pub(crate) fn executable(&self, purpose: Purpose) -> Result<Executable, Error> {
         let (target, whole, plan) = self.plan()?;
         let Some(TopKPlan { selection, signature, threads }) = plan else {
             let nothing = Sequence::new(Vec::new(), Vec::new(), 1, [0; 2]);
-            return target.check().map(|()| Executable::of_sequence(whole, target, nothing));
+            return purpose.check(target).map(|()| Executable::of_sequence(whole, target, nothing));
         };
-        let select = Executable::of_selection(&selection, self.end, signature, threads, self.target)?;
+        let select = Executable::of_selection(&selection, self.end, signature, threads, self.target, purpose)?;
         let Some(group) = selection.group else { return Ok(select) };
 
         // If the row runs backwards, its tail has the lowest addresses.
         let skipped = selection.along.len % group * selection.along.input.min(0).unsigned_abs() * self.dtype.size();
-        let executable = self.extremes(&selection, group, threads).compile()?.0;
+        let executable = Arc::new(Lowered::build(purpose, || self.extremes(&selection, group, threads).lower())?);
         let first = Step { executable, places: smallvec![(Memory::Buffer(0), skipped), (Memory::Shared, 0)] };
         let scratch_bytes = (select.signature.arrays[1].span * self.dtype.size()).next_multiple_of(TEMPORARY_ALIGNMENT);
         let places =

@@ -7,8 +7,9 @@
 //! ```
 
 use foldsmith_gpu::blocks::{Form, Pairing, Team};
+use foldsmith_gpu::interpret::Imitated;
 use foldsmith_gpu::ir::{Builder, Kernel, Subgroups, Value, Variable};
-use foldsmith_gpu::{Binding, Failure, Launch, Shader, Staged, interpret, ptx};
+use foldsmith_gpu::{Binding, Failure, Launch, Shader, Staged, hip, interpret, ptx};
 use foldsmith_jit::scalar::Type::{F32, U32};
 use foldsmith_jit::scalar::{Binary, Scalar};
 
@@ -43,12 +44,13 @@ fn main() -> Result<(), Failure> {
     let buffers = (0..2).map(|memory| Binding { memory, offset: 0, bytes: memories[memory].bytes() }).collect();
     let launches = [Launch { shader: Shader::new(ranges), workgroups: rows, buffers, parameters: vec![len as u64] }];
 
-    for size in [4, 32, 64] {
-        let bytes = interpret::run(&launches, &memories, size)?.remove(0);
+    for device in [Imitated::Subgroups(4), Imitated::Subgroups(32), Imitated::Wavefronts(64)] {
+        let bytes = interpret::run(&launches, &memories, device)?.remove(0);
         let found: Vec<f32> = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
         assert_eq!(found, [0., 999., 1000., 1999., 2000., 2999.]);
-        println!("subgroups of {size}: {found:?}");
+        println!("{device:?}: {found:?}");
     }
     println!("as PTX: {} lines", ptx::print(&ranges(ptx::SUBGROUPS), ptx::Architecture::Sm75).lines().count());
+    println!("as HIP: {} lines", hip::print(&ranges).lines().count());
     Ok(())
 }

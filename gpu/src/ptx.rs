@@ -272,6 +272,7 @@ impl Printer<'_> {
             }
             Op::ToBf16Pair => emit!(self, "mov.b32 {dst}, %r{}", args[2]),
             Op::Shuffle => emit!(self, "shfl.sync.idx.b32 {dst}, {all}, 31, 0xffffffff"),
+            Op::Dpp(_) | Op::Swizzle(_) => unreachable!("a kernel for PTX has no wavefronts"),
             Op::Ballot(0) => emit!(self, "vote.sync.ballot.b32 {dst}, {all}, 0xffffffff"),
             Op::Ballot(_) => emit!(self, "mov.u32 {dst}, 0"),
             Op::AnyThread => emit!(self, "bar.red.or.pred {dst}, 0, {all}"),

@@ -1,7 +1,5 @@
 //! Validates an [`Attention`], and describes its buffers as views with the same five axes.
 
-use std::sync::Arc;
-
 use super::Attention;
 use super::steps::Steps;
 use super::view::{COLUMN, ROW, View};
@@ -9,7 +7,8 @@ use crate::error::{ensure, error};
 use crate::executable::{Executable, Memory};
 use crate::pool::checked_threads;
 use crate::program::{Array, Extent, Signature, Space};
-use crate::{DType, Error, FusedKernel, Target};
+use crate::target::Purpose;
+use crate::{DType, Error, Target};
 
 pub(super) struct CheckedAttention {
     pub query: View,
@@ -169,8 +168,8 @@ impl CheckedAttention {
         self.key.shape[ROW]
     }
 
-    pub fn compile(self) -> Result<FusedKernel, Error> {
-        let mut steps = Steps::new(&self);
+    pub fn build(self, purpose: Purpose) -> Result<Executable, Error> {
+        let mut steps = Steps::new(&self, purpose);
         match self.forward {
             None => self.forward_pass(&mut steps),
             Some([output, upstream]) => self.backward_pass(&mut steps, output, upstream),
@@ -178,6 +177,6 @@ impl CheckedAttention {
         let (sequence, target) = steps.finish();
         let inputs = self.arrays.len() - self.outputs.len();
         let signature = Signature::of_arrays(self.arrays, inputs, &[DType::F64]);
-        target.check().map(|()| FusedKernel::of(Arc::new(Executable::of_sequence(signature, target, sequence))))
+        purpose.check(target).map(|()| Executable::of_sequence(signature, target, sequence))
     }
 }

@@ -9,9 +9,13 @@ mod forward;
 mod steps;
 mod view;
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
 use crate::cache::{Cache, Holds, OnMiss};
+use crate::executable::Executable;
+use crate::target::Purpose;
 use crate::{DType, Error, FusedKernel, Target};
 
 static KERNELS: Cache<Attention, FusedKernel> = Cache::new(Holds::Problems);
@@ -43,7 +47,7 @@ pub struct Attention {
     causal: Option<isize>,
     is_gradient: bool,
     threads: Option<usize>,
-    target: Option<Target>,
+    pub(crate) target: Option<Target>,
 }
 
 impl Attention {
@@ -103,6 +107,12 @@ impl Attention {
     /// As [`Fuse::compile_via`](crate::Fuse::compile_via).
     #[doc(hidden)]
     pub fn compile_via(&self, on_miss: OnMiss<'_, FusedKernel>) -> Result<FusedKernel, Error> {
-        KERNELS.get_or_compile(self, on_miss, |attention| attention.checked()?.compile())
+        KERNELS.get_or_compile(self, on_miss, |own| {
+            own.executable(Purpose::Run).map(|code| FusedKernel::of(Arc::new(code)))
+        })
+    }
+
+    pub(crate) fn executable(&self, purpose: Purpose) -> Result<Executable, Error> {
+        self.checked()?.build(purpose)
     }
 }

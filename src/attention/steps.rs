@@ -9,6 +9,7 @@ use super::checked::CheckedAttention;
 use super::view::{COLUMN, View};
 use crate::executable::{Executable, Lowered, Memory, Sequence, Step, TEMPORARY_ALIGNMENT};
 use crate::program::TileWindow;
+use crate::target::Purpose;
 use crate::{DType, Error, Expr, Fuse, Target};
 
 /// Threads take whole jobs if each gets at least this many. Otherwise they share each step.
@@ -39,6 +40,7 @@ pub(super) struct Steps {
     target: Target,
     /// The target to ask for. Without one, a step may fall back to another target.
     named_target: Option<Target>,
+    purpose: Purpose,
     shared_bytes: usize,
     /// What the current job has of its own memory, and the most that any has had.
     own_bytes: [usize; 2],
@@ -56,9 +58,18 @@ impl Windows {
 }
 
 impl Steps {
-    pub fn new(&CheckedAttention { threads, target, named_target, .. }: &CheckedAttention) -> Self {
+    pub fn new(&CheckedAttention { threads, target, named_target, .. }: &CheckedAttention, purpose: Purpose) -> Self {
         let (lists, compiled) = (vec![Vec::new()], FxHashMap::default());
-        Self { lists, compiled, threads: [1, threads], target, named_target, shared_bytes: 0, own_bytes: [0; 2] }
+        Self {
+            lists,
+            compiled,
+            threads: [1, threads],
+            target,
+            named_target,
+            purpose,
+            shared_bytes: 0,
+            own_bytes: [0; 2],
+        }
     }
 
     /// Decides how threads share this many jobs. All later steps belong to those.
@@ -144,7 +155,7 @@ impl Steps {
         }
         let key = (fuse, tile_window);
         if !self.compiled.contains_key(&key) {
-            let executable = Lowered::compile(|| {
+            let executable = Lowered::build(self.purpose, || {
                 let mut lowered = key.0.lower()?;
                 lowered.program.tile_window = tile_window;
                 Ok(lowered)

@@ -1,19 +1,15 @@
 //! Kernels as source, for a runtime that launches them itself.
 
-use std::fmt;
-
 use foldsmith_gpu::{Binding, Launch, ptx};
-use foldsmith_jit::scalar::Scalar;
-use foldsmith_targets::DefaultFloatMode;
 
-use crate::dtype::scalar_of;
-use crate::error::error;
-use crate::executable::Lowered;
-use crate::gpu::{GpuCode, backend};
-use crate::program::UniformValues;
-use crate::{Element, Error, Fuse, Reduce, Target};
+use crate::error::{ensure, error};
+use crate::gpu::{PlannedCall, backend};
+use crate::{Error, Target};
 
-/// The result of [`Reduce::export`] or [`Fuse::export`].
+/// The least size of a binding in WGSL, and what the size of each is a multiple of.
+const LARGEST_ACCESS: usize = 16;
+
+/// The source and the launches of one call. [`Reduce::export`](crate::Reduce::export) and its kin return it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Export {
@@ -23,11 +19,11 @@ pub struct Export {
     pub scratch_bytes: usize,
 }
 
-/// One kernel, and how to launch it. `docs/gpu.md` says how each language takes its arguments.
+/// One kernel, and how to launch it. `docs/export.md` says how each language takes its arguments.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ExportedLaunch {
-    /// A module of PTX or WGSL.
+    /// A module of PTX, HIP or WGSL.
     pub source: String,
     /// The kernel's name in it.
     pub entry: String,
@@ -50,7 +46,7 @@ pub enum Argument {
     /// A part of the scratch.
     #[non_exhaustive]
     Scratch {
-        /// Its first byte: a multiple of 256.
+        /// Its first byte: a multiple of 256 for WGSL, and for any `Reduce` or `Fuse`.
         offset: usize,
         /// Its size.
         bytes: usize,
@@ -59,123 +55,80 @@ pub enum Argument {
     Bits32(u32),
     /// A number of 64 bits.
     Bits64(u64),
+    /// An input from some byte on. A [`Reduce`](crate::Reduce) or a [`Fuse`](crate::Fuse) never has this.
+    #[non_exhaustive]
+    InputFrom {
+        /// The input's position.
+        position: usize,
+        /// That byte. For WGSL, it is a multiple of 256.
+        offset: usize,
+    },
+    /// The same for an output.
+    #[non_exhaustive]
+    OutputFrom {
+        /// The output's position.
+        position: usize,
+        /// That byte.
+        offset: usize,
+    },
 }
 
-impl Reduce {
-    /// The source and the launches for the target, [`Target::Cuda`] or [`Target::Wgpu`], which need not run here.
-    /// Dynamic axes are at their bounds.
-    ///
-    /// # Errors
-    /// If the description is inconsistent or past a limit, or the target is another.
-    pub fn export(&self) -> Result<Export, Error> {
-        self.export_call().export()
-    }
-
-    /// Starts the export of a call that gives lengths for the dynamic axes.
-    pub fn export_call(&self) -> ExportCall<'_> {
-        ExportCall { description: Description::Reduce(self), shape: None, scalars: Vec::new() }
-    }
+fn has_no_source(target: Target) -> Error {
+    error!(Target, "only cuda, hip and wgpu have source to export, not {target}")
 }
 
-impl Fuse {
-    /// As [`Reduce::export`], for a description without scalars.
-    ///
-    /// # Errors
-    /// As for [`ExportCall::export`].
-    pub fn export(&self) -> Result<Export, Error> {
-        self.export_call().export()
-    }
-
-    /// Starts the export of a call with scalars, or with a shape of its own. All calls have the same source, and differ
-    /// in their numbers and their workgroups.
-    pub fn export_call(&self) -> ExportCall<'_> {
-        ExportCall { description: Description::Fuse(self), shape: None, scalars: Vec::new() }
+/// The target that the caller or the environment names, if it has source.
+pub(super) fn exported_target(named: Option<Target>) -> Result<Target, Error> {
+    match Target::demanded_or_best(named)? {
+        target @ (Target::Cuda | Target::Hip | Target::Wgpu) => Ok(target),
+        target => Err(has_no_source(target)),
     }
 }
 
-/// A builder for the export of one call of a [`Reduce`] or a [`Fuse`].
-#[must_use = "nothing happens before `export`"]
-pub struct ExportCall<'a> {
-    description: Description<'a>,
-    shape: Option<&'a [usize]>,
-    scalars: Vec<Scalar>,
+impl Export {
+    pub(super) fn of(call: &PlannedCall, target: Target) -> Result<Self, Error> {
+        let launches: Vec<_> =
+            call.launches.iter().map(|launch| ExportedLaunch::of(launch, call, target)).collect::<Result<_, _>>()?;
+        let end =
+            |argument: &Argument| if let Argument::Scratch { offset, bytes } = argument { offset + bytes } else { 0 };
+        let scratch_bytes =
+            launches.iter().flat_map(|launch| &launch.arguments).map(end).fold(call.scratch_bytes, usize::max);
+        Ok(Self { launches, scratch_bytes })
+    }
 }
 
-#[derive(Debug)]
-enum Description<'a> {
-    Reduce(&'a Reduce),
-    Fuse(&'a Fuse),
-}
+impl ExportedLaunch {
+    fn of(launch: &Launch, call: &PlannedCall, target: Target) -> Result<Self, Error> {
+        let (backend, capabilities) = (backend(target), backend(target).capabilities());
+        let kernel = launch.shader.build(capabilities.subgroups);
+        let (threads, limit) = (launch.workgroups * kernel.threads, capabilities.most_threads_in_launch);
+        ensure!(threads <= limit, Shape, "a launch takes {threads} threads, and the limit of {target} is {limit}");
 
-impl<'a> ExportCall<'a> {
-    /// Adds the next scalar.
-    pub fn scalar(mut self, value: impl Element) -> Self {
-        self.scalars.push(scalar_of(value));
-        self
-    }
-
-    /// As [`FusedCall::shape`](crate::FusedCall::shape).
-    pub fn shape(self, shape: &'a [usize]) -> Self {
-        Self { shape: Some(shape), ..self }
-    }
-
-    /// The source and the launches.
-    ///
-    /// # Errors
-    /// If the description is inconsistent or past a limit, its target has no source, or a scalar or the shape does not
-    /// fit it.
-    pub fn export(self) -> Result<Export, Error> {
-        let lower = || match self.description {
-            Description::Reduce(reduce) => reduce.lower(),
-            Description::Fuse(fuse) => fuse.lower(),
+        // A buffer that the target cannot bind at its start is bound earlier, and the kernel is told how much to skip.
+        let skips: Vec<usize> = launch.buffers.iter().map(|own| own.offset % capabilities.binding_alignment).collect();
+        let buffer = |(&Binding { memory, offset, bytes }, skip): (&Binding, &usize)| {
+            let (offset, bytes) = (offset - skip, (skip + bytes).max(1).next_multiple_of(LARGEST_ACCESS));
+            match memory.checked_sub(call.inputs) {
+                None if offset == 0 => Argument::Input(memory),
+                None => Argument::InputFrom { position: memory, offset },
+                Some(position) if position == call.outputs => Argument::Scratch { offset, bytes },
+                Some(position) if offset == 0 => Argument::Output(position),
+                Some(position) => Argument::OutputFrom { position, offset },
+            }
         };
-        export(lower, self.shape, &self.scalars)
-    }
-}
-
-impl fmt::Debug for ExportCall<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ExportCall")
-            .field("description", &self.description)
-            .field("shape", &self.shape)
-            .finish_non_exhaustive()
-    }
-}
-
-fn export(
-    lower: impl FnOnce() -> Result<Lowered, Error>,
-    shape: Option<&[usize]>,
-    scalars: &[Scalar],
-) -> Result<Export, Error> {
-    let _mode = DefaultFloatMode::enter();
-    let (Lowered { program, signature, .. }, target) = Lowered::at_bounds(lower)?;
-    let has_no_source = || error!(Target, "only cuda and wgpu have source to export, not {target}");
-    if !matches!(target, Target::Cuda | Target::Wgpu) {
-        return Err(has_no_source());
-    }
-    let (shape, mut uniforms) = (signature.check_shape(shape)?, UniformValues::new());
-    signature.compute_uniforms(scalars, shape, &mut uniforms)?;
-
-    let (code, backend) = (GpuCode::plan(&program, &signature, target), backend(target));
-    let buffer = |&Binding { memory, offset, bytes }: &Binding| match memory {
-        _ if memory < signature.inputs => Argument::Input(memory),
-        _ if memory < signature.arrays.len() => Argument::Output(memory - signature.inputs),
-        _ => Argument::Scratch { offset, bytes },
-    };
-    let export = |launch: &Launch| {
-        let kernel = launch.shader.build(backend.capabilities().subgroups);
         let numbers = kernel.parameters.iter().zip(&launch.parameters);
         let numbers = numbers
             .map(|(ty, &bits)| if ty.size() == 8 { Argument::Bits64(bits) } else { Argument::Bits32(bits as u32) });
-        Ok(ExportedLaunch {
-            source: backend.source(&kernel).ok_or_else(has_no_source)?.1,
+        let skipped_units = skips.iter().zip(&kernel.buffers).filter(|&(&skip, _)| skip > 0);
+        let skipped_units = skipped_units.map(|(skip, buffer)| Argument::Bits32((skip / buffer.unit) as u32));
+
+        let source = backend.source(&|subgroups| launch.shader.build(subgroups), &skips);
+        Ok(Self {
+            source: source.ok_or_else(|| has_no_source(target))?.1,
             entry: ptx::ENTRY.to_owned(),
             workgroups: launch.workgroups,
             threads: kernel.threads,
-            arguments: launch.buffers.iter().map(buffer).chain(numbers).collect(),
+            arguments: launch.buffers.iter().zip(&skips).map(buffer).chain(numbers).chain(skipped_units).collect(),
         })
-    };
-    let launches =
-        code.launches(shape, GpuCode::ALIGNED, &uniforms)?.iter().map(export).collect::<Result<_, Error>>()?;
-    Ok(Export { launches, scratch_bytes: code.aligned_scratch_bytes })
+    }
 }

@@ -4,8 +4,10 @@ mod call;
 #[cfg(feature = "cuda")]
 pub mod cuda;
 mod export;
+mod export_call;
 #[cfg(feature = "wgpu")]
 pub mod webgpu;
 
 pub use call::GpuCall;
-pub use export::{Argument, Export, ExportCall, ExportedLaunch};
+pub use export::{Argument, Export, ExportedLaunch};
+pub use export_call::ExportCall;

@@ -21,7 +21,7 @@ use crate::inspect::{RunTimer, Subject};
 use crate::pool::Pool;
 use crate::program::{Program, Signature, UniformValues};
 use crate::scratch::Scratch;
-use crate::target::Target;
+use crate::target::{Purpose, Target};
 
 /// A front's description, checked and lowered.
 pub(crate) struct Lowered {
@@ -68,10 +68,17 @@ impl Target {
     }
 }
 
+impl Purpose {
+    /// Finds out whether code for `target` can serve this purpose on this machine.
+    pub fn check(self, target: Target) -> Result<(), Error> {
+        if self == Self::Run { target.check() } else { Ok(()) }
+    }
+}
+
 impl Lowered {
     /// Constants are computed while descriptions are lowered and kernels are built, so `lower` and all that follows it
     /// run in the default floating-point mode.
-    pub fn compile(lower: impl FnOnce() -> Result<Self, Error>) -> Result<Executable, Error> {
+    pub fn build(purpose: Purpose, lower: impl FnOnce() -> Result<Self, Error>) -> Result<Executable, Error> {
         let _mode = DefaultFloatMode::enter();
         let Self { program, signature, threads, target } = lower()?;
         if !signature.space.has_dynamic_axes() {
@@ -79,7 +86,7 @@ impl Lowered {
         }
         let label = signature.plain.map_or("fused".to_owned(), |op| format!("{op}_{}", signature.arrays[0].dtype));
         let compile = |target: Target| match target.is_gpu() {
-            true => Ok((target, TargetCode::Gpu(Box::new(GpuCode::compile(&program, &signature, target)?)))),
+            true => Ok((target, TargetCode::Gpu(Box::new(GpuCode::build(&program, &signature, target, purpose)?)))),
             false => Ok((target, TargetCode::Cpu(Box::new(CpuCode::compile(&program, threads, target, &label)?)))),
         };
         let describe =
@@ -91,16 +98,12 @@ impl Lowered {
         Ok(Executable { signature, target, code, usual_uniforms })
     }
 
-    /// Lowers a description for an explanation or an export, with dynamic axes at their bounds, and settles its target.
-    pub fn at_bounds(lower: impl FnOnce() -> Result<Self, Error>) -> Result<(Self, Target), Error> {
-        let lowered = lower()?;
-        lowered.signature.check_has_results(&lowered.signature.space.bounds)?;
-        Target::demanded_or_best(lowered.target).map(|target| (lowered, target))
-    }
-
+    /// Dynamic axes are at their bounds.
     pub fn explain(lower: impl FnOnce() -> Result<Self, Error>) -> Result<Explanation, Error> {
         let _mode = DefaultFloatMode::enter();
-        let (Self { program, signature, threads, .. }, target) = Self::at_bounds(lower)?;
+        let Self { program, signature, threads, target } = lower()?;
+        signature.check_has_results(&signature.space.bounds)?;
+        let target = Target::demanded_or_best(target)?;
         let listing = match target.is_gpu() {
             true => GpuCode::explain(&program, &signature, target),
             false => cpu::explain(&program, threads, target),
@@ -134,11 +137,14 @@ impl Executable {
         signature: Signature,
         threads: usize,
         target: Option<Target>,
+        purpose: Purpose,
     ) -> Result<Self, Error> {
         let (_mode, ty) = (DefaultFloatMode::enter(), signature.arrays[0].dtype.scalar());
         let compile = |target: Target| {
             let code = match target.is_gpu() {
-                true => TargetCode::GpuSelection(Box::new(GpuSelector::compile(selection, end, &signature, target)?)),
+                true => {
+                    TargetCode::GpuSelection(Box::new(GpuSelector::build(selection, end, &signature, target, purpose)?))
+                }
                 false => TargetCode::CpuSelection(Box::new(CpuSelector::compile(selection, end, ty, threads, target)?)),
             };
             Ok((target, code))
@@ -203,6 +209,15 @@ impl Executable {
             TargetCode::GpuSelection(code) => Ok(Cow::Borrowed(&code.launches)),
             TargetCode::Sequence(sequence) => sequence.launches(buffers, scalars).map(Cow::Owned),
         }
+    }
+
+    /// The same for a call on aligned buffers that do not exist yet.
+    #[cfg(feature = "gpu")]
+    pub fn plan_call(&self, shape: Option<&[usize]>, scalars: &[Scalar]) -> Result<gpu::PlannedCall, Error> {
+        let (Signature { arrays, inputs, .. }, scratch_bytes) = (&self.signature, self.aligned_scratch_bytes());
+        let buffers = gpu::stand_ins(arrays.iter().map(|array| (array.dtype, array.span)));
+        let launches = self.launches(self.signature.check_shape(shape)?, &buffers, scalars)?.into_owned();
+        Ok(gpu::PlannedCall { launches, inputs: *inputs, outputs: arrays.len() - inputs, scratch_bytes })
     }
 
     /// Runs a GPU's launches on copies of host memory.

@@ -42,7 +42,7 @@ pub struct Fuse {
     pub(super) keepdims: bool,
     pub(super) order: Order,
     pub(super) threads: Option<usize>,
-    pub(super) target: Option<Target>,
+    pub(crate) target: Option<Target>,
     /// Set if strides were given before any input or output.
     pub(super) has_stray_strides: bool,
 }

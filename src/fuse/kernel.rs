@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::position::RangeCheck;
 use super::{Fuse, FusedCall};
 use crate::executable::{Executable, Lowered};
+use crate::target::Purpose;
 use crate::{DType, Error, Target};
 
 /// A [`Fuse`] or an [`Attention`](crate::Attention) that is ready to run, from any number of threads at once. Cloning one is cheap.
@@ -14,7 +15,7 @@ pub struct FusedKernel(pub(crate) Arc<Executable>, pub(super) Option<Arc<RangeCh
 
 impl FusedKernel {
     pub(super) fn new(fuse: &Fuse) -> Result<Self, Error> {
-        let executable = Lowered::compile(|| fuse.lower())?;
+        let executable = Lowered::build(Purpose::Run, || fuse.lower())?;
         let check = RangeCheck::of(fuse, executable.target)?;
         Ok(Self(Arc::new(executable), check.map(Arc::new)))
     }

@@ -6,7 +6,7 @@ use foldsmith_jit::reducer::extreme::End;
 use crate::error::{Error, error};
 use crate::explanation::Listing;
 use crate::program::{Program, Signature};
-use crate::target::Target;
+use crate::target::{Purpose, Target};
 
 pub(crate) enum GpuCode {}
 
@@ -22,7 +22,7 @@ pub(crate) fn cannot_explain(target: Target) -> Error {
 }
 
 impl GpuCode {
-    pub fn compile(_: &Program, _: &Signature, target: Target) -> Result<Self, Error> {
+    pub fn build(_: &Program, _: &Signature, target: Target, _: Purpose) -> Result<Self, Error> {
         Err(target.left_out())
     }
 
@@ -44,7 +44,7 @@ impl GpuSelector {
         Err(cannot_explain(target))
     }
 
-    pub fn compile(_: &Selection, _: End, _: &Signature, target: Target) -> Result<Self, Error> {
+    pub fn build(_: &Selection, _: End, _: &Signature, target: Target, _: Purpose) -> Result<Self, Error> {
         Err(target.left_out())
     }
 

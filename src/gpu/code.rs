@@ -20,7 +20,7 @@ use crate::buffer::Buffer;
 use crate::error::Error;
 use crate::explanation::Listing;
 use crate::program::{Array, Contraction, Program, Signature, StageKind, Storage};
-use crate::target::Target;
+use crate::target::{Purpose, Target};
 
 /// The number of alignments that kernels are specialised on: the powers of two from one byte to a vector.
 const ALIGNMENTS: usize = VECTOR_BYTES.ilog2() as usize + 1;
@@ -58,17 +58,20 @@ impl Variant {
 }
 
 impl GpuCode {
-    pub const ALIGNED: Alignment = [VECTOR_BYTES; 2];
+    const ALIGNED: Alignment = [VECTOR_BYTES; 2];
 
-    /// Compiles the kernels for aligned buffers. Others are compiled when they are first met.
-    pub fn compile(program: &Program, signature: &Signature, target: Target) -> Result<Self, Error> {
+    /// Compiles the kernels for aligned buffers, if they are to run. Others are compiled when they are first met.
+    pub fn build(program: &Program, signature: &Signature, target: Target, purpose: Purpose) -> Result<Self, Error> {
+        if purpose == Purpose::Export {
+            return Ok(Self::plan(program, signature, target));
+        }
         backend(target).check()?;
         let code = Self::plan(program, signature, target).with_clusters();
         backend(target).prepare(&code.variant(Self::ALIGNED)?.shaders()).map(|()| code)
     }
 
-    /// The same for any device of the target, and without compiling.
-    pub fn plan(program: &Program, signature: &Signature, target: Target) -> Self {
+    /// The launches for any device of the target.
+    fn plan(program: &Program, signature: &Signature, target: Target) -> Self {
         let mut program = program.clone();
         program.lay_out_row_values(&program.space.dense_strides(|axis| !program.space.is_reduced(axis)));
         for stage in &mut program.stages {
@@ -171,9 +174,15 @@ impl GpuCode {
     }
 
     fn parts(&self, [alignment, _]: Alignment) -> Vec<Part> {
-        let Capabilities { most_threads, processors, .. } = backend(self.target).capabilities();
-        let device =
-            Device { most_threads, processors, alignment, most_in_cluster: self.most_in_cluster, rows_lie_alike: true };
+        let Capabilities { most_threads, processors, favours_wide_loads, .. } = backend(self.target).capabilities();
+        let device = Device {
+            most_threads,
+            processors,
+            alignment,
+            most_in_cluster: self.most_in_cluster,
+            rows_lie_alike: true,
+            favours_wide_loads,
+        };
         if self.tiles.is_some() { Vec::new() } else { plan_parts(&self.program, device) }
     }
 

@@ -14,7 +14,8 @@ pub(crate) fn listing_of(target: Target, shaders: &[Arc<Shader>]) -> Listing {
     for (number, shader) in shaders.iter().enumerate() {
         let kernel = shader.build(backend.capabilities().subgroups);
         ir.push(format!("kernel {number}, fold:\n{kernel}"));
-        sources.push(backend.source(&kernel).map(|(_, source)| format!("kernel {number}, fold:\n{source}")));
+        let source = backend.source(&|subgroups| shader.build(subgroups), &[]);
+        sources.push(source.map(|(_, source)| format!("kernel {number}, fold:\n{source}")));
     }
     let code = sources.into_iter().collect::<Option<Vec<_>>>().map(|sources| sources.join("\n"));
     Listing { ir: ir.join("\n"), code, ..Listing::default() }

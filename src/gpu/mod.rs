@@ -23,14 +23,33 @@ pub(crate) use host::{as_copied, run_on_host};
 pub(crate) use listing::listing_of;
 pub(crate) use select::GpuSelector;
 
-use crate::buffer::{Buffer, Region};
+use crate::buffer::{Buffer, Buffers, Region};
 use crate::cache::{Cache, Holds};
+use crate::dtype::DType;
 use crate::error::{Error, ensure, error};
 use crate::inspect;
 use crate::settings::SETTINGS;
 use crate::target::Target;
 
 static SHADERS: Cache<KernelSpec, Arc<Shader>> = Cache::new(Holds::Code);
+
+/// The launches of one call on aligned buffers. They number its memories as the inputs, the outputs and the scratch.
+pub(crate) struct PlannedCall {
+    pub launches: Vec<Launch>,
+    pub inputs: usize,
+    pub outputs: usize,
+    /// From an aligned address.
+    pub scratch_bytes: usize,
+}
+
+/// Stand-ins for the buffers of a [`PlannedCall`]: aligned, each in an address space of its own, and of these types and
+/// lengths.
+pub(crate) fn stand_ins(buffers: impl IntoIterator<Item = (DType, usize)>) -> Buffers {
+    let stand_in = |(space, (dtype, len)): (u64, (DType, usize))| {
+        (space, Region { dtype, address: 0, bytes: len.saturating_mul(dtype.size()) })
+    };
+    (0..).zip(buffers).map(stand_in).collect()
+}
 
 /// Whether a GPU target runs here.
 pub(crate) fn check(target: Target) -> Result<(), Error> {
@@ -45,9 +64,8 @@ pub(crate) fn shader(recipe: KernelSpec) -> Arc<Shader> {
     let build = move |subgroups| {
         // Constants are computed while kernels are built.
         let _mode = DefaultFloatMode::enter();
-        let kernel = recipe.build(subgroups);
-        SETTINGS.dump.iter().for_each(|folder| backend::dump(folder, &kernel, subgroups));
-        kernel
+        SETTINGS.dump.iter().for_each(|folder| backend::dump(folder, &|subgroups| recipe.build(subgroups), subgroups));
+        recipe.build(subgroups)
     };
     SHADERS.insert(key, Shader::new(build))
 }

@@ -11,7 +11,7 @@ use super::{backend, check_workgroups, index_type, listing_of, shader, unaligned
 use crate::error::Error;
 use crate::explanation::Listing;
 use crate::program::Signature;
-use crate::target::Target;
+use crate::target::{Purpose, Target};
 
 /// Its buffers are the input, the extremes of any groups, the values and the indices. The chosen groups go to the scratch.
 pub(crate) struct GpuSelector {
@@ -20,9 +20,18 @@ pub(crate) struct GpuSelector {
 }
 
 impl GpuSelector {
-    pub fn compile(selection: &Selection, end: End, signature: &Signature, target: Target) -> Result<Self, Error> {
+    pub fn build(
+        selection: &Selection,
+        end: End,
+        signature: &Signature,
+        target: Target,
+        purpose: Purpose,
+    ) -> Result<Self, Error> {
         let selector = Self::plan(selection, end, signature, target)?;
-        backend(target).prepare(&selector.shaders()).map(|()| selector)
+        if purpose == Purpose::Run {
+            backend(target).prepare(&selector.shaders())?;
+        }
+        Ok(selector)
     }
 
     pub fn explain(selection: &Selection, end: End, signature: &Signature, target: Target) -> Result<Listing, Error> {

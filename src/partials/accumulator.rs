@@ -18,7 +18,7 @@ use crate::{DType, Error, Input, Op, Output, Target};
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[must_use]
-pub struct Accumulate(Reduce2d);
+pub struct Accumulate(pub(crate) Reduce2d);
 
 impl Accumulate {
     /// Describes the addition of a source whose elements have type `dtype`.

@@ -11,7 +11,9 @@ use once_cell::race::OnceBox;
 
 use super::{Reduce2d, Tile};
 use crate::buffer::Region;
-use crate::gpu::{backend, check_workgroups, index_type, shader};
+use crate::error::ensure;
+use crate::gpu::{PlannedCall, backend, check_workgroups, index_type, shader};
+use crate::program::SIZE_LIMIT;
 use crate::{Error, Target};
 
 const WIDTHS: usize = VECTOR_BYTES.ilog2() as usize + 1;
@@ -27,8 +29,7 @@ pub(crate) struct TileCode {
 }
 
 impl TileCode {
-    /// Compiles the kernel for aligned rows of whole vectors. Others are compiled when they are first met.
-    pub fn compile(problem: &Reduce2d, target: Target) -> Result<Self, Error> {
+    fn plan(problem: &Reduce2d, target: Target) -> Result<Self, Error> {
         let widest = Combine {
             fold: problem.fold()?,
             accumulates: problem.accumulate,
@@ -37,8 +38,26 @@ impl TileCode {
             columns: VECTOR_BYTES / problem.dtype.size(),
             index: Type::U32,
         };
+        Ok(Self { problem: problem.clone(), target, widest, variants: Arc::default() })
+    }
+
+    pub fn plan_call(problem: &Reduce2d, [rows, columns]: [usize; 2], target: Target) -> Result<PlannedCall, Error> {
+        let code = Self::plan(problem, target)?;
+        problem.check_limits()?;
+        problem.check_rows_are_apart(rows, columns)?;
+        let [read, written] = problem.spans(rows, columns);
+        let bytes =
+            (read as u128 * problem.dtype.size() as u128).max(written as u128 * problem.output_dtype.size() as u128);
+        ensure!(bytes < SIZE_LIMIT, Shape, "{rows} row(s) of {columns} span 2^56 bytes or more");
+        let launch =
+            (written > 0).then(|| code.launch(Tile { source: 0, destination: 0, rows, columns })).transpose()?;
+        Ok(PlannedCall { launches: launch.into_iter().collect(), inputs: 1, outputs: 1, scratch_bytes: 0 })
+    }
+
+    /// Compiles the kernel for aligned rows of whole vectors. Others are compiled when they are first met.
+    pub fn compile(problem: &Reduce2d, target: Target) -> Result<Self, Error> {
+        let code = Self::plan(problem, target)?;
         backend(target).check()?;
-        let code = Self { problem: problem.clone(), target, widest, variants: Arc::default() };
         let usual = code.launch(Tile { source: 0, destination: 0, rows: 1, columns: VECTOR_BYTES })?;
         backend(target).prepare(&[usual.shader])?;
         Ok(code)

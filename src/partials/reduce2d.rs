@@ -41,7 +41,7 @@ pub struct Reduce2d {
     pub(crate) source_row_step: usize,
     pub(crate) destination_row_step: usize,
     pub(crate) accumulate: bool,
-    pub(super) target: Option<Target>,
+    pub(crate) target: Option<Target>,
 }
 
 impl Reduce2d {
@@ -152,7 +152,7 @@ impl Reduce2d {
         Ok(InOrder { end, source: from.scalar(), destination: to.scalar() })
     }
 
-    fn check_limits(&self) -> Result<(), Error> {
+    pub(super) fn check_limits(&self) -> Result<(), Error> {
         let count = self.sources;
         ensure!((1..=MAX_SOURCES).contains(&count), Argument, "sources must be from 1 to {MAX_SOURCES}, not {count}");
         for (what, times, step, dtype) in [

@@ -28,7 +28,7 @@ pub struct CopyRanges {
     pub(crate) each: Reduce2d,
     pub(crate) coalesce: bool,
     threads: Option<usize>,
-    target: Option<Target>,
+    pub(crate) target: Option<Target>,
 }
 
 impl CopyRanges {

@@ -10,7 +10,7 @@ use once_cell::race::OnceBox;
 
 use crate::buffer::{Buffer, Region};
 use crate::error::ensure;
-use crate::gpu::{backend, check_workgroups, index_type, refusal, shader};
+use crate::gpu::{PlannedCall, backend, check_workgroups, index_type, refusal, shader, stand_ins};
 use crate::{CopyRanges, DType, Error, Ranges, Target};
 
 /// The numbers of peers that kernels are made for. The last takes half of CUDA's room for arguments.
@@ -22,6 +22,8 @@ pub(crate) struct RangeCode {
     problem: CopyRanges,
     target: Target,
     kernel: MoveRanges,
+    /// The most sources of one launch.
+    most_peers: usize,
     /// For each of `PEERS`, with narrow and with wide indices.
     variants: Arc<[[OnceBox<Arc<Shader>>; 2]; PEERS.len()]>,
 }
@@ -34,8 +36,7 @@ struct Located {
 }
 
 impl RangeCode {
-    /// Compiles the kernel for one source of a usual length. Others are compiled when they are first met.
-    pub fn compile(problem: &CopyRanges, target: Target) -> Result<Self, Error> {
+    fn plan(problem: &CopyRanges, target: Target) -> Result<Self, Error> {
         let kernel = MoveRanges {
             fold: problem.each.fold()?,
             accumulates: problem.each.accumulate,
@@ -44,8 +45,25 @@ impl RangeCode {
             peers: PEERS[0],
             index: Type::U32,
         };
+        let has_one_address_space = backend(target).capabilities().has_one_address_space;
+        let most_peers = if has_one_address_space { PEERS[PEERS.len() - 1] } else { 1 };
+        Ok(Self { problem: problem.clone(), target, kernel, most_peers, variants: Arc::default() })
+    }
+
+    /// The distances between the sources are not known yet, so no launch can reach several.
+    pub fn plan_call(problem: &CopyRanges, ranges: &Ranges, target: Target) -> Result<PlannedCall, Error> {
+        let (code, each) = (Self { most_peers: 1, ..Self::plan(problem, target)? }, &problem.each);
+        let sources = ranges.0.source_lens.iter().map(|&len| (each.dtype, len));
+        let [table, destination] = [(DType::U8, ranges.0.table.size()), (each.output_dtype, ranges.0.destination_len)];
+        let buffers = stand_ins([table].into_iter().chain(sources).chain([destination]));
+        let launches = code.launches_on_device(ranges, &buffers)?;
+        Ok(PlannedCall { launches, inputs: buffers.len() - 1, outputs: 1, scratch_bytes: 0 })
+    }
+
+    /// Compiles the kernel for one source of a usual length. Others are compiled when they are first met.
+    pub fn compile(problem: &CopyRanges, target: Target) -> Result<Self, Error> {
+        let code = Self::plan(problem, target)?;
         backend(target).check()?;
-        let code = Self { problem: problem.clone(), target, kernel, variants: Arc::default() };
         backend(target).prepare(&[code.variant(1, Type::U32).1])?;
         Ok(code)
     }
@@ -102,10 +120,8 @@ impl RangeCode {
 
     fn launches(&self, ranges: &Ranges, sources: &[Located], destination: Located) -> Result<Vec<Launch>, Error> {
         let (table, sizes) = (&ranges.0.table, [self.kernel.fold.source.size(), self.kernel.fold.destination.size()]);
-        let reaches_every_source = backend(self.target).capabilities().has_one_address_space;
-        let most_peers = if reaches_every_source { PEERS[PEERS.len() - 1] } else { 1 };
         let mut launches = Vec::new();
-        for (first_peer, sources) in (0..).step_by(most_peers).zip(sources.chunks(most_peers)) {
+        for (first_peer, sources) in (0..).step_by(self.most_peers).zip(sources.chunks(self.most_peers)) {
             let (entries, elements) = table.of_peers(first_peer..first_peer + sources.len());
             // An empty source may have any address.
             let filled = sources.iter().filter(|source| source.binding.bytes > 0);

@@ -27,7 +27,7 @@ static KERNELS: Cache<Description, SegmentKernel> = Cache::new(Holds::Problems);
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[must_use]
-pub struct SegmentReduce(pub(super) Description);
+pub struct SegmentReduce(pub(crate) Description);
 
 /// Describes `y = alpha * A * x + beta * y` for a sparse matrix, whose pattern is [`Segments`] with indices.
 ///
@@ -49,7 +49,7 @@ pub struct SegmentReduce(pub(super) Description);
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[must_use]
-pub struct Spmv(Description);
+pub struct Spmv(pub(crate) Description);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Description {
@@ -63,7 +63,7 @@ pub(crate) struct Description {
     pub(super) complex: bool,
     pub(super) conjugate: bool,
     pub(super) threads: Option<usize>,
-    pub(super) target: Option<Target>,
+    pub(crate) target: Option<Target>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -13,6 +13,7 @@ use crate::gpu::GpuCode;
 use crate::inspect::{RunTimer, Subject};
 use crate::program::{Signature, Uniforms};
 use crate::scratch::Scratch;
+use crate::target::Purpose;
 use crate::tensor::CheckedReduce;
 use crate::{DType, Error, Input, Pool, Target};
 
@@ -52,7 +53,7 @@ impl StateKernel {
         };
         let program = checked.program(reducer.clone());
         let code = if target.is_gpu() {
-            StateCode::Gpu(Box::new(GpuCode::compile(&program, &signature, target)?))
+            StateCode::Gpu(Box::new(GpuCode::build(&program, &signature, target, Purpose::Run)?))
         } else {
             let label = format_args!("{}_{}_shard", checked.op, checked.input.dtype);
             StateCode::Cpu(Box::new(CpuCode::compile(&program, checked.threads, target, label)?))

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Call, Reduce};
 use crate::executable::{Executable, Lowered};
 use crate::program::Array;
+use crate::target::Purpose;
 use crate::{DType, Element, Error, Target};
 
 /// A reduction that is ready to run, from any number of threads at once. Cloning one is cheap.
@@ -14,7 +15,7 @@ pub struct Kernel(pub(crate) Arc<Executable>);
 
 impl Kernel {
     pub(super) fn new(reduce: &Reduce) -> Result<Self, Error> {
-        Ok(Self(Arc::new(Lowered::compile(|| reduce.lower())?)))
+        Ok(Self(Arc::new(Lowered::build(Purpose::Run, || reduce.lower())?)))
     }
 
     /// All outputs are alike.

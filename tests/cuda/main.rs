@@ -11,19 +11,17 @@ mod case;
 mod support;
 
 mod eviction;
+mod export;
 mod many;
 mod segments;
 mod shards;
 
-use std::ffi::{CString, c_void};
 use std::sync::Arc;
 
 use case::{Case, Results};
 use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, result, sys};
 use foldsmith::cuda::{Memory, Stream};
-use foldsmith::{
-    Accumulate, Argument, CopyRanges, DType, Error, ErrorKind, Kernel, Op, RangeRequest, Ranges, Reduce, Target,
-};
+use foldsmith::{Accumulate, CopyRanges, DType, Error, ErrorKind, Kernel, Op, RangeRequest, Ranges, Reduce, Target};
 use support::reference::load;
 
 fn new_stream() -> Arc<CudaStream> {
@@ -165,35 +163,6 @@ fn a_context_of_the_callers_own() {
         }
         assert_eq!(sum, [6]);
     }
-}
-
-#[test]
-fn exported_kernels_run_without_foldsmith() {
-    let mut resident = Resident::new(three_launches(), 0);
-    let export = resident.case.reduce(Target::Cuda).export().unwrap();
-    assert!(export.scratch_bytes <= resident.scratch.len());
-    for launch in export.launches {
-        let bits = |argument: &Argument| match *argument {
-            Argument::Input(_) => address(&resident.input),
-            Argument::Output(position) => address(&resident.outputs[position]),
-            Argument::Scratch { offset, .. } => address(&resident.scratch) + offset as u64,
-            Argument::Bits32(bits) => bits.into(),
-            Argument::Bits64(bits) => bits,
-            _ => panic!("{argument:?} is new"),
-        };
-        let mut values: Vec<u64> = launch.arguments.iter().map(bits).collect();
-        let mut arguments: Vec<*mut c_void> = values.iter_mut().map(|value| std::ptr::from_mut(value).cast()).collect();
-        let [source, entry] = [launch.source, launch.entry].map(|text| CString::new(text).unwrap());
-        let [grid, block] = [launch.workgroups, launch.threads].map(|count| (count as u32, 1, 1));
-        // SAFETY: the arguments are those that the export asks for.
-        unsafe {
-            let function =
-                result::module::get_function(result::module::load_data(source.as_ptr().cast()).unwrap(), entry)
-                    .unwrap();
-            result::launch_kernel(function, grid, block, 0, resident.stream.cu_stream(), &mut arguments).unwrap();
-        }
-    }
-    resident.take_results();
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn the_caller_comes_first_then_the_environment_then_the_best_target() {
 #[test]
 fn explaining_a_gpu_target_needs_only_the_feature_gpu() {
     let rows = Segments::new(&[0, 3]).unwrap();
-    for target in [Target::Cuda, Target::Wgpu, Target::GpuInterpreter] {
+    for target in [Target::Cuda, Target::Hip, Target::Wgpu, Target::GpuInterpreter] {
         let fused = Fuse::new().input(DType::F32, &[100]).result(Expr::input(0).reduce(Op::Sum));
         for explained in [
             Reduce::new(Op::Sum, DType::F32, &[100]).target(target).explain(),

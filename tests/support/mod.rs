@@ -4,6 +4,8 @@
 pub mod allocations;
 pub mod compare;
 pub mod data;
+#[cfg(feature = "gpu")]
+pub mod exports;
 pub mod float_mode;
 pub mod guarded;
 pub mod pools;

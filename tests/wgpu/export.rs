@@ -1,4 +1,4 @@
-//! Exported WGSL, run by plain wgpu as `docs/wgpu.md` says.
+//! Exported WGSL, run by plain wgpu as `docs/export.md` says.
 
 use foldsmith::{Argument, DType, Export, Expr, Fuse, Op, Target};
 use wgpu::{Buffer, BufferUsages};
@@ -6,6 +6,7 @@ use wgpu::{Buffer, BufferUsages};
 use crate::case::{Case, Results};
 use crate::conversions::{every_half, widening};
 use crate::gpu::USUAL;
+use crate::support::exports::check_every_kind;
 
 fn run_exported(case: &Case, input: &[u8]) -> Results {
     let gpu = &*USUAL;
@@ -22,7 +23,9 @@ fn run(export: &Export, inputs: &[Buffer], outputs: &[Buffer]) {
         for argument in &launch.arguments {
             match *argument {
                 Argument::Input(position) => slices.push(inputs[position].slice(..)),
+                Argument::InputFrom { position, offset, .. } => slices.push(inputs[position].slice(offset as u64..)),
                 Argument::Output(position) => slices.push(outputs[position].slice(..)),
+                Argument::OutputFrom { position, offset, .. } => slices.push(outputs[position].slice(offset as u64..)),
                 Argument::Scratch { offset, bytes, .. } => {
                     slices.push(scratch.slice(offset as u64..(offset + bytes) as u64))
                 }
@@ -62,6 +65,16 @@ fn run(export: &Export, inputs: &[Buffer], outputs: &[Buffer]) {
 
 fn check(case: &Case, input: &[u8]) {
     case.assert_same(Target::Wgpu, &run_exported(case, input), &case.expected(input));
+}
+
+#[test]
+fn every_kind_of_kernel_runs() {
+    let padded = |bytes: &Vec<u8>| USUAL.upload(&[bytes, &[0; 16][bytes.len() % 16..]].concat());
+    check_every_kind(Target::Wgpu, &|export, inputs, before| {
+        let [inputs, outputs] = [inputs, before].map(|buffers| buffers.iter().map(padded).collect::<Vec<_>>());
+        run(export, &inputs, &outputs);
+        outputs.iter().zip(before).map(|(output, before)| USUAL.download(output)[..before.len()].to_vec()).collect()
+    });
 }
 
 #[test]

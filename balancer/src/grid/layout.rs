@@ -141,6 +141,7 @@ pub(super) struct Choice<'a> {
     pub most_threads: usize,
     pub processors: usize,
     pub rows_lie_alike: bool,
+    pub favours_wide_loads: bool,
 }
 
 impl Choice<'_> {
@@ -155,7 +156,8 @@ impl Choice<'_> {
         {
             budget /= 2;
             let lighter = self.with_budget(budget);
-            if self.len > lighter.chunk() && self.len <= best.chunk() {
+            let adds_a_launch = self.len > lighter.chunk() && self.len <= best.chunk();
+            if adds_a_launch || (self.favours_wide_loads && lighter.load < best.load) {
                 break;
             }
             best = lighter;
@@ -173,10 +175,10 @@ impl Choice<'_> {
             (MERGED_BYTES / traits.state.bytes()).min(BLOCK / LANES)
         } else {
             let held = if traits.passes > 1 { HELD_ELEMENTS } else { usize::MAX };
-            (if self.is_across() || traits.passes > 1 { FULL_THREAD_BYTES } else { THREAD_BYTES }
-                / traits.element.bytes())
-            .min(THREAD_OPERATIONS / traits.element_cost.max(1))
-            .min(held)
+            let is_full = self.is_across() || traits.passes > 1 || self.favours_wide_loads;
+            (if is_full { FULL_THREAD_BYTES } else { THREAD_BYTES } / traits.element.bytes())
+                .min(THREAD_OPERATIONS / traits.element_cost.max(1))
+                .min(held)
         })
     }
 

@@ -45,6 +45,8 @@ pub struct Device {
     pub most_in_cluster: usize,
     /// Whether all rows take their elements from the same positions, so that one load can serve several.
     pub rows_lie_alike: bool,
+    /// Whether the widest loads matter more than the number of threads, as on a GPU with many registers for each.
+    pub favours_wide_loads: bool,
 }
 
 /// The launches that reduce a problem, in order.
@@ -178,7 +180,8 @@ impl Planner<'_> {
             });
         }
         let choose = |kept: &[Dim<SymbolicSize>]| {
-            let Device { most_threads, processors, most_in_cluster, rows_lie_alike, .. } = self.device;
+            let Device { most_threads, processors, most_in_cluster, rows_lie_alike, favours_wide_loads, .. } =
+                self.device;
             let choice = layout::Choice {
                 kept,
                 run: &run,
@@ -192,6 +195,7 @@ impl Planner<'_> {
                 most_threads,
                 processors,
                 rows_lie_alike,
+                favours_wide_loads,
             };
             let alone = choice.in_bands().unwrap_or_else(|| choice.best());
             choice.in_cluster(alone, if is_last_run { most_in_cluster } else { 1 }).unwrap_or(alone)

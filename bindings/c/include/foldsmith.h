@@ -164,15 +164,17 @@ typedef int32_t foldsmith_argument_kind;
 typedef struct foldsmith_argument {
     // It says what the other fields mean.
     foldsmith_argument_kind kind;
-    // The number of a buffer, an offset, or bits.
+    // The number of an input or an output, or bits.
     uint64_t value;
+    // The byte of a buffer at which the argument starts.
+    size_t offset;
     // A size, or 0 for an input or an output.
     size_t bytes;
 } foldsmith_argument;
 
 // One launch, whose pointers last until its export is freed. The layout is final: it will never gain a field.
 typedef struct foldsmith_launch {
-    // A module of PTX or WGSL.
+    // A module of PTX, HIP or WGSL.
     const char *source;
     // The name of the function to launch.
     const char *entry;
@@ -180,7 +182,7 @@ typedef struct foldsmith_launch {
     size_t workgroups;
     // The threads in each.
     size_t threads;
-    // The buffers, and then the numbers. docs/gpu.md and docs/wgpu.md say how each language takes them.
+    // The buffers, and then the numbers. docs/export.md says how each language takes them.
     const struct foldsmith_argument *arguments;
     // How many those are.
     size_t argument_count;
@@ -328,13 +330,13 @@ typedef int32_t foldsmith_function;
 // The PTX or WGSL of a GPU target. For a CPU it is empty, unless the library was built with `foldsmith/disassembly`.
 #define FOLDSMITH_EXPLAIN_CODE 4
 
-// The input with the number `value`, not counting scalars. It must start at a multiple of 16 bytes.
+// The input with the number `value`, not counting scalars, from byte `offset` on. The input must start at a multiple of 16 bytes.
 #define FOLDSMITH_ARGUMENT_INPUT 1
 
-// The output with the number `value`. It must start at a multiple of 16 bytes.
+// The output with the number `value`, from byte `offset` on. The output must start at a multiple of 16 bytes.
 #define FOLDSMITH_ARGUMENT_OUTPUT 2
 
-// The `bytes` of the scratch from byte `value` on. The scratch must start at a multiple of 256 bytes.
+// The `bytes` of the scratch from byte `offset` on. The scratch must start at a multiple of 256 bytes.
 #define FOLDSMITH_ARGUMENT_SCRATCH 3
 
 // A number whose bits are `value`, and whose size is `bytes`: 4 or 8.
@@ -640,6 +642,9 @@ typedef int32_t foldsmith_function;
 // WGSL, for WebGPU. It can be exported and explained, but this library cannot run it.
 #define FOLDSMITH_TARGET_WGPU 8
 
+// HIP source, for AMD's GPUs. It can be exported and explained, but this library cannot run it.
+#define FOLDSMITH_TARGET_HIP 9
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -737,8 +742,8 @@ foldsmith_status foldsmith_explanation_get(const struct foldsmith_explanation *e
 // Frees an explanation, or nothing for NULL.
 void foldsmith_explanation_free(struct foldsmith_explanation *explanation);
 
-// Exports a kernel of `foldsmith_compile_reduce` or `foldsmith_compile_fused` for `FOLDSMITH_TARGET_CUDA` or
-// `FOLDSMITH_TARGET_WGPU`. That needs no GPU, and the kernel may have been compiled for host tensors.
+// Exports a kernel of `foldsmith_compile_reduce` or `foldsmith_compile_fused` for `FOLDSMITH_TARGET_CUDA`,
+// `FOLDSMITH_TARGET_HIP` or `FOLDSMITH_TARGET_WGPU`. That needs no GPU, and the kernel may have been compiled for host tensors.
 //
 // `inputs` are those of the call to export. They give the scalars and the lengths of dynamic axes, and only a scalar's
 // `data` is read. A kernel without scalars may be given no inputs, which leaves dynamic axes at their bounds.

@@ -1,4 +1,4 @@
-//! A kernel as PTX or WGSL, for a runtime that launches it itself.
+//! A kernel as PTX, HIP or WGSL, for a runtime that launches it itself.
 
 use std::ffi::{CString, c_char};
 
@@ -27,11 +27,11 @@ struct OwnedLaunch {
 /// What an argument of a launch is: a `FOLDSMITH_ARGUMENT_*`.
 pub type ArgumentKind = i32;
 
-/// The input with the number `value`, not counting scalars. It must start at a multiple of 16 bytes.
+/// The input with the number `value`, not counting scalars, from byte `offset` on. The input must start at a multiple of 16 bytes.
 pub const FOLDSMITH_ARGUMENT_INPUT: ArgumentKind = 1;
-/// The output with the number `value`. It must start at a multiple of 16 bytes.
+/// The output with the number `value`, from byte `offset` on. The output must start at a multiple of 16 bytes.
 pub const FOLDSMITH_ARGUMENT_OUTPUT: ArgumentKind = 2;
-/// The `bytes` of the scratch from byte `value` on. The scratch must start at a multiple of 256 bytes.
+/// The `bytes` of the scratch from byte `offset` on. The scratch must start at a multiple of 256 bytes.
 pub const FOLDSMITH_ARGUMENT_SCRATCH: ArgumentKind = 3;
 /// A number whose bits are `value`, and whose size is `bytes`: 4 or 8.
 pub const FOLDSMITH_ARGUMENT_NUMBER: ArgumentKind = 4;
@@ -42,8 +42,10 @@ pub const FOLDSMITH_ARGUMENT_NUMBER: ArgumentKind = 4;
 pub struct Argument {
     /// It says what the other fields mean.
     pub kind: ArgumentKind,
-    /// The number of a buffer, an offset, or bits.
+    /// The number of an input or an output, or bits.
     pub value: u64,
+    /// The byte of a buffer at which the argument starts.
+    pub offset: usize,
     /// A size, or 0 for an input or an output.
     pub bytes: usize,
 }
@@ -52,7 +54,7 @@ pub struct Argument {
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Launch {
-    /// A module of PTX or WGSL.
+    /// A module of PTX, HIP or WGSL.
     pub source: *const c_char,
     /// The name of the function to launch.
     pub entry: *const c_char,
@@ -60,14 +62,14 @@ pub struct Launch {
     pub workgroups: usize,
     /// The threads in each.
     pub threads: usize,
-    /// The buffers, and then the numbers. docs/gpu.md and docs/wgpu.md say how each language takes them.
+    /// The buffers, and then the numbers. docs/export.md says how each language takes them.
     pub arguments: *const Argument,
     /// How many those are.
     pub argument_count: usize,
 }
 
-/// Exports a kernel of `foldsmith_compile_reduce` or `foldsmith_compile_fused` for `FOLDSMITH_TARGET_CUDA` or
-/// `FOLDSMITH_TARGET_WGPU`. That needs no GPU, and the kernel may have been compiled for host tensors.
+/// Exports a kernel of `foldsmith_compile_reduce` or `foldsmith_compile_fused` for `FOLDSMITH_TARGET_CUDA`,
+/// `FOLDSMITH_TARGET_HIP` or `FOLDSMITH_TARGET_WGPU`. That needs no GPU, and the kernel may have been compiled for host tensors.
 ///
 /// `inputs` are those of the call to export. They give the scalars and the lengths of dynamic axes, and only a scalar's
 /// `data` is read. A kernel without scalars may be given no inputs, which leaves dynamic axes at their bounds.
@@ -118,15 +120,18 @@ unsafe fn export(kernel: &Kernel, target: TargetCode, inputs: &[Tensor]) -> Resu
 
 fn owned_launch(launch: &foldsmith::ExportedLaunch) -> Result<OwnedLaunch> {
     let argument = |argument: &foldsmith::Argument| {
-        let (kind, value, bytes) = match *argument {
-            foldsmith::Argument::Input(number) => (FOLDSMITH_ARGUMENT_INPUT, number as u64, 0),
-            foldsmith::Argument::Output(number) => (FOLDSMITH_ARGUMENT_OUTPUT, number as u64, 0),
-            foldsmith::Argument::Scratch { offset, bytes, .. } => (FOLDSMITH_ARGUMENT_SCRATCH, offset as u64, bytes),
-            foldsmith::Argument::Bits32(bits) => (FOLDSMITH_ARGUMENT_NUMBER, bits.into(), 4),
-            foldsmith::Argument::Bits64(bits) => (FOLDSMITH_ARGUMENT_NUMBER, bits, 8),
+        use foldsmith::Argument::*;
+        let (kind, value, offset, bytes) = match *argument {
+            Input(position) => (FOLDSMITH_ARGUMENT_INPUT, position as u64, 0, 0),
+            InputFrom { position, offset, .. } => (FOLDSMITH_ARGUMENT_INPUT, position as u64, offset, 0),
+            Output(position) => (FOLDSMITH_ARGUMENT_OUTPUT, position as u64, 0, 0),
+            OutputFrom { position, offset, .. } => (FOLDSMITH_ARGUMENT_OUTPUT, position as u64, offset, 0),
+            Scratch { offset, bytes, .. } => (FOLDSMITH_ARGUMENT_SCRATCH, 0, offset, bytes),
+            Bits32(bits) => (FOLDSMITH_ARGUMENT_NUMBER, bits.into(), 0, 4),
+            Bits64(bits) => (FOLDSMITH_ARGUMENT_NUMBER, bits, 0, 8),
             other => return Err(failure!(FOLDSMITH_ERROR_INTERNAL, "C has no name for the argument {other:?}")),
         };
-        Ok(Argument { kind, value, bytes })
+        Ok(Argument { kind, value, offset, bytes })
     };
     Ok(OwnedLaunch {
         source: c_string(&launch.source),

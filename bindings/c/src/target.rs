@@ -24,6 +24,8 @@ pub const FOLDSMITH_TARGET_SVE: TargetCode = 6;
 pub const FOLDSMITH_TARGET_CUDA: TargetCode = 7;
 /// WGSL, for WebGPU. It can be exported and explained, but this library cannot run it.
 pub const FOLDSMITH_TARGET_WGPU: TargetCode = 8;
+/// HIP source, for AMD's GPUs. It can be exported and explained, but this library cannot run it.
+pub const FOLDSMITH_TARGET_HIP: TargetCode = 9;
 
 const TARGETS: &[(TargetCode, Target)] = &[
     (FOLDSMITH_TARGET_INTERPRETER, Target::Interpreter),
@@ -34,6 +36,7 @@ const TARGETS: &[(TargetCode, Target)] = &[
     (FOLDSMITH_TARGET_SVE, Target::Sve),
     (FOLDSMITH_TARGET_CUDA, Target::Cuda),
     (FOLDSMITH_TARGET_WGPU, Target::Wgpu),
+    (FOLDSMITH_TARGET_HIP, Target::Hip),
 ];
 
 pub(crate) fn target_of(number: i64) -> Result<Target> {

@@ -23,3 +23,10 @@ pub fn unsupported_device(device: impl std::fmt::Display) -> PyErr {
     let readable = "CPU memory, and the CUDA arrays of PyTorch and CuPy";
     PyValueError::new_err(format!("the array is on device {device}, and foldsmith reads only {readable}"))
 }
+
+pub fn on_an_amd_gpu() -> PyErr {
+    PyValueError::new_err(
+        "the array is on an AMD GPU, which ROCm builds of PyTorch call \"cuda\". foldsmith launches no kernels there: move \
+         the array to the CPU, or export the kernel as HIP source",
+    )
+}

@@ -29,15 +29,23 @@ class OldProducer(Producer):
 
 
 class CudaProducer(Producer):
+    device_type = 2
+
     def __dlpack__(self, **keywords):
         capsule = self.array.__dlpack__()
         signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
         tensor = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
-        ctypes.c_int32.from_address(tensor + ctypes.sizeof(ctypes.c_void_p)).value = 2
+        ctypes.c_int32.from_address(tensor + ctypes.sizeof(ctypes.c_void_p)).value = self.device_type
         return capsule
 
     def __dlpack_device__(self):
-        return (2, 0)
+        return (self.device_type, 0)
+
+
+class RocmProducer(CudaProducer):
+    """Describes its memory as a ROCm build of PyTorch does."""
+
+    device_type = 10
 
 
 def test_an_array_api_library_gets_its_own_kind():
@@ -99,5 +107,7 @@ def test_an_old_producer_cannot_say_that_it_is_writable():
 def test_unsupported_device_and_type():
     with pytest.raises(ValueError, match="cuda:0"):
         reduce(CudaProducer(np.ones(3)), "sum")
+    with pytest.raises(ValueError, match="AMD GPU.*ROCm builds of PyTorch.*HIP source"):
+        reduce(RocmProducer(np.ones(3)), "sum")
     with pytest.raises(TypeError, match="no element type"):
         reduce(Producer(np.ones(3, complex)), "sum")

@@ -2,7 +2,7 @@
 
 use foldsmith_balancer::grid::tuning::GATHERED_WORDS;
 
-use crate::blocks::Lanes;
+use crate::blocks::{Lanes, Wavefront};
 use crate::ir::{Builder, Packet, Tuple, Value};
 
 /// The words of workgroup memory that every device has.
@@ -14,7 +14,8 @@ const IDLE_DISTANCE: usize = 32;
 /// How tuples get from thread to thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
-    /// By shuffles within a subgroup, and through workgroup memory between subgroups.
+    /// By shuffles within a subgroup, and through workgroup memory between subgroups. A wavefront has cheaper moves for
+    /// most of those shuffles.
     Shuffles,
     /// Through workgroup memory alone.
     Memory,
@@ -109,7 +110,8 @@ impl Team {
         let has_partner =
             if self.members.is_power_of_two() { b.truth(true) } else { (self.member(b) + distance).lt(self.members) };
         let partner = has_partner.select(b.thread() ^ (distance * self.stride), b.thread());
-        let theirs = self.fetch(b, &own, partner, 2 * distance * self.stride);
+        let moved = self.wavefront(b).and_then(|wavefront| wavefront.partners(&own, distance * self.stride));
+        let theirs = moved.unwrap_or_else(|| self.fetch(b, &own, partner, 2 * distance * self.stride));
         if distance * self.stride < IDLE_DISTANCE {
             return has_partner.select_all(&join(&own, &theirs), &own);
         }
@@ -166,7 +168,13 @@ impl Team {
         if self.members == 1 {
             return own;
         }
-        self.fetch(b, &own, b.thread() - self.member(b) * self.stride, self.members.next_power_of_two() * self.stride)
+        let span = self.members.next_power_of_two() * self.stride;
+        let moved = self.wavefront(b).and_then(|wavefront| wavefront.leaders(&own, span - self.stride));
+        moved.unwrap_or_else(|| self.fetch(b, &own, b.thread() - self.member(b) * self.stride, span))
+    }
+
+    fn wavefront(self, b: &Builder) -> Option<Wavefront<'_>> {
+        Wavefront::of(b).filter(|_| self.form == Form::Shuffles)
     }
 
     /// The tuple of thread `source`, which lies in the same aligned `span` of threads as this one.

@@ -10,20 +10,43 @@ use workgroup::Workgroup;
 use crate::ir::Subgroups;
 use crate::{Failure, Launch, Staged};
 
-/// Runs `launches` with subgroups of `size` threads, or with none for 1, and hands back the memories that are wanted.
+/// The subgroups of the device that is imitated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Imitated {
+    /// Subgroups of this many threads, or none for 1. At 32 they get CUDA's kernels, and otherwise those of WGSL.
+    Subgroups(usize),
+    /// AMD's wavefronts of 32 or 64 threads, which get HIP's kernels.
+    Wavefronts(usize),
+}
+
+impl Imitated {
+    /// The threads in a subgroup.
+    pub fn size(self) -> usize {
+        let (Self::Subgroups(size) | Self::Wavefronts(size)) = self;
+        size
+    }
+
+    /// What its kernels are built with.
+    fn known(self) -> Subgroups {
+        match self {
+            Self::Subgroups(1) => Subgroups::Absent,
+            Self::Subgroups(32) => crate::ptx::SUBGROUPS,
+            Self::Subgroups(_) => Subgroups::OfAnySize,
+            Self::Wavefronts(size) => Subgroups::Wavefronts(size),
+        }
+    }
+}
+
+/// Runs `launches`, and hands back the memories that are wanted.
 ///
 /// # Errors
 /// If a kernel breaks a rule, or memory runs out.
-pub fn run(launches: &[Launch], memories: &[Staged<'_>], size: usize) -> Result<Vec<Vec<u8>>, Failure> {
+pub fn run(launches: &[Launch], memories: &[Staged<'_>], imitated: Imitated) -> Result<Vec<Vec<u8>>, Failure> {
+    let size = imitated.size();
     assert!(size.is_power_of_two() && size <= 64, "no subgroup has {size} threads");
     let mut device = Device::new(memories)?;
     for (number, launch) in launches.iter().enumerate() {
-        let kernel = launch.shader.build(match Subgroups::Of(size) {
-            Subgroups::Of(1) => Subgroups::Absent,
-            // The very kernels that CUDA gets.
-            crate::ptx::SUBGROUPS => crate::ptx::SUBGROUPS,
-            _ => Subgroups::OfAnySize,
-        });
+        let kernel = launch.shader.build(imitated.known());
         assert_eq!((kernel.buffers.len(), kernel.parameters.len()), (launch.buffers.len(), launch.parameters.len()));
         device.start_launch();
         let ran = Workgroup::new(&kernel, launch, size, &mut device).run_all();

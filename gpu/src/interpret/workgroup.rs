@@ -82,7 +82,9 @@ impl<'a> Workgroup<'a> {
         match inst {
             Inst::Set { dst, op, args } => {
                 match op {
-                    Op::Shuffle | Op::Ballot(_) => self.check_subgroups_are_whole(active)?,
+                    Op::Shuffle | Op::Dpp(_) | Op::Swizzle(_) | Op::Ballot(_) => {
+                        self.check_subgroups_are_whole(active)?
+                    }
                     Op::AnyThread => {
                         self.statement(&Inst::Barrier, active)?;
                         self.own.shared[..active.len()].iter_mut().for_each(|(word, _)| *word = JUNK);
@@ -173,6 +175,8 @@ impl<'a> Workgroup<'a> {
 
     fn evaluate(&self, op: Op, ty: Type, args: &[Reg], thread: usize) -> Result<u64, Fault> {
         let arg = |position: usize| self.get(args[position], thread);
+        let lane = thread & (self.size - 1);
+        let of_lane = |lane: usize| self.subgroup(thread).nth(lane).map(|source| self.get(args[0], source));
         let convert = |from, to| Operation::Convert { from }.evaluate(to, &[Scalar::from_bits(from, arg(0))]).bits;
         Ok(match op {
             Op::Constant(bits) => bits,
@@ -198,7 +202,14 @@ impl<'a> Workgroup<'a> {
                 convert(Type::F32, Type::BF16)
                     | Scalar::number(Type::BF16, f32::from_bits(arg(1) as u32).into()).bits << 16
             }
-            Op::Shuffle => self.subgroup(thread).nth(arg(1) as usize).map_or(JUNK, |source| self.get(args[0], source)),
+            Op::Shuffle => of_lane(arg(1) as usize).unwrap_or(JUNK),
+            Op::Dpp(dpp) if dpp.writes(lane) => dpp
+                .pattern
+                .source(lane, self.size)
+                .and_then(of_lane)
+                .unwrap_or(if dpp.bound_control { 0 } else { arg(1) }),
+            Op::Dpp(_) => arg(1),
+            Op::Swizzle(swizzle) => of_lane(swizzle.source(lane)).unwrap_or(0),
             Op::Ballot(half) => {
                 let bits = self
                     .subgroup(thread)

@@ -19,6 +19,15 @@ pub enum Subgroups {
     Of(usize),
     /// The kernel finds their size when it runs.
     OfAnySize,
+    /// They are AMD's wavefronts, of 32 or 64 threads, which also have DPP and swizzles.
+    Wavefronts(usize),
+}
+
+impl Subgroups {
+    /// The threads in each, if there are subgroups and that is known.
+    pub fn size(self) -> Option<usize> {
+        if let Self::Of(size) | Self::Wavefronts(size) = self { Some(size) } else { None }
+    }
 }
 
 type Expression = (Op, Type, ArrayVec<Reg, 3>);
@@ -113,7 +122,7 @@ impl Builder {
     pub fn subgroup_size(&self) -> Value<'_> {
         match self.subgroups {
             Subgroups::Absent => self.thread().number(1),
-            Subgroups::Of(size) => self.thread().number(size),
+            Subgroups::Of(size) | Subgroups::Wavefronts(size) => self.thread().number(size),
             Subgroups::OfAnySize => self.pure(Op::SubgroupSize, Type::U32, &[]),
         }
     }

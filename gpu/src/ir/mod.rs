@@ -4,7 +4,7 @@
 //! - A register is written once and seen in its own block and those within, unless it is a variable: then its first
 //!   write declares it, and `Copy` may write it again.
 //! - Threads `k * size .. (k + 1) * size` of a workgroup are a subgroup, and only the last may be partly filled.
-//! - A barrier must be reached by the whole workgroup, and a shuffle or a ballot by the whole subgroup.
+//! - A barrier must be reached by the whole workgroup, and a move among lanes or a ballot by the whole subgroup.
 
 mod builder;
 mod lower;
@@ -13,12 +13,15 @@ mod print;
 mod schedule;
 mod tidy;
 mod value;
+mod wavefront;
 
 use arrayvec::ArrayVec;
 pub use builder::{Builder, Subgroups, Variable};
 use foldsmith_jit::scalar::{Operation, Type};
 pub use memory::{Array, Packet};
 pub use value::{Tuple, Value};
+pub(crate) use wavefront::SWIZZLED_LANES;
+pub use wavefront::{Dpp, DppPattern, Swizzle};
 
 /// A position in [`Kernel::registers`].
 pub type Reg = usize;
@@ -64,6 +67,11 @@ pub enum Op {
     ToBf16Pair,
     /// `[a, lane]`: that lane's `U32`. It is unspecified if the subgroup has no such thread.
     Shuffle,
+    /// `[a, old]`: the `U32` of the lane that the pattern names, or `old` in a lane that is not written. A lane that has
+    /// no thread is out of bounds. Only wavefronts have this.
+    Dpp(Dpp),
+    /// `[a]`: the `U32` of the lane that the pattern names, or 0 if that has no thread. Only wavefronts have this.
+    Swizzle(Swizzle),
     /// `[mask]`: a `U32` with a bit for each of the lanes 0 to 31 of the subgroup, or with 1 for lanes 32 to 63.
     Ballot(u8),
     /// `[mask]`: whether it holds in any thread of the workgroup. This is a barrier too, and leaves the first word of

@@ -8,7 +8,7 @@ use foldsmith_jit::reducer::Reducer;
 
 use super::block::join_each;
 use crate::blocks::{Form, Pairing, Team};
-use crate::ir::{Builder, Packet, Subgroups, Tuple, Value};
+use crate::ir::{Builder, Packet, Tuple, Value};
 
 /// The threads of a workgroup that share a row.
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ pub(super) struct RowThreads<'b> {
 impl<'b> RowThreads<'b> {
     /// With `is_costly`, merging or finishing is worth sparing most subgroups.
     pub fn new(b: &'b Builder, layout: Layout, is_costly: bool) -> Self {
-        let leading = if let Subgroups::Of(size) = b.subgroups { Some(size) } else { None };
+        let leading = b.subgroups.size();
         let spans_subgroups =
             |&size: &usize| layout.team.max(layout.cluster) <= size && layout.team * layout.blocks > size;
         Self {

@@ -64,6 +64,7 @@ impl Printer<'_> {
             Op::ToHalf => self.call("to_half", Type::F32, args),
             Op::ConvertFloat8 { .. } => format!("r{b}"),
             Op::ToBf16Pair => format!("r{}", args[2]),
+            Op::Dpp(_) | Op::Swizzle(_) => unreachable!("a kernel for WGSL has no wavefronts"),
             Op::Shuffle => format!("subgroupShuffle(r{a}, select(lane, r{b}, are_full))"),
             Op::Ballot(half) => format!("select(u32(r{a} && {}), subgroupBallot(r{a})[{half}], are_full)", half == 0),
             Op::AnyThread => {

@@ -14,7 +14,10 @@ fn complaint(body: impl for<'b> Fn(&'b Builder, Array<'b>) + Send + Sync + 'stat
         buffers: vec![Binding { memory: 0, offset: 0, bytes: 128 }],
         parameters: Vec::new(),
     };
-    interpret::run(&[launch], &[Staged::Output(256)], 8).err().map(|failure| failure.to_string()).unwrap_or_default()
+    interpret::run(&[launch], &[Staged::Output(256)], interpret::Imitated::Subgroups(8))
+        .err()
+        .map(|failure| failure.to_string())
+        .unwrap_or_default()
 }
 
 fn store<'b>(b: &'b Builder, array: Array<'b>, offset: usize, value: foldsmith_gpu::ir::Value<'b>) {

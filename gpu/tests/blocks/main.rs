@@ -5,14 +5,16 @@ mod faults;
 mod range_tables;
 mod shuffles;
 mod trees;
+mod wavefronts;
 
+use foldsmith_gpu::interpret::Imitated;
 use foldsmith_gpu::ir::{Builder, Tuple};
 use foldsmith_gpu::{Binding, Launch, Shader, Staged, interpret};
 use foldsmith_jit::scalar::{Scalar, Type};
 
 #[derive(Clone, Copy, Debug)]
 enum Device {
-    Interpreter(usize),
+    Interpreter(Imitated),
     #[cfg(feature = "cuda")]
     Cuda,
 }
@@ -24,13 +26,16 @@ impl Device {
             Ok("cuda") => vec![Self::Cuda],
             #[cfg(not(feature = "cuda"))]
             Ok("cuda") => panic!("the feature cuda is off"),
-            _ => [4, 8, 16, 32, 64].map(Self::Interpreter).to_vec(),
+            _ => {
+                let subgroups = [4, 8, 16, 32, 64].map(Imitated::Subgroups).into_iter();
+                subgroups.chain([32, 64].map(Imitated::Wavefronts)).map(Self::Interpreter).collect()
+            }
         }
     }
 
     fn subgroup_size(self) -> usize {
         match self {
-            Self::Interpreter(size) => size,
+            Self::Interpreter(imitated) => imitated.size(),
             #[cfg(feature = "cuda")]
             Self::Cuda => 32,
         }
@@ -38,7 +43,7 @@ impl Device {
 
     fn launch(self, launch: Launch, memories: &[Staged<'_>]) -> Vec<Vec<u8>> {
         match self {
-            Self::Interpreter(size) => interpret::run(&[launch], memories, size),
+            Self::Interpreter(imitated) => interpret::run(&[launch], memories, imitated),
             // SAFETY: the interpreter shows that the kernels of these tests stay in their buffers.
             #[cfg(feature = "cuda")]
             Self::Cuda => unsafe { foldsmith_gpu::cuda::Driver::get().unwrap().run(&[launch], memories) },

@@ -1,7 +1,6 @@
 //! NVIDIA GPUs, through PTX and the driver.
 
 use foldsmith_balancer::grid::tuning::PROCESSORS;
-use foldsmith_gpu::ir::Kernel;
 use foldsmith_gpu::ptx;
 #[cfg(feature = "cuda")]
 use {
@@ -10,7 +9,7 @@ use {
     std::sync::Arc,
 };
 
-use super::{Backend, Capabilities};
+use super::{Backend, Capabilities, KernelBuilder};
 use crate::error::Error;
 
 pub(super) struct Cuda;
@@ -19,17 +18,21 @@ impl Backend for Cuda {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             most_threads: 1024,
+            most_threads_in_launch: usize::MAX,
             shared_words: 12 * 1024,
             processors: PROCESSORS,
+            favours_wide_loads: false,
             subgroups: ptx::SUBGROUPS,
+            binding_alignment: 1,
             has_one_address_space: true,
             mimics_host_alignment: false,
         }
     }
 
-    fn source(&self, kernel: &Kernel) -> Option<(&'static str, String)> {
+    fn source(&self, build: KernelBuilder, _: &[usize]) -> Option<(&'static str, String)> {
+        let kernel = build(ptx::SUBGROUPS);
         let oldest = if kernel.cluster > 0 { ptx::Architecture::Sm90 } else { ptx::Architecture::Sm75 };
-        Some(("ptx", ptx::print(kernel, oldest)))
+        Some(("ptx", ptx::print(&kernel, oldest)))
     }
 
     #[cfg(not(feature = "cuda"))]

@@ -1,6 +1,7 @@
 //! What differs among the GPU targets. Each is one [`Backend`], and the rest of the crate knows none by name.
 
 mod cuda;
+mod hip;
 mod interpreter;
 mod webgpu;
 
@@ -20,12 +21,18 @@ use crate::target::Target;
 pub(crate) struct Capabilities {
     /// The most threads in a workgroup.
     pub most_threads: usize,
+    /// The most threads in all workgroups of a launch.
+    pub most_threads_in_launch: usize,
     /// The 32-bit words of workgroup memory that a kernel may have.
     pub shared_words: usize,
     /// The multiprocessors that plans try to fill.
     pub processors: usize,
+    /// See [`Device`](foldsmith_balancer::grid::Device).
+    pub favours_wide_loads: bool,
     /// What its portable kernels know of subgroups.
     pub subgroups: Subgroups,
+    /// An exported kernel's buffer must be bound at a multiple of this many bytes.
+    pub binding_alignment: usize,
     /// Whether a pointer into one buffer can reach any other.
     pub has_one_address_space: bool,
     /// Whether a call on host memory takes the kernels for the alignment of that memory. Copies are always aligned.
@@ -39,11 +46,15 @@ impl Capabilities {
     }
 }
 
+/// Writes one kernel for any kind of subgroups.
+pub(crate) type KernelBuilder<'a> = &'a dyn Fn(Subgroups) -> Kernel;
+
 pub(crate) trait Backend: Sync {
     fn capabilities(&self) -> Capabilities;
 
-    /// The file extension of its kernels' source, and the source that any of its devices accepts.
-    fn source(&self, kernel: &Kernel) -> Option<(&'static str, String)>;
+    /// The file extension of its kernels' source, and the source that any of its devices accepts. `skips` has the bytes by which
+    /// the first buffers are bound before their starts.
+    fn source(&self, build: KernelBuilder, skips: &[usize]) -> Option<(&'static str, String)>;
 
     /// Finds out whether it runs here, which may start a driver.
     fn check(&self) -> Result<(), Error>;
@@ -71,6 +82,7 @@ pub(crate) trait Backend: Sync {
 pub(crate) fn backend(target: Target) -> &'static dyn Backend {
     match target {
         Target::Cuda => &cuda::Cuda,
+        Target::Hip => &hip::Hip,
         Target::Wgpu => &webgpu::WebGpu,
         Target::GpuInterpreter => &interpreter::Interpreter,
         _ => unreachable!("{target} is no GPU target"),
@@ -78,14 +90,13 @@ pub(crate) fn backend(target: Target) -> &'static dyn Backend {
 }
 
 /// Writes a kernel's IR, and its source for the back end that has such subgroups.
-pub(super) fn dump(folder: &Path, kernel: &Kernel, subgroups: Subgroups) {
+pub(super) fn dump(folder: &Path, build: KernelBuilder, subgroups: Subgroups) {
     let name = inspect::code_name("gpu");
-    inspect::dump(folder, &name, "ir", kernel.to_string().as_bytes());
-    // A device of wgpu may lack subgroups.
-    let subgroups = if subgroups == Subgroups::Absent { Subgroups::OfAnySize } else { subgroups };
-    let backends = Target::ALL.iter().filter(|target| target.is_gpu()).map(|&target| backend(target));
-    let suited = backends.filter(|backend| backend.capabilities().subgroups == subgroups);
-    for (extension, source) in suited.filter_map(|backend| backend.source(kernel)) {
-        inspect::dump(folder, &name, extension, source.as_bytes());
-    }
+    inspect::dump(folder, &name, "ir", build(subgroups).to_string().as_bytes());
+    let source = match subgroups {
+        Subgroups::Of(_) => cuda::Cuda.source(build, &[]),
+        Subgroups::Wavefronts(_) => hip::Hip.source(build, &[]),
+        Subgroups::Absent | Subgroups::OfAnySize => webgpu::WebGpu.source(&|_| build(subgroups), &[]),
+    };
+    source.into_iter().for_each(|(extension, source)| inspect::dump(folder, &name, extension, source.as_bytes()));
 }

@@ -1,7 +1,7 @@
 //! Any GPU that wgpu supports, through WGSL.
 
 use foldsmith_balancer::grid::tuning::PROCESSORS;
-use foldsmith_gpu::ir::{Kernel, Subgroups};
+use foldsmith_gpu::ir::Subgroups;
 use foldsmith_gpu::wgsl;
 #[cfg(feature = "wgpu")]
 use {
@@ -10,7 +10,7 @@ use {
     foldsmith_targets::DefaultFloatMode,
 };
 
-use super::{Backend, Capabilities};
+use super::{Backend, Capabilities, KernelBuilder};
 use crate::error::Error;
 
 pub(super) struct WebGpu;
@@ -20,17 +20,22 @@ impl Backend for WebGpu {
         Capabilities {
             // WebGPU promises no more.
             most_threads: 256,
+            most_threads_in_launch: usize::MAX,
             shared_words: 4 * 1024,
             processors: PROCESSORS,
+            favours_wide_loads: false,
             subgroups: Subgroups::OfAnySize,
+            binding_alignment: 256,
             has_one_address_space: false,
             mimics_host_alignment: false,
         }
     }
 
-    fn source(&self, kernel: &Kernel) -> Option<(&'static str, String)> {
-        let views = vec![wgsl::View::WHOLE; kernel.buffers.len()];
-        Some(("wgsl", wgsl::print(kernel, &views, wgsl::Dialect::default())))
+    fn source(&self, build: KernelBuilder, skips: &[usize]) -> Option<(&'static str, String)> {
+        let kernel = build(Subgroups::OfAnySize);
+        let mut views = vec![wgsl::View::WHOLE; kernel.buffers.len()];
+        views.iter_mut().zip(skips).for_each(|(view, &skip)| view.skips = skip > 0);
+        Some(("wgsl", wgsl::print(&kernel, &views, wgsl::Dialect::default())))
     }
 
     #[cfg(not(feature = "wgpu"))]

@@ -9,9 +9,9 @@ use foldsmith_gpu::{Binding, Launch};
 use super::grouping::Places;
 use super::rows::RowSource;
 use super::{DeviceSegments, check_alignment, reset, typed};
-use crate::buffer::{Buffers, Region, fit_apart};
+use crate::buffer::{Buffers, Region, Wanted, fit_apart};
 use crate::error::{ensure, error};
-use crate::gpu::{check_workgroups, index_type, shader, unaligned_scratch_bytes};
+use crate::gpu::{PlannedCall, check_workgroups, index_type, shader, stand_ins, unaligned_scratch_bytes};
 use crate::{DType, Error, Target};
 
 const SUMMARY_WORDS: usize = 2 * Summary::PART_WORDS;
@@ -83,8 +83,7 @@ impl DeviceSegments {
     /// description is invalid.
     pub fn analysis_bytes(&self) -> Result<[usize; 2], Error> {
         self.buffers()?;
-        let is_unanalysed = matches!(self.rows, RowSource::Offsets { .. } | RowSource::Index(_));
-        ensure!(is_unanalysed, Argument, "the segments are analysed already");
+        ensure!(self.is_unchecked(), Argument, "the segments are analysed already");
         Ok([self.table_at(0, 0).end(), SUMMARY_BYTES])
     }
 
@@ -114,6 +113,17 @@ impl DeviceSegments {
         Ok(Self { rows: RowSource::Table { rows, entries, summary, is_grouping: self.is_grouping() }, ..self })
     }
 
+    pub(crate) fn plan_analysis(&self, target: Target) -> Result<PlannedCall, Error> {
+        let buffers = stand_ins(self.analysis_buffers()?.map(|(_, dtype, len)| (dtype, len)));
+        let (_, launches) = self.analysis_launches([1, 2], &buffers, target)?;
+        Ok(PlannedCall { launches, inputs: 1, outputs: 2, scratch_bytes: self.sorting_bytes() })
+    }
+
+    fn analysis_buffers(&self) -> Result<[Wanted; 3], Error> {
+        let ([table_bytes, _], source) = (self.analysis_bytes()?, self.buffers()?[0]);
+        Ok([source, ("table", DType::U8, table_bytes), ("summary", DType::U32, SUMMARY_WORDS)])
+    }
+
     /// Cuts the buffers of [`analyse`](Self::analyse) to what it touches, and returns its launches.
     pub(crate) fn analysis_launches(
         &self,
@@ -121,8 +131,7 @@ impl DeviceSegments {
         places: &[(u64, Region)],
         target: Target,
     ) -> Result<(Buffers, Vec<Launch>), Error> {
-        let ([table_bytes, _], source @ (_, dtype, _)) = (self.analysis_bytes()?, self.buffers()?[0]);
-        let wanted = [source, ("table", DType::U8, table_bytes), ("summary", DType::U32, SUMMARY_WORDS)];
+        let wanted @ [(_, dtype, _), ..] = self.analysis_buffers()?;
         let mut buffers = typed(places, &wanted);
         fit_apart(&mut buffers, given, &wanted, 2)?;
         for (at, alignment) in [dtype.size(), VECTOR_BYTES, DType::U32.size()].into_iter().enumerate() {

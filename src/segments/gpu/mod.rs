@@ -28,8 +28,10 @@ use smallvec::SmallVec;
 use crate::buffer::{Buffers, Region, Wanted, fit_apart};
 use crate::error::ensure;
 use crate::explanation::Listing;
-use crate::gpu::{backend, check_workgroups, index_type, listing_of, shader, unaligned_scratch_bytes};
-use crate::segments::{CheckedSegmentReduce, Numbers};
+use crate::gpu::{
+    PlannedCall, backend, check_workgroups, index_type, listing_of, shader, stand_ins, unaligned_scratch_bytes,
+};
+use crate::segments::{CheckedSegmentReduce, Description, Numbers};
 use crate::{DType, Error, Segments, Target};
 
 /// Kernels are built, and compiled, at the first call that needs them.
@@ -133,6 +135,21 @@ impl SegmentCode {
         })
     }
 
+    /// A call on segments that can report a bad row has the status word.
+    pub fn plan_call(
+        description: &Description,
+        segments: &DeviceSegments,
+        scalars: &[Scalar],
+        target: Target,
+    ) -> Result<PlannedCall, Error> {
+        let (code, definition) = (Self { target, shaders: OnceBox::new() }, &CheckedSegmentReduce::new(description)?);
+        let wanted = wanted_buffers(definition, segments, segments.is_unchecked())?;
+        let outputs = definition.outputs.len() + usize::from(segments.is_unchecked());
+        let (inputs, buffers) = (wanted.len() - outputs, stand_ins(wanted.iter().map(|&(_, dtype, len)| (dtype, len))));
+        let (_, launches) = code.checked_launches(definition, segments, [inputs, outputs], &buffers, scalars)?;
+        Ok(PlannedCall { launches, inputs, outputs, scratch_bytes: scratch_bytes(definition, segments)[1] })
+    }
+
     /// Cuts a call's buffers, each with its address space, to what it touches, and returns its launches.
     pub(crate) fn checked_launches(
         &self,
@@ -142,8 +159,7 @@ impl SegmentCode {
         places: &[(u64, Region)],
         scalars: &[Scalar],
     ) -> Result<(Buffers, Vec<Launch>), Error> {
-        let is_unchecked = matches!(segments.rows, RowSource::Offsets { .. } | RowSource::Index(_));
-        let reports = is_unchecked && given[1] > definition.outputs.len();
+        let reports = segments.is_unchecked() && given[1] > definition.outputs.len();
         let (wanted, outputs) =
             (wanted_buffers(definition, segments, reports)?, definition.outputs.len() + usize::from(reports));
         let first_input = wanted.len() - outputs - definition.variants[0].inputs();

@@ -82,6 +82,11 @@ impl DeviceSegments {
         Self { base, ..self }
     }
 
+    /// Whether nothing has looked at the offsets or the index yet.
+    pub(super) fn is_unchecked(&self) -> bool {
+        matches!(self.rows, RowSource::Offsets { .. } | RowSource::Index(_))
+    }
+
     /// Whether the device has grouped the entries, or will. Their order is then a part of its table.
     pub(super) fn is_grouping(&self) -> bool {
         matches!(self.rows, RowSource::Index(_) | RowSource::Table { is_grouping: true, .. })

@@ -18,7 +18,7 @@ fn interpreted(kernel: &SegmentKernel, rows: &DeviceSegments, inputs: &[&[u8]], 
     let given = [inputs.len(), memories.len() - inputs.len()];
     let (_, launches) = code.unwrap().checked_launches(definition, rows, given, &places(&memories), &[]).unwrap();
     memories.push(Staged::Scratch(scratch_bytes(definition, rows)[1]));
-    let mut results = interpret::run(&launches, &memories, size).unwrap();
+    let mut results = interpret::run(&launches, &memories, interpret::Imitated::Subgroups(size)).unwrap();
     let status = results.pop_if(|_| reports).map(|bytes| u32::from_le_bytes(bytes.try_into().unwrap()));
     (results.remove(0), status)
 }
@@ -29,7 +29,7 @@ fn analysed_there(rows: &DeviceSegments, offsets: &[u8], size: usize) -> Result<
     let memories = [Staged::Input(offsets), table, summary];
     let (_, launches) = rows.analysis_launches([1, 2], &places(&memories), Target::GpuInterpreter)?;
     let memories = [&memories[..], &[Staged::Scratch(rows.sorting_bytes())]].concat();
-    let mut results = interpret::run(&launches, &memories, size).unwrap();
+    let mut results = interpret::run(&launches, &memories, interpret::Imitated::Subgroups(size)).unwrap();
     Ok((rows.clone().with_analysis(&results[1])?, results.remove(0)))
 }
 

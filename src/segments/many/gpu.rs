@@ -60,6 +60,7 @@ impl GpuList {
         let device = Device {
             most_in_cluster: 1,
             rows_lie_alike: true,
+            favours_wide_loads: capabilities.favours_wide_loads,
             most_threads: LIST_WORKGROUP,
             processors: capabilities.processors,
             alignment,
@@ -200,6 +201,8 @@ impl GpuList {
 /// No test can afford a tensor whose merge takes every loop, so this one makes up the states of its chunks.
 #[test]
 fn the_chunks_of_a_huge_tensor_merge_in_the_documented_order() {
+    use foldsmith_gpu::interpret::{self, Imitated};
+
     use crate::buffer::Region;
     use crate::{DType, Op, ReduceMany};
 
@@ -210,7 +213,7 @@ fn the_chunks_of_a_huge_tensor_merge_in_the_documented_order() {
     let mut buffers = [region(16, states.len() * code.chunk_len - 1), region(0, 1)];
     let launches = code.launches_on_device(kernel.check(&mut buffers, [1, 1], None).unwrap()).unwrap();
     let memories = [Staged::Input(&[]), Staged::Output(8), Staged::Input(bytemuck::cast_slice(&states))];
-    let merged = foldsmith_gpu::interpret::run(&launches[1..], &memories, 32).unwrap();
+    let merged = interpret::run(&launches[1..], &memories, Imitated::Subgroups(32)).unwrap();
 
     let mut level = states.clone();
     while level.len() > 1 {

@@ -9,7 +9,8 @@ use foldsmith_c::*;
 
 use crate::support::*;
 
-const GPUS: [(TargetCode, Target); 2] = [(FOLDSMITH_TARGET_CUDA, Target::Cuda), (FOLDSMITH_TARGET_WGPU, Target::Wgpu)];
+const GPUS: [(TargetCode, Target); 3] =
+    [(FOLDSMITH_TARGET_CUDA, Target::Cuda), (FOLDSMITH_TARGET_HIP, Target::Hip), (FOLDSMITH_TARGET_WGPU, Target::Wgpu)];
 const BOUNDS: [usize; 2] = [2, 100_000];
 const DYNAMIC_COLUMNS: (OptionKey, i64) = (FOLDSMITH_OPTION_DYNAMIC_AXES, 1 << 1);
 
@@ -52,10 +53,10 @@ fn assert_same(exported: &Handle<Export>, rust: &foldsmith::Export) {
         assert!(text(launch.source) == expected.source && text(launch.entry) == expected.entry);
         assert_eq!((launch.workgroups, launch.threads), (expected.workgroups, expected.threads));
         let arguments = unsafe { slice::from_raw_parts(launch.arguments, launch.argument_count) };
-        let as_in_rust = |&Argument { kind, value, bytes }: &Argument| match kind {
+        let as_in_rust = |&Argument { kind, value, offset, bytes }: &Argument| match kind {
             FOLDSMITH_ARGUMENT_INPUT => format!("Input({value})"),
             FOLDSMITH_ARGUMENT_OUTPUT => format!("Output({value})"),
-            FOLDSMITH_ARGUMENT_SCRATCH => format!("Scratch {{ offset: {value}, bytes: {bytes} }}"),
+            FOLDSMITH_ARGUMENT_SCRATCH => format!("Scratch {{ offset: {offset}, bytes: {bytes} }}"),
             FOLDSMITH_ARGUMENT_NUMBER => format!("Bits{}({value})", 8 * bytes),
             _ => panic!("no argument has the kind {kind}"),
         };

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 
 use super::Access;
 use super::buffer::{Buffer, DlpackArray};
-use crate::error::{unsupported_device, unsupported_dtype};
+use crate::error::{on_an_amd_gpu, unsupported_device, unsupported_dtype};
 use crate::once::intern;
 use crate::view::{Device, View};
 
@@ -50,6 +50,7 @@ pub fn view(tensor: Result<TensorRef<'_>, dlpark::tensor::Error>) -> PyResult<Vi
         // Pinned memory is ordinary memory to the CPU.
         DLDeviceType::CPU | DLDeviceType::CUDAHOST | DLDeviceType::ROCMHOST => Device::Cpu,
         DLDeviceType::CUDA => Device::Cuda(device.device_id as usize),
+        DLDeviceType::ROCM => return Err(on_an_amd_gpu()),
         DLDeviceType(number) => return Err(unsupported_device(format_args!("type {number} of DLPack"))),
     };
     let described = tensor.dtype();

@@ -155,7 +155,7 @@ impl<'a, 'b> Writer<'a, 'b> {
 
     /// Whether teams of up to a thread for each lane never meet in workgroup memory.
     fn only_shuffles(&self) -> bool {
-        matches!(self.b.subgroups, Subgroups::Of(LANES..)) && self.team(1, 1).form == Form::Shuffles
+        self.b.subgroups.size() >= Some(LANES) && self.team(1, 1).form == Form::Shuffles
     }
 
     fn as_index(&self, value: Value<'b>) -> Value<'b> {
