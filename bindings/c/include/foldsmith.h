@@ -59,6 +59,9 @@ typedef struct foldsmith_graph foldsmith_graph;
 // Code for tensors of certain layouts. Any number of threads may run it at once.
 typedef struct foldsmith_kernel foldsmith_kernel;
 
+// A checked list of requests.
+typedef struct foldsmith_ranges foldsmith_ranges;
+
 // Rows of unequal length. With indices they are bags, or the pattern of a CSR matrix.
 typedef struct foldsmith_segments foldsmith_segments;
 
@@ -234,6 +237,18 @@ typedef struct foldsmith_loss_parts {
 // A function of the operands `a`, `b` and `c`: a `FOLDSMITH_FN_*`.
 typedef int32_t foldsmith_function;
 
+// One range to move. Offsets and sizes count elements. The layout is final: it will never gain a field.
+typedef struct foldsmith_range_request {
+    // The number of the source to read from.
+    size_t peer;
+    // The offset of the range in that source.
+    size_t source;
+    // The offset of the range in the destination.
+    size_t destination;
+    // The length of the range, which may be 0.
+    size_t size;
+} foldsmith_range_request;
+
 // The number of groups.
 #define FOLDSMITH_BALANCE_GROUPS 1
 
@@ -327,7 +342,7 @@ typedef int32_t foldsmith_function;
 // The generated code, in the vector or the subgroup IR.
 #define FOLDSMITH_EXPLAIN_IR 3
 
-// The PTX or WGSL of a GPU target. For a CPU it is empty, unless the library was built with `foldsmith/disassembly`.
+// The PTX, HIP or WGSL of a GPU target. For a CPU it is empty, unless the library was built with `foldsmith/disassembly`.
 #define FOLDSMITH_EXPLAIN_CODE 4
 
 // The input with the number `value`, not counting scalars, from byte `offset` on. The input must start at a multiple of 16 bytes.
@@ -567,7 +582,7 @@ typedef int32_t foldsmith_function;
 // Flag: elements are taken in whatever order suits the strides, on which the bits then depend.
 #define FOLDSMITH_OPTION_MEMORY_ORDER 6
 
-// Flag: a 2D reducer's destination is its first term.
+// Flag: the destination of a 2D reducer or of a copy of ranges is its first term.
 #define FOLDSMITH_OPTION_ACCUMULATE 7
 
 // Flag: a sparse matrix's values are conjugated.
@@ -590,6 +605,12 @@ typedef int32_t foldsmith_function;
 
 // The result of an empty row of segments: a whole number. By default it is that of an empty axis.
 #define FOLDSMITH_OPTION_FILL 14
+
+// Flag: adjacent requests are not merged into one copy. The result is the same.
+#define FOLDSMITH_OPTION_NO_COALESCING 15
+
+// Flag: a kernel over segments is only exported or explained, and cannot be run. CUDA tensors then need no driver.
+#define FOLDSMITH_OPTION_EXPORT_ONLY 16
 
 // Success.
 #define FOLDSMITH_OK 0
@@ -728,8 +749,11 @@ foldsmith_status foldsmith_run_part(const struct foldsmith_crew *crew,
 // Frees a crew, or nothing for NULL. Every part must have returned.
 void foldsmith_crew_free(struct foldsmith_crew *crew);
 
-// Explains a kernel of `foldsmith_compile_reduce` or `foldsmith_compile_fused`, as it would be compiled for `target`.
-// That target need not run here, and 0 stands for the kernel's own. Dynamic axes are at their bounds.
+// Explains a kernel as it would be compiled for `target`. That target need not run here, and 0 stands for the kernel's
+// own. Dynamic axes are at their bounds.
+//
+// Attention, a 2D reducer and a copy of ranges have no explanation. Nor have segments that were made from CUDA tensors,
+// since the plan depends on the offsets.
 foldsmith_status foldsmith_kernel_explain(const struct foldsmith_kernel *kernel,
                                           foldsmith_target target,
                                           struct foldsmith_explanation **explanation);
@@ -742,11 +766,16 @@ foldsmith_status foldsmith_explanation_get(const struct foldsmith_explanation *e
 // Frees an explanation, or nothing for NULL.
 void foldsmith_explanation_free(struct foldsmith_explanation *explanation);
 
-// Exports a kernel of `foldsmith_compile_reduce` or `foldsmith_compile_fused` for `FOLDSMITH_TARGET_CUDA`,
-// `FOLDSMITH_TARGET_HIP` or `FOLDSMITH_TARGET_WGPU`. That needs no GPU, and the kernel may have been compiled for host tensors.
+// Exports any kernel for `FOLDSMITH_TARGET_CUDA`, `FOLDSMITH_TARGET_HIP` or `FOLDSMITH_TARGET_WGPU`. That needs no GPU,
+// and the kernel may have been compiled for host tensors. Offsets or an index that come with each call can only be
+// described by CUDA tensors: give their layouts, with NULL for `data`, and compile with `FOLDSMITH_OPTION_EXPORT_ONLY`.
 //
-// `inputs` are those of the call to export. They give the scalars and the lengths of dynamic axes, and only a scalar's
-// `data` is read. A kernel without scalars may be given no inputs, which leaves dynamic axes at their bounds.
+// The arguments are numbered as the inputs and outputs of the kernel's call on CUDA tensors, without the scalars. So
+// input 0 is the table of `foldsmith_segments_table` or `foldsmith_ranges_table`, even for a kernel of the host.
+//
+// `inputs` are those that `foldsmith_run` would take for this kernel. They give the scalars, the lengths of dynamic axes
+// and a 2D reducer's rows and columns, and only a scalar's `data` is read. A kernel that needs no scalars may be given
+// no inputs, which leaves all lengths as they were compiled.
 foldsmith_status foldsmith_kernel_export(const struct foldsmith_kernel *kernel,
                                          foldsmith_target target,
                                          const struct foldsmith_tensor *inputs,
@@ -966,6 +995,12 @@ foldsmith_expr foldsmith_expr_std(const struct foldsmith_graph *graph,
                                   double correction,
                                   foldsmith_expr *mean);
 
+// The sum of `exp(x - m)`, where `m` is the row's maximum, from one pass. It is meaningless unless `m` is finite. Unless
+// `maximum` is NULL, it gets `m`.
+foldsmith_expr foldsmith_expr_sum_exp(const struct foldsmith_graph *graph,
+                                      foldsmith_expr x,
+                                      foldsmith_expr *maximum);
+
 // The variance of those `x` that are not NaN, with `correction` taken off their count.
 foldsmith_expr foldsmith_expr_nanvar(const struct foldsmith_graph *graph, foldsmith_expr x, double correction);
 
@@ -1007,6 +1042,39 @@ foldsmith_status foldsmith_reduce_many_scratch_bytes(foldsmith_op op,
                                                      size_t output_count,
                                                      const struct foldsmith_option *options,
                                                      size_t *bytes);
+
+// Checks and copies requests, in any order, for 1 to 65,536 sources and a destination with these numbers of elements.
+// Each must lie within its buffers, and no two may write the same element.
+foldsmith_status foldsmith_ranges_new(const size_t *source_lengths,
+                                      size_t source_count,
+                                      size_t destination_length,
+                                      const struct foldsmith_range_request *requests,
+                                      size_t request_count,
+                                      struct foldsmith_ranges **ranges);
+
+// What a GPU needs to know of the ranges. It is written and used as the table of `foldsmith_segments_table` is.
+foldsmith_status foldsmith_ranges_table(const struct foldsmith_ranges *ranges,
+                                        void *table,
+                                        size_t capacity,
+                                        size_t *bytes);
+
+// Frees ranges, or nothing for NULL. Their kernels live on.
+void foldsmith_ranges_free(struct foldsmith_ranges *ranges);
+
+// Compiles the copy of `ranges` from the sources, which are of one type, to the destination. That has their type, or is
+// f32 for narrower floats. All are contiguous, of any shapes, with the numbers of elements that `ranges` was made for.
+// The code serves all ranges, so new ones cost one look-up.
+//
+// A call's inputs are the sources; on CUDA, a copy of `foldsmith_ranges_table` comes before them. Its output is the
+// destination, which may overlap no source. Elements that no request names are left alone.
+//
+// Options: THREADS, TARGET, CURRENT_CONTEXT, ACCUMULATE, NO_COALESCING.
+foldsmith_status foldsmith_compile_copy_ranges(const struct foldsmith_ranges *ranges,
+                                               const struct foldsmith_tensor *sources,
+                                               size_t source_count,
+                                               const struct foldsmith_tensor *destination,
+                                               const struct foldsmith_option *options,
+                                               struct foldsmith_kernel **kernel);
 
 // Compiles a reduction over `axes`; negative ones count from the end. There is one output, or two of one layout for
 // a reducer of two results. Its type is that of the results, and its shape has the reduced axes with length 1 or not at
@@ -1087,7 +1155,7 @@ void foldsmith_segments_free(struct foldsmith_segments *segments);
 // Compiles a reduction of each row. The first axis of `values` has the entries, or the sources if there are indices,
 // and that of each output has the rows. Any further axes are features, reduced one by one. All are contiguous.
 //
-// Options: THREADS, TARGET, CURRENT_CONTEXT, CORRECTION, FILL.
+// Options: THREADS, TARGET, CURRENT_CONTEXT, CORRECTION, FILL, EXPORT_ONLY.
 foldsmith_status foldsmith_compile_segment_reduce(foldsmith_op op,
                                                   const struct foldsmith_segments *segments,
                                                   const struct foldsmith_tensor *values,
@@ -1099,7 +1167,7 @@ foldsmith_status foldsmith_compile_segment_reduce(foldsmith_op op,
 // The same for a graph, whose outputs are single results. Its first input is the values. Any others are weights:
 // contiguous vectors with a number for each entry.
 //
-// Options: THREADS, TARGET, CURRENT_CONTEXT, FILL.
+// Options: THREADS, TARGET, CURRENT_CONTEXT, FILL, EXPORT_ONLY.
 foldsmith_status foldsmith_compile_segment_fused(const struct foldsmith_graph *graph,
                                                  const struct foldsmith_segments *segments,
                                                  const struct foldsmith_option *options,
@@ -1108,7 +1176,7 @@ foldsmith_status foldsmith_compile_segment_fused(const struct foldsmith_graph *g
 // Compiles `y = alpha * A * x + beta * y`, for contiguous vectors of one type: f32, f64 or complex. A call's inputs
 // are `values` and `x`, and then either nothing, for 1 and 0, or `alpha` and `beta`, as host tensors of rank 0.
 //
-// Options: THREADS, TARGET, CURRENT_CONTEXT, CONJUGATE.
+// Options: THREADS, TARGET, CURRENT_CONTEXT, CONJUGATE, EXPORT_ONLY.
 foldsmith_status foldsmith_compile_spmv(const struct foldsmith_segments *pattern,
                                         const struct foldsmith_tensor *values,
                                         const struct foldsmith_tensor *x,

@@ -3,6 +3,7 @@
 use foldsmith::Attention;
 
 use crate::arguments::create;
+use crate::description::Description;
 use crate::dtype::{FOLDSMITH_F64, real};
 use crate::kernel::{AnyKernel, Kernel};
 use crate::layout::{Layout, check_dtype, check_outputs, common_device, output_views};
@@ -102,10 +103,12 @@ unsafe fn compile(
     for (position, view) in inputs.iter().chain(&outputs).enumerate() {
         attention = view.strides.iter().fold(attention, |attention, strides| attention.strides(position, strides));
     }
-    let code = options.targeted(device, attention.threads(options.threads()?), Attention::target)?.compile()?;
+    attention = options.targeted(device, attention.threads(options.threads()?), Attention::target)?;
+    let code = attention.compile()?;
     check_outputs(&outputs, (0..code.output_count()).map(|at| (code.output_dtype(at), code.output_shape(at))))?;
 
     let inputs = inputs.into_iter().map(Layout::from).chain([Layout::scalar(FOLDSMITH_F64)]).collect();
     let outputs = outputs.into_iter().map(Layout::from).collect();
-    Kernel::new(AnyKernel::Fused(code, PerAxis::new()), [inputs, outputs], device, &options)
+    let code = AnyKernel::Fused(code, PerAxis::new());
+    Kernel::new(Description::Attention(attention.into()), code, [inputs, outputs], device, &options)
 }

@@ -3,8 +3,9 @@
 use std::ffi::{CString, c_char};
 
 use crate::arguments::{answer, c_string, create, destroy, required};
-use crate::kernel::{Description, Kernel};
-use crate::status::{Status, failure};
+use crate::description::Description;
+use crate::kernel::Kernel;
+use crate::status::{Result, Status, failure};
 use crate::target::TargetCode;
 
 /// Texts that say how a kernel works. They are for people, and change from release to release.
@@ -19,11 +20,14 @@ pub const FOLDSMITH_EXPLAIN_PLAN: ExplanationKey = 1;
 pub const FOLDSMITH_EXPLAIN_REASONS: ExplanationKey = 2;
 /// The generated code, in the vector or the subgroup IR.
 pub const FOLDSMITH_EXPLAIN_IR: ExplanationKey = 3;
-/// The PTX or WGSL of a GPU target. For a CPU it is empty, unless the library was built with `foldsmith/disassembly`.
+/// The PTX, HIP or WGSL of a GPU target. For a CPU it is empty, unless the library was built with `foldsmith/disassembly`.
 pub const FOLDSMITH_EXPLAIN_CODE: ExplanationKey = 4;
 
-/// Explains a kernel of `foldsmith_compile_reduce` or `foldsmith_compile_fused`, as it would be compiled for `target`.
-/// That target need not run here, and 0 stands for the kernel's own. Dynamic axes are at their bounds.
+/// Explains a kernel as it would be compiled for `target`. That target need not run here, and 0 stands for the kernel's
+/// own. Dynamic axes are at their bounds.
+///
+/// Attention, a 2D reducer and a copy of ranges have no explanation. Nor have segments that were made from CUDA tensors,
+/// since the plan depends on the offsets.
 #[unsafe(no_mangle)]
 pub extern "C" fn foldsmith_kernel_explain(
     kernel: Option<&Kernel>,
@@ -31,10 +35,7 @@ pub extern "C" fn foldsmith_kernel_explain(
     explanation: Option<&mut *mut Explanation>,
 ) -> Status {
     create(explanation, "explanation", || {
-        let explained = match required(kernel, "kernel")?.description_for(target)? {
-            Description::Reduce(reduce) => reduce.explain(),
-            Description::Fuse(fuse) => fuse.explain(),
-        }?;
+        let explained = explain(&required(kernel, "kernel")?.description_for(target)?)?;
         Ok(Explanation([
             (FOLDSMITH_EXPLAIN_PLAN, c_string(explained.plan())),
             (FOLDSMITH_EXPLAIN_REASONS, c_string(&explained.reasons().join("\n"))),
@@ -42,6 +43,23 @@ pub extern "C" fn foldsmith_kernel_explain(
             (FOLDSMITH_EXPLAIN_CODE, c_string(explained.disassembly().unwrap_or_default())),
         ]))
     })
+}
+
+fn explain(description: &Description) -> Result<foldsmith::Explanation> {
+    let unanalysed =
+        || failure!(FOLDSMITH_ERROR_ARGUMENT, "only segments that were made from host tensors have a plan");
+    let rows = || description.analysed_rows().ok_or_else(unanalysed);
+    Ok(match description {
+        Description::Reduce(reduce) => reduce.explain(),
+        Description::Fuse(fuse) => fuse.explain(),
+        Description::TopK(top) => top.explain(),
+        Description::Segments(reduce, _) => reduce.explain(rows()?),
+        Description::Spmv(spmv, _) => spmv.explain(rows()?),
+        Description::Attention(_) | Description::Tile(_) | Description::Ranges(..) => {
+            let kinds = "attention, a 2D reducer and a copy of ranges";
+            return Err(failure!(FOLDSMITH_ERROR_ARGUMENT, "{kinds} have no explanation"));
+        }
+    }?)
 }
 
 /// Points `*text` at one of the texts, which lasts until the explanation is freed.

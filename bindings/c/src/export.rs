@@ -1,13 +1,18 @@
 //! A kernel as PTX, HIP or WGSL, for a runtime that launches it itself.
 
 use std::ffi::{CString, c_char};
+use std::ops::Range;
 
-use crate::arguments::{MAX_TENSORS, answer, c_string, create, destroy, list, required};
-use crate::kernel::{Description, Kernel};
-use crate::run::with_scalar;
+use foldsmith::ExportCall;
+
+use crate::arguments::{answer, c_string, create, destroy, list, required};
+use crate::description::Description;
+use crate::kernel::Kernel;
+use crate::run::{numbers, with_scalar};
 use crate::status::{Result, Status, ensure, failure};
+use crate::table::table_places;
 use crate::target::TargetCode;
-use crate::tensor::{Tensor, View};
+use crate::tensor::{Memory, PerAxis, Tensor, View};
 
 /// The source of a kernel, and the launches that make one call of it.
 pub struct Export {
@@ -68,11 +73,16 @@ pub struct Launch {
     pub argument_count: usize,
 }
 
-/// Exports a kernel of `foldsmith_compile_reduce` or `foldsmith_compile_fused` for `FOLDSMITH_TARGET_CUDA`,
-/// `FOLDSMITH_TARGET_HIP` or `FOLDSMITH_TARGET_WGPU`. That needs no GPU, and the kernel may have been compiled for host tensors.
+/// Exports any kernel for `FOLDSMITH_TARGET_CUDA`, `FOLDSMITH_TARGET_HIP` or `FOLDSMITH_TARGET_WGPU`. That needs no GPU,
+/// and the kernel may have been compiled for host tensors. Offsets or an index that come with each call can only be
+/// described by CUDA tensors: give their layouts, with NULL for `data`, and compile with `FOLDSMITH_OPTION_EXPORT_ONLY`.
 ///
-/// `inputs` are those of the call to export. They give the scalars and the lengths of dynamic axes, and only a scalar's
-/// `data` is read. A kernel without scalars may be given no inputs, which leaves dynamic axes at their bounds.
+/// The arguments are numbered as the inputs and outputs of the kernel's call on CUDA tensors, without the scalars. So
+/// input 0 is the table of `foldsmith_segments_table` or `foldsmith_ranges_table`, even for a kernel of the host.
+///
+/// `inputs` are those that `foldsmith_run` would take for this kernel. They give the scalars, the lengths of dynamic axes
+/// and a 2D reducer's rows and columns, and only a scalar's `data` is read. A kernel that needs no scalars may be given
+/// no inputs, which leaves all lengths as they were compiled.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn foldsmith_kernel_export(
     kernel: Option<&Kernel>,
@@ -81,49 +91,86 @@ pub unsafe extern "C" fn foldsmith_kernel_export(
     input_count: usize,
     exported: Option<&mut *mut Export>,
 ) -> Status {
-    // SAFETY: the rule for pointers.
-    create(exported, "exported", || unsafe {
-        let exported = export(required(kernel, "kernel")?, target, list(inputs, input_count, MAX_TENSORS, "inputs")?)?;
-        let launches = exported.launches.iter().map(owned_launch).collect::<Result<_>>()?;
+    create(exported, "exported", || {
+        let kernel = required(kernel, "kernel")?;
+        let description = kernel.description_for(target)?;
+        // SAFETY: the rule for pointers.
+        let (shape, scalars) = unsafe { shape_and_scalars(kernel, inputs, input_count) }?;
+        let exported = export(kernel, &description, shape.as_deref(), &scalars)?;
+        let tables = description.analysed_rows().map_or_else(Vec::new, |rows| table_places(&rows.tables()).0);
+        let launches = exported.launches.iter().map(|launch| owned_launch(launch, &tables)).collect::<Result<_>>()?;
         Ok(Export { launches, scratch_bytes: exported.scratch_bytes })
     })
 }
 
+/// Checks the inputs of the call to export. Without any, it has no shape of its own.
+///
 /// # Safety
 /// The rule for pointers, except for the `data` of tensors that are not scalars.
-unsafe fn export(kernel: &Kernel, target: TargetCode, inputs: &[Tensor]) -> Result<foldsmith::Export> {
-    let description = kernel.description_for(target)?;
-    let mut call = match &description {
-        Description::Reduce(reduce) => reduce.export_call(),
-        Description::Fuse(fuse) => fuse.export_call(),
-    };
-    if inputs.is_empty() {
-        return Ok(call.export()?);
+unsafe fn shape_and_scalars(
+    kernel: &Kernel,
+    inputs: *const Tensor,
+    given: usize,
+) -> Result<(Option<PerAxis<usize>>, Vec<Memory>)> {
+    if given == 0 {
+        return Ok((None, Vec::new()));
     }
-    let (wanted, given) = (kernel.inputs.len(), inputs.len());
-    ensure!(given == wanted, FOLDSMITH_ERROR_BUFFER, "the kernel takes {wanted} input(s), and was given {given}");
+    let wanted = kernel.inputs.len();
+    let suits = given == wanted || given == wanted - kernel.optional_inputs;
+    ensure!(suits, FOLDSMITH_ERROR_BUFFER, "the kernel takes {wanted} input(s), and was given {given}");
     // SAFETY: passed on.
-    let shape = unsafe { kernel.call_shape(inputs) }?;
+    let inputs = unsafe { list(inputs, given, wanted, "inputs") }?;
+    // SAFETY: likewise.
+    let (shape, mut scalars) = (unsafe { kernel.call_shape(inputs) }?, Vec::new());
     for (at, (layout, tensor)) in kernel.inputs.iter().zip(inputs).enumerate() {
         let scalar = || {
-            // SAFETY: passed on.
+            // SAFETY: likewise.
             let view = unsafe { View::new(tensor) }?;
             layout.check(&view, view.device, &shape)?;
             layout.is_scalar.then(|| view.memory()).transpose()
         };
-        if let Some(memory) = scalar().map_err(|failure| failure.of(format_args!("input {at}")))? {
-            call = with_scalar!(call, memory);
-        }
+        scalars.extend(scalar().map_err(|failure| failure.of(format_args!("input {at}")))?);
     }
-    Ok(call.shape(&shape).export()?)
+    Ok((Some(shape), scalars))
 }
 
-fn owned_launch(launch: &foldsmith::ExportedLaunch) -> Result<OwnedLaunch> {
+fn export(
+    kernel: &Kernel,
+    description: &Description,
+    shape: Option<&[usize]>,
+    scalars: &[Memory],
+) -> Result<foldsmith::Export> {
+    let with_scalars =
+        |call: ExportCall| scalars.iter().fold(call, |call, &memory| with_scalar!(call, memory)).export();
+    Ok(match description {
+        Description::Reduce(reduce) => shape.into_iter().fold(reduce.export_call(), ExportCall::shape).export(),
+        Description::Fuse(fuse) => with_scalars(shape.into_iter().fold(fuse.export_call(), ExportCall::shape)),
+        Description::Attention(attention) => {
+            let missing = || failure!(FOLDSMITH_ERROR_ARGUMENT, "attention needs a call's inputs, for the scale");
+            attention.export(scalars.iter().copied().flat_map(numbers::<f64>).next().ok_or_else(missing)?)
+        }
+        Description::TopK(top) => top.export(),
+        Description::Tile(reduce) => {
+            let sources = shape.unwrap_or(&kernel.inputs[0].view.shape);
+            reduce.export(sources[1], sources[2])
+        }
+        Description::Segments(reduce, rows) => reduce.export(&rows.on_gpu),
+        Description::Spmv(spmv, rows) => with_scalars(spmv.export_call(&rows.on_gpu)),
+        Description::Ranges(copy, ranges) => copy.export(ranges),
+    }?)
+}
+
+/// If there are `tables`, they are the first inputs in Rust, and these parts of input 0 in C.
+fn owned_launch(launch: &foldsmith::ExportedLaunch, tables: &[Range<usize>]) -> Result<OwnedLaunch> {
+    let input = |position: usize, offset: usize| match tables.get(position) {
+        Some(table) => (FOLDSMITH_ARGUMENT_INPUT, 0, table.start + offset, 0),
+        None => (FOLDSMITH_ARGUMENT_INPUT, (position - tables.len().saturating_sub(1)) as u64, offset, 0),
+    };
     let argument = |argument: &foldsmith::Argument| {
         use foldsmith::Argument::*;
         let (kind, value, offset, bytes) = match *argument {
-            Input(position) => (FOLDSMITH_ARGUMENT_INPUT, position as u64, 0, 0),
-            InputFrom { position, offset, .. } => (FOLDSMITH_ARGUMENT_INPUT, position as u64, offset, 0),
+            Input(position) => input(position, 0),
+            InputFrom { position, offset, .. } => input(position, offset),
             Output(position) => (FOLDSMITH_ARGUMENT_OUTPUT, position as u64, 0, 0),
             OutputFrom { position, offset, .. } => (FOLDSMITH_ARGUMENT_OUTPUT, position as u64, offset, 0),
             Scratch { offset, bytes, .. } => (FOLDSMITH_ARGUMENT_SCRATCH, 0, offset, bytes),

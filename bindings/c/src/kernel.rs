@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use foldsmith::{DeviceSegments, Fuse, FusedKernel, Reduce, Reducer2d, SegmentKernel, Target};
+use foldsmith::{DeviceSegments, FusedKernel, RangeCopier, Reducer2d, SegmentKernel, Target};
 
 use crate::arguments::{answer, destroy, required};
+use crate::description::Description;
 use crate::layout::Layout;
-use crate::options::{FOLDSMITH_OPTION_CURRENT_CONTEXT, Options};
-use crate::status::{Result, Status, failure};
+use crate::options::{FOLDSMITH_OPTION_CURRENT_CONTEXT, FOLDSMITH_OPTION_EXPORT_ONLY, Options};
+use crate::status::{Result, Status};
 use crate::target::{TargetCode, code_of, target_of};
 use crate::tensor::{Device, PerAxis, Tensor, View};
 
@@ -20,14 +21,8 @@ pub struct Kernel {
     pub(crate) outputs: Vec<Layout>,
     pub(crate) device: Device,
     pub(crate) in_current_context: bool,
-    /// What a tensor reduction, plain or fused, was compiled from. Exports and explanations start from it again.
-    pub(crate) description: Option<Description>,
-}
-
-#[derive(Clone)]
-pub(crate) enum Description {
-    Reduce(Box<Reduce>),
-    Fuse(Box<Fuse>),
+    pub(crate) is_export_only: bool,
+    pub(crate) description: Description,
 }
 
 pub(crate) enum AnyKernel {
@@ -38,30 +33,26 @@ pub(crate) enum AnyKernel {
     Segments(SegmentKernel, foldsmith::Segments),
     /// With the bytes of the first input that each table has, if the rows were analysed on the host.
     DeviceSegments(SegmentKernel, DeviceSegments, Vec<Range<usize>>),
+    Ranges(RangeCopier, foldsmith::Ranges),
 }
 
 impl Kernel {
     pub(crate) fn new(
+        description: Description,
         code: AnyKernel,
         [inputs, outputs]: [Vec<Layout>; 2],
         device: Device,
         options: &Options,
     ) -> Result<Self> {
         let in_current_context = options.flag(FOLDSMITH_OPTION_CURRENT_CONTEXT)?;
-        Ok(Self { code, inputs, optional_inputs: 0, outputs, device, in_current_context, description: None })
+        let is_export_only = options.flag(FOLDSMITH_OPTION_EXPORT_ONLY)?;
+        Ok(Self { code, inputs, optional_inputs: 0, outputs, device, in_current_context, is_export_only, description })
     }
 
     /// The kernel's description, with the target that has this number or, for 0, with the kernel's own.
     pub(crate) fn description_for(&self, target: TargetCode) -> Result<Description> {
         let target = if target == 0 { self.target() } else { target_of(target.into())? };
-        match self.description.clone() {
-            Some(Description::Reduce(reduce)) => Ok(Description::Reduce(Box::new(reduce.target(target)))),
-            Some(Description::Fuse(fuse)) => Ok(Description::Fuse(Box::new(fuse.target(target)))),
-            None => Err(failure!(
-                FOLDSMITH_ERROR_ARGUMENT,
-                "only a tensor reduction, plain or fused, can be exported or explained"
-            )),
-        }
+        Ok(self.description.clone().target(target))
     }
 
     /// The shape of a call: that of its first input or, for a fused kernel, the inputs' broadcast shape.
@@ -91,7 +82,7 @@ impl Kernel {
         match &self.code {
             AnyKernel::Reduce(kernel) => kernel.scratch_bytes(),
             AnyKernel::Fused(kernel, _) => kernel.scratch_bytes(),
-            AnyKernel::Tile(_) => 0,
+            AnyKernel::Tile(_) | AnyKernel::Ranges(..) => 0,
             AnyKernel::Segments(kernel, rows) => kernel.scratch_bytes(rows),
             AnyKernel::DeviceSegments(kernel, rows, _) => kernel.gpu_scratch_bytes(rows),
         }
@@ -102,6 +93,7 @@ impl Kernel {
             AnyKernel::Reduce(kernel) => kernel.target(),
             AnyKernel::Fused(kernel, _) => kernel.target(),
             AnyKernel::Tile(reducer) => reducer.target(),
+            AnyKernel::Ranges(copier, _) => copier.target(),
             AnyKernel::Segments(kernel, _) | AnyKernel::DeviceSegments(kernel, ..) => kernel.target(),
         }
     }

@@ -35,7 +35,7 @@ pub const FOLDSMITH_OPTION_DYNAMIC_AXES: OptionKey = 4;
 pub const FOLDSMITH_OPTION_CORRECTION: OptionKey = 5;
 /// Flag: elements are taken in whatever order suits the strides, on which the bits then depend.
 pub const FOLDSMITH_OPTION_MEMORY_ORDER: OptionKey = 6;
-/// Flag: a 2D reducer's destination is its first term.
+/// Flag: the destination of a 2D reducer or of a copy of ranges is its first term.
 pub const FOLDSMITH_OPTION_ACCUMULATE: OptionKey = 7;
 /// Flag: a sparse matrix's values are conjugated.
 pub const FOLDSMITH_OPTION_CONJUGATE: OptionKey = 8;
@@ -51,8 +51,12 @@ pub const FOLDSMITH_OPTION_CAUSAL_OFFSET: OptionKey = 12;
 pub const FOLDSMITH_OPTION_SMALLEST: OptionKey = 13;
 /// The result of an empty row of segments: a whole number. By default it is that of an empty axis.
 pub const FOLDSMITH_OPTION_FILL: OptionKey = 14;
+/// Flag: adjacent requests are not merged into one copy. The result is the same.
+pub const FOLDSMITH_OPTION_NO_COALESCING: OptionKey = 15;
+/// Flag: a kernel over segments is only exported or explained, and cannot be run. CUDA tensors then need no driver.
+pub const FOLDSMITH_OPTION_EXPORT_ONLY: OptionKey = 16;
 
-const NAMES: [&str; 15] = [
+const NAMES: [&str; 17] = [
     "END",
     "THREADS",
     "TARGET",
@@ -68,6 +72,8 @@ const NAMES: [&str; 15] = [
     "CAUSAL_OFFSET",
     "SMALLEST",
     "FILL",
+    "NO_COALESCING",
+    "EXPORT_ONLY",
 ];
 
 /// A list that has been checked, by key.
@@ -132,6 +138,8 @@ impl Options {
 
     /// Gives a description the target that is asked for, or that its tensors' device needs.
     pub fn targeted<T>(&self, device: Device, description: T, set: impl FnOnce(T, Target) -> T) -> Result<T> {
+        // Code that never runs only tells the outputs' types, and the host's does that without a driver.
+        let device = if self.flag(FOLDSMITH_OPTION_EXPORT_ONLY)? { Device::Host } else { device };
         match (self.number(FOLDSMITH_OPTION_TARGET)?.map(target_of).transpose()?, device) {
             (None, Device::Host) => Ok(description),
             (Some(target), Device::Host) => Ok(set(description, target)),

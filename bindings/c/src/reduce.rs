@@ -3,8 +3,9 @@
 use foldsmith::Reduce;
 
 use crate::arguments::{axis_list, create};
+use crate::description::Description;
 use crate::dtype::real;
-use crate::kernel::{AnyKernel, Description, Kernel};
+use crate::kernel::{AnyKernel, Kernel};
 use crate::layout::{check_outputs, common_device, output_views};
 use crate::op::{OpCode, op_of};
 use crate::options::{
@@ -68,6 +69,6 @@ fn compile(op: OpCode, input: View, outputs: Vec<View>, axes: &[isize], options:
 
     let space = Space::new(&input.shape, axes, &dynamic);
     let outputs = vec![space.result(output.clone(), keepdims); outputs.len()];
-    let kernel = Kernel::new(AnyKernel::Reduce(code), [vec![space.array(input)], outputs], device, options)?;
-    Ok(Kernel { description: Some(Description::Reduce(Box::new(reduce))), ..kernel })
+    let layouts = [vec![space.array(input)], outputs];
+    Kernel::new(Description::Reduce(reduce.into()), AnyKernel::Reduce(code), layouts, device, options)
 }

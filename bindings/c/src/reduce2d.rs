@@ -3,6 +3,7 @@
 use foldsmith::Reduce2d;
 
 use crate::arguments::create;
+use crate::description::Description;
 use crate::dtype::real;
 use crate::kernel::{AnyKernel, Kernel};
 use crate::layout::{Layout, common_device};
@@ -41,10 +42,11 @@ fn compile(op: OpCode, mut sources: View, mut destination: View, options: &Optio
         .row_steps(source_step, destination_step)
         .output_dtype(real(destination.dtype)?)
         .accumulate(options.flag(FOLDSMITH_OPTION_ACCUMULATE)?);
-    let code = AnyKernel::Tile(options.targeted(device, reduce, Reduce2d::target)?.compile()?);
+    let reduce = options.targeted(device, reduce, Reduce2d::target)?;
+    let code = AnyKernel::Tile(reduce.compile()?);
     let sources = Layout { dynamic: vec![(1, 1), (2, 2)], ..sources.into() };
     let destination = Layout { dynamic: vec![(0, 1), (1, 2)], ..destination.into() };
-    Kernel::new(code, [vec![sources], vec![destination]], device, options)
+    Kernel::new(Description::Tile(reduce), code, [vec![sources], vec![destination]], device, options)
 }
 
 /// Spells the strides out, since they do not follow a call's shape, and returns them.

@@ -5,7 +5,7 @@ use std::{mem, ptr, slice};
 
 use foldsmith::{Element, FusedCall, GpuCall, Pool, SegmentCall, cuda};
 
-use crate::arguments::{MAX_TENSORS, list, required};
+use crate::arguments::{list, required};
 use crate::kernel::{AnyKernel, Kernel};
 use crate::layout::Layout;
 use crate::resources::Resources;
@@ -101,6 +101,7 @@ impl<'a> Call<'a> {
         resources: *const Resources,
     ) -> Result<Self> {
         let kernel = required(kernel, "kernel")?;
+        ensure!(!kernel.is_export_only, FOLDSMITH_ERROR_ARGUMENT, "the kernel has FOLDSMITH_OPTION_EXPORT_ONLY");
         let (most, wanted, given) = (kernel.inputs.len(), kernel.outputs.len(), [inputs.1, outputs.1]);
         ensure!(
             given == [most, wanted] || given == [most - kernel.optional_inputs, wanted],
@@ -111,8 +112,8 @@ impl<'a> Call<'a> {
         );
         // SAFETY: passed on. Every kernel has an input and an output.
         let (inputs, outputs, resources, shape, result) = unsafe {
-            let inputs = list(inputs.0, inputs.1, MAX_TENSORS, "inputs")?;
-            let outputs = list(outputs.0, outputs.1, MAX_TENSORS, "outputs")?;
+            let inputs = list(inputs.0, inputs.1, most, "inputs")?;
+            let outputs = list(outputs.0, outputs.1, wanted, "outputs")?;
             let (shape, result) = (kernel.call_shape(inputs)?, View::of(outputs.first(), "output 0")?);
             (inputs, outputs, Resources::read(resources)?, shape, result)
         };
@@ -167,6 +168,16 @@ impl<'a> Call<'a> {
                 let (sources, destination) = unsafe { (sources.input(), destination.output()) };
                 Ok(reducer.run(sources, destination, rows, columns)?)
             }
+            (AnyKernel::Ranges(copier, ranges), Device::Host) => {
+                let call = self.fold(copier.call(ranges), |call, operand| match operand {
+                    // SAFETY: it is host memory, by the rule for pointers.
+                    Operand::Input(memory) | Operand::Scalar(memory) => call.input(unsafe { memory.input() }),
+                    // SAFETY: likewise.
+                    Operand::Output(memory) => call.output(unsafe { memory.output() }),
+                })?;
+                Ok(pool.into_iter().fold(call, |call, pool| call.pool(pool)).run()?)
+            }
+            (AnyKernel::Ranges(copier, ranges), _) => self.launch(copier.gpu_call(ranges), &[]),
             (AnyKernel::Reduce(kernel), _) => self.launch(kernel.gpu_call().shape(&self.shape), &[]),
             (AnyKernel::Fused(kernel, _), _) if self.shape.is_empty() => self.launch(kernel.gpu_call(), &[]),
             (AnyKernel::Fused(kernel, _), _) => self.launch(kernel.gpu_call().shape(&self.shape), &[]),

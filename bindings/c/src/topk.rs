@@ -3,6 +3,7 @@
 use foldsmith::TopK;
 
 use crate::arguments::{create, fitting};
+use crate::description::Description;
 use crate::dtype::real;
 use crate::kernel::{AnyKernel, Kernel};
 use crate::layout::{Layout, check_outputs, common_device};
@@ -40,9 +41,10 @@ pub unsafe extern "C" fn foldsmith_compile_topk(
         let top = TopK::new(real(input.dtype)?, &input.shape, k).axis(fitting(axis, "the axis")?);
         let top = top.largest(!options.flag(FOLDSMITH_OPTION_SMALLEST)?).threads(options.threads()?);
         let top = input.strides.iter().fold(top, |top, strides| top.strides(strides));
-        let code = options.targeted(device, top, TopK::target)?.compile()?;
+        let top = options.targeted(device, top, TopK::target)?;
+        let code = top.compile()?;
         check_outputs(&outputs, (0..code.output_count()).map(|at| (code.output_dtype(at), code.output_shape(at))))?;
         let layouts = [vec![input.into()], outputs.map(Layout::from).into()];
-        Kernel::new(AnyKernel::Fused(code, PerAxis::new()), layouts, device, &options)
+        Kernel::new(Description::TopK(top.into()), AnyKernel::Fused(code, PerAxis::new()), layouts, device, &options)
     })
 }

@@ -186,6 +186,33 @@ static void reducer_2d(void) {
     compare("a 2D reducer", &host, &device, false);
 }
 
+static void ranges(const char *name, bool accumulates, bool is_captured) {
+    const int64_t lens[] = {COLUMNS, ROWS, ENTRIES};
+    const size_t source_lengths[] = {COLUMNS, ROWS};
+    // Two that are adjacent, an unaligned one, and gaps.
+    const foldsmith_range_request requests[] = {{0, 0, 64, 1000}, {0, 1000, 1064, 4000}, {1, 3, 9001, ROWS - 3}};
+    const foldsmith_option options[] = {{FOLDSMITH_OPTION_ACCUMULATE, accumulates}, {FOLDSMITH_OPTION_END, 0}};
+    foldsmith_ranges *checked;
+    OK(foldsmith_ranges_new(source_lengths, 2, ENTRIES, requests, 3, &checked));
+
+    size_t bytes;
+    OK(foldsmith_ranges_table(checked, NULL, 0, &bytes));
+    const int64_t table_len = (int64_t)bytes;
+    foldsmith_tensor table = filled(FOLDSMITH_U8, 1, &table_len);
+    OK(foldsmith_ranges_table(checked, table.data, bytes, &bytes));
+
+    call host = {.inputs = {filled(FOLDSMITH_F32, 1, lens), filled(FOLDSMITH_F32, 1, lens + 1)},
+                 .outputs = {filled(FOLDSMITH_F32, 1, lens + 2)},
+                 .input_count = 2,
+                 .output_count = 1};
+    call device = on_device(host);
+    OK(foldsmith_compile_copy_ranges(checked, host.inputs, 2, host.outputs, options, &host.kernel));
+    OK(foldsmith_compile_copy_ranges(checked, device.inputs, 2, device.outputs, options, &device.kernel));
+    foldsmith_ranges_free(checked);
+    put_first(&device, uploaded(table));
+    compare(name, &host, &device, is_captured);
+}
+
 static void segments(void) {
     const int64_t rows = ROWS, starts = ROWS + 1, columns = COLUMNS, entries = ENTRIES;
     foldsmith_tensor offsets = filled(FOLDSMITH_I32, 1, &starts), indices = filled(FOLDSMITH_I32, 1, &entries);
@@ -301,6 +328,8 @@ int main(void) {
     reduction("a dynamic reduction, in a graph", dynamic, true);
     layers();
     reducer_2d();
+    ranges("a copy of ranges", false, false);
+    ranges("a sum of ranges, in a graph", true, true);
     segments();
     shards();
     many();

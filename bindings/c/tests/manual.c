@@ -38,10 +38,22 @@ static void shards(void) {
     assert(sums[0] == 111 && sums[1] == 222);
 }
 
-static void source(const foldsmith_kernel *kernel) {
+static void ranges(void) {
+    float values[] = {1, 2, 3, 4, 5, 6}, gathered[4];
+    int64_t lens[] = {6, 4};
+    foldsmith_tensor pool = {
+        .data = values, .device_type = FOLDSMITH_DEVICE_CPU, .ndim = 1, .dtype = FOLDSMITH_F32, .shape = lens};
+    foldsmith_tensor block = pool;
+    block.data = gathered;
+    block.shape = lens + 1;
 #include "example7.inc"
-    assert(count == 1);
+    assert(gathered[0] == 5 && gathered[1] == 6 && gathered[2] == 1 && gathered[3] == 2);
+}
+
+static void source(const foldsmith_kernel *kernel) {
 #include "example8.inc"
+    assert(count == 1);
+#include "example9.inc"
 }
 
 int main(void) {
@@ -64,5 +76,6 @@ int main(void) {
 
     expressions();
     shards();
+    ranges();
     puts("The manual's examples run.");
 }

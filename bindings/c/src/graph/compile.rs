@@ -4,8 +4,9 @@ use foldsmith::Fuse;
 
 use super::{ExprId, Graph, MAX_WORDS, Output, edit};
 use crate::arguments::{MAX_TENSORS, axis_list, create, list, required};
+use crate::description::Description;
 use crate::dtype::real;
-use crate::kernel::{AnyKernel, Description, Kernel};
+use crate::kernel::{AnyKernel, Kernel};
 use crate::layout::{Layout, check_outputs, common_device};
 use crate::options::{
     FOLDSMITH_OPTION_DYNAMIC_AXES, FOLDSMITH_OPTION_MEMORY_ORDER, FOLDSMITH_OPTION_THREADS, Options, Setting,
@@ -125,6 +126,5 @@ unsafe fn compile(graph: Option<&Graph>, axes: Option<&[isize]>, options: *const
         false => space.result(view.clone(), keepdims),
     };
     let layouts = [graph.inputs.iter().map(input).collect(), graph.outputs.iter().map(output).collect()];
-    let kernel = Kernel::new(AnyKernel::Fused(code, space.bounds), layouts, device, options)?;
-    Ok(Kernel { description: Some(Description::Fuse(Box::new(fuse))), ..kernel })
+    Kernel::new(Description::Fuse(fuse.into()), AnyKernel::Fused(code, space.bounds), layouts, device, options)
 }

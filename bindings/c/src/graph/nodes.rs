@@ -140,6 +140,16 @@ pub extern "C" fn foldsmith_expr_std(
     })
 }
 
+/// The sum of `exp(x - m)`, where `m` is the row's maximum, from one pass. It is meaningless unless `m` is finite. Unless
+/// `maximum` is NULL, it gets `m`.
+#[unsafe(no_mangle)]
+pub extern "C" fn foldsmith_expr_sum_exp(graph: Option<&Graph>, x: ExprId, maximum: Option<&mut ExprId>) -> ExprId {
+    build(graph, |graph| {
+        let [largest, sum] = graph.get(x)?.max_and_sum_exp();
+        graph.hand_out(maximum, largest).map(|()| sum)
+    })
+}
+
 /// The variance of those `x` that are not NaN, with `correction` taken off their count.
 #[unsafe(no_mangle)]
 pub extern "C" fn foldsmith_expr_nanvar(graph: Option<&Graph>, x: ExprId, correction: f64) -> ExprId {

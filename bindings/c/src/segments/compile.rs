@@ -2,24 +2,26 @@
 
 use foldsmith::{DeviceSegments, SegmentKernel, SegmentReduce, Spmv};
 
-use super::{SegmentLayout, Segments, table_places};
+use super::{SegmentLayout, Segments};
 use crate::arguments::{create, required};
+use crate::description::{Description, Rows};
 use crate::dtype::{FOLDSMITH_U8, FOLDSMITH_U32, parts_of, real};
 use crate::graph::Graph;
 use crate::kernel::{AnyKernel, Kernel};
 use crate::layout::{Layout, check_dtype, check_outputs, common_device, output_views};
 use crate::op::{OpCode, op_of};
 use crate::options::{
-    FOLDSMITH_OPTION_CONJUGATE, FOLDSMITH_OPTION_CORRECTION, FOLDSMITH_OPTION_FILL, FOLDSMITH_OPTION_THREADS, Options,
-    Setting,
+    FOLDSMITH_OPTION_CONJUGATE, FOLDSMITH_OPTION_CORRECTION, FOLDSMITH_OPTION_EXPORT_ONLY, FOLDSMITH_OPTION_FILL,
+    FOLDSMITH_OPTION_THREADS, Options, Setting,
 };
 use crate::status::{Result, Status, ensure, failure};
+use crate::table::table_places;
 use crate::tensor::{Device, Tensor, View};
 
 /// Compiles a reduction of each row. The first axis of `values` has the entries, or the sources if there are indices,
 /// and that of each output has the rows. Any further axes are features, reduced one by one. All are contiguous.
 ///
-/// Options: THREADS, TARGET, CURRENT_CONTEXT, CORRECTION, FILL.
+/// Options: THREADS, TARGET, CURRENT_CONTEXT, CORRECTION, FILL, EXPORT_ONLY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn foldsmith_compile_segment_reduce(
     op: OpCode,
@@ -31,7 +33,12 @@ pub unsafe extern "C" fn foldsmith_compile_segment_reduce(
     kernel: Option<&mut *mut Kernel>,
 ) -> Status {
     create(kernel, "kernel", || {
-        let own = [FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_CORRECTION, FOLDSMITH_OPTION_FILL];
+        let own = [
+            FOLDSMITH_OPTION_THREADS,
+            FOLDSMITH_OPTION_CORRECTION,
+            FOLDSMITH_OPTION_FILL,
+            FOLDSMITH_OPTION_EXPORT_ONLY,
+        ];
         // SAFETY: the rule for pointers.
         let (values, outputs, options) = unsafe {
             (View::of(values, "values")?, output_views(outputs, output_count)?, Options::of_kernel(options, &own)?)
@@ -46,7 +53,7 @@ pub unsafe extern "C" fn foldsmith_compile_segment_reduce(
 /// The same for a graph, whose outputs are single results. Its first input is the values. Any others are weights:
 /// contiguous vectors with a number for each entry.
 ///
-/// Options: THREADS, TARGET, CURRENT_CONTEXT, FILL.
+/// Options: THREADS, TARGET, CURRENT_CONTEXT, FILL, EXPORT_ONLY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn foldsmith_compile_segment_fused(
     graph: Option<&Graph>,
@@ -55,8 +62,9 @@ pub unsafe extern "C" fn foldsmith_compile_segment_fused(
     kernel: Option<&mut *mut Kernel>,
 ) -> Status {
     create(kernel, "kernel", || {
+        let own = [FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_FILL, FOLDSMITH_OPTION_EXPORT_ONLY];
         // SAFETY: the rule for pointers.
-        let options = unsafe { Options::of_kernel(options, &[FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_FILL]) }?;
+        let options = unsafe { Options::of_kernel(options, &own) }?;
         let (segments, graph) = (required(segments, "segments")?, required(graph, "graph")?.finished()?);
         let are_arrays = !graph.inputs.is_empty() && graph.inputs.iter().all(|input| !input.is_scalar);
         ensure!(are_arrays, FOLDSMITH_ERROR_ARGUMENT, "a graph over segments has an input, and no scalars");
@@ -72,7 +80,7 @@ pub unsafe extern "C" fn foldsmith_compile_segment_fused(
 /// Compiles `y = alpha * A * x + beta * y`, for contiguous vectors of one type: f32, f64 or complex. A call's inputs
 /// are `values` and `x`, and then either nothing, for 1 and 0, or `alpha` and `beta`, as host tensors of rank 0.
 ///
-/// Options: THREADS, TARGET, CURRENT_CONTEXT, CONJUGATE.
+/// Options: THREADS, TARGET, CURRENT_CONTEXT, CONJUGATE, EXPORT_ONLY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn foldsmith_compile_spmv(
     pattern: Option<&Segments>,
@@ -85,7 +93,8 @@ pub unsafe extern "C" fn foldsmith_compile_spmv(
     // SAFETY: the rule for pointers.
     create(kernel, "kernel", || unsafe {
         let vectors = [View::of(values, "values")?, View::of(x, "x")?, View::of(y, "y")?];
-        let options = Options::of_kernel(options, &[FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_CONJUGATE])?;
+        let own = [FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_CONJUGATE, FOLDSMITH_OPTION_EXPORT_ONLY];
+        let options = Options::of_kernel(options, &own)?;
         product(required(pattern, "pattern")?, vectors, &options)
     })
 }
@@ -114,10 +123,12 @@ fn reduction(
 
     let reduce =
         reduce.features(features.iter().fold(1, |all, &len| len.saturating_mul(all))).threads(options.threads()?);
-    let code = options.targeted(device, reduce, SegmentReduce::target)?.compile()?;
+    let reduce = options.targeted(device, reduce, SegmentReduce::target)?;
+    let code = reduce.compile()?;
     let shape = with_features(segments.rows());
     check_outputs(&outputs, (0..code.output_count()).map(|at| (code.output_dtype(at), &shape[..])))?;
-    bind(code, segments, [inputs, outputs].map(|views| views.into_iter().map(Layout::from).collect()), device, options)
+    let layouts = [inputs, outputs].map(|views| views.into_iter().map(Layout::from).collect());
+    bind(|rows| Description::Segments(reduce.into(), rows), code, segments, layouts, device, options)
 }
 
 fn product(pattern: &Segments, vectors: [View; 3], options: &Options) -> Result<Kernel> {
@@ -130,14 +141,17 @@ fn product(pattern: &Segments, vectors: [View; 3], options: &Options) -> Result<
     }
     let (part, parts) = parts_of(dtype)?;
     let spmv = Spmv::new(part).complex(parts == 2).conjugate(options.flag(FOLDSMITH_OPTION_CONJUGATE)?);
-    let code = options.targeted(device, spmv.threads(options.threads()?), Spmv::target)?.compile()?;
+    let spmv = options.targeted(device, spmv.threads(options.threads()?), Spmv::target)?;
+    let code = spmv.compile()?;
     let [values, x, y] = vectors.map(Layout::from);
     let layouts = [vec![values, x, Layout::scalar(dtype), Layout::scalar(dtype)], vec![y]];
-    Ok(Kernel { optional_inputs: 2, ..bind(code, pattern, layouts, device, options)? })
+    let kernel = bind(|rows| Description::Spmv(spmv.into(), rows), code, pattern, layouts, device, options)?;
+    Ok(Kernel { optional_inputs: 2, ..kernel })
 }
 
 /// Ties code to its rows. On a GPU, those come as further tensors.
 fn bind(
+    describe: impl FnOnce(Box<Rows>) -> Description,
     code: SegmentKernel,
     segments: &Segments,
     layouts: [Vec<Layout>; 2],
@@ -145,19 +159,18 @@ fn bind(
     options: &Options,
 ) -> Result<Kernel> {
     let [mut inputs, mut outputs] = layouts;
-    let code = match (&segments.0, device) {
-        (SegmentLayout::Analysed(rows), Device::Host) => AnyKernel::Segments(code, rows.clone()),
+    let (on_gpu, tables) = match (&segments.0, device) {
+        (SegmentLayout::Analysed(rows), Device::Host) => (DeviceSegments::analysed(rows), Vec::new()),
         (SegmentLayout::Analysed(rows), _) => {
-            let (tables, bytes) = table_places(rows);
+            let (tables, bytes) = table_places(&rows.tables());
             inputs.insert(0, View::row_major(FOLDSMITH_U8, device, &[bytes]).into());
-            AnyKernel::DeviceSegments(code, DeviceSegments::analysed(rows), tables)
+            (DeviceSegments::analysed(rows), tables)
         }
         (SegmentLayout::Index(index, rows), _) => {
             common_device([&**index, &inputs[0].view])?;
             inputs.insert(0, View::clone(index).into());
             outputs.push(View::row_major(FOLDSMITH_U32, device, &[]).into());
-            let described = DeviceSegments::grouping(real(index.dtype)?, *rows, index.shape[0]);
-            AnyKernel::DeviceSegments(code, described, Vec::new())
+            (DeviceSegments::grouping(real(index.dtype)?, *rows, index.shape[0]), Vec::new())
         }
         (SegmentLayout::OnDevice(rows), _) => {
             common_device([&rows.offsets, &inputs[0].view])?;
@@ -165,8 +178,13 @@ fn bind(
             let first = [&rows.offsets].into_iter().chain(rows.indices.iter().map(|(view, _)| view));
             inputs = first.map(|view| view.clone().into()).chain(inputs).collect();
             outputs.push(View::row_major(FOLDSMITH_U32, device, &[]).into());
-            AnyKernel::DeviceSegments(code, described, Vec::new())
+            (described, Vec::new())
         }
     };
-    Kernel::new(code, [inputs, outputs], device, options)
+    let analysed = if let SegmentLayout::Analysed(rows) = &segments.0 { Some(rows.clone()) } else { None };
+    let code = match (&analysed, device) {
+        (Some(rows), Device::Host) => AnyKernel::Segments(code, rows.clone()),
+        _ => AnyKernel::DeviceSegments(code, on_gpu.clone(), tables),
+    };
+    Kernel::new(describe(Box::new(Rows { analysed, on_gpu })), code, [inputs, outputs], device, options)
 }

@@ -3,7 +3,6 @@
 mod compile;
 
 use std::ffi::c_void;
-use std::ops::Range;
 
 pub use compile::*;
 use foldsmith::{DType, DeviceSegments};
@@ -13,10 +12,8 @@ use crate::dtype::real;
 use crate::layout::common_device;
 use crate::options::{FOLDSMITH_OPTION_BASE, Options, Setting};
 use crate::status::{Result, Status, ensure, failure, guard};
+use crate::table::write_table;
 use crate::tensor::{Device, Tensor, View};
-
-/// What kernels need of each table's start.
-const TABLE_ALIGNMENT: usize = 16;
 
 /// Rows of unequal length. With indices they are bags, or the pattern of a CSR matrix.
 pub struct Segments(SegmentLayout);
@@ -103,17 +100,6 @@ impl DeviceRows {
     }
 }
 
-/// Where each table lies when they are joined into one, and the bytes of that.
-fn table_places(rows: &foldsmith::Segments) -> (Vec<Range<usize>>, usize) {
-    let mut end = 0usize;
-    let mut place = |table: &[u8]| {
-        let start = end.next_multiple_of(TABLE_ALIGNMENT);
-        end = start + table.len();
-        start..end
-    };
-    (rows.tables().into_iter().map(&mut place).collect(), end)
-}
-
 /// Row `i` has the entries from `offsets[i]` up to `offsets[i + 1]`. Unless `indices` is NULL, entry `e` stands for the
 /// one of `sources` that `indices[e]` names; otherwise `sources` is 0. Both are contiguous vectors of 32 or 64-bit
 /// integers.
@@ -197,26 +183,8 @@ pub unsafe extern "C" fn foldsmith_segments_table(
 ) -> Status {
     guard(|| {
         let (rows, bytes) = (required(segments, "segments")?.analysed()?, required(bytes, "bytes")?);
-        let (places, size) = table_places(rows);
-        *bytes = size;
-        if table.is_null() {
-            return Ok(());
-        }
-        ensure!(
-            size <= capacity,
-            FOLDSMITH_ERROR_BUFFER,
-            "the table has {size} bytes, and there is room for {capacity}"
-        );
-        let mut written = 0;
-        for (part, place) in rows.tables().into_iter().zip(places) {
-            // SAFETY: the rule for pointers: each place, and the gap before it, is within the capacity.
-            unsafe {
-                table.byte_add(written).cast::<u8>().write_bytes(0, place.start - written);
-                table.byte_add(place.start).cast::<u8>().copy_from(part.as_ptr(), part.len());
-            }
-            written = place.end;
-        }
-        Ok(())
+        // SAFETY: the rule for pointers.
+        unsafe { write_table(&rows.tables(), table, capacity, bytes) }
     })
 }
 

@@ -235,7 +235,8 @@ fn reductions_and_indices_have_the_bits_of_rust() {
         .result(x.reduce_as(Op::Sum, DType::F64))
         .result_array(x.mean_var(0.5))
         .result(Expr::index_along(0).fma(Expr::count(), -7))
-        .result_array([x.nanvar(0.5), x.nanstd(1.)]);
+        .result_array([x.nanvar(0.5), x.nanstd(1.)])
+        .result_array(x.max_and_sum_exp());
     assert_same(&mut inputs, rust, |graph, ids, outputs| {
         ok(result(graph, &[foldsmith_expr_reduce(graph, FOLDSMITH_OP_ARGMAX, ids[0], 0)], outputs[0]));
         ok(result(graph, &[foldsmith_expr_reduce(graph, FOLDSMITH_OP_SUM, ids[0], FOLDSMITH_F64)], outputs[1]));
@@ -247,6 +248,9 @@ fn reductions_and_indices_have_the_bits_of_rust() {
         ok(result(graph, &[start], outputs[3]));
         let spreads = [foldsmith_expr_nanvar(graph, ids[0], 0.5), foldsmith_expr_nanstd(graph, ids[0], 1.)];
         ok(result(graph, &spreads, outputs[4]));
+        let mut maximum = NONE;
+        let sum = foldsmith_expr_sum_exp(graph, ids[0], Some(&mut maximum));
+        ok(result(graph, &[maximum, sum], outputs[5]));
     });
 }
 

@@ -9,6 +9,7 @@ mod indexing;
 mod many;
 mod partials;
 mod products;
+mod ranges;
 mod reduce;
 mod segments;
 mod shards;

@@ -8,7 +8,7 @@ use foldsmith_c::*;
 use crate::support::*;
 
 const OFFSETS: [i32; 5] = [1, 4, 4, 41, 3001];
-const COLUMNS: usize = 50;
+pub const COLUMNS: usize = 50;
 
 type Rows = Result<Handle<Segments>, Status>;
 
@@ -24,13 +24,13 @@ fn transposed(segments: &Handle<Segments>) -> Rows {
 }
 
 /// For C and for Rust.
-fn pattern() -> (Handle<Segments>, foldsmith::Segments) {
+pub fn pattern() -> (Handle<Segments>, foldsmith::Segments) {
     let indices: Vec<i32> = (0..3000).map(|entry| 1 + entry * 7 % COLUMNS as i32).collect();
     let own = segments(Array::i32(&OFFSETS).tensor(), Some(Array::i32(&indices).tensor()), COLUMNS).made();
     (own, foldsmith::Segments::with_base(&OFFSETS, 1).unwrap().gathering(&indices, COLUMNS).unwrap())
 }
 
-fn segment_reduce(op: OpCode, rows: &Handle<Segments>, values: Tensor, outputs: &[Tensor]) -> Compiled {
+pub fn segment_reduce(op: OpCode, rows: &Handle<Segments>, values: Tensor, outputs: &[Tensor]) -> Compiled {
     let settings = options(&[(FOLDSMITH_OPTION_CORRECTION, 1)]);
     compile(|kernel| unsafe {
         foldsmith_compile_segment_reduce(
@@ -45,7 +45,7 @@ fn segment_reduce(op: OpCode, rows: &Handle<Segments>, values: Tensor, outputs: 
     })
 }
 
-fn spmv(rows: &Handle<Segments>, [values, x, y]: &[Tensor; 3], conjugate: bool) -> Compiled {
+pub fn spmv(rows: &Handle<Segments>, [values, x, y]: &[Tensor; 3], conjugate: bool) -> Compiled {
     let settings = options(&[(FOLDSMITH_OPTION_CONJUGATE, conjugate.into())]);
     compile(|kernel| unsafe {
         foldsmith_compile_spmv(rows.get(), Some(values), Some(x), Some(y), settings.as_ptr(), kernel)
@@ -127,11 +127,13 @@ fn a_conjugate_transpose_has_the_bits_of_rust() {
 }
 
 #[test]
-fn the_table_is_rusts_tables_at_multiples_of_16_bytes() {
+fn the_table_is_rusts_tables_at_multiples_of_256_bytes() {
     let ((own, rows), mut bytes) = (pattern(), 0);
     let expected = rows.tables().into_iter().fold(Vec::new(), |mut all, table| {
-        all.resize(all.len().next_multiple_of(16), 0);
-        [&all, table].concat()
+        let start = all.len().next_multiple_of(256);
+        all.resize(start + table.len().max(1).next_multiple_of(16), 0);
+        all[start..][..table.len()].copy_from_slice(table);
+        all
     });
     ok(unsafe { foldsmith_segments_table(own.get(), null_mut(), 0, Some(&mut bytes)) });
     let mut table = vec![0xffu8; bytes];
