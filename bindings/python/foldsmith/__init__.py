@@ -10,6 +10,7 @@ from foldsmith._native import (
     __version__,
     attention,
     cache_stats,
+    combine_slices,
     compile,
     layer_norm,
     log_softmax,
@@ -23,25 +24,34 @@ from foldsmith._native import (
     token_logprobs,
     topk,
 )
+from foldsmith._ranges import Ranges, copy_ranges
 from foldsmith._reducer import Reducer
 from foldsmith._scatter import Grouping, scatter_reduce
 from foldsmith._segment_reduce import segment_reduce
 from foldsmith._segments import Segments
+from foldsmith._source import Argument, Explanation, Export, Launch
 from foldsmith._stream import reduce_stream
 from foldsmith._traced import Expr
 
 __all__ = [
+    "Argument",
     "Compiled",
     "Csr",
+    "Explanation",
+    "Export",
     "Expr",
     "Grouping",
+    "Launch",
+    "Ranges",
     "Reducer",
     "Segments",
     "ShardState",
     "__version__",
     "attention",
     "cache_stats",
+    "combine_slices",
     "compile",
+    "copy_ranges",
     "expr",
     "fuse",
     "layer_norm",

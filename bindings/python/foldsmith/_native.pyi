@@ -1,10 +1,12 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, final, overload
 
 from foldsmith._reducer import Reducer
+from foldsmith._source import Explanation, Export
 
 __all__ = [
     "Analysis",
+    "CheckedRanges",
     "Compiled",
     "DeviceRows",
     "DlpackArray",
@@ -18,6 +20,7 @@ __all__ = [
     "attention_gradients",
     "borrow_torch_threads",
     "cache_stats",
+    "combine_slices",
     "compile",
     "compile_function",
     "describe",
@@ -219,6 +222,15 @@ def topk(
     threads: int | None = None,
     target: str | None = None,
 ) -> tuple[Any, Any]: ...
+def combine_slices(
+    x: _Array,
+    op: str = "sum",
+    *,
+    out: _SupportsDLPack | None = None,
+    accumulate: bool = False,
+    dtype: object = None,
+    target: str | None = None,
+) -> Any: ...
 def token_logprobs(
     logits: _Array,
     tokens: _Array,
@@ -254,6 +266,25 @@ class Formula:
 @final
 class Compiled:
     def __call__(self, *items: _Array | float, out: _Out = None) -> Any: ...
+    def explain(self, *items: _Array | float, out: _Out = None, target: str | None = None) -> Explanation: ...
+    def export(self, *items: _Array | float, out: _Out = None, target: str | None = None) -> Export: ...
+
+@final
+class CheckedRanges:
+    def __new__(
+        cls, source_lengths: list[int], destination_length: int, requests: Iterable[Sequence[int]]
+    ) -> CheckedRanges: ...
+    def table(self) -> tuple[int, int]: ...
+    def copy(
+        self,
+        sources: list[_SupportsDLPack],
+        out: _SupportsDLPack,
+        table_on: Callable[[Any, int], _SupportsDLPack],
+        accumulate: bool,
+        coalesce: bool,
+        threads: int | None,
+        target: str | None,
+    ) -> Any: ...
 
 @final
 class Node:
@@ -264,6 +295,7 @@ class Node:
     @staticmethod
     def apply(function: str, operands: list[Node]) -> Node | None: ...
     def cast(self, dtype: object) -> Node: ...
+    def max_and_sum_exp(self) -> list[Node]: ...
     def reduce(self, op: str, dtype: object, correction: float) -> list[Node]: ...
     @staticmethod
     def fold(

@@ -47,7 +47,7 @@ def _what_exists() -> str:
     from foldsmith import expr  # It imports this module.
 
     return (
-        "a traced value has + - * / ** & | ^ ~ << >>, comparisons, abs(), .astype() and .reduce(), "
+        "a traced value has + - * / ** & | ^ ~ << >>, comparisons, abs(), .astype(), .at() and .reduce(), "
         "and foldsmith.expr has the functions " + ", ".join(expr.__all__)
     )
 
@@ -105,6 +105,21 @@ class Expr:
     def astype(self, dtype: object) -> Expr:
         """A cast to a type, or to that of another Expr. A float becomes an integer towards zero, saturating."""
         return apply("cast_like", self, dtype) if isinstance(dtype, Expr) else Expr(self._node.cast(dtype))
+
+    def at(self, position: Value) -> Expr:
+        """This value at one position of each row: an integer for each row, which counts as `expr.index()` does.
+
+        A position outside its row raises a ValueError. On CUDA arrays it gives NaN, cast to this value's type.
+        """
+        # The core's range check uses `position` outside a reduction, for which `fuse` would return the value as a
+        # write. The maximum of a row of equal values hides that.
+        [value] = apply("at", self, position)._node.reduce("max", None, 0)
+        return Expr(value)
+
+    def max_and_sum_exp(self) -> tuple[Expr, Expr]:
+        """The maximum of each row, and the sum of `exp(self - maximum)`, from one pass."""
+        maximum, total = map(Expr, self._node.max_and_sum_exp())
+        return maximum, total
 
     def reduce(self, op: str | Reducer, *others: Value, dtype: object = None, correction: float = 0) -> Any:
         """The reduction of this value along the axes of `foldsmith.fuse`. `mean_var` and `mean_std` give a pair.

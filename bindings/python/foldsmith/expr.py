@@ -10,6 +10,7 @@ __all__ = [
     "ceil",
     "clip",
     "cos",
+    "count",
     "erf",
     "exp",
     "expm1",
@@ -130,6 +131,11 @@ def isfinite(x: _Value) -> _Expr:
 def isinf(x: _Value) -> _Expr:
     """Whether x is an infinity of either sign."""
     return _apply("isinf", x)
+
+
+def count() -> _Expr:
+    """The number of elements in a row. It is typed like an int that a call passes."""
+    return _apply("count")
 
 
 def index(axis: int | None = None) -> _Expr:

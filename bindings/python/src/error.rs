@@ -27,6 +27,6 @@ pub fn unsupported_device(device: impl std::fmt::Display) -> PyErr {
 pub fn on_an_amd_gpu() -> PyErr {
     PyValueError::new_err(
         "the array is on an AMD GPU, which ROCm builds of PyTorch call \"cuda\". foldsmith launches no kernels there: move \
-         the array to the CPU, or export the kernel as HIP source",
+         the array to the CPU, or get HIP source from Compiled.export, with CPU arrays as its examples",
     )
 }

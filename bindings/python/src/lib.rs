@@ -8,9 +8,12 @@ mod fused;
 mod library;
 mod once;
 mod operators;
+mod ranges;
 mod reduce;
 mod segments;
 mod shards;
+mod slices;
+mod source;
 mod view;
 
 use pyo3::prelude::*;
@@ -55,6 +58,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(operators::kernels::rms_norm_kernel, module)?)?;
     module.add_function(wrap_pyfunction!(operators::kernels::layer_norm_kernel, module)?)?;
     module.add_function(wrap_pyfunction!(operators::kernels::matmul_kernel, module)?)?;
+    module.add_function(wrap_pyfunction!(slices::combine_slices, module)?)?;
+    module.add_class::<ranges::CheckedRanges>()?;
     module.add_class::<operators::Kernel>()?;
     module.add_class::<operators::Operator>()?;
     module.add_class::<shards::ShardState>()?;

@@ -7,6 +7,7 @@ import pytest
 import torch
 from numpy.testing import assert_array_equal
 
+import foldsmith
 from foldsmith import reduce, segment_reduce
 
 
@@ -107,7 +108,39 @@ def test_an_old_producer_cannot_say_that_it_is_writable():
 def test_unsupported_device_and_type():
     with pytest.raises(ValueError, match="cuda:0"):
         reduce(CudaProducer(np.ones(3)), "sum")
-    with pytest.raises(ValueError, match="AMD GPU.*ROCm builds of PyTorch.*HIP source"):
-        reduce(RocmProducer(np.ones(3)), "sum")
     with pytest.raises(TypeError, match="no element type"):
         reduce(Producer(np.ones(3, complex)), "sum")
+
+
+ONES, WHOLE = np.ones(3), foldsmith.Ranges([3], 3, [(0, 0, 0, 3)])
+CALLS_WITH_A_VECTOR = {
+    "reduce": lambda x: reduce(x, "sum"),
+    "second item": lambda x: foldsmith.compile("sum", ())(ONES, x),
+    "fuse": lambda x: foldsmith.fuse(lambda x: x + 1)(x),
+    "explain": lambda x: foldsmith.compile("sum").explain(x),
+    "export": lambda x: foldsmith.compile("sum").export(x, target="hip"),
+    "softmax": foldsmith.softmax,
+    "log_softmax": foldsmith.log_softmax,
+    "rms_norm": foldsmith.rms_norm,
+    "layer_norm": foldsmith.layer_norm,
+    "token_logprobs": lambda x: foldsmith.token_logprobs(x, x),
+    "matmul": lambda x: foldsmith.matmul(x, x),
+    "attention": lambda x: foldsmith.attention(x, x, x),
+    "topk": lambda x: foldsmith.topk(x, 1),
+    "segment_reduce": lambda x: segment_reduce(x, [0, 3], "sum"),
+    "Segments": foldsmith.Segments,
+    "scatter_reduce": lambda x: foldsmith.scatter_reduce(x, [0, 0, 0], "sum", size=1),
+    "Grouping": lambda x: foldsmith.Grouping(x, 1),
+    "reduce_many": lambda x: foldsmith.reduce_many([x], "sum"),
+    "reduce_stream": lambda x: foldsmith.reduce_stream([x], "sum"),
+    "shard": lambda x: foldsmith.shard(x, "sum", offset=0),
+    "finish": lambda x: foldsmith.shard(ONES, "sum", offset=0).finish(like=x),
+    "combine_slices": foldsmith.combine_slices,
+    "copy_ranges": lambda x: foldsmith.copy_ranges([x], WHOLE, np.empty(3)),
+}
+
+
+@pytest.mark.parametrize("name", CALLS_WITH_A_VECTOR)
+def test_an_array_on_an_amd_gpu_is_named_as_such(name):
+    with pytest.raises(ValueError, match=r"AMD GPU.*ROCm builds of PyTorch.*HIP source"):
+        CALLS_WITH_A_VECTOR[name](RocmProducer(ONES))

@@ -69,3 +69,19 @@ def test_a_reducer_of_several_values():
 def test_mistakes_are_named(attempt, words):
     with pytest.raises(TypeError, match=words):
         attempt()
+
+
+def test_the_value_at_a_position_and_the_length_of_a_row():
+    x, labels, out = np.arange(12.0).reshape(3, 4) ** 2, np.array([[3], [0], [2]]), np.zeros(3)
+    picked = foldsmith.fuse(lambda x, label: x.at(label) / expr.count(), axis=1)
+    assert picked(x, labels).tolist() == (np.take_along_axis(x, labels, 1)[:, 0] / 4).tolist()
+    with pytest.raises(ValueError, match="position"):
+        picked(x, labels + 1, out=out)
+    assert not out.any()
+
+
+def test_the_maximum_and_the_sum_of_exponentials():
+    x = np.random.default_rng(0).standard_normal((3, 50))
+    maximum, total = foldsmith.fuse(lambda x: x.max_and_sum_exp(), axis=1)(x)
+    assert maximum.tolist() == x.max(1).tolist()
+    assert np.allclose(total, np.exp(x - x.max(1, keepdims=True)).sum(1), rtol=1e-14, atol=0)

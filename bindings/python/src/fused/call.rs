@@ -141,7 +141,7 @@ impl<'py> Call<'py> {
         if settings.accumulate {
             addends = self.addends(settings, outputs)?;
         }
-        if settings.accumulate || self.destinations.iter().flatten().any(|array| !array.view.is_row_major()) {
+        if self.follows_destinations(settings) {
             kernel = self.compile(settings, outputs, &self.destinations, &addends)?;
         }
         let work = match settings.is_matmul {
@@ -191,7 +191,24 @@ impl<'py> Call<'py> {
         self.destinations.get(position)?.as_ref()
     }
 
-    /// Outputs without a destination are row-major. `addends` are further inputs, one for each output or none.
+    /// What [`run`](Self::run) would compile, for a target that need not run here nor suit the arrays' device.
+    pub fn description(&self, settings: &Settings, outputs: &Outputs, target: Option<Target>) -> PyResult<Fuse> {
+        if !self.destinations.is_empty() {
+            // Only a kernel tells the outputs' shapes and types, and the interpreter's needs no machine code.
+            let fuse = self.describe(settings, outputs, &[], &[]).target(Target::Interpreter);
+            self.check_destinations(&self.compile_described(&fuse)?, settings.accumulate)?;
+        }
+        let addends = if settings.accumulate { self.addends(settings, outputs)? } else { Vec::new() };
+        let destinations = if self.follows_destinations(settings) { &self.destinations[..] } else { &[] };
+        let target = target.or(settings.target).or(arguments::target_for(self.arrays[0].view.device, None)?);
+        Ok(target.into_iter().fold(self.describe(settings, outputs, destinations, &addends), Fuse::target))
+    }
+
+    /// Whether the kernel depends on the destinations' strides.
+    fn follows_destinations(&self, settings: &Settings) -> bool {
+        settings.accumulate || self.destinations.iter().flatten().any(|array| !array.view.is_row_major())
+    }
+
     fn compile(
         &self,
         settings: &Settings,
@@ -199,6 +216,27 @@ impl<'py> Call<'py> {
         destinations: &[Option<Array<'_>>],
         addends: &[View],
     ) -> PyResult<FusedKernel> {
+        let mut fuse = self.describe(settings, outputs, destinations, addends);
+        if let Some(target) = arguments::target_for(self.arrays[0].view.device, settings.target)? {
+            fuse = fuse.target(target);
+        }
+        self.compile_described(&fuse)
+    }
+
+    fn compile_described(&self, fuse: &Fuse) -> PyResult<FusedKernel> {
+        let py = self.arrays[0].object.py();
+        fuse.compile_via(&|compile| py.detach(compile)).map_err(exception)
+    }
+
+    /// Outputs without a destination are row-major. `addends` are further inputs, one for each output or none.
+    #[inline(always)]
+    fn describe(
+        &self,
+        settings: &Settings,
+        outputs: &Outputs,
+        destinations: &[Option<Array<'_>>],
+        addends: &[View],
+    ) -> Fuse {
         let mut fuse = Fuse::new().keepdims(settings.keepdims).order(settings.order);
         for view in self.arrays.iter().map(|array| &array.view).chain(addends) {
             fuse = fuse.input(view.span.dtype, &view.shape);
@@ -233,11 +271,7 @@ impl<'py> Call<'py> {
         if let Some(threads) = settings.threads {
             fuse = fuse.threads(threads);
         }
-        if let Some(target) = arguments::target_for(self.arrays[0].view.device, settings.target)? {
-            fuse = fuse.target(target);
-        }
-        let py = self.arrays[0].object.py();
-        fuse.compile_via(&|compile| py.detach(compile)).map_err(exception)
+        fuse
     }
 
     pub fn check_destinations(&self, kernel: &FusedKernel, accumulates: bool) -> PyResult<()> {

@@ -2,18 +2,19 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use foldsmith::{DType, Expr};
+use foldsmith::{DType, Expr, Fuse};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 use smallvec::SmallVec;
 
-use super::call::{Call, Output, Outputs, Settings};
+use super::call::{Call, Few, Output, Outputs, Settings};
 use super::node::{Node, expressions};
-use super::number::Number;
-use crate::arguments;
+use super::number::{Number, with_scalar};
+use crate::error::exception;
 use crate::once::{PyOnce, intern};
+use crate::{arguments, source};
 
 /// A reduction that is traced once for each combination of types. Call it with the items, and perhaps `out`.
 #[pyclass(frozen, module = "foldsmith")]
@@ -101,23 +102,38 @@ impl Compiled {
         items: &Bound<'py, PyTuple>,
         out: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (mut call, mut signature) = (Call::default(), TraceKey::default());
-        for item in items {
-            // Alone, a NumPy scalar is an array, as it is for a plain reduction.
-            signature.items.push(match if items.len() > 1 { Number::of(&item)? } else { None } {
-                Some(number) => {
-                    call.scalars.push(number);
-                    Item::Scalar
-                }
-                None => Item::Array(call.read(&item)?.span.dtype),
-            });
-        }
-        if call.arrays.is_empty() {
-            return Err(PyTypeError::new_err("expected an array among the items; a tuple of numbers is not one"));
-        }
-        call.write_to(out)?;
-        signature.destinations = call.destinations.iter().map(|array| Some(array.as_ref()?.view.span.dtype)).collect();
-        call.run(&self.settings, &*self.outputs(items.py(), signature)?)
+        let mut call = Call::default();
+        let outputs = self.read(&mut call, items, out)?;
+        call.run(&self.settings, &outputs)
+    }
+
+    /// The plan and the code of a call with these items and `out`. Of arrays, only the types, shapes and strides count.
+    ///
+    /// target: any target, which need not run here; None for the one that the call would use.
+    #[pyo3(signature = (*items, out=None, target=None))]
+    fn explain<'py>(
+        &self,
+        items: &Bound<'py, PyTuple>,
+        out: Option<&Bound<'py, PyAny>>,
+        target: Option<&str>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (fuse, _) = self.description(items, out, target)?;
+        source::explanation(items.py(), &items.py().detach(|| fuse.explain()).map_err(exception)?)
+    }
+
+    /// The source and the launches of such a call, for a runtime that launches them itself. It needs no GPU.
+    ///
+    /// target: "cuda", "hip" or "wgpu"; None for the one that the call would use.
+    #[pyo3(signature = (*items, out=None, target=None))]
+    fn export<'py>(
+        &self,
+        items: &Bound<'py, PyTuple>,
+        out: Option<&Bound<'py, PyAny>>,
+        target: Option<&str>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (fuse, scalars) = self.description(items, out, target)?;
+        let export = || scalars.iter().fold(fuse.export_call(), |call, &scalar| with_scalar!(call, scalar)).export();
+        source::export(items.py(), &items.py().detach(export).map_err(exception)?)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -142,6 +158,45 @@ impl Compiled {
     /// Whether argmin or argmax is among the ops.
     pub fn finds_positions(&self, py: Python<'_>) -> PyResult<bool> {
         self.recipe.bind(py).getattr(intern!(py, "finds_positions"))?.extract()
+    }
+
+    /// Puts the items and `out` in `call`, and returns what is traced for them.
+    #[inline(always)]
+    fn read<'py>(
+        &self,
+        call: &mut Call<'py>,
+        items: &Bound<'py, PyTuple>,
+        out: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Arc<Outputs>> {
+        let mut signature = TraceKey::default();
+        for item in items {
+            // Alone, a NumPy scalar is an array, as it is for a plain reduction.
+            signature.items.push(match if items.len() > 1 { Number::of(&item)? } else { None } {
+                Some(number) => {
+                    call.scalars.push(number);
+                    Item::Scalar
+                }
+                None => Item::Array(call.read(&item)?.span.dtype),
+            });
+        }
+        if call.arrays.is_empty() {
+            return Err(PyTypeError::new_err("expected an array among the items; a tuple of numbers is not one"));
+        }
+        call.write_to(out)?;
+        signature.destinations = call.destinations.iter().map(|array| Some(array.as_ref()?.view.span.dtype)).collect();
+        self.outputs(items.py(), signature)
+    }
+
+    /// With the call's scalars.
+    fn description<'py>(
+        &self,
+        items: &Bound<'py, PyTuple>,
+        out: Option<&Bound<'py, PyAny>>,
+        target: Option<&str>,
+    ) -> PyResult<(Fuse, Few<Number>)> {
+        let (mut call, target) = (Call::default(), target.map(arguments::name).transpose()?);
+        let outputs = self.read(&mut call, items, out)?;
+        Ok((call.description(&self.settings, &outputs, target)?, call.scalars))
     }
 
     fn outputs(&self, py: Python<'_>, signature: TraceKey) -> PyResult<Arc<Outputs>> {

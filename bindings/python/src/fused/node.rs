@@ -28,6 +28,7 @@ impl Node {
     #[staticmethod]
     fn apply(function: &str, operands: Vec<Self>) -> Option<Self> {
         Some(Self(match (function, &expressions(operands)[..]) {
+            ("count", []) => Expr::count(),
             ("negative", [a]) => -a,
             ("invert", [a]) => !a,
             ("absolute", [a]) => a.abs(),
@@ -68,6 +69,7 @@ impl Node {
             ("greater_equal", [a, b]) => a.ge(b),
             ("cast_like", [a, b]) => a.cast_like(b),
             ("dot", [a, b]) => a.dot(b),
+            ("at", [a, b]) => a.at(b),
             ("fma", [a, b, c]) => a.fma(b, c),
             ("where", [a, b, c]) => a.select(b, c),
             _ => return None,
@@ -76,6 +78,10 @@ impl Node {
 
     fn cast(&self, dtype: &Bound<'_, PyAny>) -> PyResult<Self> {
         Ok(Self(self.0.cast(arguments::dtype(dtype)?)))
+    }
+
+    fn max_and_sum_exp(&self) -> Vec<Self> {
+        nodes(&self.0.max_and_sum_exp())
     }
 
     /// The results of a built-in reducer.

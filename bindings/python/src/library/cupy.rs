@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::{imported, numpy};
+use crate::error::on_an_amd_gpu;
 use crate::once::{PyOnce, intern};
 use crate::view::{Device, PerAxis, Span, View};
 
@@ -14,6 +15,8 @@ pub struct CuPy {
     device_class: Py<PyAny>,
     current_device: Py<PyAny>,
     current_stream: Py<PyAny>,
+    /// The arrays of a ROCm build look like CUDA's.
+    is_hip: bool,
 }
 
 impl CuPy {
@@ -33,7 +36,12 @@ impl CuPy {
             device_class: cuda.getattr("Device")?.unbind(),
             current_device: cuda.getattr("runtime")?.getattr("getDevice")?.unbind(),
             current_stream: cuda.getattr("get_current_stream")?.unbind(),
+            is_hip: cuda.getattr("runtime")?.getattr_opt("is_hip")?.map_or(Ok(false), |flag| flag.is_truthy())?,
         })
+    }
+
+    pub fn view(&self, array: &Bound<'_, PyAny>) -> PyResult<View> {
+        if self.is_hip { Err(on_an_amd_gpu()) } else { view(array) }
     }
 
     pub fn current_stream(&self, py: Python<'_>, device: usize) -> PyResult<usize> {
@@ -62,7 +70,7 @@ impl CuPy {
     }
 }
 
-pub fn view(array: &Bound<'_, PyAny>) -> PyResult<View> {
+fn view(array: &Bound<'_, PyAny>) -> PyResult<View> {
     let py = array.py();
     let dtype = numpy::element_type(array.getattr(intern!(py, "dtype"))?.cast()?)?;
     let shape: PerAxis<usize> = numbers(&array.getattr(intern!(py, "shape"))?)?;

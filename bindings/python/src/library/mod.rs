@@ -93,7 +93,7 @@ impl Library {
                 return Ok(Array { object: array.into_any(), view, library: self, _export: None });
             }
             Self::Torch(torch) => (object.clone(), torch.view(object)?),
-            Self::CuPy(_) => (object.clone(), (cupy::view(object)?, None)),
+            Self::CuPy(cupy) => (object.clone(), (cupy.view(object)?, None)),
             Self::Other => (object.clone(), dlpack::import(object, access)?),
         };
         Ok(Array { object, view, library: self, _export: export })

@@ -28,7 +28,7 @@ pub fn describe<'py>(array: &Bound<'py, PyAny>) -> PyResult<(&'static str, Bound
     ))
 }
 
-fn borrow_dense<'py>(object: &Bound<'py, PyAny>, access: Access, name: &str) -> PyResult<Array<'py>> {
+pub fn borrow_dense<'py>(object: &Bound<'py, PyAny>, access: Access, name: &str) -> PyResult<Array<'py>> {
     let array = Library::of(object).borrow(object, access)?;
     check_dense(&array, name)?;
     Ok(array)
@@ -41,7 +41,7 @@ fn check_dense(array: &Array<'_>, name: &str) -> PyResult<()> {
     }
 }
 
-fn check_device(array: &Array<'_>, device: Device, name: &str) -> PyResult<()> {
+pub fn check_device(array: &Array<'_>, device: Device, name: &str) -> PyResult<()> {
     match array.view.device {
         found if found == device => Ok(()),
         found => Err(PyValueError::new_err(format!("expected {name} on {device}, but got an array on {found}"))),
