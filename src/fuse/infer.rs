@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::Expr;
 use super::describe::{OutputDescription, OutputKind};
-use super::expr::Kind;
+use super::expr::{Kind, Reduction};
 use super::lower::distinct;
 
 /// Returns `outputs` with each `Inferred` kind replaced by `Result` or `Write`. `is_per_row` says whether the input
@@ -15,8 +15,13 @@ pub(super) fn with_inferred_kinds(
     is_per_row: impl Fn(usize) -> bool,
 ) -> Vec<OutputDescription> {
     let parts = distinct(outputs.iter().flat_map(|output| &output.words));
-    let reductions = parts.into_iter().filter(|part| matches!(part.0.kind, Kind::Reduction(_)));
-    let reduced: FxHashSet<&Expr> = distinct(reductions).into_iter().collect();
+    let elements = parts.into_iter().flat_map(|part| match part.0.kind {
+        // Its other operands hold the position, which is one for each row.
+        Kind::Reduction(Reduction::At) => &part.0.operands[1..2],
+        Kind::Reduction(_) => &part.0.operands[..],
+        _ => &[],
+    });
+    let reduced: FxHashSet<&Expr> = distinct(elements).into_iter().collect();
     let differs_along_a_row = |part: &Expr| match part.0.kind {
         Kind::Input(number) => !is_per_row(number) || reduced.contains(part),
         Kind::Index(_) => true,

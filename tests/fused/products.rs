@@ -205,7 +205,7 @@ impl Product {
     }
 }
 
-/// A wgpu driver may round an f64 `fma` twice, as `docs/wgpu.md` says.
+/// A wgpu driver may round an f64 `fma` twice, as `docs/gpu.md` says.
 pub fn promises_dots(target: Target, dtype: DType) -> bool {
     let is_open = (target, dtype) == (Target::Wgpu, DType::F64);
     if is_open {

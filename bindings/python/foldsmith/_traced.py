@@ -111,10 +111,7 @@ class Expr:
 
         A position outside its row raises a ValueError. On CUDA arrays it gives NaN, cast to this value's type.
         """
-        # The core's range check uses `position` outside a reduction, for which `fuse` would return the value as a
-        # write. The maximum of a row of equal values hides that.
-        [value] = apply("at", self, position)._node.reduce("max", None, 0)
-        return Expr(value)
+        return apply("at", self, position)
 
     def max_and_sum_exp(self) -> tuple[Expr, Expr]:
         """The maximum of each row, and the sum of `exp(self - maximum)`, from one pass."""

@@ -4,9 +4,9 @@ typedef u32 __attribute__((ext_vector_type(4), may_alias)) bytes16;
 FOLDSMITH_DEVICE u32 thread() { return __builtin_amdgcn_workitem_id_x(); }
 FOLDSMITH_DEVICE u32 group() { return __builtin_amdgcn_workgroup_id_x(); }
 FOLDSMITH_DEVICE void barrier() {
-  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
   __builtin_amdgcn_s_barrier();
-  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
 }
 FOLDSMITH_DEVICE u32 count(bytes4 *counter) { return __hip_atomic_fetch_add(counter, 1u, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT); }
 FOLDSMITH_DEVICE void keep_least(bytes4 *least, u32 value) { __hip_atomic_fetch_min(least, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT); }

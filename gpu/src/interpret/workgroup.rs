@@ -80,6 +80,7 @@ impl<'a> Workgroup<'a> {
 
     fn statement(&mut self, inst: &Inst, active: &[usize]) -> Result<(), Fault> {
         match inst {
+            Inst::Set { dst, op: Op::Apply(operation), args } => self.apply(*operation, *dst, args, active),
             Inst::Set { dst, op, args } => {
                 match op {
                     Op::Shuffle | Op::Dpp(_) | Op::Swizzle(_) | Op::Ballot(_) => {
@@ -92,7 +93,7 @@ impl<'a> Workgroup<'a> {
                     _ => {}
                 }
                 for &thread in active {
-                    self.set(*dst, thread, self.evaluate(*op, self.kernel.registers[*dst], args, thread)?);
+                    self.set(*dst, thread, self.evaluate(*op, args, thread)?);
                 }
             }
             Inst::Load { words, access } => {
@@ -173,7 +174,20 @@ impl<'a> Workgroup<'a> {
         if are_whole { Ok(()) } else { Err("a shuffle or a ballot is divergent".to_owned()) }
     }
 
-    fn evaluate(&self, op: Op, ty: Type, args: &[Reg], thread: usize) -> Result<u64, Fault> {
+    /// Most statements are these, so the types are looked up once for all threads.
+    fn apply(&mut self, operation: Operation, dst: Reg, args: &[Reg], active: &[usize]) {
+        let Kernel { registers, threads, .. } = self.kernel;
+        let mut operands: ArrayVec<_, 3> = args.iter().map(|&reg| Scalar { ty: registers[reg], bits: 0 }).collect();
+        let (operands, values, ty) = (&mut operands[..], &mut self.own.values[..], registers[dst]);
+        for &thread in active {
+            for position in 0..operands.len() {
+                operands[position].bits = values[args[position] * threads + thread];
+            }
+            values[dst * threads + thread] = operation.evaluate(ty, operands).bits;
+        }
+    }
+
+    fn evaluate(&self, op: Op, args: &[Reg], thread: usize) -> Result<u64, Fault> {
         let arg = |position: usize| self.get(args[position], thread);
         let lane = thread & (self.size - 1);
         let of_lane = |lane: usize| self.subgroup(thread).nth(lane).map(|source| self.get(args[0], source));
@@ -189,10 +203,7 @@ impl<'a> Workgroup<'a> {
             Op::Group => self.own.group as u64,
             Op::SubgroupSize => self.size as u64,
             Op::Copy => arg(0),
-            Op::Apply(operation) => {
-                let operand = |&reg: &Reg| Scalar { ty: self.kernel.registers[reg], bits: self.get(reg, thread) };
-                operation.evaluate(ty, &args.iter().map(operand).collect::<ArrayVec<_, 3>>()).bits
-            }
+            Op::Apply(_) => unreachable!("it is applied to all threads at once"),
             Op::Divide => arg(0).checked_div(arg(1)).ok_or("a division by 0")?,
             Op::Join => arg(0) | arg(1) << 32,
             Op::FromHalf => convert(Type::F16, Type::F32),

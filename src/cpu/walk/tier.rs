@@ -113,6 +113,15 @@ impl Tier<'_> {
     /// Leaves the states of `range` at `level` of the stack, and returns how they lie there. A tier that is all in its
     /// sink's kernel returns the elements.
     fn reduce(&self, tile: &Tile, range: Range<usize>, level: usize, arguments: &mut Arguments) -> Stream {
+        if range.len() > self.limits.chunk && self.task.run.is_decided.load(Relaxed) {
+            // Another unit has settled the result. This one must still leave some state, and one block gives that.
+            return self.reduce(
+                tile,
+                range.start..range.start + self.plan.block.min(self.limits.chunk),
+                level,
+                arguments,
+            );
+        }
         if range.len() > self.limits.chunk {
             let middle = range.start + range.len().next_power_of_two() / 2;
             let earlier = self.reduce(tile, range.start..middle, level, arguments);

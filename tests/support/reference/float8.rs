@@ -16,7 +16,8 @@ fn format(dtype: DType) -> (i32, i32, u8, u8) {
 /// The value of a positive code if no code were special. For infinity, that is where rounding to it starts from.
 pub fn plain_value(dtype: DType, code: u8) -> f64 {
     let (fraction_bits, bias, ..) = format(dtype);
-    let (exponent, fraction) = (i32::from(code >> fraction_bits), f64::from(code) / power_of_two(fraction_bits) % 1.0);
+    let (exponent, fraction) =
+        (i32::from(code >> fraction_bits), f64::from(code & ((1 << fraction_bits) - 1)) / power_of_two(fraction_bits));
     if exponent == 0 { fraction * power_of_two(1 - bias) } else { (1.0 + fraction) * power_of_two(exponent - bias) }
 }
 

@@ -1,4 +1,4 @@
-//! Softmax and the norms of `docs/fusion.md`, for one row. Its elements are a row-major array whose axes are the `runs`.
+//! Softmax and the norms of `docs/layers.md`, for one row. Its elements are a row-major array whose axes are the `runs`.
 
 use std::f64::consts::LN_2;
 

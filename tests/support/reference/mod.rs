@@ -1,4 +1,4 @@
-//! `docs/numerics.md`, `docs/fusion.md` and `docs/segments.md` as plain scalar code.
+//! `docs/numerics.md`, `docs/fusion.md`, `docs/layers.md` and `docs/segments.md` as plain scalar code.
 //!
 //! It follows those pages alone, and takes only the names of types and reducers from the library. Where the two
 //! disagree, either the library or a page is wrong: do not change this code to match the library.

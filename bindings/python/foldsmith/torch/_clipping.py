@@ -1,4 +1,4 @@
-"""The norm of many tensors, and gradient clipping. `docs/many.md` has their formulas."""
+"""The norm of many tensors, and gradient clipping. `docs/segments.md` has their formulas."""
 
 from __future__ import annotations
 
