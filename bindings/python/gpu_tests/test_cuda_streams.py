@@ -22,7 +22,8 @@ def test_work_goes_on_the_current_stream_and_is_not_waited_for():
 
 
 def test_a_new_kernel_is_loaded_without_the_gil():
-    x, gate, seen = torch.ones(5, 1237, device="cuda"), threading.Lock(), []
+    # Many lengths share a kernel, but a short one is compiled in. No other test has this one.
+    x, gate, seen = torch.ones(5, 23, device="cuda"), threading.Lock(), []
     out = reduce(x, "max", 1)
 
     def witness():
@@ -37,7 +38,7 @@ def test_a_new_kernel_is_loaded_without_the_gil():
             threading.Thread(target=witness).start()
         # An `out` of the wrong shape is found only after the kernel is loaded, so no launch gives the GIL up.
         with pytest.raises(ValueError, match="out has shape"):
-            reduce(x, "logsumexp", 1, keepdims=True, out=out)
+            reduce(x, "nanstd", 1, keepdims=True, out=out)
         assert seen and cache_stats()["compiles"] > compiles
     finally:
         sys.setswitchinterval(interval)

@@ -1,6 +1,8 @@
 typedef u32 __attribute__((ext_vector_type(2), may_alias)) bytes8;
 typedef u32 __attribute__((ext_vector_type(4), may_alias)) bytes16;
 
+template <class To, class From> FOLDSMITH_DEVICE To as(From value) { return __builtin_bit_cast(To, value); }
+
 FOLDSMITH_DEVICE u32 thread() { return __builtin_amdgcn_workitem_id_x(); }
 FOLDSMITH_DEVICE u32 group() { return __builtin_amdgcn_workgroup_id_x(); }
 FOLDSMITH_DEVICE void barrier() {

@@ -41,7 +41,7 @@ namespace foldsmith_kernel {{
 
 constexpr unsigned THREADS = {threads};
 
-{common}
+{types}
 #ifdef __CUDACC__
 {nvidia}#else
 {amd}#endif
@@ -53,7 +53,7 @@ constexpr unsigned THREADS = {threads};
 }}
 ",
         platform = include_str!("platform.hip"),
-        common = include_str!("common.hip"),
+        types = include_str!("types.hip"),
         nvidia = include_str!("nvidia.hip"),
         amd = include_str!("amd.hip"),
         arguments = arguments.join(", "),

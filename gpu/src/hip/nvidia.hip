@@ -2,6 +2,12 @@
 typedef uint2 bytes8;
 typedef uint4 bytes16;
 
+template <class To, class From> FOLDSMITH_DEVICE To as(From value) {
+  To same_bits;
+  memcpy(&same_bits, &value, sizeof value);
+  return same_bits;
+}
+
 FOLDSMITH_DEVICE void check_options() {}
 
 FOLDSMITH_DEVICE u32 thread() { return threadIdx.x; }

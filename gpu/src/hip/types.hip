@@ -11,9 +11,3 @@ typedef double f64;
 typedef u8 bytes1;
 typedef u16 __attribute__((may_alias)) bytes2;
 typedef u32 __attribute__((may_alias)) bytes4;
-
-template <class To, class From> FOLDSMITH_DEVICE To as(From value) {
-  To same_bits;
-  __builtin_memcpy(&same_bits, &value, sizeof value);
-  return same_bits;
-}
