@@ -94,7 +94,11 @@ impl Target {
             );
         }
         let feature = if self == Self::GpuInterpreter { "gpu" } else { self.name() };
-        error!(Target, "foldsmith was built without the Cargo feature `{feature}`, so target {self} does not run here")
+        let advice = if cfg!(feature = "gpu") { "; `export` still gives its kernels" } else { "" };
+        error!(
+            Target,
+            "foldsmith was built without the Cargo feature `{feature}`, so target {self} does not run here{advice}"
+        )
     }
 
     /// The instruction set of a CPU target. It also answers for a target that does not run here, so that `explain`

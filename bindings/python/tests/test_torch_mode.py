@@ -180,6 +180,8 @@ def test_other_operators_are_errors_unless_they_are_let_through():
         }.items():
             with pytest.raises(ft.NotReproducibleError, match=f"the bits of {name} may differ"):
                 call()
+        with pytest.raises(ft.NotReproducibleError, match="Attention calls it if it has dropout"):
+            functional.scaled_dot_product_attention(x, x, x, dropout_p=0.1)
         assert x.long().cumsum(-1).max() == 5
     with ft.reproducible(allow=["Convolution*", "cumsum"]) as mode:
         leaf = x.clone().requires_grad_()

@@ -82,9 +82,11 @@ def _admit(name: str) -> None:
     """Raises unless some mode lets this operator through."""
     modes = list(_ACTIVE)
     if modes and not any(fnmatchcase(name, pattern) for mode in modes for pattern in mode._allowed):
+        is_attention = name.startswith(("_safe_softmax", "_scaled_dot_product"))
+        cause = ". Attention calls it if it has dropout, or a mask that needs a gradient" if is_attention else ""
         raise NotReproducibleError(
             f"the bits of {name} may differ between machines, and foldsmith has no kernel for this call of it; "
-            f"reproducible(allow=[{name!r}]) lets it through"
+            f"reproducible(allow=[{name!r}]) lets it through{cause}"
         )
     for mode in modes:
         mode._passed[name] += 1
