@@ -48,6 +48,8 @@ pub struct Traits {
     pub lane_bytes: usize,
     /// The number of passes over a block.
     pub passes: usize,
+    /// Whether several of those read all of the block, and not just a sample.
+    pub rereads: bool,
     /// Whether a block that is out of range gets one more pass. That is rare, so it costs scratch but almost no time.
     pub retries: bool,
     /// The operations on each element, over all passes.
@@ -78,6 +80,7 @@ impl Traits {
             working: state,
             lane_bytes,
             passes: 1,
+            rereads: false,
             retries: false,
             element_cost: 0,
             merge_cost: 0,
@@ -98,6 +101,7 @@ impl Traits {
             working: self.working.covering(later.working),
             lane_bytes: self.lane_bytes.max(later.lane_bytes),
             passes: self.passes + later.passes,
+            rereads: true,
             retries: self.retries || later.retries,
             element_cost: self.element_cost + later.element_cost,
             merge_cost: self.merge_cost + later.merge_cost,
@@ -121,6 +125,7 @@ impl Traits {
             element: self.state,
             lane_bytes: self.state.word_bytes,
             passes: 1,
+            rereads: false,
             retries: false,
             element_cost: self.merge_cost,
             positional: false,

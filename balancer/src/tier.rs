@@ -167,7 +167,7 @@ impl Tier {
     pub(crate) fn tile(&self, dims: &[Dim], x_len: usize, y_len: usize, room: ScratchCapacity) -> Tile {
         let len = self.run_len(dims);
         let bytes = self.traits.element.bytes();
-        let revisits = self.traits.passes > 1;
+        let revisits = self.traits.rereads;
         let in_block = len.min(self.block);
         let fit = |limit: usize, each: usize| (limit / each.max(1)).max(1);
         let fed = |elements: usize| if self.fed { elements.min(room.feed) } else { elements };
@@ -203,8 +203,8 @@ impl Tier {
             }
             Walk::Narrow => {
                 let elements = fed(if revisits { REVISITED_COLUMNS_BYTES / 2 } else { STREAMING_TILE_BYTES } / bytes);
-                let x =
-                    x_len.min(fit(room.lanes - PADDING, LANES)).min(room.working).min(fit(fed(usize::MAX), in_block));
+                let widest = fit(room.lanes - PADDING, LANES).min(room.working).min(fit(fed(usize::MAX), in_block));
+                let x = even_tile(x_len, widest);
                 let rows = fit(room.lanes, self.lanes_pitch(x))
                     .min(fit(room.working, self.row_pitch(x)))
                     .min(fit(elements, x * in_block));

@@ -16,7 +16,7 @@ const KIB: usize = 1024;
 /// Input for one kernel call along rows. It only has to make the calls' overhead, some 150 cycles, vanish.
 pub const STREAMING_TILE_BYTES: usize = 512 * KIB;
 /// Input for one call along rows that a second pass reads again, from L2. At 32 KiB, which stays in L1, the calls'
-/// overhead makes a variance 1.2 times slower.
+/// overhead makes logsumexp 1.1 times slower (Zen 5).
 pub const REVISITED_TILE_BYTES: usize = 128 * KIB;
 /// The same across columns.
 pub const REVISITED_COLUMNS_BYTES: usize = 256 * KIB;
@@ -94,6 +94,9 @@ pub const NARROW_RUN: usize = 64;
 /// Rows up to this size are walked as a narrow matrix, which keeps reading in long streams. Twice as much: up to 1.4
 /// times slower (Xeon).
 pub const NARROW_ROW_BYTES: usize = 2 * KIB;
+/// The same for an exact reducer, whose wide walk is a single sweep. Twice as much: up to 1.7 times slower. Half: up to 1.35
+/// (Zen 5).
+pub const NARROW_EXACT_ROW_BYTES: usize = KIB;
 /// Rows with gaps between them are a narrow matrix only up to this size.
 pub const NARROW_SPACED_ROW_BYTES: usize = 256;
 /// Fewer elements do not pay for a call along rows. Taking the rows of a longer dimension is 2.7 to 5.5 times faster
@@ -177,6 +180,9 @@ pub const KNOWN_STEP: usize = 16;
 /// A core that needs more chains than this gets several rows side by side: a modelled A64FX is then 3 times faster. A Zen 5
 /// would be up to 1.8 times slower.
 pub const OVERLAPPED_CHAINS: usize = 8;
+/// A step of up to this many operations waits for its chains, and gains from more blocks side by side: 1.1 times for a
+/// variance in cache (Zen 5).
+pub const LIGHT_STEP_OPERATIONS: usize = 4;
 /// A loop along a row with this many operations is long enough to hide its own overhead.
 pub const LOOP_OPERATIONS: usize = 64;
 /// The most groups of vectors in one iteration of that. Level (Zen 4).

@@ -5,9 +5,9 @@ use std::ops::Range;
 use crate::memory::CACHE_LINE;
 use crate::tuning::{
     ADJACENT_SOURCES, ALIASING_LINE_CYCLES, ALIASING_ROW_BYTES, BRIEF_CALL_ELEMENTS, DEINTERLEAVED_LANES,
-    DEINTERLEAVING_SHUFFLES, DIRECT_OPERATIONS, DIRECT_RUN, FEW_POINTS, GATHER_CYCLES, L1_WAY_BYTES, NARROW_ROW_BYTES,
-    NARROW_RUN, NARROW_SPACED_ROW_BYTES, OPERATIONS_PER_CYCLE, ROW_CYCLES, SCATTERED_LINE_CYCLES, SHUFFLED_ELEMENTS,
-    STREAMS, TRANSPOSING_CYCLES,
+    DEINTERLEAVING_SHUFFLES, DIRECT_OPERATIONS, DIRECT_RUN, FEW_POINTS, GATHER_CYCLES, L1_WAY_BYTES,
+    NARROW_EXACT_ROW_BYTES, NARROW_ROW_BYTES, NARROW_RUN, NARROW_SPACED_ROW_BYTES, OPERATIONS_PER_CYCLE, ROW_CYCLES,
+    SCATTERED_LINE_CYCLES, SHUFFLED_ELEMENTS, STREAMS, TRANSPOSING_CYCLES,
 };
 use crate::{BLOCK, Dim, LANES, SymbolicSize, Traits};
 
@@ -216,21 +216,28 @@ impl Choice<'_> {
             && len <= DIRECT_RUN
             && len * (traits.element_cost + traits.element.words) <= DIRECT_OPERATIONS;
         // Unrolled, everything runs at the width of the state, and an exact reducer has no tree to gain from it.
-        let keeps_width = !traits.exact || traits.working.word_bytes <= traits.lane_bytes || load > 1.0 / self.lanes();
+        let keeps_width = !traits.exact || traits.working.word_bytes <= traits.lane_bytes;
+        // The steps that track a position wait for each other, while a wide walk takes several vectors side by side.
+        let is_serial = traits.positional && len > FEW_POINTS;
+        let unrolling_pays = (keeps_width && !is_serial) || load > 1.0 / self.lanes();
         // If another dimension lies inside a step of the run, a narrow walk returns to the same cache lines for each of
         // its points.
         let inside =
             self.roomiest(Some(x)).map(|y| self.dims[y]).filter(|y| y.distance() < self.nearest(self.run.clone()));
         let rows_inside = inside.filter(|_| !adjacent).map_or(1, |y| y.len as usize);
         let is_narrow = if len >= 2 * NARROW_RUN {
-            let most = if adjacent && !self.reads_several_arrays { NARROW_ROW_BYTES } else { NARROW_SPACED_ROW_BYTES };
+            let most = match adjacent && !self.reads_several_arrays {
+                true if traits.exact => NARROW_EXACT_ROW_BYTES,
+                true => NARROW_ROW_BYTES,
+                false => NARROW_SPACED_ROW_BYTES,
+            };
             columns * rows_inside * traits.element.word_bytes <= most
         } else {
             // The wide walk of an exact reducer is one sweep, and not one for each lane.
             let limit = if traits.exact { self.vector_bytes } else { NARROW_SPACED_ROW_BYTES };
             len >= NARROW_RUN && adjacent && traits.passes == 1 && columns * traits.lane_bytes < limit
         };
-        let walk = if few && keeps_width {
+        let walk = if few && unrolling_pays {
             Walk::Direct
         } else if is_narrow {
             Walk::Narrow

@@ -41,6 +41,8 @@ pub struct Along {
     pub rows_together: usize,
     /// Where each load is prefetched to, `Ahead` bytes earlier.
     pub prefetches: Option<Cache>,
+    /// Whether each piece prefetches the sample of the piece that is `NEXT_TILE` bytes further.
+    pub prefetches_samples: bool,
 }
 
 impl Along {
@@ -140,7 +142,7 @@ impl Along {
                     } else {
                         power_of_two_within(b.capabilities.chains / chains, self.streams)
                     };
-                    places.chunks(together).for_each(|places| folder.fold(b, places, self.block.into()));
+                    places.chunks(together).for_each(|places| self.fold_pieces(b, folder, places, self.block.into()));
                     advance(b, &places, 1.into());
                 });
                 let done = b.mul(rounds, Int::Known(-((self.streams * self.block) as i64)));
@@ -155,6 +157,12 @@ impl Along {
     }
 
     fn fold_pieces(&self, b: &mut Builder, folder: &PieceFolder, places: &[PieceCursors], len: Int) {
+        if self.prefetches_samples {
+            let ahead = b.field(Field::NEXT_TILE);
+            for cursor in places.iter().map(|place| place.elements[0]) {
+                cursor.prefetch_into(b, Cache::L2, cursor.pointer, ahead, SAMPLES[0]);
+            }
+        }
         let fold = |b: &mut Builder, len: Int| folder.fold(b, places, len);
         if !self.pass.is_sampled {
             return fold(b, len);

@@ -29,6 +29,8 @@ const FIELDS: usize = Field::PositionStep as usize + 1;
 impl Field {
     /// The length of the longest row, if they differ. It shares its word with `Resume`, which no tile of a contraction has.
     pub const LONGEST: Self = Self::Resume;
+    /// The bytes from an element to its like in the next tile. It shares its word with `StackStep`: rows have no stack.
+    pub const NEXT_TILE: Self = Self::StackStep;
 }
 
 /// Which of a kernel's arrays a [`Stream`] describes.

@@ -24,6 +24,7 @@ impl Reducer {
             working: others.fold(state, Tuple::covering),
             lane_bytes: self.passes.iter().map(Pass::widest).max().unwrap_or(1),
             passes: self.passes.iter().filter(|pass| !pass.is_retry()).count(),
+            rereads: self.passes.iter().filter(|pass| pass.is_full()).count() > 1,
             retries: self.passes.iter().any(Pass::is_retry),
             element_cost: self.passes.iter().filter(|pass| pass.is_full()).map(|pass| pass.step.cost()).sum(),
             merge_cost: self.merge.cost(),

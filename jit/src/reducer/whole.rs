@@ -6,7 +6,7 @@ use super::{BlockInfo, Reducer, constants, looked_at};
 use crate::scalar::{Expr, Function, Graph, Scalar, Type};
 
 impl Reducer {
-    /// `elements -> state` for a block of exactly `count` elements, in the documented order. For a reducer that yields
+    /// `elements -> state` for a block of exactly `count` elements, with the documented bits. For a reducer that yields
     /// indices, the first element's index and the step to the next are two further parameters.
     pub fn block(&self, count: usize) -> Function {
         let element_types = self.passes[0].element_types();
@@ -21,14 +21,16 @@ impl Reducer {
             let block_info: Vec<_> = self.block_info.iter().map(value_of).collect();
             self.passes.iter().fold(Vec::new(), |context, pass| {
                 let count = looked_at(count, pass.is_sampled);
+                // Where the order is free, a single lane spares costly joins.
+                let lanes = if self.exact && pass.join.cost() > pass.step.cost() { 1 } else { LANES };
                 let lane = |first: usize| {
-                    (first..count).step_by(LANES).fold(constants(graph, &pass.identity), |fold, at| {
+                    (first..count).step_by(lanes).fold(constants(graph, &pass.identity), |fold, at| {
                         let position = pass.position.map(|ty| graph.constant(Scalar::number(ty, at as f64)));
                         let element = &elements[at * element_types.len()..][..element_types.len()];
                         pass.step.call(graph, &[&fold, &context, position.as_slice(), element].concat())
                     })
                 };
-                let fold = fold_by_halves(graph, &pass.join, &lane, count.min(LANES), 0, 1);
+                let fold = fold_by_halves(graph, &pass.join, &lane, count.min(lanes), 0, 1);
                 pass.close.call(graph, &[fold, context, block_info.clone()].concat())
             })
         })

@@ -57,6 +57,11 @@ impl TierWriter<'_> {
         is_needed.then_some(if self.is_far() { from_memory } else { Cache::L1 })
     }
 
+    /// A sampled pass would wait for a few lines of every block. In short rows the samples lie close, and stream well.
+    pub(super) fn prefetches_samples(&self) -> bool {
+        self.reducer.passes[0].is_sampled && self.may_prefetch() && self.longest > self.tier.block / 2
+    }
+
     /// In bytes.
     pub(super) fn ahead(&self) -> usize {
         match self.tier.walk {

@@ -155,6 +155,7 @@ impl TierWriter<'_> {
                 streams,
                 rows_together: if streams == 1 && is_first_look { self.rows_for_latency(pass) } else { 1 },
                 prefetches: self.prefetches_rows(pass, is_first_look),
+                prefetches_samples: is_first_look && self.prefetches_samples(),
             })
         } else {
             loops::Kernel::Chain(Chain {
@@ -193,10 +194,12 @@ impl TierWriter<'_> {
     /// The order gives a block few vectors if those are wide. A core overlaps two blocks by itself, and memory
     /// delivers at most half as fast as the cache.
     fn streams_for_latency(&self, pass: &Pass) -> usize {
-        let chains = (LANES * pass.widest()).div_ceil(self.capabilities.vector_bytes) * pass.identity.len();
+        let Capabilities { vector_bytes, chains, .. } = self.capabilities;
+        let vectors = (LANES * pass.widest()).div_ceil(vector_bytes);
         let overlapped = if self.prefetches_all() { 4 } else { 2 };
-        let is_starved = !self.reducer.exact && pass.step.cost() <= 2 && overlapped * chains < self.capabilities.chains;
-        if is_starved { 1 << (self.capabilities.chains / chains).ilog2() } else { 1 }
+        let is_light = !self.reducer.exact && pass.step.cost() <= LIGHT_STEP_OPERATIONS;
+        let is_starved = is_light && overlapped * vectors < chains;
+        if is_starved { 1 << (chains / (vectors * pass.identity.len())).max(1).ilog2() } else { 1 }
     }
 
     /// The same for rows of too few blocks, on a core that overlaps too little by itself. Rows that are compiled in have no loop

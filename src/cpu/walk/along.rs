@@ -141,20 +141,19 @@ impl Tier<'_> {
         }
         let rounds = rows.len >> (block * pass.streams).ilog2();
         let rounds = if rounds * block * element_bytes >= pass.shortest_stream { rounds } else { 0 };
+        // The last chunk of a long row is short. If it looked less far ahead, a part of the next row would be missed.
+        let tile_elements = match rows.count {
+            1 if chunk.start > 0 => self.limits.chunk as i64 * rows.elements.x_step,
+            1 => rows.len as i64 * rows.elements.x_step,
+            count => count as i64 * rows.elements.y_step,
+        };
+        let next_tile = tile_elements * element_bytes as i64;
         // A later pass finds its own elements in cache, and has time to fetch those of the next tile.
-        let tile_elements = if rows.count > 1 {
-            rows.count as i64 * rows.elements.y_step
-        } else {
-            rows.len as i64 * rows.elements.x_step
-        };
-        let ahead = if pass.is_first_look {
-            rows.ahead(self.kernels.ahead, element_bytes)
-        } else {
-            tile_elements * element_bytes as i64
-        };
+        let ahead = if pass.is_first_look { rows.ahead(self.kernels.ahead, element_bytes) } else { next_tile };
 
         let (folds, context) = (self.level(self.fold_level(chunk, number)), self.context(number).skip(first as i64));
-        arguments.tile(rows.count, rows.len).field(Field::Count, rounds as i64).field(Field::Ahead, ahead);
+        arguments.tile(rows.count, rows.len).field(Field::Count, rounds as i64);
+        arguments.field(Field::Ahead, ahead).field(Field::NEXT_TILE, next_tile);
         arguments.stream(Role::Input, rows.elements).stream(Role::Context, context).stream(Role::Output, folds);
         arguments.stream(Role::Extra, self.task.buffer(self.plan.memory.staging));
         let further = self.further(chunk).map(|stream| stream.stepping(stream.source_step, stream.x_step));

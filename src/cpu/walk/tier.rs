@@ -29,7 +29,7 @@ pub(super) struct Tier<'a> {
     number: usize,
     pub plan: &'a balancer::Tier,
     pub kernels: &'a TierKernels,
-    limits: balancer::Tile,
+    pub limits: balancer::Tile,
     /// What the buffer of block info describes, if that is one block for each point of a tile.
     pub info_written: Cell<Option<Blocks>>,
 }
