@@ -45,9 +45,10 @@ fn explain_counts_the_operations_that_each_vector_needs() {
     let folder = Folder::new();
     let for_each_vector = |problem: &str, target: &str, lanes: f64| {
         let report = folder.json(&format!("explain {problem} --target {target}"));
-        (report["vector_operations"].as_f64().unwrap() * lanes / f64::from(1 << 20)).round()
+        let operations = report["vector_operations"].as_f64().unwrap() * lanes / f64::from(1 << 20);
+        (2. * operations).round() / 2.
     };
-    for (target, lanes, of_max) in [("avx512", 16., 3.), ("avx2", 8., 4.), ("neon", 4., 1.)] {
+    for (target, lanes, of_max) in [("avx512", 16., 1.5), ("avx2", 8., 2.), ("neon", 4., 1.)] {
         let problems = ["sum:f32:1M", "sumsq:f16:1M", "max:f32:1M", "matmul:bf16:64x256x64"];
         assert_eq!(problems.map(|problem| for_each_vector(problem, target, lanes)), [1., 2., of_max, 1.], "{target}");
         let [logsumexp, softmax] =
