@@ -43,8 +43,9 @@ pub struct RowTiles {
     /// The size of an element of the widest array.
     point_bytes: usize,
     point_cycles: f64,
-    /// The rows that a tile should have to use its cache lines and prefetched streams, and the fewest that it may have.
-    wanted_rows: [usize; 2],
+    /// The rows that a tile should have to use its cache lines and prefetched streams. Threads share a tile before
+    /// they take narrower ones, which is up to 1.6 times faster.
+    wanted_rows: usize,
     offered_threads: usize,
 }
 
@@ -80,21 +81,27 @@ impl RowTiles {
         let reduced = || problem.axes.iter().enumerate().filter(|(_, axis)| axis.reduced);
         let row_len = reduced().fold(SymbolicSize::ONE, |len, (_, axis)| len.times(axis.len));
 
-        // The rows that are interleaved in an array: those whose elements lie nearer than a row's own do.
-        let interleaved_rows = |strides: &Strides| -> usize {
-            let distance = |step: SymbolicSize| Some(step.at(bounds).unsigned_abs()).filter(|&distance| distance > 0);
+        let distance = |step: SymbolicSize| Some(step.at(bounds).unsigned_abs()).filter(|&distance| distance > 0);
+        // The rows that are interleaved in an array: those that lie nearer than the steps of a row, from `least_step` up.
+        let interleaved_rows = |strides: &Strides, least_step: usize| -> usize {
             let along = reduced().filter(|(_, axis)| at_bounds(axis.len) > 1);
-            let Some(nearest) = along.filter_map(|(axis, _)| distance(strides[axis])).min() else { return 1 };
+            let steps = along.filter_map(|(axis, _)| distance(strides[axis]));
+            let Some(nearest) = steps.filter(|&step| step >= least_step).min() else { return 1 };
             let is_nearer =
                 |dim: &&Dim<SymbolicSize>| distance(dim.step_through(strides)).is_some_and(|own| own < nearest);
             kept.iter().filter(is_nearer).map(|dim| at_bounds(dim.len)).product()
         };
-        let rows_for = |bytes: usize, strides: &Strides, size: usize| interleaved_rows(strides).min(bytes / size);
+        // The rows that fill `bytes` of memory. Each may bring a few adjacent elements, as a channels-last group does.
+        let rows_for = |bytes: usize, strides: &Strides, size: usize| {
+            let next_row = kept.iter().filter_map(|dim| distance(dim.step_through(strides))).min().unwrap_or(1);
+            interleaved_rows(strides, next_row).min((bytes / size / next_row).max(1))
+        };
         let fewest = arrays.iter().map(|&(strides, size)| rows_for(TRANSPOSED_ROW_TILE_BYTES, strides, size));
         let fewest = fewest.fold(1, usize::max);
-        let wanted = rows_for(ACROSS_ROW_TILE_BYTES, &problem.input, problem.traits.element.word_bytes).max(fewest);
+        let wanted_rows =
+            rows_for(ACROSS_ROW_TILE_BYTES, &problem.input, problem.traits.element.word_bytes).max(fewest);
 
-        let are_rows_contiguous = interleaved_rows(&problem.input) == 1;
+        let are_rows_contiguous = interleaved_rows(&problem.input, 1) == 1;
         let (len, neighbours) = (at_bounds(row_len), kept.last().map_or(1, |dim| at_bounds(dim.len)));
         let skipping_pays = are_rows_contiguous && len >= WINDOWED_ROW && len * neighbours >= WINDOW_GROUP_POINTS;
         let follows_windows = windows == Windows::Binding || (windows == Windows::Optional && skipping_pays);
@@ -120,11 +127,11 @@ impl RowTiles {
             point_bytes: arrays.iter().map(|&(_, size)| size).fold(1, usize::max),
             point_cycles: (operations * problem.traits.lane_bytes) as f64
                 / (OPERATIONS_PER_CYCLE * machine.vector_bytes as f64),
-            wanted_rows: [wanted, fewest],
+            wanted_rows,
             offered_threads: machine.threads,
         };
         tiles.settle_shape(bounds);
-        let room = (REVISITED_TILE_BYTES / tiles.point_bytes).max(wanted.min(tiles.most_rows) * len);
+        let room = (REVISITED_TILE_BYTES / tiles.point_bytes).max(wanted_rows.min(tiles.most_rows) * len);
         tiles.most_points = room.min(tiles.most_rows * len);
         tiles
     }
@@ -157,7 +164,7 @@ impl RowTiles {
     fn rows_in_a_tile(&self, shape: &[usize]) -> usize {
         let row_bytes = (self.row_len.at(shape) as usize).saturating_mul(self.point_bytes);
         let groups = if self.follows_windows { WINDOW_GROUPS } else { 1 };
-        (groups * REVISITED_TILE_BYTES / row_bytes).max(self.wanted_rows[0]).min(MOST_TILE_ROWS)
+        (groups * REVISITED_TILE_BYTES / row_bytes).max(self.wanted_rows).min(MOST_TILE_ROWS)
     }
 
     /// The tiles of a call whose `shape` is within the bounds and has no zero.
@@ -177,7 +184,7 @@ impl RowTiles {
         let even_step = |pieces: usize| {
             let step = len.div_ceil(pieces);
             // Tiles that start within a vector or a cache line would share it.
-            if self.wanted_rows[1] > 1 && step >= PADDING {
+            if self.wanted_rows > 1 && step >= PADDING {
                 step.next_multiple_of(PADDING).min(largest).min(len)
             } else {
                 step
@@ -187,7 +194,7 @@ impl RowTiles {
         let shared_step = even_step((fewest_pieces * outer).next_multiple_of(threads).div_ceil(outer).min(len));
         let busiest = (outer * len.div_ceil(shared_step)).div_ceil(threads) * shared_step;
         let is_shared = threads > 1
-            && shared_step * inner_rows >= self.wanted_rows[1]
+            && shared_step * inner_rows >= self.wanted_rows
             && busiest as f64 * threads as f64 <= points as f64 * UNEVEN_TILES_ALLOWANCE;
         *step = if is_shared { shared_step } else { even_step(fewest_pieces) };
         let tiles = outer * len.div_ceil(*step);

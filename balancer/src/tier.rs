@@ -240,8 +240,10 @@ impl Tier {
 
 /// A tile of at most `limit` that cuts `len` into about equal pieces, each whole vectors if it can.
 fn even_tile(len: usize, limit: usize) -> usize {
-    if len <= limit || limit < PADDING {
+    // Small tiles are of states, whose words have 4 bytes or more.
+    let unit = if limit < PADDING { PADDING / 4 } else { PADDING };
+    if len <= limit || limit < unit {
         return len.min(limit);
     }
-    len.div_ceil(len.div_ceil(limit / PADDING * PADDING)).next_multiple_of(PADDING)
+    len.div_ceil(len.div_ceil(limit / unit * unit)).next_multiple_of(unit)
 }

@@ -39,9 +39,9 @@ pub const EXACT_ROWS: usize = 128;
 pub const REVISITED_ROWS: usize = 64;
 /// The buffer that contiguous pieces of a run are copied into. Twice as much leaves L1: up to 1.6 times slower (Xeon).
 pub const COPIED_FEED_BYTES: usize = 32 * KIB;
-/// The buffers of all other fed tiers together, which stay in L2. A block of rows then has room for 128 columns. Twice
-/// as much is up to 1.4 times faster with 2 MiB of L2 (Xeon).
-pub const FEED_BYTES: usize = 256 * KIB;
+/// The buffers of all other fed tiers together, which stay in L2. A block of rows then has room for 160 columns of sums,
+/// or for 32 of variances: a group norm's usual number. Cutting those is up to 3.4 times slower (Zen 5).
+pub const FEED_BYTES: usize = 320 * KIB;
 /// The piece of memory that each column of a band takes. Bands are 1.3 to 9 times faster than chunks that take less. Half
 /// or twice as much: up to 1.5 times slower (Ice Lake).
 pub const BAND_BYTES: usize = 128;

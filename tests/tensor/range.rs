@@ -163,6 +163,19 @@ fn spreads_of_every_magnitude_in_every_layout() {
     }
 }
 
+/// A short inner run is unrolled, and repeated with scales only for the tiles that need it.
+#[test]
+fn spreads_of_every_magnitude_in_channels_last_groups() {
+    let mut rng = rng("range of groups");
+    let kinds = [Data::Wide, Data::Tiny, Data::Huge];
+    for (data, dtype) in kinds.into_iter().flat_map(|data| WIDE_TYPES.map(|dtype| (data, dtype))) {
+        let shape = [length(&mut rng, 600), pick(&mut rng, &[5, 32, 40]), rng.usize(2..=10)];
+        let case = Case::new(pick(&mut rng, &[Op::MeanVar, Op::MeanStd]), dtype, &shape, &[0, 2]);
+        let case = Case { data, data_seed: rng.u64(..), ..case };
+        check_case(&case, &case.input());
+    }
+}
+
 #[test]
 fn products_whose_parts_overflow_or_underflow() {
     for dtype in [DType::F32, DType::F64, DType::F16] {

@@ -77,6 +77,7 @@ pub fn traits(op: &str, dtype: &str) -> Traits {
         working: state,
         lane_bytes: if exact { element_bytes } else { word_bytes },
         passes,
+        rereads: op.starts_with("arg") || op == "logsumexp",
         retries: op == "mean_var",
         element_cost,
         merge_cost,

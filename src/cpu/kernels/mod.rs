@@ -74,6 +74,8 @@ pub(super) struct TierKernels {
     pub emit: Option<Emit>,
     /// For `Pack`: stands in for `emit` on tiles that have room for its rectangle.
     pub transpose: Option<(Emit, Transpose)>,
+    /// For `Direct`: stores the states without a retry. `emit` is then needed only if their scales say so.
+    pub unretried: Option<(Emit, Scales)>,
     /// For elementwise work: stands in for `emit`.
     pub transposed_store: Option<TransposedStore>,
     /// For a tier with a band: copies states.

@@ -66,6 +66,7 @@ impl TierWriter<'_> {
             transpose: self.transpose().map(|shape| {
                 (Emit { kernel: list.add("transpose", loops::Kernel::Transpose(shape)), operands: Vec::new() }, shape)
             }),
+            unretried: (finishes == Some(false)).then(|| self.unretried(list)).flatten(),
             transposed_store: None,
             is_mapped: self.map.is_some(),
             copy: tier.band.map(|_| list.add("copy", exact_copy(&reducer.state_types()))),
@@ -80,6 +81,15 @@ impl TierWriter<'_> {
             is_exact: reducer.exact,
             element_bytes: reducer.passes[0].element_types()[0].size(),
         }
+    }
+
+    /// A kernel cannot branch on its data, so an unrolled run would otherwise always pay for its retry.
+    fn unretried(&self, list: &mut KernelList) -> Option<(Emit, Scales)> {
+        let (last, earlier) = self.reducer.passes.split_last()?;
+        let can_check_scales = self.tier.walk == Walk::Direct && self.tier.output == Access::CONTIGUOUS;
+        let scales = Scales::of(last).filter(|_| can_check_scales)?;
+        let to_state = Reducer { passes: earlier.to_vec(), ..self.reducer.clone() }.block(self.longest);
+        Some((Delivery { to_state, ..self.delivery() }.store_states(list, Access::CONTIGUOUS), scales))
     }
 
     /// For a pack whose rows, and not its columns, are neighbours in the input.

@@ -91,12 +91,15 @@ impl Tier<'_> {
             arguments.tile(tile.rows(), tile.columns()).stream(Role::Input, states);
             let fits = |shape: &Transpose| tile.rows() >= shape.rows && tile.columns() >= shape.columns;
             let transpose = self.kernels.transpose.as_ref().filter(|(_, shape)| fits(shape));
-            self.task.emit(
-                transpose.map_or(sink.emit, |(emit, _)| emit),
-                tile.in_output(sink.stream),
-                tile,
-                &mut arguments,
-            );
+            let output = tile.in_output(sink.stream);
+            let mut deliver = |emit: &Emit| self.task.emit(emit, output, tile, &mut arguments);
+            match &self.kernels.unretried {
+                Some((emit, scales)) => {
+                    deliver(emit);
+                    self.if_out_of_range(scales, output, [tile.rows(), tile.columns()], || deliver(sink.emit));
+                }
+                None => deliver(transpose.map_or(sink.emit, |(emit, _)| emit)),
+            }
         });
     }
 
@@ -317,7 +320,7 @@ impl Tier<'_> {
     fn if_out_of_range(&self, scales: &Scales, states: Stream, tile: [usize; 2], retry: impl FnOnce()) {
         match self.task.run.call.callee {
             Callee::Recorder(recorder) => recorder.retry(scales, states, tile, retry),
-            // SAFETY: closing a pass has just written that tile, in the task's own scratch.
+            // SAFETY: a kernel has just written that tile, in scratch that no other task touches.
             Callee::Module(_) if unsafe { scales.are_one(states, tile) } => {}
             Callee::Module(_) => retry(),
         }
