@@ -6,8 +6,8 @@ use crate::memory::CACHE_LINE;
 use crate::tuning::{
     ADJACENT_SOURCES, ALIASING_LINE_CYCLES, ALIASING_ROW_BYTES, BRIEF_CALL_ELEMENTS, DEINTERLEAVED_LANES,
     DEINTERLEAVING_SHUFFLES, DIRECT_OPERATIONS, DIRECT_RUN, FEW_POINTS, GATHER_CYCLES, L1_WAY_BYTES,
-    NARROW_EXACT_ROW_BYTES, NARROW_ROW_BYTES, NARROW_RUN, NARROW_SPACED_ROW_BYTES, OPERATIONS_PER_CYCLE, ROW_CYCLES,
-    SCATTERED_LINE_CYCLES, SHUFFLED_ELEMENTS, STREAMS, TRANSPOSING_CYCLES,
+    NARROW_EXACT_ROW_BYTES, NARROW_ROW_BYTES, NARROW_RUN, NARROW_SPACED_ROW_BYTES, OPERATIONS_PER_CYCLE,
+    PREFETCHED_ROW_BYTES, ROW_CYCLES, SCATTERED_LINE_CYCLES, SHUFFLED_ELEMENTS, STREAMS, TRANSPOSING_CYCLES,
 };
 use crate::{BLOCK, Dim, LANES, SymbolicSize, Traits};
 
@@ -89,7 +89,8 @@ impl Choice<'_> {
     /// follows the order in which that tier reads memory.
     pub fn fed(&self) -> Candidate {
         let contiguous = 1.0 / self.lanes();
-        match self.roomiest(None) {
+        // Taking a further dimension would sweep the input once for each point of a near one, in short pieces.
+        match self.roomiest_within(None, PREFETCHED_ROW_BYTES) {
             // Rows of a few elements are laid out across, too.
             Some(x)
                 if self.dims[x].distance() < self.nearest(self.run.clone())
@@ -129,9 +130,14 @@ impl Choice<'_> {
 
     /// The free dimension, other than `taken`, that best fills a loop: the nearest of the long ones, or the longest.
     pub fn roomiest(&self, taken: Option<usize>) -> Option<usize> {
+        self.roomiest_within(taken, 2 * CACHE_LINE)
+    }
+
+    /// The same, where a dimension of a few points counts as long if those are at most `near_bytes` apart.
+    fn roomiest_within(&self, taken: Option<usize>, near_bytes: usize) -> Option<usize> {
         let others = self.free.iter().copied().filter(|&dim| Some(dim) != taken);
-        let shares_lines = |dim: &Dim| dim.distance().saturating_mul(self.traits.element.word_bytes) <= 2 * CACHE_LINE;
-        let enough = |dim: &Dim| if shares_lines(dim) && dim.len as usize >= FEW_POINTS { 16 } else { dim.len.min(16) };
+        let is_near = |dim: &Dim| dim.distance().saturating_mul(self.traits.element.word_bytes) <= near_bytes;
+        let enough = |dim: &Dim| if is_near(dim) && dim.len as usize >= FEW_POINTS { 16 } else { dim.len.min(16) };
         others.min_by_key(|&dim| (-enough(&self.dims[dim]), self.dims[dim].distance()))
     }
 

@@ -2,7 +2,7 @@
 
 use foldsmith_balancer::tuning::*;
 use foldsmith_balancer::{Access, SymbolicSize, Walk};
-use foldsmith_jit::reducer::Pass;
+use foldsmith_jit::reducer::{Pass, looked_at};
 use foldsmith_jit::vector::{Cache, MAX_VECTOR_BYTES, Prefetching};
 
 use super::tier::TierWriter;
@@ -57,9 +57,10 @@ impl TierWriter<'_> {
         is_needed.then_some(if self.is_far() { from_memory } else { Cache::L1 })
     }
 
-    /// A sampled pass would wait for a few lines of every block. In short rows the samples lie close, and stream well.
+    /// A sampled pass would wait for a few lines of every block. Those of short rows lie close enough to stream from L3.
     pub(super) fn prefetches_samples(&self) -> bool {
-        self.reducer.passes[0].is_sampled && self.may_prefetch() && self.longest > self.tier.block / 2
+        let skips_elements = looked_at(self.longest, self.reducer.passes[0].is_sampled) < self.longest;
+        skips_elements && self.may_prefetch() && (self.is_far() || self.longest > self.tier.block / 2)
     }
 
     /// In bytes.
