@@ -45,7 +45,9 @@ impl InUnits {
     }
 
     fn mean_of(&self, term: impl Fn(f64) -> f64) -> f64 {
-        self.x.iter().map(|&x| term(x)).sum::<f64>() / self.x.len() as f64
+        // Added one by one, thousands of equal terms round the same way, by more than an f64 result may.
+        let sum_of = |chunk: &[f64]| chunk.iter().map(|&x| term(x)).sum::<f64>();
+        self.x.chunks(64).map(sum_of).sum::<f64>() / self.x.len() as f64
     }
 
     fn mean(&self) -> f64 {
