@@ -1043,6 +1043,27 @@ foldsmith_status foldsmith_reduce_many_scratch_bytes(foldsmith_op op,
                                                      const struct foldsmith_option *options,
                                                      size_t *bytes);
 
+// As `foldsmith_reduce_many`, for a graph with one input, which stands for each of `inputs` in turn. Each output of the
+// graph is a single result, and has one of `outputs`. Of the graph's own layouts, only the input's type counts.
+//
+// Options: THREADS, TARGET, CURRENT_CONTEXT.
+foldsmith_status foldsmith_reduce_many_fused(const struct foldsmith_graph *graph,
+                                             const struct foldsmith_tensor *inputs,
+                                             size_t input_count,
+                                             const struct foldsmith_tensor *outputs,
+                                             size_t output_count,
+                                             const struct foldsmith_option *options,
+                                             const struct foldsmith_resources *resources);
+
+// As `foldsmith_reduce_many_scratch_bytes`, for `foldsmith_reduce_many_fused`.
+foldsmith_status foldsmith_reduce_many_fused_scratch_bytes(const struct foldsmith_graph *graph,
+                                                           const struct foldsmith_tensor *inputs,
+                                                           size_t input_count,
+                                                           const struct foldsmith_tensor *outputs,
+                                                           size_t output_count,
+                                                           const struct foldsmith_option *options,
+                                                           size_t *bytes);
+
 // Checks and copies requests, in any order, for 1 to 65,536 sources and a destination with these numbers of elements.
 // Each must lie within its buffers, and no two may write the same element.
 foldsmith_status foldsmith_ranges_new(const size_t *source_lengths,

@@ -1,9 +1,10 @@
 //! Reduces many tensors in one call.
 
-use foldsmith::{ManyKernel, ReduceMany};
+use foldsmith::{DType, ManyKernel, ReduceMany};
 
-use crate::arguments::{answer, list};
+use crate::arguments::{answer, list, required};
 use crate::dtype::real;
+use crate::graph::Graph;
 use crate::layout::{check_outputs, common_device, output_views};
 use crate::op::{OpCode, op_of};
 use crate::options::{
@@ -36,7 +37,8 @@ pub unsafe extern "C" fn foldsmith_reduce_many(
 ) -> Status {
     // SAFETY: the rule for pointers.
     guard(|| unsafe {
-        ListCall::new(op, (inputs, input_count), (outputs, output_count), options)?.run(&Resources::read(resources)?)
+        ListCall::new(Work::Plain(op), (inputs, input_count), (outputs, output_count), options)?
+            .run(&Resources::read(resources)?)
     })
 }
 
@@ -52,12 +54,77 @@ pub unsafe extern "C" fn foldsmith_reduce_many_scratch_bytes(
     options: *const Setting,
     bytes: Option<&mut usize>,
 ) -> Status {
-    answer(bytes, "bytes", || {
-        // SAFETY: the rule for pointers.
-        let call = unsafe { ListCall::new(op, (inputs, input_count), (outputs, output_count), options) }?;
-        let len = |input: &View| input.shape.iter().fold(1usize, |len, &axis| len.saturating_mul(axis));
-        Ok(if call.device == Device::Host { 0 } else { call.kernel.gpu_scratch_bytes(call.inputs.iter().map(len)) })
+    // SAFETY: the rule for pointers.
+    answer(bytes, "bytes", || unsafe {
+        Ok(ListCall::new(Work::Plain(op), (inputs, input_count), (outputs, output_count), options)?.scratch_bytes())
     })
+}
+
+/// As `foldsmith_reduce_many`, for a graph with one input, which stands for each of `inputs` in turn. Each output of the
+/// graph is a single result, and has one of `outputs`. Of the graph's own layouts, only the input's type counts.
+///
+/// Options: THREADS, TARGET, CURRENT_CONTEXT.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn foldsmith_reduce_many_fused(
+    graph: Option<&Graph>,
+    inputs: *const Tensor,
+    input_count: usize,
+    outputs: *const Tensor,
+    output_count: usize,
+    options: *const Setting,
+    resources: *const Resources,
+) -> Status {
+    // SAFETY: the rule for pointers.
+    guard(|| unsafe {
+        let work = Work::Fused(required(graph, "graph")?);
+        ListCall::new(work, (inputs, input_count), (outputs, output_count), options)?.run(&Resources::read(resources)?)
+    })
+}
+
+/// As `foldsmith_reduce_many_scratch_bytes`, for `foldsmith_reduce_many_fused`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn foldsmith_reduce_many_fused_scratch_bytes(
+    graph: Option<&Graph>,
+    inputs: *const Tensor,
+    input_count: usize,
+    outputs: *const Tensor,
+    output_count: usize,
+    options: *const Setting,
+    bytes: Option<&mut usize>,
+) -> Status {
+    // SAFETY: the rule for pointers.
+    answer(bytes, "bytes", || unsafe {
+        let work = Work::Fused(required(graph, "graph")?);
+        Ok(ListCall::new(work, (inputs, input_count), (outputs, output_count), options)?.scratch_bytes())
+    })
+}
+
+/// What is done to each tensor.
+#[derive(Clone, Copy)]
+enum Work<'a> {
+    Plain(OpCode),
+    Fused(&'a Graph),
+}
+
+impl Work<'_> {
+    /// With the type that the inputs must have.
+    fn describe(self, inputs: &[View], outputs: &[View], options: &Options) -> Result<(ReduceMany, DType)> {
+        match self {
+            Self::Plain(op) => {
+                // An empty list has no type of its own, and every reducer accepts the type of its results.
+                let dtype = real(inputs.first().unwrap_or(&outputs[0]).dtype)?;
+                let described = ReduceMany::new(op_of(op)?, dtype).output_dtype(real(outputs[0].dtype)?);
+                Ok((described.correction(options.correction()?), dtype))
+            }
+            Self::Fused(graph) => {
+                let graph = graph.finished()?;
+                let has_one_input = matches!(&graph.inputs[..], [only] if !only.is_scalar);
+                ensure!(has_one_input, FOLDSMITH_ERROR_ARGUMENT, "a graph over a list has one input, and no scalars");
+                let dtype = real(graph.inputs[0].view.dtype)?;
+                Ok((ReduceMany::fused(dtype, graph.single_results("a list")?), dtype))
+            }
+        }
+    }
 }
 
 /// Tensors whose layouts have been checked, and the kernel for them.
@@ -73,7 +140,7 @@ impl ListCall {
     /// # Safety
     /// The rule for pointers, except for `data`.
     unsafe fn new(
-        op: OpCode,
+        work: Work<'_>,
         inputs: (*const Tensor, usize),
         outputs: (*const Tensor, usize),
         options: *const Setting,
@@ -81,21 +148,21 @@ impl ListCall {
         // SAFETY: passed on.
         let (inputs, outputs, options) = unsafe {
             let inputs = each("input", list(inputs.0, inputs.1, MAX_LIST, "inputs")?, |tensor| View::new(tensor))?;
-            let own = [FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_CORRECTION];
-            (inputs, output_views(outputs.0, outputs.1)?, Options::of_kernel(options, &own)?)
+            let own: &[_] = match work {
+                Work::Plain(_) => &[FOLDSMITH_OPTION_THREADS, FOLDSMITH_OPTION_CORRECTION],
+                Work::Fused(_) => &[FOLDSMITH_OPTION_THREADS],
+            };
+            (inputs, output_views(outputs.0, outputs.1)?, Options::of_kernel(options, own)?)
         };
-        // An empty list has no type of its own, and every reducer accepts the type of its results.
-        let dtype = inputs.first().unwrap_or(&outputs[0]).dtype;
+        let (described, dtype) = work.describe(&inputs, &outputs, &options)?;
         each("input", &inputs, |input| {
-            ensure!(input.dtype == dtype, FOLDSMITH_ERROR_TYPE, "its type is not that of input 0");
+            let own = real(input.dtype)?;
+            ensure!(own == dtype, FOLDSMITH_ERROR_TYPE, "its type is {own}, and the list's is {dtype}");
             input.check_strides(None)
         })?;
         each("output", &outputs, |output| output.check_strides(None))?;
         let device = common_device(outputs.iter().chain(&inputs))?;
-        let described = ReduceMany::new(op_of(op)?, real(dtype)?)
-            .output_dtype(real(outputs[0].dtype)?)
-            .correction(options.correction()?)
-            .threads(options.threads()?);
+        let described = described.threads(options.threads()?);
         let (kernel, shape) = (options.targeted(device, described, ReduceMany::target)?.compile()?, [inputs.len()]);
         check_outputs(&outputs, (0..kernel.output_count()).map(|output| (kernel.output_dtype(output), &shape[..])))?;
         Ok(Self {
@@ -105,6 +172,11 @@ impl ListCall {
             device,
             in_current_context: options.flag(FOLDSMITH_OPTION_CURRENT_CONTEXT)?,
         })
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        let len = |input: &View| input.shape.iter().fold(1usize, |len, &axis| len.saturating_mul(axis));
+        if self.device == Device::Host { 0 } else { self.kernel.gpu_scratch_bytes(self.inputs.iter().map(len)) }
     }
 
     /// # Safety

@@ -173,6 +173,53 @@ static void layers(void) {
     compare("softmax and a layer norm, in a graph", &host, &device, true);
 }
 
+static void product(void) {
+    const int64_t a[] = {7, COLUMNS}, b[] = {COLUMNS, ROWS}, result[] = {7, ROWS};
+    call host = {.inputs = {filled(FOLDSMITH_F32, 2, a), filled(FOLDSMITH_F32, 2, b)},
+                 .outputs = {filled(FOLDSMITH_F32, 2, result)},
+                 .input_count = 2,
+                 .output_count = 1};
+    call device = on_device(host), *both[] = {&host, &device};
+    for (int i = 0; i < 2; i++) {
+        foldsmith_graph *graph;
+        OK(foldsmith_graph_new(&graph));
+        foldsmith_expr left = foldsmith_expr_input(graph, &both[i]->inputs[0]);
+        foldsmith_expr dot = foldsmith_expr_dot(graph, left, foldsmith_expr_input(graph, &both[i]->inputs[1]));
+        foldsmith_graph_result(graph, &dot, 1, both[i]->outputs);
+        OK(foldsmith_compile_matmul(graph, NULL, &both[i]->kernel));
+        foldsmith_graph_free(graph);
+    }
+    compare("a matrix product", &host, &device, false);
+}
+
+static void attention(void) {
+    const int64_t queries[] = {2, 4, 5, 64}, keys[] = {2, 2, ROWS, 64};
+    call host = {.inputs = {filled(FOLDSMITH_F32, 4, queries), filled(FOLDSMITH_F32, 4, keys),
+                            filled(FOLDSMITH_F32, 4, keys), filled(FOLDSMITH_F64, 0, NULL)},
+                 .outputs = {filled(FOLDSMITH_F32, 4, queries)},
+                 .input_count = 4,
+                 .output_count = 1};
+    *(double *)host.inputs[3].data = 0.125;
+    call device = on_device(host), *both[] = {&host, &device};
+    for (int i = 0; i < 2; i++) {
+        call *c = both[i];
+        OK(foldsmith_compile_attention(c->inputs, c->inputs + 1, c->inputs + 2, NULL, c->outputs, NULL, &c->kernel));
+    }
+    compare("attention, in a graph", &host, &device, true);
+}
+
+static void top_k(void) {
+    const int64_t shape[] = {ROWS, COLUMNS}, best[] = {ROWS, 50};
+    call host = {.inputs = {filled(FOLDSMITH_F32, 2, shape)},
+                 .outputs = {filled(FOLDSMITH_F32, 2, best), filled(FOLDSMITH_I64, 2, best)},
+                 .input_count = 1,
+                 .output_count = 2};
+    call device = on_device(host);
+    OK(foldsmith_compile_topk(host.inputs, 50, 1, host.outputs, host.outputs + 1, NULL, &host.kernel));
+    OK(foldsmith_compile_topk(device.inputs, 50, 1, device.outputs, device.outputs + 1, NULL, &device.kernel));
+    compare("top-k", &host, &device, false);
+}
+
 static void reducer_2d(void) {
     const int64_t shape[] = {5, 30, 100};
     const foldsmith_option options[] = {{FOLDSMITH_OPTION_ACCUMULATE, 1}, {FOLDSMITH_OPTION_END, 0}};
@@ -262,6 +309,29 @@ static void segments(void) {
     wrong_results += !is_named;
 }
 
+static void sums_by_key(void) {
+    const int64_t entries = ENTRIES, rows = ROWS;
+    foldsmith_tensor index = filled(FOLDSMITH_I32, 1, &entries);
+    for (int entry = 0; entry < ENTRIES; entry++) ((int32_t *)index.data)[entry] = rand() % ROWS;
+    call host = {.inputs = {filled(FOLDSMITH_F32, 1, &entries)},
+                 .outputs = {filled(FOLDSMITH_F32, 1, &rows)},
+                 .input_count = 1,
+                 .output_count = 1};
+    call device = on_device(host), *both[] = {&host, &device};
+    const foldsmith_tensor indices[] = {index, uploaded(index)};
+    for (int i = 0; i < 2; i++) {
+        call *c = both[i];
+        foldsmith_segments *groups;
+        OK(foldsmith_segments_grouping(&indices[i], ROWS, &groups));
+        OK(foldsmith_compile_segment_reduce(FOLDSMITH_OP_SUM, groups, c->inputs, c->outputs, 1, NULL, &c->kernel));
+        foldsmith_segments_free(groups);
+    }
+    put_first(&device, indices[1]);
+    device.outputs[device.output_count++] = uploaded(filled(FOLDSMITH_U32, 0, NULL));
+    compare("sums by an index on the device, in a graph", &host, &device, true);
+    wrong_results += !device_holds(&device.outputs[1], &(uint32_t){UINT32_MAX});
+}
+
 // The first rows are reduced on the host and the others on the device, and the state finishes into device memory.
 static void shards(void) {
     const int64_t shape[] = {COLUMNS, ROWS}, axis = 0, cut = 1234;
@@ -307,7 +377,21 @@ static void many(void) {
     resources.scratch = (void *)(uintptr_t)scratch;
     OK(foldsmith_reduce_many(FOLDSMITH_OP_L2, on_cuda, COUNT, &result, 1, NULL, &resources));
     bool is_same = device_holds(&result, expected.data);
-    printf("%s many tensors\n", is_same ? "ok   " : "WRONG");
+
+    foldsmith_graph *graph;
+    OK(foldsmith_graph_new(&graph));
+    foldsmith_expr x = foldsmith_expr_input(graph, on_host), none = FOLDSMITH_NONE;
+    foldsmith_expr exponentials = foldsmith_expr_apply(graph, FOLDSMITH_FN_EXP, x, none, none);
+    foldsmith_expr sum = foldsmith_expr_reduce(graph, FOLDSMITH_OP_SUM, exponentials, 0);
+    foldsmith_graph_result(graph, &sum, 1, &expected);
+    OK(foldsmith_reduce_many_fused(graph, on_host, COUNT, &expected, 1, NULL, NULL));
+    OK(foldsmith_reduce_many_fused_scratch_bytes(graph, on_cuda, COUNT, &result, 1, NULL, &resources.scratch_bytes));
+    OK(cuMemAlloc_v2(&scratch, resources.scratch_bytes));
+    resources.scratch = (void *)(uintptr_t)scratch;
+    OK(foldsmith_reduce_many_fused(graph, on_cuda, COUNT, &result, 1, NULL, &resources));
+    foldsmith_graph_free(graph);
+    is_same &= device_holds(&result, expected.data);
+    printf("%s many tensors, plain and fused\n", is_same ? "ok   " : "WRONG");
     wrong_results += !is_same;
 }
 
@@ -327,10 +411,14 @@ int main(void) {
     reduction("a reduction", no_options, false);
     reduction("a dynamic reduction, in a graph", dynamic, true);
     layers();
+    product();
+    attention();
+    top_k();
     reducer_2d();
     ranges("a copy of ranges", false, false);
     ranges("a sum of ranges, in a graph", true, true);
     segments();
+    sums_by_key();
     shards();
     many();
 

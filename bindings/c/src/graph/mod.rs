@@ -53,6 +53,15 @@ pub(crate) struct Output {
     pub is_written: bool,
 }
 
+impl Contents {
+    /// The outputs of a graph over rows of unequal length, which the error calls `rows`.
+    pub fn single_results(&self, rows: &str) -> Result<impl Iterator<Item = &Expr>> {
+        let are_results = self.outputs.iter().all(|output| !output.is_written && output.words.len() == 1);
+        ensure!(are_results, FOLDSMITH_ERROR_ARGUMENT, "each output of a graph over {rows} is a single result");
+        Ok(self.outputs.iter().map(|output| &output.words[0]))
+    }
+}
+
 impl Graph {
     /// The lock is never held while the host's code runs, since that builds on the same graph.
     fn contents(&self) -> MutexGuard<'_, Contents> {

@@ -69,9 +69,7 @@ pub unsafe extern "C" fn foldsmith_compile_segment_fused(
         let are_arrays = !graph.inputs.is_empty() && graph.inputs.iter().all(|input| !input.is_scalar);
         ensure!(are_arrays, FOLDSMITH_ERROR_ARGUMENT, "a graph over segments has an input, and no scalars");
         let inputs: Vec<View> = graph.inputs.iter().map(|input| input.view.clone()).collect();
-        let are_results = graph.outputs.iter().all(|output| !output.is_written && output.words.len() == 1);
-        ensure!(are_results, FOLDSMITH_ERROR_ARGUMENT, "each output of a graph over segments is a single result");
-        let reduce = SegmentReduce::fused(real(inputs[0].dtype)?, graph.outputs.iter().map(|output| &output.words[0]));
+        let reduce = SegmentReduce::fused(real(inputs[0].dtype)?, graph.single_results("segments")?);
         let outputs = graph.outputs.iter().map(|output| output.view.clone()).collect();
         reduction(reduce, segments, inputs, outputs, &options)
     })

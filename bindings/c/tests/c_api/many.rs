@@ -2,7 +2,7 @@
 
 use std::ptr::null;
 
-use foldsmith::{DType, Op, Reduce};
+use foldsmith::{DType, Expr, Op, Reduce, ReduceMany};
 use foldsmith_c::*;
 
 use crate::support::*;
@@ -47,4 +47,31 @@ fn mistakes_name_their_tensor() {
     refused(mean_var(&[square, transposed], &outputs), FOLDSMITH_ERROR_SHAPE, "input 1");
     refused(mean_var(&[square], &outputs), FOLDSMITH_ERROR_SHAPE, "output 0");
     refused(mean_var(&[square, outputs[1]], &outputs), FOLDSMITH_ERROR_BUFFER, "overlaps");
+}
+
+#[test]
+fn a_graph_reduces_each_tensor() {
+    let mut inputs = [&[30, 70][..], &[], &[5]].map(Array::f32);
+    let (mut actual, mut expected) = (Array::f32(&[3]), Array::f32(&[3]));
+    let (tensors, output, owner) = (inputs.each_mut().map(Array::tensor), actual.tensor(), graph());
+    let graph = owner.get();
+    let exp = foldsmith_expr_apply(graph, FOLDSMITH_FN_EXP, input(graph, tensors[0]), 0, 0);
+    ok(result(graph, &[foldsmith_expr_reduce(graph, FOLDSMITH_OP_SUM, exp, 0)], output));
+    let run = |inputs: &[Tensor]| unsafe {
+        foldsmith_reduce_many_fused(graph, inputs.as_ptr(), inputs.len(), &output, 1, null(), null())
+    };
+    ok(run(&tensors));
+    let kernel = ReduceMany::fused(DType::F32, [Expr::input(0).exp().reduce(Op::Sum)]).compile().unwrap();
+    inputs.iter().fold(kernel.call(), |call, input| call.input(input.input())).output(expected.output()).run().unwrap();
+    assert_eq!(actual, expected);
+
+    let mut bytes = 1;
+    let (first, count) = (tensors.as_ptr(), tensors.len());
+    ok(unsafe { foldsmith_reduce_many_fused_scratch_bytes(graph, first, count, &output, 1, null(), Some(&mut bytes)) });
+    assert_eq!(bytes, 0);
+    refused(run(&[Array::new(DType::F64, &[3]).tensor()]), FOLDSMITH_ERROR_TYPE, "input 0");
+    ok(write(graph, exp, tensors[0]));
+    refused(run(&tensors), FOLDSMITH_ERROR_ARGUMENT, "single result");
+    input(graph, tensors[0]);
+    refused(run(&tensors), FOLDSMITH_ERROR_ARGUMENT, "one input");
 }
