@@ -3,6 +3,7 @@
 from foldsmith import expr
 from foldsmith._csr import Csr
 from foldsmith._fuse import fuse
+from foldsmith._inspect import explain, export
 from foldsmith._many import reduce_many
 from foldsmith._native import (
     Compiled,
@@ -52,6 +53,8 @@ __all__ = [
     "combine_slices",
     "compile",
     "copy_ranges",
+    "explain",
+    "export",
     "expr",
     "fuse",
     "layer_norm",

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from foldsmith._libraries import Library, NumPy, Torch, library_of
 from foldsmith._native import describe, multiply
 from foldsmith._segments import Segments
+from foldsmith._source import Explanation, Export
 from foldsmith._sparse import ValueOrder, check_is_sparse_matrix, csr_arrays, is_stored_by_rows
 
 TYPES = ("float32", "float64", "complex64", "complex128")
@@ -90,12 +91,13 @@ class Csr:
         beta: complex = 0,
         op: Literal["n", "t", "h"] = "n",
         threads: int | None = None,
+        target: str | None = None,
     ) -> Any:
         """Return `alpha * op(A) @ x + beta * y`, in `y` if that is given. With beta 0, `y` is not read.
 
         x, y: vectors of the matrix's type, on its device.
         op: "n" for A, "t" for its transpose, "h" for its conjugate transpose. The first of those builds an index.
-        threads: the most threads to use; None for all cores. It never changes the result.
+        threads, target: as for `reduce`.
         """
         if op != "n" and (op := _op_named(op)) != "n":
             columns, rows = self._shape
@@ -116,7 +118,10 @@ class Csr:
         if self._device is not None:
             self._guard_values(library, self._device)
         segments = self._segments if op == "n" else self._segments._transposed()
-        result = multiply(segments._rows(library, self._device), self._values, x, result, scalars, op == "h", threads)
+        pattern = segments._rows(library, self._device)
+        result = multiply(pattern, self._values, x, result, scalars, op == "h", threads, target)
+        if isinstance(result, (Explanation, Export)):
+            return result
         if y is None:
             return library.as_complex(result) if self._is_complex else result
         if written is not y:

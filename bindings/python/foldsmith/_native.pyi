@@ -270,6 +270,10 @@ class Compiled:
     def export(self, *items: _Array | float, out: _Out = None, target: str | None = None) -> Export: ...
 
 @final
+class InspectionRequest:
+    def __new__(cls, target: str | None, *, exports: bool) -> InspectionRequest: ...
+
+@final
 class CheckedRanges:
     def __new__(
         cls, source_lengths: list[int], destination_length: int, requests: Iterable[Sequence[int]]
@@ -362,6 +366,7 @@ def multiply(
     scalars: list[float],
     conjugate: bool,
     threads: int | None,
+    target: str | None,
 ) -> Any: ...
 def reduce_list(
     objects: Sequence[_Array],

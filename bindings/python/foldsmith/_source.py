@@ -1,4 +1,4 @@
-"""What `Compiled.explain` and `Compiled.export` return."""
+"""What `explain` and `export` return."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Argument:
     """One argument of a launch.
 
     value: the position of an input or an output, or the bits of a number.
-    offset: the byte at which a part of the scratch starts.
+    offset: the byte of the input, the output or the scratch at which the argument starts.
     bytes: the size of a number or of a part of the scratch.
     """
 
@@ -54,7 +54,11 @@ class Launch:
 
 @dataclass(frozen=True)
 class Export:
-    """The launches of one call, to be run in order, and the working memory that they share."""
+    """The launches of one call, to be run in order, and the working memory that they share.
+
+    tables: for segments and ranges, the contents of the first inputs. The call's own arrays follow them.
+    """
 
     launches: tuple[Launch, ...]
     scratch_bytes: int
+    tables: tuple[bytes, ...] = field(repr=False)

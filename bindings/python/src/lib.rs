@@ -5,6 +5,7 @@ mod cache;
 mod cuda;
 mod error;
 mod fused;
+mod goal;
 mod library;
 mod once;
 mod operators;
@@ -59,6 +60,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(operators::kernels::layer_norm_kernel, module)?)?;
     module.add_function(wrap_pyfunction!(operators::kernels::matmul_kernel, module)?)?;
     module.add_function(wrap_pyfunction!(slices::combine_slices, module)?)?;
+    module.add_class::<goal::InspectionRequest>()?;
     module.add_class::<ranges::CheckedRanges>()?;
     module.add_class::<operators::Kernel>()?;
     module.add_class::<operators::Operator>()?;

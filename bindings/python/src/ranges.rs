@@ -7,11 +7,12 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::error::exception;
+use crate::goal::Goal;
 use crate::library::{Access, Array};
 use crate::reduce::ELEMENTS_WORTH_RELEASING_THE_GIL;
 use crate::segments::{borrow_dense, check_device};
 use crate::view::{Device, Span};
-use crate::{arguments, cuda};
+use crate::{arguments, cuda, source};
 
 #[pyclass(frozen, module = "foldsmith._native")]
 pub struct CheckedRanges {
@@ -51,7 +52,7 @@ impl CheckedRanges {
         accumulate: bool,
         coalesce: bool,
         threads: Option<isize>,
-        target: Option<&str>,
+        target: Option<Goal>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, sources) = (out.py(), self.borrow_sources(&sources)?);
         let first = sources.first().ok_or_else(|| PyValueError::new_err("there is no source"))?;
@@ -64,8 +65,12 @@ impl CheckedRanges {
         if let Some(threads) = threads {
             problem = problem.threads(arguments::threads(threads)?);
         }
-        if let Some(target) = arguments::target_for(device, target.map(arguments::name).transpose()?)? {
+        let goal = target.unwrap_or_default();
+        if let Some(target) = goal.target_for(device)? {
             problem = problem.target(target);
+        }
+        if goal.inspection.is_some() {
+            return source::export(py, &[self.ranges.table().map_err(exception)?], || problem.export(&self.ranges));
         }
         let copier = py.detach(|| problem.compile()).map_err(exception)?;
 

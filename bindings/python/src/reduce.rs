@@ -9,6 +9,7 @@ use crate::arguments::{self, PerResult};
 use crate::cuda;
 use crate::error::exception;
 use crate::fused::compiled::compile;
+use crate::goal::Goal;
 use crate::library::{Access, Array, Library, numpy};
 use crate::view::{Device, Span};
 
@@ -59,11 +60,12 @@ pub fn reduce<'py>(
     #[pyo3(from_py_with = arguments::correction)] correction: f64,
     order: &str,
     threads: Option<isize>,
-    target: Option<&str>,
+    target: Option<Goal>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = x.py();
+    let goal = target.unwrap_or_default();
     let is_plain = map.or(after).or(write).is_none() && !accumulate && !x.is_instance_of::<PyTuple>();
-    let Some(name) = op.cast::<PyString>().ok().filter(|_| is_plain) else {
+    let Some(name) = op.cast::<PyString>().ok().filter(|_| is_plain && goal.inspection.is_none()) else {
         let items = x.cast::<PyTuple>().cloned().or_else(|_| PyTuple::new(py, [x]))?;
         let compiled =
             compile(op, axis, map, after, write, accumulate, keepdims, dtype, correction, order, threads, target)?;
@@ -90,7 +92,7 @@ pub fn reduce<'py>(
     if let Some(threads) = threads {
         problem = problem.threads(arguments::threads(threads)?);
     }
-    if let Some(target) = arguments::target_for(view.device, target.map(arguments::name).transpose()?)? {
+    if let Some(target) = goal.target_for(view.device)? {
         problem = problem.target(target);
     }
     // As in NumPy's own reductions, a new result's axes lie in the order of the input's. That saves a transposition.

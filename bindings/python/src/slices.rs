@@ -5,10 +5,11 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::error::exception;
+use crate::goal::Goal;
 use crate::library::{Access, Library};
 use crate::reduce::ELEMENTS_WORTH_RELEASING_THE_GIL;
 use crate::view::{Device, PerAxis, View};
-use crate::{arguments, cuda};
+use crate::{arguments, cuda, source};
 
 /// Combine `x[0]`, `x[1]` and so on, from left to right, on the calling thread or on the current CUDA stream.
 ///
@@ -26,7 +27,7 @@ pub fn combine_slices<'py>(
     out: Option<&Bound<'py, PyAny>>,
     accumulate: bool,
     dtype: Option<&Bound<'py, PyAny>>,
-    target: Option<&str>,
+    target: Option<Goal>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, input) = (x.py(), Library::of(x).borrow(x, Access::Read)?);
     let out = out.map(|out| Library::of(out).borrow(out, Access::Write)).transpose()?;
@@ -54,8 +55,11 @@ pub fn combine_slices<'py>(
         .row_steps(row_steps[0], row_steps[1])
         .output_dtype(dtype)
         .accumulate(accumulate);
-    let target = arguments::target_for(view.device, target.map(arguments::name).transpose()?)?;
-    let problem = target.into_iter().fold(problem, Reduce2d::target);
+    let goal = target.unwrap_or_default();
+    let problem = goal.target_for(view.device)?.into_iter().fold(problem, Reduce2d::target);
+    if goal.inspection.is_some() {
+        return source::export(py, &[], || problem.export(rows, columns));
+    }
     let reducer = py.detach(|| problem.compile()).map_err(exception)?;
 
     let (result, written) = match &out {

@@ -2,6 +2,7 @@ import struct
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import foldsmith
 
@@ -51,6 +52,67 @@ def test_any_cpu_target_is_explained():
         assert explanation.plan in str(explanation)
 
 
+ROWS, RANGES = np.ones((4, 64), np.float32), foldsmith.Ranges([64], 64, [(0, 0, 8, 16)])
+MATRIX = foldsmith.Csr(scipy.sparse.csr_array(ROWS))
+# A function, its arguments and keywords, and the numbers of its input and output arrays.
+EXPLAINED = [
+    (SUMS, (ROWS,), {}, 1, 1),
+    (foldsmith.reduce, (ROWS, "mean_var", 1), {}, 1, 2),
+    (foldsmith.softmax, (ROWS,), {"mask": ROWS > 0}, 2, 1),
+    (foldsmith.log_softmax, (ROWS,), {}, 1, 1),
+    (foldsmith.rms_norm, (ROWS, ROWS[0]), {"return_stats": True}, 2, 2),
+    (foldsmith.layer_norm, (ROWS, ROWS[0], ROWS[1]), {}, 3, 1),
+    (foldsmith.token_logprobs, (ROWS, np.arange(4)), {}, 2, 1),
+    (foldsmith.matmul, (ROWS, ROWS.T), {}, 2, 1),
+    (foldsmith.matmul, (ROWS, ROWS.T, 2.0), {"after": lambda product, scale: product * scale}, 2, 1),
+    (foldsmith.topk, (ROWS, 3), {}, 1, 2),
+    (foldsmith.segment_reduce, (ROWS, [0, 1, 4], ["min", "max"]), {}, 1, 2),
+    (foldsmith.scatter_reduce, (ROWS, [1, 0, 1, 1], "sum"), {"size": 2}, 1, 1),
+    (MATRIX.matvec, (ROWS[0],), {"alpha": 2}, 2, 1),
+]
+ONLY_EXPORTED = [
+    (foldsmith.attention, (ROWS, ROWS, ROWS), {"causal": True}, 3, 1),
+    (foldsmith.combine_slices, (ROWS,), {}, 1, 1),
+    (foldsmith.copy_ranges, ([ROWS[0]], RANGES, np.zeros(64, np.float32)), {}, 1, 1),
+]
+
+
+@pytest.mark.parametrize(("function", "given", "keywords", "inputs", "outputs"), EXPLAINED + ONLY_EXPORTED)
+def test_each_function_exports_its_arrays_after_its_tables(function, given, keywords, inputs, outputs):
+    exported = foldsmith.export(function, *given, target="hip", **keywords)
+    assert all("__global__" in launch.source for launch in exported.launches)
+    first = len(exported.tables)
+    assert {each.value for each in arguments(exported, "input") if each.value >= first} == set(
+        range(first, first + inputs)
+    )
+    assert {each.value for each in arguments(exported, "output")} == set(range(outputs))
+
+
+@pytest.mark.parametrize(("function", "given", "keywords"), [call[:3] for call in EXPLAINED])
+def test_each_function_is_explained(function, given, keywords):
+    assert foldsmith.explain(function, *given, **keywords).target == foldsmith.targets()[0]
+    assert ".entry" in foldsmith.explain(function, *given, target="cuda", **keywords).code
+
+
+def test_a_function_that_is_exported_writes_nothing():
+    out = np.zeros((4, 128), np.float32)
+    foldsmith.export(foldsmith.softmax, ROWS, out=out[:, :64], target="cuda")
+    foldsmith.export(foldsmith.copy_ranges, [ROWS[0]], RANGES, out[0, :64], target="cuda")
+    foldsmith.export(MATRIX.matvec, ROWS[0], out[:, 0], target="cuda")
+    assert not out.any()
+
+
+def test_other_functions_are_refused_by_name():
+    for function in (foldsmith.reduce_many, foldsmith.compile, np.sum):
+        with pytest.raises(TypeError, match=f"got {function.__name__}$"):
+            foldsmith.export(function, ROWS, target="cuda")
+    for function, given, *_ in ONLY_EXPORTED:
+        with pytest.raises(TypeError, match=f"got {function.__name__}$"):
+            foldsmith.explain(function, *given)
+    with pytest.raises(ValueError, match="at most 8 results"):
+        foldsmith.export(foldsmith.segment_reduce, ROWS, [0, 4], ["sum"] * 9, target="cuda")
+
+
 def test_targets_that_cannot_do_the_job_are_refused():
     with pytest.raises(ValueError, match="only cuda, hip and wgpu"):
         SUMS.export(X, target="avx2")
@@ -62,6 +124,7 @@ def test_targets_that_cannot_do_the_job_are_refused():
         lambda: foldsmith.topk(X, 1, target="hip"),
         lambda: foldsmith.segment_reduce(X, [0, 2], "sum", target="hip"),
         lambda: foldsmith.combine_slices(X, target="hip"),
+        lambda: MATRIX.matvec(ROWS[0], target="hip"),
     ):
         with pytest.raises(ValueError, match="export"):
             run()

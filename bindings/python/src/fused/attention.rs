@@ -7,8 +7,9 @@ use pyo3::prelude::*;
 
 use super::call::Call;
 use super::number::Number;
-use crate::arguments;
 use crate::error::exception;
+use crate::goal::Goal;
+use crate::{arguments, source};
 
 type Object<'a, 'py> = &'a Bound<'py, PyAny>;
 
@@ -34,7 +35,7 @@ pub fn attention<'py>(
     scale: Option<f64>,
     out: Option<Object<'_, 'py>>,
     threads: Option<isize>,
-    target: Option<&str>,
+    target: Option<Goal>,
 ) -> PyResult<Bound<'py, PyAny>> {
     if offset.is_some() && !causal {
         return Err(PyTypeError::new_err("offset needs causal=True"));
@@ -67,7 +68,7 @@ fn run<'py>(
     scale: Option<f64>,
     out: Option<Object<'_, 'py>>,
     threads: Option<isize>,
-    target: Option<&str>,
+    target: Option<Goal>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, mut call) = (arrays[0].py(), Call::default());
     arrays
@@ -99,7 +100,8 @@ fn run<'py>(
     if let Some(threads) = threads {
         attention = attention.threads(arguments::threads(threads)?);
     }
-    if let Some(target) = arguments::target_for(query.device, target.map(arguments::name).transpose()?)? {
+    let goal = target.unwrap_or_default();
+    if let Some(target) = goal.target_for(query.device)? {
         attention = attention.target(target);
     }
     let views = call.arrays.iter().map(Some).chain(call.destinations.iter().map(Option::as_ref)).enumerate();
@@ -108,11 +110,15 @@ fn run<'py>(
             attention = attention.strides(position, &array.view.strides);
         }
     }
+    // The core refuses a query without axes.
+    let scale = scale.unwrap_or(query.shape.last().map_or(1.0, |&width| 1.0 / (width as f64).sqrt()));
+    if goal.inspection.is_some() {
+        return source::export(py, &[], || attention.export(scale));
+    }
     let kernel = attention.compile_via(&|compile| py.detach(compile)).map_err(exception)?;
 
-    let width = query.shape[query.shape.len() - 1] as f64;
     let work = key.element_count().saturating_mul(query.shape[query.shape.len() - 2]);
-    call.scalars.push(Number::Float(scale.unwrap_or(1.0 / width.sqrt())));
+    call.scalars.push(Number::Float(scale));
     call.check_destinations(&kernel, false)?;
     call.run_kernel(&kernel, &[], work, forward.is_some())
 }

@@ -8,10 +8,11 @@ use smallvec::SmallVec;
 
 use super::number::{Number, with_scalar};
 use crate::error::exception;
+use crate::goal::{Goal, Inspection};
 use crate::library::{Access, Array, Library};
 use crate::reduce::ELEMENTS_WORTH_RELEASING_THE_GIL;
 use crate::view::{Device, PerAxis, Span, View};
-use crate::{arguments, cuda};
+use crate::{arguments, cuda, source};
 
 pub type Few<T> = SmallVec<[T; 4]>;
 
@@ -39,6 +40,7 @@ pub struct Outputs {
 }
 
 /// What a call takes besides its arrays and expressions.
+#[derive(Clone)]
 pub struct Settings {
     pub axes: Option<PerAxis<isize>>,
     /// Whether the arrays have the shapes of a matrix product.
@@ -47,7 +49,7 @@ pub struct Settings {
     pub accumulate: bool,
     pub order: Order,
     pub threads: Option<usize>,
-    pub target: Option<Target>,
+    pub goal: Goal,
 }
 
 impl Settings {
@@ -55,7 +57,7 @@ impl Settings {
         axes: Option<PerAxis<isize>>,
         order: &str,
         threads: Option<isize>,
-        target: Option<&str>,
+        goal: Option<Goal>,
     ) -> PyResult<Self> {
         Ok(Self {
             axes,
@@ -64,7 +66,7 @@ impl Settings {
             accumulate: false,
             order: arguments::name(order)?,
             threads: threads.map(arguments::threads).transpose()?,
-            target: target.map(arguments::name).transpose()?,
+            goal: goal.unwrap_or_default(),
         })
     }
 
@@ -133,9 +135,12 @@ impl<'py> Call<'py> {
         }
     }
 
-    /// Compiles `outputs` for this call's arrays, runs the kernel, and returns the results. The call must have an
-    /// array.
+    /// Compiles `outputs` for this call's arrays, runs the kernel, and returns the results, unless the goal is an
+    /// inspection. The call must have an array.
     pub fn run(&self, settings: &Settings, outputs: &Outputs) -> PyResult<Bound<'py, PyAny>> {
+        if let Some(inspection) = settings.goal.inspection {
+            return self.inspect(inspection, settings, outputs);
+        }
         let (mut kernel, mut addends) = (self.compile(settings, outputs, &[], &[])?, Vec::new());
         self.check_destinations(&kernel, settings.accumulate)?;
         if settings.accumulate {
@@ -191,8 +196,9 @@ impl<'py> Call<'py> {
         self.destinations.get(position)?.as_ref()
     }
 
-    /// What [`run`](Self::run) would compile, for a target that need not run here nor suit the arrays' device.
-    pub fn description(&self, settings: &Settings, outputs: &Outputs, target: Option<Target>) -> PyResult<Fuse> {
+    /// Explains or exports what [`run`](Self::run) would otherwise compile.
+    #[cold]
+    fn inspect(&self, inspection: Inspection, settings: &Settings, outputs: &Outputs) -> PyResult<Bound<'py, PyAny>> {
         if !self.destinations.is_empty() {
             // Only a kernel tells the outputs' shapes and types, and the interpreter's needs no machine code.
             let fuse = self.describe(settings, outputs, &[], &[]).target(Target::Interpreter);
@@ -200,8 +206,15 @@ impl<'py> Call<'py> {
         }
         let addends = if settings.accumulate { self.addends(settings, outputs)? } else { Vec::new() };
         let destinations = if self.follows_destinations(settings) { &self.destinations[..] } else { &[] };
-        let target = target.or(settings.target).or(arguments::target_for(self.arrays[0].view.device, None)?);
-        Ok(target.into_iter().fold(self.describe(settings, outputs, destinations, &addends), Fuse::target))
+        let target = settings.goal.target_for(self.arrays[0].view.device)?;
+        let fuse = target.into_iter().fold(self.describe(settings, outputs, destinations, &addends), Fuse::target);
+        let (py, scalars) = (self.arrays[0].object.py(), &self.scalars);
+        match inspection {
+            Inspection::Explain => source::explanation(py, || fuse.explain()),
+            Inspection::Export => source::export(py, &[], || {
+                scalars.iter().fold(fuse.export_call(), |call, &scalar| with_scalar!(call, scalar)).export()
+            }),
+        }
     }
 
     /// Whether the kernel depends on the destinations' strides.
@@ -217,7 +230,7 @@ impl<'py> Call<'py> {
         addends: &[View],
     ) -> PyResult<FusedKernel> {
         let mut fuse = self.describe(settings, outputs, destinations, addends);
-        if let Some(target) = arguments::target_for(self.arrays[0].view.device, settings.target)? {
+        if let Some(target) = settings.goal.target_for(self.arrays[0].view.device)? {
             fuse = fuse.target(target);
         }
         self.compile_described(&fuse)

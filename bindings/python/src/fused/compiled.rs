@@ -2,19 +2,19 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use foldsmith::{DType, Expr, Fuse};
+use foldsmith::{DType, Expr};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 use smallvec::SmallVec;
 
-use super::call::{Call, Few, Output, Outputs, Settings};
+use super::call::{Call, Output, Outputs, Settings};
 use super::node::{Node, expressions};
-use super::number::{Number, with_scalar};
-use crate::error::exception;
+use super::number::Number;
+use crate::arguments;
+use crate::goal::{Goal, Inspection};
 use crate::once::{PyOnce, intern};
-use crate::{arguments, source};
 
 /// A reduction that is traced once for each combination of types. Call it with the items, and perhaps `out`.
 #[pyclass(frozen, module = "foldsmith")]
@@ -64,7 +64,7 @@ pub fn compile(
     #[pyo3(from_py_with = arguments::correction)] correction: f64,
     order: &str,
     threads: Option<isize>,
-    target: Option<&str>,
+    target: Option<Goal>,
 ) -> PyResult<Compiled> {
     static RECIPE: PyOnce<Py<PyAny>> = PyOnce::new();
     let axes = axis.map(arguments::axes).transpose()?;
@@ -84,7 +84,7 @@ pub fn compile_function(
     keepdims: bool,
     order: &str,
     threads: Option<isize>,
-    target: Option<&str>,
+    target: Option<Goal>,
 ) -> PyResult<Compiled> {
     let settings = Settings {
         is_matmul,
@@ -117,8 +117,7 @@ impl Compiled {
         out: Option<&Bound<'py, PyAny>>,
         target: Option<&str>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (fuse, _) = self.description(items, out, target)?;
-        source::explanation(items.py(), &items.py().detach(|| fuse.explain()).map_err(exception)?)
+        self.inspect(Inspection::Explain, items, out, target)
     }
 
     /// The source and the launches of such a call, for a runtime that launches them itself. It needs no GPU.
@@ -131,9 +130,7 @@ impl Compiled {
         out: Option<&Bound<'py, PyAny>>,
         target: Option<&str>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (fuse, scalars) = self.description(items, out, target)?;
-        let export = || scalars.iter().fold(fuse.export_call(), |call, &scalar| with_scalar!(call, scalar)).export();
-        source::export(items.py(), &items.py().detach(export).map_err(exception)?)
+        self.inspect(Inspection::Export, items, out, target)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -187,16 +184,17 @@ impl Compiled {
         self.outputs(items.py(), signature)
     }
 
-    /// With the call's scalars.
-    fn description<'py>(
+    fn inspect<'py>(
         &self,
+        inspection: Inspection,
         items: &Bound<'py, PyTuple>,
         out: Option<&Bound<'py, PyAny>>,
         target: Option<&str>,
-    ) -> PyResult<(Fuse, Few<Number>)> {
-        let (mut call, target) = (Call::default(), target.map(arguments::name).transpose()?);
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (mut call, named) = (Call::default(), target.map(arguments::name).transpose()?);
         let outputs = self.read(&mut call, items, out)?;
-        Ok((call.description(&self.settings, &outputs, target)?, call.scalars))
+        let goal = Goal { target: named.or(self.settings.goal.target), inspection: Some(inspection) };
+        call.run(&Settings { goal, ..self.settings.clone() }, &outputs)
     }
 
     fn outputs(&self, py: Python<'_>, signature: TraceKey) -> PyResult<Arc<Outputs>> {

@@ -11,6 +11,7 @@ use smallvec::smallvec;
 use super::call::{Call, Output, Outputs, Settings};
 use super::number::Number;
 use crate::arguments;
+use crate::goal::Goal;
 use crate::library::{Access, Library};
 use crate::once::intern;
 use crate::view::{Device, PerAxis, View};
@@ -65,7 +66,7 @@ macro_rules! softmax_function {
             out: Option<Object<'_, 'py>>,
             order: &str,
             threads: Option<isize>,
-            target: Option<&str>,
+            target: Option<Goal>,
         ) -> PyResult<Bound<'py, PyAny>> {
             let settings = Settings::new(axis.0, order, threads, target)?;
             run_softmax($logarithms, x, [scale, mask, lengths, starts], zeros_if_masked, out, &settings)
@@ -210,7 +211,7 @@ pub fn rms_norm<'py>(
     out: Option<Object<'_, 'py>>,
     order: &str,
     threads: Option<isize>,
-    target: Option<&str>,
+    target: Option<Goal>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let settings = Settings::new(axis.0, order, threads, target)?;
     run_norm(false, x, [weight, bias, residual], eps, return_stats, out, &settings)
@@ -239,7 +240,7 @@ pub fn layer_norm<'py>(
     out: Option<Object<'_, 'py>>,
     order: &str,
     threads: Option<isize>,
-    target: Option<&str>,
+    target: Option<Goal>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let settings = Settings::new(axis.0, order, threads, target)?;
     run_norm(true, x, [weight, bias, residual], eps, return_stats, out, &settings)

@@ -10,6 +10,7 @@ use smallvec::smallvec;
 use super::call::{Call, Output, Outputs, Settings};
 use super::number::Number;
 use crate::arguments;
+use crate::goal::Goal;
 use crate::once::intern;
 use crate::view::Device;
 
@@ -29,7 +30,7 @@ pub fn token_logprobs<'py>(
     wait: bool,
     out: Option<&Bound<'py, PyAny>>,
     threads: Option<isize>,
-    target: Option<&str>,
+    target: Option<Goal>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (mut call, settings) = (Call::default(), Settings::new(Some(smallvec![-1]), "logical", threads, target)?);
     let view = call.read(logits)?.clone();
@@ -49,7 +50,7 @@ pub fn token_logprobs<'py>(
     };
     settings.insert_reduced_axes(given, view.shape.len());
     call.write_to(out)?;
-    if wait && view.device != Device::Cpu {
+    if wait && view.device != Device::Cpu && settings.goal.inspection.is_none() {
         check_on_device(tokens, vocabulary)?;
     }
 

@@ -10,6 +10,7 @@ use pyo3::types::PyTuple;
 use super::call::{Call, Output, Outputs, Settings};
 use super::compiled::Compiled;
 use crate::arguments;
+use crate::goal::Goal;
 use crate::once::PyOnce;
 
 const TYPES: usize = DType::ALL.len();
@@ -32,7 +33,7 @@ pub fn matmul<'py>(
     dtype: Option<&Bound<'py, PyAny>>,
     out: Option<&Bound<'py, PyAny>>,
     threads: Option<isize>,
-    target: Option<&str>,
+    target: Option<Goal>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, settings) = (a.py(), Settings { is_matmul: true, ..Settings::new(None, "logical", threads, target)? });
     let mut call = Call::default();

@@ -5,8 +5,9 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::call::Call;
-use crate::arguments;
 use crate::error::exception;
+use crate::goal::{Goal, Inspection};
+use crate::{arguments, source};
 
 /// The `k` largest elements along an axis, from the largest down, and their indices.
 ///
@@ -28,7 +29,7 @@ pub fn topk<'py>(
     largest: bool,
     out: Option<&Bound<'py, PyAny>>,
     threads: Option<isize>,
-    target: Option<&str>,
+    target: Option<Goal>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let k = usize::try_from(k).map_err(|_| PyValueError::new_err(format!("k must not be negative; got {k}")))?;
     let mut call = Call::default();
@@ -43,9 +44,13 @@ pub fn topk<'py>(
         top = top.strides(&view.strides);
     }
     top = threads.map(arguments::threads).transpose()?.into_iter().fold(top, TopK::threads);
-    top = arguments::target_for(view.device, target.map(arguments::name).transpose()?)?
-        .into_iter()
-        .fold(top, TopK::target);
+    let goal = target.unwrap_or_default();
+    top = goal.target_for(view.device)?.into_iter().fold(top, TopK::target);
+    match goal.inspection {
+        Some(Inspection::Explain) => return source::explanation(x.py(), || top.explain()),
+        Some(Inspection::Export) => return source::export(x.py(), &[], || top.export()),
+        None => {}
+    }
     let kernel = top.compile_via(&|compile| x.py().detach(compile)).map_err(exception)?;
     call.check_destinations(&kernel, false)?;
     call.run_kernel(&kernel, &[], view.element_count(), true)

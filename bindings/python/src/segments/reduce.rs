@@ -4,6 +4,7 @@ use foldsmith::{DType, SegmentKernel, SegmentReduce};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple};
+use smallvec::{SmallVec, smallvec};
 
 use super::rows::AnalysedRows;
 use super::{check_dense, check_device};
@@ -12,6 +13,7 @@ use crate::error::exception;
 use crate::fused::call::{Call, Few, Output, Outputs};
 use crate::fused::compiled::Compiled;
 use crate::fused::number::{Number, with_scalar};
+use crate::goal::Goal;
 use crate::library::Array;
 use crate::view::{PerAxis, Span};
 
@@ -31,7 +33,7 @@ pub fn reduce_segments<'py>(
     out: Option<&Bound<'py, PyAny>>,
     #[pyo3(from_py_with = arguments::correction)] correction: f64,
     threads: Option<isize>,
-    target: Option<&str>,
+    target: Option<Goal>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, rows, mut call) = (values.py(), AnalysedRows::of(rows)?, Call::default());
     [values].into_iter().chain(&weights).try_for_each(|array| call.read(array).map(drop))?;
@@ -47,19 +49,19 @@ pub fn reduce_segments<'py>(
     let (input, features) = (values.view.span.dtype, shape[1..].iter().product());
 
     let threads = threads.map(arguments::threads).transpose()?;
-    let target = arguments::target_for(rows.device(), target.map(arguments::name).transpose()?)?;
-    let compile = |problem: SegmentReduce| {
+    let goal = target.unwrap_or_default();
+    let target = goal.target_for(rows.device())?;
+    let complete = |problem: SegmentReduce| {
         let problem = inputs[1..].iter().fold(problem, |problem, weights| problem.weights(weights.dtype));
         let problem = fill.into_iter().fold(problem, |problem, fill| with_scalar!(problem, fill, fill));
         let problem = threads.into_iter().fold(problem.features(features), SegmentReduce::threads);
-        let problem = target.into_iter().fold(problem, SegmentReduce::target);
-        problem.compile_via(&|compile| py.detach(compile)).map_err(exception)
+        target.into_iter().fold(problem, SegmentReduce::target)
     };
     let wanted = destinations.iter().map(|array| Some(array.as_ref()?.view.span.dtype));
-    let (kernels, traced): (Few<SegmentKernel>, _) = if let Ok(name) = op.cast::<PyString>() {
+    let (passes, traced): (SmallVec<[SegmentReduce; 1]>, _) = if let Ok(name) = op.cast::<PyString>() {
         let problem = SegmentReduce::new(arguments::name(name.to_str()?)?, input).correction(correction);
         let dtype = dtype.map(arguments::dtype).transpose()?.or(wanted.flatten().next());
-        ([compile(dtype.into_iter().fold(problem, SegmentReduce::output_dtype))?].into_iter().collect(), None)
+        (smallvec![complete(dtype.into_iter().fold(problem, SegmentReduce::output_dtype))], None)
     } else {
         let traced =
             op.cast::<Compiled>()?.get().outputs_of_arrays(py, inputs.iter().map(|span| span.dtype), wanted)?;
@@ -67,9 +69,17 @@ pub fn reduce_segments<'py>(
             return Err(PyTypeError::new_err("out cannot take a list result here; return a tuple instead"));
         }
         let results: Vec<_> = traced.each.iter().flat_map(Output::expressions).cloned().collect();
-        let kernels = results.chunks(MOST_OUTPUTS).map(|some| compile(SegmentReduce::fused(input, some.to_vec())));
-        (kernels.collect::<PyResult<_>>()?, Some(traced))
+        let passes = results.chunks(MOST_OUTPUTS).map(|some| complete(SegmentReduce::fused(input, some.to_vec())));
+        (passes.collect(), Some(traced))
     };
+    if let Some(inspection) = goal.inspection {
+        let [pass] = &passes[..] else {
+            return Err(PyValueError::new_err(format!("one kernel has at most {MOST_OUTPUTS} results; ask for fewer")));
+        };
+        return rows.inspect(py, inspection, |segments| pass.explain(segments), |segments| pass.export(segments));
+    }
+    let kernels = passes.iter().map(|pass| pass.compile_via(&|compile| py.detach(compile)).map_err(exception));
+    let kernels: Few<SegmentKernel> = kernels.collect::<PyResult<_>>()?;
 
     let dtypes: Few<_> =
         kernels.iter().flat_map(|kernel| (0..kernel.output_count()).map(|index| kernel.output_dtype(index))).collect();

@@ -1,17 +1,19 @@
 //! Runs a segment kernel on the CPU's memory or on a GPU's.
 
-use foldsmith::{SegmentCall, SegmentKernel, Segments};
+use foldsmith::{DeviceSegments, Error, Explanation, Export, SegmentCall, SegmentKernel, Segments};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::analysis::Analysis;
 use super::device_rows::DeviceRows;
-use crate::cuda;
 use crate::error::exception;
 use crate::fused::call::Few;
 use crate::fused::number::{Number, with_scalar};
+use crate::goal::Inspection;
 use crate::library::Array;
 use crate::reduce::ELEMENTS_WORTH_RELEASING_THE_GIL;
 use crate::view::{Device, Span};
+use crate::{cuda, source};
 
 #[derive(Clone, Copy)]
 pub enum AnalysedRows<'a> {
@@ -38,6 +40,24 @@ impl<'a> AnalysedRows<'a> {
         match self {
             Self::Host(_) => Device::Cpu,
             Self::Device(rows) => Device::Cuda(rows.device),
+        }
+    }
+
+    pub fn inspect<'py>(
+        self,
+        py: Python<'py>,
+        inspection: Inspection,
+        explain: impl FnOnce(&Segments) -> Result<Explanation, Error> + Send,
+        export: impl FnOnce(&DeviceSegments) -> Result<Export, Error> + Send,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let Self::Host(segments) = self else {
+            return Err(PyValueError::new_err("the plan depends on the offsets, so pass arrays that are on the CPU"));
+        };
+        match inspection {
+            Inspection::Explain => source::explanation(py, || explain(segments)),
+            Inspection::Export => {
+                source::export(py, &segments.tables(), || export(&DeviceSegments::analysed(segments)))
+            }
         }
     }
 
