@@ -173,17 +173,17 @@ impl Schedule {
         self.balance.threads() * self.slices
     }
 
-    /// The results that `task` works on, and the units that it reduces for them. Tasks that are taken at about the
-    /// same time lie far apart.
+    /// The results that `task` works on, and the units that it reduces for them. The slices of one thread are
+    /// consecutive tasks.
     #[inline]
     pub fn task(&self, task: usize) -> (Range<usize>, Range<usize>) {
         let (Workload { job_size, reduction, .. }, threads) = (self.balance.workload, self.balance.threads());
         if threads == 1 {
             return (0..self.results, 0..reduction);
         }
-        let mut work = self.balance.assignment(task % threads).expect("these threads have work");
+        let mut work = self.balance.assignment(task / self.slices).expect("these threads have work");
         let sliced = if self.balance.threads_per_group > 1 { &mut work.reduction } else { &mut work.jobs };
-        let slice = share(sliced.len(), self.slices, task / threads);
+        let slice = share(sliced.len(), self.slices, task % self.slices);
         *sliced = sliced.start + slice.start..sliced.start + slice.end;
         (work.jobs.start * job_size..self.results.min(work.jobs.end * job_size), work.reduction)
     }

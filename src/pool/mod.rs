@@ -51,7 +51,8 @@ pub(crate) fn checked_threads(threads: Option<usize>) -> Result<usize, Error> {
 }
 
 /// Calls `part(seat, number)` exactly once for each number below `parts`, however `pool` schedules its tasks. A *seat*
-/// is a number below `threads` that no two concurrent calls share, so it can select a thread's scratch.
+/// is a number below `threads` that no two concurrent calls share, so it can select a thread's scratch. A thread
+/// mostly gets consecutive numbers.
 ///
 /// Other threads are put in the default floating-point mode; the calling thread should already be in it. Unless
 /// `worth_waking` is set, work goes only to threads that are known to be awake. A thread on which `is_suited` returns

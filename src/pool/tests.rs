@@ -1,12 +1,12 @@
-//! What cannot be brought about from outside: a task that panics, and a worker that wakes on the caller's CPU.
+//! What cannot be brought about from outside: a task that panics or stalls, and a worker that wakes on the caller's CPU.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use super::workers::System;
-use super::{Crew, Pool, Workers, run_parts};
+use super::{Crew, Parts, Pool, Workers, run_parts};
 use crate::{Error, ErrorKind};
 
 const OF_UNKNOWN_CPUS: System =
@@ -111,4 +111,28 @@ fn a_panic_in_a_crew_is_an_error_for_every_part() {
         scope.spawn(|| take_part(1));
         take_part(0);
     });
+}
+
+/// The parts that a thread takes if `earlier` threads have each taken a seat and a part, and then stalled.
+fn taken_after(parts: &Parts, earlier: usize) -> Vec<usize> {
+    let taken = RefCell::new(Vec::new());
+    parts.work(|_, number| {
+        let is_first = taken.borrow().is_empty();
+        taken.borrow_mut().push(number);
+        if is_first && earlier > 0 {
+            taken.borrow_mut().extend(taken_after(parts, earlier - 1));
+        }
+    });
+    taken.into_inner()
+}
+
+#[test]
+fn a_thread_takes_its_own_share_in_order_and_then_what_others_have_left() {
+    assert_eq!(taken_after(&Parts::new(3, 10), 1), [0, 4, 5, 6, 7, 8, 9, 1, 2, 3]);
+    for (seats, count, earlier) in [(2, 0, 0), (5, 3, 2), (100, 1000, 70)] {
+        let parts = Parts::new(seats, count);
+        let mut taken = taken_after(&parts, earlier);
+        taken.sort_unstable();
+        assert!(taken.into_iter().eq(0..count) && parts.finish().is_ok());
+    }
 }
