@@ -63,6 +63,8 @@ forms! {
         ChunkedRun,
         /// Only the best block of a row gets the later passes.
         ElectedBlock,
+        /// A direct walk [stages its states](Tier::stages_states) in scratch.
+        StagedStates,
         /// An outer run asks the inner one for a tile of states at a time.
         StatesOnDemand,
         /// The innermost tier takes several dimensions as one loop. See [`Joined`](crate::Joined).
@@ -188,6 +190,7 @@ impl Tier {
             over_states,
             input,
             band,
+            stages_states,
             ref joined,
             run: _,
             x: _,
@@ -216,6 +219,7 @@ impl Tier {
             (Form::BandsInPlace, band.is_some_and(|band| band.stagger.is_some())),
             (Form::GatheredLoads, !matches!(input, Access::CONTIGUOUS | Access::BROADCAST)),
             (Form::BroadcastLoads, input == Access::BROADCAST),
+            (Form::StagedStates, stages_states),
             (Form::ChunkedRun, run_len > chunk),
             (Form::ElectedBlock, walk == Walk::Along && self.elects_a_block(run_len.min(chunk))),
         ])

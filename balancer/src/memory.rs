@@ -92,7 +92,7 @@ impl Tier {
         // One level for each pending subtree, one for a fold that is yet to be closed, and the pending halves of lanes.
         let subtrees = len.div_ceil(self.block).next_power_of_two().ilog2() as usize + 1;
         let levels = match self.walk {
-            Walk::Pack | Walk::Direct => 0,
+            Walk::Pack | Walk::Direct => usize::from(self.stages_states),
             Walk::Along | Walk::Narrow => subtrees + 1,
             Walk::Wide => subtrees + 1 + if traits.exact { 0 } else { LANES.ilog2() as usize },
         };
@@ -101,7 +101,7 @@ impl Tier {
         let tuple_bytes =
             (levels + extras) * traits.working.bytes() + if self.walk == Walk::Along { staged.bytes() } else { 0 };
         let wanted = match self.walk {
-            Walk::Along => MOST_PIECES,
+            Walk::Along | Walk::Direct => MOST_PIECES,
             Walk::Narrow => x_len.max(MOST_PIECES),
             _ => WIDE_ROW_BYTES / traits.lane_bytes,
         };
@@ -124,7 +124,7 @@ impl Tier {
         let blocks = self.band.map_or(len.min(tile.chunk), |band| band.window).div_ceil(self.block);
         let working = match self.walk {
             Walk::Along => tile.x * blocks,
-            Walk::Direct | Walk::Pack => 0,
+            Walk::Direct | Walk::Pack if !self.stages_states => 0,
             _ => self.row_pitch(tile.x) * tile.y * blocks,
         };
         let lanes = if self.walk == Walk::Narrow { self.lanes_pitch(tile.x) * tile.y * blocks } else { working };
@@ -139,13 +139,14 @@ impl Tier {
         if self.fed {
             memory.feed = ledger.book(traits.element, feed);
         }
-        if working > 0 {
+        let has_passes = levels > 0 && self.walk != Walk::Direct;
+        if has_passes {
             memory.block_info = ledger.book(traits.working, working);
         }
         if self.walk == Walk::Narrow && traits.positional {
             memory.positions = ledger.book(Tuple { words: 1, ..traits.working }, lanes);
         }
-        if levels > 0 && traits.has_contexts() {
+        if has_passes && traits.has_contexts() {
             memory.contexts = [(); 2].map(|()| ledger.book(traits.working, lanes));
         }
         match self.walk {

@@ -10,7 +10,7 @@ use crate::tuning::{
     STORED_STATES_BYTES, STORED_STATES_SHARE, THREAD_SCRATCH_BYTES, TRANSPOSED_TILE,
 };
 use crate::walk::Choice;
-use crate::{Band, Columns, Dim, Joined, Machine, Problem, SymbolicSize, Tier, Tuple, Work};
+use crate::{Band, Columns, Dim, Joined, Machine, Problem, SymbolicSize, Tier, Tuple, Walk, Work};
 
 /// How a CPU runs a problem: its phases, and the layout of its scratch.
 ///
@@ -67,10 +67,11 @@ impl Plan {
         let stored = outer.as_ref().map(|(_, states)| shared.book(traits.state, *states)).unwrap_or_default();
 
         let mut own_bytes = 0;
+        let has_one_phase = outer.is_none();
         let parts = [(loops, false)].into_iter().chain(outer.map(|(loops, _)| (loops, true)));
         let plan_phase = |(loops, over_states)| {
             let mut own = Ledger::default();
-            let phase = Phase::new(loops, over_states, problem, machine, &mut own);
+            let phase = Phase::new(loops, over_states, over_states || has_one_phase, problem, machine, &mut own);
             own_bytes = own_bytes.max(own.bytes);
             phase
         };
@@ -157,7 +158,14 @@ fn keep_first(dims: &mut [Dim], mut points: usize) {
 }
 
 impl Phase {
-    fn new(loops: Loops, over_states: bool, problem: &Problem, machine: Machine, ledger: &mut Ledger) -> Self {
+    fn new(
+        loops: Loops,
+        over_states: bool,
+        finishes: bool,
+        problem: &Problem,
+        machine: Machine,
+        ledger: &mut Ledger,
+    ) -> Self {
         let (bounds, traits) = (&problem.bounds, problem.traits);
         let (work, operations) = if over_states { (Work::Reduce, 0) } else { (problem.work, problem.operations) };
         let kept = loops.kept.len();
@@ -201,6 +209,10 @@ impl Phase {
             };
             let mut tier = Tier { joined, ..Tier::choose(&choice, over_states, !inner.is_empty(), tiers.last()) };
             let lens = [tier.x, tier.y].map(|dim| dim.map_or(1, |dim| visible[dim].len as usize));
+            if position == 0 {
+                tier.stages_states = finishes && tier.walk == Walk::Direct && traits.retries;
+                tier.shorten_blocks_for(machine.threads, &largest, lens[0]);
+            }
             let is_copied =
                 !over_states && work == Work::Reduce && largest[run.end.max(1) - 1].input.unsigned_abs() <= 1;
             let feed_bytes = if is_copied { COPIED_FEED_BYTES } else { FEED_BYTES / (runs.len() - 1).max(1) };

@@ -6,7 +6,7 @@ use arrayvec::ArrayVec;
 
 use crate::tuning::{
     MOST_SLICES, PARTIALS_BYTES, SHARING_CYCLES, SLICE_CYCLES, STAGGERING_GAIN, THREAD_CYCLES, UNITS_PER_THREAD,
-    WAKING_CYCLES, WHOLE_LINES_ALLOWANCE, WHOLE_ROWS_ALLOWANCE, WIDE_ROW_BYTES,
+    WAKING_CYCLES, WHOLE_LINES_ALLOWANCE, WHOLE_MATRIX_ALLOWANCE, WHOLE_ROWS_ALLOWANCE, WIDE_ROW_BYTES,
 };
 use crate::{Balance, Dim, MAX_DIMS, PADDING, Phase, Stagger, Tier, Tile, Walk, Workload, share};
 
@@ -110,7 +110,7 @@ impl Phase {
             };
             let (row, finest) = (tiles[tiles.len() - 1].x, busiest(&best));
             let line = results.min(PADDING / tier.traits.element.word_bytes.min(4)).min(len(tier.x));
-            let for_rows = if tier.walk == Walk::Narrow { WHOLE_LINES_ALLOWANCE } else { WHOLE_ROWS_ALLOWANCE };
+            let for_rows = if tier.walk == Walk::Narrow { WHOLE_MATRIX_ALLOWANCE } else { WHOLE_ROWS_ALLOWANCE };
             for (job_size, allowance) in [(line, WHOLE_LINES_ALLOWANCE), (row, for_rows)] {
                 let coarser = balance(job_size);
                 if busiest(&coarser) <= finest * allowance {

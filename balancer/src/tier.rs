@@ -55,6 +55,9 @@ pub struct Tier {
     pub known_len: Option<usize>,
     /// The elements in a block.
     pub block: usize,
+    /// Whether a direct walk stores its states in scratch before it finishes them. Their scales then tell whether a
+    /// [retry](Traits::retries) is needed, which a single kernel would have to compute always.
+    pub stages_states: bool,
     /// Set if the run is packed in bands, and not a chunk at a time.
     pub band: Option<Band>,
     /// The tier's part of each thread's scratch.
@@ -114,6 +117,7 @@ impl Tier {
             },
             known_len: choice.known_len(),
             block: Self::block_for(walk, choice.traits),
+            stages_states: false,
             band: None,
             memory: TierMemory::default(),
             traits: choice.traits,
@@ -131,6 +135,18 @@ impl Tier {
             Walk::Wide if traits.exact => EXACT_ROWS,
             _ => BLOCK,
         }
+    }
+
+    /// Threads share a run in whole blocks. An exact reducer's blocks of a narrow matrix can hold megabytes, and so leave
+    /// the threads nothing to share but columns, which makes two slower than one. This halves them as far as is needed.
+    pub(crate) fn shorten_blocks_for(&mut self, threads: usize, dims: &[Dim], columns: usize) {
+        // A search pays for each block with a second look, and is then slower than with shared columns.
+        if threads == 1 || self.walk != Walk::Narrow || self.traits.positional {
+            return;
+        }
+        let rows_in_unit = self.run_len(dims) / (threads * UNITS_PER_THREAD / 4);
+        let least_rows = SHARED_BLOCK_BYTES / (columns * self.traits.element.bytes()).max(1);
+        self.block = self.block.min(1 << rows_in_unit.max(least_rows).max(BLOCK).ilog2());
     }
 
     /// The length of the run.
@@ -228,6 +244,11 @@ impl Tier {
                 let batch =
                     fit(fed(BATCH_TILE_BYTES / bytes), x * in_block).max(if is_inside { widest / x } else { 1 });
                 let rows = fit(room.working, self.row_pitch(x)).min(batch);
+                Tile { x, y: y_len.min(rows), chunk: self.block }
+            }
+            Walk::Direct if self.stages_states => {
+                let x = even_tile(x_limit, fit(fed(usize::MAX), in_block).min(room.working));
+                let rows = fit(fed(usize::MAX), x * in_block).min(fit(room.working, self.row_pitch(x)));
                 Tile { x, y: y_len.min(rows), chunk: self.block }
             }
             Walk::Direct | Walk::Pack => {

@@ -33,6 +33,8 @@ pub const SHORTEST_ROW_BYTES: usize = KIB;
 pub const NARROW_BATCH: usize = 4096;
 /// A block of an exact reducer, along rows and in a narrow matrix. Block sums of narrow integers rely on this bound.
 pub const EXACT_BLOCK_BYTES: usize = 4 * KIB;
+/// The least input in such a block of a narrow matrix, if threads need more blocks to share.
+pub const SHARED_BLOCK_BYTES: usize = 64 * KIB;
 /// Rows in a block of an exact reducer across wide columns: few, so that many threads can share them.
 pub const EXACT_ROWS: usize = 128;
 /// The same if it looks at them twice.
@@ -82,6 +84,9 @@ pub const ADJACENT_SOURCES: usize = 4;
 /// Cycles to put one such element into its vector. Rows of 4 to 12 are then 1.6 to 2.5 times faster than when gathered. With
 /// less, rows of 16 would leave the walk along them, which is up to 2.3 times faster for those (Zen 5).
 pub const TRANSPOSING_CYCLES: f64 = 0.38;
+/// The same for elements of 8 or 16 bits in vectors of 32 bytes. Rows of 8 to 16 then take the walk along them, which is up
+/// to 2.5 times faster.
+pub const NARROW_TRANSPOSING_CYCLES: f64 = 0.8;
 /// With this many lanes, such rows are loaded as whole vectors if they have no gaps.
 pub const DEINTERLEAVED_LANES: usize = 16;
 /// That may take this many shuffles for each vector. The other way takes five.
@@ -94,9 +99,11 @@ pub const NARROW_RUN: usize = 64;
 /// Rows up to this size are walked as a narrow matrix, which keeps reading in long streams. Twice as much: up to 1.4
 /// times slower (Xeon).
 pub const NARROW_ROW_BYTES: usize = 2 * KIB;
-/// The same for an exact reducer, whose wide walk is a single sweep. Twice as much: up to 1.7 times slower. Half: up to 1.35
-/// (Zen 5).
+/// The same for an exact reducer that tracks positions or has vectors of [`SWEEPING_VECTOR_BYTES`]. Its wide walk is a
+/// single sweep. Twice as much: up to 1.7 times slower. Half: up to 1.35 (Zen 5).
 pub const NARROW_EXACT_ROW_BYTES: usize = KIB;
+/// With shorter vectors than this, such a sweep of an extreme is up to 1.25 times slower than the narrow walk.
+pub const SWEEPING_VECTOR_BYTES: usize = 64;
 /// Rows with gaps between them are a narrow matrix only up to this size.
 pub const NARROW_SPACED_ROW_BYTES: usize = 256;
 /// Fewer elements do not pay for a call along rows. Taking the rows of a longer dimension is 2.7 to 5.5 times faster
@@ -237,8 +244,10 @@ pub const MOST_SLICES: usize = 8;
 pub const INTERLEAVED_RESULTS: usize = 1024;
 /// That holds for results of up to this many elements. At 200 it is 1.15 times slower, and at 2000 2.7 times (Ice Lake).
 pub const INTERLEAVED_RUN: usize = 64;
-/// How much longer the busiest thread may work, so that no cache line or narrow matrix is cut. Level (Zen 4).
+/// How much longer the busiest thread may work, so that no cache line is cut. Level (Zen 4).
 pub const WHOLE_LINES_ALLOWANCE: f64 = 1.3;
+/// The same so that no narrow matrix is cut. At 1.3 sums are up to 1.3 times slower, and at 2 logsumexp is 1.6 times slower.
+pub const WHOLE_MATRIX_ALLOWANCE: f64 = 1.4;
 /// The same so that no wide row is cut. Level (Zen 4).
 pub const WHOLE_ROWS_ALLOWANCE: f64 = 1.125;
 /// Partial results that one thread merges sooner than it could share them.

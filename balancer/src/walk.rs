@@ -6,8 +6,9 @@ use crate::memory::CACHE_LINE;
 use crate::tuning::{
     ADJACENT_SOURCES, ALIASING_LINE_CYCLES, ALIASING_ROW_BYTES, BRIEF_CALL_ELEMENTS, DEINTERLEAVED_LANES,
     DEINTERLEAVING_SHUFFLES, DIRECT_OPERATIONS, DIRECT_RUN, FEW_POINTS, GATHER_CYCLES, L1_WAY_BYTES,
-    NARROW_EXACT_ROW_BYTES, NARROW_ROW_BYTES, NARROW_RUN, NARROW_SPACED_ROW_BYTES, OPERATIONS_PER_CYCLE,
-    PREFETCHED_ROW_BYTES, ROW_CYCLES, SCATTERED_LINE_CYCLES, SHUFFLED_ELEMENTS, STREAMS, TRANSPOSING_CYCLES,
+    NARROW_EXACT_ROW_BYTES, NARROW_ROW_BYTES, NARROW_RUN, NARROW_SPACED_ROW_BYTES, NARROW_TRANSPOSING_CYCLES,
+    OPERATIONS_PER_CYCLE, PREFETCHED_ROW_BYTES, ROW_CYCLES, SCATTERED_LINE_CYCLES, SHUFFLED_ELEMENTS, STREAMS,
+    SWEEPING_VECTOR_BYTES, TRANSPOSING_CYCLES,
 };
 use crate::{BLOCK, Dim, LANES, SymbolicSize, Traits};
 
@@ -208,6 +209,11 @@ impl Choice<'_> {
         if !reads_in_order || !has_adjacent_sources(run, x.input, self.traits.element.words) {
             return None;
         }
+        // These vectors shuffle narrow elements only within their halves. A search pays more for each row that it walks along.
+        let is_long = len >= if self.traits.positional { DIRECT_RUN } else { DIRECT_RUN / 2 };
+        if self.vector_bytes == 32 && self.traits.element.word_bytes < 4 && is_long {
+            return Some(NARROW_TRANSPOSING_CYCLES);
+        }
         if x.input == run.len && deinterleaves(len, self.lanes() as usize) {
             return Some((1 + deinterleaving_shuffles(len)) as f64 / self.lanes());
         }
@@ -232,8 +238,9 @@ impl Choice<'_> {
             self.roomiest(Some(x)).map(|y| self.dims[y]).filter(|y| y.distance() < self.nearest(self.run.clone()));
         let rows_inside = inside.filter(|_| !adjacent).map_or(1, |y| y.len as usize);
         let is_narrow = if len >= 2 * NARROW_RUN {
+            let sweeps_well = traits.exact && (traits.positional || self.vector_bytes >= SWEEPING_VECTOR_BYTES);
             let most = match adjacent && !self.reads_several_arrays {
-                true if traits.exact => NARROW_EXACT_ROW_BYTES,
+                true if sweeps_well => NARROW_EXACT_ROW_BYTES,
                 true => NARROW_ROW_BYTES,
                 false => NARROW_SPACED_ROW_BYTES,
             };

@@ -79,7 +79,7 @@ fn largest_share(schedule: &Schedule) -> f64 {
         results.len() * (schedule.run_len.min(units.end * schedule.unit) - units.start * schedule.unit)
     };
     let mut of_threads = vec![0; schedule.balance.threads()];
-    tasks(schedule).zip((0..of_threads.len()).cycle()).for_each(|(task, thread)| of_threads[thread] += work(task));
+    tasks(schedule).enumerate().for_each(|(number, task)| of_threads[number / schedule.slices] += work(task));
     of_threads.into_iter().max().unwrap() as f64 / (schedule.results * schedule.run_len) as f64
 }
 
@@ -192,6 +192,16 @@ fn a_dynamic_plan_is_sound_for_smaller_shapes() {
         for shape in [smaller.collect(), shape(&case)] {
             assert_sound(&case, &plan, &shape, &format!("{shape:?} of {:?}, {}", case.axes, label(&case, machine)));
         }
+    }
+}
+
+/// Threads that share the columns of a narrow matrix fetch each other's cache lines, and are slower than one thread.
+#[test]
+fn threads_share_the_rows_of_a_narrow_matrix() {
+    for (op, dtype, shape) in [("max", "f16", [3136, 512]), ("max", "f32", [2600, 200]), ("sum", "f32", [3136, 256])] {
+        let plan = Case::new(op, traits(op, dtype), &shape, &[0]).plan(machine(2));
+        let balance = plan.phases[0].schedule(&shape).balance;
+        assert_eq!((balance.groups, balance.threads_per_group), (1, 2), "{op} of {dtype} {shape:?}");
     }
 }
 

@@ -67,6 +67,8 @@ fn is_ruled_out(form: Form, kind: Kind) -> bool {
         Form::AlignedBands | Form::StaggeredBands | Form::BandsInPlace => {
             matches!(kind, PlainIndex | PlainExact | IndexBesideOrdered | IndexAmongExact)
         }
+        // Exact reducers have no retry.
+        Form::StagedStates => matches!(kind, PlainIndex | PlainExact | IndexAmongExact),
         // Only an argmin or argmax that is alone ranks its blocks.
         Form::ElectedBlock => !matches!(kind, PlainIndex | IndexAmongExact | Writes | Dependent),
         // No built-in reducer alone has so large a state.

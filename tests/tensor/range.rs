@@ -165,6 +165,21 @@ fn spreads_of_every_magnitude_in_every_layout() {
     }
 }
 
+/// A short run is unrolled. Its states pass through scratch, a tile at a time, and only some tiles need scales.
+#[test]
+fn spreads_of_every_magnitude_in_short_runs() {
+    let mut rng = rng("range of short runs");
+    let kinds = [Data::Wide, Data::Tiny, Data::Huge];
+    let reducers = [(Op::MeanVar, DType::F32), (Op::Std, DType::BF16), (Op::MeanStd, DType::F64)];
+    for (data, (op, dtype)) in kinds.into_iter().flat_map(|data| reducers.map(|reducer| (data, reducer))) {
+        let (results, run) = (rng.usize(1030..1500), rng.usize(2..=4));
+        for (shape, axis) in [([1, results, run], 2), ([1, run, results], 1), ([results / 20, run, 21], 1)] {
+            let case = Case { data, data_seed: rng.u64(..), ..Case::new(op, dtype, &shape, &[axis]) };
+            check_case(&case, &case.input());
+        }
+    }
+}
+
 /// A short inner run is unrolled, and repeated with scales only for the tiles that need it.
 #[test]
 fn spreads_of_every_magnitude_in_channels_last_groups() {

@@ -63,6 +63,16 @@ pub(super) struct SplitKernels {
     pub emit: Emit,
 }
 
+/// A kernel cannot branch on its data, so an unrolled run would otherwise always pay for its retry.
+pub(super) struct Unretried {
+    /// Stores the states without a retry.
+    pub store: Emit,
+    /// Tells from those states whether the retry is needed after all.
+    pub scales: Scales,
+    /// If the tier stages its states: stores them with the retry. In other tiers the sink's kernel does that.
+    pub store_retried: Option<Emit>,
+}
+
 #[derive(Default)]
 pub(super) struct TierKernels {
     pub passes: Vec<PassKernels>,
@@ -74,8 +84,8 @@ pub(super) struct TierKernels {
     pub emit: Option<Emit>,
     /// For `Pack`: stands in for `emit` on tiles that have room for its rectangle.
     pub transpose: Option<(Emit, Transpose)>,
-    /// For `Direct`: stores the states without a retry. `emit` is then needed only if their scales say so.
-    pub unretried: Option<(Emit, Scales)>,
+    /// For `Direct`, if the reducer has a retry.
+    pub unretried: Option<Unretried>,
     /// For elementwise work: stands in for `emit`.
     pub transposed_store: Option<TransposedStore>,
     /// For a tier with a band: copies states.

@@ -8,7 +8,7 @@ use foldsmith_jit::scalar::{Bound, Function, Source, Type};
 use foldsmith_jit::vector::Capabilities;
 
 use super::operands::{Delivery, OperandKernels};
-use super::{Emit, PassKernels, StaggeredKernels, TierKernels, in_scratch, scratch_operands};
+use super::{Emit, PassKernels, StaggeredKernels, TierKernels, Unretried, in_scratch, scratch_operands};
 use crate::cpu::{KernelList, Scales};
 
 /// Chooses what one tier's kernels are specialised on.
@@ -66,7 +66,7 @@ impl TierWriter<'_> {
             transpose: self.transpose().map(|shape| {
                 (Emit { kernel: list.add("transpose", loops::Kernel::Transpose(shape)), operands: Vec::new() }, shape)
             }),
-            unretried: (finishes == Some(false)).then(|| self.unretried(list)).flatten(),
+            unretried: self.unretried(list, finishes == Some(false)),
             transposed_store: None,
             is_mapped: self.map.is_some(),
             copy: tier.band.map(|_| list.add("copy", exact_copy(&reducer.state_types()))),
@@ -83,13 +83,16 @@ impl TierWriter<'_> {
         }
     }
 
-    /// A kernel cannot branch on its data, so an unrolled run would otherwise always pay for its retry.
-    fn unretried(&self, list: &mut KernelList) -> Option<(Emit, Scales)> {
-        let (last, earlier) = self.reducer.passes.split_last()?;
-        let can_check_scales = self.tier.walk == Walk::Direct && self.tier.output == Access::CONTIGUOUS;
-        let scales = Scales::of(last).filter(|_| can_check_scales)?;
-        let to_state = Reducer { passes: earlier.to_vec(), ..self.reducer.clone() }.block(self.longest);
-        Some((Delivery { to_state, ..self.delivery() }.store_states(list, Access::CONTIGUOUS), scales))
+    fn unretried(&self, list: &mut KernelList, emits_states: bool) -> Option<Unretried> {
+        let (tier, (last, earlier)) = (self.tier, self.reducer.passes.split_last()?);
+        let can_check_output = emits_states && tier.walk == Walk::Direct && tier.output == Access::CONTIGUOUS;
+        let scales = Scales::of(last).filter(|_| tier.stages_states || can_check_output)?;
+        let mut store = |reducer: &Reducer| self.unrolled(reducer).store_states(list, Access::CONTIGUOUS);
+        Some(Unretried {
+            store: store(&Reducer { passes: earlier.to_vec(), ..self.reducer.clone() }),
+            scales,
+            store_retried: tier.stages_states.then(|| store(self.reducer)),
+        })
     }
 
     /// For a pack whose rows, and not its columns, are neighbours in the input.
@@ -245,35 +248,43 @@ impl TierWriter<'_> {
     pub fn delivery(&self) -> Delivery {
         let (tier, reducer) = (self.tier, self.reducer);
         let last = &reducer.passes[reducer.passes.len() - 1];
-        let elements = Operand::exact(Role::Input, last.element_types().len(), tier.input);
         let states = || Function::identity(&reducer.state_types());
         let words = reducer.identity.len();
         let (to_state, inputs) = match tier.walk {
             Walk::Pack => {
                 let prefetches_ahead = self.reads_far_rows();
-                (Function::identity(last.element_types()), vec![Operand { prefetches_ahead, ..elements }])
+                (Function::identity(last.element_types()), vec![Operand { prefetches_ahead, ..self.elements() }])
             }
-            Walk::Direct => {
-                // The index of each result's first element, and the step to its next.
-                let indices = [(Role::Extra, self.first_indices), (Role::Context, Access::BROADCAST)]
-                    .map(|(role, access)| Operand { is_coordinate: true, ..Operand::exact(role, 1, access) });
-                let is_wide = self
-                    .known_columns
-                    .is_none_or(|columns| columns * last.element_types()[0].size() >= STAGED_STEP_BYTES);
-                let are_adjacent = |(run, (_, x_step))| has_adjacent_sources(&run, x_step, elements.words);
-                let sources = Operand {
-                    sources: self.longest,
-                    has_adjacent_sources: self.run.zip(self.sides[0]).is_some_and(are_adjacent),
-                    prefetches_ahead: is_wide && self.stages_in_l2(),
-                    ..elements
-                };
-                let indices = indices.into_iter().filter(|_| tier.is_positional());
-                (reducer.block(self.longest), [sources].into_iter().chain(indices).collect())
+            Walk::Direct if !tier.stages_states => return self.unrolled(reducer),
+            _ if self.has_one_block() && !tier.stages_states => {
+                (last.close.clone(), scratch_operands(&self.closing_words(last)))
             }
-            _ if self.has_one_block() => (last.close.clone(), scratch_operands(&self.closing_words(last))),
             _ => (states(), scratch_operands(&[words])),
         };
         Delivery { to_state, inputs, most_lanes: tier.memory.vector_lanes }
+    }
+
+    fn elements(&self) -> Operand {
+        Operand::exact(Role::Input, self.reducer.passes[0].element_types().len(), self.tier.input)
+    }
+
+    /// Computes the states of a direct walk from its elements.
+    fn unrolled(&self, reducer: &Reducer) -> Delivery {
+        let (tier, elements) = (self.tier, self.elements());
+        // The index of each result's first element, and the step to its next.
+        let indices = [(Role::Extra, self.first_indices), (Role::Context, Access::BROADCAST)]
+            .map(|(role, access)| Operand { is_coordinate: true, ..Operand::exact(role, 1, access) });
+        let element_bytes = reducer.passes[0].element_types()[0].size();
+        let is_wide = self.known_columns.is_none_or(|columns| columns * element_bytes >= STAGED_STEP_BYTES);
+        let are_adjacent = |(run, (_, x_step))| has_adjacent_sources(&run, x_step, elements.words);
+        let sources = Operand {
+            sources: self.longest,
+            has_adjacent_sources: self.run.zip(self.sides[0]).is_some_and(are_adjacent),
+            prefetches_ahead: is_wide && self.stages_in_l2(),
+            ..elements
+        };
+        let inputs = [sources].into_iter().chain(indices.into_iter().filter(|_| tier.is_positional())).collect();
+        Delivery { to_state: reducer.block(self.longest), inputs, most_lanes: tier.memory.vector_lanes }
     }
 }
 

@@ -13,7 +13,7 @@ use super::along::RowBatch;
 use super::block_info::{Blocks, all_decided};
 use super::tiles::{Origin, POINT, Span, Tile, for_each_region, for_each_tile, input_offset, join_spans, row_major};
 use super::{Callee, Task};
-use crate::cpu::kernels::{Emit, TierKernels};
+use crate::cpu::kernels::{Emit, TierKernels, Unretried};
 use crate::cpu::{KernelId, Scales};
 
 /// Where results go, and the kernel that puts them there.
@@ -92,15 +92,25 @@ impl Tier<'_> {
             let fits = |shape: &Transpose| tile.rows() >= shape.rows && tile.columns() >= shape.columns;
             let transpose = self.kernels.transpose.as_ref().filter(|(_, shape)| fits(shape));
             let output = tile.in_output(sink.stream);
-            let mut deliver = |emit: &Emit| self.task.emit(emit, output, tile, &mut arguments);
             match &self.kernels.unretried {
-                Some((emit, scales)) => {
-                    deliver(emit);
-                    self.if_out_of_range(scales, output, [tile.rows(), tile.columns()], || deliver(sink.emit));
-                }
-                None => deliver(transpose.map_or(sink.emit, |(emit, _)| emit)),
+                Some(kernels) => self.emit_unrolled(kernels, tile, sink.emit, output, &mut arguments),
+                None => self.task.emit(transpose.map_or(sink.emit, |(emit, _)| emit), output, tile, &mut arguments),
             }
         });
+    }
+
+    /// Reduces the elements in `arguments`, and repeats that with scales only if some block of the tile is out of range.
+    fn emit_unrolled(&self, kernels: &Unretried, tile: &Tile, emit: &Emit, output: Stream, arguments: &mut Arguments) {
+        let mut store = |states: Stream, retried: &Emit| {
+            self.task.emit(&kernels.store, states, tile, arguments);
+            let size = [tile.rows(), tile.columns()];
+            self.if_out_of_range(&kernels.scales, states, size, || self.task.emit(retried, states, tile, arguments));
+        };
+        let Some(retried) = &kernels.store_retried else { return store(output, emit) };
+        let staged = self.level(0).stepping(1, self.plan.row_pitch(tile.columns()) as i64);
+        store(staged, retried);
+        arguments.stream(Role::Input, staged);
+        self.task.emit(emit, output, tile, arguments);
     }
 
     /// A transposing pack fills a line of each row in several visits, so the lines of all rows must fit in their sets of L1.
