@@ -11,6 +11,7 @@ __all__ = [
     "DeviceRows",
     "DlpackArray",
     "Formula",
+    "InspectionRequest",
     "Kernel",
     "Node",
     "Operator",
