@@ -45,6 +45,21 @@ pub(crate) fn threads_worth_using(cycles: f64, offered: usize) -> usize {
     if cycles < SHARING_CYCLES { 1 } else { offered.min((cycles / THREAD_CYCLES) as usize) }
 }
 
+/// The units that the thread of `rank` reduces. The last threads get the longer shares, since the last unit may be short.
+fn share_of_units(units: usize, threads: usize, rank: usize) -> Range<usize> {
+    let from_end = share(units, threads, threads - 1 - rank);
+    units - from_end.end..units - from_end.start
+}
+
+/// The most elements of a run that one of `threads` reduces.
+fn longest_share(run_len: usize, unit: usize, threads: usize) -> usize {
+    let elements = |rank: usize| {
+        let units = share_of_units(run_len.div_ceil(unit), threads, rank);
+        run_len.min(units.end * unit) - units.start * unit
+    };
+    elements(threads - 1).max(elements(threads.saturating_sub(2)))
+}
+
 impl Phase {
     /// Schedules a call whose `shape` is within the plan's bounds and has no zero.
     pub fn schedule(&self, shape: &[usize]) -> Schedule {
@@ -106,7 +121,7 @@ impl Phase {
             let busiest = |balance: &Balance| {
                 let Workload { jobs, job_size, .. } = balance.workload;
                 let results = results.min(jobs.div_ceil(balance.groups) * job_size);
-                results as f64 * run_len.min(units.div_ceil(balance.threads_per_group) * unit) as f64
+                results as f64 * longest_share(run_len, unit, balance.threads_per_group) as f64
             };
             let (row, finest) = (tiles[tiles.len() - 1].x, busiest(&best));
             let line = results.min(PADDING / tier.traits.element.word_bytes.min(4)).min(len(tier.x));
@@ -123,7 +138,7 @@ impl Phase {
                 .clamp(1, MOST_SLICES);
         let slices = if best.threads_per_group > 1 {
             // Each unit leaves a state that another core must fetch, so make units as large as the balance allows.
-            let busiest = |unit: usize| run_len.div_ceil(unit).div_ceil(best.threads_per_group) * unit;
+            let busiest = |unit: usize| longest_share(run_len, unit, best.threads_per_group);
             let finest = busiest(unit);
             let enough = |unit: usize| run_len.div_ceil(unit) >= best.threads_per_group * wanted_slices;
             while enough(2 * unit) && busiest(2 * unit) <= finest + finest / 16 {
@@ -182,6 +197,7 @@ impl Schedule {
             return (0..self.results, 0..reduction);
         }
         let mut work = self.balance.assignment(task / self.slices).expect("these threads have work");
+        work.reduction = share_of_units(reduction, self.balance.threads_per_group, work.rank);
         let sliced = if self.balance.threads_per_group > 1 { &mut work.reduction } else { &mut work.jobs };
         let slice = share(sliced.len(), self.slices, task % self.slices);
         *sliced = sliced.start + slice.start..sliced.start + slice.end;

@@ -140,8 +140,7 @@ impl Tier {
     /// Threads share a run in whole blocks. An exact reducer's blocks of a narrow matrix can hold megabytes, and so leave
     /// the threads nothing to share but columns, which makes two slower than one. This halves them as far as is needed.
     pub(crate) fn shorten_blocks_for(&mut self, threads: usize, dims: &[Dim], columns: usize) {
-        // A search pays for each block with a second look, and is then slower than with shared columns.
-        if threads == 1 || self.walk != Walk::Narrow || self.traits.positional {
+        if threads == 1 || self.walk != Walk::Narrow {
             return;
         }
         let rows_in_unit = self.run_len(dims) / (threads * UNITS_PER_THREAD / 4);
@@ -246,14 +245,11 @@ impl Tier {
                 let rows = fit(room.working, self.row_pitch(x)).min(batch);
                 Tile { x, y: y_len.min(rows), chunk: self.block }
             }
-            Walk::Direct if self.stages_states => {
-                let x = even_tile(x_limit, fit(fed(usize::MAX), in_block).min(room.working));
-                let rows = fit(fed(usize::MAX), x * in_block).min(fit(room.working, self.row_pitch(x)));
-                Tile { x, y: y_len.min(rows), chunk: self.block }
-            }
             Walk::Direct | Walk::Pack => {
-                let x = even_tile(x_limit, fit(fed(usize::MAX), in_block));
-                Tile { x, y: y_len.min(fit(fed(usize::MAX), x * in_block)), chunk: self.block }
+                let states = if self.stages_states { room.working } else { usize::MAX };
+                let x = even_tile(x_limit, fit(fed(usize::MAX), in_block).min(states));
+                let rows = fit(fed(usize::MAX), x * in_block).min(fit(states, self.row_pitch(x)));
+                Tile { x, y: y_len.min(rows), chunk: self.block }
             }
         }
     }

@@ -209,7 +209,7 @@ impl Choice<'_> {
         if !reads_in_order || !has_adjacent_sources(run, x.input, self.traits.element.words) {
             return None;
         }
-        // These vectors shuffle narrow elements only within their halves. A search pays more for each row that it walks along.
+        // AVX2 shuffles narrow elements only within a vector's halves. A search pays more for each row that it walks along.
         let is_long = len >= if self.traits.positional { DIRECT_RUN } else { DIRECT_RUN / 2 };
         if self.vector_bytes == 32 && self.traits.element.word_bytes < 4 && is_long {
             return Some(NARROW_TRANSPOSING_CYCLES);

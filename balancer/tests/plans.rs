@@ -198,10 +198,18 @@ fn a_dynamic_plan_is_sound_for_smaller_shapes() {
 /// Threads that share the columns of a narrow matrix fetch each other's cache lines, and are slower than one thread.
 #[test]
 fn threads_share_the_rows_of_a_narrow_matrix() {
-    for (op, dtype, shape) in [("max", "f16", [3136, 512]), ("max", "f32", [2600, 200]), ("sum", "f32", [3136, 256])] {
-        let plan = Case::new(op, traits(op, dtype), &shape, &[0]).plan(machine(2));
-        let balance = plan.phases[0].schedule(&shape).balance;
-        assert_eq!((balance.groups, balance.threads_per_group), (1, 2), "{op} of {dtype} {shape:?}");
+    let kinds = [
+        ("max", "f16", [2000, 512]),
+        ("max", "f32", [2000, 200]),
+        ("sum", "f32", [2000, 256]),
+        ("argmax", "u8", [8000, 128]),
+    ];
+    for (op, dtype, [least_rows, columns]) in kinds {
+        for shape in (least_rows..4 * least_rows).step_by(50).map(|rows| [rows, columns]) {
+            let plan = Case::new(op, traits(op, dtype), &shape, &[0]).plan(machine(2));
+            let balance = plan.phases[0].schedule(&shape).balance;
+            assert_eq!((balance.groups, balance.threads_per_group), (1, 2), "{op} of {dtype} {shape:?}");
+        }
     }
 }
 
