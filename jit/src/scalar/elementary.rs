@@ -1,5 +1,5 @@
 //! Elementary functions over the whole range of f32 and f64, from correctly rounded operations alone, so that they give
-//! the same bits everywhere. `docs/performance.md` has their measured errors.
+//! the same bits everywhere. `docs/fusion.md` has their measured errors.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
